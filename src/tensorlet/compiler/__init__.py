@@ -1,0 +1,1 @@
+"""Regions of a graph to machine code."""

@@ -1,0 +1,1 @@
+"""Tensors, variables and the contexts that run ops at once."""

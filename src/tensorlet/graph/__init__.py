@@ -1,0 +1,1 @@
+"""Graphs, their import and export, functions and control-flow builders."""

@@ -1,0 +1,1 @@
+"""One loader per format, and the Model that they all return."""

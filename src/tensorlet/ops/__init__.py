@@ -1,0 +1,1 @@
+"""The rules of every op, one file per family."""

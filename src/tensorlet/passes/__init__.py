@@ -1,0 +1,1 @@
+"""Graph to graph: prune, inline, fold, simplify and lower."""
