@@ -1,4 +1,5 @@
 from . import errors as errors
+from . import proto as proto
 from .core.dtypes import DType as DType
 from .core.dtypes import as_dtype as as_dtype
 from .core.dtypes import bfloat16 as bfloat16
