@@ -21,7 +21,7 @@ class _Schemas:
         from google.protobuf import descriptor_pb2, descriptor_pool
 
         compiled = Path(__file__).with_name("schemas.pb").read_bytes()
-        files = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
+        files: Any = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
         self.pool = descriptor_pool.DescriptorPool()
         self.file_names = {
             f"{file.package}.{item.name}": file.name

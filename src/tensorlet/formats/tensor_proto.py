@@ -125,7 +125,7 @@ def typed_values(message: Any, dtype: DType) -> Array:
     if dtype.is_floating and dtype.size == 1:
         return np.frombuffer(message.float8_val, dtype.dtype)
     field, item_type = _FIELDS.get(dtype.name, _INT_FIELD)
-    values = np.array(getattr(message, field), item_type)
+    values: Array = np.array(getattr(message, field), item_type)
     if dtype.is_complex:
         if len(values) % 2:
             raise InvalidArgumentError("a complex tensor holds an odd number of parts")
