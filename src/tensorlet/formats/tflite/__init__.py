@@ -1,0 +1,1 @@
+"""The .tflite file format, from bytes to plain data."""
