@@ -1,0 +1,201 @@
+"""The one point that every op passes, on its way into a graph or to a kernel.
+
+`raw.MatMul(a, b, transpose_a=True)` applies any op: inputs by position or name, attrs by name.
+"""
+
+import importlib
+import keyword
+import threading
+from collections import namedtuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from tensorlet.core import catalog, registry
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidTypeError, NotFoundError
+from tensorlet.core.signature import OpSignature, group
+
+_EAGER_MODULE = "tensorlet.eager.context"
+"""Loaded on the first op outside a graph; its `current_context()` gives the Builder."""
+
+
+class Symbol:
+    """What ops take and give: a graph's Output, an eager Tensor, or a Variable."""
+
+    __slots__ = ()
+
+    dtype: DType
+    graph: Any = None
+    """The Graph of an Output; None for the others."""
+
+    def resolve(self, dtype: DType | None) -> "Symbol":
+        """What stands in for this as an input of `dtype`; a Variable gives its value or handle."""
+        return self
+
+
+class Application(Protocol):
+    """An op that was applied: a graph's Operation, or the record of an eager call."""
+
+    @property
+    def type(self) -> str: ...
+    @property
+    def signature(self) -> OpSignature: ...
+    @property
+    def attrs(self) -> Mapping[str, Any]: ...
+    @property
+    def inputs(self) -> Sequence[Any]: ...
+    @property
+    def outputs(self) -> Sequence[Any]: ...
+
+
+class Builder(Protocol):
+    """Where ops go: a Graph, or an eager context."""
+
+    def add_operation(
+        self,
+        type: str,
+        inputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> Application: ...
+
+    def convert(self, value: Any, dtype: DType | None = None) -> Any:
+        """`value` as an Output or Tensor of this builder. Only plain values take on `dtype`."""
+
+
+class Recorder(Protocol):
+    """A gradient tape."""
+
+    def record(self, application: Application) -> None: ...
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.graphs: list[Any] = []
+        """The default graphs, innermost last. None suspends them: ops then run at once."""
+        self.recorders: list[Recorder] = []
+        self.device = ""
+
+
+state = _ThreadState()
+
+
+def first_symbol(value: Any) -> Symbol | None:
+    """`value` if it is a Symbol, else one inside its nested lists, an Output for choice."""
+    if isinstance(value, Symbol):
+        return value
+    found = None
+    if isinstance(value, list | tuple):
+        for item in value:
+            if isinstance(item, _MAY_HOLD_SYMBOLS):
+                symbol = first_symbol(item)
+                if symbol is not None and symbol.graph is not None:
+                    return symbol
+                found = symbol if found is None else found
+    return found
+
+
+_MAY_HOLD_SYMBOLS = (Symbol, list, tuple)
+
+
+@cache
+def _current_eager_context() -> Callable[[], Builder]:
+    return importlib.import_module(_EAGER_MODULE).current_context
+
+
+def builder_for(inputs: Sequence[Any]) -> Builder:
+    """The body being built, else the inputs' graph, else the default one, else eager execution."""
+    default = state.graphs[-1] if state.graphs else None
+    if default is not None and default.is_body:
+        return default
+    symbol = first_symbol(inputs)
+    if symbol is not None and symbol.graph is not None:
+        return symbol.graph
+    return _current_eager_context()() if default is None else default
+
+
+def apply(
+    type: str,
+    inputs: Sequence[Any] = (),
+    attrs: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Application:
+    """Applies an op or function to one item per input argument."""
+    application = builder_for(inputs).add_operation(type, inputs, attrs, name=name)
+    for recorder in state.recorders:
+        recorder.record(application)
+    return application
+
+
+def convert(value: Any, dtype: DType | None = None, *, beside: Any = None) -> Any:
+    """`value` as an Output or a Tensor, wherever an op on it and `beside` would go."""
+    return builder_for((value, beside)).convert(value, dtype)
+
+
+def pack_nested(builder: Builder, value: Sequence[Any], dtype: DType | None) -> Any:
+    """One tensor out of nested lists that hold tensors, in a way that gradients pass through."""
+    symbol = first_symbol(value)
+    dtype = dtype if symbol is None else symbol.dtype
+    return raw.Pack([builder.convert(item, dtype) for item in value])
+
+
+def python_name(name: str) -> str:
+    """The keyword by which `tf.raw_ops` knows an argument or attr."""
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def _op_function(signature: OpSignature) -> Callable[..., Any]:
+    op_type = signature.name
+    input_names = [python_name(arg.name) for arg in signature.inputs]
+    renamed = {python_name(name): name for name in signature.attrs if keyword.iskeyword(name)}
+
+    def function(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
+        if len(inputs) < len(input_names):
+            try:
+                inputs += tuple(attrs.pop(key) for key in input_names[len(inputs) :])
+            except KeyError as missing:
+                raise InvalidTypeError(f"{op_type}: input {missing} is missing") from None
+        if renamed:
+            attrs = {renamed.get(key, key): value for key, value in attrs.items()}
+        application = apply(op_type, inputs, attrs, name)
+        if signature.has_single_output:
+            return application.outputs[0]
+        if not signature.outputs:
+            return application if hasattr(application, "graph") else None
+        results = group(signature.outputs, application.outputs, application.attrs)
+        return results[0] if len(results) == 1 else _result_type(signature)(*results)
+
+    function.__name__ = function.__qualname__ = op_type
+    return function
+
+
+@cache
+def _result_type(signature: OpSignature) -> Any:
+    fields = [python_name(arg.name) for arg in signature.outputs]
+    return namedtuple(signature.name, fields, rename=True)
+
+
+class UnknownOpError(NotFoundError, AttributeError):
+    """Raised for `raw.Misspelt`, so that `hasattr` still works."""
+
+
+class _RawOps:
+    """A function for every op. It returns the only output argument, or a named tuple of them."""
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type.startswith("__"):
+            raise AttributeError(op_type)
+        try:
+            function = _op_function(registry.signature_of(op_type))
+        except NotFoundError as error:
+            raise UnknownOpError(error.message) from None
+        setattr(self, op_type, function)
+        return function
+
+    def __dir__(self) -> list[str]:
+        return [name for name in catalog.names() if not name.startswith("_")]
+
+
+raw = _RawOps()

@@ -1,0 +1,51 @@
+"""Applies an op's shape rule, and works out small constant results along with it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import Error
+from tensorlet.core.kernel import Kernel, apply_shape_rule
+from tensorlet.core.registry import Op
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import SMALL, Spec
+
+
+def infer(
+    rules: Op | None,
+    signature: OpSignature,
+    attrs: Mapping[str, Any],
+    inputs: Sequence[Spec],
+    output_dtypes: Sequence[DType],
+) -> list[Spec]:
+    """The specs of a node's outputs."""
+    if rules is None or not hasattr(rules, "infer"):
+        return [Spec(dtype) for dtype in output_dtypes]
+    outputs = apply_shape_rule(rules, signature, attrs, inputs, output_dtypes)
+    if not _is_worth_folding(rules, signature, inputs, outputs):
+        return outputs
+    try:
+        with np.errstate(all="ignore"):
+            values = Kernel(rules, signature, attrs).compute(None, [x.value for x in inputs])
+    except Error:
+        return outputs  # The run that needs this node will raise it.
+    for value in values:
+        value.flags.writeable = False
+    return [Spec(dtype, value.shape, value) for dtype, value in zip(output_dtypes, values)]
+
+
+def _is_worth_folding(
+    rules: Op, signature: OpSignature, inputs: Sequence[Spec], outputs: Sequence[Spec]
+) -> bool:
+    if not inputs or any(x.value is None or x.value.size > SMALL for x in inputs):
+        return False
+    if signature.is_stateful or rules.needs_context or not hasattr(rules, "run"):
+        return False
+    if signature.has_ref or any(x.dtype.kind == "handle" for x in (*inputs, *outputs)):
+        return False
+    if all(y.value is not None for y in outputs):
+        return False
+    sizes = [y.size for y in outputs]
+    return all(rules.has_small_result if size is None else size <= SMALL for size in sizes)

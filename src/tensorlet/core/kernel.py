@@ -1,0 +1,143 @@
+"""Runs one node's NumPy kernel, behind its shape rule."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
+from tensorlet.core.registry import Op
+from tensorlet.core.signature import OpSignature, ref_flags
+from tensorlet.core.spec import SMALL, Array, Spec
+
+_NUMPY_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError)
+"""How NumPy and Python reject values that a rule did not think to check."""
+
+_MOST_REMEMBERED_CHECKS = 64
+
+
+def apply_shape_rule(
+    rules: Op,
+    signature: OpSignature,
+    attrs: Mapping[str, Any],
+    inputs: Sequence[Spec],
+    output_dtypes: Sequence[DType],
+) -> list[Spec]:
+    try:
+        result = rules.infer(*signature.group_inputs(inputs, attrs))
+    except InvalidArgumentError:
+        raise
+    except _NUMPY_FAULTS as fault:
+        raise InvalidArgumentError(str(fault)) from fault
+    results = [result] if signature.has_single_output else result or ()
+    return [
+        item if isinstance(item, Spec) else Spec(dtype, item)
+        for dtype, item in zip(output_dtypes, results, strict=True)
+    ]
+
+
+class _Probe(Spec):
+    """The spec of a real array, which notes whether the shape rule looks at its value."""
+
+    __slots__ = ("array", "was_read")
+
+    def __init__(self, dtype: DType, array: Array) -> None:
+        self.dtype = dtype
+        self.shape = array.shape
+        self.partial = self.handle = None
+        self.array = array
+        self.was_read = False
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        self.was_read = True
+        return self.array
+
+
+class Kernel:
+    """One node, ready to run on flat lists of arrays. Floating-point warnings must be off."""
+
+    def __init__(self, rules: Op, signature: OpSignature, attrs: Mapping[str, Any]) -> None:
+        self.rules = rules
+        self.signature = signature
+        self.attrs = attrs
+        self.input_dtypes = signature.input_dtypes(attrs)
+        self.output_dtypes = signature.output_dtypes(attrs)
+        self._ref_inputs: list[int] = []
+        stored = self.output_dtypes
+        if signature.has_ref:
+            self._ref_inputs = [i for i, r in enumerate(ref_flags(signature.inputs, attrs)) if r]
+            is_ref = ref_flags(signature.outputs, attrs)
+            stored = [dtypes.resource if r else dtype for r, dtype in zip(is_ref, stored)]
+        self._stored_as = [dtype.dtype for dtype in stored]
+        self._widened = [
+            index
+            for index, dtype in enumerate(self.input_dtypes if rules.widens else ())
+            if dtype.is_floating and dtype.size < 4 and index not in self._ref_inputs
+        ]
+        # The inputs whose values the rule reads, and the bytes of results for what it has passed.
+        self._passed: tuple[tuple[int, ...], dict[Any, int]] = ((), {})
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
+        read, passed = self._passed
+        result_bytes = passed.get(_key(inputs, read))
+        if result_bytes is None:
+            result_bytes = self._check(inputs)
+        if result_bytes > context.max_memory:
+            raise ResourceExhaustedError(
+                f"the result takes {result_bytes:,} bytes; the limit is {context.max_memory:,}"
+            )
+        return self.compute(context, inputs)
+
+    def compute(self, context: KernelContext | None, inputs: Sequence[Any]) -> list[Array]:
+        """Runs the kernel on inputs that the shape rule has passed."""
+        if self._widened:
+            inputs = list(inputs)
+            for index in self._widened:
+                inputs[index] = inputs[index].astype(np.float32)
+        rules, signature = self.rules, self.signature
+        if signature.has_list_input:
+            inputs = signature.group_inputs(inputs, self.attrs)
+        try:
+            result = rules.run(context, *inputs) if rules.needs_context else rules.run(*inputs)
+            if signature.has_single_output:
+                return [np.asarray(result, self._stored_as[0])]
+            pairs = zip(() if result is None else result, self._stored_as, strict=True)
+            return [np.asarray(item, dtype) for item, dtype in pairs]
+        except InvalidArgumentError:
+            raise
+        except _NUMPY_FAULTS as fault:
+            raise InvalidArgumentError(str(fault)) from fault
+        except MemoryError as fault:
+            raise ResourceExhaustedError(str(fault) or "out of memory") from None
+
+    def _check(self, inputs: Sequence[Array]) -> int:
+        if not hasattr(self.rules, "infer"):
+            return 0
+        probes = [_Probe(dtype, array) for dtype, array in zip(self.input_dtypes, inputs)]
+        specs: list[Spec] = list(probes)
+        for index in self._ref_inputs:
+            specs[index] = Spec(self.input_dtypes[index])
+        outputs = apply_shape_rule(
+            self.rules, self.signature, self.attrs, specs, self.output_dtypes
+        )
+        result_bytes = sum((y.size or 0) * y.dtype.dtype.itemsize for y in outputs)
+
+        read, passed = self._passed
+        now_read = tuple(i for i, probe in enumerate(probes) if probe.was_read or i in read)
+        if now_read != read or len(passed) >= _MOST_REMEMBERED_CHECKS:
+            read, passed = self._passed = now_read, {}
+        if all(inputs[i].size <= SMALL and not inputs[i].dtype.hasobject for i in read):
+            passed[_key(inputs, read)] = result_bytes
+        return result_bytes
+
+
+def _key(inputs: Sequence[Array], read: Sequence[int]) -> Any:
+    key: list[Any] = [array.shape for array in inputs]
+    for index in read:
+        array = inputs[index]
+        key.append(array.tobytes() if array.size <= SMALL else None)
+    return tuple(key)

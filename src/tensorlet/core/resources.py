@@ -1,0 +1,127 @@
+"""State that outlives a run, and the handles by which ops pass it around."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorlet.core.conversion import frozen
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
+from tensorlet.core.shapes import Shape
+from tensorlet.core.spec import Array
+
+_T = TypeVar("_T")
+
+_locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
+
+
+class Lock:
+    """A re-entrant lock that is free again in a forked child, and in a pickled or deep copy."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _locks.add(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lock, ()
+
+
+def _renew_locks() -> None:
+    for lock in _locks:
+        # The forking thread may hold a lock, and will release it; only others' are stuck.
+        if lock._lock.acquire(blocking=False):
+            lock._lock.release()
+        else:
+            lock._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+def box(item: object) -> Array:
+    """The scalar tensor that carries a resource, a variable reference or a variant."""
+    handle = np.empty((), object)
+    handle[()] = item
+    return handle
+
+
+def unbox(handle: Array, kind: type[_T]) -> _T:
+    """What a handle carries, which must be a `kind`."""
+    item = handle.flat[0] if handle.size else None
+    if not isinstance(item, kind):
+        found = type(item).__name__
+        raise InvalidArgumentError(f"expected a handle to a {kind.__name__}, not to a {found}")
+    return item
+
+
+class Cell:
+    """A variable, of the reference or the resource kind.
+
+    Its value is never changed in place: a write replaces the array and raises `version`, so
+    readers need no copy, and what is derived from it knows when it is stale. Hold `lock` around a
+    read and the write that depends on it.
+    """
+
+    def __init__(self, name: str, dtype: DType, shape: Shape = None) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.declared_shape = shape
+        self.value: Array | None = None
+        self.version = 0
+        self.lock = Lock()
+
+    def read(self) -> Array:
+        value = self.value
+        if value is None:
+            raise FailedPreconditionError(f"the variable {self.name!r} has no value yet")
+        return value
+
+    def write(self, value: Array | None, *, is_fresh: bool = False) -> None:
+        """Stores a value (None: none). `is_fresh` spares the copy if nobody else holds it."""
+        if value is not None:
+            value = np.asarray(value)
+            if value.dtype != self.dtype.dtype:
+                raise InvalidArgumentError(
+                    f"the variable {self.name!r} holds {self.dtype.name}, not {value.dtype.name}"
+                )
+            if is_fresh:
+                value.flags.writeable = False
+            else:
+                value = frozen(value)
+        with self.lock:
+            self.value = value
+            self.version += 1
+
+
+class Resources:
+    """The cells and tables of one session or eager context, by container and name."""
+
+    def __init__(self) -> None:
+        self._items: dict[tuple[str, str], Any] = {}
+        self._lock = Lock()
+
+    def get(self, container: str, name: str, kind: type[_T], create: Callable[[], _T]) -> _T:
+        """The resource of this name, which is created on first use."""
+        with self._lock:
+            item = self._items.get((container, name))
+            if item is None:
+                item = self._items[container, name] = create()
+        if not isinstance(item, kind):
+            found = type(item).__name__
+            raise InvalidArgumentError(f"the resource {name!r} is a {found}, not a {kind.__name__}")
+        return item
+
+    def __iter__(self) -> Iterator[tuple[tuple[str, str], Any]]:
+        with self._lock:
+            return iter(list(self._items.items()))
