@@ -1,5 +1,8 @@
 from . import errors as errors
 from . import proto as proto
+from . import saved_model as saved_model
+from . import summary as summary
+from . import train as train
 from .core.dtypes import DType as DType
 from .core.dtypes import as_dtype as as_dtype
 from .core.dtypes import bfloat16 as bfloat16

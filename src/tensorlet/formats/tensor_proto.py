@@ -7,9 +7,9 @@ import numpy as np
 
 from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
 from tensorlet.core.shapes import Shape
-from tensorlet.formats import wire
+from tensorlet.formats import files, wire
 
 Array = np.ndarray[Any, Any]
 
@@ -165,26 +165,37 @@ def encode_tensor(array: Any, dtype: DType, message: Any = None) -> Any:
     message.Clear()
     message.dtype = dtype.enum
     encode_shape(array.shape, message.tensor_shape)
-    if dtype is dtypes.string:
-        message.string_val.extend(_as_bytes(item) for item in array.flat)
-    elif array.size == 1 or (array.size > _LARGEST_FILLED_SPLAT and not any(array.strides)):
-        _encode_element(np.array(array.flat[:1]), dtype, message)
+    if array.size > _LARGEST_FILLED_SPLAT and not any(array.strides):
+        set_typed_values(message, np.array(array.flat[:1]), dtype)
+    elif array.size == 1 or dtype is dtypes.string:
+        set_typed_values(message, array.ravel(), dtype)
     else:
+        files.check_unchanged(array)
         message.tensor_content = array.tobytes()
     return message
 
 
-def _as_bytes(item: str | bytes) -> bytes:
-    return item.encode() if isinstance(item, str) else bytes(item)
+def set_typed_values(message: Any, values: Array, dtype: DType) -> None:
+    """Puts a vector in the dtype's own field of a TensorProto."""
+    if dtype.kind == "handle":
+        raise UnimplementedError(f"a tensor of dtype {dtype} cannot be stored")
+    if dtype is dtypes.string:
+        message.string_val.extend(as_bytes(item) for item in values)
+    elif dtype.is_floating and dtype.size == 1:
+        message.float8_val = values.tobytes()
+    else:
+        field, item_type = _FIELDS.get(dtype.name, _INT_FIELD)
+        if dtype.is_complex:
+            values = values.view(item_type)
+        elif field == "half_val":
+            values = values.view(np.uint16)
+        getattr(message, field).extend(values.astype(item_type).tolist())
 
 
-def _encode_element(element: Array, dtype: DType, message: Any) -> None:
-    if dtype.is_floating and dtype.size == 1:
-        message.float8_val = element.tobytes()
-        return
-    field, item_type = _FIELDS.get(dtype.name, _INT_FIELD)
-    if dtype.is_complex:
-        element = element.view(item_type)
-    elif field == "half_val":
-        element = element.view(np.uint16)
-    getattr(message, field).extend(element.astype(item_type).tolist())
+def as_bytes(item: Any) -> bytes:
+    """One string element as it is stored."""
+    if isinstance(item, str):
+        return item.encode(errors="surrogateescape")
+    if not isinstance(item, bytes | bytearray | memoryview):
+        raise InvalidTypeError(f"expected str or bytes, not {type(item).__name__}")
+    return bytes(item)

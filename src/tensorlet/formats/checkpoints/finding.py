@@ -1,0 +1,105 @@
+"""Finds a checkpoint from any of the paths by which people name one."""
+
+import fnmatch
+import re
+from pathlib import Path, PureWindowsPath
+
+from tensorlet.core import proto
+from tensorlet.core.errors import InvalidArgumentError, NotFoundError, listing
+from tensorlet.formats import files, text_proto
+from tensorlet.formats.checkpoints.base import Checkpoint
+from tensorlet.formats.checkpoints.table import is_table
+from tensorlet.formats.checkpoints.v1 import CheckpointV1
+from tensorlet.formats.checkpoints.v2 import CheckpointV2, index_path
+
+STATE_FILE = "checkpoint"
+"""The text file in which a training run names its newest checkpoint."""
+
+_V1_SHARD = r"-(?:\d{5}|\?{5})-of-\d{5}"
+_FILE_SUFFIX = re.compile(rf"(?:\.index|\.meta|(?:\.data)?{_V1_SHARD})$")
+
+
+def files_of(prefix: Path) -> list[Path]:
+    """The index of a V2 checkpoint, or the shards of a V1 checkpoint, or nothing."""
+    with files.reporting(prefix):
+        if index_path(prefix).is_file():
+            return [index_path(prefix)]
+        if prefix.is_file():
+            return [prefix]
+        if not prefix.parent.is_dir():
+            return []
+        shard = re.compile(re.escape(prefix.name) + _V1_SHARD)
+        return sorted(
+            path
+            for path in prefix.parent.iterdir()
+            if shard.fullmatch(path.name) or fnmatch.fnmatchcase(path.name, prefix.name)
+            if path.is_file()
+        )
+
+
+def open_prefix(prefix: Path) -> Checkpoint:
+    """The checkpoint with this prefix or, for V1, this file name or pattern."""
+    found = files_of(prefix)
+    if not found:
+        raise NotFoundError(f"there is no checkpoint at {prefix}: {index_path(prefix)} is missing")
+    if found == [index_path(prefix)]:
+        return CheckpointV2(prefix)
+    return CheckpointV1(prefix, found)
+
+
+def find_prefix(path: Path) -> Path:
+    """The prefix, given itself, one of its files, its state file, its folder or a SavedModel."""
+    with files.reporting(path):
+        if index_path(path).is_file():
+            return path
+        if path.is_dir():
+            return _prefix_in(path)
+        if path.name == STATE_FILE and path.is_file() and not is_table(files.read(path)):
+            return _prefix_in(path.parent)
+    return _without_suffix(path)
+
+
+def _without_suffix(path: Path) -> Path:
+    return path.parent / _FILE_SUFFIX.sub("", path.name)
+
+
+def _prefix_in(folder: Path) -> Path:
+    newest = _named_by_state_file(folder)
+    if newest is not None:
+        return newest
+    if index_path(folder / "variables/variables").is_file():
+        return folder / "variables/variables"
+    prefixes = prefixes_in(folder)
+    if not prefixes:
+        raise NotFoundError(f"{folder} holds no checkpoint")
+    # The checkpoints of one training run differ only in their step.
+    steps = [re.fullmatch(r"(.*)-(\d+)", prefix.name) for prefix in prefixes]
+    if all(steps) and len({step[1] for step in steps if step}) == 1:
+        return folder / max((int(step[2]), step[0]) for step in steps if step)[1]
+    if len(prefixes) > 1:
+        names = listing(prefix.name for prefix in prefixes)
+        raise InvalidArgumentError(f"{folder} holds several checkpoints; name one of {names}")
+    return prefixes[0]
+
+
+def prefixes_in(folder: Path) -> list[Path]:
+    named = {
+        _without_suffix(path)
+        for path in folder.iterdir()
+        if _FILE_SUFFIX.search(path.name) and not path.name.startswith("._")
+    }
+    return sorted(named)
+
+
+def _named_by_state_file(folder: Path) -> Path | None:
+    path = folder / STATE_FILE
+    if not path.is_file() or is_table(data := files.read(path)):
+        return None
+    with files.parsing(path):
+        named = text_proto.parse(proto.CheckpointState, data).model_checkpoint_path
+    # The path is often another machine's, so the file beside the state file comes first.
+    candidates = [folder / PureWindowsPath(named).name, folder / named]
+    for candidate in map(_without_suffix, candidates if named and "\0" not in named else []):
+        if files_of(candidate):
+            return candidate
+    return None
