@@ -22,14 +22,12 @@ def load_checkpoint(prefix: files.PathLike) -> Checkpoint:
 
 
 def save_checkpoint(prefix: files.PathLike, arrays: Mapping[str, Any]) -> None:
-    """Writes arrays, tensors or variables as a V2 checkpoint. A failure leaves the old one whole."""
+    """Writes arrays, tensors or variables as a V2 checkpoint, whole or not at all."""
     if not isinstance(arrays, Mapping):
         raise errors.InvalidTypeError(f"the arrays must be a mapping, not {type(arrays).__name__}")
     path = files.as_path(prefix)
     if path.is_dir():
-        raise errors.InvalidValueError(
-            f"{path} is a folder; give a prefix such as {path / 'model'}"
-        )
+        raise errors.InvalidValueError(f"{path} is a folder; give a prefix such as {path}/model")
     v2.write(path, (_saved_value(name, value) for name, value in arrays.items()))
 
 

@@ -51,7 +51,7 @@ def delimited(number: int, content: Buffer) -> bytes:
     return b"".join((varint(tag(number)), varint(len(content)), content))
 
 
-def fields(data: Buffer) -> Iterator[tuple[int, int, int, int]]:
+def fields(data: Buffer, *, may_be_cut: bool = False) -> Iterator[tuple[int, int, int, int]]:
     """For each field of a message: its tag, its start, the start of its content, and its end."""
     position, size = 0, len(data)
     while position < size:
@@ -69,7 +69,7 @@ def fields(data: Buffer) -> Iterator[tuple[int, int, int, int]]:
             raise InvalidArgumentError(f"byte {start} does not start a protobuf field")
         if field_tag < 8:
             raise InvalidArgumentError(f"byte {start} does not start a protobuf field")
-        if end > size:
+        if end > size and not may_be_cut:
             raise InvalidArgumentError(f"it is cut off: a field needs {end - size} more bytes")
         yield field_tag, start, position, end
         position = end

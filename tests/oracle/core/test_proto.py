@@ -1,8 +1,11 @@
+import importlib
+
 import pytest
 import tensorflow as tf
 from google.protobuf import descriptor_pool
 
 import tensorlet as tl
+from tensorlet.core.proto import coerce
 
 
 def layout(message):
@@ -22,6 +25,8 @@ def layout(message):
 
 
 def test_every_message_has_tensorflows_layout():
+    for module in "protobuf.tensor_bundle", "util.saved_tensor_slice", "protobuf.named_tensor":
+        importlib.import_module(f"tensorflow.core.{module}_pb2")
     for name in dir(tl.proto):
         ours = getattr(tl.proto, name).DESCRIPTOR
         if hasattr(ours, "fields"):
@@ -30,8 +35,6 @@ def test_every_message_has_tensorflows_layout():
 
 
 def test_tensorflows_messages_are_taken_only_for_their_own_kind():
-    from tensorlet.core.proto import coerce
-
     theirs = tf.compat.v1.GraphDef(node=[{"name": "a"}])
     assert coerce(tl.proto.GraphDef, theirs).node[0].name == "a"
     with pytest.raises(tl.errors.InvalidArgumentError, match="expected a NodeDef"):
