@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def decode_strings(data: memoryview | bytes, shape: Sequence[int]) -> np.ndarray
     if offsets[-1] > len(data):
         raise DataLossError(f"the strings end at byte {offsets[-1]} of {len(data)}")
     strings = np.empty(count, object)
-    strings[:] = [bytes(data[start:end]) for start, end in zip(offsets, offsets[1:])]
+    strings[:] = [bytes(data[start:end]) for start, end in pairwise(offsets)]
     return strings.reshape(shape)
 
 

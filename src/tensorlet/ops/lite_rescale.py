@@ -1,0 +1,111 @@
+"""The ways in which quantised ops multiply an integer by a real number, and round.
+
+Results must equal those of LiteRT's reference kernels bit for bit, so every rounding here is
+deliberate. Values are int64 arrays, whatever width they stand for.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import Op
+
+_LARGEST_SHIFT = 30
+
+
+def round_away(x: np.ndarray) -> np.ndarray:
+    """The nearest whole number, halves away from zero, in the float type of `x`."""
+    whole = np.trunc(x)
+    return np.where(np.isfinite(x), whole + np.trunc(2 * (x - whole)), x)
+
+
+def saturate(x: np.ndarray, dtype: Any) -> np.ndarray:
+    """Converts to an integer type, clamping to its range."""
+    limits = np.iinfo(dtype)
+    return np.clip(x, limits.min, limits.max).astype(dtype)
+
+
+def split_multiplier(real: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The `multiplier` of 31 bits and the `shift` with real = multiplier * 2**(shift - 31)."""
+    fraction, exponent = np.frexp(np.asarray(real, np.float64))
+    multiplier = round_away(fraction * 2.0**31).astype(np.int64)
+    carry = multiplier == 1 << 31
+    multiplier, shift = multiplier >> carry, exponent.astype(np.int64) + carry
+    vanishes = shift < -31
+    return np.where(vanishes, 0, multiplier), np.where(vanishes, 0, shift)
+
+
+def rounding_shift(x: Any, bits: Any) -> np.ndarray:
+    """x / 2**bits, halves away from zero."""
+    half = (np.int64(1) << bits) >> 1
+    return (x + half - ((x < 0) & (half > 0))) >> bits
+
+
+def truncating_divide(x: Any, divisor: Any) -> np.ndarray:
+    """Division by a positive integer, toward zero."""
+    return np.sign(x) * (np.abs(x) // divisor)
+
+
+def high_product(a: Any, b: Any, width: Any = 32) -> np.ndarray:
+    """The product of two fixed-point numbers of `width` bits, halves upward."""
+    return (a * b + (1 << (width - 2))) >> (width - 1)
+
+
+def multiply_twice_rounded(x: Any, multiplier: Any, shift: Any) -> np.ndarray:
+    """Rounds the product to 32 bits, and again after a shift to the right."""
+    left, right = np.clip(shift, 0, _LARGEST_SHIFT), np.clip(-shift, 0, 62)
+    if left.any():
+        x = np.clip(x << left, -(1 << 31), (1 << 31) - 1)
+    return rounding_shift(high_product(x, multiplier), right)
+
+
+def short_multiplier(multiplier: Any) -> np.ndarray:
+    """A multiplier's top 15 bits."""
+    return np.minimum((multiplier + (1 << 15)) >> 16, (1 << 15) - 1)
+
+
+def multiply_short(x: Any, multiplier: Any, shift: Any) -> np.ndarray:
+    """For sums wider than 32 bits: a multiplier of 15 bits, and one rounding, halves upward."""
+    bits = np.maximum(15 - shift, 1)
+    return (x * short_multiplier(multiplier) + (np.int64(1) << (bits - 1))) >> bits
+
+
+def rescale(x: np.ndarray, real: ArrayLike, rounding: str = "twice") -> np.ndarray:
+    """x * real, where `rounding` is "twice", "short", or "float" for one rounding in float64."""
+    if rounding == "float":
+        return round_away(x * np.asarray(real, np.float64)).astype(np.int64)
+    multiply = multiply_twice_rounded if rounding == "twice" else multiply_short
+    return multiply(np.asarray(x, np.int64), *split_multiplier(real))
+
+
+def centred(x: np.ndarray, zero_point: int, dtype: Any = np.int64) -> np.ndarray:
+    """Stored values less their zero point, in a wider type."""
+    return np.subtract(x, zero_point, dtype=dtype)
+
+
+OUTPUT_ATTRS = ("out_type: type", "output_zero_point: int", "output_min: int", "output_max: int")
+RESCALED_ATTRS = (*OUTPUT_ATTRS, "multiplier: int", "shift: int")
+
+
+class QuantizedResult(Op):
+    """An op that ends by adding a zero point, and clamping to its type's and activation's range."""
+
+    out_type: DType
+    output_zero_point: int
+    output_min: int
+    output_max: int
+
+    def to_output(self, x: np.ndarray) -> np.ndarray:
+        return np.clip(x + self.output_zero_point, self.output_min, self.output_max)
+
+
+class RescaledResult(QuantizedResult):
+    """An op with one multiplier for its whole result."""
+
+    multiplier: int
+    shift: int
+
+    def rescale_to_output(self, x: np.ndarray) -> np.ndarray:
+        return self.to_output(multiply_twice_rounded(x, self.multiplier, self.shift))
