@@ -42,3 +42,10 @@ from .core.errors import Status as Status
 from .core.shapes import TensorShape as TensorShape
 
 __version__: str
+from . import raw_ops as raw_ops
+from .core.catalog import op_list as op_list
+from .core.registry import supported_ops as supported_ops
+from .graph.graph import Graph as Graph
+from .graph.operation import Input as Input
+from .graph.operation import Operation as Operation
+from .graph.operation import Output as Output

@@ -113,6 +113,13 @@ def _to_choice(value: Any) -> str:
     return _to_bytes(value).decode(errors="replace")
 
 
+def _to_tensor(value: Any) -> Any:
+    is_boxed = isinstance(value, np.ndarray) and value.dtype == object and value.size == 1
+    if is_boxed and not isinstance(value.item(), bytes | str):
+        return value  # a captured resource
+    return frozen(to_array(value))
+
+
 def _to_function(value: Any) -> FunctionRef:
     if isinstance(value, FunctionRef):
         return value
@@ -134,7 +141,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "string": _to_bytes,
     "type": dtypes.as_dtype,
     "shape": TensorShape,
-    "tensor": lambda value: frozen(to_array(value)),
+    "tensor": _to_tensor,
     "func": _to_function,
 }
 

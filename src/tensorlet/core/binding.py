@@ -35,6 +35,8 @@ def bind(
         raise InvalidValueError(
             f"it takes {len(signature.inputs)} inputs ({names}), but got {len(inputs)}{hint}"
         )
+    if attrs and signature.name == "Const" and "value" in attrs:
+        attrs = _typed_constant(attrs)
     bound = normalize_attrs(signature, attrs) if attrs else {}
     values = [_items(arg, value) for arg, value in zip(signature.inputs, inputs)]
     _infer_attrs(signature, values, bound)
@@ -104,6 +106,13 @@ def natural_dtype(values: Sequence[Any], attr: AttrDef | None = None) -> DType:
         candidates += [dtype for dtype in usual if dtype in attr.allowed]
         candidates += attr.allowed
     return next((dtype for dtype in candidates if _all_convert(values, dtype)), widest)
+
+
+def _typed_constant(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attrs of a Const, in which a plain value takes on the dtype, or gives it."""
+    given = attrs.get("dtype")
+    dtype = natural_dtype([attrs["value"]]) if given is None else dtypes.as_dtype(given)
+    return {**attrs, "dtype": dtype, "value": to_array(attrs["value"], dtype)}
 
 
 def _all_convert(values: Iterable[Any], dtype: DType) -> bool:

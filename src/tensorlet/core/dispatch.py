@@ -7,7 +7,8 @@ import importlib
 import keyword
 import threading
 from collections import namedtuple
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Protocol
 
@@ -80,6 +81,17 @@ class _ThreadState(threading.local):
 
 
 state = _ThreadState()
+
+
+@contextmanager
+def isolated(graph: Any) -> Iterator[None]:
+    """Sends ops to `graph` (None: runs them), unseen by the caller's tapes and device scope."""
+    saved = state.graphs, state.recorders, state.device
+    state.graphs, state.recorders, state.device = [graph], [], ""
+    try:
+        yield
+    finally:
+        state.graphs, state.recorders, state.device = saved
 
 
 def first_symbol(value: Any) -> Symbol | None:

@@ -125,7 +125,7 @@ class Operand(Symbol):
         return (self[index] for index in range(shape[0]))
 
     def __getitem__(self, key: Any) -> Any:
-        """NumPy's indexing: integers, slices, None and `...`, and one array of indices or a mask."""
+        """Indexes as NumPy does: integers, slices, None, `...`, and one index array or mask."""
         entries = list(key) if isinstance(key, tuple) else [key]
         fancy = [position for position, entry in enumerate(entries) if _is_array_index(entry)]
         if not fancy:

@@ -1,0 +1,58 @@
+"""A graph with its inputs and results: what a function holds, and what passes work on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Operation, Output
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    graph: Graph
+    inputs: Sequence[Output]
+    """The tensors that the caller supplies; whatever computes them in `graph` is left out."""
+    outputs: Sequence[Output]
+    targets: Sequence[Operation] = ()
+    """Nodes that must run though no output needs them."""
+
+    def needed_nodes(self) -> list[Operation]:
+        """The nodes that a run executes, each after its inputs. There may be no cycle."""
+        fed = set(self.inputs)
+        wholly_fed = {x.op for x in fed if all(y in fed for y in x.op.outputs)}
+
+        def predecessors(op: Operation) -> list[Operation]:
+            sources = [source.op for source in op.inputs if source not in fed]
+            return sources + [other for other in op.control_inputs if other not in wholly_fed]
+
+        roots = [output.op for output in self.outputs if output not in fed]
+        roots += [op for op in self.targets if op not in wholly_fed]
+        return topological_order(roots, predecessors)
+
+
+def topological_order(
+    roots: Iterable[Operation], predecessors: Callable[[Operation], Iterable[Operation]]
+) -> list[Operation]:
+    """`roots` and all that they need, each after its predecessors, depth first."""
+    order: list[Operation] = []
+    is_done: dict[Operation, bool] = {}
+    for root in roots:
+        if root in is_done:
+            continue
+        is_done[root] = False
+        stack = [(root, iter(predecessors(root)))]
+        while stack:
+            op, pending = stack[-1]
+            for other in pending:
+                if other not in is_done:
+                    is_done[other] = False
+                    stack.append((other, iter(predecessors(other))))
+                    break
+                if not is_done[other]:
+                    raise other.blame(InvalidArgumentError("it depends on its own result"))
+            else:
+                stack.pop()
+                is_done[op] = True
+                order.append(op)
+    return order

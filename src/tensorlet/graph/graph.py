@@ -1,0 +1,255 @@
+"""The one graph type, which every format and every front end builds."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dispatch, registry
+from tensorlet.core.attrs import FunctionRef
+from tensorlet.core.binding import bind, natural_dtype
+from tensorlet.core.conversion import frozen, to_array
+from tensorlet.core.dispatch import Symbol
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import (
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    suggest,
+)
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.operation import Operation, Output
+
+_PACKAGE_FOLDER = str(Path(__file__).parents[1])
+
+
+class Graph:
+    """Operations and the functions that they call. Nodes are added, and never changed."""
+
+    is_body = False
+    """Whether it is a trace, or a loop or branch body: one takes all ops while it is open."""
+    checks_shapes = True
+    """If false, a node that fails its shape rule gets unknown shapes, and fails only if it runs."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Operation] = []
+        """The list behind `operations`, for code that only reads it."""
+        self.functions: dict[str, Any] = {}
+        self._by_name: dict[str, Operation] = {}
+        self._last_suffix: dict[str, int] = {}
+
+    @property
+    def operations(self) -> list[Operation]:
+        """The nodes, in their order of creation or of the file."""
+        return list(self.nodes)
+
+    def operation(self, name: str) -> Operation:
+        found = self._by_name.get(name)
+        if found is None:
+            raise NotFoundError(f"the graph has no node {name!r}.{suggest(name, self._by_name)}")
+        return found
+
+    def output(self, name: str) -> Output:
+        """The tensor `node:index`; a bare node name means its output 0."""
+        node_name, _, index = name.rpartition(":")
+        if name in self._by_name or not (index.isascii() and index.isdigit()):
+            node_name, index = name, "0"
+        op = self.operation(node_name)
+        if int(index) >= len(op.outputs):
+            raise NotFoundError(
+                f"there is no tensor {name!r}: {op.type} {op.name!r} has {len(op.outputs)} outputs"
+            )
+        return op.outputs[int(index)]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    @contextmanager
+    def as_default(self) -> Iterator["Graph"]:
+        """Within this block, ops without a graph input become nodes here instead of running."""
+        dispatch.state.graphs.append(self)
+        try:
+            yield self
+        finally:
+            dispatch.state.graphs.pop()
+
+    def add_operation(
+        self,
+        type: str,
+        inputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        device: str = "",
+        control_inputs: Iterable[Operation | Output] = (),
+    ) -> Operation:
+        """Adds a node, and checks its dtypes, attrs and shapes. A failure changes nothing.
+
+        `inputs` has one item per argument, a nested list for a list argument. Plain values become
+        constants. Type and count attrs are inferred, and `name` is made unique.
+        """
+        signature = self.signature_of(type)
+        name = type if name is None else checked_name(name)
+        with self.transaction():
+            try:
+                sources, bound = bind(signature, inputs, attrs, self.convert)
+                self._resolve_functions(signature, bound)
+                _check_references(signature, bound, sources)
+                controls = [self._own_operation(item) for item in control_inputs]
+            except Error as error:
+                raise error.at_node(type, name) from None
+            op = self.insert(signature, bound, name, sources, controls)
+            op.device = device or dispatch.state.device
+            op.origin = _user_location()
+            for output in op.outputs[:1]:
+                _ = output.spec
+        return op
+
+    def placeholder(self, dtype: Any, shape: Any = None, *, name: str | None = None) -> Output:
+        """A tensor that each run feeds. None stands for an unknown length, or an unknown rank."""
+        attrs = {"dtype": dtype, "shape": shape}
+        return self.add_operation("Placeholder", (), attrs, name=name).outputs[0]
+
+    def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> Output:
+        attrs = {"value": value, "dtype": dtype}
+        return self.add_operation("Const", (), attrs, name=name).outputs[0]
+
+    def convert(self, value: Any, dtype: DType | None = None) -> Output:
+        """`value` as a tensor of this graph. Only plain values take on `dtype`."""
+        if isinstance(value, Output) and value.graph is self:
+            return value
+        if isinstance(value, Symbol):
+            with self.as_default():
+                resolved = value.resolve(dtype)
+            is_own = isinstance(resolved, Output) and resolved.graph is self
+            return resolved if is_own else self.capture(resolved)  # type: ignore[return-value]
+        if dispatch.first_symbol(value) is not None:
+            with self.as_default():
+                return dispatch.pack_nested(self, value, dtype)
+        dtype = dtype or natural_dtype([value])
+        return self.insert_constant(frozen(to_array(value, dtype)), dtype)
+
+    def capture(self, value: Symbol) -> Output:
+        """Brings in a tensor from outside. An eager one becomes a constant; a handle, too."""
+        if isinstance(value, Output):
+            raise InvalidValueError(f"{value.name!r} belongs to another graph")
+        array = np.asarray(value)
+        is_handle = value.dtype.kind == "handle"
+        return self.insert_constant(array if is_handle else frozen(array), value.dtype)
+
+    def insert(
+        self,
+        signature: OpSignature,
+        attrs: Mapping[str, Any],
+        name: str,
+        inputs: Iterable[Output] = (),
+        control_inputs: Iterable[Operation] = (),
+    ) -> Operation:
+        """Adds a node with no check or conversion: `attrs` are whole and in their inner form."""
+        op = Operation(self, len(self.nodes), self.unique_name(name), signature, attrs)
+        op.connect(inputs, control_inputs)
+        self.nodes.append(op)
+        self._by_name[op.name] = op
+        return op
+
+    def insert_constant(self, array: Array, dtype: DType, name: str = "Const") -> Output:
+        """A Const that holds this very array, which must never change."""
+        attrs = {"value": array, "dtype": dtype}
+        return self.insert(registry.signature_of("Const"), attrs, name).outputs[0]
+
+    def insert_placeholder(self, spec: Spec, name: str) -> Output:
+        """A Placeholder of which all that `spec` says is known."""
+        attrs = {"dtype": spec.dtype, "shape": TensorShape(spec.shape)}
+        output = self.insert(registry.signature_of("Placeholder"), attrs, name).outputs[0]
+        output.spec = spec
+        return output
+
+    def unique_name(self, name: str) -> str:
+        """`name`, or the first of `name_1`, `name_2`, ... that no node has."""
+        unique = name
+        while unique in self._by_name:
+            suffix = self._last_suffix[name] = self._last_suffix.get(name, 0) + 1
+            unique = f"{name}_{suffix}"
+        return unique
+
+    def signature_of(self, type: str) -> OpSignature:
+        """The signature of an op, or of a function of this graph."""
+        if not isinstance(type, str):
+            raise InvalidTypeError(f"an op's type is a string, not {type!r}")
+        if type in self.functions:
+            return self.functions[type].signature
+        return registry.signature_of(type, self.functions)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Takes back the nodes and functions that the block added, if it fails."""
+        node_count, function_count = len(self.nodes), len(self.functions)
+        try:
+            yield
+        except BaseException:
+            self.truncate(node_count)
+            while len(self.functions) > function_count:
+                self.functions.popitem()
+            raise
+
+    def truncate(self, count: int) -> None:
+        """Removes all but the first `count` nodes."""
+        while len(self.nodes) > count:
+            op = self.nodes.pop()
+            op.disconnect()
+            del self._by_name[op.name]
+        self._last_suffix.clear()
+
+    def add_function(self, function: Any) -> None:
+        """Makes a function callable by name from this graph."""
+        self.functions.setdefault(function.name, function)
+
+    def _resolve_functions(self, signature: OpSignature, attrs: dict[str, Any]) -> None:
+        for name in signature.function_attrs:
+            value = attrs[name]
+            is_list = isinstance(value, tuple)
+            attrs[name] = tuple(map(self._resolve, value)) if is_list else self._resolve(value)
+
+    def _resolve(self, ref: FunctionRef) -> FunctionRef:
+        if ref.function is None:
+            return replace(ref, function=self.functions.get(ref.name))
+        self.add_function(ref.function)
+        return ref
+
+    def _own_operation(self, item: Operation | Output) -> Operation:
+        op = item.op if isinstance(item, Output) else item
+        if not isinstance(op, Operation) or op.graph is not self:
+            raise InvalidValueError(f"the control input {item!r} is not a node of this graph")
+        return op
+
+
+def checked_name(name: str) -> str:
+    if not isinstance(name, str) or not name or ":" in name or name.startswith("^"):
+        raise InvalidValueError(
+            f"{name!r} is not a node name: it must be text without `:` or a leading `^`"
+        )
+    return name
+
+
+def _check_references(
+    signature: OpSignature, attrs: Mapping[str, Any], sources: Sequence[Output]
+) -> None:
+    if signature.has_ref:
+        for arg, items in zip(signature.inputs, signature.group_inputs(sources, attrs)):
+            if arg.is_ref and not all(x.is_ref for x in (items if arg.is_list else [items])):
+                raise InvalidTypeError(f"input {arg.name!r} must be a reference variable")
+
+
+def _user_location() -> str:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,251 @@
+"""The nodes and edges of a graph."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensorlet.core import registry, shapes
+from tensorlet.core.attrs import to_public
+from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import (
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    UnimplementedError,
+    listing,
+    suggest,
+)
+from tensorlet.core.inference import infer
+from tensorlet.core.operand import Operand
+from tensorlet.core.registry import Op
+from tensorlet.core.signature import OpSignature, argument_length, ref_flags
+from tensorlet.core.spec import Spec
+
+if TYPE_CHECKING:
+    from tensorlet.graph.graph import Graph
+
+
+class Input(NamedTuple):
+    """One input of an operation."""
+
+    op: "Operation"
+    index: int  # type: ignore[assignment]
+
+
+class Output(Operand):
+    """One result of an operation: a tensor that has a value only in a run."""
+
+    __slots__ = ("_consumers", "_spec", "dtype", "graph", "index", "is_ref", "op")
+
+    graph: "Graph"
+
+    def __init__(self, op: "Operation", index: int, dtype: DType) -> None:
+        self.op = op
+        self.graph = op.graph
+        self.index = index
+        self.dtype = dtype
+        self.is_ref = False
+        """Whether it is a reference variable, which is read as each consumer runs."""
+        self._spec: Spec | None = None
+        self._consumers: list[Input] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name}:{self.index}"
+
+    @property
+    def consumers(self) -> list[Input]:
+        return list(self._consumers)
+
+    @property
+    def spec(self) -> Spec:
+        if self._spec is None:
+            _infer_with_ancestors(self.op)
+        assert self._spec is not None
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: Spec) -> None:
+        _infer_with_ancestors(self.op)
+        self._spec = spec
+
+    def set_shape(self, shape: Any) -> None:
+        """Adds to what is known of the shape. A conflict is an error."""
+        try:
+            self.spec = self.spec.with_shape(shapes.as_shape(shape))
+        except Error as error:
+            raise InvalidValueError(f"cannot set the shape of {self.name!r}: {error}") from None
+
+    def __eq__(self, other: object) -> Any:
+        if self.graph.is_body and other is not None:
+            return raw.Equal(self, other)
+        return self is other
+
+    def __ne__(self, other: object) -> Any:
+        if self.graph.is_body and other is not None:
+            return raw.NotEqual(self, other)
+        return self is not other
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        raise InvalidTypeError(
+            f"{self.name!r} has no value until its graph runs, so Python cannot branch on it. "
+            "Use tl.cond in place of `if`, and tl.while_loop in place of `while`."
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise InvalidTypeError(f"{self.name!r} has no value until its graph runs")
+
+    def __repr__(self) -> str:
+        return f"<tl.Output {self.name!r} {self._spec or self.dtype}>"
+
+
+class Operation:
+    """A node. Graph.add_operation makes them."""
+
+    __slots__ = (
+        "__weakref__",
+        "_control_outputs",
+        "_rules",
+        "attrs",
+        "control_inputs",
+        "device",
+        "graph",
+        "index",
+        "inputs",
+        "is_inferred",
+        "name",
+        "origin",
+        "outputs",
+        "signature",
+        "type",
+    )
+
+    def __init__(
+        self,
+        graph: "Graph",
+        index: int,
+        name: str,
+        signature: OpSignature,
+        attrs: Mapping[str, Any],
+    ) -> None:
+        self.graph = graph
+        self.index = index
+        """Its place in `graph.operations`."""
+        self.name = name
+        self.type = signature.name
+        self.signature = signature
+        self.attrs = attrs
+        """Every attr, in the inner form of `core.attrs`."""
+        self.device = ""
+        self.origin = ""
+        """The file and line of the user's code that made it."""
+        self.inputs: list[Output] = []
+        self.control_inputs: list[Operation] = []
+        self.outputs = [Output(self, *item) for item in enumerate(signature.output_dtypes(attrs))]
+        if signature.has_ref:
+            for output, is_ref in zip(self.outputs, ref_flags(signature.outputs, attrs)):
+                output.is_ref = is_ref
+        self.is_inferred = False
+        self._control_outputs: list[Operation] = []
+        self._rules: Op | None = None
+
+    @property
+    def control_outputs(self) -> list["Operation"]:
+        return list(self._control_outputs)
+
+    @property
+    def node_def(self) -> Any:
+        from tensorlet.graph.exporting import to_node_def
+
+        return to_node_def(self)
+
+    def get_attr(self, name: str) -> Any:
+        if name not in self.attrs:
+            hint = suggest(name, self.attrs) or f" It has {listing(self.attrs)}."
+            raise InvalidValueError(f"{self.type} {self.name!r} has no attr {name!r}.{hint}")
+        return to_public(self.attrs[name])
+
+    def input_length(self, arg_name: str) -> int:
+        """How many tensors the input argument of this name holds."""
+        return argument_length(self.signature.inputs, arg_name, self.attrs)
+
+    def output_length(self, arg_name: str) -> int:
+        """How many tensors the output argument of this name holds."""
+        return argument_length(self.signature.outputs, arg_name, self.attrs)
+
+    @property
+    def rules(self) -> Op | None:
+        """The op's rules for this node's attrs, if it has any."""
+        if self._rules is None:
+            rules = registry.find_rules(self.type)
+            if rules is not None:
+                self._rules = rules(self.signature, self.attrs, self.name)
+        return self._rules
+
+    def predecessors(self) -> Iterator["Operation"]:
+        for source in self.inputs:
+            yield source.op
+        yield from self.control_inputs
+
+    def connect(self, inputs: Iterable[Output], control_inputs: Iterable["Operation"] = ()) -> None:
+        """Appends inputs, unchecked."""
+        for source in inputs:
+            source._consumers.append(Input(self, len(self.inputs)))
+            self.inputs.append(source)
+        if control_inputs:
+            present = set(self.control_inputs)
+            for op in dict.fromkeys(control_inputs):
+                if op not in present:
+                    op._control_outputs.append(self)
+                    self.control_inputs.append(op)
+
+    def disconnect(self) -> None:
+        for source in self.inputs:
+            source._consumers[:] = [use for use in source._consumers if use.op is not self]
+        for op in self.control_inputs:
+            op._control_outputs.remove(self)
+        self.inputs, self.control_inputs = [], []
+
+    def blame(self, error: Error, found: Sequence[Spec] | None = None) -> Error:
+        """`error`, naming this node and its inputs (with their specs, if `found`)."""
+        details = [
+            f"input {source.name!r}  {spec}" for source, spec in zip(self.inputs[:8], found or ())
+        ]
+        if self.origin:
+            details.append(f"created at {self.origin}")
+        return error.at_node(self.type, self.name, details)
+
+    def __repr__(self) -> str:
+        return f"<tl.Operation {self.name!r} {self.type}>"
+
+
+def _infer_with_ancestors(root: Operation) -> None:
+    """Infers specs on demand, so that a file's unused nodes cost nothing."""
+    stack = [root]
+    entered: set[Operation] = set()
+    while stack:
+        op = stack[-1]
+        if not op.is_inferred and op not in entered:
+            entered.add(op)
+            stack += [x.op for x in op.inputs if x._spec is None and x.op not in entered]
+            continue
+        stack.pop()
+        if not op.is_inferred:
+            _infer(op)
+
+
+def _infer(op: Operation) -> None:
+    # An input without a spec is the back edge of a TensorFlow 1 loop.
+    inputs = [source._spec or Spec(source.dtype) for source in op.inputs]
+    output_dtypes = [output.dtype for output in op.outputs]
+    try:
+        specs = infer(op.rules, op.signature, op.attrs, inputs, output_dtypes)
+    except Error as error:
+        if op.graph.checks_shapes and not isinstance(error, UnimplementedError):
+            raise op.blame(error, inputs) from None
+        specs = [Spec(dtype) for dtype in output_dtypes]
+    for output, spec in zip(op.outputs, specs):
+        output._spec = spec
+    op.is_inferred = True
