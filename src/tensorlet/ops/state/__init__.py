@@ -1,0 +1,1 @@
+"""Ops on state: variables, optimisers, tables, lists and files."""

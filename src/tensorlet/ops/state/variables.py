@@ -1,0 +1,284 @@
+"""Variables of both kinds: their handles, reads and whole assignments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError, NotFoundError, OutOfRangeError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.resources import Cell, box, unbox
+from tensorlet.core.shapes import Shape, TensorShape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.state.handles import NamedResource
+
+
+def held_shape(variable: Spec) -> Shape:
+    """What is known of a variable's shape, given its reference or its resource handle."""
+    if variable.dtype is not dtypes.resource:
+        return variable.shape
+    return variable.handle[0].shape if variable.handle else None
+
+
+def read_as(cell: Cell, dtype: DType) -> Array:
+    """The variable's value, which must be of `dtype`."""
+    value = cell.read()
+    _require_dtype(cell, dtype)
+    return value
+
+
+def _require_dtype(cell: Cell, dtype: DType) -> None:
+    if cell.dtype is not dtype:
+        raise InvalidArgumentError(
+            f"the variable {cell.name!r} holds {cell.dtype.name}, not {dtype.name}"
+        )
+
+
+def _require_same_shape(cell: Cell, shape: Shape, value: Array) -> None:
+    if not shapes.are_compatible(shape, value.shape):
+        raise InvalidArgumentError(
+            f"the variable {cell.name!r} has shape {shapes.describe(shape)}, "
+            f"but the value has shape {shapes.describe(value.shape)}"
+        )
+
+
+@op("VariableV2")
+class VariableV2(NamedResource):
+    dtype: DType
+    shape: TensorShape
+
+    def declared_shape(self) -> Shape:
+        return self.shape.dims
+
+    def infer(self) -> Shape | Spec:
+        return self.declared_shape()
+
+    def run(self, context: KernelContext) -> Array:
+        return box(self.find(context, Cell, self.create))
+
+    def create(self) -> Cell:
+        return Cell(self.resource_name, self.dtype, self.declared_shape())
+
+
+@op("Variable")
+class Variable(VariableV2):
+    def declared_shape(self) -> Shape:
+        return self.shape.dims or None  # This old op writes an unknown shape as a scalar's.
+
+
+@op("VarHandleOp")
+class VarHandleOp(VariableV2):
+    debug_name: bytes
+    ignored = ("allowed_devices",)
+
+    def infer(self) -> Spec:
+        return Spec(dtypes.resource, (), handle=(Spec(self.dtype, self.shape.dims),))
+
+    def create(self) -> Cell:
+        name = self.debug_name.decode(errors="backslashreplace") or self.resource_name
+        return Cell(name, self.dtype, self.shape.dims)
+
+
+@op("TemporaryVariable")
+class TemporaryVariable(Op):
+    dtype: DType
+    shape: TensorShape
+    var_name: bytes
+    needs_context = True
+
+    def infer(self) -> Shape:
+        return self.shape.dims
+
+    def run(self, context: KernelContext) -> Array:
+        cell = Cell(_temporary_name(self.var_name, self.node_name), self.dtype, self.shape.dims)
+        if shapes.is_static(self.shape.dims):
+            fill = b"" if self.dtype is dtypes.string else 0
+            cell.write(np.full(self.shape.dims, fill, self.dtype.dtype), is_fresh=True)
+        return box(cell)
+
+
+def _temporary_name(var_name: bytes, node_name: str) -> str:
+    return var_name.decode(errors="backslashreplace") or node_name
+
+
+@op("DestroyTemporaryVariable")
+class DestroyTemporaryVariable(Op):
+    ignored = ("var_name",)  # The reference itself says which variable it is.
+
+    def infer(self, ref: Spec) -> Shape:
+        return ref.shape
+
+    def run(self, ref: Array) -> Array:
+        cell = unbox(ref, Cell)
+        with cell.lock:
+            if cell.value is None:
+                raise NotFoundError(f"the temporary variable {cell.name!r} does not exist")
+            value = cell.read()
+            cell.write(None)
+        return value
+
+
+@op("ReadVariableOp")
+class ReadVariableOp(Op):
+    dtype: DType
+
+    def infer(self, resource: Spec) -> Shape:
+        return held_shape(resource)
+
+    def run(self, resource: Array) -> Array:
+        return read_as(unbox(resource, Cell), self.dtype)
+
+    def gradient(self, dy: Any, y: Any, resource: Any) -> tuple[Any, ...]:
+        return (dy,)
+
+
+@op("_ReadVariablesOp")
+class ReadVariablesOp(Op):
+    dtypes: tuple[DType, ...]
+
+    def infer(self, resources: list[Spec]) -> list[Shape]:
+        return [held_shape(resource) for resource in resources]
+
+    def run(self, resources: list[Array]) -> list[Array]:
+        pairs = zip(resources, self.dtypes, strict=True)
+        return [read_as(unbox(resource, Cell), dtype) for resource, dtype in pairs]
+
+
+@op("VarIsInitializedOp", "IsVariableInitialized")
+class IsInitialized(Op):
+    def infer(self, variable: Spec) -> Shape:
+        return ()
+
+    def run(self, variable: Array) -> bool:
+        cell = variable.flat[0]
+        return isinstance(cell, Cell) and cell.value is not None
+
+
+@op("VariableShape")
+class VariableShape(Op):
+    out_type: DType
+    differentiable = False
+
+    def infer(self, resource: Spec) -> Shape:
+        shape = held_shape(resource)
+        return (None if shape is None else len(shape),)
+
+    def run(self, resource: Array) -> tuple[int, ...]:
+        return unbox(resource, Cell).read().shape
+
+
+@op("DisableCopyOnRead")
+class DisableCopyOnRead(Op):
+    """Reads never copy here, so there is nothing to switch off."""
+
+    def infer(self, resource: Spec) -> None:
+        return None
+
+    def run(self, resource: Array) -> None:
+        return None
+
+
+@op("DestroyResourceOp")
+class DestroyResourceOp(Op):
+    ignore_lookup_error: bool
+
+    def infer(self, resource: Spec) -> None:
+        return None
+
+    def run(self, resource: Array) -> None:
+        held = resource.flat[0]
+        if not isinstance(held, Cell):
+            if hasattr(held, "destroy"):
+                held.destroy()
+        elif held.value is not None:
+            held.write(None)
+        elif not self.ignore_lookup_error:
+            raise NotFoundError(f"the variable {held.name!r} does not exist")
+
+
+@op("AssignVariableOp")
+class AssignVariableOp(Op):
+    dtype: DType
+    validate_shape: bool
+
+    def infer(self, resource: Spec, value: Spec) -> None:
+        return None
+
+    def run(self, resource: Array, value: Array) -> None:
+        cell = unbox(resource, Cell)
+        _require_dtype(cell, self.dtype)
+        with cell.lock:
+            if self.validate_shape and cell.value is not None:
+                _require_same_shape(cell, cell.value.shape, value)
+            cell.write(value)
+
+
+@op("Assign")
+class Assign(Op):
+    validate_shape: bool
+    ignored = ("use_locking",)
+
+    def infer(self, ref: Spec, value: Spec) -> Shape:
+        return value.shape
+
+    def run(self, ref: Array, value: Array) -> Array:
+        cell = unbox(ref, Cell)
+        with cell.lock:
+            if self.validate_shape:
+                shape = cell.declared_shape if cell.value is None else cell.value.shape
+                _require_same_shape(cell, shape, value)
+            cell.write(value)
+        return ref
+
+
+def _accumulate(variable: Array, combine: Callable[[Array, Array], Array], value: Array) -> None:
+    cell = unbox(variable, Cell)
+    with cell.lock:
+        current = cell.read()
+        _require_same_shape(cell, current.shape, value)
+        if value.dtype != current.dtype:
+            _require_dtype(cell, dtypes.of_numpy(value.dtype))
+        cell.write(combine(current, value), is_fresh=True)
+
+
+@op("AssignAddVariableOp", "AssignSubVariableOp")
+class AccumulateVariableOp(Op):
+    def infer(self, resource: Spec, value: Spec) -> None:
+        return None
+
+    def run(self, resource: Array, value: Array) -> None:
+        _accumulate(resource, np.add if "Add" in self.op_type else np.subtract, value)
+
+
+@op("AssignAdd", "AssignSub")
+class Accumulate(Op):
+    ignored = ("use_locking",)
+
+    def infer(self, ref: Spec, value: Spec) -> Shape:
+        return ref.shape if value.shape is None else value.shape
+
+    def run(self, ref: Array, value: Array) -> Array:
+        _accumulate(ref, np.add if "Add" in self.op_type else np.subtract, value)
+        return ref
+
+
+@op("CountUpTo", "ResourceCountUpTo")
+class CountUpTo(Op):
+    limit: int
+    T: DType
+
+    def infer(self, variable: Spec) -> Shape:
+        return ()
+
+    def run(self, variable: Array) -> Array:
+        cell = unbox(variable, Cell)
+        with cell.lock:
+            count = read_as(cell, self.T)
+            Spec(self.T, count.shape).require_rank(0, "the counter")
+            if count >= self.limit:
+                raise OutOfRangeError(f"the counter has reached its limit of {self.limit}")
+            cell.write(count + 1, is_fresh=True)
+        return count
