@@ -49,3 +49,5 @@ from .graph.graph import Graph as Graph
 from .graph.operation import Input as Input
 from .graph.operation import Operation as Operation
 from .graph.operation import Output as Output
+from .autodiff.graph_gradients import gradients as gradients
+from .core.indexed_slices import IndexedSlices as IndexedSlices

@@ -1,0 +1,112 @@
+"""Reverse-mode differentiation, for a graph's nodes and a tape's records alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tensorlet.autodiff.cotangents import carries_gradient, total, zeros_for
+from tensorlet.core import dtypes
+from tensorlet.core.errors import Error, NotFoundError
+from tensorlet.core.indexed_slices import densify
+
+StructuralRule = Callable[[Any, list[Any], list[bool]], Sequence[Any]]
+"""From an application, its outputs' cotangents (None for zero) and which inputs need one, to
+the cotangents of its inputs. All lists are flat."""
+
+STRUCTURAL_RULES: dict[str, StructuralRule] = {}
+"""The rules of calls and control flow, which need more than `Op.gradient` is told."""
+
+
+class NoGradientError(NotFoundError, LookupError):
+    """An op on the path has no gradient rule."""
+
+
+def backpropagate(
+    applications: Iterable[Any], seeds: Iterable[tuple[Any, Any]], xs: Sequence[Any]
+) -> list[Any]:
+    """The cotangent of each of `xs`, given pairs of a result and its cotangent.
+
+    `applications` are in an order in which they could run. A result is None where no
+    differentiable path leads from that `x` to a seed.
+    """
+    path, varying = downstream_of(xs, applications)
+    terms: dict[int, list[Any]] = {}
+    for y, dy in seeds:
+        if id(y) in varying:
+            terms.setdefault(id(y), []).append(dy)
+    asked = {id(x) for x in xs}
+
+    def collect(tensor: Any) -> Any:
+        found = terms.pop(id(tensor), None)
+        if found is None:
+            return None
+        cotangent = total(found)
+        if id(tensor) in asked:
+            terms[id(tensor)] = [cotangent]
+        return cotangent
+
+    for application in reversed(path):
+        dys = [collect(y) for y in application.outputs]
+        if all(dy is None for dy in dys):
+            continue
+        inputs = list(application.inputs)
+        wanted = [id(x) in varying for x in inputs]
+        try:
+            dxs = _pull_back(application, dys, wanted)
+        except Error as error:
+            raise error.at_node(application.type, application.name) from None
+        for x, dx, is_wanted in zip(inputs, dxs, wanted):
+            if is_wanted and dx is not None:
+                terms.setdefault(id(x), []).append(dx)
+    return [collect(x) for x in xs]
+
+
+def downstream_of(xs: Iterable[Any], applications: Iterable[Any]) -> tuple[list[Any], set[int]]:
+    """The applications that `xs` reach differentiably, and the ids of the tensors that they do."""
+    varying = {id(x) for x in xs if carries_gradient(x)}
+    path = []
+    for application in applications:
+        if not varying.isdisjoint(map(id, application.inputs)):
+            rules = application.rules
+            if rules is None or rules.differentiable:
+                path.append(application)
+                varying.update([id(y) for y in application.outputs if carries_gradient(y)])
+    return path, varying
+
+
+def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence[Any]:
+    structural = STRUCTURAL_RULES.get(application.type)
+    if structural is not None:
+        return structural(application, dys, wanted)
+    rule = getattr(application.rules, "gradient", None)
+    if rule is None:
+        raise NoGradientError("it has no gradient rule; tl.stop_gradient can cut the path")
+
+    signature = application.signature
+    inputs = signature.group_inputs(application.inputs, application.attrs)
+    if signature.has_single_output:
+        items = rule(densify(dys[0]), application.outputs[0], *inputs)
+    else:
+        ys = list(application.outputs)
+        items = rule([_dense_or_zeros(dy, y) for dy, y in zip(dys, ys)], ys, *inputs)
+
+    dxs: list[Any] = []
+    for argument, item in zip(inputs, items, strict=True):
+        if not isinstance(argument, list):
+            dxs.append(_evaluate(item, wanted[len(dxs)]))
+            continue
+        flags = wanted[len(dxs) : len(dxs) + len(argument)]
+        parts = _evaluate(item, any(flags)) or [None] * len(argument)
+        dxs += [_evaluate(part, flag) for part, flag in zip(parts, flags, strict=True)]
+    return dxs
+
+
+def _evaluate(item: Any, is_wanted: bool) -> Any:
+    if not is_wanted:
+        return None
+    return item() if callable(item) else item
+
+
+def _dense_or_zeros(dy: Any, y: Any) -> Any:
+    if dy is not None:
+        return densify(dy)
+    return None if y.dtype is dtypes.resource else zeros_for(y)
