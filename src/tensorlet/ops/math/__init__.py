@@ -1,0 +1,1 @@
+"""Arithmetic, reductions, special functions, linear algebra, transforms and random numbers."""

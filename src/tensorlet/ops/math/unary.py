@@ -1,0 +1,289 @@
+"""Elementary functions of single elements."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import op
+from tensorlet.core.spec import Array
+from tensorlet.ops.gradient_support import Gradients, conj
+from tensorlet.ops.math.elementwise import Unary
+
+
+@op("Neg")
+class Neg(Unary):
+    def run(self, x: Array) -> Array:
+        return -x
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (-dy,)
+
+
+@op("Abs")
+class Abs(Unary):
+    def run(self, x: Array) -> Array:
+        return np.abs(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * raw.Sign(x),)
+
+
+@op("Square")
+class Square(Unary):
+    def run(self, x: Array) -> Array:
+        return x * x
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * (2 * conj(x)),)
+
+
+@op("Sqrt")
+class Sqrt(Unary):
+    def run(self, x: Array) -> Array:
+        return np.sqrt(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.SqrtGrad(y, dy),)
+
+
+@op("Rsqrt")
+class Rsqrt(Unary):
+    def run(self, x: Array) -> Array:
+        return 1 / np.sqrt(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.RsqrtGrad(y, dy),)
+
+
+@op("Exp")
+class Exp(Unary):
+    def run(self, x: Array) -> Array:
+        return np.exp(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(y),)
+
+
+@op("Expm1")
+class Expm1(Unary):
+    def run(self, x: Array) -> Array:
+        return np.expm1(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(raw.Exp(x)),)
+
+
+@op("Log")
+class Log(Unary):
+    def run(self, x: Array) -> Array:
+        return np.log(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(x),)
+
+
+@op("Log1p")
+class Log1p(Unary):
+    def run(self, x: Array) -> Array:
+        return np.log1p(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(1 + x),)
+
+
+@op("Tanh")
+class Tanh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.tanh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.TanhGrad(y, dy),)
+
+
+@op("Sigmoid")
+class Sigmoid(Unary):
+    def run(self, x: Array) -> Array:
+        return 1 / (1 + np.exp(-x))
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.SigmoidGrad(y, dy),)
+
+
+@op("Sin")
+class Sin(Unary):
+    def run(self, x: Array) -> Array:
+        return np.sin(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(raw.Cos(x)),)
+
+
+@op("Cos")
+class Cos(Unary):
+    def run(self, x: Array) -> Array:
+        return np.cos(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (-dy * conj(raw.Sin(x)),)
+
+
+@op("Tan")
+class Tan(Unary):
+    def run(self, x: Array) -> Array:
+        return np.tan(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(1 + y * y),)
+
+
+@op("Sinh")
+class Sinh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.sinh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(raw.Cosh(x)),)
+
+
+@op("Cosh")
+class Cosh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.cosh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(raw.Sinh(x)),)
+
+
+@op("Asin")
+class Asin(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arcsin(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * conj(raw.Rsqrt(1 - x * x)),)
+
+
+@op("Acos")
+class Acos(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arccos(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (-dy * conj(raw.Rsqrt(1 - x * x)),)
+
+
+@op("Atan")
+class Atan(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arctan(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(1 + x * x),)
+
+
+@op("Asinh")
+class Asinh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arcsinh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(raw.Cosh(y)),)
+
+
+@op("Acosh")
+class Acosh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arccosh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(raw.Sinh(y)),)
+
+
+@op("Atanh")
+class Atanh(Unary):
+    def run(self, x: Array) -> Array:
+        return np.arctanh(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy / conj(1 - x * x),)
+
+
+@op("Sign")
+class Sign(Unary):
+    def run(self, x: Array) -> Array:
+        return np.sign(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.ZerosLike(x),)
+
+
+@op("Reciprocal")
+class Reciprocal(Unary):
+    def run(self, x: Array) -> Array:
+        return np.reciprocal(x)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (raw.ReciprocalGrad(y, dy),)
+
+
+@op("Inv")
+class Inv(Reciprocal):
+    def decompose(self, x: Any) -> Any:
+        return raw.Reciprocal(x)
+
+
+@op("Floor")
+class Floor(Unary):
+    differentiable = False
+
+    def run(self, x: Array) -> Array:
+        return np.floor(x)
+
+
+@op("Ceil")
+class Ceil(Unary):
+    differentiable = False
+
+    def run(self, x: Array) -> Array:
+        return np.ceil(x)
+
+    def decompose(self, x: Any) -> Any:
+        return -raw.Floor(-x)
+
+
+@op("Round", "Rint")
+class Round(Unary):
+    differentiable = False
+
+    def run(self, x: Array) -> Array:
+        return x if x.dtype.kind in "iu" else np.rint(x)
+
+
+_PREDICATES = {"IsNan": np.isnan, "IsInf": np.isinf, "IsFinite": np.isfinite}
+
+
+@op(*_PREDICATES)
+class Predicate(Unary):
+    def run(self, x: Array) -> Array:
+        return _PREDICATES[self.op_type](x)
+
+
+@op("CheckNumerics", "CheckNumericsV2")
+class CheckNumerics(Unary):
+    message: bytes
+
+    def run(self, x: Array) -> Array:
+        if np.isfinite(x).all():
+            return x
+        if self.op_type == "CheckNumerics":
+            faults = {"Inf": np.isinf(x), "NaN": np.isnan(x)}
+        else:
+            faults = {"-Inf": np.isneginf(x), "+Inf": np.isposinf(x), "NaN": np.isnan(x)}
+        found = " and ".join(name for name, places in faults.items() if places.any())
+        message = self.message.decode(errors="replace")
+        raise InvalidArgumentError(f"{message} : Tensor had {found} values")
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (getattr(raw, self.op_type)(dy, message=b"in the gradient of " + self.message),)

@@ -1,0 +1,76 @@
+"""The ops by which graphs differentiate an elementary function, given its result `y`."""
+
+from typing import Any
+
+from tensorlet.core.dispatch import raw
+from tensorlet.core.registry import op
+from tensorlet.core.spec import Array
+from tensorlet.ops.gradient_support import Gradients, conj
+from tensorlet.ops.math.elementwise import SameShapeBinary
+
+
+class _FromResult(SameShapeBinary):
+    """`dy * conj(slope(y))`. A slope uses only operators, so it serves arrays and tensors."""
+
+    def slope(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def slope_by_y(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def run(self, y: Array, dy: Array) -> Array:
+        return dy * self.slope(y.conj())
+
+    def gradient(self, dz: Any, z: Any, y: Any, dy: Any) -> Gradients:
+        return (
+            lambda: conj(dz) * dy * conj(self.slope_by_y(y)),
+            lambda: getattr(raw, self.op_type)(conj(y), dz),
+        )
+
+    def decompose(self, y: Any, dy: Any) -> Any:
+        return dy * self.slope(y) if y.dtype.is_floating and y.dtype.size >= 4 else None
+
+
+@op("TanhGrad")
+class TanhGrad(_FromResult):
+    def slope(self, y: Any) -> Any:
+        return 1 - y * y
+
+    def slope_by_y(self, y: Any) -> Any:
+        return -2 * y
+
+
+@op("SigmoidGrad")
+class SigmoidGrad(_FromResult):
+    def slope(self, y: Any) -> Any:
+        return y * (1 - y)
+
+    def slope_by_y(self, y: Any) -> Any:
+        return 1 - 2 * y
+
+
+@op("SqrtGrad")
+class SqrtGrad(_FromResult):
+    def slope(self, y: Any) -> Any:
+        return 0.5 / y
+
+    def slope_by_y(self, y: Any) -> Any:
+        return -0.5 / (y * y)
+
+
+@op("RsqrtGrad")
+class RsqrtGrad(_FromResult):
+    def slope(self, y: Any) -> Any:
+        return -0.5 * y * y * y
+
+    def slope_by_y(self, y: Any) -> Any:
+        return -1.5 * y * y
+
+
+@op("ReciprocalGrad", "InvGrad")
+class ReciprocalGrad(_FromResult):
+    def slope(self, y: Any) -> Any:
+        return -(y * y)
+
+    def slope_by_y(self, y: Any) -> Any:
+        return -2 * y
