@@ -1,0 +1,1 @@
+"""The ops that decode, resample and annotate pictures."""

@@ -1,0 +1,203 @@
+"""Convolutions in one to three dimensions: plain, grouped and depthwise."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import op
+from tensorlet.core.shapes import Dim, Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.core.windows import Window
+from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.nn.convolution_kernels import convolve
+from tensorlet.ops.nn.sliding import Sliding, padding_attrs
+
+
+class Convolution(Sliding):
+    """The geometry that a convolution shares with its gradients."""
+
+    ignored = ("use_cudnn_on_gpu",)
+    widens = True
+
+    family: ClassVar[tuple[str, str, str]] = (
+        "Conv2D",
+        "Conv2DBackpropInput",
+        "Conv2DBackpropFilter",
+    )
+    """The op itself, and those that give the gradients of its input and its filter."""
+
+    def windows(self, x_shape: Sequence[int], filter_shape: Sequence[int]) -> list[Window]:
+        """One for each spatial axis. `x_shape` is in the op's own layout."""
+        return self.windows_for(x_shape, filter_shape[:-2])
+
+    def result_dims(self, x_shape: Dims, filter_shape: Dims) -> Dims:
+        if 0 in filter_shape[:-2]:
+            raise InvalidArgumentError(f"the filter has no taps: {shapes.describe(filter_shape)}")
+        channels = self.result_channels(self.split(x_shape)[2], *filter_shape[-2:])
+        return self.output_dims(x_shape, filter_shape[:-2], channels)
+
+    def result_channels(self, channels: Dim, depth: Dim, outputs: Dim) -> Dim:
+        if channels is None or depth is None:
+            return outputs
+        if depth == 0 or channels % depth:
+            raise InvalidArgumentError(
+                f"the input has {channels} channels, which is not a multiple of the filter's "
+                f"input depth, {depth}"
+            )
+        groups = channels // depth
+        if outputs and groups and outputs % groups:
+            raise InvalidArgumentError(
+                f"the filter's {outputs} output channels do not divide into {groups} groups"
+            )
+        return outputs
+
+    def grouped_shape(self, filter_shape: Sequence[int]) -> tuple[int, ...]:
+        """The shape in which the kernels take the filter."""
+        return tuple(filter_shape)
+
+    def geometry(self) -> dict[str, Any]:
+        """The attrs that the whole family has."""
+        attrs = {
+            "strides": self.strides,
+            "dilations": self.dilations,
+            "padding": self.padding,
+            "data_format": self.data_format,
+        }
+        if self.explicit_paddings:
+            attrs["explicit_paddings"] = self.explicit_paddings
+        return attrs
+
+    def forward(self, x: Any, filter: Any) -> Any:
+        return getattr(raw, self.family[0])(x, filter, **self.geometry())
+
+    def backprop_input(self, x_shape: Any, filter: Any, dy: Any) -> Any:
+        return getattr(raw, self.family[1])(x_shape, filter, dy, **self.geometry())
+
+    def backprop_filter(self, x: Any, filter_shape: Any, dy: Any) -> Any:
+        return getattr(raw, self.family[2])(x, filter_shape, dy, **self.geometry())
+
+
+class Depthwise(Convolution):
+    """A filter [*taps, channels, multiplier] is a grouped one with a group for each channel."""
+
+    batch_step_error = InvalidArgumentError
+    family = (
+        "DepthwiseConv2dNative",
+        "DepthwiseConv2dNativeBackpropInput",
+        "DepthwiseConv2dNativeBackpropFilter",
+    )
+
+    def result_channels(self, channels: Dim, depth: Dim, outputs: Dim) -> Dim:
+        depth = shapes.merge_dims(channels, depth, "the input's channels and the filter's depth")
+        return shapes.size_of((depth, outputs))
+
+    def grouped_shape(self, filter_shape: Sequence[int]) -> tuple[int, ...]:
+        *taps, depth, multiplier = filter_shape
+        return (*taps, 1, depth * multiplier)
+
+
+class Volumetric(Convolution):
+    rank = 5
+    data_format = "NDHWC"
+    batch_step_error = InvalidArgumentError
+    family = ("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2")
+
+
+def convolve_2d(op_type: str, x: Any, filter: Any, windows: Sequence[Window]) -> Any:
+    """Applies Conv2D or DepthwiseConv2dNative with these windows, to NHWC data."""
+    return getattr(raw, op_type)(
+        x,
+        filter,
+        strides=[1, *(window.stride for window in windows), 1],
+        dilations=[1, *(window.dilation for window in windows), 1],
+        **padding_attrs(windows),
+    )
+
+
+@op("Conv2D")
+class Conv2D(Convolution):
+    def infer(self, x: Spec, filter: Spec) -> Shape:
+        filter_shape = filter.require_rank(self.rank, "the filter")
+        return self.result_dims(x.require_rank(self.rank), filter_shape)
+
+    def run(self, x: Array, filter: Array) -> Array:
+        windows = self.windows(x.shape, filter.shape)
+        grouped = filter.reshape(self.grouped_shape(filter.shape))
+        return self.own_layout(convolve(self.channels_last(x), grouped, windows))
+
+    def gradient(self, dy: Any, y: Any, x: Any, filter: Any) -> Gradients:
+        return (
+            lambda: self.backprop_input(shape_of(x), filter, dy),
+            lambda: self.backprop_filter(x, shape_of(filter), dy),
+        )
+
+    def decompose(self, x: Any, filter: Any) -> Any:
+        if not self.channels_first:
+            return None
+        windows = self.windows(x.spec.shape, filter.spec.shape)
+        y = convolve_2d(self.family[0], self.to_channels_last(x), filter, windows)
+        return self.to_own_layout(y)
+
+
+@op("DepthwiseConv2dNative")
+class DepthwiseConv2D(Depthwise, Conv2D):
+    pass
+
+
+@op("Conv3D")
+class Conv3D(Volumetric, Conv2D):
+    def decompose(self, x: Any, filter: Any) -> Any:
+        """A sum of one Conv2D for each tap in depth, with the depth as part of the batch."""
+        deep, *flat = self.windows(x.spec.shape, filter.spec.shape)
+        if not (x.spec.size and filter.spec.size and all(w.output for w in (deep, *flat))):
+            return None
+        x = self.to_channels_last(x)
+        batch, _, *picture = x.spec.shape
+        if deep.is_padded:
+            x = raw.Pad(x, [[0, 0], [deep.before, deep.after], [0, 0], [0, 0], [0, 0]])
+        reach = (deep.output - 1) * deep.stride + 1
+        terms = []
+        for tap in range(deep.taps):
+            start = tap * deep.dilation
+            frames = raw.Reshape(x[:, start : start + reach : deep.stride], [-1, *picture])
+            terms.append(convolve_2d("Conv2D", frames, filter[tap], flat))
+        y = raw.AddN(terms)
+        return self.to_own_layout(raw.Reshape(y, [batch, deep.output, *y.spec.shape[1:]]))
+
+
+@op("Conv")
+class Conv(Convolution):
+    """One to three spatial axes, behind any number of batch axes."""
+
+    batch_dims: int
+    groups: int
+
+    def __post_init__(self) -> None:
+        self.rank = len(self.strides)
+        if not 3 <= self.rank <= 5:
+            raise InvalidArgumentError(f"strides must hold 3 to 5 numbers: {list(self.strides)}")
+        if self.batch_dims < 0 or self.groups < 1:
+            raise InvalidArgumentError(
+                f"batch_dims {self.batch_dims} or groups {self.groups} is out of range"
+            )
+        super().__post_init__()
+
+    def infer(self, x: Spec, filter: Spec) -> Shape:
+        dims = x.require_rank(self.batch_dims + self.rank - 1)
+        batch, single = dims[: self.batch_dims], (1, *dims[self.batch_dims :])
+        filter_shape = filter.require_rank(self.rank, "the filter")
+        shapes.merge_dims(
+            self.split(single)[2],
+            shapes.size_of((self.groups, filter_shape[-2])),
+            "the input's channels and the filter's depth times attr 'groups'",
+        )
+        return (*batch, *self.result_dims(single, filter_shape)[1:])
+
+    def run(self, x: Array, filter: Array) -> Array:
+        batch = x.shape[: self.batch_dims]
+        x = x.reshape(shapes.size_of(batch) or 0, *x.shape[self.batch_dims :])
+        y = convolve(self.channels_last(x), filter, self.windows(x.shape, filter.shape))
+        y = self.own_layout(y)
+        return y.reshape(*batch, *y.shape[1:])
