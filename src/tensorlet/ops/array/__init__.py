@@ -1,0 +1,1 @@
+"""Ops that move, select and describe elements without computing on them."""

@@ -1,0 +1,239 @@
+"""Ops that read or replace a box of elements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.support import (
+    Gradients,
+    is_known,
+    known,
+    reshape_as,
+    shape_vector,
+    vector_items,
+    with_known_items,
+    zeros,
+)
+
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+_SOME_ITEM: Any = object()
+"""In an index: one item, but it is not known which."""
+_SOME_RANGE: Any = object()
+"""In an index: a range whose bounds are not known."""
+
+
+def _box(begin: Sequence[Any], size: Sequence[Any]) -> tuple[slice, ...]:
+    return tuple(slice(b, None if s == -1 else b + s) for b, s in zip(begin, size))
+
+
+def _box_length(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
+    least_start, least_size = start or 0, 0 if size in (None, -1) else size or 0
+    if min(least_start, least_size) < 0 or (dim is not None and least_start + least_size > dim):
+        raise InvalidArgumentError(
+            f"begin {start} and size {size} do not fit axis {axis}, of length {dim}"
+        )
+    if size != -1:
+        return size
+    return None if dim is None or start is None else dim - start
+
+
+@op("Slice")
+class Slice(Op):
+    def infer(self, x: Spec, begin: Spec, size: Spec) -> Shape | Spec:
+        starts = vector_items(begin, x.rank, "begin")
+        sizes = vector_items(size, None if starts is None else len(starts), "size")
+        if sizes is None:
+            return None
+        starts = starts or (None,) * len(sizes)
+        dims = x.require_rank(len(sizes))
+        shape = tuple(_box_length(i, *axis) for i, axis in enumerate(zip(dims, starts, sizes)))
+        if None in starts:
+            return shape
+        return with_known_items(shape, [x], lambda items: items[_box(starts, sizes)])
+
+    def run(self, x: Array, begin: Array, size: Array) -> Array:
+        return x[(*_box(begin.tolist(), size.tolist()), ...)]
+
+    def gradient(self, dy: Any, y: Any, x: Any, begin: Any, size: Any) -> Gradients:
+        before = known(begin)
+        outer, inner = shape_vector(x, begin.dtype), shape_vector(y, begin.dtype)
+        if all(map(is_known, (before, outer, inner))):
+            paddings = np.stack([before, outer - inner - before], axis=1)
+        else:
+            paddings = raw.Pack([begin, raw.Sub(raw.Sub(outer, inner), begin)], axis=1)
+        return raw.Pad(dy, paddings), None, None
+
+
+class StridedOp(Op):
+    """The base of the ops that name elements as `StridedSlice` does."""
+
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
+
+    def __post_init__(self) -> None:
+        if self.ellipsis_mask & (self.ellipsis_mask - 1):
+            raise InvalidArgumentError("a slice may have only one ellipsis")
+
+    @property
+    def masks(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in MASKS}
+
+    def index(self, x_shape: Dims, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
+        """The NumPy index: a slice or an int from 0 up for every axis, and None for a new one."""
+        begin, end, strides = (
+            bound.tolist() if isinstance(bound, np.ndarray) else bound
+            for bound in (begin, end, strides)
+        )
+        takes_no_axis = self.ellipsis_mask | self.new_axis_mask
+        named = sum(not takes_no_axis >> i & 1 for i in range(len(strides)))
+        if named > len(x_shape):
+            raise InvalidArgumentError(
+                f"the slice names {named} axes, but the input has shape {shapes.describe(x_shape)}"
+            )
+        entries: list[Any] = []
+        axis = 0
+        for i, bounds in enumerate(zip(begin, end, strides)):
+            if self.ellipsis_mask >> i & 1:
+                entries += [slice(None)] * (len(x_shape) - named)
+                axis += len(x_shape) - named
+            elif self.new_axis_mask >> i & 1:
+                entries.append(None)
+            else:
+                entries.append(self._entry(i, axis, x_shape[axis], *bounds))
+                axis += 1
+        return (*entries, *[slice(None)] * (len(x_shape) - axis))
+
+    def _entry(self, i: int, axis: int, dim: Dim, start: Dim, stop: Dim, step: Dim) -> Any:
+        if step == 0:
+            raise InvalidArgumentError(f"strides[{i}] must not be 0")
+        if self.shrink_axis_mask >> i & 1:
+            if step is not None and step < 0:
+                raise InvalidArgumentError(f"strides[{i}] is {step}, but picks a single item")
+            if start is None or dim is None:
+                return _SOME_ITEM
+            if not -dim <= start < dim:
+                raise InvalidArgumentError(
+                    f"slice index {start} is out of bounds for axis {axis}, of length {dim}"
+                )
+            return start % dim
+        from_first, to_last = self.begin_mask >> i & 1, self.end_mask >> i & 1
+        if step is None or (start is None and not from_first) or (stop is None and not to_last):
+            return _SOME_RANGE
+        return slice(None if from_first else start, None if to_last else stop, step)
+
+    def partial_index(self, shape: Shape, begin: Spec, end: Spec, strides: Spec) -> Any:
+        """Like `index`, as far as it is known; None if not even its length is."""
+        count = None
+        for bound, what in ((begin, "begin"), (end, "end"), (strides, "strides")):
+            (length,) = bound.require_rank(1, what)
+            count = shapes.merge_dims(count, length, "the lengths of begin, end and strides")
+        if shape is None or count is None:
+            return None
+        bounds = (bound.items() or shapes.unknown(count) for bound in (begin, end, strides))
+        return self.index(shape, *bounds)
+
+    def sliced_shape(self, shape: Shape, begin: Spec, end: Spec, strides: Spec) -> Shape:
+        return _indexed_shape(shape, self.partial_index(shape, begin, end, strides))
+
+    def replaced(self, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
+        """A copy of `x` in which the slice holds `value`, broadcast."""
+        y = x.copy()
+        target = y[(*self.index(x.shape, begin, end, strides), ...)]
+        if target.size:
+            try:
+                target[...] = value
+            except ValueError:
+                raise InvalidArgumentError(
+                    f"a value of shape {shapes.describe(value.shape)} does not broadcast "
+                    f"to the slice's shape, {shapes.describe(target.shape)}"
+                ) from None
+        return y
+
+
+def _indexed_shape(shape: Shape, index: tuple[Any, ...] | None) -> Shape:
+    if shape is None or index is None:
+        return None
+    dims: list[Dim] = []
+    remaining = iter(shape)
+    for entry in index:
+        dim = 1 if entry is None else next(remaining)
+        if entry is None:
+            dims.append(1)
+        elif isinstance(entry, slice) and dim is not None:
+            dims.append(len(range(dim)[entry]))
+        elif isinstance(entry, slice) or entry is _SOME_RANGE:
+            dims.append(None)
+    return tuple(dims)
+
+
+@op("StridedSlice")
+class StridedSlice(StridedOp):
+    def infer(self, x: Spec, begin: Spec, end: Spec, strides: Spec) -> Shape | Spec:
+        index = self.partial_index(x.shape, begin, end, strides)
+        shape = _indexed_shape(x.shape, index)
+        if index is None or _SOME_ITEM in index:
+            return shape
+        return with_known_items(shape, [x], lambda items: items[index])
+
+    def run(self, x: Array, begin: Array, end: Array, strides: Array) -> Array:
+        return x[(*self.index(x.shape, begin, end, strides), ...)]
+
+    def gradient(self, dy: Any, y: Any, x: Any, begin: Any, end: Any, strides: Any) -> Gradients:
+        shape = shape_vector(x, begin.dtype)
+        return raw.StridedSliceGrad(shape, begin, end, strides, dy, **self.masks), None, None, None
+
+
+@op("StridedSliceGrad")
+class StridedSliceGrad(StridedOp):
+    def infer(self, shape: Spec, begin: Spec, end: Spec, strides: Spec, dy: Spec) -> Shape:
+        dims = shape.as_shape()
+        sliced = self.sliced_shape(dims, begin, end, strides)
+        shapes.merge(sliced, dy.shape, "the shapes of the slice and of dy")
+        return dims
+
+    def run(self, shape: Array, begin: Array, end: Array, strides: Array, dy: Array) -> Array:
+        dx = zeros(shape.tolist(), dy.dtype)
+        dx[(*self.index(dx.shape, begin, end, strides), ...)] = dy
+        return dx
+
+    def gradient(
+        self, ddx: Any, dx: Any, shape: Any, begin: Any, end: Any, strides: Any, dy: Any
+    ) -> Gradients:
+        return None, None, None, None, raw.StridedSlice(ddx, begin, end, strides, **self.masks)
+
+
+@op("TensorStridedSliceUpdate")
+class TensorStridedSliceUpdate(StridedOp):
+    def infer(self, x: Spec, begin: Spec, end: Spec, strides: Spec, value: Spec) -> Shape:
+        self.sliced_shape(x.shape, begin, end, strides)
+        return x.shape
+
+    def run(self, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
+        return self.replaced(x, begin, end, strides, value)
+
+    def gradient(
+        self, dy: Any, y: Any, x: Any, begin: Any, end: Any, strides: Any, value: Any
+    ) -> Gradients:
+        def of_input() -> Any:
+            blank = raw.ZerosLike(value)
+            return raw.TensorStridedSliceUpdate(dy, begin, end, strides, blank, **self.masks)
+
+        def of_value() -> Any:
+            spread = raw.StridedSlice(dy, begin, end, strides, **self.masks)
+            axes = raw.BroadcastGradientArgs(shape_vector(value), shape_vector(spread)).r0
+            # The value may have more leading axes of length 1 than the slice has.
+            wide = raw.BroadcastTo(spread, raw.BroadcastArgs(*map(shape_vector, (value, spread))))
+            return reshape_as(raw.Sum(wide, axes), value)
+
+        return of_input, None, None, None, of_value
