@@ -1,7 +1,7 @@
 """Ops that trade blocks of space for depth or for batch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.padding import margins_of, pad
-from tensorlet.ops.array.support import Gradients, add_dims, divide_dim, multiply_dims
+from tensorlet.ops.array.support import add_dims, divide_dim, multiply_dims
+from tensorlet.ops.gradient_support import Gradients
 
 Shuffle = tuple[Sequence[int], Sequence[int], Sequence[int]]
 """A shape that splits the axes, an order for the parts, and a shape that merges them again."""
@@ -157,7 +158,9 @@ class BatchToSpaceND(Op):
         for dim, block, pair in zip(x.shape[1:], blocks, margins):
             whole, cut = multiply_dims(dim, block), add_dims(*pair)
             if whole is not None and cut is not None and cut > whole:
-                raise InvalidArgumentError(f"crops {list(pair)} exceed their axis's length, {whole}")
+                raise InvalidArgumentError(
+                    f"crops {list(pair)} exceed their axis's length, {whole}"
+                )
             dims.append(None if whole is None or cut is None else whole - cut)
         return (*dims, *x.shape[1 + len(blocks) :])
 
@@ -188,7 +191,9 @@ class _SquareBlocks(Op):
 
     def infer(self, x: Spec, margins: Spec) -> Shape:
         images = Spec(x.dtype, x.require_rank(4))
-        return self.general.infer(self, images, Spec(margins.dtype, (2,), self.block_shape), margins)
+        return self.general.infer(
+            self, images, Spec(margins.dtype, (2,), self.block_shape), margins
+        )
 
     def run(self, x: Array, margins: Array) -> Array:
         return self.general.run(self, x, self.block_shape, margins)

@@ -12,22 +12,17 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import (
-    Gradients,
     as_int32,
     divide_dim,
     is_known,
     lenient_shape,
     multiply_dims,
-    rank_of,
-    reshape_as,
     shape_vector,
     vector_items,
     with_known_items,
     zeros,
 )
-
-
-from tensorlet.ops.gradient_support import unbroadcast
+from tensorlet.ops.gradient_support import Gradients, rank_of, reshape_like, unbroadcast
 
 
 @op("Fill")
@@ -41,7 +36,7 @@ class Fill(Op):
         return np.full(dims.ravel().tolist(), value.reshape(()), value.dtype)
 
     def gradient(self, dy: Any, y: Any, dims: Any, value: Any) -> Gradients:
-        return None, reshape_as(raw.Sum(raw.Reshape(dy, [-1]), 0), value)
+        return None, reshape_like(raw.Sum(raw.Reshape(dy, [-1]), 0), value)
 
     def decompose(self, dims: Any, value: Any) -> Any:
         is_plain = dims.spec.rank == 1 and value.spec.rank == 0
@@ -76,7 +71,9 @@ class ZerosLike(Op):
         y = np.empty(x.shape, object)
         for position, item in np.ndenumerate(x):
             if not hasattr(item, "zeros_like"):
-                raise InvalidArgumentError(f"a variant that holds {type(item).__name__} has no zero")
+                raise InvalidArgumentError(
+                    f"a variant that holds {type(item).__name__} has no zero"
+                )
             y[position] = item.zeros_like()
         return y
 

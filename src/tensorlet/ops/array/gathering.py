@@ -13,18 +13,17 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import (
-    Gradients,
     are_in_range,
     as_int32,
     check_indices,
     join,
     part,
     product,
-    rank_of,
     shape_vector,
     stack,
     with_known_items,
 )
+from tensorlet.ops.gradient_support import Gradients, rank_of
 
 
 def gathered_shape(params: Shape, indices: Shape, axis: int, batch_dims: int = 0) -> Shape:
@@ -57,7 +56,8 @@ def gather(params: Array, indices: Array, axis: int = 0, batch_dims: int = 0) ->
         if params.flags.c_contiguous:
             return params.take(indices.ravel(), axis, mode="clip").reshape(shape)
         # `take` would first copy all of a view.
-        return params[(*[slice(None)] * axis, indices.ravel())].reshape(shape)
+        leading: list[Any] = [slice(None)] * axis
+        return params[(*leading, indices.ravel())].reshape(shape)
     count = math.prod(params.shape[:batched])
     blocks = params.reshape(count, math.prod(params.shape[batched:axis]), params.shape[axis], -1)
     picked = blocks[np.arange(count)[:, None], :, indices.reshape(count, -1)]

@@ -13,7 +13,6 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import (
-    Gradients,
     add_dims,
     as_int32,
     divide_dim,
@@ -21,6 +20,7 @@ from tensorlet.ops.array.support import (
     with_dim,
     with_known_items,
 )
+from tensorlet.ops.gradient_support import Gradients
 
 
 @op("Pack")

@@ -10,7 +10,8 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import Gradients, add_dims, known, shape_vector, zeros
+from tensorlet.ops.array.support import add_dims, known, shape_vector, zeros
+from tensorlet.ops.gradient_support import Gradients
 
 
 def margins_of(paddings: Spec, rank: Dim, what: str = "paddings") -> list[tuple[Dim, Dim]] | None:

@@ -13,15 +13,13 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import (
-    Gradients,
     check_indices,
     is_known,
     known,
-    rank_of,
-    reshape_as,
     vector_items,
     with_known_items,
 )
+from tensorlet.ops.gradient_support import Gradients, rank_of, reshape_like
 
 
 def _reshaped(x: Spec, shape: Shape) -> Shape | Spec:
@@ -67,7 +65,7 @@ class Reshape(Op):
         return x.reshape(wanted if x.size else _resolve_shape(x.shape, tuple(wanted)))
 
     def gradient(self, dy: Any, y: Any, x: Any, shape: Any) -> Gradients:
-        return reshape_as(dy, x), None
+        return reshape_like(dy, x), None
 
 
 @op("Squeeze")
@@ -94,7 +92,7 @@ class Squeeze(Op):
         return x.reshape(self._squeezed(x.shape))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
-        return (reshape_as(dy, x),)
+        return (reshape_like(dy, x),)
 
     def decompose(self, x: Any) -> Any:
         return raw.Reshape(x, np.array(self._squeezed(x.spec.shape), np.int64))
@@ -119,7 +117,7 @@ class ExpandDims(Op):
         return x.reshape(_expanded(x.shape, axis.item()))
 
     def gradient(self, dy: Any, y: Any, x: Any, axis: Any) -> Gradients:
-        return reshape_as(dy, x), None
+        return reshape_like(dy, x), None
 
     def decompose(self, x: Any, axis: Any) -> Any:
         position = axis.spec.item()
@@ -131,7 +129,9 @@ def _inverse_order(x: Any, perm: Any) -> Any:
     if is_known(order):
         return np.argsort(order % max(len(order), 1))
     rank = rank_of(x)
-    return raw.InvertPermutation(perm % (rank if is_known(rank) else raw.Cast(rank, DstT=perm.dtype)))
+    return raw.InvertPermutation(
+        perm % (rank if is_known(rank) else raw.Cast(rank, DstT=perm.dtype))
+    )
 
 
 @op("Transpose")

@@ -12,15 +12,14 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import (
-    Gradients,
     is_known,
     known,
-    reshape_as,
     shape_vector,
     vector_items,
     with_known_items,
     zeros,
 )
+from tensorlet.ops.gradient_support import Gradients, reshape_like
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
@@ -30,7 +29,7 @@ _SOME_RANGE: Any = object()
 """In an index: a range whose bounds are not known."""
 
 
-def _box(begin: Sequence[Any], size: Sequence[Any]) -> tuple[slice, ...]:
+def _box(begin: Sequence[Any], size: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(slice(b, None if s == -1 else b + s) for b, s in zip(begin, size))
 
 
@@ -234,6 +233,6 @@ class TensorStridedSliceUpdate(StridedOp):
             axes = raw.BroadcastGradientArgs(shape_vector(value), shape_vector(spread)).r0
             # The value may have more leading axes of length 1 than the slice has.
             wide = raw.BroadcastTo(spread, raw.BroadcastArgs(*map(shape_vector, (value, spread))))
-            return reshape_as(raw.Sum(wide, axes), value)
+            return reshape_like(raw.Sum(wide, axes), value)
 
         return of_input, None, None, None, of_value

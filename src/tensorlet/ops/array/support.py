@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
-
-Gradients: TypeAlias = tuple[Any, ...]
 
 
 def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
@@ -110,10 +108,6 @@ def shape_vector(x: Any, dtype: DType = dtypes.int32) -> Any:
     return np.array(shape, dtype.dtype) if shapes.is_static(shape) else raw.Shape(x, out_type=dtype)
 
 
-def rank_of(x: Any) -> Any:
-    return raw.Rank(x) if x.spec.rank is None else x.spec.rank
-
-
 def as_int32(tensor: Any) -> Any:
     value = known(tensor)
     if is_known(value):
@@ -144,7 +138,3 @@ def part(vector: Any, start: Any = None, stop: Any = None) -> Any:
         return vector[start:stop]
     begin, end = (stack([0 if item is None else item]) for item in (start, stop))
     return raw.StridedSlice(vector, begin, end, [1], end_mask=int(stop is None))
-
-
-def reshape_as(dy: Any, x: Any) -> Any:
-    return raw.Reshape(dy, shape_vector(x))
