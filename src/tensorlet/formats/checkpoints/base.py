@@ -88,6 +88,21 @@ class Checkpoint(Mapping[str, Array]):
         except NotFoundError as error:
             raise error.within(f"tensor {name!r} of {self.prefix}") from None
 
+    def restore(self, name: str, dtype: DType, wanted: Slice | None = None) -> Array:
+        """Like `view`, for a variable that must be of `dtype`."""
+        stored = self.describe(name).dtype
+        if stored is not dtype:
+            raise InvalidArgumentError(
+                f"{name!r} is {stored} in the checkpoint {self.prefix}, not {dtype}"
+            )
+        return self.view(name, wanted)
+
+    def saved_values(self) -> Iterator[SavedValue]:
+        """Every piece, as it would be written again."""
+        for name, stored in self.tensors.items():
+            for part in stored.parts or [None]:
+                yield SavedValue(name, stored.dtype, self.read_stored(name, part), part)
+
     def __getitem__(self, name: str) -> Array:
         view = self.view(name)
         copy = view.copy()
