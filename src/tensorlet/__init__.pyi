@@ -51,3 +51,5 @@ from .graph.operation import Operation as Operation
 from .graph.operation import Output as Output
 from .autodiff.graph_gradients import gradients as gradients
 from .core.indexed_slices import IndexedSlices as IndexedSlices
+from .graph.custom_ops import register_op as register_op
+from .graph.function import Function as Function

@@ -19,6 +19,22 @@ class Body:
 
     def needed_nodes(self) -> list[Operation]:
         """The nodes that a run executes, each after its inputs. There may be no cycle."""
+        predecessors, roots = self._dependencies()
+        return topological_order(roots, predecessors)
+
+    def nodes_in_order(self) -> list[Operation]:
+        """The nodes that a run executes, in the graph's order. There may be cycles."""
+        predecessors, roots = self._dependencies()
+        found = set(roots)
+        pending = list(found)
+        for op in pending:
+            for other in predecessors(op):
+                if other not in found:
+                    found.add(other)
+                    pending.append(other)
+        return sorted(found, key=lambda op: op.index)
+
+    def _dependencies(self) -> tuple[Callable[[Operation], list[Operation]], list[Operation]]:
         fed = set(self.inputs)
         wholly_fed = {x.op for x in fed if all(y in fed for y in x.op.outputs)}
 
@@ -28,7 +44,14 @@ class Body:
 
         roots = [output.op for output in self.outputs if output not in fed]
         roots += [op for op in self.targets if op not in wholly_fed]
-        return topological_order(roots, predecessors)
+        return predecessors, roots
+
+
+def forward_predecessors(op: Operation) -> list[Operation]:
+    """The nodes that `op` depends on, without the back edges of TensorFlow 1 loops."""
+    if op.type not in ("Merge", "RefMerge"):
+        return list(op.predecessors())
+    return [other for other in op.predecessors() if not other.type.endswith("NextIteration")]
 
 
 def topological_order(

@@ -3,15 +3,13 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorlet.core import dispatch, registry
-from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.binding import bind, natural_dtype
 from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dispatch import Symbol
@@ -23,10 +21,16 @@ from tensorlet.core.errors import (
     NotFoundError,
     suggest,
 )
+from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
+from tensorlet.graph import attr_values, exporting
 from tensorlet.graph.operation import Operation, Output
+
+if TYPE_CHECKING:
+    from tensorlet.graph.function import Function
+    from tensorlet.graph.importing import ImportResult
 
 _PACKAGE_FOLDER = str(Path(__file__).parents[1])
 
@@ -43,6 +47,8 @@ class Graph:
         self.nodes: list[Operation] = []
         """The list behind `operations`, for code that only reads it."""
         self.functions: dict[str, Any] = {}
+        self.captured_variables: dict[Cell, Operation] = {}
+        """The first Const that holds each variable."""
         self._by_name: dict[str, Operation] = {}
         self._last_suffix: dict[str, int] = {}
 
@@ -103,14 +109,13 @@ class Graph:
                 sources, bound = bind(signature, inputs, attrs, self.convert)
                 self._resolve_functions(signature, bound)
                 _check_references(signature, bound, sources)
-                controls = [self._own_operation(item) for item in control_inputs]
+                controls = [self.own_operation(item) for item in control_inputs]
             except Error as error:
                 raise error.at_node(type, name) from None
             op = self.insert(signature, bound, name, sources, controls)
             op.device = device or dispatch.state.device
             op.origin = _user_location()
-            for output in op.outputs[:1]:
-                _ = output.spec
+            op.infer_specs()
         return op
 
     def placeholder(self, dtype: Any, shape: Any = None, *, name: str | None = None) -> Output:
@@ -158,6 +163,10 @@ class Graph:
         op.connect(inputs, control_inputs)
         self.nodes.append(op)
         self._by_name[op.name] = op
+        if op.function is not None:
+            self.functions.setdefault(op.type, op.function)
+        elif (cell := exporting.captured_variable(op)) is not None:
+            self.captured_variables.setdefault(cell, op)
         return op
 
     def insert_constant(self, array: Array, dtype: DType, name: str = "Const") -> Output:
@@ -207,24 +216,62 @@ class Graph:
             op.disconnect()
             del self._by_name[op.name]
         self._last_suffix.clear()
+        captured = self.captured_variables.items()
+        self.captured_variables = {cell: op for cell, op in captured if op.index < count}
 
-    def add_function(self, function: Any) -> None:
+    def as_graph_def(self) -> Any:
+        """A new GraphDef with all nodes and functions."""
+        return exporting.to_graph_def(self)
+
+    def import_graph_def(
+        self,
+        graph_def: Any,
+        *,
+        prefix: str = "",
+        input_map: Mapping[str, Any] | None = None,
+        control_dependencies: Iterable[Operation | Output] = (),
+        return_outputs: Sequence[str] = (),
+        return_operations: Sequence[str] = (),
+        uniquify_names: bool = False,
+        uniquify_prefix: bool = False,
+    ) -> "ImportResult":
+        """Adds the nodes and functions of a GraphDef. A failure changes nothing.
+
+        `input_map` puts tensors of this graph in place of the file's (`"name:0"`), and operations
+        in place of its control inputs (`"^name"`). The new nodes run after `control_dependencies`.
+        All names given here are the file's, without `prefix`.
+        """
+        from tensorlet.graph.importing import import_graph_def
+
+        return import_graph_def(
+            self,
+            graph_def,
+            prefix=prefix,
+            input_map=input_map or {},
+            control_dependencies=control_dependencies,
+            return_outputs=return_outputs,
+            return_operations=return_operations,
+            uniquify_names=uniquify_names,
+            uniquify_prefix=uniquify_prefix,
+        )
+
+    def add_function(self, function: "Function") -> None:
         """Makes a function callable by name from this graph."""
-        self.functions.setdefault(function.name, function)
+        if not hasattr(function, "instantiate"):
+            raise InvalidTypeError(f"expected a tl.Function, not {type(function).__name__}")
+        known = self.functions.setdefault(function.name, function)
+        if not known.is_same_as(function):
+            raise InvalidValueError(f"the graph already has another function {function.name!r}")
+        function.use_library(self.functions)
 
     def _resolve_functions(self, signature: OpSignature, attrs: dict[str, Any]) -> None:
         for name in signature.function_attrs:
-            value = attrs[name]
-            is_list = isinstance(value, tuple)
-            attrs[name] = tuple(map(self._resolve, value)) if is_list else self._resolve(value)
+            for ref in attr_values.function_refs(attrs[name]):
+                if ref.function is not None and ref.name not in self.functions:
+                    self.add_function(ref.function)
+            attrs[name] = attr_values.with_functions(attrs[name], self.functions)
 
-    def _resolve(self, ref: FunctionRef) -> FunctionRef:
-        if ref.function is None:
-            return replace(ref, function=self.functions.get(ref.name))
-        self.add_function(ref.function)
-        return ref
-
-    def _own_operation(self, item: Operation | Output) -> Operation:
+    def own_operation(self, item: Operation | Output) -> Operation:
         op = item.op if isinstance(item, Output) else item
         if not isinstance(op, Operation) or op.graph is not self:
             raise InvalidValueError(f"the control input {item!r} is not a node of this graph")

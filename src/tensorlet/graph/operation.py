@@ -20,6 +20,7 @@ from tensorlet.core.operand import Operand
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length, ref_flags
 from tensorlet.core.spec import Spec
+from tensorlet.graph.attr_values import OpaqueAttr
 
 if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
@@ -35,7 +36,7 @@ class Input(NamedTuple):
 class Output(Operand):
     """One result of an operation: a tensor that has a value only in a run."""
 
-    __slots__ = ("_consumers", "_spec", "dtype", "graph", "index", "is_ref", "op")
+    __slots__ = ("_asserted", "_consumers", "_spec", "dtype", "graph", "index", "is_ref", "op")
 
     graph: "Graph"
 
@@ -47,6 +48,7 @@ class Output(Operand):
         self.is_ref = False
         """Whether it is a reference variable, which is read as each consumer runs."""
         self._spec: Spec | None = None
+        self._asserted: shapes.Shape = None
         self._consumers: list[Input] = []
 
     @property
@@ -75,6 +77,13 @@ class Output(Operand):
             self.spec = self.spec.with_shape(shapes.as_shape(shape))
         except Error as error:
             raise InvalidValueError(f"cannot set the shape of {self.name!r}: {error}") from None
+        self._asserted = shapes.merge(self._asserted, shapes.as_shape(shape))
+
+    def with_asserted_shape(self, spec: Spec) -> Spec:
+        """`spec`, which was inferred anew for this tensor, plus what `set_shape` has told."""
+        if self._asserted is None or not shapes.are_compatible(spec.shape, self._asserted):
+            return spec
+        return spec.with_shape(self._asserted)
 
     def __eq__(self, other: object) -> Any:
         if self.graph.is_body and other is not None:
@@ -179,10 +188,33 @@ class Operation:
     def rules(self) -> Op | None:
         """The op's rules for this node's attrs, if it has any."""
         if self._rules is None:
-            rules = registry.find_rules(self.type)
-            if rules is not None:
-                self._rules = rules(self.signature, self.attrs, self.name)
+            self._rules = self._make_rules()
         return self._rules
+
+    def _make_rules(self) -> Op | None:
+        if self.function is not None:
+            return self.function.call_rules(self.attrs, self.name)
+        for name in self.signature.attrs:
+            if isinstance(self.attrs[name], OpaqueAttr):
+                raise UnimplementedError(f"attr {name!r}: {self.attrs[name].reason}")
+        rules = registry.find_rules(self.type)
+        return None if rules is None else rules(self.signature, self.attrs, self.name)
+
+    @property
+    def function(self) -> Any:
+        """The Function whose name is this node's type, or None."""
+        return getattr(self.signature, "function", None)
+
+    @property
+    def callee(self) -> Any:
+        """The Function that this node just calls, directly or as a PartitionedCall; or None."""
+        if self.type in ("PartitionedCall", "StatefulPartitionedCall"):
+            return self.attrs["f"].function
+        return self.function and self.function.instantiate(self.attrs)
+
+    def infer_specs(self) -> None:
+        """Applies the shape rule now, if that has not been done."""
+        _infer_with_ancestors(self)
 
     def predecessors(self) -> Iterator["Operation"]:
         for source in self.inputs:

@@ -1,0 +1,84 @@
+"""Shape inference through the body of a function, for given arguments."""
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensorlet.core.errors import Error
+from tensorlet.core.inference import infer
+from tensorlet.core.spec import SMALL, Spec
+from tensorlet.graph.operation import Operation, Output
+
+if TYPE_CHECKING:
+    from tensorlet.graph.function import Function
+
+_MOST_REMEMBERED = 64
+_DEEPEST_CALL = 24
+
+
+class _Calls(threading.local):
+    def __init__(self) -> None:
+        self.open: list[Function] = []
+
+
+_calls = _Calls()
+
+
+class BodyShapes:
+    """Never fails: a node with a fault gets unknown shapes, since it may never run."""
+
+    def __init__(self, function: "Function") -> None:
+        self._function = function
+        self._nodes: list[Operation] | None = None
+        self._remembered: dict[Any, list[Spec]] = {}
+
+    def infer(self, inputs: Sequence[Spec]) -> list[Spec]:
+        inputs = [x if _shapes_may_depend_on(x) else x.without_value() for x in inputs]
+        key = tuple(map(spec_key, inputs))
+        results = self._remembered.get(key)
+        if results is None:
+            results = self._walk(inputs) or [Spec(dtype) for dtype in self._function.output_dtypes]
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = results
+        return list(results)
+
+    def _walk(self, inputs: Sequence[Spec]) -> list[Spec] | None:
+        if self._function in _calls.open or len(_calls.open) >= _DEEPEST_CALL:
+            return None
+        try:
+            body = self._function.body
+            if self._nodes is None:
+                self._nodes = body.needed_nodes()
+        except Error:
+            return None
+        specs: dict[Output, Spec] = dict(zip(body.inputs, inputs, strict=True))
+        _calls.open.append(self._function)
+        try:
+            for op in self._nodes:
+                for output, spec in zip(op.outputs, _infer_node(op, [specs[x] for x in op.inputs])):
+                    specs.setdefault(output, spec)
+        finally:
+            _calls.open.pop()
+        return [specs[output] for output in body.outputs]
+
+
+def _infer_node(op: Operation, inputs: list[Spec]) -> list[Spec]:
+    output_dtypes = [output.dtype for output in op.outputs]
+    try:
+        specs = infer(op.rules, op.signature, op.attrs, inputs, output_dtypes)
+    except Error:
+        specs = [Spec(dtype) for dtype in output_dtypes]
+    return [output.with_asserted_shape(spec) for output, spec in zip(op.outputs, specs)]
+
+
+def _shapes_may_depend_on(spec: Spec) -> bool:
+    is_small = spec.size is not None and spec.size <= SMALL
+    return is_small and (spec.dtype.is_integer or spec.dtype.is_bool)
+
+
+def spec_key(spec: Spec) -> Any:
+    """A hashable value that is equal for specs that say the same. Any value must be small."""
+    value = None if spec.value is None else spec.value.tobytes()
+    handle = spec.handle and tuple(map(spec_key, spec.handle))
+    return spec.dtype.enum, spec.shape, value, spec.partial, handle

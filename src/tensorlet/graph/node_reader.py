@@ -1,0 +1,219 @@
+"""Turns NodeDef messages into nodes, for a GraphDef and a function's body alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tensorlet.core import dtypes, registry
+from tensorlet.core.binding import complete_attrs
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import Error, InvalidArgumentError, InvalidTypeError
+from tensorlet.core.signature import ArgDef, OpSignature, ref_flags
+from tensorlet.core.spec import Array
+from tensorlet.graph import attr_values, custom_ops
+from tensorlet.graph.operation import Operation, Output
+
+if TYPE_CHECKING:
+    from tensorlet.graph.graph import Graph
+
+MOST_OUTPUTS = 1 << 18
+"""Keeps a damaged count attr from filling the memory."""
+
+
+@dataclass
+class Library:
+    """What the types of nodes may name, besides the ops of the registry."""
+
+    functions: dict[str, Any] = field(default_factory=dict)
+    op_defs: Mapping[str, Any] = field(default_factory=dict)
+    """OpDef messages that came with the file."""
+
+    def signature(self, name: str) -> OpSignature | None:
+        if name in self.functions:
+            return self.functions[name].signature
+        if name in custom_ops.declared_outputs:
+            return None
+        found = registry.find_signature(name)
+        if found is None and name in self.op_defs:
+            return OpSignature.from_proto(self.op_defs[name])
+        return found
+
+
+@dataclass
+class PendingNode:
+    """A node that has been read, but is not in a graph yet."""
+
+    name: str
+    type: str
+    device: str
+    signature: OpSignature | None
+    """None for an op that nothing describes."""
+    attrs: dict[str, Any]
+    inputs: list[str]
+    control_inputs: list[str]
+
+
+class NodeReader:
+    """Reads all nodes before it connects any, since files have no order, and may have cycles.
+
+    A subclass says how inputs are spelt.
+    """
+
+    def __init__(self, graph: "Graph", library: Library) -> None:
+        self.graph = graph
+        self.library = library
+        self.template: Mapping[str, Any] = {}
+        self.pending: dict[str, PendingNode] = {}
+        self.operations: dict[str, Operation] = {}
+        """The new nodes, by their names in the file."""
+
+    def split_input(self, text: str) -> tuple[str, str, int]:
+        """The node that an input names, the output argument ("" for all), and the index in it."""
+        raise NotImplementedError
+
+    def outside_tensor(self, text: str) -> Output | None:
+        """The tensor that an input stands for, if no node of the file gives it."""
+        raise NotImplementedError
+
+    def control_input(self, name: str) -> Operation:
+        if name not in self.operations:
+            raise InvalidArgumentError(f"its control input {name!r} is not a node")
+        return self.operations[name]
+
+    def read(self, node_defs: Iterable[Any], constants: Mapping[str, Array]) -> None:
+        for node_def in node_defs:
+            name = node_def.name
+            try:
+                if not name or name in self.pending:
+                    raise InvalidArgumentError("every node needs a name of its own")
+                self.pending[name] = self._read_node(node_def, constants.get(name))
+            except Error as error:
+                raise error.at_node(node_def.op, name) from None
+
+    def build(
+        self, names: Mapping[str, str], results: Iterable[tuple[str, DType | None]] = ()
+    ) -> None:
+        """Adds the nodes under `names`. `results` are uses of tensors other than as inputs."""
+        if any(node.signature is None for node in self.pending.values()):
+            self._describe_unknown_ops(results)
+        graph = self.graph
+        for name, node in self.pending.items():
+            assert node.signature is not None
+            op = graph.insert(node.signature, node.attrs, names.get(name, name))
+            op.device = node.device
+            self.operations[name] = op
+        for name, op in self.operations.items():
+            try:
+                self._connect(op, self.pending[name])
+            except Error as error:
+                raise op.blame(error) from None
+
+    def tensor(self, text: str) -> Output:
+        outside = self.outside_tensor(text)
+        if outside is not None:
+            return outside
+        name, arg_name, index = self.split_input(text)
+        op = self.operations.get(name)
+        if op is None:
+            raise InvalidArgumentError(f"{text!r} names no node")
+        start, length = _argument_range(op, arg_name) if arg_name else (0, len(op.outputs))
+        if index >= length:
+            raise InvalidArgumentError(f"{text!r} names an output that {op.type} {name!r} lacks")
+        return op.outputs[start + index]
+
+    def _read_node(self, node_def: Any, constant: Array | None) -> PendingNode:
+        signature = self.library.signature(node_def.op)
+        declared = signature.attrs if signature else {}
+        attrs: dict[str, Any] = {} if constant is None else {"value": constant}
+        messages = node_def.attr
+        for name in messages:
+            if name in attrs:
+                continue
+            if name in declared:
+                value = attr_values.decode_declared(declared[name], messages[name], self.template)
+            else:
+                value = attr_values.decode_undeclared(messages[name], self.template)
+            attrs[name] = attr_values.with_functions(value, self.library.functions)
+        inputs, controls = [], []
+        for text in node_def.input:
+            if text.startswith("^"):
+                controls.append(text[1:])
+            else:
+                inputs.append(text)
+        if signature is not None:
+            complete_attrs(signature, attrs)
+            tensor_count(signature.inputs + signature.outputs, attrs)
+        return PendingNode(
+            node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
+        )
+
+    def _connect(self, op: Operation, node: PendingNode) -> None:
+        sources = [self.tensor(text) for text in node.inputs]
+        op.connect(sources, [self.control_input(name) for name in node.control_inputs])
+        signature = op.signature
+        wanted = signature.input_dtypes(op.attrs)
+        if len(sources) != len(wanted):
+            raise InvalidArgumentError(f"it takes {len(wanted)} inputs, but has {len(sources)}")
+        for source, dtype in zip(sources, wanted):
+            if source.dtype is not dtype:
+                raise InvalidTypeError(
+                    f"input {source.name!r} must be {dtype.name}, but is {source.dtype.name}"
+                )
+        if signature.has_ref:
+            for source, is_ref in zip(sources, ref_flags(signature.inputs, op.attrs)):
+                if is_ref and not source.is_ref:
+                    raise InvalidTypeError(f"input {source.name!r} must be a reference variable")
+
+    def _describe_unknown_ops(self, results: Iterable[tuple[str, DType | None]]) -> None:
+        """Gives each node of an unknown op the signature that its neighbours imply."""
+        uses = list(results)
+        for node in self.pending.values():
+            wanted = node.signature.input_dtypes(node.attrs) if node.signature else None
+            uses += zip(node.inputs, wanted or [None] * len(node.inputs))
+        unknown = {name: node for name, node in self.pending.items() if node.signature is None}
+        used: dict[str, dict[tuple[str, int], DType | None]] = {name: {} for name in unknown}
+        for text, dtype in uses:
+            name, arg_name, index = self.split_input(text)
+            if name in used and index < MOST_OUTPUTS and self.outside_tensor(text) is None:
+                used[name][arg_name, index] = dtype or used[name].get((arg_name, index))
+        for name, node in unknown.items():
+            outputs = custom_ops.guess_outputs(node.type, node.attrs, used[name])
+            node.signature = custom_ops.improvised_signature(node.type, (), outputs, node.attrs)
+        for node in unknown.values():
+            assert node.signature is not None
+            inputs = [self._dtype_of(text) for text in node.inputs]
+            outputs = node.signature.outputs
+            node.signature = custom_ops.improvised_signature(node.type, inputs, outputs, node.attrs)
+
+    def _dtype_of(self, text: str) -> DType:
+        """The dtype of an input. A wrong input gets any, and is reported as it is connected."""
+        outside = self.outside_tensor(text)
+        if outside is not None:
+            return outside.dtype
+        name, arg_name, index = self.split_input(text)
+        node = self.pending.get(name)
+        if node is None or node.signature is None:
+            return dtypes.float32
+        args = [arg for arg in node.signature.outputs if arg_name in ("", arg.name)]
+        found = [dtype for arg in args for dtype in arg.dtypes(node.attrs)]
+        return found[index] if index < len(found) else dtypes.float32
+
+
+def _argument_range(op: Operation, arg_name: str) -> tuple[int, int]:
+    """Where an output argument starts, and its length."""
+    start = 0
+    for arg in op.signature.outputs:
+        if arg.name == arg_name:
+            return start, arg.length(op.attrs)
+        start += arg.length(op.attrs)
+    return 0, 0
+
+
+def tensor_count(args: Sequence[ArgDef], attrs: Mapping[str, Any]) -> int:
+    count = 0
+    for arg in args:
+        length = arg.length(attrs)
+        if not 0 <= length <= MOST_OUTPUTS:
+            raise InvalidArgumentError(f"{arg.name!r} cannot be a list of {length} tensors")
+        count += length
+    return count
