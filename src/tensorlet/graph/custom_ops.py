@@ -24,7 +24,6 @@ declared_outputs: dict[str, tuple[ArgDef, ...]] = {}
 """The outputs of registered ops that the catalogue lacks. They take any inputs and attrs."""
 
 
-
 def register_op(
     name: str, kernel: Callable[..., Any], *, outputs: Mapping[str, Any] | None = None
 ) -> None:
@@ -107,8 +106,12 @@ def _accepted_keywords(
         parameters = {}  # type: ignore[assignment]
     if any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
         return attrs
-    implied = signature.inferred_attrs | {a.name for a in signature.attrs.values() if a.kind == "type"}
-    return {name: value for name, value in attrs.items() if name in parameters or name not in implied}
+    implied = signature.inferred_attrs | {
+        a.name for a in signature.attrs.values() if a.kind == "type"
+    }
+    return {
+        name: value for name, value in attrs.items() if name in parameters or name not in implied
+    }
 
 
 def _read_only(array: Array) -> Array:

@@ -56,7 +56,9 @@ def write_type_and_attrs(op: Operation, node_def: Any) -> None:
     tensor_dtype = attrs.get("dtype") if op.type in ("Const", "HostConst") else None
     try:
         for name, value in attrs.items():
-            attr_values.encode(value, node_def.attr[name], tensor_dtype if name == "value" else None)
+            attr_values.encode(
+                value, node_def.attr[name], tensor_dtype if name == "value" else None
+            )
     except Error as error:
         raise op.blame(error) from None
 

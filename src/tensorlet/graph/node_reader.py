@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import dtypes, registry
@@ -168,8 +169,8 @@ class NodeReader:
         """Gives each node of an unknown op the signature that its neighbours imply."""
         uses = list(results)
         for node in self.pending.values():
-            wanted = node.signature.input_dtypes(node.attrs) if node.signature else None
-            uses += zip(node.inputs, wanted or [None] * len(node.inputs))
+            wanted = node.signature.input_dtypes(node.attrs) if node.signature else []
+            uses += zip_longest(node.inputs, wanted[: len(node.inputs)])
         unknown = {name: node for name, node in self.pending.items() if node.signature is None}
         used: dict[str, dict[tuple[str, int], DType | None]] = {name: {} for name in unknown}
         for text, dtype in uses:
