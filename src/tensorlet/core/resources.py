@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -73,6 +73,9 @@ class Cell:
     read and the write that depends on it.
     """
 
+    latest_write: ClassVar[object] = object()
+    """Replaced by every write to any cell, so one comparison tells a plan that nothing changed."""
+
     def __init__(self, name: str, dtype: DType, shape: Shape = None) -> None:
         self.name = name
         self.dtype = dtype
@@ -102,6 +105,7 @@ class Cell:
         with self.lock:
             self.value = value
             self.version += 1
+        Cell.latest_write = object()
 
 
 class Resources:

@@ -1,0 +1,39 @@
+"""Finds the nodes whose results stay the same from run to run until a variable is assigned."""
+
+from collections.abc import Container, Iterable
+
+from tensorlet.core import registry
+from tensorlet.core.resources import Cell
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.fold import known_cell
+from tensorlet.passes.guards import Guards
+from tensorlet.passes.rewriter import has_effect
+
+
+class DerivedNodes:
+    """The nodes that depend only on constants, and on variables that the run does not write."""
+
+    def __init__(self, guards: Guards, written: Container[Cell]) -> None:
+        self._guards = guards
+        self._written = written
+        self._nodes: set[Operation] = set()
+
+    def update(self, nodes: Iterable[Operation]) -> None:
+        """Classifies more nodes, each after its inputs."""
+        for op in nodes:
+            if self._is_derived(op):
+                self._nodes.add(op)
+
+    def __contains__(self, op: Operation) -> bool:
+        return op in self._nodes
+
+    def _is_derived(self, op: Operation) -> bool:
+        if self._guards.touches(op):
+            return False
+        if op.type == "_CellValue":
+            return known_cell(op.outputs[0]) not in self._written
+        if not op.inputs:
+            return op.type in ("Const", "_Handle", "_RefHandle")
+        if not all(source.op in self._nodes for source in op.inputs):
+            return False
+        return registry.can_run(op.type) and not has_effect(op)

@@ -1,0 +1,121 @@
+"""The first pass: prunes, inlines calls, resolves handles and reads reference variables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, registry
+from tensorlet.core.attrs import FunctionRef
+from tensorlet.core.binding import complete_attrs
+from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import Error
+from tensorlet.core.kernel import Kernel
+from tensorlet.core.signature import ref_flags
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.calls import CALLS, callee
+from tensorlet.passes.rewriter import Rewriter, Values
+
+MAX_INLINE_DEPTH = 64
+
+_PASS_THROUGH = frozenset(
+    {"Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot"}
+)
+
+
+def inline(body: Body, context: KernelContext) -> Body:
+    """A linear body of the needed nodes alone, in which nothing is known of the inputs' shapes."""
+    return Inliner(context).rewrite(structured(body), [Spec(x.dtype) for x in body.inputs])
+
+
+def structured(body: Body) -> Body:
+    try:
+        from tensorlet.passes.frames import structure_frames
+    except ImportError:
+        return body
+    return structure_frames(body)
+
+
+class Inliner(Rewriter):
+    def __init__(self, context: KernelContext) -> None:
+        super().__init__()
+        self.context = context
+        self._open_functions: list[Any] = []
+
+    def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
+        inputs = self.read_inputs(op, inputs)
+        if op.type in _PASS_THROUGH:
+            return inputs
+        function = callee(op)
+        if function is not None and self.can_inline(function, op, inputs):
+            return self.inline(function, op, inputs)
+        handles = None if inputs else self._known_handles(op)
+        if handles is not None:
+            return [self.handle(*pair) for pair in zip(handles, op.outputs)]
+        return self.visit_plain(op, inputs)
+
+    def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
+        """Visits a node that stays, unless a later pass knows better."""
+        return self.copy(op, inputs).outputs
+
+    def can_inline(self, function: Any, op: Operation, inputs: Sequence[Output]) -> bool:
+        body = function.body
+        return (
+            len(self._open_functions) < MAX_INLINE_DEPTH
+            and all(function is not other for other in self._open_functions)
+            and [x.dtype for x in body.inputs] == [x.dtype for x in inputs]
+            and [y.dtype for y in body.outputs] == [y.dtype for y in op.outputs]
+        )
+
+    def inline(self, function: Any, op: Operation, inputs: Sequence[Output]) -> Values:
+        outer_prefix = self.prefix
+        self.prefix = f"{outer_prefix}{op.name}/"
+        self._open_functions.append(function)
+        results = self.splice(structured(function.body), inputs)
+        self._open_functions.pop()
+        self.prefix = outer_prefix
+        return results
+
+    def handle(self, resource: Array, like: Output) -> Output:
+        op_type = "_RefHandle" if like.is_ref else "_Handle"
+        return self.emit(op_type, self.prefix + like.op.name, T=like.dtype, resource=resource)
+
+    def read_inputs(self, op: Operation, sources: Values) -> Values:
+        if not any(source.is_ref for source in sources):
+            return sources
+        takes_ref = ref_flags(op.signature.inputs, op.attrs)
+        return [x if is_kept else self.read(x) for x, is_kept in zip(sources, takes_ref)]
+
+    def copy(
+        self, op: Operation, inputs: Sequence[Output], controls: Sequence[Operation] = ()
+    ) -> Operation:
+        function = callee(op)
+        if function is None or op.type in CALLS:
+            return super().copy(op, inputs, controls)
+        # The new graph has no library, so a call by name becomes one that holds its function.
+        signature = registry.signature_of("StatefulPartitionedCall")
+        attrs = {
+            "Tin": tuple(x.dtype for x in inputs),
+            "Tout": tuple(y.dtype for y in op.outputs),
+            "f": FunctionRef(op.type, function=function),
+        }
+        complete_attrs(signature, attrs)
+        name = self.prefix + op.name
+        return self.adopt(self.graph.insert(signature, attrs, name, inputs, controls))
+
+    def _known_handles(self, op: Operation) -> list[Array] | None:
+        """The resources that a node without inputs gives in every run, if it is of that kind."""
+        if op.type == "Const":
+            return [op.attrs["value"]] if op.outputs[0].dtype is dtypes.resource else None
+        if not getattr(registry.find_rules(op.type), "is_handle", False):
+            return None
+        try:
+            rules = op.rules
+            if rules is None or not rules.is_handle:
+                return None
+            with np.errstate(all="ignore"):
+                return Kernel(rules, op.signature, op.attrs).compute(self.context, [])
+        except Error as error:
+            raise op.blame(error) from None

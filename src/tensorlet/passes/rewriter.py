@@ -1,0 +1,193 @@
+"""The driver of every pass: it copies a body into a new graph, node by node.
+
+A pass's result is *linear*: its `targets` are the nodes with effects, in the order in which they
+must run. That order replaces control edges, so pure nodes are free to be folded, moved and fused.
+The only control edges left are those that can carry a dead signal.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core import dispatch, registry
+from tensorlet.core.dtypes import DType
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.guards import MERGES, SWITCHES, Guards
+
+Values = Sequence[Any]
+"""New Outputs, with None for one that is known to be dead."""
+
+_INERT = frozenset({"NoOp", "ControlTrigger", "Const", "_Handle", "_RefHandle", "_CellValue"})
+"""Ops that do nothing, and cannot fail, when they run for no result."""
+
+
+class PlanGraph(Graph):
+    """A graph that a pass builds. Shape faults wait for the run, which may never reach them."""
+
+    checks_shapes = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.guards = Guards()
+
+
+def has_effect(op: Operation) -> bool:
+    """Whether it matters when, and how often, this node runs."""
+    if op.type in _INERT:
+        return False
+    if op.signature.is_stateful or op.signature.has_ref:
+        return True
+    rules = registry.find_rules(op.type)
+    return rules is None or rules.needs_context
+
+
+def schedule(body: Body) -> list[Operation]:
+    """The needed nodes of a linear body, in an order in which they may run."""
+    fed = set(body.inputs)
+    results = [output.op for output in body.outputs if output not in fed]
+    return Body(body.graph, body.inputs, (), [*body.targets, *results]).needed_nodes()
+
+
+def guards_of(body: Body) -> Guards:
+    assert isinstance(body.graph, PlanGraph)
+    return body.graph.guards
+
+
+class Rewriter:
+    """Subclasses override `visit`."""
+
+    def __init__(self) -> None:
+        self.graph = PlanGraph()
+        self.effects: list[Operation] = []
+        self.prefix = ""
+        """What goes before the names of the nodes that are being inlined."""
+
+    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
+        """A linear body that computes the same, for inputs of which `specs` is known."""
+        if specs is None:
+            specs = [source.spec for source in body.inputs]
+        with dispatch.isolated(self.graph):
+            inputs = [
+                self.graph.insert_placeholder(spec, source.op.name)
+                for source, spec in zip(body.inputs, specs, strict=True)
+            ]
+            results = self.splice(body, [self.visit_input(*item) for item in enumerate(inputs)])
+            outputs = [self.or_dead(new, old.dtype) for new, old in zip(results, body.outputs)]
+        return Body(self.graph, inputs, outputs, self.effects)
+
+    def visit_input(self, index: int, placeholder: Output) -> Output:
+        return placeholder
+
+    def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
+        """What stands for the outputs of a node that is sure to run."""
+        return self.copy(op, inputs).outputs
+
+    def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
+        """Adds the nodes of `body`, reading from `inputs`, and returns its results."""
+        is_linear = isinstance(body.graph, PlanGraph)
+        values: dict[Output, Any] = dict(zip(body.inputs, inputs, strict=True))
+        # For nodes that may be dead: the new node, or None if it is known to be.
+        doubtful: dict[Operation, Operation | None] = {}
+        targets = set(body.targets)
+        for op in schedule(body) if is_linear else body.needed_nodes():
+            sources = [values[source] for source in op.inputs]
+            controls = [doubtful[other] for other in op.control_inputs if other in doubtful]
+            if controls or op.type in SWITCHES or not all(map(self._is_sure, sources)):
+                results = self._visit_branch(op, sources, controls, doubtful)
+            elif op.type in MERGES:
+                results = self._merged(op, sources[0], 0)
+            else:
+                results = self.visit(op, sources)
+            for old, new in zip(op.outputs, results, strict=True):
+                values.setdefault(old, new)
+            if op in targets or op.control_outputs:
+                self._keep_alive(results)
+        return [self.read(values[output]) for output in body.outputs]
+
+    def copy(
+        self, op: Operation, inputs: Sequence[Output], controls: Sequence[Operation] = ()
+    ) -> Operation:
+        new = self.graph.insert(op.signature, op.attrs, self.prefix + op.name, inputs, controls)
+        new.origin = op.origin
+        return self.adopt(new)
+
+    def adopt(self, op: Operation) -> Operation:
+        """Takes note of a node that was just added to the new graph."""
+        self.graph.guards.add(op)
+        if has_effect(op):
+            self.effects.append(op)
+        return op
+
+    def emit(self, op_type: str, name: str, inputs: Sequence[Output] = (), **attrs: Any) -> Output:
+        """Adds a node of one output, with attrs that are whole and in their inner form."""
+        signature = registry.signature_of(op_type)
+        return self.adopt(self.graph.insert(signature, attrs, name, inputs)).outputs[0]
+
+    def constant(self, value: Array, dtype: DType, name: str) -> Output:
+        return self.graph.insert_constant(value, dtype, self.prefix + name)
+
+    def read(self, source: Any) -> Any:
+        """The value of a tensor that may be a reference variable."""
+        if source is None or not source.is_ref:
+            return source
+        return self.emit("_ReadRef", source.op.name, [source], T=source.dtype)
+
+    def or_dead(self, source: Output | None, dtype: DType) -> Output:
+        return self.emit("_Dead", "dead", T=dtype) if source is None else source
+
+    def _is_sure(self, source: Output | None) -> bool:
+        guards = self.graph.guards
+        return source is not None and (guards.is_empty or not guards.of_output(source))
+
+    def _keep_alive(self, results: Values) -> None:
+        """A pure node that must run still can fail, so it counts as an effect."""
+        for op in dict.fromkeys(result.op for result in results if result is not None):
+            if op.inputs and not has_effect(op):
+                self.effects.append(op)
+
+    def _visit_branch(
+        self,
+        op: Operation,
+        sources: Values,
+        controls: Sequence[Any],
+        doubtful: dict[Operation, Operation | None],
+    ) -> Values:
+        """Visits a Switch, or a node that a dead value may reach."""
+        if op.type == "ControlTrigger":
+            return []
+        if op.type in MERGES:
+            for index, source in enumerate(sources):
+                if self._is_sure(source):
+                    return self._merged(op, source, index)
+            is_dead = all(source is None for source in sources)
+            sources, controls = [self.or_dead(x, op.inputs[0].dtype) for x in sources], []
+        else:
+            is_dead = any(item is None for item in (*sources, *controls))
+        if is_dead:
+            doubtful[op] = None
+            return [None] * len(op.outputs)
+
+        sources = self.read_inputs(op, sources)
+        if op.type in SWITCHES and not controls and all(map(self._is_sure, sources)):
+            predicate = sources[1].spec.value
+            if predicate is not None and predicate.shape == ():
+                return [None, sources[0]] if predicate else [sources[0], None]
+        new = self.visit_guarded(op, sources, controls)
+        if self.graph.guards.of_node(new):
+            doubtful[op] = new
+        return new.outputs
+
+    def visit_guarded(
+        self, op: Operation, inputs: Sequence[Output], controls: Sequence[Operation]
+    ) -> Operation:
+        return self.copy(op, inputs, controls)
+
+    def read_inputs(self, op: Operation, sources: Values) -> Values:
+        """The inputs as this node takes them; only the first pass has anything to do here."""
+        return sources
+
+    def _merged(self, op: Operation, source: Output, index: int) -> Values:
+        chosen = source if op.outputs[0].is_ref else self.read(source)
+        return [chosen, self.graph.convert(index, op.outputs[1].dtype)]

@@ -1,0 +1,95 @@
+"""A plan: the steps of one run, for inputs of known kinds, over numbered slots."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tensorlet.core.context import KernelContext
+from tensorlet.core.resources import Cell
+from tensorlet.core.spec import Array
+from tensorlet.runtime.weights import Source, Weights
+
+Action = Callable[[KernelContext, Sequence[Any]], Sequence[Any]]
+
+
+@dataclass(slots=True)
+class Step:
+    action: Action
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    expired: list[int] = field(default_factory=list)
+    """The slots that nothing reads after this step."""
+
+
+class Plan:
+    def __init__(self, weights: Weights, input_keys: Sequence[Hashable]) -> None:
+        self.steps: list[Step] = []
+        self.results: list[int] = []
+        self.cell_shapes: dict[Cell, tuple[int, ...] | None] = {}
+        """The plan holds for as long as these variables keep these shapes."""
+        self.continuation: Any = None
+        """A Program that takes the results, if the rest must be planned from their shapes."""
+        self.uses_numpy = False
+        self._weights = weights
+        self._input_count = len(input_keys)
+        self._slots = {key: slot for slot, key in enumerate(input_keys)}
+        self._slot_count = len(input_keys)
+        self._derived: dict[int, Source] = {}
+        self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
+        self._preset: list[Any] = []
+        self._seen_write: object = None
+
+    def slot(self, key: Hashable) -> int:
+        if key not in self._slots:
+            self._slots[key] = self._slot_count
+            self._slot_count += 1
+        return self._slots[key]
+
+    def derived_slot(self, source: Source) -> int:
+        slot = self.slot(source)
+        self._derived[slot] = source
+        return slot
+
+    def subscribe(self, listener: Callable[[list[Array]], None], sources: Sequence[Source]) -> None:
+        """Has `listener` told of these derived values before the first run and after a change."""
+        self._listeners.append((listener, sources))
+
+    def finish(self, results: Sequence[int]) -> None:
+        self.results = list(results)
+        needed = set(results)
+        for step in reversed(self.steps):
+            for slot in (*step.outputs, *step.inputs):
+                if slot not in needed:
+                    needed.add(slot)
+                    step.expired.append(slot)
+        self._slots.clear()
+
+    def refresh(self) -> bool:
+        """Brings the derived values up to date. False if the plan no longer fits the variables."""
+        latest_write = Cell.latest_write
+        if latest_write is self._seen_write:
+            return True
+        for cell, shape in self.cell_shapes.items():
+            if getattr(cell.value, "shape", None) != shape:
+                return False
+        subscribed = [source for _, sources in self._listeners for source in sources]
+        values = iter(self._weights.values([*self._derived.values(), *subscribed]))
+        preset: list[Any] = [None] * self._slot_count
+        for slot in self._derived:
+            preset[slot] = next(values)
+        for listener, sources in self._listeners:
+            listener([next(values) for _ in sources])
+        self._preset = preset[self._input_count :]
+        self._seen_write = latest_write
+        return True
+
+    def execute(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
+        slots = [*inputs, *self._preset]
+        for step in self.steps:
+            context.check_deadline()
+            results = step.action(context, [slots[slot] for slot in step.inputs])
+            for slot, result in zip(step.outputs, results):
+                slots[slot] = result
+            for slot in step.expired:
+                slots[slot] = None
+        return [slots[slot] for slot in self.results]

@@ -1,0 +1,97 @@
+"""A body that is ready to run, with its cache of plans."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.conversion import frozen
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.resources import Cell, Lock
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.body import Body
+from tensorlet.passes.calls import IFS
+from tensorlet.passes.guards import SWITCHES
+from tensorlet.passes.inline import inline
+from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.planner import make_plan
+from tensorlet.runtime.steps import DEAD
+
+if TYPE_CHECKING:
+    from tensorlet.runtime.runtime import Runtime
+
+MAX_PLANS = 32
+"""How many plans a program keeps; the oldest goes first."""
+
+
+class Program:
+    def __init__(self, runtime: "Runtime", body: Body) -> None:
+        self._runtime = runtime
+        self._output_names = [output.name for output in body.outputs]
+        self._body = inline(body, runtime.context)
+        types = {op.type for op in self._body.graph.nodes}
+        has_branches = not types.isdisjoint(SWITCHES | IFS)
+        self._keyed_by_value = [
+            index
+            for index, source in enumerate(body.inputs)
+            if source.dtype is dtypes.resource or (source.dtype.is_bool and has_branches)
+        ]
+        self._plans: dict[Hashable, Plan] = {}
+        self._lock = Lock()
+
+    def run(self, inputs: Sequence[Array], timeout: float | None = None) -> list[Array]:
+        """Runs on arrays of the inputs' dtypes, and returns arrays that the caller owns."""
+        runtime = self._runtime
+        context = runtime.context if timeout is None else runtime.context_until(timeout)
+        results = self.call(context, inputs)
+        seen = {id(array) for array in inputs}
+        for index, array in enumerate(results):
+            if array is DEAD:
+                raise InvalidArgumentError(
+                    f"{self._output_names[index]!r} has no value: it is on a branch not taken"
+                )
+            if array.base is not None or not array.flags.writeable or id(array) in seen:
+                results[index] = array.copy()
+            seen.add(id(array))
+        return results
+
+    def call(self, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:
+        """Runs within another run. The results may be shared, or DEAD."""
+        program = self
+        while True:
+            plan = program._plan_for(inputs)
+            if plan.uses_numpy:
+                with np.errstate(all="ignore"):
+                    results = plan.execute(context, inputs)
+            else:
+                results = plan.execute(context, inputs)
+            if plan.continuation is None:
+                return results
+            program, inputs = plan.continuation, results
+
+    def _plan_for(self, inputs: Sequence[Array]) -> Plan:
+        key = tuple([_known_item(inputs[index]) for index in self._keyed_by_value])
+        plan = self._plans.get(key)
+        while plan is None or not plan.refresh():
+            with self._lock:
+                if self._plans.get(key) in (None, plan):
+                    self._plans[key] = make_plan(self._runtime, self._body, self._specs(inputs))
+                plan = self._plans[key]
+                if len(self._plans) > MAX_PLANS:
+                    del self._plans[next(iter(self._plans))]
+        return plan
+
+    def _specs(self, inputs: Sequence[Array]) -> list[Spec]:
+        specs = [Spec(source.dtype) for source in self._body.inputs]
+        for index in self._keyed_by_value:
+            if _known_item(inputs[index]) is not None:
+                specs[index] = Spec(specs[index].dtype, (), frozen(inputs[index]))
+        return specs
+
+
+def _known_item(array: Array) -> Hashable:
+    """The predicate or variable that a plan is specialised on, if this array is one."""
+    item = None if array.shape else array.item()
+    return item if isinstance(item, bool | Cell) else None

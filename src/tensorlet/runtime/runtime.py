@@ -1,0 +1,134 @@
+"""The state and settings that the runs of one session or eager context share."""
+
+import os
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from tensorlet.core.errors import (
+    DeadlineExceededError,
+    InvalidArgumentError,
+    InvalidValueError,
+    ResourceExhaustedError,
+    listing,
+)
+from tensorlet.core.resources import Resources
+from tensorlet.core.spec import Array
+from tensorlet.graph.body import Body
+from tensorlet.runtime.program import Program
+from tensorlet.runtime.steps import DEAD
+from tensorlet.runtime.weights import Weights
+
+ENGINES = ("auto", "compiled", "reference")
+
+
+class FilePolicy(Protocol):
+    """Which files a graph's ops may touch. Each method raises PermissionDeniedError to refuse."""
+
+    def readable(self, path: bytes | str) -> Path: ...
+    def writable(self, path: bytes | str) -> Path: ...
+
+
+class Runtime:
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        engine: str = "auto",
+        max_memory: int | None = None,
+        files: FilePolicy | None = None,
+        resources: Resources | None = None,
+    ) -> None:
+        """Without `files`, ops have the rights of the process."""
+        if engine not in ENGINES:
+            raise InvalidValueError(f"engine must be one of {listing(ENGINES)}, not {engine!r}")
+        for name, value in (("threads", threads), ("max_memory", max_memory)):
+            if value is not None and not (hasattr(value, "__index__") and value > 0):
+                raise InvalidValueError(f"{name} must be a positive integer, not {value!r}")
+        self.threads = int(threads or usable_cores())
+        self.engine = engine
+        self.max_memory = int(max_memory or _physical_memory())
+        self.files = files
+        self.resources = Resources() if resources is None else resources
+        self.context = RunContext(self)
+        self.weights = Weights(self.context)
+        self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
+
+    def prepare(self, body: Body) -> Program:
+        return Program(self, body)
+
+    def program_of(self, function: Any) -> Program:
+        program = self._programs.get(function)
+        if program is None:
+            program = self._programs[function] = self.prepare(function.body)
+        return program
+
+    def context_until(self, timeout: float) -> "RunContext":
+        if not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InvalidValueError(f"timeout must be a number of seconds, not {timeout!r}")
+        return RunContext(self, timeout)
+
+
+class RunContext:
+    """The KernelContext of a run."""
+
+    def __init__(self, runtime: Runtime, timeout: float | None = None) -> None:
+        self._runtime = runtime
+        self.max_memory = runtime.max_memory
+        self._timeout = timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+
+    @property
+    def resources(self) -> Resources:
+        return self._runtime.resources
+
+    def call(self, function: Any, arguments: Sequence[Array]) -> list[Array]:
+        try:
+            results = self._runtime.program_of(function).call(self, arguments)
+        except RecursionError:
+            raise ResourceExhaustedError("its calls are nested too deeply") from None
+        if any(result is DEAD for result in results):
+            raise InvalidArgumentError(f"a result of {function.name!r} is on a branch not taken")
+        return results
+
+    def check_deadline(self) -> None:
+        if self._deadline is not None and time.monotonic() > self._deadline:
+            raise DeadlineExceededError(f"the run took longer than its {self._timeout} s")
+
+    def readable(self, path: bytes | str) -> Path:
+        files = self._runtime.files
+        return Path(os.fsdecode(path)) if files is None else files.readable(path)
+
+    def writable(self, path: bytes | str) -> Path:
+        files = self._runtime.files
+        return Path(os.fsdecode(path)) if files is None else files.writable(path)
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by its affinity and its cgroup's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(cores or 1, _cgroup_quota()))
+
+
+@cache
+def _cgroup_quota() -> int:
+    root = Path("/sys/fs/cgroup")
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+        except (OSError, ValueError):  # No such file, or a quota of "max".
+            continue
+        if quota > 0:
+            return -(-quota // period)
+    return sys.maxsize
+
+
+@cache
+def _physical_memory() -> int:
+    if not hasattr(os, "sysconf"):
+        return sys.maxsize
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,75 @@
+"""The steps of a plan that run on the reference kernels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import registry
+from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import Error
+from tensorlet.core.kernel import Kernel
+from tensorlet.core.spec import Spec
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.guards import MERGES, SWITCHES
+from tensorlet.runtime.support import unsupported_error
+
+DEAD: Any = object()
+"""The value on the side of a Switch that was not taken."""
+
+
+def make_kernel(op: Operation) -> Kernel:
+    try:
+        rules = op.rules
+    except Error as error:
+        raise op.blame(error) from None
+    if rules is None or not registry.can_run(op.type):
+        raise unsupported_error([op])
+    return Kernel(rules, op.signature, op.attrs)
+
+
+class NodeStep:
+    """One node that is sure to run."""
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+        self.kernel = make_kernel(op)
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return self.kernel(context, inputs)
+        except Error as error:
+            found = [
+                Spec(source.dtype, None if source.is_ref else array.shape)
+                for source, array in zip(self.op.inputs, inputs)
+            ]
+            raise self.op.blame(error, found) from error.__cause__
+
+
+class GuardedStep:
+    """A node that a dead value can enter or leave.
+
+    After its inputs it takes the signals of its control inputs, and after its outputs it gives its
+    own signal: DEAD if it did not run.
+    """
+
+    def __init__(self, op: Operation) -> None:
+        self.op = op
+        self._dead = [DEAD] * (len(op.outputs) + 1)
+        self._step: NodeStep | None = None
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        op = self.op
+        if op.type in MERGES:
+            for index, value in enumerate(inputs):
+                if value is not DEAD:
+                    return value, np.array(index, np.int32), None
+            return self._dead
+        if op.type == "_Dead" or any(value is DEAD for value in inputs):
+            return self._dead
+        if self._step is None:
+            self._step = NodeStep(op)  # An op that cannot run is a fault only if it is reached.
+        results = self._step(context, inputs[: len(op.inputs)])
+        if op.type in SWITCHES:
+            return (DEAD, inputs[0], None) if inputs[1] else (inputs[0], DEAD, None)
+        return *results, None

@@ -1,0 +1,158 @@
+"""Derived values: computed once per version of the variables behind them, for all plans."""
+
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import Error
+from tensorlet.core.resources import Cell, Lock
+from tensorlet.core.spec import SMALL, Array
+from tensorlet.formats.files import check_unchanged, detached, release_pages
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.fold import known_cell
+from tensorlet.runtime.steps import make_kernel
+
+Source = tuple["Recipe", int]
+"""One result of a recipe."""
+
+
+class Recipe:
+    """How to compute some derived arrays. Only those that a plan reads keep their results."""
+
+    __slots__ = ("__weakref__", "cells", "compute", "inputs", "results", "versions")
+
+    def __init__(
+        self,
+        compute: Callable[[Sequence[Array]], list[Array]],
+        inputs: Sequence[Source],
+        cells: Iterable[Cell] = (),
+    ) -> None:
+        self.compute = compute
+        self.inputs = inputs
+        self.cells = tuple({*cells, *(cell for recipe, _ in inputs for cell in recipe.cells)})
+        self.results: list[Array] | None = None
+        self.versions: list[int] = []
+
+    def current_versions(self) -> list[int]:
+        return [cell.version for cell in self.cells]
+
+    def is_fresh(self) -> bool:
+        return self.results is not None and self.versions == self.current_versions()
+
+
+class Weights:
+    """The recipes of one runtime. Equal ones are one object, which lives while a plan uses it."""
+
+    def __init__(self, context: KernelContext) -> None:
+        self._context = context
+        self._recipes: weakref.WeakValueDictionary[Hashable, Recipe] = weakref.WeakValueDictionary()
+        self._lock = Lock()
+
+    def recipe(self, op: Operation, inputs: Sequence[Source]) -> Recipe:
+        """The recipe of a derived node, given those of its inputs."""
+        attrs = tuple(_attr_key(op.attrs[name]) for name in op.signature.attrs)
+        cell = known_cell(op.outputs[0]) if op.type == "_CellValue" else None
+        key = (op.type, attrs, _identities(inputs))
+        return self._intern(key, _node_function(op, self._context), inputs, [cell] if cell else [])
+
+    def transformed(self, transform: Callable[..., Array], inputs: Sequence[Source]) -> Recipe:
+        """The recipe of `transform(*inputs)`, such as a packed filter. It must be hashable."""
+        key = (transform, _identities(inputs))
+        return self._intern(key, lambda arrays: [transform(*arrays)], inputs)
+
+    def _intern(
+        self, key: Hashable, compute: Any, inputs: Sequence[Source], cells: Iterable[Cell] = ()
+    ) -> Recipe:
+        with self._lock:
+            found = self._recipes.get(key)
+            if found is None:
+                found = self._recipes[key] = Recipe(compute, inputs, cells)
+            return found
+
+    def values(self, sources: Sequence[Source]) -> list[Array]:
+        """The current arrays, computing those that are stale."""
+        with self._lock, np.errstate(all="ignore"):
+            stale = [recipe for recipe in dict(sources) if not recipe.is_fresh()]
+            if stale:
+                _refresh(stale)
+            return [recipe.results[index] for recipe, index in sources]  # type: ignore[index]
+
+
+def _refresh(roots: Sequence[Recipe]) -> None:
+    """Computes the roots, holding each intermediate result only until its last use."""
+    order, fresh = _stale_ancestors(roots)
+    uses = Counter(source for recipe in order for source, _ in recipe.inputs)
+    versions = {recipe: recipe.current_versions() for recipe in roots}
+    for recipe in order:
+        inputs = [fresh[source][index] for source, index in recipe.inputs]
+        for array in inputs:
+            check_unchanged(array)
+        results = fresh[recipe] = recipe.compute(inputs)
+        if recipe in versions:
+            recipe.results = fresh[recipe] = [_kept(array) for array in results]
+            recipe.versions = versions[recipe]
+        for source, _ in recipe.inputs:
+            uses[source] -= 1
+            if not uses[source]:
+                for array in fresh.pop(source):
+                    release_pages(array)
+
+
+def _stale_ancestors(roots: Sequence[Recipe]) -> tuple[list[Recipe], dict[Recipe, list[Array]]]:
+    """What must be computed, depth first, and the results that are at hand."""
+    order: list[Recipe] = []
+    fresh: dict[Recipe, list[Array]] = {}
+    seen: set[Recipe] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        recipe, is_ready = stack.pop()
+        if is_ready:
+            order.append(recipe)
+        elif recipe not in seen:
+            seen.add(recipe)
+            if recipe.results is not None and recipe.is_fresh():
+                fresh[recipe] = recipe.results
+            else:
+                stack.append((recipe, True))
+                stack += [(source, False) for source, _ in recipe.inputs]
+    return order, fresh
+
+
+def _kept(array: Array) -> Array:
+    array = detached(array)
+    array.flags.writeable = False
+    return array
+
+
+def _identities(inputs: Sequence[Source]) -> Hashable:
+    # A recipe holds its inputs, so their ids stay valid for as long as its key is in use.
+    return tuple((id(recipe), index) for recipe, index in inputs)
+
+
+def _attr_key(value: Any) -> Hashable:
+    if not isinstance(value, np.ndarray):
+        return tuple(map(_attr_key, value)) if isinstance(value, tuple) else value
+    if value.dtype.hasobject:
+        return (value.shape, id(value.flat[0])) if value.size == 1 else id(value)
+    return (value.shape, value.tobytes()) if value.size <= SMALL else id(value)
+
+
+def _node_function(op: Operation, context: KernelContext) -> Callable[..., list[Array]]:
+    """Runs the node, without keeping its graph alive."""
+    if op.type == "Const":
+        value = op.attrs["value"]
+        return lambda inputs: [value]
+    op_type, name = op.type, op.name
+    kernel = make_kernel(op)
+
+    def compute(inputs: Sequence[Array]) -> list[Array]:
+        try:
+            return kernel(context, inputs)
+        except Error as error:
+            raise error.at_node(op_type, name) from error.__cause__
+
+    return compute
