@@ -53,3 +53,4 @@ from .autodiff.graph_gradients import gradients as gradients
 from .core.indexed_slices import IndexedSlices as IndexedSlices
 from .graph.custom_ops import register_op as register_op
 from .graph.function import Function as Function
+from .runtime.session import Session as Session

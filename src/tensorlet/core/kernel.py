@@ -115,7 +115,9 @@ class Kernel:
             raise ResourceExhaustedError(str(fault) or "out of memory") from None
 
     def _check(self, inputs: Sequence[Array]) -> int:
-        if not hasattr(self.rules, "infer"):
+        # The nodes of a function are checked as they run, so its caller's rule would add nothing.
+        is_call = self.signature.function_attrs or hasattr(self.signature, "function")
+        if is_call or not hasattr(self.rules, "infer"):
             return 0
         probes = [_Probe(dtype, array) for dtype, array in zip(self.input_dtypes, inputs)]
         specs: list[Spec] = list(probes)

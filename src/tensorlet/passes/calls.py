@@ -11,17 +11,10 @@ CASES = frozenset({"Case", "StatelessCase"})
 WHILES = frozenset({"While", "StatelessWhile", "_While"})
 
 
-def callee(op: Operation) -> Any:
-    """The Function of a plain call, or None for any other node."""
-    if op.type in CALLS:
-        return op.attrs["f"].function
-    return op.graph.functions.get(op.type)
-
-
 def functions_of(op: Operation) -> Iterator[Any]:
     """Every Function that this node may call."""
-    if op.type in op.graph.functions:
-        yield op.graph.functions[op.type]
+    if op.function is not None:
+        yield op.callee
     for name in op.signature.function_attrs:
         value = op.attrs[name]
         for ref in value if isinstance(value, tuple) else (value,):

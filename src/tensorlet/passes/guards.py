@@ -25,6 +25,7 @@ class Guards:
             return
         self.is_empty = False
         guards = [self.of_output(source) for source in op.inputs]
+        guard: Guard
         if op.type == "_Dead":
             guard = frozenset({(op, 0)})
         elif op.type in MERGES:

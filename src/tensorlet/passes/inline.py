@@ -15,7 +15,6 @@ from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.calls import CALLS, callee
 from tensorlet.passes.rewriter import Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
@@ -48,7 +47,7 @@ class Inliner(Rewriter):
         inputs = self.read_inputs(op, inputs)
         if op.type in _PASS_THROUGH:
             return inputs
-        function = callee(op)
+        function = op.callee
         if function is not None and self.can_inline(function, op, inputs):
             return self.inline(function, op, inputs)
         handles = None if inputs else self._known_handles(op)
@@ -91,15 +90,14 @@ class Inliner(Rewriter):
     def copy(
         self, op: Operation, inputs: Sequence[Output], controls: Sequence[Operation] = ()
     ) -> Operation:
-        function = callee(op)
-        if function is None or op.type in CALLS:
+        if op.function is None:
             return super().copy(op, inputs, controls)
         # The new graph has no library, so a call by name becomes one that holds its function.
         signature = registry.signature_of("StatefulPartitionedCall")
         attrs = {
             "Tin": tuple(x.dtype for x in inputs),
             "Tout": tuple(y.dtype for y in op.outputs),
-            "f": FunctionRef(op.type, function=function),
+            "f": FunctionRef(op.type, function=op.callee),
         }
         complete_attrs(signature, attrs)
         name = self.prefix + op.name

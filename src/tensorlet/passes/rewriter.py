@@ -39,7 +39,7 @@ def has_effect(op: Operation) -> bool:
         return False
     if op.signature.is_stateful or op.signature.has_ref:
         return True
-    rules = registry.find_rules(op.type)
+    rules = None if op.function else registry.find_rules(op.type)
     return rules is None or rules.needs_context
 
 
@@ -102,7 +102,7 @@ class Rewriter:
                 results = self.visit(op, sources)
             for old, new in zip(op.outputs, results, strict=True):
                 values.setdefault(old, new)
-            if op in targets or op.control_outputs:
+            if (op in targets or op.control_outputs) and op.callee is None and not has_effect(op):
                 self._keep_alive(results)
         return [self.read(values[output]) for output in body.outputs]
 

@@ -55,7 +55,7 @@ class Runtime:
         self.files = files
         self.resources = Resources() if resources is None else resources
         self.context = RunContext(self)
-        self.weights = Weights(self.context)
+        self.weights: Weights = Weights(self.context)
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
     def prepare(self, body: Body) -> Program:

@@ -19,12 +19,14 @@ def check_runnable(nodes: Sequence[Operation], guards: Guards) -> None:
         raise unsupported_error(missing)
     unfed = [op for op in nodes if op.type in ("Placeholder", "PlaceholderV2")]
     if unfed:
-        wanted = (f"{op.name!r} ({Spec(op.attrs['dtype'], op.attrs['shape'].dims)})" for op in unfed)
+        wanted = (
+            f"{op.name!r} ({Spec(op.attrs['dtype'], op.attrs['shape'].dims)})" for op in unfed
+        )
         raise InvalidArgumentError(f"this run needs a value for {', '.join(wanted)}")
 
 
 def can_run(op: Operation) -> bool:
-    return op.type in op.graph.functions or registry.can_run(op.type)
+    return op.function is not None or registry.can_run(op.type)
 
 
 def unsupported_error(nodes: Sequence[Operation]) -> UnimplementedError:

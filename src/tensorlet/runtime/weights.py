@@ -33,7 +33,8 @@ class Recipe:
     ) -> None:
         self.compute = compute
         self.inputs = inputs
-        self.cells = tuple({*cells, *(cell for recipe, _ in inputs for cell in recipe.cells)})
+        inherited = (cell for recipe, _ in inputs for cell in recipe.cells)
+        self.cells: tuple[Cell, ...] = tuple({*cells, *inherited})
         self.results: list[Array] | None = None
         self.versions: list[int] = []
 
