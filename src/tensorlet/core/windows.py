@@ -67,6 +67,12 @@ class Window:
     def is_padded(self) -> bool:
         return self.before > 0 or self.after > 0
 
+    @property
+    def tiles_input(self) -> bool:
+        """Whether each input falls in exactly one window, and no window in the padding."""
+        is_dense = self.taps == self.stride == self.span
+        return is_dense and not self.is_padded and self.output * self.taps == self.length
+
     def overlaps(self) -> Iterator[Overlap]:
         """One for each tap that ever lands inside the input, in order."""
         last_start = (self.output - 1) * self.stride - self.before

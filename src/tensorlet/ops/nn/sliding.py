@@ -1,11 +1,13 @@
 """What the ops that slide a window over their input have in common."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op
@@ -17,6 +19,7 @@ Windows = Sequence[Window]
 Index = tuple[slice, ...]
 
 _Item = TypeVar("_Item")
+_MOST_SLICES = 64
 
 
 class Sliding(Op):
@@ -168,4 +171,31 @@ def patches(x: Array, windows: Windows) -> Array:
 
 def lowest(dtype: np.dtype[Any]) -> Any:
     """The least finite value, which is where TensorFlow starts a maximum."""
-    return (np.finfo if dtype.kind == "f" else np.iinfo)(dtype).min
+    return dtypes.of_numpy(dtype).min
+
+
+def patches_with_ops(x: Any, windows: Windows) -> Any:
+    """[batch, *outputs, taps * channels] from primitives; None if it would take too many nodes."""
+    batch, channels = x.spec.shape[0], x.spec.shape[-1]
+    taps = math.prod(window.taps for window in windows)
+    shape = output_shape(batch, windows, taps * channels)
+    if 0 in shape or not x.spec.size:
+        return None
+    if all(window.tiles_input for window in windows):
+        split = [length for window in windows for length in (window.output, window.taps)]
+        last = len(split) + 1
+        order = [0, *range(1, last, 2), *range(2, last, 2), last]
+        return raw.Reshape(raw.Transpose(raw.Reshape(x, [batch, *split, channels]), order), shape)
+    if taps > _MOST_SLICES:
+        return None
+    if any(window.is_padded for window in windows):
+        x = raw.Pad(x, [[0, 0], *([w.before, w.after] for w in windows), [0, 0]])
+    slices = [
+        [
+            slice(start, start + (w.output - 1) * w.stride + 1, w.stride)
+            for start in range(0, w.span, w.dilation)
+        ]
+        for w in windows
+    ]
+    pieces = [x[:, *index] for index in itertools.product(*slices)]
+    return pieces[0] if taps == 1 else raw.ConcatV2(pieces, -1)

@@ -1,0 +1,289 @@
+"""Every way to resize a batch of pictures, with the gradients."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError, listing
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, cast, shape_of
+from tensorlet.ops.image import resampling
+from tensorlet.ops.image.resampling import Grid, Resampler, along
+
+
+def picture_size(size: Spec, what: str = "the size") -> Dims:
+    """A height and a width, both positive."""
+    shapes.merge(size.shape, (2,), f"the shape of {what} and that of a height and a width")
+    dims = size.items() or (None, None)
+    if any(dim is not None and dim <= 0 for dim in dims):
+        raise InvalidArgumentError(f"{what} must be positive, but is {shapes.describe(dims)}")
+    return dims
+
+
+def picture_dims(images: Spec) -> Dims:
+    """The dimensions of a batch of pictures that each have a pixel."""
+    dims = images.require_rank(4, "the pictures")
+    if 0 in dims[1:3]:
+        raise InvalidArgumentError(f"the pictures have no pixels: {shapes.describe(dims)}")
+    return dims
+
+
+def resized_dims(images: Spec, size: Spec) -> Dims:
+    batch, _, _, channels = picture_dims(images)
+    if channels == 0:
+        raise InvalidArgumentError("the pictures must have at least one channel")
+    return (batch, *picture_size(size), channels)
+
+
+def _original_dims(dy: Spec, images: Spec) -> Dims:
+    batch, _, _, channels = dy.require_rank(4, "the gradient")
+    return (batch, *images.require_rank(4, "the pictures")[1:3], channels)
+
+
+def _spread(dy: Array, resamplers: Sequence[Resampler], lengths: Sequence[int]) -> Array:
+    rows, columns = resamplers
+    return columns.transpose(rows.transpose(dy, 1, lengths[0]), 2, lengths[1])
+
+
+class Resizing(Op):
+    widens = True
+    method: Callable[[Grid], Resampler]
+
+    align_corners: bool
+    half_pixel_centers: bool = False
+
+    def __post_init__(self) -> None:
+        if self.align_corners and self.half_pixel_centers:
+            raise InvalidArgumentError("align_corners and half_pixel_centers exclude each other")
+        self.flags = {
+            "align_corners": self.align_corners,
+            "half_pixel_centers": self.half_pixel_centers,
+        }
+
+    def resamplers(self, lengths: Sequence[int], size: Sequence[int]) -> list[Resampler]:
+        """Those of the rows and of the columns."""
+        pairs = zip(lengths, size)
+        return [self.method(Grid(length, int(new), **self.flags)) for length, new in pairs]
+
+
+class Resize(Resizing):
+    def infer(self, images: Spec, size: Spec) -> Shape:
+        return resized_dims(images, size)
+
+    def run(self, images: Array, size: Array) -> Array:
+        rows, columns = self.resamplers(images.shape[1:3], size.tolist())
+        return columns.apply(rows.apply(images.astype(np.float32, copy=False), 1), 2)
+
+
+class ResizeGrad(Resizing):
+    def infer(self, dy: Spec, images: Spec) -> Shape:
+        return _original_dims(dy, images)
+
+    def run(self, dy: Array, images: Array) -> Array:
+        lengths = images.shape[1:3]
+        return _spread(dy, self.resamplers(lengths, dy.shape[1:3]), lengths)
+
+
+def _take_pixels(images: Any, rows: Array, columns: Array) -> Any:
+    """The pixels at these rows and columns of each picture, with one GatherV2 on axis 0."""
+    batch, height, width, channels = images.spec.shape
+    indices = ((np.arange(batch)[:, None] * height + rows)[..., None] * width + columns).ravel()
+    taken = raw.GatherV2(raw.Reshape(images, [-1, channels]), indices.astype(np.int32), 0)
+    return raw.Reshape(taken, [batch, len(rows), len(columns), channels])
+
+
+def _take_rows(images: Any, rows: Array) -> Any:
+    batch, height, width, channels = images.spec.shape
+    lines = raw.Reshape(images, [batch, height, 1, width * channels])
+    taken = _take_pixels(lines, rows, np.zeros(1, np.intp))
+    return raw.Reshape(taken, [batch, len(rows), width, channels])
+
+
+def _can_gather(images: Any, size: Any) -> bool:
+    return size.spec.value is not None and 0 < images.spec.size < 2**31
+
+
+@op("ResizeBilinear")
+class ResizeBilinear(Resize):
+    """Interpolates across and then down, in TensorFlow's order, so that results round alike."""
+
+    method = staticmethod(resampling.linear)
+
+    def run(self, images: Array, size: Array) -> Array:
+        if images.shape[1:3] == tuple(size):
+            return images
+        rows, columns = self.resamplers(images.shape[1:3], size.tolist())
+        used, renumbered = np.unique(rows.indices, return_inverse=True)
+        if len(used) < images.shape[1]:
+            images = images.take(used, 1)
+        lines = _interpolate(images, columns.indices, columns.weights[1], 2)
+        return _interpolate(lines, renumbered.reshape(2, -1), rows.weights[1], 1)
+
+    def gradient(self, dy: Any, y: Any, images: Any, size: Any) -> Gradients:
+        if not images.dtype.is_floating:
+            return None, None
+        return raw.ResizeBilinearGrad(dy, images, **self.flags), None
+
+    def decompose(self, images: Any, size: Any) -> Any:
+        if not _can_gather(images, size):
+            return None
+        images = cast(images, dtypes.float32)
+        if images.spec.shape[1:3] == size.spec.items():
+            return raw.Reshape(images, images.spec.shape)
+        rows, columns = self.resamplers(images.spec.shape[1:3], size.spec.items())
+        used, renumbered = np.unique(rows.indices, return_inverse=True)
+        left, right = (_take_pixels(images, used, indices) for indices in columns.indices)
+        lines = left + (right - left) * along(columns.weights[1], 2)
+        top, bottom = (_take_rows(lines, indices) for indices in renumbered.reshape(2, -1))
+        return top + (bottom - top) * along(rows.weights[1], 1)
+
+
+def _interpolate(x: Array, indices: Array, fractions: Array, axis: int) -> Array:
+    low, high = (x.take(side, axis).astype(np.float32, copy=False) for side in indices)
+    high -= low
+    # Spelling the fractions out over the channels gives NumPy long rows to work along.
+    high *= np.repeat(along(fractions, axis), x.shape[3] if axis == 2 else 1, axis=-1)
+    high += low
+    return high
+
+
+@op("ResizeBilinearGrad")
+class ResizeBilinearGrad(ResizeGrad):
+    differentiable = False
+    method = staticmethod(resampling.linear)
+
+
+@op("ResizeBicubic")
+class ResizeBicubic(Resize):
+    method = staticmethod(resampling.cubic)
+
+    def gradient(self, dy: Any, y: Any, images: Any, size: Any) -> Gradients:
+        if images.dtype not in (dtypes.float32, dtypes.float64):
+            return None, None
+        return raw.ResizeBicubicGrad(dy, images, **self.flags), None
+
+
+@op("ResizeBicubicGrad")
+class ResizeBicubicGrad(ResizeGrad):
+    method = staticmethod(resampling.cubic)
+
+
+@op("ResizeArea")
+class ResizeArea(Resize):
+    method = staticmethod(resampling.area)
+
+    def run(self, images: Array, size: Array) -> Array:
+        pairs = zip(images.shape[1:3], size.tolist())
+        height, width = (Grid(*pair, self.align_corners).step for pair in pairs)
+        return super().run(images, size) * (1 / (height * width))
+
+
+@op("ResizeNearestNeighbor")
+class ResizeNearestNeighbor(Resize):
+    widens = False
+    method = staticmethod(resampling.nearest)
+
+    def run(self, images: Array, size: Array) -> Array:
+        rows, columns = self.resamplers(images.shape[1:3], size.tolist())
+        return images.take(rows.indices[0], 1).take(columns.indices[0], 2)
+
+    def gradient(self, dy: Any, y: Any, images: Any, size: Any) -> Gradients:
+        return raw.ResizeNearestNeighborGrad(dy, _size_of(images), **self.flags), None
+
+    def decompose(self, images: Any, size: Any) -> Any:
+        if not _can_gather(images, size):
+            return None
+        batch, height, width, channels = images.spec.shape
+        rows, columns = (r.indices[0] for r in self.resamplers((height, width), size.spec.items()))
+        down, across = len(rows) // height, len(columns) // width
+        if not (_repeats(rows, height, down) and _repeats(columns, width, across)):
+            return _take_pixels(images, rows, columns)
+        pixels = raw.Reshape(images, [batch * height, 1, width, 1, channels])
+        blocks = raw.BroadcastTo(pixels, [batch * height, down, width, across, channels])
+        return raw.Reshape(blocks, [batch, len(rows), len(columns), channels])
+
+
+def _size_of(images: Any) -> Any:
+    lengths = (images.spec.dim(1), images.spec.dim(2))
+    return shape_of(images)[1:3] if None in lengths else lengths
+
+
+def _repeats(indices: Array, length: int, times: int) -> bool:
+    return np.array_equal(indices, np.arange(length).repeat(times))
+
+
+@op("ResizeNearestNeighborGrad")
+class ResizeNearestNeighborGrad(Resizing):
+    method = staticmethod(resampling.nearest)
+
+    def infer(self, dy: Spec, size: Spec) -> Shape:
+        batch, _, _, channels = dy.require_rank(4, "the gradient")
+        return (batch, *picture_size(size), channels)
+
+    def run(self, dy: Array, size: Array) -> Array:
+        return _spread(dy, self.resamplers(size.tolist(), dy.shape[1:3]), size.tolist())
+
+    def gradient(self, seed: Any, dx: Any, dy: Any, size: Any) -> Gradients:
+        return raw.ResizeNearestNeighbor(seed, _size_of(dy), **self.flags), None
+
+
+class Filtering(Op):
+    """Output position = input position * scale + translation."""
+
+    widens = True
+
+    kernel_type: bytes
+    antialias: bool
+
+    def __post_init__(self) -> None:
+        name = self.kernel_type.decode(errors="replace").lower()
+        if name not in resampling.KERNELS:
+            known = listing(resampling.KERNELS)
+            raise InvalidArgumentError(f"kernel_type cannot be {name!r}; it takes {known}")
+        self.kernel = resampling.KERNELS[name]
+
+    def check_motion(self, scale: Spec, translation: Spec) -> None:
+        for name, pair in (("scale", scale), ("translation", translation)):
+            shapes.merge(pair.shape, (2,), f"the shape of the {name} and that of a pair")
+        if scale.value is not None and not (scale.value > 0).all():
+            raise InvalidArgumentError(f"the scale must be positive, but is {scale.value}")
+
+    def resamplers(
+        self, lengths: Sequence[int], size: Sequence[int], scale: Array, translation: Array
+    ) -> list[Resampler]:
+        return [
+            resampling.filtered(Grid(length, new), self.kernel, factor, shift, self.antialias)
+            for length, new, factor, shift in zip(lengths, size, scale, translation)
+        ]
+
+
+@op("ScaleAndTranslate")
+class ScaleAndTranslate(Filtering):
+    def infer(self, images: Spec, size: Spec, scale: Spec, translation: Spec) -> Shape:
+        self.check_motion(scale, translation)
+        return resized_dims(images, size)
+
+    def run(self, images: Array, size: Array, scale: Array, translation: Array) -> Array:
+        rows, columns = self.resamplers(images.shape[1:3], size.tolist(), scale, translation)
+        return columns.apply(rows.apply(images.astype(np.float32, copy=False), 1), 2)
+
+    def gradient(self, dy: Any, y: Any, images: Any, size: Any, *motion: Any) -> Gradients:
+        attrs = {"kernel_type": self.kernel_type, "antialias": self.antialias}
+        dx = raw.ScaleAndTranslateGrad(dy, cast(images, dy.dtype), *motion, **attrs)
+        return cast(dx, images.dtype), None, None, None
+
+
+@op("ScaleAndTranslateGrad")
+class ScaleAndTranslateGrad(Filtering):
+    def infer(self, dy: Spec, images: Spec, scale: Spec, translation: Spec) -> Shape:
+        self.check_motion(scale, translation)
+        return _original_dims(dy, images)
+
+    def run(self, dy: Array, images: Array, scale: Array, translation: Array) -> Array:
+        lengths = images.shape[1:3]
+        return _spread(dy, self.resamplers(lengths, dy.shape[1:3], scale, translation), lengths)

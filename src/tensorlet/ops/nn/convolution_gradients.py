@@ -1,0 +1,195 @@
+"""The gradients of convolutions. That of the input is also the transposed convolution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.registry import op
+from tensorlet.core.shapes import Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.core.windows import Window
+from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
+from tensorlet.ops.nn.convolution_kernels import filter_gradient, input_gradient
+from tensorlet.ops.nn.sliding import patches_with_ops
+
+
+class Backprop(Convolution):
+    takes_tensor = False
+    """Whether the op is given the tensor whose gradient it finds, and not only its shape."""
+
+    def wanted_dims(self, source: Spec, what: str) -> Dims:
+        shape = source.shape if self.takes_tensor else source.as_shape(f"the shape of {what}")
+        return Spec(source.dtype, shape).require_rank(self.rank, what)
+
+    def check_result(self, x_shape: Dims, filter_shape: Dims, dy: Spec) -> None:
+        what = "the shapes of the convolution's result and of its gradient"
+        shapes.merge(self.result_dims(x_shape, filter_shape), dy.shape, what)
+
+
+@op("Conv2DBackpropInput")
+class BackpropInput(Backprop):
+    def input_dims(self, source: Spec, filter: Spec, dy: Spec) -> Dims:
+        if self.op_type == "Conv2DBackpropInput" and source.shape == (2,):
+            lengths = source.as_shape("the shape of the input") or ()
+            batch = self.split(dy.require_rank(4, "the gradient"))[0]
+            return self.join(batch, lengths, filter.require_rank(4, "the filter")[2])
+        return self.wanted_dims(source, "the input")
+
+    def infer(self, source: Spec, filter: Spec, dy: Spec) -> Shape:
+        dims = self.input_dims(source, filter, dy)
+        filter_shape = filter.require_rank(self.rank, "the filter")
+        self.check_result(dims, filter_shape, dy)
+        return (dy.dim(0) if dims[0] is None else dims[0], *dims[1:])
+
+    def run(self, source: Array, filter: Array, dy: Array) -> Array:
+        shape = source.shape if self.takes_tensor else source.tolist()
+        if len(shape) == 2:
+            shape = self.join(len(dy), shape, filter.shape[2])
+        windows = self.windows(shape, filter.shape)
+        grouped = filter.reshape(self.grouped_shape(filter.shape))
+        dx = input_gradient(self.channels_last(dy), grouped, windows, self.split(shape)[2])
+        return self.own_layout(dx)
+
+    def gradient(self, seed: Any, dx: Any, source: Any, filter: Any, dy: Any) -> Gradients:
+        return (
+            None,
+            lambda: self.backprop_filter(seed, shape_of(filter), dy),
+            lambda: self.forward(seed, filter),
+        )
+
+    def decompose(self, source: Any, filter: Any, dy: Any) -> Any:
+        shape = self.input_dims(source.spec, filter.spec, dy.spec)
+        if self.rank != 4 or not shapes.is_static(shape) or 0 in shape or not dy.spec.size:
+            return None
+        windows = self.windows(shape, filter.spec.shape)
+        is_grouped = self.split(shape)[2] != filter.spec.shape[2]
+        if is_grouped or any(w.stride > 1 and w.dilation > 1 for w in windows):
+            return None
+        dy = self.to_channels_last(dy)
+        return self.to_own_layout(_transposed(dy, filter, windows, isinstance(self, Depthwise)))
+
+
+def _phase_window(window: Window) -> tuple[Window, int]:
+    """The stride-1 window over the gradient that gives one phase of the input's gradient.
+
+    The input positions that agree modulo the stride form a phase; each is reached by its own
+    share of the taps. Also returns where the input starts once the phases are interleaved.
+    """
+    taps = -(-window.taps // window.stride)
+    reach = (taps - 1) * window.dilation
+    first = min(window.before // window.stride, reach)
+    last = (window.before + window.length - 1) // window.stride
+    pads = (reach - first, max(last + 1 - window.output, 0))
+    phase = Window.of(window.output, taps, 1, window.dilation, "EXPLICIT", pads)
+    return phase, window.before - first * window.stride
+
+
+def _transposed(dy: Any, filter: Any, windows: Sequence[Window], is_depthwise: bool) -> Any:
+    """One stride-1 convolution gives every phase as channels, which are then interleaved."""
+    (rows, top), (columns, left) = map(_phase_window, windows)
+    down, across = (window.stride for window in windows)
+    height, width, channels, outputs = filter.spec.shape
+    missing = [[0, rows.taps * down - height], [0, columns.taps * across - width], [0, 0], [0, 0]]
+    if any(after for _, after in missing):
+        filter = raw.Pad(filter, missing)
+    split = raw.Reshape(filter, [rows.taps, down, columns.taps, across, channels, outputs])
+    flipped = split[::-1, :, ::-1]
+    batch = dy.spec.shape[0]
+    grid = [batch, rows.output, columns.output]
+    if is_depthwise:
+        weights = raw.Transpose(flipped, [0, 2, 4, 5, 1, 3])
+        weights = raw.Reshape(weights, [rows.taps, columns.taps, channels * outputs, -1])
+        phases = convolve_2d("DepthwiseConv2dNative", dy, weights, [rows, columns])
+        if outputs > 1:
+            phases = raw.Sum(raw.Reshape(phases, [*grid, channels, outputs, -1]), 4)
+        layout, order = [channels, down, across], [0, 1, 4, 2, 5, 3]
+    else:
+        weights = raw.Transpose(flipped, [0, 2, 5, 1, 3, 4])
+        weights = raw.Reshape(weights, [rows.taps, columns.taps, outputs, -1])
+        phases = convolve_2d("Conv2D", dy, weights, [rows, columns])
+        layout, order = [down, across, channels], [0, 1, 3, 2, 4, 5]
+    if down * across > 1:
+        phases = raw.Transpose(raw.Reshape(phases, [*grid, *layout]), order)
+    whole = [batch, rows.output * down, columns.output * across, channels]
+    wanted = [batch, windows[0].length, windows[1].length, channels]
+    dx = raw.Reshape(phases, whole)
+    return dx if whole == wanted else raw.Slice(dx, [0, top, left, 0], wanted)
+
+
+@op("Conv2DBackpropFilter")
+class BackpropFilter(Backprop):
+    def infer(self, x: Spec, source: Spec, dy: Spec) -> Shape:
+        dims = self.wanted_dims(source, "the filter")
+        self.check_result(x.require_rank(self.rank), dims, dy)
+        return dims
+
+    def run(self, x: Array, source: Array, dy: Array) -> Array:
+        shape = source.shape if self.takes_tensor else source.tolist()
+        windows = self.windows(x.shape, shape)
+        x, dy = self.channels_last(x), self.channels_last(dy)
+        return filter_gradient(x, dy, windows, self.grouped_shape(shape)).reshape(shape)
+
+    def gradient(self, seed: Any, d_filter: Any, x: Any, source: Any, dy: Any) -> Gradients:
+        return (
+            lambda: self.backprop_input(shape_of(x), seed, dy),
+            None,
+            lambda: self.forward(x, seed),
+        )
+
+    def decompose(self, x: Any, source: Any, dy: Any) -> Any:
+        shape = self.wanted_dims(source.spec, "the filter")
+        if not shapes.is_static(shape) or 0 in shape or self.split(x.spec.shape)[2] != shape[-2]:
+            return None
+        patches = patches_with_ops(self.to_channels_last(x), self.windows(x.spec.shape, shape))
+        if patches is None:
+            return None
+        dy = self.to_channels_last(dy)
+        if isinstance(self, Depthwise):
+            taps = patches.spec.shape[-1] // shape[-2]
+            patches = raw.Reshape(patches, [-1, taps, shape[-2], 1])
+            return raw.Reshape(raw.Sum(patches * raw.Reshape(dy, [-1, 1, *shape[-2:]]), 0), shape)
+        rows = raw.Reshape(patches, [-1, patches.spec.shape[-1]])
+        product = raw.MatMul(rows, raw.Reshape(dy, [-1, shape[-1]]), transpose_a=True)
+        return raw.Reshape(product, shape)
+
+
+@op("Conv2DBackpropInputV2")
+class BackpropInputOfTensor(BackpropInput):
+    takes_tensor = True
+
+
+@op("Conv2DBackpropFilterV2")
+class BackpropFilterOfTensor(BackpropFilter):
+    takes_tensor = True
+
+
+@op("DepthwiseConv2dNativeBackpropInput")
+class DepthwiseBackpropInput(Depthwise, BackpropInput):
+    pass
+
+
+@op("DepthwiseConv2dNativeBackpropFilter")
+class DepthwiseBackpropFilter(Depthwise, BackpropFilter):
+    pass
+
+
+@op("Conv3DBackpropInputV2")
+class BackpropInput3D(Volumetric, BackpropInput):
+    pass
+
+
+@op("Conv3DBackpropFilterV2")
+class BackpropFilter3D(Volumetric, BackpropFilter):
+    pass
+
+
+@op("Conv3DBackpropInput")
+class BackpropInput3DOfTensor(BackpropInput3D):
+    takes_tensor = True
+
+
+@op("Conv3DBackpropFilter")
+class BackpropFilter3DOfTensor(BackpropFilter3D):
+    takes_tensor = True

@@ -1,0 +1,238 @@
+"""The gradients of pools, and the pools that tell where each maximum was."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import op
+from tensorlet.core.shapes import Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, where
+from tensorlet.ops.nn.pooling import Pool, VolumetricPool, window_sizes
+from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape, patches_with_ops
+
+_TIE = 1e-5
+"""In three dimensions, TensorFlow passes the gradient to every input this near the maximum."""
+
+
+def first_maximum(x: Array, windows: Windows, heights: Array | None = None) -> tuple[Array, Array]:
+    """The greatest of each window, after adding `heights` by tap, and the first tap that has it.
+
+    Taps are numbered in row-major order. A window wholly in the padding gives tap 0.
+    """
+    shape = output_shape(len(x), windows, x.shape[-1])
+    best, taps = np.full(shape, lowest(x.dtype), x.dtype), np.full(shape, -1)
+    counts = [window.taps for window in windows]
+    for tap, at_output, at_input in each_tap(windows):
+        candidates = x[at_input] if heights is None else x[at_input] + heights[tap]
+        wins = (candidates > best[at_output]) | (taps[at_output] < 0)
+        np.copyto(best[at_output], candidates, where=wins)
+        np.copyto(taps[at_output], np.ravel_multi_index(tap, counts), where=wins)
+    return best, np.maximum(taps, 0)
+
+
+def flat_positions(taps: Array, windows: Windows, *, with_batch: bool = True) -> Array:
+    """Where in the flattened input the tap chosen for each output lands."""
+    batch, *outputs, channel = np.indices(taps.shape, sparse=True)
+    position = batch * with_batch
+    by_axis = np.unravel_index(taps, [window.taps for window in windows])
+    for window, output, tap in zip(windows, outputs, by_axis):
+        along = output * window.stride + tap * window.dilation - window.before
+        position = position * window.length + along.clip(0, window.length - 1)
+    return position * taps.shape[-1] + channel
+
+
+def add_at(shape: tuple[int, ...], positions: Array, values: Array) -> Array:
+    """Zeros of `shape`, with the values added at flat positions."""
+    total = np.zeros(math.prod(shape), values.dtype)
+    if total.size:
+        np.add.at(total, positions.ravel(), values.ravel())
+    return total.reshape(shape)
+
+
+class PoolGradient(Pool):
+    def checked_result(self, x_shape: Dims, *results: Spec) -> Shape:
+        """The shape of the pool's result, which each of `results` must have too."""
+        shape: Shape = self.result_dims(x_shape)
+        for result in results:
+            shape = shapes.merge(shape, result.shape, "the shapes of the pool's result")
+        return shape
+
+
+@op("MaxPoolGrad")
+class MaxPoolGrad(PoolGradient):
+    def infer(self, x: Spec, y: Spec, dy: Spec) -> Shape:
+        self.checked_result(x.require_rank(self.rank), y, dy)
+        return x.require_rank(self.rank)
+
+    def run(self, x: Array, y: Array, dy: Array) -> Array:
+        windows = self.windows(x.shape)
+        x = self.channels_last(x)
+        positions = flat_positions(first_maximum(x, windows)[1], windows)
+        return self.own_layout(add_at(x.shape, positions, self.channels_last(dy)))
+
+    def gradient(self, seed: Any, dx: Any, x: Any, y: Any, dy: Any) -> Gradients:
+        return (
+            lambda: raw.ZerosLike(x),
+            lambda: raw.ZerosLike(y),
+            lambda: self.relative("MaxPool{}GradGrad", x, y, seed),
+        )
+
+    def decompose(self, x: Any, y: Any, dy: Any) -> Any:
+        """For small windows that tile the input: each tap takes what the earlier ones left."""
+        windows = self.windows(x.spec.shape)
+        taps = math.prod(window.taps for window in windows)
+        if self.rank != 4 or not 1 < taps <= 16 or not all(w.tiles_input for w in windows):
+            return None
+        if not x.spec.size:
+            return None
+        x, y, left = (self.to_channels_last(tensor) for tensor in (x, y, dy))
+        batch, rows, columns, channels = y.spec.shape
+        patches = patches_with_ops(x, windows)
+        shares = []
+        for start in range(0, taps * channels, channels):
+            shares.append(where(patches[..., start : start + channels] >= y, left))
+            left = left - shares[-1]
+        grid = raw.Reshape(raw.ConcatV2(shares, -1), [batch * rows, columns, windows[0].taps, -1])
+        return self.to_own_layout(raw.Reshape(raw.Transpose(grid, [0, 2, 1, 3]), x.spec.shape))
+
+
+@op("MaxPool3DGrad")
+class MaxPool3DGrad(VolumetricPool, MaxPoolGrad):
+    def run(self, x: Array, y: Array, dy: Array) -> Array:
+        windows = self.windows(x.shape)
+        x, y, dy = map(self.channels_last, (x, y, dy))
+        dx = np.zeros(x.shape, dy.dtype)
+        for _, at_output, at_input in each_tap(windows):
+            dx[at_input] += np.where(np.abs(x[at_input] - y[at_output]) < _TIE, dy[at_output], 0)
+        return self.own_layout(dx)
+
+
+@op("MaxPoolGradGrad")
+class MaxPoolGradGrad(PoolGradient):
+    """Picks from `values` at the first input of each window that equals the pool's result."""
+
+    def infer(self, x: Spec, y: Spec, values: Spec) -> Shape:
+        shapes.merge(x.shape, values.shape, "the shapes of the input and the gradient")
+        return self.checked_result(x.require_rank(self.rank), y)
+
+    def run(self, x: Array, y: Array, values: Array) -> Array:
+        windows = self.windows(x.shape)
+        x, y, values = map(self.channels_last, (x, y, values))
+        picked = np.zeros(y.shape, values.dtype)
+        for _, at_output, at_input in reversed(list(each_tap(windows))):
+            np.copyto(picked[at_output], values[at_input], where=x[at_input] == y[at_output])
+        return self.own_layout(picked)
+
+    def gradient(self, seed: Any, picked: Any, x: Any, y: Any, values: Any) -> Gradients:
+        return (
+            lambda: raw.ZerosLike(x),
+            lambda: raw.ZerosLike(y),
+            lambda: self.relative("MaxPool{}Grad", x, y, seed),
+        )
+
+
+@op("MaxPool3DGradGrad")
+class MaxPool3DGradGrad(VolumetricPool, MaxPoolGradGrad):
+    pass
+
+
+@op("AvgPoolGrad")
+class AvgPoolGrad(PoolGradient):
+    def infer(self, x_shape: Spec, dy: Spec) -> Shape:
+        dims = Spec(dy.dtype, x_shape.as_shape("the input's shape")).require_rank(self.rank)
+        dy.require_rank(self.rank, "the gradient")
+        if 0 not in dims:
+            self.checked_result(dims, dy)
+        return dims
+
+    def run(self, x_shape: Array, dy: Array) -> Array:
+        dx = np.zeros(x_shape.tolist(), dy.dtype)
+        if dx.size:
+            windows = self.windows(dx.shape)
+            shares = self.channels_last(dy) / window_sizes(windows, dy.dtype)
+            target = self.channels_last(dx)
+            for _, at_output, at_input in each_tap(windows):
+                target[at_input] += shares[at_output]
+        return dx
+
+    def gradient(self, seed: Any, dx: Any, x_shape: Any, dy: Any) -> Gradients:
+        return None, self.relative("AvgPool{}", seed)
+
+    def decompose(self, x_shape: Any, dy: Any) -> Any:
+        if self.rank != 4 or x_shape.spec.value is None or not dy.spec.size:
+            return None
+        shape = x_shape.spec.as_shape()
+        windows = self.windows(shape)
+        shares = self.own_layout(1 / window_sizes(windows, dy.dtype.dtype))
+        ones = np.ones((windows[0].taps, windows[1].taps, self.split(shape)[2], 1), dy.dtype.dtype)
+        attrs = {name: value for name, value in self.geometry().items() if name != "ksize"}
+        return raw.DepthwiseConv2dNativeBackpropInput(x_shape, ones, dy * shares, **attrs)
+
+
+@op("AvgPool3DGrad")
+class AvgPool3DGrad(VolumetricPool, AvgPoolGrad):
+    pass
+
+
+class ArgmaxPool(PoolGradient):
+    """An argmax is a position in the flattened input, or in one flattened picture of it."""
+
+    include_batch_in_index: bool
+
+    def argmax_attrs(self) -> dict[str, Any]:
+        names = ("ksize", "strides", "padding", "include_batch_in_index")
+        return {name: getattr(self, name) for name in names}
+
+    def positions(self, x: Array, argmax: Array) -> Array:
+        picture = math.prod(x.shape[1:])
+        starts = np.arange(len(x)).reshape(-1, 1, 1, 1) * picture
+        positions = argmax if self.include_batch_in_index else argmax + starts
+        outside = (positions < 0) | (positions >= x.size)
+        if outside.any():
+            raise InvalidArgumentError(f"argmax {argmax[outside][0]} is outside the input")
+        return positions
+
+
+@op("MaxPoolWithArgmax")
+class MaxPoolWithArgmax(ArgmaxPool):
+    def infer(self, x: Spec) -> list[Shape]:
+        return [self.result_dims(x.require_rank(4))] * 2
+
+    def run(self, x: Array) -> list[Array]:
+        windows = self.windows(x.shape)
+        best, taps = first_maximum(x, windows)
+        return [best, flat_positions(taps, windows, with_batch=self.include_batch_in_index)]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
+        return (raw.MaxPoolGradWithArgmax(x, dy[0], y[1], **self.argmax_attrs()),)
+
+
+@op("MaxPoolGradWithArgmax")
+class MaxPoolGradWithArgmax(ArgmaxPool):
+    def infer(self, x: Spec, dy: Spec, argmax: Spec) -> Shape:
+        self.checked_result(x.require_rank(4), dy, argmax)
+        return x.require_rank(4)
+
+    def run(self, x: Array, dy: Array, argmax: Array) -> Array:
+        return add_at(x.shape, self.positions(x, argmax), dy)
+
+    def gradient(self, seed: Any, dx: Any, x: Any, dy: Any, argmax: Any) -> Gradients:
+        return None, raw.MaxPoolGradGradWithArgmax(x, seed, argmax, **self.argmax_attrs()), None
+
+
+@op("MaxPoolGradGradWithArgmax")
+class MaxPoolGradGradWithArgmax(ArgmaxPool):
+    def infer(self, x: Spec, values: Spec, argmax: Spec) -> Shape:
+        shapes.merge(x.shape, values.shape, "the shapes of the input and the gradient")
+        return self.checked_result(x.require_rank(4), argmax)
+
+    def run(self, x: Array, values: Array, argmax: Array) -> Array:
+        return values.ravel()[self.positions(x, argmax)]
+
+    def gradient(self, seed: Any, picked: Any, x: Any, values: Any, argmax: Any) -> Gradients:
+        return None, raw.MaxPoolGradWithArgmax(x, seed, argmax, **self.argmax_attrs()), None
