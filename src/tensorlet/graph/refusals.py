@@ -1,0 +1,85 @@
+"""Says why ops cannot run, and what to do about it."""
+
+import re
+from collections.abc import Iterable
+
+from tensorlet.core import catalog
+from tensorlet.core.errors import UnimplementedError, listing
+from tensorlet.graph.operation import Operation
+
+_INPUT_SOURCE = re.compile(
+    r"IteratorGetNext(Sync)?|MultiDeviceIteratorGetNextFromShard|DatasetToSingleElement"
+    r"|QueueDequeue(Many|UpTo)?(V2)?|InfeedDequeue(Tuple)?|(Ordered)?(Map)?Unstage(NoKey)?"
+)
+_REGISTER = "tl.register_op can supply it as a NumPy function"
+
+# The first pattern that matches the whole of an op's name gives the reason.
+_TENSORFLOW_OPS = {
+    r"(Eager)?PyFunc.*": "it calls Python code that is not in the file; feed its results instead",
+    r"XlaCallModule": (
+        "it holds a StableHLO program, as JAX exports do; export the model with TensorFlow ops"
+    ),
+    r".*TPU.*|Infeed.*|Outfeed.*|XlaSparse.*|AllToAll|CrossReplicaSum": (
+        "it needs a TPU; export the model for CPU"
+    ),
+    r"_?(Collective|Nccl).*|_?(Host)?(Send|Recv)|RemoteCall": (
+        "it talks to other devices or machines; export the model outside its distribution strategy"
+    ),
+    r".*(Dataset|Iterator|Queue|Reader|Stage|Unstage|Barrier).*": (
+        "it is part of a tf.data or queue input pipeline"
+    ),
+    r"CudnnRNN.*": "it needs cuDNN; export the model with the standard recurrent layers",
+}
+_LIBRARIES = {
+    r"Addons>.*": "TensorFlow Addons",
+    r"IO>.*": "TensorFlow I/O",
+    r"TFRA>.*": "TensorFlow Recommenders Addons",
+    r"Scann.*": "ScaNN",
+    r"SimpleML.*": "TensorFlow Decision Forests",
+    r"Horovod.*": "Horovod",
+    r"TRTEngineOp|.*TRTResource.*": "TensorRT",
+    r"Neuron.*": "AWS Neuron",
+    r"Tfq.*": "TensorFlow Quantum",
+    r"(Unbounded)?(Index)?Range(En|De)code.*|EntropyEncode.*|EntropyDecode.*": (
+        "TensorFlow Compression"
+    ),
+    r"TFText>.*|TFSentencepiece.*|Sentencepiece.*|.*Tokenize.*|CaseFoldUTF8|NormalizeUTF8.*"
+    r"|RegexSplitWithOffsets|SentenceFragments.*|FastBertNormalize|ConstrainedSequence": (
+        "TensorFlow Text"
+    ),
+    r"GatherTree|ImageProjectiveTransform|Resampler|TreePredictionsV4|GradientTrees.*": (
+        "tf.contrib"
+    ),
+}
+
+
+def reason(op_type: str) -> str:
+    """Why an op that has no kernel has none."""
+    is_tensorflows = op_type in catalog.names()
+    for pattern, text in (_TENSORFLOW_OPS if is_tensorflows else _LIBRARIES).items():
+        if re.fullmatch(pattern, op_type):
+            return text if is_tensorflows else f"it belongs to {text}; {_REGISTER}"
+    origin = "it has no kernel here" if is_tensorflows else "it is not one of TensorFlow's own ops"
+    return f"{origin}; {_REGISTER}"
+
+
+def refusal(nodes: Iterable[Operation]) -> UnimplementedError:
+    """One error for all the nodes of a run that have no kernel."""
+    by_type: dict[str, list[Operation]] = {}
+    for op in nodes:
+        by_type.setdefault(op.type, []).append(op)
+    lines = [f"this run needs ops that cannot run: {listing(sorted(by_type), limit=len(by_type))}"]
+    to_feed = [
+        f"{output.name!r} ({output.spec})"
+        for op_type, ops in by_type.items()
+        if _INPUT_SOURCE.fullmatch(op_type)
+        for op in ops
+        for output in op.outputs
+        if output.consumers or len(op.outputs) == 1
+    ]
+    if to_feed:
+        lines.append(f"The data comes from an input pipeline. Feed {', '.join(to_feed)} instead.")
+    for op_type, ops in sorted(by_type.items()):
+        places = listing((op.name for op in ops), limit=3)
+        lines.append(f"{repr(op_type)[1:-1]} at {places}: {reason(op_type)}.")
+    return UnimplementedError("\n  ".join(lines))
