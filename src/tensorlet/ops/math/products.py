@@ -25,10 +25,10 @@ def adjoint(matrices: Array) -> Array:
 
 def unbroadcast_batch(dy: Any, x: Any, other: Any) -> Any:
     """Like `unbroadcast`, for stacks of matrices of which only the leading axes broadcast."""
-    if x.spec.shape is not None and other.spec.shape is not None and x.rank >= other.rank:
-        if broadcast_axes(x.spec.shape[:-2], other.spec.shape[:-2], x.rank - 2) == []:
-            return dy
-    return unbroadcast(dy, x)
+    if x.rank is None or other.rank is None or x.rank < other.rank:
+        return unbroadcast(dy, x)
+    stretched = broadcast_axes(x.spec.shape[:-2], other.spec.shape[:-2], x.rank - 2)
+    return dy if stretched == [] else unbroadcast(dy, x)
 
 
 def _product_dims(a: Dims, b: Dims, flips_a: bool, flips_b: bool) -> Dims:

@@ -46,6 +46,9 @@ class Reduction(Op):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         raise NotImplementedError
 
+    def fold(self, ufunc: Any, x: Array, axes: tuple[int, ...], **options: Any) -> Array:
+        return ufunc.reduce(x, axes, keepdims=self.keep_dims, **options)
+
     def infer(self, x: Spec, axes: Spec) -> Shape:
         if axes.rank is not None and axes.rank > 1:
             found = shapes.describe(axes.shape)
@@ -63,8 +66,7 @@ class Reduction(Op):
         return tuple(n for axis, n in enumerate(x.shape) if axis not in reduced)
 
     def run(self, x: Array, axes: Array) -> Array:
-        reduced = tuple(axes.ravel().tolist())
-        return self.reduce(x, reduced)
+        return self.reduce(x, tuple(axes.ravel().tolist()))
 
     def with_axes(self, y: Any, x: Any, axes: Any) -> Any:
         """`y`, which has the shape of the result, in a shape that broadcasts against `x`."""
@@ -84,7 +86,7 @@ class Reduction(Op):
 @op("Sum")
 class Sum(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.add.reduce(x, axes, x.dtype, keepdims=self.keep_dims)
+        return self.fold(np.add, x, axes, dtype=x.dtype)
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         return broadcast_like(self.with_axes(dy, x, axes), x), None
@@ -94,7 +96,7 @@ class Sum(Reduction):
 class Mean(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
-        total = np.add.reduce(x, axes, keepdims=self.keep_dims)  # Integers add up in 64 bits.
+        total = self.fold(np.add, x, axes)  # Integers add up in 64 bits.
         return truncating_divide(total, max(count, 1)) if x.dtype.kind in "iu" else total / count
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
@@ -111,7 +113,7 @@ class Mean(Reduction):
 @op("Prod")
 class Prod(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.multiply.reduce(x, axes, x.dtype, keepdims=self.keep_dims)
+        return self.fold(np.multiply, x, axes, dtype=x.dtype)
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         # The product of the others comes from two scans, since dividing would fail on zeros.
@@ -132,7 +134,7 @@ class Prod(Reduction):
 @op("Max")
 class Max(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.maximum.reduce(x, axes, keepdims=self.keep_dims, initial=lowest(x.dtype))
+        return self.fold(np.maximum, x, axes, initial=lowest(x.dtype))
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         is_chosen = cast(raw.Equal(x, self.with_axes(y, x, axes)), dy.dtype)
@@ -143,13 +145,13 @@ class Max(Reduction):
 @op("Min")
 class Min(Max):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.minimum.reduce(x, axes, keepdims=self.keep_dims, initial=highest(x.dtype))
+        return self.fold(np.minimum, x, axes, initial=highest(x.dtype))
 
 
 @op("EuclideanNorm")
 class EuclideanNorm(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.sqrt(np.add.reduce(x * x.conj(), axes, x.dtype, keepdims=self.keep_dims))
+        return np.sqrt(self.fold(np.add, x * x.conj(), axes, dtype=x.dtype))
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         return x * self.with_axes(dy / y, x, axes), None
@@ -163,13 +165,13 @@ class EuclideanNorm(Reduction):
 @op("All")
 class All(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.logical_and.reduce(x, axes, keepdims=self.keep_dims)
+        return self.fold(np.logical_and, x, axes)
 
 
 @op("Any")
 class Any_(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return np.logical_or.reduce(x, axes, keepdims=self.keep_dims)
+        return self.fold(np.logical_or, x, axes)
 
 
 @op("ArgMax", "ArgMin")

@@ -1,0 +1,107 @@
+"""Discrete Fourier transforms over the last one, two or three axes."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, cast, shape_of
+
+_RANKS = {"": 1, "2D": 2, "3D": 3}
+
+
+def _spellings(*stems: str) -> list[str]:
+    return [stem + suffix for stem in stems for suffix in _RANKS]
+
+
+def _half_length(length: Dim) -> Dim:
+    """How many frequencies determine a real signal of this length."""
+    return length // 2 + 1 if length else length
+
+
+def _pad_to(x: Any, shape: Any) -> Any:
+    """`x` with zeros at the end of each axis."""
+    missing = shape - shape_of(x)
+    if missing.spec.value is not None and not missing.spec.value.any():
+        return x
+    return raw.Pad(x, raw.Pack([missing * 0, missing], axis=1))
+
+
+class _Transform(Op):
+    def __post_init__(self) -> None:
+        prefix, _, self.suffix = self.op_type.partition("FFT")
+        self.is_inverse = "I" in prefix
+        self.rank = _RANKS[self.suffix]
+        self.axes = tuple(range(-self.rank, 0))
+
+    def related_op(self, stem: str) -> Any:
+        return getattr(raw, stem + self.suffix)
+
+
+@op(*_spellings("FFT", "IFFT", "BatchFFT", "BatchIFFT"))
+class ComplexTransform(_Transform):
+    def infer(self, x: Spec) -> Shape:
+        return x.require_min_rank(self.rank)
+
+    def run(self, x: Array) -> Array:
+        if not x.size:
+            return x
+        return (np.fft.ifftn if self.is_inverse else np.fft.fftn)(x, axes=self.axes)
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        size = cast(raw.Prod(shape_of(x)[-self.rank :], 0), x.dtype)
+        if self.is_inverse:
+            return (self.related_op("FFT")(dy) / size,)
+        return (self.related_op("IFFT")(dy) * size,)
+
+
+class _RealTransform(_Transform):
+    Treal: DType
+    Tcomplex: DType
+
+    def infer(self, x: Spec, lengths: Spec) -> Shape:
+        shapes.merge(lengths.shape, (self.rank,), "the shape of fft_length and the one expected")
+        signal: Dims = lengths.as_shape("fft_length") or (None,) * self.rank
+        spectrum = (*signal[:-1], _half_length(signal[-1]))
+        needed, made = (spectrum, signal) if self.is_inverse else (signal, spectrum)
+        shape = x.require_min_rank(self.rank)
+        if shape is None:
+            return None
+        for length, least in zip(shape[-self.rank :], needed):
+            if length and least and length < least:
+                raise InvalidArgumentError(
+                    f"fft_length {shapes.describe(signal)} needs an input that ends in at least "
+                    f"{shapes.describe(needed)}, but its shape is {shapes.describe(shape)}"
+                )
+        return shape[: -self.rank] + made
+
+    def run(self, x: Array, lengths: Array) -> Array:
+        if not (x.size and lengths.all()):
+            shape: Any = self.infer(Spec(self.Treal, x.shape), Spec(self.Treal, None, lengths))
+            return np.zeros(shape)
+        return (np.fft.irfftn if self.is_inverse else np.fft.rfftn)(x, lengths.tolist(), self.axes)
+
+
+@op(*_spellings("RFFT"))
+class RFFT(_RealTransform):
+    def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
+        spectrum = _pad_to(dy, raw.ConcatV2([shape_of(x)[: -self.rank], lengths], 0))
+        signal = raw.Real(self.related_op("IFFT")(spectrum), Tout=self.Treal)
+        return _pad_to(signal * cast(raw.Prod(lengths, 0), self.Treal), shape_of(x)), None
+
+
+@op(*_spellings("IRFFT"))
+class IRFFT(_RealTransform):
+    def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
+        # Each frequency counts for its mirror image too, unless it is its own.
+        frequencies = raw.Range(0, lengths[-1] // 2 + 1, 1)
+        uses = raw.SelectV2(raw.Equal(2 * frequencies % lengths[-1], 0), 1, 2)
+        weights = cast(uses, self.Tcomplex) / cast(raw.Prod(lengths, 0), self.Tcomplex)
+        spectrum = self.related_op("RFFT")(dy, lengths, Tcomplex=self.Tcomplex)
+        return _pad_to(spectrum * weights, shape_of(x)), None

@@ -1,0 +1,194 @@
+"""The largest elements along the last axis, and order-preserving fits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import (
+    Gradients,
+    cast,
+    dim_of,
+    reshape_like,
+    shape_of,
+    size_of,
+)
+
+_SHORT_ROW = 64
+"""Rows up to this length are sorted whole, which is quicker than selecting first."""
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _descending(x: Array) -> Array:
+    """Keys that sort in the opposite order to `x`."""
+    return ~x if x.dtype.kind in "iu" else -x
+
+
+def _first_places(keys: Array, k: int) -> Array:
+    """The indices of the `k` least keys of each row, in order, the earlier first among equals."""
+    if keys.shape[-1] <= max(_SHORT_ROW, 2 * k) or not k or np.isnan(keys).any():
+        return np.argsort(keys, kind="stable")[..., :k]
+    last = np.partition(keys, k - 1)[..., k - 1 : k]
+    is_taken = keys <= last
+    if np.count_nonzero(is_taken) > last.size * k:
+        is_less, is_tie = keys < last, keys == last
+        room = k - np.count_nonzero(is_less, -1, keepdims=True)
+        is_taken = is_less | (is_tie & (is_tie.cumsum(-1) <= room))
+    places = np.nonzero(is_taken)[-1].reshape(*keys.shape[:-1], k)
+    order = np.argsort(np.take_along_axis(keys, places, -1), kind="stable")
+    return np.take_along_axis(places, order, -1)
+
+
+def _top_shape(x: Spec, k: Dim, axis: int = -1) -> Shape:
+    shape = x.require_min_rank(1)
+    if k is not None and k < 0:
+        raise InvalidArgumentError(f"k must not be negative, but is {k}")
+    if shape is None:
+        return None
+    axis = shapes.checked_axis(axis, len(shape))
+    length = shape[axis]
+    if k is not None and length is not None and length < k:
+        raise InvalidArgumentError(f"k is {k}, but there are only {length} elements to choose from")
+    return (*shape[:axis], k, *shape[axis + 1 :])
+
+
+def _flat_places(places: Any, x: Any) -> Any:
+    """Indices along the last axis of `x` as indices into all its elements."""
+    leading = shape_of(x)[:-1]
+    starts = raw.Range(0, raw.Prod(leading, 0), 1) * dim_of(x, -1)
+    return cast(places, dtypes.int32) + raw.Reshape(starts, raw.ConcatV2([leading, [1]], 0))
+
+
+@op("TopK", "TopKV2")
+class TopK(Op):
+    """The results are always sorted, which is one of the orders that `sorted=False` allows."""
+
+    k: int
+    ignored = ("sorted",)
+    widens = True
+
+    def infer(self, x: Spec, k: Spec | None = None) -> list[Shape]:
+        if k is not None:
+            k.require_rank(0, "k")
+        return [_top_shape(x, self.k if k is None else k.item())] * 2
+
+    def run(self, x: Array, k: Array | None = None) -> list[Array]:
+        places = _first_places(_descending(x), self.k if k is None else k.item())
+        return [np.take_along_axis(x, places, -1), places]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any, *k: Any) -> Gradients:
+        flat = raw.UnsortedSegmentSum(dy[0], _flat_places(y[1], x), size_of(x))
+        return reshape_like(flat, x), *[None] * len(k)
+
+
+@op("ApproxTopK")
+class ApproxTopK(Op):
+    """The exact answer, which meets any recall target."""
+
+    k: int
+    reduction_dimension: int
+    is_max_k: bool
+    aggregate_to_topk: bool
+    ignored = ("recall_target", "reduction_input_size_override")
+    widens = True
+
+    def infer(self, x: Spec) -> list[Shape]:
+        shape = _top_shape(x, self.k, self.reduction_dimension)
+        return [shape if self.aggregate_to_topk else shapes.unknown(x.rank)] * 2
+
+    def run(self, x: Array) -> list[Array]:
+        if not self.aggregate_to_topk:
+            raise UnimplementedError("aggregate_to_topk=False, whose size follows a TPU's tiling")
+        rows = np.moveaxis(x, self.reduction_dimension, -1)
+        places = _first_places(_descending(rows) if self.is_max_k else rows, self.k)
+        places = np.moveaxis(places, -1, self.reduction_dimension)
+        return [np.take_along_axis(x, places, self.reduction_dimension), places]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
+        axis = self.reduction_dimension
+        # The axis of the k results stays where it is; the one of `x` comes after it.
+        one_hot = raw.OneHot(y[1], dim_of(x, axis), *cast([1, 0], x.dtype), axis=axis % x.rank + 1)
+        return (raw.Sum(raw.ExpandDims(dy[0], axis % x.rank + 1) * one_hot, axis % x.rank),)
+
+
+@op("InTopK", "InTopKV2")
+class InTopK(Op):
+    k: int
+
+    def infer(self, predictions: Spec, targets: Spec, k: Spec | None = None) -> Shape:
+        if k is not None:
+            k.require_rank(0, "k")
+        rows = predictions.require_rank(2, "the predictions")[0]
+        (count,) = targets.require_rank(1, "the targets")
+        return (shapes.merge_dims(rows, count, "the numbers of predictions and targets"),)
+
+    def run(self, predictions: Array, targets: Array, k: Array | None = None) -> Array:
+        is_valid = (targets >= 0) & (targets < predictions.shape[1])
+        is_valid &= np.isfinite(predictions).all(1)
+        rows = predictions[is_valid]
+        better = (rows > np.take_along_axis(rows, targets[is_valid, None], 1)).sum(1)
+        is_valid[is_valid.copy()] = better < (self.k if k is None else k)
+        return is_valid
+
+
+@op("NthElement")
+class NthElement(Op):
+    reverse: bool
+    widens = True
+
+    def infer(self, x: Spec, n: Spec) -> Shape:
+        n.require_rank(0, "n")
+        shape, place = x.require_min_rank(1), n.item()
+        length = x.dim(-1)
+        if place is not None and not 0 <= place < (math.inf if length is None else length):
+            raise InvalidArgumentError(f"n is {place}, which is outside [0, {length})")
+        return None if shape is None else shape[:-1]
+
+    def run(self, x: Array, n: Array) -> Array:
+        place = -1 - n.item() if self.reverse else n.item()
+        return np.partition(x, place)[..., place]
+
+    def gradient(self, dy: Any, y: Any, x: Any, n: Any) -> Gradients:
+        is_chosen = cast(raw.Equal(x, raw.ExpandDims(y, -1)), dy.dtype)
+        return is_chosen * raw.ExpandDims(dy / raw.Sum(is_chosen, -1), -1), None
+
+
+@op("IsotonicRegression")
+class IsotonicRegression(Op):
+    """The nearest falling sequence to each row, and which run of it each element is in."""
+
+    widens = True
+
+    def infer(self, x: Spec) -> list[Shape]:
+        return [x.shape, x.shape]
+
+    def run(self, x: Array) -> list[Array]:
+        rows = _rows(np.atleast_1d(x))
+        sums, sizes = rows.ravel().astype(np.float64), np.ones(x.size, np.intp)
+        starts_row = np.arange(x.size) % max(rows.shape[1], 1) == 0
+        while True:  # Pools all adjacent violators at once; their order does not matter.
+            means = sums / sizes
+            starts = np.flatnonzero(starts_row | ~(np.diff(means, prepend=np.inf) > 0))
+            if len(starts) == len(sums):
+                break
+            sums, sizes = np.add.reduceat(sums, starts), np.add.reduceat(sizes, starts)
+            starts_row = starts_row[starts]
+        pools = np.repeat(np.arange(len(sums)), sizes).reshape(rows.shape)
+        return [means[pools].reshape(x.shape), (pools - pools[:, :1]).reshape(x.shape)]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
+        pools = _flat_places(y[1], x)
+        totals, sizes = (
+            raw.UnsortedSegmentSum(values, pools, size_of(x))
+            for values in (dy[0], raw.OnesLike(dy[0]))
+        )
+        return (raw.GatherV2(raw.DivNoNan(totals, sizes), pools, 0),)

@@ -1,0 +1,243 @@
+"""Reductions over the rows that share a segment id."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
+from tensorlet.ops.math.arithmetic import truncating_divide
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "Sum": np.add,
+    "Mean": np.add,
+    "Prod": np.multiply,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
+
+
+def _reduce_rows(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any = 0) -> Array:
+    """One row for each of `count` segments. The ids are in range, in any order."""
+    if (ids[1:] < ids[:-1]).any():
+        order = np.argsort(ids, kind="stable")
+        rows, ids = rows[order], ids[order]
+    result = np.full((count, *rows.shape[1:]), empty, rows.dtype)
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
+    if len(starts) == len(ids):
+        result[ids] = rows
+    else:
+        result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
+    return result
+
+
+def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
+    """The number of rows in each segment, at least one, shaped to divide rows like these."""
+    sizes = np.maximum(np.bincount(ids, minlength=count), 1)
+    return sizes.reshape(count, *[1] * (like.ndim - 1))
+
+
+def _check_range(values: Array, limit: int, what: str) -> None:
+    if values.size and not (values.min() >= 0 and values.max() < limit):
+        place = np.flatnonzero((values < 0) | (values >= limit))[0]
+        raise InvalidArgumentError(f"{what}[{place}] = {values[place]} is outside [0, {limit})")
+
+
+def _check_sorted(ids: Array, count: int) -> None:
+    falls = np.flatnonzero(ids[1:] < ids[:-1])
+    if falls.size:
+        before, after = ids[falls[0] : falls[0] + 2]
+        raise InvalidArgumentError(f"the segment ids must be sorted, but {after} follows {before}")
+    _check_range(ids, count, "segment_ids")
+
+
+def _implied_count(ids: Array) -> int:
+    return max(int(ids[-1]) + 1, 0) if ids.size else 0
+
+
+def _stated_count(count: Spec, what: str = "the number of segments") -> Dim:
+    count.require_rank(0, what)
+    value = count.item()
+    if value is not None and value < 0:
+        raise InvalidArgumentError(f"{what} must not be negative, but is {value}")
+    return value
+
+
+def _with_rows(count: Dim, data: Spec) -> Shape:
+    shape = data.require_min_rank(1, "the data")
+    return None if shape is None else (count, *shape[1:])
+
+
+def _spread(segments: Any, ids: Any) -> Any:
+    """For each id its segment's row; zeros for a negative id."""
+    zeros = raw.ZerosLike(raw.Sum(segments, 0, keep_dims=True))
+    return raw.GatherV2(raw.ConcatV2([zeros, segments], 0), raw.Maximum(ids, -1) + 1, 0)
+
+
+class _SegmentReduction(Op):
+    """The op's name ends in the kind of reduction."""
+
+    T: DType
+    widens = True
+
+    def __post_init__(self) -> None:
+        self.kind = self.op_type.removesuffix("V2").partition("Segment")[2]
+        self.ufunc = _UFUNCS[self.kind]
+
+    def data_gradient(self, dy: Any, y: Any, data: Any, ids: Any) -> Any:
+        def total(values: Any, reduce: Any = raw.UnsortedSegmentSum) -> Any:
+            return reduce(values, ids, dim_of(y, 0))
+
+        if self.kind == "Sum":
+            return _spread(dy, ids)
+        if self.kind == "Mean":
+            return _spread(raw.DivNoNan(dy, total(raw.OnesLike(data))), ids)
+        if self.kind == "Prod":
+            is_zero = raw.Equal(data, 0)
+            zeros, others = cast(is_zero, data.dtype), raw.SelectV2(is_zero, 1, data)
+            product = _spread(dy * conj(total(others, raw.UnsortedSegmentProd)), ids)
+            return where(raw.Equal(_spread(total(zeros), ids), zeros), product / conj(others))
+        is_chosen = raw.Equal(data, _spread(y, ids))
+        return where(is_chosen, _spread(dy / total(cast(is_chosen, dy.dtype)), ids))
+
+
+@op(*(f"Segment{kind}" for kind in _UFUNCS))
+class SortedSegments(_SegmentReduction):
+    def infer(self, data: Spec, ids: Spec) -> Shape:
+        (length,) = ids.require_rank(1, "the segment ids")
+        shape = _with_rows(None if ids.value is None else _implied_count(ids.value), data)
+        shapes.merge_dims(length, data.dim(0), "the numbers of segment ids and of rows")
+        return shape
+
+    def run(self, data: Array, ids: Array) -> Array:
+        count = _implied_count(ids)
+        _check_sorted(ids, count)
+        result = _reduce_rows(self.ufunc, data, ids, count, int(self.kind == "Prod"))
+        if self.kind != "Mean":
+            return result
+        sizes = _segment_sizes(ids, count, data)
+        return truncating_divide(result, sizes) if self.T.is_integer else result / sizes
+
+    def gradient(self, dy: Any, y: Any, data: Any, ids: Any) -> Gradients:
+        return self.data_gradient(dy, y, data, ids), None
+
+
+@op(*(f"UnsortedSegment{kind}" for kind in ("Sum", "Prod", "Max", "Min")))
+@op(*(f"Segment{kind}V2" for kind in ("Sum", "Prod", "Max", "Min")))
+class UnsortedSegments(_SegmentReduction):
+    def infer(self, data: Spec, ids: Spec, count: Spec) -> Shape:
+        length = _stated_count(count)
+        if data.shape is None or ids.shape is None:
+            return None
+        rank = len(ids.shape)
+        shapes.merge(data.shape[:rank], ids.shape, "the data's leading shape and that of the ids")
+        return (length, *data.shape[rank:])
+
+    def run(self, data: Array, ids: Array, count: Array) -> Array:
+        rows, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
+        if ids.size and ids.max() >= count:
+            _check_range(np.maximum(ids, 0), count.item(), "segment_ids")
+        if ids.size and ids.min() < 0:
+            rows, ids = rows[ids >= 0], ids[ids >= 0]
+        if self.kind in ("Sum", "Prod"):
+            return _reduce_rows(self.ufunc, rows, ids, count.item(), self.ufunc.identity)
+        start = rows.dtype.type(self.T.min if self.kind == "Max" else self.T.max)
+        return self.ufunc(_reduce_rows(self.ufunc, rows, ids, count.item(), start), start)
+
+    def gradient(self, dy: Any, y: Any, data: Any, ids: Any, count: Any) -> Gradients:
+        return self.data_gradient(dy, y, data, ids), None, None
+
+
+_SPARSE_KINDS = ("Sum", "Mean", "SqrtN")
+
+
+class _SparseSegments(Op):
+    """Reduces the rows that `indices` picks. The op's name holds the kind of reduction."""
+
+    widens = True
+
+    def __post_init__(self) -> None:
+        self.kind = next(kind for kind in _SPARSE_KINDS if f"Segment{kind}" in self.op_type)
+
+    def check_pairs(self, indices: Spec, ids: Spec) -> None:
+        pairs = indices.require_rank(1, "the indices"), ids.require_rank(1, "the segment ids")
+        shapes.merge(*pairs, "the shapes of the indices and the segment ids")
+
+    def normalized(self, segments: Array, ids: Array) -> Array:
+        if self.kind == "Sum":
+            return segments
+        sizes = _segment_sizes(ids, len(segments), segments).astype(segments.dtype)
+        return segments / (sizes if self.kind == "Mean" else np.sqrt(sizes))
+
+    def related_op(self, suffix: str) -> Any:
+        return getattr(raw, f"SparseSegment{self.kind}{suffix}")
+
+
+@op(*(f"SparseSegment{kind}" for kind in _SPARSE_KINDS))
+@op(*(f"SparseSegment{kind}WithNumSegments" for kind in _SPARSE_KINDS))
+class SparseSegmentReduction(_SparseSegments):
+    sparse_gradient: bool
+
+    def infer(self, data: Spec, indices: Spec, ids: Spec, count: Spec | None = None) -> Shape:
+        self.check_pairs(indices, ids)
+        if count is not None:
+            return _with_rows(_stated_count(count), data)
+        return _with_rows(None if ids.value is None else _implied_count(ids.value), data)
+
+    def run(self, data: Array, indices: Array, ids: Array, count: Array | None = None) -> Array:
+        length = _implied_count(ids) if count is None else count.item()
+        _check_sorted(ids, length)
+        _check_range(indices, len(data), "indices")
+        return self.normalized(_reduce_rows(np.add, data[indices], ids, length), ids)
+
+    def gradient(self, dy: Any, y: Any, data: Any, *indexing: Any) -> Gradients:
+        arguments = dy, *indexing[:2], dim_of(data, 0)
+        if self.sparse_gradient:
+            by_data = IndexedSlices(*self.related_op("GradV2")(*arguments), shape_of(data))
+        else:
+            by_data = self.related_op("Grad")(*arguments)
+        return by_data, *[None] * len(indexing)
+
+
+@op(*(f"SparseSegment{kind}Grad" for kind in _SPARSE_KINDS))
+class SparseSegmentGrad(_SparseSegments):
+    def infer(self, dy: Spec, indices: Spec, ids: Spec, rows: Spec) -> Any:
+        self.check_pairs(indices, ids)
+        return _with_rows(_stated_count(rows, "the number of rows"), dy)
+
+    def contributions(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
+        _check_range(ids, len(dy), "segment_ids")
+        _check_range(indices, rows.item(), "indices")
+        return self.normalized(dy, ids)[ids]
+
+    def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Any:
+        return _reduce_rows(np.add, self.contributions(dy, indices, ids, rows), indices, int(rows))
+
+    def gradient(self, dz: Any, z: Any, dy: Any, indices: Any, ids: Any, rows: Any) -> Gradients:
+        return self.related_op("WithNumSegments")(dz, indices, ids, dim_of(dy, 0)), None, None, None
+
+
+@op(*(f"SparseSegment{kind}GradV2" for kind in _SPARSE_KINDS))
+class SparseSegmentGradV2(SparseSegmentGrad):
+    """Gives only the rows that were used, and their indices."""
+
+    def infer(self, dy: Spec, indices: Spec, ids: Spec, rows: Spec) -> list[Shape]:
+        super().infer(dy, indices, ids, rows)
+        return [_with_rows(None, dy), (None,)]
+
+    def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> list[Array]:
+        used, places = np.unique(indices, return_inverse=True)
+        contributions = self.contributions(dy, indices, ids, rows)
+        return [_reduce_rows(np.add, contributions, places, len(used)), used]
+
+    def gradient(self, dz: Any, z: Any, dy: Any, indices: Any, ids: Any, rows: Any) -> Gradients:
+        return super().gradient(
+            raw.UnsortedSegmentSum(dz[0], z[1], rows), z, dy, indices, ids, rows
+        )

@@ -1,0 +1,1 @@
+"""Special functions, worked out from their series and integrals in double precision."""

@@ -1,0 +1,106 @@
+"""The logarithm of the gamma function, its derivatives, and Hurwitz's zeta function."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.dispatch import raw
+from tensorlet.core.registry import op
+from tensorlet.core.spec import Array
+from tensorlet.ops.gradient_support import Gradients, unbroadcast
+from tensorlet.ops.math.elementwise import Binary, Unary
+from tensorlet.ops.math.special.numerics import even_bernoulli_numbers, in_double, polynomial
+
+_SHIFT = 10
+"""From here on the asymptotic series are exact to rounding; recurrences cover the rest."""
+
+
+def _is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == np.floor(x))
+
+
+def stirling_remainder(x: Array) -> Array:
+    """What Stirling's formula lacks of `lgamma(x)`, for x >= 10."""
+    terms = [b / (n * (n - 1)) for n, b in even_bernoulli_numbers().items()]
+    return polynomial(1 / (x * x), terms) / x
+
+
+def lgamma(x: Array) -> Array:
+    size = np.abs(x)
+    is_small = size < _SHIFT
+    z = np.where(is_small, size + _SHIFT, size)
+    result = (z - 0.5) * np.log(z) - z + math.log(2 * math.pi) / 2 + stirling_remainder(z)
+    result -= np.log(np.where(is_small, math.prod(size + k for k in range(_SHIFT)), 1))
+    sine = np.abs(np.sin(np.pi * (size - np.rint(size))))
+    result = np.where(x < 0, np.log(np.pi / sine) - np.log(size) - result, result)
+    return np.select([_is_pole(x) | np.isinf(x), (x == 1) | (x == 2)], [np.inf, 0], result)
+
+
+def digamma(x: Array) -> Array:
+    positive = np.where(x < 0, 1 - x, x)
+    z = positive + _SHIFT
+    terms = [0, *(b / n for n, b in even_bernoulli_numbers().items())]
+    result = np.log(z) - 0.5 / z - polynomial(1 / (z * z), terms)
+    result -= sum(1 / (positive + k) for k in range(_SHIFT))
+    result = np.where(x < 0, result - np.pi / np.tan(np.pi * (x - np.rint(x))), result)
+    return np.where(_is_pole(x), np.nan, result)
+
+
+def _zeta_of_positive(s: Array, q: Array) -> Array:
+    """The first terms, and the Euler-Maclaurin formula for the others."""
+    z = q + _SHIFT
+    rest, rising = z / (s - 1) + 0.5, s / z
+    for n, bernoulli in even_bernoulli_numbers().items():
+        rest = rest + bernoulli / math.factorial(n) * rising
+        rising = rising * ((s + n - 1) * (s + n) / (z * z))
+    scale = z**-s
+    return sum((q + k) ** -s for k in range(_SHIFT)) + np.where(scale == 0, 0, scale * rest)
+
+
+def zeta(s: Array, q: Array) -> Array:
+    result = _zeta_of_positive(s, q)
+    if (q <= 0).any():
+        fraction = q - np.floor(q)
+        mirrored = _zeta_of_positive(s, 1 - fraction) - _zeta_of_positive(s, 1 - q)
+        result = np.where(q < 0, _zeta_of_positive(s, fraction) + (-1.0) ** s * mirrored, result)
+        result = np.where(_is_pole(q), np.where(s % 2 == 0, np.inf, np.nan), result)
+    return np.select([s == 1, s < 1], [np.inf, np.nan], result)
+
+
+@op("Lgamma")
+class Lgamma(Unary):
+    def run(self, x: Array) -> Array:
+        return lgamma(*in_double(x))
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * raw.Digamma(x),)
+
+
+@op("Digamma")
+class Digamma(Unary):
+    def run(self, x: Array) -> Array:
+        return digamma(*in_double(x))
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        return (dy * raw.Polygamma(1, x),)
+
+
+@op("Polygamma")
+class Polygamma(Binary):
+    def run(self, order: Array, x: Array) -> Array:
+        n, x = in_double(order, x)
+        higher = (-1.0) ** (n + 1) * np.exp(lgamma(n + 1)) * zeta(n + 1, x)
+        return np.select([(n < 0) | (n != np.floor(n)), n == 0], [np.nan, digamma(x)], higher)
+
+    def gradient(self, dy: Any, y: Any, order: Any, x: Any) -> Gradients:
+        return None, unbroadcast(dy * raw.Polygamma(order + 1, x), x, order)
+
+
+@op("Zeta")
+class Zeta(Binary):
+    def run(self, s: Array, q: Array) -> Array:
+        return zeta(*in_double(s, q))
+
+    def gradient(self, dy: Any, y: Any, s: Any, q: Any) -> Gradients:
+        return None, unbroadcast(-dy * s * raw.Zeta(s + 1, q), q, s)

@@ -1,0 +1,56 @@
+"""Series and quadrature that the special functions share."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from tensorlet.core.spec import Array
+
+_STEP = 0.25
+_NODES = [_STEP * k for k in range(27)]
+
+
+def polynomial(x: Array, coefficients: Sequence[complex]) -> Array:
+    """The sum of `coefficients[k] * x**k`, in the precision of `x`."""
+    total = np.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total *= x
+        total += coefficient
+    return total
+
+
+def gaussian_integral(integrand: Callable[[float], Array]) -> Array:
+    """The integral of `exp(-s * s) * integrand(s * s)` over the real line.
+
+    The trapezoid rule is exact to rounding if the integrand is analytic within 1.4 of that line.
+    """
+    halves = sum(math.exp(-s * s) * integrand(s * s) for s in _NODES[1:])
+    return _STEP * (integrand(0.0) + 2 * halves)
+
+
+def split(
+    x: Array, is_first: Array, first: Callable[[Array], Array], second: Callable[[Array], Array]
+) -> Array:
+    """`first(x)` where `is_first` holds and `second(x)` elsewhere, each run only where needed."""
+    a, b = first(x[is_first]), second(x[~is_first])
+    result = np.empty(x.shape, np.result_type(a, b))
+    result[is_first], result[~is_first] = a, b
+    return result
+
+
+def in_double(*arrays: Array) -> list[Array]:
+    """The arrays as float64, broadcast against each other."""
+    return [array.astype(np.float64) for array in np.broadcast_arrays(*arrays)]
+
+
+@cache
+def even_bernoulli_numbers() -> dict[int, float]:
+    """B2 to B24, by their index."""
+    numbers = [Fraction(1)]
+    for n in range(1, 25):
+        earlier = sum(math.comb(n + 1, k) * number for k, number in enumerate(numbers))
+        numbers.append(Fraction(-earlier, n + 1))
+    return {n: float(numbers[n]) for n in range(2, 25, 2)}
