@@ -54,3 +54,6 @@ from .core.indexed_slices import IndexedSlices as IndexedSlices
 from .graph.custom_ops import register_op as register_op
 from .graph.function import Function as Function
 from .runtime.session import Session as Session
+from .graph.control_flow import cond as cond
+from .graph.control_flow import while_loop as while_loop
+from .runtime.devices import list_devices as list_devices

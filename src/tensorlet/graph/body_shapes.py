@@ -1,7 +1,7 @@
 """Shape inference through the body of a function, for given arguments."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.errors import Error
@@ -33,7 +33,7 @@ class BodyShapes:
         self._remembered: dict[Any, list[Spec]] = {}
 
     def infer(self, inputs: Sequence[Spec]) -> list[Spec]:
-        inputs = [x if _shapes_may_depend_on(x) else x.without_value() for x in inputs]
+        inputs = [_relevant_to_shapes(x) for x in inputs]
         key = tuple(map(spec_key, inputs))
         results = self._remembered.get(key)
         if results is None:
@@ -72,9 +72,23 @@ def _infer_node(op: Operation, inputs: list[Spec]) -> list[Spec]:
     return [output.with_asserted_shape(spec) for output, spec in zip(op.outputs, specs)]
 
 
-def _shapes_may_depend_on(spec: Spec) -> bool:
+def loop_invariants(
+    step: Callable[[list[Spec]], Sequence[Spec]], initial: Sequence[Spec]
+) -> list[Spec]:
+    """What holds of the loop variables in every iteration, given the shape rule of one."""
+    specs = [_relevant_to_shapes(x) for x in initial]
+    while True:
+        updated = [_relevant_to_shapes(y) for y in step(specs)]
+        relaxed = [x if spec_key(x) == spec_key(y) else x.relax(y) for x, y in zip(specs, updated)]
+        if list(map(spec_key, relaxed)) == list(map(spec_key, specs)):
+            return specs
+        specs = relaxed
+
+
+def _relevant_to_shapes(spec: Spec) -> Spec:
     is_small = spec.size is not None and spec.size <= SMALL
-    return is_small and (spec.dtype.is_integer or spec.dtype.is_bool)
+    is_relevant = is_small and (spec.dtype.is_integer or spec.dtype.is_bool)
+    return spec if is_relevant else spec.without_value()
 
 
 def spec_key(spec: Spec) -> Any:

@@ -191,7 +191,9 @@ class Call(Op):
         self.callee: Function = signature.function.instantiate(attrs)
 
     def infer(self, *arguments: Any) -> Any:
-        return self._as_results(self.callee.infer(_flatten(arguments)))
+        # No value is passed on: it would let a pass drop the function's effects.
+        results = self.callee.infer(_flatten(arguments))
+        return self._as_results([spec.without_value() for spec in results])
 
     def run(self, context: KernelContext, *arguments: Any) -> Any:
         return self._as_results(context.call(self.callee, _flatten(arguments)))

@@ -1,5 +1,6 @@
 """The one graph type, which every format and every front end builds."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -102,6 +103,11 @@ class Graph:
         `inputs` has one item per argument, a nested list for a list argument. Plain values become
         constants. Type and count attrs are inferred, and `name` is made unique.
         """
+        innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
+        if innermost is not None and len(inputs) and innermost.stands_in_for(self):
+            return innermost.add_operation(
+                type, inputs, attrs, name=name, device=device, control_inputs=control_inputs
+            )
         signature = self.signature_of(type)
         name = type if name is None else checked_name(name)
         with self.transaction():
@@ -117,6 +123,10 @@ class Graph:
             op.origin = _user_location()
             op.infer_specs()
         return op
+
+    def stands_in_for(self, graph: "Graph") -> bool:
+        """Whether this is a loop body or a branch inside `graph`."""
+        return False
 
     def placeholder(self, dtype: Any, shape: Any = None, *, name: str | None = None) -> Output:
         """A tensor that each run feeds. None stands for an unknown length, or an unknown rank."""
@@ -147,8 +157,15 @@ class Graph:
         if isinstance(value, Output):
             raise InvalidValueError(f"{value.name!r} belongs to another graph")
         array = np.asarray(value)
-        is_handle = value.dtype.kind == "handle"
-        return self.insert_constant(array if is_handle else frozen(array), value.dtype)
+        if value.dtype.kind != "handle":
+            return self.insert_constant(frozen(array), value.dtype)
+        held = array.flat[0] if array.size else None
+        if not isinstance(held, Cell):
+            return self.insert_constant(array, value.dtype)
+        if held not in self.captured_variables:
+            name = re.sub(r":.*|\^", "", held.name) or "Variable"
+            self.insert_constant(array, value.dtype, name)
+        return self.captured_variables[held].outputs[0]
 
     def insert(
         self,
@@ -168,6 +185,12 @@ class Graph:
         elif (cell := exporting.captured_variable(op)) is not None:
             self.captured_variables.setdefault(cell, op)
         return op
+
+    def insert_like(self, op: Operation) -> Operation:
+        """Adds a copy of another graph's node, still without its inputs."""
+        copy = self.insert(op.signature, op.attrs, op.name)
+        copy.device, copy.origin = op.device, op.origin
+        return copy
 
     def insert_constant(self, array: Array, dtype: DType, name: str = "Const") -> Output:
         """A Const that holds this very array, which must never change."""
@@ -254,6 +277,17 @@ class Graph:
             uniquify_names=uniquify_names,
             uniquify_prefix=uniquify_prefix,
         )
+
+    def to_function(
+        self, name: str, inputs: Sequence[Output], outputs: Sequence[Output]
+    ) -> "Function":
+        """A function that holds a copy of the nodes which compute `outputs` from `inputs`."""
+        from tensorlet.graph.copying import extract_body
+        from tensorlet.graph.function import Function
+
+        if isinstance(inputs, Symbol) or isinstance(outputs, Symbol):
+            raise InvalidTypeError("a function's inputs and outputs are lists of tensors")
+        return Function(name, extract_body(self, list(inputs), list(outputs)))
 
     def add_function(self, function: "Function") -> None:
         """Makes a function callable by name from this graph."""
