@@ -49,7 +49,7 @@ def flat_positions(
     then marks those that were kept.
     """
     table = indices.reshape(math.prod(indices.shape[:-1]), len(dims)).astype(np.int64, copy=False)
-    fits = ((table >= 0) & (table < np.array(dims, np.int64))).all(axis=1)
+    fits: Any = ((table >= 0) & (table < np.array(dims, np.int64))).all(axis=1)
     strides = np.array([math.prod(dims[axis + 1 :]) for axis in range(len(dims))], np.int64)
     if fits.all():
         return table @ strides, None

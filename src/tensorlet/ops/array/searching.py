@@ -60,6 +60,7 @@ class Unique(Op):
         count = 0 if axis is None else axis.require_rank(1, "axis")[0]
         if count is not None and count > 1:
             raise InvalidArgumentError(f"axis must hold one item or none, but holds {count}")
+        found: list[Shape]
         if axis is None or count == 0:
             found = [(None,), x.require_rank(1)]
         elif axis.value is None or x.shape is None:
