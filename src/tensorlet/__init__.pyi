@@ -57,3 +57,7 @@ from .runtime.session import Session as Session
 from .graph.control_flow import cond as cond
 from .graph.control_flow import while_loop as while_loop
 from .runtime.devices import list_devices as list_devices
+from .models.model import Model as Model
+from .models.model import load as load
+from .models.signatures import Signature as Signature
+from .models.signatures import TensorSpec as TensorSpec

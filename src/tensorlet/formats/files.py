@@ -178,3 +178,12 @@ def write_whole(path: PathLike) -> Iterator[BinaryIO]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def link_or_copy(source: PathLike, target: PathLike) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        import shutil
+
+        shutil.copy2(source, target)

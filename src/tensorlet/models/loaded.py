@@ -1,16 +1,17 @@
 """What a loader makes of a file: plain data, from which a `Model` is built."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tensorlet.formats.checkpoints.base import Checkpoint
+from tensorlet.formats.meta_graph import MetaGraph
+from tensorlet.graph.graph import Graph
+from tensorlet.models.graph_ends import placeholders_and_results
+from tensorlet.models.savers import Assignment
 from tensorlet.models.signatures import Signature
-
-if TYPE_CHECKING:
-    from tensorlet.graph.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Source:
     tags: frozenset[str] | None = None
     weights: Path | None = None
     custom_layers: Mapping[Any, Callable[..., Any]] | None = None
+    name: str = "the model"
+    """What to call the file in a message."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class SetupStep:
 
     targets: Sequence[str]
     feeds: Mapping[str, Any] = field(default_factory=dict)
+    is_optional: bool = False
+    """Whether a failure is only worth a warning, as the model may be of use without it."""
 
 
 @dataclass
@@ -45,6 +50,19 @@ class LoadedModel:
     placeholders and final results."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The file's own names for tensors, which are matched whole and before the graph's."""
+    checkpoint: Checkpoint | None = None
+    assignments: Sequence[Assignment] = ()
+    """What to take from the checkpoint, before the setup steps run."""
     setup: Sequence[SetupStep] = ()
-    companions: Sequence[Path] = ()
-    """The other files that belong to the model: the only ones that its ops may read."""
+    own_paths: Sequence[Path] = ()
+    """The only files and folders that the model's ops may read."""
+    meta_graph: MetaGraph | None = None
+    trainable: Callable[[], Collection[str]] | None = None
+    """Lists the nodes of the variables that training changes. By default, all of a float type."""
+
+    @cached_property
+    def ends(self) -> Signature:
+        """The inputs and outputs that apply if there are no signatures."""
+        if self.implicit_signature is not None:
+            return self.implicit_signature()
+        return placeholders_and_results(self.graph)

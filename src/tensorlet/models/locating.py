@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -43,42 +43,46 @@ class Located:
     kind: Kind
     data: memoryview
     path: Path | None
-    scratch: list[ScratchFolder] = field(default_factory=list)
+    checkpoint: Path | None
+    """The prefix of the checkpoint that led to this graph, if one did."""
+    scratch: list[ScratchFolder]
     """Where archives were unpacked."""
 
 
 def locate(source: Any) -> Located:
-    path: Path | None = None
     if hasattr(source, "SerializeToString"):
         source = source.SerializeToString()
+    path: Path | None = None
     if isinstance(source, bytes | bytearray | memoryview):
         name, data = "the given data", memoryview(bytes(source))
     elif isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(files.as_path(source)))  # noqa: PTH111  Never raises.
-        name = str(path)
+        # Unlike the method of Path, this leaves an unknown user's `~name` as it is.
+        path = Path(os.path.expanduser(files.as_path(source)))  # noqa: PTH111
     else:
         raise errors.InvalidTypeError(f"a model is a path or bytes, not {type(source).__name__}")
 
     scratch: list[ScratchFolder] = []
+    checkpoint = None
     for _ in range(_MAX_STEPS):
         if path is not None:
-            with files.reporting(path):
-                inner = None if path.is_file() else _step_towards_file(path)
-            if inner is not None:
-                path = inner
-                continue
-            data = files.read(path)
             name = name if scratch else str(path)
+            with files.reporting(path):
+                if inner := _step_into(path):
+                    path = inner
+                    continue
+                # A folder or a missing file that has got this far stands for a checkpoint.
+                data = files.read(path) if path.is_file() else memoryview(b"")
         kind = sniffing.identify(data)
-        if kind is Kind.CHECKPOINT or (kind is None and _is_checkpoint_data(path)):
-            path = _meta_file_of(path, name)
+        if kind is Kind.CHECKPOINT or (kind is None and _names_checkpoint(path)):
+            checkpoint = finding.find_prefix(path) if path else None
+            path = _graph_of(checkpoint, name)
         elif kind in (Kind.ZIP, Kind.TAR, Kind.COMPRESSED):
             scratch.append(ScratchFolder())
             path = _unpack(data, kind, name, scratch[-1].path)
         elif kind is None:
             raise sniffing.refusal(f"the content of {name}" if scratch else name, data)
         else:
-            return Located(name, kind, data, path and path.absolute(), scratch)
+            return Located(name, kind, data, path and path.absolute(), checkpoint, scratch)
     raise errors.InvalidArgumentError(f"{name}: no model within {_MAX_STEPS} folders and archives")
 
 
@@ -100,43 +104,45 @@ def keras_refusal(name: object) -> errors.UnimplementedError:
     )
 
 
-def _is_checkpoint_data(path: Path | None) -> bool:
+def _names_checkpoint(path: Path | None) -> bool:
     """Data shards are raw numbers, and a damaged index has lost its mark: only names tell."""
-    if path is None or not (".data-" in path.name or path.suffix == ".index"):
-        return False
-    return bool(finding.files_of(finding.find_prefix(path)))
+    if path is None or not path.is_file():
+        return path is not None
+    has_suffix = ".data-" in path.name or path.suffix == ".index"
+    return has_suffix and bool(finding.files_of(finding.find_prefix(path)))
 
 
-def _meta_file_of(path: Path | None, name: str) -> Path:
-    """The graph that belongs to a checkpoint."""
-    if path is not None:
-        prefix = finding.find_prefix(path)
-        if Path(f"{prefix}.meta").is_file():
-            return Path(f"{prefix}.meta")
+def _graph_of(prefix: Path | None, name: str) -> Path:
+    """The file with the graph that belongs to a checkpoint."""
+    if prefix is not None:
+        # A training run may write its graph only once, with its first checkpoint.
+        of_same_run = [
+            path
+            for path in sorted(prefix.parent.glob("*.meta"))
+            if finding.run_name(path.with_suffix("")) == finding.run_name(prefix)
+        ]
+        for path in Path(f"{prefix}.meta"), *of_same_run:
+            if path.is_file():
+                return path
         folder = prefix.absolute().parent
         if folder.name == names.VARIABLES_DIRECTORY and (found := _saved_model_in(folder.parent)):
             return found
-        # A training run may write its graph once, with its first checkpoint.
-        run_name = prefix.name.rstrip("0123456789").removesuffix("-")
-        for meta in sorted(prefix.parent.glob("*.meta"), reverse=True):
-            if meta.stem.rstrip("0123456789").removesuffix("-") == run_name:
-                raise errors.NotFoundError(
-                    f"the checkpoint {prefix} has no graph of its own."
-                    f" If it shares that of {meta}, copy that file to {prefix}.meta."
-                )
     raise errors.InvalidArgumentError(
         f"{name} is a checkpoint without its graph: it holds weights, but no .meta file is beside"
         " it. Export a SavedModel to run it, or read its weights with tl.train.load_checkpoint."
     )
 
 
-def _step_towards_file(path: Path) -> Path:
+def _step_into(path: Path) -> Path | None:
+    """What to look at next; None for a file, or for a checkpoint's prefix or folder."""
     if path.is_dir():
         return _choose_in(path)
+    if path.is_file() or finding.files_of(path):
+        return None
     if path.exists():
         raise errors.InvalidArgumentError(f"{path} is neither a regular file nor a folder")
-    if Path(f"{path}.meta").is_file() or finding.files_of(path):
-        return _meta_file_of(path, str(path))
+    if Path(f"{path}.meta").is_file():
+        return Path(f"{path}.meta")
     if path.is_symlink():
         raise errors.NotFoundError(f"{path} is a link to {path.readlink()}, which does not exist")
     if path.parts[0] in ("http:", "https:", "gs:", "s3:"):
@@ -152,8 +158,8 @@ def _saved_model_in(folder: Path) -> Path | None:
     return None
 
 
-def _choose_in(folder: Path) -> Path:
-    """The file or subfolder to go on with."""
+def _choose_in(folder: Path) -> Path | None:
+    """The file or subfolder to go on with; None for the folder of a checkpoint."""
     if found := _saved_model_in(folder):
         return found
     entries = sorted(
@@ -176,8 +182,8 @@ def _choose_in(folder: Path) -> Path:
         )
     models = [path for path in entries if path.suffix.lower() in _MODEL_SUFFIXES]
     has_meta_file = any(path.suffix == ".meta" for path in models)
-    if has_meta_file or (not models and finding.prefixes_in(folder)):
-        return _meta_file_of(folder, str(folder))
+    if (has_meta_file or not models) and finding.prefixes_in(folder):
+        return None
     # A foreign model is chosen too, so that the refusal can name it for what it is.
     foreign = [p for p in entries if p.suffix in _FOREIGN_SUFFIXES or p.name == "model.json"]
     candidates = models or foreign[:1] or (entries if len(entries) == 1 else folders)

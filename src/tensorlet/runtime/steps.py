@@ -12,7 +12,7 @@ from tensorlet.core.kernel import Kernel
 from tensorlet.core.spec import Spec
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.guards import MERGES, SWITCHES
-from tensorlet.runtime.support import unsupported_error
+from tensorlet.runtime.refusals import unsupported_error
 
 DEAD: Any = object()
 """The value on the side of a Switch that was not taken."""

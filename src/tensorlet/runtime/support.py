@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 
 from tensorlet.core import registry
-from tensorlet.core.errors import InvalidArgumentError, UnimplementedError, listing
+from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Spec
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import CASES, IFS, with_nested
 from tensorlet.passes.guards import Guards
+from tensorlet.runtime.refusals import unsupported_error
+
+
+class UnfedError(InvalidArgumentError):
+    """A run needs placeholders that it was not given."""
+
+    tensor_names: Sequence[str] = ()
 
 
 def check_runnable(nodes: Sequence[Operation], guards: Guards) -> None:
@@ -22,19 +29,10 @@ def check_runnable(nodes: Sequence[Operation], guards: Guards) -> None:
         wanted = (
             f"{op.name!r} ({Spec(op.attrs['dtype'], op.attrs['shape'].dims)})" for op in unfed
         )
-        raise InvalidArgumentError(f"this run needs a value for {', '.join(wanted)}")
+        error = UnfedError(f"this run needs a value for {', '.join(wanted)}")
+        error.tensor_names = [op.outputs[0].name for op in unfed]
+        raise error
 
 
 def can_run(op: Operation) -> bool:
     return op.function is not None or registry.can_run(op.type)
-
-
-def unsupported_error(nodes: Sequence[Operation]) -> UnimplementedError:
-    names_by_type: dict[str, list[str]] = {}
-    for op in nodes:
-        names_by_type.setdefault(op.type, []).append(op.name)
-    lines = [
-        f"  {op_type!r} at {listing(names, limit=3)}"
-        for op_type, names in sorted(names_by_type.items())
-    ]
-    return UnimplementedError("\n".join(["this run needs ops that tensorlet cannot run:", *lines]))

@@ -60,6 +60,10 @@ class Checkpoint(Mapping[str, Array]):
     def paths(self) -> list[Path]:
         """The files that make up the checkpoint."""
 
+    @abc.abstractmethod
+    def contents(self) -> dict[Path, memoryview]:
+        """The bytes of those of its files that exist."""
+
     def describe(self, name: str) -> StoredTensor:
         if name not in self.tensors:
             raise MissingTensorError(

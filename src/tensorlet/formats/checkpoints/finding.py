@@ -15,6 +15,7 @@ from tensorlet.formats.checkpoints.v2 import CheckpointV2, index_path
 STATE_FILE = "checkpoint"
 """The text file in which a training run names its newest checkpoint."""
 
+_STEP = re.compile(r"-(\d+)$")
 _V1_SHARD = r"-(?:\d{5}|\?{5})-of-\d{5}"
 _FILE_SUFFIX = re.compile(rf"(?:\.index|\.meta|(?:\.data)?{_V1_SHARD})$")
 
@@ -72,14 +73,20 @@ def _prefix_in(folder: Path) -> Path:
     prefixes = prefixes_in(folder)
     if not prefixes:
         raise NotFoundError(f"{folder} holds no checkpoint")
-    # The checkpoints of one training run differ only in their step.
-    steps = [re.fullmatch(r"(.*)-(\d+)", prefix.name) for prefix in prefixes]
-    if all(steps) and len({step[1] for step in steps if step}) == 1:
-        return folder / max((int(step[2]), step[0]) for step in steps if step)[1]
-    if len(prefixes) > 1:
+    if len({run_name(prefix) for prefix in prefixes}) > 1:
         names = listing(prefix.name for prefix in prefixes)
         raise InvalidArgumentError(f"{folder} holds several checkpoints; name one of {names}")
-    return prefixes[0]
+    return max(prefixes, key=step_of)
+
+
+def run_name(prefix: Path) -> str:
+    """What the checkpoints of one training run have in common: `model` for `model-1000`."""
+    return _STEP.sub("", prefix.name)
+
+
+def step_of(prefix: Path) -> int:
+    step = _STEP.search(prefix.name)
+    return int(step[1]) if step else -1
 
 
 def prefixes_in(folder: Path) -> list[Path]:
@@ -88,7 +95,7 @@ def prefixes_in(folder: Path) -> list[Path]:
         for path in folder.iterdir()
         if _FILE_SUFFIX.search(path.name) and not path.name.startswith("._")
     }
-    return sorted(named)
+    return sorted(filter(files_of, named))
 
 
 def _named_by_state_file(folder: Path) -> Path | None:

@@ -44,6 +44,9 @@ class CheckpointV1(Checkpoint):
     def paths(self) -> list[Path]:
         return list(self._shards)
 
+    def contents(self) -> dict[Path, memoryview]:
+        return {path: data for path, (data, _) in self._shards.items()}
+
     def read_stored(self, name: str, part: Slice | None) -> Array:
         assert part is not None, "every V1 tensor is stored as slices"
         dtype = self.tensors[name].dtype

@@ -42,7 +42,8 @@ class CheckpointV2(Checkpoint):
         self._shards: dict[int, memoryview] = {}
         path = index_path(prefix)
         with files.parsing(path):
-            values = dict(Table(files.read(path)).items())
+            self._index = files.read(path)
+            values = dict(Table(self._index).items())
             if b"" not in values:
                 raise InvalidArgumentError("it has no header")
             self._header = proto.coerce(proto.BundleHeaderProto, values.pop(b""))
@@ -62,6 +63,11 @@ class CheckpointV2(Checkpoint):
     def paths(self) -> list[Path]:
         count = self._header.num_shards
         return [index_path(self.prefix), *(shard_path(self.prefix, i, count) for i in range(count))]
+
+    def contents(self) -> dict[Path, memoryview]:
+        index, *shards = self.paths()
+        present = {i: path for i, path in enumerate(shards) if i in self._shards or path.is_file()}
+        return {index: self._index} | {path: self._shard(i) for i, path in present.items()}
 
     def read_stored(self, name: str, part: Slice | None) -> Array:
         stored = self.tensors[name]
@@ -86,15 +92,17 @@ class CheckpointV2(Checkpoint):
     def _shard_path(self, entry: Any) -> Path:
         return shard_path(self.prefix, entry.shard_id, self._header.num_shards)
 
-    def _bytes_of(self, name: str, entry: Any) -> memoryview:
-        shard = self._shards.get(entry.shard_id)
-        if shard is None:
+    def _shard(self, number: int) -> memoryview:
+        if number not in self._shards:
+            path = shard_path(self.prefix, number, self._header.num_shards)
             try:
-                shard = self._shards[entry.shard_id] = files.read(self._shard_path(entry))
+                self._shards[number] = files.read(path)
             except NotFoundError:
-                raise NotFoundError(
-                    f"the checkpoint's data file {self._shard_path(entry)} is missing"
-                ) from None
+                raise NotFoundError(f"the checkpoint's data file {path} is missing") from None
+        return self._shards[number]
+
+    def _bytes_of(self, name: str, entry: Any) -> memoryview:
+        shard = self._shard(entry.shard_id)
         files.check_unchanged(shard)
         end = entry.offset + entry.size
         if not 0 <= entry.offset <= end <= len(shard):
@@ -157,10 +165,7 @@ def _publish(prefix: Path, data: Path, entries: dict[bytes, Any], shard_count: i
     """Puts `data` in place as the first shard, with the others empty, and then the index."""
     link = files.scratch_beside(prefix)
     try:
-        try:
-            link.hardlink_to(data)
-        except OSError:
-            shutil.copyfile(data, link)
+        files.link_or_copy(data, link)
         link.replace(shard_path(prefix, 0, shard_count))
     finally:
         link.unlink(missing_ok=True)

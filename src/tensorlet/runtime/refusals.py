@@ -63,7 +63,7 @@ def reason(op_type: str) -> str:
     return f"{origin}; {_REGISTER}"
 
 
-def refusal(nodes: Iterable[Operation]) -> UnimplementedError:
+def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
     """One error for all the nodes of a run that have no kernel."""
     by_type: dict[str, list[Operation]] = {}
     for op in nodes:

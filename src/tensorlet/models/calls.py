@@ -1,0 +1,236 @@
+"""Turns the names in a call of a model into tensors of its graph, once per set of names."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.errors import (
+    Error,
+    InvalidArgumentError,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    listing,
+    suggest,
+)
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.models.loaded import LoadedModel
+from tensorlet.models.signatures import Signature, TensorSpec
+from tensorlet.runtime.program import Program
+from tensorlet.runtime.runtime import Runtime
+from tensorlet.runtime.support import UnfedError
+
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_COMPONENTS = {"sparse": "(indices, values, dense_shape)", "ragged": "(values, *row_splits)"}
+_MOST_REMEMBERED_SHAPES = 64
+
+
+class UnknownNameError(NotFoundError, InvalidValueError):
+    """A name that the model lacks is both a bad argument and something not found."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output of a call, under the name by which it was asked for."""
+
+    key: str
+    tensors: tuple[Output, ...]
+    layout: str = "dense"
+
+
+class Names:
+    """Looks up signature keys first, then the file's names for tensors, then the graph's."""
+
+    def __init__(self, model: LoadedModel, signature: Callable[[], Signature | None]) -> None:
+        self._model = model
+        self._signature = signature
+
+    def port(self, key: Any, side: str) -> Port:
+        """`side` is "inputs" or "outputs"."""
+        if isinstance(key, Output) and key.graph is self._model.graph:
+            return Port(key, (key,))  # type: ignore[arg-type]
+        if not isinstance(key, str):
+            raise InvalidTypeError(f"{side} are named by strings, not by {key!r}")
+        # Without signatures the keys are tensor names, and working them out costs time.
+        spec = self.specs(side).get(key) if self._model.signatures else None
+        tensor = self._tensor(key) if spec is None else None
+        if tensor is not None:
+            return Port(key, (tensor,))
+        spec = spec or self.specs(side).get(key)
+        if spec is None:
+            raise self._unknown(key, side)
+        return self.port_of(key, spec)
+
+    def port_of(self, key: str, spec: TensorSpec) -> Port:
+        return Port(key, tuple(map(self._model.graph.output, spec.components)), spec.layout)
+
+    def specs(self, side: str) -> Mapping[str, TensorSpec]:
+        return getattr(self._signature(), side, {})
+
+    def node(self, name: Any) -> Operation:
+        graph = self._model.graph
+        if isinstance(name, Operation) and name.graph is graph:
+            return name
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"targets are named by strings, not by {name!r}")
+        return graph.operation(name) if name in graph else graph.output(name).op
+
+    def _tensor(self, name: str) -> Output | None:
+        graph, aliases = self._model.graph, self._model.aliases
+        for spelling in name, f"{name}:0", name.removesuffix(":0"):
+            if spelling in aliases:
+                return graph.output(aliases[spelling])
+        if name in graph or name.rpartition(":")[0] in graph:
+            return graph.output(name)
+        return None
+
+    def _unknown(self, key: str, side: str) -> Error:
+        keys = list(self.specs(side))
+        tensors = [*self._model.aliases, *(op.name for op in self._model.graph.nodes)]
+        message = f"the model has no {side[:-1]} or tensor {key!r}."
+        message += suggest(key, keys) or suggest(key, tensors)
+        if self._signature() is None:
+            choices = listing(self._model.signatures)
+            return UnknownNameError(f"{message} Keys need signature=, one of {choices}.")
+        return UnknownNameError(f"{message} Its {side} are {listing(keys)}.")
+
+
+class Call:
+    """A run with fixed inputs and outputs, prepared for many values."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        names: Names,
+        body: Body,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+    ) -> None:
+        self.body = body
+        self._runtime = runtime
+        self._names = names
+        self._inputs = inputs
+        self._outputs = outputs
+        self._output_keys = [port.key for port in outputs]
+        self._is_dense = all(port.layout == "dense" for port in (*inputs, *outputs))
+        self._feed_keys = [port.key for port in inputs for _ in port.tensors]
+        # Strings get None, as each element has to be looked at.
+        self._numpy_dtypes = [None if x.dtype is dtypes.string else x.dtype.dtype for x in body.inputs]
+        self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in body.inputs]
+        fed: dict[Output, str] = {}
+        for key, tensor in zip(self._feed_keys, body.inputs):
+            if fed.setdefault(tensor, key) != key:
+                raise InvalidValueError(f"{fed[tensor]!r} and {key!r} are the same input")
+
+    @cached_property
+    def _program(self) -> Program:
+        return self._runtime.prepare(self.body)
+
+    @cached_property
+    def _graph_call(self) -> Any:
+        from tensorlet.autodiff.calls import GraphCall
+
+        return GraphCall(self.body, self._runtime)
+
+    def run(self, inputs: Mapping[str, Any], timeout: float | None) -> dict[str, Any]:
+        arrays = list(inputs.values()) if self._is_dense else self._flatten(inputs)
+        for index, value in enumerate(arrays):
+            if not (
+                type(value) is np.ndarray
+                and value.dtype is self._numpy_dtypes[index]
+                and value.shape in self._accepted_shapes[index]
+            ):
+                arrays[index] = self._to_array(index, value)
+        try:
+            results = self._program.run(arrays, timeout)
+        except UnfedError as error:
+            raise self._with_keys(error) from None
+        return dict(zip(self._output_keys, results)) if self._is_dense else self._group(results)
+
+    def apply(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Like `run`, as one differentiable op on tensors."""
+        from tensorlet.core.dispatch import first_symbol
+
+        values = self._flatten(inputs)
+        for index, value in enumerate(values):
+            if first_symbol(value) is None:
+                values[index] = self._to_array(index, value)
+            elif hasattr(value, "spec"):
+                self._check(index, value.spec)
+        try:
+            return self._group(self._graph_call(values))
+        except UnfedError as error:
+            raise self._with_keys(error) from None
+
+    def _flatten(self, inputs: Mapping[str, Any]) -> list[Any]:
+        values = []
+        for port, value in zip(self._inputs, inputs.values()):
+            if port.layout == "dense":
+                values.append(value)
+            elif isinstance(value, tuple | list) and len(value) == len(port.tensors):
+                values += value
+            else:
+                raise InvalidTypeError(
+                    f"input {port.key!r} is {port.layout}, so it takes a tuple of"
+                    f" {len(port.tensors)} arrays {_COMPONENTS.get(port.layout, '')}".rstrip()
+                )
+        return values
+
+    def _group(self, results: Sequence[Any]) -> dict[str, Any]:
+        remaining = iter(results)
+        return {
+            port.key: next(remaining)
+            if port.layout == "dense"
+            else tuple(islice(remaining, len(port.tensors)))
+            for port in self._outputs
+        }
+
+    def _to_array(self, index: int, value: Any) -> Array:
+        dtype = self.body.inputs[index].dtype
+        try:
+            array = to_array(value, dtype)
+        except Error as error:
+            raise error.within(f"input {self._feed_keys[index]!r}") from None
+        accepted = self._accepted_shapes[index]
+        if array.shape not in accepted:
+            self._check(index, Spec(dtype, array.shape))
+            if len(accepted) >= _MOST_REMEMBERED_SHAPES:
+                accepted.clear()
+            accepted.add(array.shape)
+        return array
+
+    def _check(self, index: int, given: Spec) -> None:
+        tensor = self.body.inputs[index]
+        shape = tensor.op.attrs["shape"].dims if tensor.op.type in _PLACEHOLDERS else None
+        if given.dtype is tensor.dtype and shapes.are_compatible(shape, given.shape):
+            return
+        message = f"input {self._feed_keys[index]!r} takes {Spec(tensor.dtype, shape)}, not {given}"
+        if given.dtype is not tensor.dtype:
+            raise InvalidTypeError(message)
+        if shape and shapes.are_compatible(shape, (1, *(given.shape or ()))):
+            message += ". Add a batch axis with x[None]."
+        raise InvalidValueError(message)
+
+    def _with_keys(self, error: UnfedError) -> InvalidArgumentError:
+        """The same complaint in the signature's words, if they cover it."""
+        missing = {
+            key: spec
+            for key, spec in self._names.specs("inputs").items()
+            if not set(error.tensor_names).isdisjoint(_with_index(spec.components))
+        }
+        if sum(len(spec.components) for spec in missing.values()) != len(error.tensor_names):
+            return error
+        wanted = (f"{key!r} ({Spec(spec.dtype, spec.shape.dims)})" for key, spec in missing.items())
+        return InvalidValueError(f"this run needs a value for {', '.join(wanted)}")
+
+
+def _with_index(names: Sequence[str]) -> list[str]:
+    return [name if ":" in name else f"{name}:0" for name in names]

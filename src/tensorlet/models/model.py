@@ -1,0 +1,333 @@
+"""`tl.load`, and the Model that it returns."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from tensorlet.core import dtypes
+from tensorlet.core.errors import (
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    listing,
+    suggest,
+)
+from tensorlet.formats import files
+from tensorlet.formats.sniffing import Kind
+from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Output
+from tensorlet.models import savers, state
+from tensorlet.models.calls import Call, Names, UnknownNameError
+from tensorlet.models.file_policy import FilePolicy
+from tensorlet.models.loaded import Source
+from tensorlet.models.loaders import read_model
+from tensorlet.models.locating import locate
+from tensorlet.models.origin import Origin
+from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
+from tensorlet.runtime.session import Session
+
+_MOST_CACHED_CALLS = 64
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None
+    engine: str
+    allow_files: bool
+    max_memory: int | None
+
+
+def load(
+    source: Any,
+    *,
+    tags: str | Iterable[str] | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    engine: str = "auto",
+    allow_files: bool = False,
+    max_memory: int | None = None,
+    weights: files.PathLike | None = None,
+    custom_layers: Mapping[Any, Callable[..., Any]] | None = None,
+) -> "Model":
+    """Loads a SavedModel, a GraphDef, a `.meta` file with its checkpoint, or a `.tflite` file.
+
+    Args:
+        source: A file, folder or archive, or the bytes of a one-file model. The content decides
+            the format.
+        tags: Which of a SavedModel's graphs to load; by default the only one, or `"serve"`.
+        threads: How many threads a run may use; by default, the cores that this process has.
+        device: Where to run; by default the CPU.
+        engine: `"auto"` compiles where that pays, `"compiled"` all it can, `"reference"` nothing.
+        allow_files: Whether the model's ops may read and write files other than its own.
+        max_memory: The most bytes that one op's results may take.
+        weights: For a `.meta` file, the checkpoint to restore; by default the one beside it.
+        custom_layers: For a Keras model, functions that stand in for its own layers.
+    """
+    _require_device(device)
+    found = locate(source)
+    if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.HDF5):
+        raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
+    weights_path = found.checkpoint if weights is None else files.as_path(weights)
+    read = Source(found.data, found.path, _tag_set(tags), weights_path, custom_layers, found.name)
+    origin = Origin(found.kind, read, tuple(found.scratch))
+    return Model(origin, Options(threads, engine, bool(allow_files), max_memory))
+
+
+def _require_device(device: str | None) -> None:
+    if device is not None:
+        from tensorlet.runtime.devices import find_device
+
+        find_device(device)
+
+
+def _tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
+    if tags is None:
+        return None
+    items = tags.split(",") if isinstance(tags, str) else tags
+    items = list(items) if isinstance(items, Iterable) else [items]
+    if not all(isinstance(tag, str) for tag in items):
+        raise InvalidTypeError(f"tags must be strings, not {tags!r}")
+    return frozenset(tag.strip() for tag in items if tag)
+
+
+class Model:
+    """A loaded model with its state. `tl.load` makes one.
+
+    It is safe to call from many threads, survives `fork`, and pickles with its state.
+    """
+
+    def __init__(self, origin: Origin, options: Options) -> None:
+        loaded = self._loaded = read_model(origin.kind, origin.source)
+        self._options = options
+        self._policy = FilePolicy(
+            origin.source.path, loaded.own_paths, origin.scratch, allow_all=options.allow_files
+        )
+        self.session = Session(
+            loaded.graph,
+            threads=options.threads,
+            engine=options.engine,
+            max_memory=options.max_memory,
+            files=self._policy,
+        )
+        """The Session that holds the model's variables and tables."""
+        self._runtime = self.session.runtime
+        try:
+            state.set_up(loaded, self._runtime)
+        except Error as error:
+            raise error.within(origin.source.name) from None
+        self._initial_state = state.snapshot(self._runtime.resources)
+        if loaded.checkpoint is not None:
+            origin = replace(origin, source=replace(origin.source, weights=loaded.checkpoint.prefix))
+        self._origin = origin.with_files_of(loaded)
+        shards = self._origin.checkpoint_files.values()
+        self._mapped_shards = [mapped for data in shards if (mapped := files.mapped_file_of(data))]
+        self._calls: dict[Hashable, Call] = {}
+
+    @property
+    def format(self) -> str:
+        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"` or `"TFLite"`."""
+        return self._loaded.format
+
+    @property
+    def graph(self) -> Graph:
+        return self._loaded.graph
+
+    @property
+    def signatures(self) -> Mapping[str, Signature]:
+        return MappingProxyType(self._loaded.signatures)
+
+    @property
+    def inputs(self) -> Mapping[str, TensorSpec]:
+        """The inputs of the default signature."""
+        return MappingProxyType(self._required_signature(None).inputs)
+
+    @property
+    def outputs(self) -> Mapping[str, TensorSpec]:
+        """The outputs of the default signature."""
+        return MappingProxyType(self._required_signature(None).outputs)
+
+    @cached_property
+    def meta_graph_def(self) -> Any:
+        """The MetaGraphDef in the file or, for a format without one, an equivalent."""
+        from tensorlet.models.saving import describe_graph
+
+        if self._loaded.meta_graph is None:
+            return describe_graph(self._loaded, self._signatures_to_save())
+        files.check_unchanged(self._origin.source.data)
+        return self._loaded.meta_graph.whole()
+
+    @cached_property
+    def variables(self) -> Mapping[str, Any]:
+        """The model's own Variables, by name: assigning to one changes later runs."""
+        from tensorlet.eager.variable import Variable
+
+        loaded = self._loaded
+        restored = {item.variable for item in loaded.assignments}
+        trainable = loaded.trainable() if loaded.trainable else None
+        variables = {}
+        for op in savers.variable_nodes(self.graph):
+            cell = state.cell_of(op, self._runtime)
+            # What a checkpoint leaves out is a spare handle, or holds the path of an asset.
+            is_spare = cell.value is None or cell.dtype is dtypes.string
+            if op in restored or not (is_spare and loaded.meta_graph):
+                is_trainable = cell.dtype.is_floating if trainable is None else op.name in trainable
+                variables[op.name] = Variable.of_cell(cell, op.name, is_trainable)
+        return MappingProxyType(variables)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any] = MappingProxyType({}),
+        *,
+        signature: str | None = None,
+        outputs: str | Iterable[str] | None = None,
+        targets: str | Iterable[str] = (),
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """Runs the model on arrays, and returns arrays under the names that were asked for.
+
+        Args:
+            inputs: Values by signature key, or by the name of any tensor.
+            signature: The signature whose keys are meant; by default `serving_default`.
+            outputs: Signature keys or tensor names; by default the signature's outputs.
+            targets: Nodes to run for their effect.
+            timeout: The seconds after which the run fails with DeadlineExceededError.
+        """
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):
+            raise InvalidTypeError(
+                f"the inputs must be a dict of names and values, not {type(inputs).__name__}."
+                f" The model's inputs are {listing(self._names(signature).specs('inputs'))}."
+            )
+        if outputs is not None:
+            outputs = _as_names(outputs)
+        call = self._call(tuple(inputs), signature, outputs, _as_names(targets) if targets else ())
+        return call.run(inputs, timeout)
+
+    def __call__(self, /, *arguments: Any, **inputs: Any) -> dict[str, Any]:
+        """Runs the default signature on Tensors, as one op that gradients pass through.
+
+        It takes a model's only input, a dict of inputs, or inputs as keywords.
+        """
+        if len(arguments) == 1 and isinstance(arguments[0], Mapping):
+            inputs = {**arguments[0], **inputs}
+        elif arguments:
+            open_keys = self._inputs_without_default()
+            if len(arguments) > 1 or len(open_keys) != 1 or open_keys[0] in inputs:
+                raise InvalidTypeError(f"give the model's inputs by name: {listing(self.inputs)}")
+            inputs = {open_keys[0]: arguments[0], **inputs}
+        return self._call(tuple(inputs), None, None, ()).apply(inputs)
+
+    def reset(self) -> None:
+        """Puts the variables and tables back as they were after loading."""
+        state.restore(self._runtime.resources, self._initial_state)
+
+    def save(self, folder: files.PathLike) -> None:
+        """Writes a SavedModel with the present variables. A failure leaves an earlier one whole."""
+        from tensorlet.models.saving import save_model
+
+        save_model(
+            files.as_path(folder),
+            self._loaded,
+            self._origin,
+            self._signatures_to_save(),
+            self._runtime,
+            self._policy,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        for mapped in self._mapped_shards:
+            mapped.check_unchanged()
+        changes = state.changed_since(self._runtime.resources, self._initial_state)
+        return Model, (self._origin, self._options), {"changes": changes}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        state.adopt(self._runtime.resources, pickled["changes"])
+
+    def __repr__(self) -> str:
+        signatures = f", signatures {listing(self.signatures)}" if self.signatures else ""
+        return f"<tl.Model {self._origin.source.name!r}: {self.format}{signatures}>"
+
+    def _call(
+        self,
+        inputs: tuple[str, ...],
+        signature: str | None,
+        outputs: tuple[str, ...] | None,
+        targets: tuple[str, ...],
+    ) -> Call:
+        # A run that changes a variable reads its old value straight from the file.
+        for mapped in self._mapped_shards:
+            mapped.check_unchanged()
+        key = (inputs, signature, outputs, targets)
+        try:
+            return self._calls[key]
+        except (KeyError, TypeError):
+            pass
+        names = self._names(signature)
+        feeds = [names.port(name, "inputs") for name in inputs]
+        if outputs is not None:
+            fetches = [names.port(name, "outputs") for name in outputs]
+        elif targets and self._signature(signature) is None:
+            fetches = []
+        else:
+            specs = self._required_signature(signature).outputs
+            fetches = [names.port_of(name, spec) for name, spec in specs.items()]
+        body = Body(
+            self.graph,
+            [tensor for port in feeds for tensor in port.tensors],
+            [tensor for port in fetches for tensor in port.tensors],
+            [names.node(name) for name in targets],
+        )
+        if len(self._calls) >= _MOST_CACHED_CALLS:
+            self._calls = dict(list(self._calls.items())[1:])
+        call = self._calls[key] = Call(self._runtime, names, body, feeds, fetches)
+        return call
+
+    def _names(self, signature: str | None) -> Names:
+        if signature is not None or self._loaded.signatures:
+            found = self._signature(signature)
+            return Names(self._loaded, lambda: found)
+        loaded = self._loaded
+        return Names(loaded, lambda: loaded.ends)
+
+    def _signature(self, name: str | None) -> Signature | None:
+        """The signature of this name or, without a name, the default if there is one."""
+        signatures = self._loaded.signatures
+        if not signatures and name in (None, DEFAULT_SIGNATURE):
+            return self._loaded.ends
+        if name is None:
+            only = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
+            return signatures.get(only)
+        if not isinstance(name, str) or name not in signatures:
+            raise UnknownNameError(
+                f"the model has no signature {name!r}.{suggest(name, signatures)}"
+                f" It has {listing(signatures)}."
+            )
+        return signatures[name]
+
+    def _required_signature(self, name: str | None) -> Signature:
+        signature = self._signature(name)
+        if signature is None:
+            raise InvalidValueError(
+                "the model has no default signature. Give run() tensor names, or signature= as one"
+                f" of {listing(self.signatures)}."
+            )
+        return signature
+
+    def _signatures_to_save(self) -> Mapping[str, Signature]:
+        return self._loaded.signatures or {DEFAULT_SIGNATURE: self._loaded.ends}
+
+    def _inputs_without_default(self) -> list[str]:
+        def has_default(spec: TensorSpec) -> bool:
+            return self.graph.output(spec.components[0]).op.type == "PlaceholderWithDefault"
+
+        return [key for key, spec in self.inputs.items() if not has_default(spec)] or [*self.inputs]
+
+
+def _as_names(names: Any) -> tuple[str, ...]:
+    if type(names) is list:
+        return tuple(names)
+    is_single = isinstance(names, str | Output) or not isinstance(names, Iterable)
+    return (names,) if is_single else tuple(names)

@@ -1,0 +1,84 @@
+"""The bytes that a model was loaded from, kept so that it can be saved and pickled."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tensorlet.formats import files
+from tensorlet.formats import saved_model_names as names
+from tensorlet.formats.sniffing import Kind
+from tensorlet.models.file_policy import FilePolicy
+from tensorlet.models.loaded import LoadedModel, Source
+from tensorlet.models.locating import ScratchFolder
+
+_ASSET_FOLDERS = (names.ASSETS_DIRECTORY, "assets.extra")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A copy of it is a copy of the files, so it works where the originals are gone."""
+
+    kind: Kind
+    source: Source
+    scratch: tuple[ScratchFolder, ...] = ()
+    """The temporary folders that hold the files."""
+    checkpoint_files: dict[str, memoryview] = field(default_factory=dict)
+    assets: dict[str, memoryview] = field(default_factory=dict)
+    """Both by their paths from the model's folder."""
+
+    def with_files_of(self, model: LoadedModel) -> "Origin":
+        path = self.source.path
+        if path is None:
+            return self
+        checkpoint_files, assets = {}, {}
+        if model.checkpoint is not None:
+            folder = f"{names.VARIABLES_DIRECTORY}/" if self.kind is Kind.SAVED_MODEL else ""
+            contents = model.checkpoint.contents()
+            checkpoint_files = {folder + file.name: data for file, data in contents.items()}
+        if self.kind is Kind.SAVED_MODEL:
+            assets = {
+                asset.relative_to(path.parent).as_posix(): files.read(asset)
+                for asset in _assets_beside(path)
+            }
+        return replace(self, checkpoint_files=checkpoint_files, assets=assets)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        others = self.checkpoint_files | self.assets
+        contents = {name: checked_bytes(data) for name, data in others.items()}
+        source = replace(self.source, data=checked_bytes(self.source.data))  # type: ignore[arg-type]
+        return _unpickle, (self.kind, source, contents)
+
+
+def checked_bytes(data: memoryview) -> bytes:
+    files.check_unchanged(data)
+    return bytes(data)
+
+
+def _assets_beside(model_file: Path) -> Iterator[Path]:
+    folders = [model_file.parent / name for name in _ASSET_FOLDERS]
+    policy = FilePolicy(model_file, folders)
+    for folder in folders:
+        for parent, _, file_names in os.walk(folder):
+            paths = (Path(parent, name) for name in file_names)
+            yield from (path for path in paths if policy.may_read(path) and path.is_file())
+
+
+def write_files(folder: Path, contents: dict[str, Any]) -> None:
+    for name, data in contents.items():
+        files.check_unchanged(data)
+        with files.reporting(folder / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with files.write_whole(folder / name) as file:
+            file.write(data)
+
+
+def _unpickle(kind: Kind, source: Source, contents: dict[str, bytes]) -> Origin:
+    source = replace(source, data=memoryview(source.data))
+    if not contents or source.path is None:
+        return Origin(kind, replace(source, path=None, weights=None))
+    scratch = ScratchFolder()
+    write_files(scratch.path, contents)
+    weights = source.weights and scratch.path / source.weights.name
+    return Origin(kind, replace(source, path=scratch.path / source.path.name, weights=weights), (scratch,))

@@ -1,0 +1,92 @@
+"""Reads from a graph's saver which checkpoint entry belongs in which variable.
+
+Most of a restore is plain assignments. Done directly, they need no plan and copy nothing.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tensorlet.formats.checkpoints.slices import Slice, decode_name
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Operation, Output
+
+VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+
+_ASSIGNMENTS = ("Assign", "AssignVariableOp")
+_CALLS = ("StatefulPartitionedCall", "PartitionedCall")
+_RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
+_WITHOUT_EFFECT = ("Const", "Identity", "NoOp", "Placeholder", *_RESTORES)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    variable: Operation
+    key: str
+    part: Slice | None = None
+
+
+@dataclass
+class RestorePlan:
+    assignments: list[Assignment] = field(default_factory=list)
+    targets: list[Operation] = field(default_factory=list)
+    """What else restoring takes, such as filling tables: nodes that have to run."""
+
+
+def variable_nodes(graph: Graph) -> list[Operation]:
+    return [op for op in graph.nodes if op.type in VARIABLE_OPS]
+
+
+def plan_restore(restore_op: Operation) -> RestorePlan:
+    plan = RestorePlan()
+    pending, seen = [restore_op], {restore_op}
+    while pending:
+        op = pending.pop()
+        if op.type == "NoOp":
+            pending += [other for other in op.control_inputs if other not in seen]
+            seen.update(op.control_inputs)
+        elif assignment := _as_assignment(op, {}):
+            plan.assignments.append(assignment)
+        elif op.type in _CALLS:
+            _add_call(plan, op)
+        else:
+            plan.targets.append(op)
+    return plan
+
+
+def _add_call(plan: RestorePlan, call: Operation) -> None:
+    """TensorFlow 2 restores in one function, to which it passes every resource."""
+    function = call.attrs["f"].function
+    if function is None:
+        plan.targets.append(call)
+        return
+    arguments = dict(zip(function.body.inputs, call.inputs))
+    effects = [op for op in function.body.graph.nodes if op.type not in _WITHOUT_EFFECT]
+    assignments = [found for op in effects if (found := _as_assignment(op, arguments))]
+    plan.assignments += assignments
+    if len(assignments) < len(effects):
+        plan.targets.append(call)
+
+
+def _as_assignment(op: Operation, arguments: Mapping[Output, Output]) -> Assignment | None:
+    if op.type not in _ASSIGNMENTS:
+        return None
+    handle, value = map(_origin, op.inputs)
+    variable = arguments.get(handle, handle).op
+    if variable.type not in VARIABLE_OPS or value.op.type not in _RESTORES:
+        return None
+    strings = []
+    for source in value.op.inputs[1:]:
+        if source.op.type != "Const" or source.op.attrs["value"].size != len(value.op.outputs):
+            return None
+        strings.append(decode_name(source.op.attrs["value"].flat[value.index]))
+    key, spec = [*strings, ""][:2]
+    return Assignment(variable, key, Slice.parse(spec) if spec else None)
+
+
+def _origin(tensor: Output) -> Output:
+    """The tensor of which this one is a chain of identities."""
+    seen = set()
+    while tensor.op.type == "Identity" and tensor not in seen:
+        seen.add(tensor)
+        tensor = tensor.op.inputs[0]
+    return tensor

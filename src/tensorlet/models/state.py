@@ -1,0 +1,107 @@
+"""Sets up a loaded model's variables and tables, and takes and restores snapshots of them."""
+
+import warnings
+from typing import Any
+
+from tensorlet.core import shapes
+from tensorlet.core.errors import DataLossError, Error, UnimplementedError
+from tensorlet.core.resources import Cell, Resources, unbox
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation
+from tensorlet.models.loaded import LoadedModel, SetupStep
+from tensorlet.runtime.runtime import Runtime
+
+Snapshot = dict[tuple[str, str], Any]
+"""The state of each resource, by container and name."""
+
+
+def cell_of(variable: Operation, runtime: Runtime) -> Cell:
+    assert variable.rules is not None
+    return unbox(variable.rules.run(runtime.context), Cell)
+
+
+def set_up(model: LoadedModel, runtime: Runtime) -> None:
+    """Restores the variables, then runs the steps that fill tables and the like."""
+    for item in model.assignments:
+        assert model.checkpoint is not None
+        cell = cell_of(item.variable, runtime)
+        value = model.checkpoint.restore(item.key, cell.dtype, item.part)
+        if not shapes.are_compatible(cell.declared_shape, value.shape):
+            raise DataLossError(
+                f"the checkpoint {model.checkpoint.prefix} does not fit the graph: {item.key!r} has"
+                f" the shape {shapes.describe(value.shape)} in the one,"
+                f" and {shapes.describe(cell.declared_shape)} in the other"
+            )
+        cell.write(value, is_fresh=True)
+    for step in model.setup:
+        _run_step(model, step, one_off_runtime(runtime))
+
+
+def one_off_runtime(runtime: Runtime) -> Runtime:
+    """A runtime over the same state, for runs that are not worth compiling."""
+    return Runtime(
+        threads=runtime.threads,
+        engine="reference",
+        max_memory=runtime.max_memory,
+        files=runtime.files,
+        resources=runtime.resources,
+    )
+
+
+def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
+    graph = model.graph
+    feeds = [graph.output(name) for name in step.feeds]
+    pending = [graph.operation(n) if n in graph else graph.output(n).op for n in step.targets]
+    groups, seen = [pending], set(pending)
+    while groups:
+        targets = groups.pop()
+        try:
+            runtime.prepare(Body(graph, feeds, (), targets)).run(list(step.feeds.values()))
+        except Error as error:
+            if not (step.is_optional or isinstance(error, UnimplementedError)):
+                raise
+            # What cannot be set up should stop only the runs that need it, so do the rest.
+            if parts := _independent_parts(targets):
+                groups += [[op] for op in reversed(parts) if len(targets) > 1 or op not in seen]
+                seen.update(parts)
+            else:
+                warnings.warn(f"part of the model is left uninitialised: {error}", stacklevel=2)
+
+
+def _independent_parts(targets: list[Operation]) -> list[Operation]:
+    if len(targets) > 1:
+        return targets
+    return targets[0].control_inputs if targets[0].type == "NoOp" else []
+
+
+def snapshot(resources: Resources) -> Snapshot:
+    """Values are never changed in place, so this copies nothing."""
+    return {key: _state_of(resource) for key, resource in resources}
+
+
+def restore(resources: Resources, saved: Snapshot) -> None:
+    """Works in place, since plans and Variables hold the resources themselves."""
+    for key, resource in resources:
+        _set_state(resource, saved.get(key))
+
+
+def changed_since(resources: Resources, saved: Snapshot) -> dict[tuple[str, str], Any]:
+    return {key: item for key, item in resources if _state_of(item) is not saved.get(key)}
+
+
+def adopt(resources: Resources, copies: dict[tuple[str, str], Any]) -> None:
+    """Takes on the state of another model's resources."""
+    for key, copy in copies.items():
+        own = resources.get(*key, type(copy), lambda copy=copy: copy)  # type: ignore[misc]
+        _set_state(own, _state_of(copy))
+
+
+def _state_of(resource: Any) -> Any:
+    return resource.value if isinstance(resource, Cell) else resource.snapshot()
+
+
+def _set_state(resource: Any, state: Any) -> None:
+    if not isinstance(resource, Cell):
+        resource.restore(state)
+    elif resource.value is not state or (state is not None and state.flags.writeable):
+        resource.write(state)
