@@ -23,6 +23,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.models.loaded import LoadedModel
+from tensorlet.models.savers import node_named
 from tensorlet.models.signatures import Signature, TensorSpec
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
@@ -81,7 +82,7 @@ class Names:
             return name
         if not isinstance(name, str):
             raise InvalidTypeError(f"targets are named by strings, not by {name!r}")
-        return graph.operation(name) if name in graph else graph.output(name).op
+        return node_named(graph, name)
 
     def _tensor(self, name: str) -> Output | None:
         graph, aliases = self._model.graph, self._model.aliases
@@ -123,7 +124,9 @@ class Call:
         self._is_dense = all(port.layout == "dense" for port in (*inputs, *outputs))
         self._feed_keys = [port.key for port in inputs for _ in port.tensors]
         # Strings get None, as each element has to be looked at.
-        self._numpy_dtypes = [None if x.dtype is dtypes.string else x.dtype.dtype for x in body.inputs]
+        self._numpy_dtypes = [
+            None if x.dtype is dtypes.string else x.dtype.dtype for x in body.inputs
+        ]
         self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in body.inputs]
         fed: dict[Output, str] = {}
         for key, tensor in zip(self._feed_keys, body.inputs):

@@ -12,7 +12,14 @@ from tensorlet.formats import files
 class FilePolicy:
     """Lets a model read the files and folders that are its own, and write nothing."""
 
-    def __init__(self, model_file: Path | None, own: Sequence[Path], scratch: Sequence[object] = (), *, allow_all: bool = False) -> None:
+    def __init__(
+        self,
+        model_file: Path | None,
+        own: Sequence[Path],
+        scratch: Sequence[object] = (),
+        *,
+        allow_all: bool = False,
+    ) -> None:
         """`scratch` holds temporary folders, which must last for as long as ops may read them."""
         self._scratch = scratch
         self._model_file = model_file

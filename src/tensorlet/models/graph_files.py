@@ -15,7 +15,6 @@ from tensorlet.formats import files, meta_graph
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import finding
 from tensorlet.formats.meta_graph import MetaGraph
-from tensorlet.graph.graph import Graph
 from tensorlet.graph.importing import load_graph
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep, Source
@@ -116,7 +115,7 @@ def _checkpoint_beside(source: Source) -> Path | None:
 def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> None:
     graph, saver = model.graph, meta.header.saver_def
     if saver.restore_op_name:
-        plan = savers.plan_restore(_node(graph, saver.restore_op_name))
+        plan = savers.plan_restore(savers.node_named(graph, saver.restore_op_name))
     else:
         variables = savers.variable_nodes(graph)
         plan = savers.RestorePlan([savers.Assignment(op, op.name) for op in variables])
@@ -135,10 +134,6 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
     if plan.targets:
         feeds = {saver.filename_tensor_name: _path_tensor(checkpoint.prefix)}
         model.setup = [SetupStep([op.name for op in plan.targets], feeds)]
-
-
-def _node(graph: Graph, name: str) -> Any:
-    return graph.operation(name) if name in graph else graph.output(name).op
 
 
 def _path_tensor(path: Path) -> Any:

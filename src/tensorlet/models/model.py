@@ -11,7 +11,6 @@ from tensorlet.core.errors import (
     Error,
     InvalidTypeError,
     InvalidValueError,
-    NotFoundError,
     listing,
     suggest,
 )
@@ -28,6 +27,7 @@ from tensorlet.models.loaders import read_model
 from tensorlet.models.locating import locate
 from tensorlet.models.origin import Origin
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
+from tensorlet.runtime import devices
 from tensorlet.runtime.session import Session
 
 _MOST_CACHED_CALLS = 64
@@ -67,7 +67,8 @@ def load(
         weights: For a `.meta` file, the checkpoint to restore; by default the one beside it.
         custom_layers: For a Keras model, functions that stand in for its own layers.
     """
-    _require_device(device)
+    if device is not None:
+        devices.resolve(device)
     found = locate(source)
     if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.HDF5):
         raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
@@ -75,13 +76,6 @@ def load(
     read = Source(found.data, found.path, _tag_set(tags), weights_path, custom_layers, found.name)
     origin = Origin(found.kind, read, tuple(found.scratch))
     return Model(origin, Options(threads, engine, bool(allow_files), max_memory))
-
-
-def _require_device(device: str | None) -> None:
-    if device is not None:
-        from tensorlet.runtime.devices import find_device
-
-        find_device(device)
 
 
 def _tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
@@ -121,7 +115,9 @@ class Model:
             raise error.within(origin.source.name) from None
         self._initial_state = state.snapshot(self._runtime.resources)
         if loaded.checkpoint is not None:
-            origin = replace(origin, source=replace(origin.source, weights=loaded.checkpoint.prefix))
+            origin = replace(
+                origin, source=replace(origin.source, weights=loaded.checkpoint.prefix)
+            )
         self._origin = origin.with_files_of(loaded)
         shards = self._origin.checkpoint_files.values()
         self._mapped_shards = [mapped for data in shards if (mapped := files.mapped_file_of(data))]

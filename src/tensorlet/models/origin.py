@@ -81,4 +81,6 @@ def _unpickle(kind: Kind, source: Source, contents: dict[str, bytes]) -> Origin:
     scratch = ScratchFolder()
     write_files(scratch.path, contents)
     weights = source.weights and scratch.path / source.weights.name
-    return Origin(kind, replace(source, path=scratch.path / source.path.name, weights=weights), (scratch,))
+    return Origin(
+        kind, replace(source, path=scratch.path / source.path.name, weights=weights), (scratch,)
+    )

@@ -3,7 +3,7 @@
 Most of a restore is plain assignments. Done directly, they need no plan and copy nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tensorlet.formats.checkpoints.slices import Slice, decode_name
@@ -11,8 +11,8 @@ from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+ASSIGNMENTS = ("Assign", "AssignVariableOp")
 
-_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
 _WITHOUT_EFFECT = ("Const", "Identity", "NoOp", "Placeholder", *_RESTORES)
@@ -36,15 +36,26 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     return [op for op in graph.nodes if op.type in VARIABLE_OPS]
 
 
+def node_named(graph: Graph, name: str) -> Operation:
+    """Files name a node either plainly or by one of its tensors."""
+    return graph.operation(name) if name in graph else graph.output(name).op
+
+
+def ungrouped(targets: Iterable[Operation]) -> list[Operation]:
+    """The targets, with each NoOp replaced by the nodes that it waits for."""
+    found = list(dict.fromkeys(targets))
+    seen = set(found)
+    for op in found:
+        if op.type == "NoOp":
+            found += [other for other in op.control_inputs if other not in seen]
+            seen.update(op.control_inputs)
+    return [op for op in found if op.type != "NoOp"]
+
+
 def plan_restore(restore_op: Operation) -> RestorePlan:
     plan = RestorePlan()
-    pending, seen = [restore_op], {restore_op}
-    while pending:
-        op = pending.pop()
-        if op.type == "NoOp":
-            pending += [other for other in op.control_inputs if other not in seen]
-            seen.update(op.control_inputs)
-        elif assignment := _as_assignment(op, {}):
+    for op in ungrouped([restore_op]):
+        if assignment := _as_assignment(op, {}):
             plan.assignments.append(assignment)
         elif op.type in _CALLS:
             _add_call(plan, op)
@@ -68,7 +79,7 @@ def _add_call(plan: RestorePlan, call: Operation) -> None:
 
 
 def _as_assignment(op: Operation, arguments: Mapping[Output, Output]) -> Assignment | None:
-    if op.type not in _ASSIGNMENTS:
+    if op.type not in ASSIGNMENTS:
         return None
     handle, value = map(_origin, op.inputs)
     variable = arguments.get(handle, handle).op

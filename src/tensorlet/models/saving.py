@@ -14,6 +14,7 @@ from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import v2
 from tensorlet.formats.checkpoints.base import SavedValue
 from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation
 from tensorlet.models import savers, state
 from tensorlet.models.file_policy import FilePolicy
 from tensorlet.models.loaded import LoadedModel
@@ -80,20 +81,28 @@ def _meta_graph_to_save(model: LoadedModel, signatures: Mapping[str, Signature])
     return meta
 
 
-def _prepare_for_serving(meta: Any, model: LoadedModel, signatures: Mapping[str, Signature]) -> None:
+def _prepare_for_serving(
+    meta: Any, model: LoadedModel, signatures: Mapping[str, Signature]
+) -> None:
     meta.meta_info_def.tags[:] = [names.SERVING]
     for node in meta.graph_def.node:
         node.ClearField("device")
     if not meta.signature_def:
         for key, signature in signatures.items():
             write_signature(signature, meta.signature_def[key])
-    # Steps with feeds restore; the others initialise.
-    targets = [name for step in model.setup if not step.feeds for name in step.targets]
+    targets = _initializers(model)
     if targets and INIT_SIGNATURE not in meta.signature_def:
         name = model.graph.unique_name("saved_model_init")
-        controls = [f"^{target.partition(':')[0]}" for target in targets]
-        meta.graph_def.node.add(name=name, op="NoOp", input=controls)
+        meta.graph_def.node.add(name=name, op="NoOp", input=[f"^{op.name}" for op in targets])
         meta.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name = name
+
+
+def _initializers(model: LoadedModel) -> list[Operation]:
+    """The setup that is left to do once a checkpoint has given the variables their values."""
+    # A step with feeds restores.
+    steps = [step for step in model.setup if not step.feeds]
+    targets = [savers.node_named(model.graph, name) for step in steps for name in step.targets]
+    return [op for op in savers.ungrouped(targets) if op.type not in savers.ASSIGNMENTS]
 
 
 def _require_tensorflow_ops(graph_def: Any) -> None:
@@ -105,7 +114,7 @@ def _require_tensorflow_ops(graph_def: Any) -> None:
     }
     if private:
         raise UnimplementedError(
-            f"the model cannot be saved for TensorFlow, which lacks its ops {listing(sorted(private))}"
+            f"the model cannot be saved: TensorFlow has no ops for {listing(sorted(private))}"
         )
 
 

@@ -8,6 +8,7 @@ from tensorlet.core.errors import DataLossError, Error, UnimplementedError
 from tensorlet.core.resources import Cell, Resources, unbox
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
+from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
 from tensorlet.runtime.runtime import Runtime
 
@@ -49,29 +50,23 @@ def one_off_runtime(runtime: Runtime) -> Runtime:
 
 
 def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
-    graph = model.graph
-    feeds = [graph.output(name) for name in step.feeds]
-    pending = [graph.operation(n) if n in graph else graph.output(n).op for n in step.targets]
-    groups, seen = [pending], set(pending)
-    while groups:
-        targets = groups.pop()
+    feeds = [model.graph.output(name) for name in step.feeds]
+
+    def attempt(targets: list[Operation]) -> Error | None:
         try:
-            runtime.prepare(Body(graph, feeds, (), targets)).run(list(step.feeds.values()))
+            runtime.prepare(Body(model.graph, feeds, (), targets)).run(list(step.feeds.values()))
         except Error as error:
-            if not (step.is_optional or isinstance(error, UnimplementedError)):
-                raise
-            # What cannot be set up should stop only the runs that need it, so do the rest.
-            if parts := _independent_parts(targets):
-                groups += [[op] for op in reversed(parts) if len(targets) > 1 or op not in seen]
-                seen.update(parts)
-            else:
-                warnings.warn(f"part of the model is left uninitialised: {error}", stacklevel=2)
+            if step.is_optional or isinstance(error, UnimplementedError):
+                return error
+            raise
+        return None
 
-
-def _independent_parts(targets: list[Operation]) -> list[Operation]:
-    if len(targets) > 1:
-        return targets
-    return targets[0].control_inputs if targets[0].type == "NoOp" else []
+    targets = savers.ungrouped(savers.node_named(model.graph, name) for name in step.targets)
+    if targets and attempt(targets):
+        # What cannot be set up should stop only the runs that need it, so do the rest.
+        failures = [error for op in targets if (error := attempt([op]))]
+        if failures:
+            warnings.warn(f"part of the model is left uninitialised: {failures[0]}", stacklevel=5)
 
 
 def snapshot(resources: Resources) -> Snapshot:
