@@ -26,7 +26,7 @@ from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
-from tensorlet.graph import attr_values, exporting
+from tensorlet.graph import attr_values, exporting, pickling
 from tensorlet.graph.operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -297,6 +297,12 @@ class Graph:
         if not known.is_same_as(function):
             raise InvalidValueError(f"the graph already has another function {function.name!r}")
         function.use_library(self.functions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (), pickling.graph_state(self)
+
+    def __setstate__(self, state: pickling.GraphState) -> None:
+        pickling.restore_graph(self, state)
 
     def _resolve_functions(self, signature: OpSignature, attrs: dict[str, Any]) -> None:
         for name in signature.function_attrs:

@@ -106,6 +106,9 @@ class Output(Operand):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise InvalidTypeError(f"{self.name!r} has no value until its graph runs")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _output_at, (self.op, self.index)
+
     def __repr__(self) -> str:
         return f"<tl.Output {self.name!r} {self._spec or self.dtype}>"
 
@@ -249,8 +252,19 @@ class Operation:
             details.append(f"created at {self.origin}")
         return error.at_node(self.type, self.name, details)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _operation_at, (self.graph, self.index)
+
     def __repr__(self) -> str:
         return f"<tl.Operation {self.name!r} {self.type}>"
+
+
+def _operation_at(graph: "Graph", index: int) -> Operation:
+    return graph.nodes[index]
+
+
+def _output_at(op: Operation, index: int) -> Output:
+    return op.outputs[index]
 
 
 def _infer_with_ancestors(root: Operation) -> None:

@@ -17,7 +17,7 @@ from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 
-_READERS = frozenset(
+READERS = frozenset(
     {
         "LookupTableExportV2",
         "LookupTableFindV2",
@@ -160,7 +160,7 @@ def _is_plain_constant(op: Operation) -> bool:
 
 
 def _only_reads(op: Operation) -> bool:
-    if op.type in _READERS:
+    if op.type in READERS:
         return True
     functions = [op.callee] if op.callee else called_by([op])
     try:

@@ -15,6 +15,7 @@ from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.rewriter import Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
@@ -26,15 +27,7 @@ _PASS_THROUGH = frozenset(
 
 def inline(body: Body, context: KernelContext) -> Body:
     """A linear body of the needed nodes alone, in which nothing is known of the inputs' shapes."""
-    return Inliner(context).rewrite(structured(body), [Spec(x.dtype) for x in body.inputs])
-
-
-def structured(body: Body) -> Body:
-    try:
-        from tensorlet.passes.frames import structure_frames
-    except ImportError:
-        return body
-    return structure_frames(body)
+    return Inliner(context).rewrite(structure_frames(body), [Spec(x.dtype) for x in body.inputs])
 
 
 class Inliner(Rewriter):
@@ -72,7 +65,7 @@ class Inliner(Rewriter):
         outer_prefix = self.prefix
         self.prefix = f"{outer_prefix}{op.name}/"
         self._open_functions.append(function)
-        results = self.splice(structured(function.body), inputs)
+        results = self.splice(structure_frames(function.body), inputs)
         self._open_functions.pop()
         self.prefix = outer_prefix
         return results
