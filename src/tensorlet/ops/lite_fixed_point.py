@@ -72,7 +72,7 @@ def _one_over_one_plus(x: np.ndarray, width: int = 32) -> np.ndarray:
 
 
 def reciprocal(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For a positive integer, a multiplier and a count with 1 / x = multiplier * 2**(-31 - count)."""
+    """For x > 0, the multiplier and the count with 1 / x = multiplier * 2**(-31 - count)."""
     length = bit_length(x)
     return _one_over_one_plus((x << (32 - length)) - (1 << 31)), length - 1
 

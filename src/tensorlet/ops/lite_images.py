@@ -12,6 +12,7 @@ from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.lite_products import WINDOW_ATTRS, Pooling
 from tensorlet.ops.lite_rescale import rounding_shift, truncating_divide
+from tensorlet.ops.nn.sliding import each_tap, lowest, output_shape
 
 _POOLING_ATTRS = ("ksize: list(int)", *WINDOW_ATTRS)
 _FRACTION_BITS = 10
@@ -91,8 +92,14 @@ class MaxPoolWithArgmax(Pooling):
         return [self.pooled_shape(x)] * 2
 
     def run(self, x: Array) -> list[Array]:
-        windows = np.stack(list(self.taps(x, fill=-np.inf)))
-        return [windows.max(0), windows.argmax(0) + 0.1]
+        windows = self.windows(x.shape, self.ksize)
+        largest = np.full(output_shape(len(x), windows, x.shape[3]), lowest(x.dtype))
+        places = np.zeros_like(largest)
+        for (row, column), at_output, at_input in each_tap(windows):
+            is_larger = x[at_input] > largest[at_output]
+            np.copyto(largest[at_output], x[at_input], where=is_larger)
+            np.copyto(places[at_output], row * self.ksize[1] + column, where=is_larger)
+        return [largest, places + 0.1]
 
 
 @private_op(
@@ -113,7 +120,7 @@ class MaxUnpool(Pooling):
     def run(self, x: Array, places: Array) -> Array:
         count, height, width, channels = x.shape
         result = np.zeros((count, height * self.ksize[0], width * self.ksize[1], channels), x.dtype)
-        image, row, column, channel = np.indices(x.shape)
+        image, row, column, channel = list[Any](np.indices(x.shape))
         down, across = np.divmod(places.astype(np.int64), self.ksize[1])
         row, column = self._start(row, height, 0) + down, self._start(column, width, 1) + across
         inside = (row >= 0) & (row < result.shape[1]) & (column >= 0) & (column < result.shape[2])
@@ -163,7 +170,7 @@ _REDUCERS: dict[str, np.ufunc] = {
     "_LiteReduceWindow",
     inputs=["input: T", "initial: T", "window: int64", "strides: int64", "dilations: int64"],
     outputs=["output: T"],
-    attrs=["T: type", f"function: {set(_REDUCERS)}"],
+    attrs=["T: type", "function: {" + ", ".join(map(repr, _REDUCERS)) + "}"],
 )
 class ReduceWindow(Op):
     function: str

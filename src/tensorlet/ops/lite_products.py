@@ -6,7 +6,7 @@ are made in a float type that holds them exactly, so that BLAS does the work.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,12 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
-from tensorlet.core.shapes import Dim, Shape
+from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.windows import Window
 from tensorlet.ops.lite_rescale import OUTPUT_ATTRS, QuantizedResult, centred, rescale
+from tensorlet.ops.nn.convolution_kernels import convolve, input_gradient
+from tensorlet.ops.nn.pooling import reduce_windows, window_sizes
 
 _INPUTS = ("input: T", "filter: Tfilter", "bias: Tbias", "multiplier: float64")
 _ATTRS = (
@@ -31,40 +34,24 @@ _ATTRS = (
 WINDOW_ATTRS = ("strides: list(int)", "padding: {'SAME', 'VALID'}")
 
 
-def window_count(size: Dim, span: Dim, stride: int, padding: str) -> Dim:
-    if stride < 1 or (span is not None and span < 1):
-        raise InvalidArgumentError(f"a window of {span} cannot move in strides of {stride}")
-    if size is None or span is None:
-        return None
-    if padding == "VALID" and size + stride < span:
-        raise InvalidArgumentError(f"a window of {span} does not fit a length of {size}")
-    return (size + stride - (1 if padding == "SAME" else span)) // stride
+class Windowed(Op):
+    """An op that slides a window over the height and width of NHWC images."""
 
+    strides: tuple[int, int]
+    padding: str
 
-def window_padding(size: int, span: int, stride: int, padding: str) -> tuple[int, int]:
-    count = window_count(size, span, stride, padding) or 0
-    total = max((count - 1) * stride + span - size, 0)
-    return total // 2, total - total // 2
+    def windows(
+        self, shape: Sequence[Any], taps: Sequence[Any], dilations: Sequence[int] = (1, 1)
+    ) -> list[Window]:
+        if min(taps) < 1:
+            raise InvalidArgumentError(f"the window {list(taps)} is empty")
+        axes = zip(shape[1:3], taps, self.strides, dilations, strict=True)
+        return [Window.of(*axis, self.padding) for axis in axes]
 
-
-def window_taps(
-    images: Array,
-    window: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    dilations: Sequence[int] = (1, 1),
-    fill: Any = 0,
-) -> Iterator[Array]:
-    """For each place in the window, row by row, the pixel that every window has there."""
-    spans = [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
-    axes = list(zip(images.shape[1:3], spans, strides))
-    height, width = (window_count(*axis, padding) for axis in axes)
-    pads = [window_padding(*axis, padding) for axis in axes]
-    if np.any(pads):
-        images = np.pad(images, [(0, 0), *pads, (0, 0)], constant_values=fill)
-    for row, column in np.ndindex(*window):
-        top, left = row * dilations[0], column * dilations[1]
-        yield images[:, top :: strides[0], left :: strides[1]][:, :height, :width]
+    def output_size(self, shape: Dims, taps: Dims, dilations: Sequence[int] = (1, 1)) -> Dims:
+        if None in (*shape[1:3], *taps):
+            return None, None
+        return tuple(window.output for window in self.windows(shape, taps, dilations))
 
 
 class _Product(QuantizedResult):
@@ -99,51 +86,32 @@ class _Product(QuantizedResult):
     outputs=["output: out_type"],
     attrs=[*_ATTRS, *WINDOW_ATTRS, "dilations: list(int)"],
 )
-class Conv2D(_Product):
+class Conv2D(_Product, Windowed):
     """NHWC input and HWIO filter. A filter with fewer input channels than the input makes groups,
     so a depthwise filter is [height, width, 1, output channels].
     """
 
-    strides: tuple[int, int]
     dilations: tuple[int, int]
-    padding: str
 
     def infer(self, x: Spec, filter: Spec, bias: Spec, multiplier: Spec) -> Shape:
-        batch, *size, channels = x.require_rank(4)
-        *window, depth, filters = filter.require_rank(4, "the filter")
-        if channels is not None and depth is not None and filters is not None:
-            if not depth or not channels or channels % depth or filters % (channels // depth):
-                raise InvalidArgumentError(
-                    f"an input of {channels} channels does not fit "
-                    f"{filters} filters of depth {depth}"
-                )
-        if min(self.dilations) < 1:
-            raise InvalidArgumentError(f"the dilations {list(self.dilations)} must be positive")
-        spans = [n and (n - 1) * dilation + 1 for n, dilation in zip(window, self.dilations)]
-        size = [window_count(*axis, self.padding) for axis in zip(size, spans, self.strides)]
-        return (batch, *size, self.output_channels(filters, bias, multiplier))
+        shape, filter_shape = x.require_rank(4), filter.require_rank(4, "the filter")
+        _check_groups(shape[3], *filter_shape[2:])
+        size = self.output_size(shape, filter_shape[:2], self.dilations)
+        return (shape[0], *size, self.output_channels(filter_shape[3], bias, multiplier))
 
     def run(self, x: Array, filter: Array, bias: Array, multiplier: Array) -> Array:
-        height, width, depth, filters = filter.shape
-        groups = x.shape[3] // depth
-        x, filter = self.centre(x, filter, height * width * depth)
-        taps = window_taps(x, (height, width), self.strides, self.padding, self.dilations)
-        weights = filter.reshape(height * width, depth, groups, filters // groups)
-        sums: Any = 0
-        for pixels, tap_weights in zip(taps, weights):
-            sums += _grouped_product(pixels, tap_weights)
-        return self.finish(sums, bias, multiplier)
+        windows = self.windows(x.shape, filter.shape[:2], self.dilations)
+        x, filter = self.centre(x, filter, math.prod(filter.shape[:3]))
+        return self.finish(convolve(x, filter, windows), bias, multiplier)
 
 
-def _grouped_product(pixels: Array, weights: Array) -> Array:
-    """[..., groups * depth] times [depth, groups, n] gives [..., groups * n]."""
-    depth, groups, per_group = weights.shape
-    if depth == 1:
-        products = pixels[..., None] * weights[0]
-    else:
-        rows = pixels.reshape(-1, groups, depth)
-        products = (rows.swapaxes(0, 1) @ weights.swapaxes(0, 1)).swapaxes(0, 1)
-    return products.reshape(*pixels.shape[:-1], groups * per_group)
+def _check_groups(channels: Dim, depth: Dim, filters: Dim) -> None:
+    if channels is None or depth is None or filters is None:
+        return
+    if not depth or not channels or channels % depth or filters % (channels // depth):
+        raise InvalidArgumentError(
+            f"an input of {channels} channels does not fit {filters} filters of depth {depth}"
+        )
 
 
 @private_op(
@@ -152,37 +120,27 @@ def _grouped_product(pixels: Array, weights: Array) -> Array:
     outputs=["output: out_type"],
     attrs=[*_ATTRS, *WINDOW_ATTRS],
 )
-class Conv2DTranspose(_Product):
+class Conv2DTranspose(_Product, Windowed):
     """NHWC input and HWOI filter, as for Conv2DBackpropInput."""
-
-    strides: tuple[int, int]
-    padding: str
 
     def infer(
         self, output_shape: Spec, x: Spec, filter: Spec, bias: Spec, multiplier: Spec
     ) -> Shape:
-        batch, _, _, channels = x.require_rank(4)
-        _, _, filters, depth = filter.require_rank(4, "the filter")
-        shapes.merge_dims(channels, depth, "the input's channels and the filter's depth")
-        known = (batch, None, None, self.output_channels(filters, bias, multiplier))
-        return shapes.merge(output_shape.as_shape(), known, "the stated and the found output shape")
+        *taps, filters, depth = filter.require_rank(4, "the filter")
+        known = (None, None, None, self.output_channels(filters, bias, multiplier))
+        shape = shapes.merge(output_shape.as_shape(), known, "the stated and the filter's output")
+        assert shape is not None
+        needed = (shape[0], *self.output_size(shape, tuple(taps)), depth)
+        shapes.merge(x.shape, needed, "the input's shape and the one that the output needs")
+        return shape
 
     def run(
         self, output_shape: Array, x: Array, filter: Array, bias: Array, multiplier: Array
     ) -> Array:
-        batch, height, width, filters = output_shape.tolist()
-        window, (row_step, column_step) = filter.shape[:2], self.strides
-        axes = zip((height, width), window, self.strides)
-        top, left = (window_padding(*axis, self.padding)[0] for axis in axes)
-        x, filter = self.centre(x, filter, math.prod(window) * x.shape[3])
-        _, rows, columns, _ = x.shape
-        full_height = max(rows * row_step + window[0], top + height)
-        full_width = max(columns * column_step + window[1], left + width)
-        sums = np.zeros((batch, full_height, full_width, filters), x.dtype)
-        for row, column in np.ndindex(window):
-            reached = sums[:, row::row_step, column::column_step][:, :rows, :columns]
-            reached += np.tensordot(x, filter[row, column], (3, 1))
-        return self.finish(sums[:, top : top + height, left : left + width], bias, multiplier)
+        height, width, filters, depth = filter.shape
+        windows = self.windows(output_shape.tolist(), (height, width))
+        x, filter = self.centre(x, filter, height * width * depth)
+        return self.finish(input_gradient(x, filter, windows, filters), bias, multiplier)
 
 
 @private_op(
@@ -213,18 +171,12 @@ class MatMul(_Product):
         return self.finish(x @ filter, bias, multiplier)
 
 
-class Pooling(Op):
+class Pooling(Windowed):
     ksize: tuple[int, int]
-    strides: tuple[int, int]
-    padding: str
 
     def pooled_shape(self, x: Spec) -> Shape:
-        batch, *size, channels = x.require_rank(4)
-        axes = zip(size, self.ksize, self.strides)
-        return (batch, *(window_count(*axis, self.padding) for axis in axes), channels)
-
-    def taps(self, x: Array, fill: Any = 0) -> Iterator[Array]:
-        return window_taps(x, self.ksize, self.strides, self.padding, fill=fill)
+        shape = x.require_rank(4)
+        return (shape[0], *self.output_size(shape, self.ksize), shape[3])
 
 
 @private_op(
@@ -240,6 +192,7 @@ class AvgPool(Pooling):
         return self.pooled_shape(x)
 
     def run(self, x: Array) -> Array:
-        sums: Any = sum(self.taps(x.astype(np.int64)))
-        counts = sum(self.taps(np.ones((1, *x.shape[1:3], 1), np.int64)))
+        windows = self.windows(x.shape, self.ksize)
+        sums = reduce_windows(x.astype(np.int64), windows, np.add, 0)
+        counts = window_sizes(windows, sums.dtype)
         return np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)

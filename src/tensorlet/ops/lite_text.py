@@ -1,5 +1,7 @@
 """The text op of .tflite models that TensorFlow lacks."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tensorlet.core.errors import InvalidArgumentError
@@ -30,7 +32,9 @@ class SkipGram(Op):
         words = sentence.flat[0].split()
         grams = []
         # Depth first. Each entry holds a gram's words, and the words that may still follow it.
-        stack = [([], iter(range(len(words))))] if 0 < self.ngram_size <= len(words) else []
+        stack: list[tuple[list[bytes], Iterator[int]]] = []
+        if 0 < self.ngram_size <= len(words):
+            stack.append(([], iter(range(len(words)))))
         while stack:
             gram, followers = stack[-1]
             index = next(followers, None) if len(gram) < self.ngram_size else None

@@ -1,0 +1,17 @@
+"""One rule for each operator of a .tflite file. Importing this package registers them all."""
+
+from tensorlet.models.tflite.rules import (  # noqa: F401
+    activations,
+    arithmetic,
+    arrays,
+    control,
+    conversions,
+    convolutions,
+    custom,
+    dense,
+    images,
+    lookups,
+    lstm,
+    recurrent,
+    reductions,
+)

@@ -1,0 +1,132 @@
+"""Matrix products, and what they share with convolutions: float, dynamic-range or integer weights.
+
+A dynamic-range product has float inputs and integer weights. Its inputs are rounded to 8 bits as
+they arrive, and both factors are then multiplied as whole float32 numbers.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import UnimplementedError
+from tensorlet.models.tflite.node import Node, Value, checked_scale, rule
+from tensorlet.models.tflite.quantization import output_attrs, to_float, whole_range
+from tensorlet.models.tflite.rules.activations import activate
+from tensorlet.models.tflite.rules.conversions import dequantized_blocks
+
+NO_BIAS = np.zeros(1, np.int32)
+
+
+def float_weights(weights: Value, like: Any) -> Any:
+    """Weights in the float type of `like`; integer ones stay whole numbers."""
+    if weights.tensor.dtype is dtypes.uint8:
+        # The first dynamic-range models called their signed bytes uint8.
+        return raw.Cast(raw.Bitcast(weights, type=dtypes.int8), DstT=like.dtype)
+    return weights if weights.dtype is like.dtype else raw.Cast(weights, DstT=like.dtype)
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else raw.ConcatV2(parts, 0)
+
+
+def row_scales(matrices: Sequence[Value]) -> np.ndarray:
+    """The scale of each row of matrices that are stacked."""
+    return np.concatenate([np.broadcast_to(m.channel_scales(0), m.dims(2)[0]) for m in matrices])
+
+
+class Linear:
+    """Multiplies float rows by stacked [outputs, inputs] matrices, float or dynamic-range."""
+
+    def __init__(self, matrices: Sequence[Value], like: Any, asymmetric: bool) -> None:
+        self.weights = stacked([float_weights(matrix, like) for matrix in matrices])
+        self.scales = row_scales(matrices) if matrices[0].dtype.is_integer else None
+        self.asymmetric = asymmetric
+
+    def __call__(self, rows: Any) -> Any:
+        if self.scales is None:
+            return raw.MatMul(rows, self.weights, transpose_b=True)
+        steps, scale = raw._LiteDynamicQuantize(rows, asymmetric=self.asymmetric, axes=[1])
+        return raw.MatMul(steps, self.weights, transpose_b=True) * (scale * self.scales)
+
+
+def with_bias(node: Node, y: Any, bias: Value | None) -> Any:
+    """Adds a float bias along the last axis, and applies the fused activation."""
+    if bias is not None and bias.tensor.size:
+        vector = bias if len(bias.tensor.shape) == 1 else raw.Reshape(bias, [-1])
+        y = raw.BiasAdd(y, vector if bias.dtype is y.dtype else raw.Cast(vector, DstT=y.dtype))
+    return activate(y, node.options.get("activation", "NONE"))
+
+
+def integer_product(
+    node: Node, x: Value, weights: Value, bias: Value | None, axis: int
+) -> dict[str, Any]:
+    """The bias, multiplier and attrs of a quantised product whose output channels are `axis`."""
+    scales, result = weights.channel_scales(axis), node.result
+    if not weights.dtype.is_integer or (bias is not None and not bias.dtype.is_integer):
+        raise UnimplementedError("a quantised input with float weights or bias")
+    quantization = weights.tensor.quantization
+    if scales.size > 1 and quantization is not None and quantization.zero_points.any():
+        raise UnimplementedError("weights with a zero point for each channel")
+    # Only the uint8 kernels and the batched product multiply the scales in float32.
+    in_float32 = x.dtype is dtypes.uint8 or node.name == "BATCH_MATMUL"
+    products = x.scale * scales if in_float32 else float(x.scale) * scales.astype(np.float64)
+    has_wide_sums = x.dtype.size == 2 and _bias_type(node, bias) != "int32"
+    return {
+        "bias": NO_BIAS if bias is None else raw.Reshape(bias, [-1]),
+        "multiplier": products.astype(np.float64) / float(checked_scale(result)),
+        "input_zero_point": x.zero_point,
+        "filter_zero_point": weights.zero_point,
+        "rounding": "short" if has_wide_sums else "twice",
+        **output_attrs(result, node.options.get("activation", "NONE")),
+    }
+
+
+def _bias_type(node: Node, bias: Value | None) -> str | None:
+    return node.options.get("quantized_bias_type") if bias is None else bias.dtype.name
+
+
+@rule("FULLY_CONNECTED")
+def fully_connected(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Any:
+    if node.options["weights_format"] != "DEFAULT":
+        raise UnimplementedError("shuffled weights")
+    units, depth = weights.dims(2)
+    if weights.spec.shape is None:
+        units, depth = raw.Unpack(raw.Shape(weights), num=2)
+    rows = raw.Reshape(x, [-1, depth])
+    if x.dtype.is_integer:
+        attrs = integer_product(node, x, weights, bias, axis=0) | {"rounding": "float"}
+        y = raw._LiteMatMul(rows, weights, adj_y=True, **attrs)
+    elif weights.tensor.blocks:
+        steps, scale = raw._LiteDynamicQuantize(rows, asymmetric=True, axes=[1])
+        y = raw.MatMul(steps, dequantized_blocks(node, weights), transpose_b=True) * scale
+        y = with_bias(node, y, bias)
+    else:
+        linear = Linear([weights], x, node.options["asymmetric_quantize_inputs"])
+        y = with_bias(node, linear(rows), bias)
+    if node.options["keep_num_dims"]:
+        return raw.Reshape(y, raw.ConcatV2([raw.Shape(x)[:-1], [units]], 0))
+    return y
+
+
+@rule("BATCH_MATMUL")
+def batch_matmul(node: Node, x: Value, y: Value) -> Any:
+    adjoints = node.attrs("adj_x", "adj_y")
+    column_axis = -2 if adjoints["adj_y"] else -1
+    if x.dtype.is_integer and node.result.dtype is dtypes.int32:
+        unscaled = {"input_zero_point": 0, "filter_zero_point": 0, "rounding": "float"}
+        attrs = unscaled | whole_range(dtypes.int32)
+        return raw._LiteMatMul(x, y, NO_BIAS, np.ones(1), **adjoints, **attrs)
+    if x.dtype.is_integer:
+        return raw._LiteMatMul(x, y, **adjoints, **integer_product(node, x, y, None, column_axis))
+    if not y.dtype.is_integer:
+        return raw.BatchMatMulV2(x, float_weights(y, x), **adjoints)
+    inner_axis = -2 if adjoints["adj_x"] else -1
+    asymmetric = node.options["asymmetric_quantize_inputs"]
+    steps, scale = raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=[inner_axis])
+    if adjoints["adj_x"]:
+        scale = raw.ExpandDims(raw.Squeeze(scale, squeeze_dims=[-2]), -1)
+    sums = raw.BatchMatMulV2(steps, to_float(y), **adjoints)
+    return sums * (scale * y.channel_scales(column_axis))
