@@ -31,6 +31,20 @@ def _count_rows(values: Array, size: int, weights: Array) -> Array:
     return counts.reshape(len(values), size)
 
 
+def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
+    """Where each value belongs in its own sorted row: before its equals, or after them."""
+    # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
+    first = np.zeros(values.shape, np.intp)
+    length = np.full(values.shape, rows.shape[1])
+    for _ in range(rows.shape[1].bit_length()):
+        half = length // 2
+        middle = np.take_along_axis(rows, np.minimum(first + half, rows.shape[1] - 1), 1)
+        is_later = (~(values < middle) if after else middle < values) & (length > 0)
+        first += is_later * (half + 1)
+        length = np.where(is_later, length - half - 1, half)
+    return first
+
+
 @op("Bincount")
 class Bincount(Op):
     def infer(self, values: Spec, size: Spec, weights: Spec) -> Shape:
@@ -112,14 +126,4 @@ class Bound(Op):
         return shapes.merge_dims(count, other_count, "the numbers of rows"), width
 
     def run(self, rows: Array, values: Array) -> Array:
-        # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
-        first = np.zeros(values.shape, np.intp)
-        length = np.full(values.shape, rows.shape[1])
-        for _ in range(rows.shape[1].bit_length()):
-            half = length // 2
-            middle = np.take_along_axis(rows, np.minimum(first + half, rows.shape[1] - 1), 1)
-            is_later = middle < values if self.op_type == "LowerBound" else ~(values < middle)
-            is_later &= length > 0
-            first += is_later * (half + 1)
-            length = np.where(is_later, length - half - 1, half)
-        return first
+        return search_rows(rows, values, after=self.op_type == "UpperBound")

@@ -35,13 +35,13 @@ class Binary(Op):
 class DifferentiableBinary(Binary):
     """`by_x` and `by_y` give the gradients in the shape of the result `z`."""
 
-    def by_x(self, dz: Any, z: Any, x: Any, y: Any) -> Any:
+    def by_x(self, dz: Any, z: Any, x: Any, y: Any, /) -> Any:
         raise NotImplementedError
 
-    def by_y(self, dz: Any, z: Any, x: Any, y: Any) -> Any:
+    def by_y(self, dz: Any, z: Any, x: Any, y: Any, /) -> Any:
         raise NotImplementedError
 
-    def gradient(self, dz: Any, z: Any, x: Any, y: Any) -> Gradients:
+    def gradient(self, dz: Any, z: Any, x: Any, y: Any, /) -> Gradients:
         return (
             lambda: unbroadcast(self.by_x(dz, z, x, y), x, y),
             lambda: unbroadcast(self.by_y(dz, z, x, y), y, x),

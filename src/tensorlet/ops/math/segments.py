@@ -200,7 +200,8 @@ class SparseSegmentReduction(_SparseSegments):
     def gradient(self, dy: Any, y: Any, data: Any, *indexing: Any) -> Gradients:
         arguments = dy, *indexing[:2], dim_of(data, 0)
         if self.sparse_gradient:
-            by_data = IndexedSlices(*self.related_op("GradV2")(*arguments), shape_of(data))
+            rows, used = self.related_op("GradV2")(*arguments)
+            by_data = IndexedSlices(rows, used, shape_of(data))
         else:
             by_data = self.related_op("Grad")(*arguments)
         return by_data, *[None] * len(indexing)

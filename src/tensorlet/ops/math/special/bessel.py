@@ -93,7 +93,7 @@ class Bessel(Unary):
     """The op's name gives the kind and the order; a last `e` takes out the exponential trend."""
 
     def __post_init__(self) -> None:
-        self.kind, order, *suffix = self.op_type.removeprefix("Bessel")
+        self.kind, order, *suffix = list(self.op_type.removeprefix("Bessel"))
         self.order, self.is_scaled = int(order), bool(suffix)
 
     def run(self, x: Array) -> Array:

@@ -34,7 +34,7 @@ def _fitted_coefficients(degree: int) -> list[float]:
         x = 3 * (1 + u) / (1 - u)
         return (x + 3) * split(x, x < 2, near_zero, scaled_erfc_by_integral)
 
-    chebyshev = np.polynomial.chebyshev
+    chebyshev: Any = np.polynomial.chebyshev
     return chebyshev.cheb2poly(chebyshev.chebinterpolate(exact, degree)).tolist()
 
 

@@ -136,7 +136,7 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
 class Betainc(Op):
     def infer(self, a: Spec, b: Spec, x: Spec) -> Shape:
         full = [spec.shape for spec in (a, b, x) if spec.shape != ()]
-        shape = None if full else ()
+        shape: Shape = None if full else ()
         for other in full:
             shape = shapes.merge(shape, other, "the shapes of the inputs that are not scalars")
         return shape

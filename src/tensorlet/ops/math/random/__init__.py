@@ -1,0 +1,1 @@
+"""Random numbers, with the bits that TensorFlow gives for the same seeds."""

@@ -1,0 +1,145 @@
+"""The Philox 4x32-10 generator, and the plain distributions made from its words."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.spec import Array
+
+BLOCKS_PER_SAMPLE = 256
+"""How far a generator with state moves on for each sample, whatever it really used."""
+
+_WORD = 2**32 - 1
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+_CHUNK = 8192
+"""Blocks computed at once: few enough that the ten rounds stay in the cache."""
+
+
+@dataclass(frozen=True)
+class Philox:
+    """A place in an endless sequence of blocks, each of four 32-bit words."""
+
+    key: int
+    counter: int
+
+    @classmethod
+    def from_seeds(cls, seed: int, seed2: int) -> "Philox":
+        """The generator of an op's two seed attrs; both zero ask for an unpredictable one."""
+        if not (seed or seed2):
+            seed, seed2 = secrets.randbits(64), secrets.randbits(64)
+        return cls(seed % 2**64, seed2 % 2**64 << 64)
+
+    @classmethod
+    def from_stateless_seed(cls, seed: Array) -> "Philox":
+        """The generator of a stateless op's pair of integers."""
+        key, high = cls.from_state([*seed.tolist(), _SEED_SCRAMBLING_KEY]).longs(2).tolist()
+        return cls(key, high << 64)
+
+    @classmethod
+    def from_state(cls, state: list[int]) -> "Philox":
+        low, high, key = (item % 2**64 for item in state)
+        return cls(key, high << 64 | low)
+
+    def state(self) -> Array:
+        """The two halves of the counter, and the key."""
+        return np.array([self.counter % 2**64, self.counter >> 64, self.key], np.uint64)
+
+    def skipped(self, blocks: int) -> "Philox":
+        return Philox(self.key, (self.counter + blocks) % 2**128)
+
+    def blocks(self, offsets: Array) -> Array:
+        """One row of words for each of these distances from here."""
+        result = np.empty((len(offsets), 4), np.uint32)
+        first, high, _ = self.state()
+        for start in range(0, len(offsets), _CHUNK):
+            low = offsets[start : start + _CHUNK].astype(np.uint64) + first
+            result[start : start + _CHUNK] = self._scramble(low, high + (low < first))
+        return result
+
+    def words(self, count: int) -> Array:
+        return self.blocks(np.arange(-(-count // 4))).ravel()[:count]
+
+    def longs(self, count: int) -> Array:
+        words = self.words(2 * count).astype(np.uint64)
+        return words[1::2] << 32 | words[::2]
+
+    def _scramble(self, low: Array, high: Array) -> Array:
+        a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
+        keys = [self.key & _WORD, self.key >> 32]
+        for _ in range(10):
+            p, q = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+            a, b, c, d = (q >> 32) ^ b ^ keys[0], q & _WORD, (p >> 32) ^ d ^ keys[1], p & _WORD
+            keys = [(key + step) & _WORD for key, step in zip(keys, _KEY_STEPS)]
+        return np.stack([a, b, c, d], axis=1)
+
+
+def words_per_value(dtype: DType) -> int:
+    return 2 if dtype.size == 8 else 1
+
+
+def to_uniform(words: Array, dtype: Any) -> Array:
+    """Floats in [0, 1) with these words as their mantissas; a double takes two."""
+    dtype = np.dtype(dtype)
+    if dtype.itemsize == 8:
+        return ((words[..., ::2] & 0xFFFFF) * 2.0**32 + words[..., 1::2]) * 2.0**-52
+    bits = {"float32": 23, "float16": 10, "bfloat16": 7}[dtype.name]
+    return ((words & (2**bits - 1)).astype(np.float32) * 2.0**-bits).astype(dtype, copy=False)
+
+
+def to_normal(words: Array, dtype: Any) -> Array:
+    """The Box-Muller transform, in single precision unless `dtype` is double."""
+    uniforms = to_uniform(words, np.float64 if np.dtype(dtype).itemsize == 8 else np.float32)
+    radius = np.sqrt(-2 * np.log(np.maximum(uniforms[..., ::2], 1e-7)))
+    angle = (2 * np.pi * uniforms[..., 1::2].astype(np.float64)).astype(uniforms.dtype)
+    return np.stack([radius * np.sin(angle), radius * np.cos(angle)], -1).reshape(uniforms.shape)
+
+
+def uniform(generator: Philox, count: int, dtype: DType) -> Array:
+    return to_uniform(generator.words(count * words_per_value(dtype)), dtype)
+
+
+def normal(generator: Philox, count: int, dtype: DType) -> Array:
+    words = generator.words((count + count % 2) * words_per_value(dtype))
+    return to_normal(words, dtype)[:count]
+
+
+def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
+    """Normal values below 2 in size. Each block's worth of them has its own stretch of blocks."""
+    width = 4 // words_per_value(dtype)
+    groups = np.arange(-(-count // width))
+    result = np.empty((len(groups), width), dtype.dtype)
+    filled = np.zeros(len(groups), np.intp)
+    while len(groups):
+        values = to_normal(generator.blocks(groups * (width * BLOCKS_PER_SAMPLE // 4)), dtype)
+        is_inside = np.abs(values) < 2
+        places = filled[:, None] + is_inside.cumsum(1) - 1
+        rows, columns = np.nonzero(is_inside & (places < width))
+        result[groups[rows], places[rows, columns]] = values[rows, columns]
+        filled = places[:, -1] + 1
+        groups, filled = groups[filled < width], filled[filled < width]
+        generator = generator.skipped(1)
+    return result.ravel()[:count]
+
+
+def full_range_integers(generator: Philox, count: int, dtype: DType) -> Array:
+    return (generator.longs(count) if dtype.size == 8 else generator.words(count)).view(dtype.dtype)
+
+
+def integers(generator: Philox, count: int, low: Array, high: Array) -> Array:
+    """Integers in [low, high), by remainder."""
+    bits = generator.longs(count) if low.itemsize == 8 else generator.words(count)
+    return (bits % (high.item() - low.item())).view(low.dtype) + low
+
+
+def permutation(generator: Philox, size: int) -> list[int]:
+    """A Fisher-Yates shuffle, in which each swap depends on those before it."""
+    order = list(range(size))
+    distances = generator.words(max(size - 1, 0)) % np.arange(size, 1, -1)
+    for here, distance in enumerate(distances.tolist()):
+        order[here], order[here + distance] = order[here + distance], order[here]
+    return order
