@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.resources import box, unbox
+from tensorlet.core.resources import unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.state import values
@@ -31,8 +31,9 @@ class TensorList:
         items = (None if x is None else values.zeros_like(x) for x in self.items.to_list())
         return self.with_items(PersistentVector.of(items))
 
-    def add(self, other: "TensorList") -> "TensorList":
-        other = unbox_list(box(other), self.dtype)
+    def __add__(self, other: object) -> "TensorList":
+        if not isinstance(other, TensorList) or other.dtype is not self.dtype:
+            return NotImplemented
         shape = shapes.merge(self.element_shape, other.element_shape, "the lists' element shapes")
         shapes.merge_dims(len(self.items), len(other.items), "the lengths of the lists to add")
         return TensorList(self.dtype, shape, self.items.merged(other.items, values.add))

@@ -4,46 +4,47 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorlet.core import dtypes, shapes
+from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array
+from tensorlet.ops.array import support
+from tensorlet.ops.text.arrays import map_strings
+
+
+class BlankVariant:
+    """The zero of the variant dtype, which is what an unset list inside a list reads as."""
+
+    def zeros_like(self) -> "BlankVariant":
+        return self
+
+    def __add__(self, other: object) -> object:
+        return other
+
+    __radd__ = __add__
 
 
 def zeros(shape: tuple[int, ...], dtype: DType) -> Array:
-    if dtype.dtype.hasobject:
-        return np.full(shape, b"" if dtype is dtypes.string else None, object)
-    return np.zeros(shape, dtype.dtype)
+    if dtype.kind == "handle":
+        return np.full(shape, BlankVariant(), object)
+    return support.zeros(shape, dtype.dtype)
 
 
 def zeros_like(x: Array) -> Array:
-    result = np.zeros_like(x)
-    if x.dtype.hasobject:
-        for index, item in np.ndenumerate(x):
-            result[index] = _zero_of(item)
-    return result
+    if not x.dtype.hasobject:
+        return np.zeros_like(x)
+    return map_strings(_zero_of, x)
 
 
 def _zero_of(item: object) -> object:
     if isinstance(item, bytes):
         return b""
-    return item.zeros_like() if hasattr(item, "zeros_like") else None
+    return item.zeros_like() if hasattr(item, "zeros_like") else BlankVariant()
 
 
 def add(a: Array, b: Array) -> Array:
     shapes.merge(a.shape, b.shape, "the shapes of the tensors to add")
-    if not a.dtype.hasobject:
-        return np.asarray(a + b)
-    result = np.empty_like(a)
-    for index, item in np.ndenumerate(a):
-        other = b[index]
-        if item is None or other is None:
-            result[index] = other if item is None else item
-        elif hasattr(item, "add"):
-            result[index] = item.add(other)
-        else:
-            raise InvalidArgumentError(f"values of type {type(item).__name__} cannot be added")
-    return result
+    return np.add(a, b, out=np.empty_like(a))
 
 
 def rows_of(x: Array) -> list[Array]:

@@ -14,6 +14,7 @@ from tensorlet.core.resources import Cell, box, unbox
 from tensorlet.core.shapes import Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.state.handles import NamedResource
+from tensorlet.ops.state.values import zeros
 
 
 def held_shape(variable: Spec) -> Shape:
@@ -93,15 +94,11 @@ class TemporaryVariable(Op):
         return self.shape.dims
 
     def run(self, context: KernelContext) -> Array:
-        cell = Cell(_temporary_name(self.var_name, self.node_name), self.dtype, self.shape.dims)
+        name = self.var_name.decode(errors="backslashreplace") or self.node_name
+        cell = Cell(name, self.dtype, self.shape.dims)
         if shapes.is_static(self.shape.dims):
-            fill = b"" if self.dtype is dtypes.string else 0
-            cell.write(np.full(self.shape.dims, fill, self.dtype.dtype), is_fresh=True)
+            cell.write(zeros(self.shape.dims, self.dtype), is_fresh=True)
         return box(cell)
-
-
-def _temporary_name(var_name: bytes, node_name: str) -> str:
-    return var_name.decode(errors="backslashreplace") or node_name
 
 
 @op("DestroyTemporaryVariable")
@@ -191,8 +188,8 @@ class DestroyResourceOp(Op):
     def run(self, resource: Array) -> None:
         held = resource.flat[0]
         if not isinstance(held, Cell):
-            if hasattr(held, "destroy"):
-                held.destroy()
+            if hasattr(held, "restore"):
+                held.restore(None)
         elif held.value is not None:
             held.write(None)
         elif not self.ignore_lookup_error:

@@ -13,12 +13,17 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.text.arrays import Elementwise, flat, map_strings, quoted
-from tensorlet.ops.text.features import FeatureColumn, SequenceColumn, parse_records
+from tensorlet.ops.text.binary import parse_message
+from tensorlet.ops.text.features import FeatureColumn, SequenceColumn
 
 Types = tuple[DType, ...]
 Keys = Sequence[bytes]
 
 _NO_NAMES = np.empty(0, object)
+
+
+def _parse_records(message_type: Any, serialized: Array) -> list[Any]:
+    return [parse_message(message_type, data) for data in flat(serialized)]
 
 
 def _by_part(results: Sequence[Sequence[Array]]) -> list[Array]:
@@ -166,7 +171,7 @@ class _ExampleParser(Op):
     def parse(
         self, serialized: Array, names: Array, keys: Sequence[Keys], defaults: Sequence[Array]
     ) -> list[Array]:
-        maps = [record.features.feature for record in parse_records(proto.Example, serialized)]
+        maps = [record.features.feature for record in _parse_records(proto.Example, serialized)]
         return self.layout.read_features(maps, names, keys, defaults, is_batch=serialized.ndim > 0)
 
 
@@ -260,7 +265,7 @@ class _SequenceParser(Op):
         defaults: Sequence[Array],
     ) -> list[Array]:
         """`keys` has three groups for the context, then three for the feature lists."""
-        records, is_batch = parse_records(proto.SequenceExample, serialized), serialized.ndim > 0
+        records, is_batch = _parse_records(proto.SequenceExample, serialized), serialized.ndim > 0
         contexts = [record.context.feature for record in records]
         lists = [record.feature_lists.feature_list for record in records]
         return [

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
@@ -28,19 +27,6 @@ _LIST_FIELDS = {
 }
 
 Values = Sequence[Any]
-
-
-def parse_records(message_type: Any, serialized: Array) -> list[Any]:
-    records = []
-    for index, data in enumerate(flat(serialized)):
-        try:
-            records.append(message_type.FromString(data))
-        except DecodeError:
-            kind = message_type.DESCRIPTOR.name
-            raise InvalidArgumentError(
-                f"record {index} is not a serialized {kind}: {quoted(data)}"
-            ) from None
-    return records
 
 
 class Column:

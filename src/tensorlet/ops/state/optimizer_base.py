@@ -1,0 +1,109 @@
+"""Lets one update formula serve references and resources, with dense and sparse gradients."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import Op
+from tensorlet.core.resources import Cell, unbox
+from tensorlet.core.shapes import Shape
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.support import check_indices
+from tensorlet.ops.state.variables import read_as
+
+_GRADIENT_NAMES = ("grad", "delta")
+
+
+def dense_forms(*names: str) -> list[str]:
+    return [f"{kind}Apply{name}" for name in names for kind in ("", "Resource")]
+
+
+def all_forms(*names: str) -> list[str]:
+    sparse = [f"{kind}SparseApply{name}" for name in names for kind in ("", "Resource")]
+    return dense_forms(*names) + sparse
+
+
+class Optimizer(Op):
+    """An op whose inputs are some variables, then scalars, a gradient and perhaps its rows.
+
+    `update` gets the variables' values and the other inputs but the indices, in order, and returns
+    the new values.
+    """
+
+    T: DType
+    ignored = ("use_locking",)
+    differentiable = False
+
+    update: Callable[..., Sequence[Array]]
+    not_negative: ClassVar[tuple[str, ...]] = ()
+    """The scalars that TensorFlow checks."""
+
+    def __init__(self, signature: OpSignature, attrs: Mapping[str, Any], node_name: str = ""):
+        super().__init__(signature, attrs, node_name)
+        self._count = sum(arg.is_ref or arg.dtype is dtypes.resource for arg in signature.inputs)
+        self._names = [arg.name for arg in signature.inputs[self._count :]]
+        self._gradient_name = next(name for name in _GRADIENT_NAMES if name in self._names)
+        self._gives_reference = bool(signature.outputs)
+
+    def infer(self, *inputs: Spec) -> Shape:
+        for name, spec in zip(self._names, inputs[self._count :]):
+            if name != self._gradient_name:
+                spec.require_rank(int(name == "indices"), name)
+        return inputs[0].shape if self._gives_reference else None
+
+    def check(self, given: Mapping[str, Array]) -> None:
+        for name in self.not_negative:
+            if name in given and not given[name] >= 0:
+                raise InvalidArgumentError(f"{name} must be 0 or more, but is {given[name]}")
+
+    def run(self, *inputs: Array) -> Array | None:
+        cells = [unbox(handle, Cell) for handle in inputs[: self._count]]
+        given = dict(zip(self._names, inputs[self._count :]))
+        with ExitStack() as held:
+            for cell in sorted(cells, key=id):  # One order for all, so that none waits for ever.
+                held.enter_context(cell.lock)
+            values = [read_as(cell, self.T) for cell in cells]
+            self.check(given)
+            for value in values[1:]:
+                shapes.merge(values[0].shape, value.shape, "the shapes of a variable and its slot")
+            step = self._sparse_step if "indices" in given else self._dense_step
+            for cell, old, new in zip(cells, values, step(values, given), strict=True):
+                if new is not old:
+                    cell.write(np.asarray(new, self.T.dtype), is_fresh=True)
+        return inputs[0] if self._gives_reference else None
+
+    def _dense_step(self, values: list[Array], given: dict[str, Array]) -> Sequence[Array]:
+        gradient = given[self._gradient_name]
+        shapes.merge(values[0].shape, gradient.shape, "the shapes of the variable and gradient")
+        return self.update(*values, *given.values())
+
+    def _sparse_step(self, values: list[Array], given: dict[str, Array]) -> Sequence[Array]:
+        indices, gradient = given.pop("indices"), given[self._gradient_name]
+        if values[0].ndim == 0:
+            raise InvalidArgumentError("the variable is a scalar, so it has no rows")
+        wanted = (len(indices), *values[0].shape[1:])
+        shapes.merge(wanted, gradient.shape, "the shapes of the rows and of their gradient")
+        check_indices(indices, len(values[0]))
+        results = [value.copy() for value in values]
+        for chosen in _rounds(indices):
+            rows = indices[chosen]
+            given[self._gradient_name] = gradient[chosen]
+            updated = self.update(*(result[rows] for result in results), *given.values())
+            for result, new_rows in zip(results, updated):
+                result[rows] = new_rows
+        return results
+
+
+def _rounds(indices: Array) -> Iterator[Array]:
+    """The positions of each index's first mention, then of its second: each is a whole step."""
+    remaining = np.arange(len(indices))
+    while remaining.size:
+        firsts = np.unique(indices[remaining], return_index=True)[1]
+        yield remaining[firsts]
+        remaining = np.delete(remaining, firsts)

@@ -1,0 +1,187 @@
+"""Ops between encoded text and code points."""
+
+import codecs
+import re
+from functools import cache
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.text.arrays import (
+    Elementwise,
+    check_splits,
+    flat,
+    joined_rows,
+    map_strings,
+    quoted,
+    row_splits,
+    strings,
+)
+
+SCRIPTS_FILE = Path(__file__).with_name("scripts.tsv")
+"""The first code point of each run of one script, and ICU's number for that script."""
+
+_LAST_CODE_POINT = 0x10FFFF
+_FIRST_SURROGATE, _LAST_SURROGATE = 0xD800, 0xDFFF
+_MARK = "tensorlet.mark"
+_MARKS = "\ud800-\udfff"
+
+# Python's codecs for these give what ICU's converters give. The others differ here and there.
+_CODECS = re.compile(r"utf-(8|(16|32)(-[bl]e)?)|ascii|iso8859-\d+|koi8-[ru]|shift_jis")
+_BYTE_ORDER_MARKS = {
+    "utf-16": {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF16_LE: "utf-16-le"},
+    "utf-32": {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF32_LE: "utf-32-le"},
+}
+
+
+def _mark_malformed(error: Any) -> tuple[str, int]:
+    """Decodes a malformed run as a surrogate, which no text holds, and which tells its length."""
+    return chr(_FIRST_SURROGATE + error.end - error.start), error.end
+
+
+codecs.register_error(_MARK, _mark_malformed)
+
+
+def _find_codec(encoding: bytes) -> str:
+    try:
+        name = codecs.lookup(encoding.decode() or "utf-8").name
+    except (LookupError, ValueError):
+        raise InvalidArgumentError(f"there is no encoding {quoted(encoding)}") from None
+    if not _CODECS.fullmatch(name):
+        raise UnimplementedError(f"the encoding {quoted(encoding)} is not supported")
+    return name
+
+
+class _Replacing(Op):
+    errors: str
+    replacement_char: int
+
+    @property
+    def replacement(self) -> str:
+        if not 0 <= self.replacement_char <= _LAST_CODE_POINT:
+            raise InvalidArgumentError(f"replacement_char {self.replacement_char} is not Unicode")
+        return "" if self.errors == "ignore" else chr(self.replacement_char)
+
+
+class _Decoding(_Replacing):
+    input_encoding: bytes
+    replace_control_characters: bool
+
+    def decoder(self) -> "_Decoder":
+        return _Decoder(self)
+
+
+class _Decoder:
+    def __init__(self, options: _Decoding) -> None:
+        self.codec = _find_codec(options.input_encoding)
+        self.replacement = options.replacement
+        self.is_strict = options.errors == "strict"
+        controls = "\0-\x1f" if options.replace_control_characters else ""
+        self.unwanted = re.compile(f"[{_MARKS}{controls}]")
+
+    def _byte_order(self, data: bytes) -> tuple[str, int]:
+        """The codec for this text, and the length of its byte order mark."""
+        if self.codec not in _BYTE_ORDER_MARKS:
+            return self.codec, 0
+        for mark, codec in _BYTE_ORDER_MARKS[self.codec].items():
+            if data.startswith(mark):
+                return codec, len(mark)
+        return f"{self.codec}-be", 0
+
+    def _marked(self, data: bytes) -> str:
+        codec, start = self._byte_order(data)
+        try:
+            return data[start:].decode(codec, "strict" if self.is_strict else _MARK)
+        except UnicodeDecodeError as error:
+            raise InvalidArgumentError(
+                f"{quoted(data)} is not valid {codec}, at byte {start + error.start}"
+            ) from None
+
+    def text(self, data: bytes) -> str:
+        return self.unwanted.sub(lambda _: self.replacement, self._marked(data))
+
+    def offsets(self, data: bytes) -> list[int]:
+        """Where each character of `text(data)` starts."""
+        characters, (codec, mark_length) = self._marked(data), self._byte_order(data)
+        lengths = (
+            ord(c) - _FIRST_SURROGATE if "\ud800" <= c <= "\udfff" else len(c.encode(codec))
+            for c in characters
+        )
+        starts = [0, *(mark_length + end for end in accumulate(lengths))]
+        kept = zip(characters, starts)
+        return [start for c, start in kept if self.replacement or not self.unwanted.match(c)]
+
+
+@op("UnicodeDecode", "UnicodeDecodeWithOffsets")
+class UnicodeDecode(_Decoding):
+    @property
+    def with_offsets(self) -> bool:
+        return self.op_type == "UnicodeDecodeWithOffsets"
+
+    def infer(self, texts: Spec) -> list[Shape]:
+        splits = (None if texts.size is None else texts.size + 1,)
+        return [splits, (None,), (None,)] if self.with_offsets else [splits, (None,)]
+
+    def run(self, texts: Array) -> list[Array]:
+        decoder = self.decoder()
+        rows = list(map(decoder.text, flat(texts)))
+        points = np.frombuffer("".join(rows).encode("utf-32-le", "surrogatepass"), "<i4")
+        results = [row_splits([len(row) for row in rows]), points]
+        if self.with_offsets:
+            results.append(joined_rows(list(map(decoder.offsets, flat(texts))), np.int64))
+        return results
+
+
+@op("UnicodeTranscode")
+class UnicodeTranscode(_Decoding, Elementwise):
+    output_encoding: str
+
+    def run(self, texts: Array) -> Array:
+        decoder = self.decoder()
+        return map_strings(lambda data: decoder.text(data).encode(self.output_encoding), texts)
+
+
+@op("UnicodeEncode")
+class UnicodeEncode(_Replacing):
+    output_encoding: str
+
+    def infer(self, points: Spec, splits: Spec) -> Shape:
+        points.require_rank(1, "the code points")
+        (count,) = splits.require_rank(1, "the splits")
+        if count == 0:
+            raise InvalidArgumentError("the splits are empty")
+        return (None if count is None else count - 1,)
+
+    def run(self, points: Array, splits: Array) -> Array:
+        check_splits(splits, len(points))
+        replacement = self.replacement
+        is_surrogate = (points >= _FIRST_SURROGATE) & (points <= _LAST_SURROGATE)
+        is_invalid = is_surrogate | (points < 0) | (points > _LAST_CODE_POINT)
+        if self.errors == "strict" and is_invalid.any():
+            raise InvalidArgumentError(f"{points[is_invalid][0]} is not a valid code point")
+        marked = np.where(is_invalid, _FIRST_SURROGATE, points).astype("<u4")
+        text = marked.tobytes().decode("utf-32-le", "surrogatepass")
+        rows = (text[start:stop] for start, stop in pairwise(flat(splits)))
+        mark = chr(_FIRST_SURROGATE)
+        return strings(
+            [row.replace(mark, replacement).encode(self.output_encoding) for row in rows]
+        )
+
+
+@cache
+def _script_runs() -> Array:
+    return np.loadtxt(SCRIPTS_FILE, np.int32, encoding="ascii").T
+
+
+@op("UnicodeScript")
+class UnicodeScript(Elementwise):
+    def run(self, points: Array) -> Array:
+        starts, scripts = _script_runs()
+        # A negative value wraps round to the last run, which is that of invalid code points.
+        return scripts[np.searchsorted(starts, points, side="right") - 1]
