@@ -7,6 +7,10 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -51,7 +55,7 @@ def forward_predecessors(op: Operation) -> list[Operation]:
     """The nodes that `op` depends on, without the back edges of TensorFlow 1 loops."""
     if op.type not in ("Merge", "RefMerge"):
         return list(op.predecessors())
-    return [other for other in op.predecessors() if not other.type.endswith("NextIteration")]
+    return [other for other in op.predecessors() if other.type not in NEXT_ITERATIONS]
 
 
 def topological_order(

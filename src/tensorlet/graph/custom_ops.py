@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import catalog, dtypes, registry
-from tensorlet.core.attrs import AttrDef, kind_of, to_public
+from tensorlet.core.attrs import AttrDef, kind_of, normalize_undeclared, to_public
+from tensorlet.core.binding import natural_dtype
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
     Error,
+    FailedPreconditionError,
     InvalidArgumentError,
     InvalidTypeError,
     InvalidValueError,
@@ -30,8 +32,8 @@ def register_op(
     """Supplies the kernel of an op: `kernel(*arrays, **attrs)` returns an array, or several.
 
     For an op that is not TensorFlow's own, `outputs` maps the name of each result to its dtype.
-    Attrs that only state the dtypes or the number of the inputs are passed if the kernel asks for
-    them, by name or with `**`.
+    Attrs that only state a dtype or the number of inputs are passed if the kernel asks for them,
+    by name or with `**`. Register an op before loading a model that uses it.
     """
     if not isinstance(name, str) or not name or not callable(kernel):
         raise InvalidTypeError("register_op takes the name of an op, and a function")
@@ -45,7 +47,18 @@ def register_op(
         results = tuple(ArgDef(key, dtypes.as_dtype(dtype)) for key, dtype in outputs.items())
         declared_outputs[name] = results
         signature = improvised_signature(name, (), results, {})
-    registry.replace_op(signature, _rules_for(kernel, registry.find_rules(name)))
+    registry.replace_op(signature, type("UserOp", (_UserOp,), {"kernel": staticmethod(kernel)}))
+
+
+def fitted_signature(
+    signature: OpSignature, inputs: Sequence[Any], attrs: Mapping[str, Any] | None
+) -> OpSignature:
+    """The signature for one use of an op: its own, unless it takes any inputs and attrs."""
+    if signature.name not in declared_outputs:
+        return signature
+    given = {name: normalize_undeclared(name, value) for name, value in (attrs or {}).items()}
+    found = [natural_dtype([value]) for value in inputs]
+    return improvised_signature(signature.name, found, signature.outputs, given)
 
 
 class _UserOp(Op):
@@ -56,8 +69,13 @@ class _UserOp(Op):
 
     def __init__(self, signature: OpSignature, attrs: Mapping[str, Any], node_name: str = ""):
         super().__init__(signature, attrs, node_name)
-        self._signature = signature
+        self._has_single_output = signature.has_single_output
+        self._output_count = len(signature.output_dtypes(attrs))
         self._output_dtypes = signature.output_dtypes(attrs)
+        declared = declared_outputs.get(signature.name, signature.outputs)
+        if declared != signature.outputs:
+            self._output_dtypes = [arg.dtypes({})[0] for arg in declared]
+            _check_guess(signature, attrs, declared)
         public = {name: to_public(attrs[name]) for name in signature.attrs if name[:1] != "_"}
         self._keywords = _accepted_keywords(type(self).kernel, public, signature)
 
@@ -69,8 +87,8 @@ class _UserOp(Op):
             raise
         except Exception as error:
             raise UnknownError(f"its kernel raised {type(error).__name__}: {error}") from error
-        results = self._as_results(returned)
-        return results[0] if self._signature.has_single_output else results
+        results = self._as_results(returned)[: self._output_count]
+        return results[0] if self._has_single_output else results
 
     def _as_results(self, returned: Any) -> list[Array]:
         wanted = self._output_dtypes
@@ -87,11 +105,20 @@ class _UserOp(Op):
         return [to_array(item, dtype).copy() for item, dtype in zip(items, wanted)]
 
 
-def _rules_for(kernel: Callable[..., Any], previous: type[Op] | None) -> type[Op]:
-    members: dict[str, Any] = {"kernel": staticmethod(kernel)}
-    if previous is not None and not previous.differentiable:
-        members["differentiable"] = False
-    return type("UserOp", (_UserOp,), members)
+def _check_guess(
+    signature: OpSignature, attrs: Mapping[str, Any], declared: Sequence[ArgDef]
+) -> None:
+    """A node that was imported before its op was registered has outputs that were guessed."""
+    guessed = signature.output_dtypes(attrs)
+    names = [arg.name for arg in declared]
+    is_in_order = all(
+        arg.name not in names or names.index(arg.name) == position
+        for position, arg in enumerate(signature.outputs)
+    )
+    if not is_in_order or guessed != [arg.dtype for arg in declared[: len(guessed)]]:
+        raise FailedPreconditionError(
+            "it was imported before its results were known; call register_op first, then load"
+        )
 
 
 def _accepted_keywords(

@@ -1,5 +1,6 @@
 """Writes nodes and graphs as NodeDef and GraphDef messages."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
 
 PRODUCER_VERSION = 1286
-"""The GraphDef version of TensorFlow 2.11. No later one has changed what a graph means."""
+"""The GraphDef version of TensorFlow 2.11. Without one, a reader assumes the oldest rules."""
+_SHORT_DEVICE = re.compile(r"[A-Za-z_]+(:\d+)?")
 _MIN_CONSUMER_OF_FUNCTIONS = 12
 
 
@@ -24,6 +26,8 @@ def to_graph_def(graph: "Graph") -> Any:
     graph_def.versions.producer = PRODUCER_VERSION
     for op in graph.nodes:
         to_node_def(op, graph_def.node.add())
+    for cell, op in graph.captured_variables.items():
+        _add_initializer(graph_def, cell, op)
     for function in with_callees([*graph.functions.values(), *called_by(graph.nodes)]):
         graph_def.library.function.add().CopyFrom(function.definition)
         graph_def.versions.min_consumer = _MIN_CONSUMER_OF_FUNCTIONS
@@ -43,10 +47,13 @@ def to_node_def(op: Operation, node_def: Any = None) -> Any:
 
 def write_type_and_attrs(op: Operation, node_def: Any) -> None:
     node_def.op, attrs = op.type, op.attrs
-    node_def.device = op.device
+    # TensorFlow's parser takes a short name such as `CPU:0` only after `/device:`.
+    node_def.device = (
+        f"/device:{op.device.upper()}" if _SHORT_DEVICE.fullmatch(op.device) else op.device
+    )
     cell = captured_variable(op)
     if cell is not None:
-        # A file cannot hold a live variable, only declare one; its value goes in a checkpoint.
+        # A file cannot hold a live variable, only declare one.
         node_def.op = "VarHandleOp"
         attrs = {
             "dtype": cell.dtype,
@@ -61,6 +68,21 @@ def write_type_and_attrs(op: Operation, node_def: Any) -> None:
             )
     except Error as error:
         raise op.blame(error) from None
+
+
+def _add_initializer(graph_def: Any, cell: Cell, handle: Operation) -> None:
+    """Adds `<variable>/Assign`, which gives an exported variable the value that it has now."""
+    if cell.value is None:
+        return
+    value = graph_def.node.add(name=handle.graph.unique_name(f"{handle.name}/value"), op="Const")
+    attr_values.encode(cell.value, value.attr["value"], cell.dtype)
+    assign = graph_def.node.add(
+        name=handle.graph.unique_name(f"{handle.name}/Assign"),
+        op="AssignVariableOp",
+        input=[handle.name, value.name],
+    )
+    for node_def in (value, assign):
+        attr_values.encode(cell.dtype, node_def.attr["dtype"])
 
 
 def captured_variable(op: Operation) -> Cell | None:

@@ -26,7 +26,7 @@ from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
-from tensorlet.graph import attr_values, exporting, pickling
+from tensorlet.graph import attr_values, custom_ops, exporting, pickling
 from tensorlet.graph.operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ class Graph:
 
     def output(self, name: str) -> Output:
         """The tensor `node:index`; a bare node name means its output 0."""
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"a tensor's name is a string, not {name!r}")
         node_name, _, index = name.rpartition(":")
         if name in self._by_name or not (index.isascii() and index.isdigit()):
             node_name, index = name, "0"
@@ -103,15 +105,20 @@ class Graph:
         `inputs` has one item per argument, a nested list for a list argument. Plain values become
         constants. Type and count attrs are inferred, and `name` is made unique.
         """
+        if not isinstance(inputs, list | tuple):
+            raise InvalidTypeError(f"{type}: inputs must be a list with one item per argument")
         innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
-        if innermost is not None and len(inputs) and innermost.stands_in_for(self):
+        if innermost is not None and inputs and innermost.stands_in_for(self):
             return innermost.add_operation(
                 type, inputs, attrs, name=name, device=device, control_inputs=control_inputs
             )
         signature = self.signature_of(type)
         name = type if name is None else checked_name(name)
+        if not isinstance(device, str):
+            raise InvalidTypeError(f"a device is given by its name, not as {device!r}")
         with self.transaction():
             try:
+                signature = custom_ops.fitted_signature(signature, inputs, attrs)
                 sources, bound = bind(signature, inputs, attrs, self.convert)
                 self._resolve_functions(signature, bound)
                 _check_references(signature, bound, sources)

@@ -9,7 +9,7 @@ from tensorlet.core import proto
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError, suggest
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array
-from tensorlet.graph.body import forward_predecessors, topological_order
+from tensorlet.graph.body import ENTERS, forward_predecessors, topological_order
 from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph, checked_name
 from tensorlet.graph.node_reader import Library, NodeReader, PendingNode
@@ -69,7 +69,8 @@ def import_graph_def(
         prefix = _final_prefix(graph, prefix, uniquify_prefix)
         new_names = _new_names(graph, reader.pending, prefix, uniquify_names)
         for node in reader.pending.values():
-            _rename_in_attrs(node, new_names, prefix)
+            _rename_colocations(node, new_names)
+        _rename_frames(graph, reader.pending.values(), prefix)
         reader.build(new_names, [(name, None) for name in return_outputs])
 
         imported = set(reader.operations.values())
@@ -189,9 +190,7 @@ def _new_names(graph: Graph, names: Iterable[str], prefix: str, uniquify: bool) 
     return new_names
 
 
-def _rename_in_attrs(node: PendingNode, new_names: Mapping[str, str], prefix: str) -> None:
-    """Updates the attrs that hold the name of a node, or of a loop."""
-
+def _rename_colocations(node: PendingNode, new_names: Mapping[str, str]) -> None:
     def relocated(entry: Any) -> Any:
         if not isinstance(entry, bytes) or not entry.startswith(_COLOCATION):
             return entry
@@ -200,8 +199,24 @@ def _rename_in_attrs(node: PendingNode, new_names: Mapping[str, str], prefix: st
 
     if isinstance(node.attrs.get("_class"), tuple):
         node.attrs["_class"] = tuple(map(relocated, node.attrs["_class"]))
-    if node.type in ("Enter", "RefEnter"):
-        node.attrs["frame_name"] = prefix.encode() + node.attrs["frame_name"]
+
+
+def _rename_frames(graph: Graph, nodes: Iterable[PendingNode], prefix: str) -> None:
+    """Keeps the imported TensorFlow 1 loops apart from those that the graph has."""
+    enters = [node for node in nodes if node.type in ENTERS]
+    if not enters:
+        return
+    taken = {_frame_name(op) for op in graph.nodes if op.type in ENTERS}
+    new_names = {name: prefix + name for name in map(_frame_name, enters)}
+    for name, new in new_names.items():
+        if new in taken:
+            new_names[name] = _first_free(new, taken | set(new_names.values()))
+    for node in enters:
+        node.attrs["frame_name"] = new_names[_frame_name(node)].encode(errors="surrogateescape")
+
+
+def _frame_name(enter: Operation | PendingNode) -> str:
+    return enter.attrs["frame_name"].decode(errors="surrogateescape")
 
 
 def _check_shapes(operations: Iterable[Operation], imported: set[Operation]) -> None:

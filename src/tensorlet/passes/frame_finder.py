@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 
 from tensorlet.core.errors import Error, InvalidArgumentError
-from tensorlet.graph.body import Body, forward_predecessors, topological_order
+from tensorlet.graph.body import (
+    ENTERS,
+    EXITS,
+    NEXT_ITERATIONS,
+    Body,
+    forward_predecessors,
+    topological_order,
+)
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.guards import MERGES, SWITCHES
-
-ENTERS = frozenset({"Enter", "RefEnter"})
-EXITS = frozenset({"Exit", "RefExit"})
-NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 
 _DEEPEST_FRAME = 50
 

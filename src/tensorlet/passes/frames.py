@@ -14,12 +14,12 @@ from tensorlet.core import registry
 from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.binding import complete_attrs
 from tensorlet.core.spec import Spec
-from tensorlet.graph.body import Body, topological_order
+from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body, topological_order
 from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.graph.tracing import READERS
-from tensorlet.passes.frame_finder import ENTERS, EXITS, NEXT_ITERATIONS, Frame, Frames
+from tensorlet.passes.frame_finder import Frame, Frames
 
 _FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS
 
