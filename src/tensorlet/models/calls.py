@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
+from tensorlet.core.dispatch import first_symbol
 from tensorlet.core.errors import (
     Error,
     InvalidArgumentError,
@@ -45,18 +46,20 @@ class Port:
     key: str
     tensors: tuple[Output, ...]
     layout: str = "dense"
+    is_signature_key: bool = False
 
 
 class Names:
     """Looks up signature keys first, then the file's names for tensors, then the graph's."""
 
     def __init__(self, model: LoadedModel, signature: Callable[[], Signature | None]) -> None:
+        self.graph = model.graph
         self._model = model
         self._signature = signature
 
     def port(self, key: Any, side: str) -> Port:
         """`side` is "inputs" or "outputs"."""
-        if isinstance(key, Output) and key.graph is self._model.graph:
+        if isinstance(key, Output) and key.graph is self.graph:
             return Port(key, (key,))  # type: ignore[arg-type]
         if not isinstance(key, str):
             raise InvalidTypeError(f"{side} are named by strings, not by {key!r}")
@@ -71,21 +74,21 @@ class Names:
         return self.port_of(key, spec)
 
     def port_of(self, key: str, spec: TensorSpec) -> Port:
-        return Port(key, tuple(map(self._model.graph.output, spec.components)), spec.layout)
+        tensors = tuple(map(self.graph.output, spec.components))
+        return Port(key, tensors, spec.layout, is_signature_key=True)
 
     def specs(self, side: str) -> Mapping[str, TensorSpec]:
         return getattr(self._signature(), side, {})
 
     def node(self, name: Any) -> Operation:
-        graph = self._model.graph
-        if isinstance(name, Operation) and name.graph is graph:
+        if isinstance(name, Operation) and name.graph is self.graph:
             return name
         if not isinstance(name, str):
             raise InvalidTypeError(f"targets are named by strings, not by {name!r}")
-        return node_named(graph, name)
+        return node_named(self.graph, name)
 
     def _tensor(self, name: str) -> Output | None:
-        graph, aliases = self._model.graph, self._model.aliases
+        graph, aliases = self.graph, self._model.aliases
         for spelling in name, f"{name}:0", name.removesuffix(":0"):
             if spelling in aliases:
                 return graph.output(aliases[spelling])
@@ -95,7 +98,7 @@ class Names:
 
     def _unknown(self, key: str, side: str) -> Error:
         keys = list(self.specs(side))
-        tensors = [*self._model.aliases, *(op.name for op in self._model.graph.nodes)]
+        tensors = [*self._model.aliases, *(op.name for op in self.graph.nodes)]
         message = f"the model has no {side[:-1]} or tensor {key!r}."
         message += suggest(key, keys) or suggest(key, tensors)
         if self._signature() is None:
@@ -111,40 +114,38 @@ class Call:
         self,
         runtime: Runtime,
         names: Names,
-        body: Body,
         inputs: Sequence[Port],
         outputs: Sequence[Port],
+        targets: Sequence[Operation],
     ) -> None:
-        self.body = body
         self._runtime = runtime
         self._names = names
-        self._inputs = inputs
+        self._inputs = _without_shadowed(inputs)
         self._outputs = outputs
+        feeds = [tensor for port in self._inputs for tensor in port.tensors]
+        fetches = [tensor for port in outputs for tensor in port.tensors]
+        self._body = Body(names.graph, feeds, fetches, targets)
+        self._feed_keys = [port.key for port in self._inputs for _ in port.tensors]
         self._output_keys = [port.key for port in outputs]
-        self._is_dense = all(port.layout == "dense" for port in (*inputs, *outputs))
-        self._feed_keys = [port.key for port in inputs for _ in port.tensors]
+        self._is_plain = len(self._inputs) == len(inputs) and all(
+            port.layout == "dense" for port in (*inputs, *outputs)
+        )
         # Strings get None, as each element has to be looked at.
-        self._numpy_dtypes = [
-            None if x.dtype is dtypes.string else x.dtype.dtype for x in body.inputs
-        ]
-        self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in body.inputs]
-        fed: dict[Output, str] = {}
-        for key, tensor in zip(self._feed_keys, body.inputs):
-            if fed.setdefault(tensor, key) != key:
-                raise InvalidValueError(f"{fed[tensor]!r} and {key!r} are the same input")
+        self._numpy_dtypes = [None if x.dtype is dtypes.string else x.dtype.dtype for x in feeds]
+        self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in feeds]
 
     @cached_property
     def _program(self) -> Program:
-        return self._runtime.prepare(self.body)
+        return self._runtime.prepare(self._body)
 
     @cached_property
     def _graph_call(self) -> Any:
         from tensorlet.autodiff.calls import GraphCall
 
-        return GraphCall(self.body, self._runtime)
+        return GraphCall(self._body, self._runtime)
 
     def run(self, inputs: Mapping[str, Any], timeout: float | None) -> dict[str, Any]:
-        arrays = list(inputs.values()) if self._is_dense else self._flatten(inputs)
+        arrays = list(inputs.values()) if self._is_plain else self._flatten(inputs)
         for index, value in enumerate(arrays):
             if not (
                 type(value) is np.ndarray
@@ -156,12 +157,10 @@ class Call:
             results = self._program.run(arrays, timeout)
         except UnfedError as error:
             raise self._with_keys(error) from None
-        return dict(zip(self._output_keys, results)) if self._is_dense else self._group(results)
+        return dict(zip(self._output_keys, results)) if self._is_plain else self._group(results)
 
     def apply(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Like `run`, as one differentiable op on tensors."""
-        from tensorlet.core.dispatch import first_symbol
-
         values = self._flatten(inputs)
         for index, value in enumerate(values):
             if first_symbol(value) is None:
@@ -175,7 +174,8 @@ class Call:
 
     def _flatten(self, inputs: Mapping[str, Any]) -> list[Any]:
         values = []
-        for port, value in zip(self._inputs, inputs.values()):
+        for port in self._inputs:
+            value = inputs[port.key]
             if port.layout == "dense":
                 values.append(value)
             elif isinstance(value, tuple | list) and len(value) == len(port.tensors):
@@ -197,7 +197,7 @@ class Call:
         }
 
     def _to_array(self, index: int, value: Any) -> Array:
-        dtype = self.body.inputs[index].dtype
+        dtype = self._body.inputs[index].dtype
         try:
             array = to_array(value, dtype)
         except Error as error:
@@ -211,7 +211,7 @@ class Call:
         return array
 
     def _check(self, index: int, given: Spec) -> None:
-        tensor = self.body.inputs[index]
+        tensor = self._body.inputs[index]
         shape = tensor.op.attrs["shape"].dims if tensor.op.type in _PLACEHOLDERS else None
         if given.dtype is tensor.dtype and shapes.are_compatible(shape, given.shape):
             return
@@ -233,6 +233,17 @@ class Call:
             return error
         wanted = (f"{key!r} ({Spec(spec.dtype, spec.shape.dims)})" for key, spec in missing.items())
         return InvalidValueError(f"this run needs a value for {', '.join(wanted)}")
+
+
+def _without_shadowed(inputs: Sequence[Port]) -> list[Port]:
+    """Where a signature has two keys for one tensor the later value wins, as in TensorFlow."""
+    by_tensors: dict[tuple[Output, ...], Port] = {}
+    for port in inputs:
+        earlier = by_tensors.get(port.tensors)
+        if earlier is not None and not (earlier.is_signature_key and port.is_signature_key):
+            raise InvalidValueError(f"{earlier.key!r} and {port.key!r} are the same input")
+        by_tensors[port.tensors] = port
+    return list(by_tensors.values())
 
 
 def _with_index(names: Sequence[str]) -> list[str]:

@@ -36,7 +36,8 @@ def _specs(nodes: Iterable[Operation]) -> dict[str, TensorSpec]:
 
 
 def _is_value(tensor: Output) -> bool:
-    return tensor.dtype.kind != "handle" and not tensor.is_ref
+    is_branch_number = tensor.op.type == "Merge" and tensor.index == 1
+    return tensor.dtype.kind != "handle" and not tensor.is_ref and not is_branch_number
 
 
 def _final_nodes(graph: Graph, inputs: list[Operation]) -> list[Operation]:
@@ -61,7 +62,8 @@ def _final_nodes(graph: Graph, inputs: list[Operation]) -> list[Operation]:
     if has_variables:
         pipelines = [op for op in graph.nodes if _PIPELINE_ENDS.fullmatch(op.type)]
         fed = _reachable(inputs + pipelines, lambda op: True)
-        finals = _prefer(finals, lambda op: op in fed)
+        # Losses leave behind the shapes that they have checked.
+        finals = _prefer(finals, lambda op: op in fed and op.type != "Shape")
     return finals
 
 

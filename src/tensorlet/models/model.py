@@ -16,7 +16,6 @@ from tensorlet.core.errors import (
 )
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
-from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Output
 from tensorlet.models import savers, state
@@ -270,23 +269,18 @@ class Model:
         else:
             specs = self._required_signature(signature).outputs
             fetches = [names.port_of(name, spec) for name, spec in specs.items()]
-        body = Body(
-            self.graph,
-            [tensor for port in feeds for tensor in port.tensors],
-            [tensor for port in fetches for tensor in port.tensors],
-            [names.node(name) for name in targets],
-        )
+        nodes = [names.node(name) for name in targets]
         if len(self._calls) >= _MOST_CACHED_CALLS:
             self._calls = dict(list(self._calls.items())[1:])
-        call = self._calls[key] = Call(self._runtime, names, body, feeds, fetches)
+        call = self._calls[key] = Call(self._runtime, names, feeds, fetches, nodes)
         return call
 
     def _names(self, signature: str | None) -> Names:
-        if signature is not None or self._loaded.signatures:
-            found = self._signature(signature)
-            return Names(self._loaded, lambda: found)
         loaded = self._loaded
-        return Names(loaded, lambda: loaded.ends)
+        if signature is None and not loaded.signatures:
+            return Names(loaded, lambda: loaded.ends)
+        found = self._signature(signature)
+        return Names(loaded, lambda: found)
 
     def _signature(self, name: str | None) -> Signature | None:
         """The signature of this name or, without a name, the default if there is one."""
