@@ -148,6 +148,7 @@ def test_a_cut_off_file_is_called_so(name):
             tl.load(data[:size])
 
 
+@pytest.mark.filterwarnings("ignore:part of the model")
 def test_damaged_files_raise_only_our_errors(tmp_path):
     random = np.random.default_rng(0)
     write_saved_model(tmp_path)

@@ -64,7 +64,7 @@ def parsing(path: PathLike) -> Iterator[None]:
     try:
         yield
     except errors.InvalidArgumentError as error:
-        raise errors.DataLossError(f"{path} is damaged: {error.message}") from None
+        raise errors.DataLossError(f"{path} is damaged or cut off: {error.message}") from None
 
 
 class MappedFile(mmap.mmap):

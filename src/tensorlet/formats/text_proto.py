@@ -23,4 +23,4 @@ def parse(cls: Any, data: Buffer) -> Any:
         fault = place + repr(detail.rpartition("': ")[2][:_LONGEST_DETAIL])[1:-1]
     except (ValueError, TypeError, OverflowError) as error:
         fault = str(error)[:_LONGEST_DETAIL]
-    raise InvalidArgumentError(f"it is not a valid text {cls.DESCRIPTOR.name}: {fault}")
+    raise InvalidArgumentError(f"not a valid text {cls.DESCRIPTOR.name}: {fault}")

@@ -70,6 +70,6 @@ def fields(data: Buffer, *, may_be_cut: bool = False) -> Iterator[tuple[int, int
         if field_tag < 8:
             raise InvalidArgumentError(f"byte {start} does not start a protobuf field")
         if end > size and not may_be_cut:
-            raise InvalidArgumentError(f"it is cut off: a field needs {end - size} more bytes")
+            raise InvalidArgumentError(f"a field needs {end - size} more bytes")
         yield field_tag, start, position, end
         position = end

@@ -26,6 +26,8 @@ class Source:
     custom_layers: Mapping[Any, Callable[..., Any]] | None = None
     name: str = "the model"
     """What to call the file in a message."""
+    allow_files: bool = False
+    """Whether the loader may read files that the model names."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,6 @@ _MOST_CACHED_CALLS = 64
 class Options:
     threads: int | None
     engine: str
-    allow_files: bool
     max_memory: int | None
 
 
@@ -72,9 +71,17 @@ def load(
     if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.HDF5):
         raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
     weights_path = found.checkpoint if weights is None else files.as_path(weights)
-    read = Source(found.data, found.path, _tag_set(tags), weights_path, custom_layers, found.name)
+    read = Source(
+        found.data,
+        found.path,
+        _tag_set(tags),
+        weights_path,
+        custom_layers,
+        found.name,
+        bool(allow_files),
+    )
     origin = Origin(found.kind, read, tuple(found.scratch))
-    return Model(origin, Options(threads, engine, bool(allow_files), max_memory))
+    return Model(origin, Options(threads, engine, max_memory))
 
 
 def _tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
@@ -97,7 +104,10 @@ class Model:
         loaded = self._loaded = read_model(origin.kind, origin.source)
         self._options = options
         self._policy = FilePolicy(
-            origin.source.path, loaded.own_paths, origin.scratch, allow_all=options.allow_files
+            origin.source.path,
+            loaded.own_paths,
+            origin.scratch,
+            allow_all=origin.source.allow_files,
         )
         self.session = Session(
             loaded.graph,

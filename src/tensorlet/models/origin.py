@@ -77,7 +77,9 @@ def write_files(folder: Path, contents: dict[str, Any]) -> None:
 def _unpickle(kind: Kind, source: Source, contents: dict[str, bytes]) -> Origin:
     source = replace(source, data=memoryview(source.data))
     if not contents or source.path is None:
-        return Origin(kind, replace(source, path=None, weights=None))
+        return Origin(
+            kind, source if kind is Kind.TFLITE else replace(source, path=None, weights=None)
+        )
     scratch = ScratchFolder()
     write_files(scratch.path, contents)
     weights = source.weights and scratch.path / source.weights.name

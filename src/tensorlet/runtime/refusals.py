@@ -63,6 +63,18 @@ def reason(op_type: str) -> str:
     return f"{origin}; {_REGISTER}"
 
 
+def _reason_at(op: Operation) -> str:
+    """A loader leaves its own reason on a node that it could not translate."""
+    given = op.attrs.get("_refusal")
+    if not isinstance(given, bytes):
+        return reason(op.type)
+    return _printable(given.decode(errors="replace").removesuffix("."))
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
     """One error for all the nodes of a run that have no kernel."""
     by_type: dict[str, list[Operation]] = {}
@@ -81,5 +93,5 @@ def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
         lines.append(f"The data comes from an input pipeline. Feed {', '.join(to_feed)} instead.")
     for op_type, ops in sorted(by_type.items()):
         places = listing((op.name for op in ops), limit=3)
-        lines.append(f"{repr(op_type)[1:-1]} at {places}: {reason(op_type)}.")
+        lines.append(f"{_printable(op_type)} at {places}: {_reason_at(ops[0])}.")
     return UnimplementedError("\n  ".join(lines))

@@ -31,7 +31,7 @@ class Table:
 
     def __init__(self, data: memoryview) -> None:
         if not is_table(data):
-            raise InvalidArgumentError("it is cut off, or is not a checkpoint file")
+            raise InvalidArgumentError("it does not end as a checkpoint file does")
         self._data = data
         footer = data[-_FOOTER_BYTES:]
         _, after_meta_handle = wire.read_varints(footer, 2)
