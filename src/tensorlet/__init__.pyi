@@ -1,4 +1,5 @@
 from . import errors as errors
+from . import lite as lite
 from . import proto as proto
 from . import saved_model as saved_model
 from . import summary as summary

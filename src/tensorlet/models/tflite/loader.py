@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from tensorlet.core.errors import PermissionDeniedError
+from tensorlet.core.errors import Error, PermissionDeniedError
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import files
 from tensorlet.formats.tflite import reader
@@ -16,14 +16,20 @@ from tensorlet.models.tflite.translation import Translation
 
 
 def load_tflite(source: Source) -> LoadedModel:
-    translation = Translation(read_file(source.data, source.path, False))
+    try:
+        return loaded_model(Translation(read_file(source.data, source.path, False)))
+    except Error as error:
+        raise error.within(source.name) from None
+
+
+def loaded_model(translation: Translation) -> LoadedModel:
     scopes = translation.entry_points
     # A key is a tensor's name. Where tensors share one, the first keeps it, inputs and outputs
     # before inner ones; the others go by the names that they have in the graph.
     aliases: dict[str, str] = {}
     for scope in scopes.values():
         for index in (*scope.subgraph.inputs, *scope.subgraph.outputs, *scope.outputs):
-            if name := scope.subgraph.tensors[index].name:
+            if name := scope.tensors[index].name:
                 aliases.setdefault(name, scope.outputs[index].name)
 
     def signature(scope: Scope, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> Signature:
@@ -52,9 +58,11 @@ def load_tflite(source: Source) -> LoadedModel:
 
 
 def _spec(scope: Scope, index: int, aliases: Mapping[str, str]) -> TensorSpec:
-    tensor, output = scope.subgraph.tensors[index], scope.outputs[index]
+    tensor, output = scope.tensors[index], scope.outputs[index]
     name = tensor.name if aliases.get(tensor.name) == output.name else output.name
     shape = TensorShape([None if size < 0 else size for size in tensor.shape_signature])
+    if shape.rank == 0 and output.spec.shape:
+        shape = output.shape  # The converter left out the shape of a custom operator's result.
     return TensorSpec(name, output.dtype, shape, components=(output.name,))
 
 

@@ -148,11 +148,11 @@ class Node:
         """The file's tensor for the first output."""
         if not self.operator.outputs:
             raise InvalidArgumentError("it has no output")
-        return self.scope.subgraph.tensors[self.operator.outputs[0]]
+        return self.scope.tensors[self.operator.outputs[0]]
 
     @property
     def results(self) -> list[Tensor]:
-        return [self.scope.subgraph.tensors[index] for index in self.operator.outputs]
+        return [self.scope.tensors[index] for index in self.operator.outputs]
 
     def attrs(self, *names: str) -> dict[str, Any]:
         """Options that an op takes under the same names."""

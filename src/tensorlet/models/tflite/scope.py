@@ -3,13 +3,16 @@
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.conversion import frozen
 from tensorlet.core.dispatch import Symbol, raw
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import DataLossError, Error, InvalidArgumentError, UnimplementedError
 from tensorlet.core.signature import ArgDef
 from tensorlet.formats.tflite import values
@@ -44,6 +47,8 @@ class Scope:
         self.translation = translation
         self.index = index
         self.subgraph = translation.file.subgraphs[index]
+        self.tensors = list(self.subgraph.tensors)
+        """The file's, but for the dtypes that operators correct."""
         self.graph = graph
         self.outputs: dict[int, Output] = {}
         """The graph's tensor for each of the file's; for a variable tensor, its first read."""
@@ -54,12 +59,12 @@ class Scope:
     @property
     def fed_inputs(self) -> list[int]:
         """The inputs that a run must be given: those that are neither state nor constant."""
-        tensors, indices = self.subgraph.tensors, dict.fromkeys(self.subgraph.inputs)
+        tensors, indices = self.tensors, dict.fromkeys(self.subgraph.inputs)
         return [i for i in indices if tensors[i].data is None and not tensors[i].is_variable]
 
     def add_input(self, index: int) -> Output:
         """The file's shape is only a default, so the placeholder takes any."""
-        dtype = working_dtype(self.subgraph.tensors[index])
+        dtype = working_dtype(self.tensors[index])
         return self._keep(index, self.graph.placeholder(dtype, name=self._node_name(index))).output
 
     def add_operators(self) -> None:
@@ -92,6 +97,11 @@ class Scope:
             finally:
                 self.graph.prefix = prefix
         return self._values[index]
+
+    def retype(self, index: int, dtype: DType) -> None:
+        """In LiteRT an operator sets its result's dtype, and some old files count on that."""
+        if working_dtype(self.tensors[index]) is not dtype:
+            self.tensors[index] = replace(self.tensors[index], dtype=dtype, data=None)
 
     def assign(self, state: Value, new: Any) -> None:
         """Makes `new` the value of a variable tensor, for this run and later ones."""
@@ -139,25 +149,21 @@ class Scope:
                 self._define(index, result)
 
     def _define(self, index: int, result: Any) -> None:
-        tensor = self.subgraph.tensors[index]
-        if result.dtype is not working_dtype(tensor):
-            raise InvalidArgumentError(
-                f"its result {tensor.name!r} is {result.dtype}, but the file says {tensor.dtype}"
-            )
+        self.retype(index, result.dtype)
         output = raw.Identity(result, name=self._node_name(index))
-        if tensor.is_variable:
+        if self.tensors[index].is_variable:
             self.assign(self.value(index), output)
         else:
             self._keep(index, output)
 
     def _keep(self, index: int, output: Output) -> Value:
-        self._values[index] = Value(index, self.subgraph.tensors[index], output)
+        self._values[index] = Value(index, self.tensors[index], output)
         if index not in self.subgraph.inputs or index not in self.outputs:
             self.outputs[index] = output
         return self._values[index]
 
     def _first_value(self, index: int) -> Output:
-        tensor, name = self.subgraph.tensors[index], self._node_name(index)
+        tensor, name = self.tensors[index], self._node_name(index)
         if tensor.is_variable:
             self.translation.add_variable_tensor(self.index, index)
             handle = self.variable_handle(tensor, self.index, index)
@@ -188,15 +194,22 @@ class Scope:
         return raw.Reshape(flat, np.array(tensor.shape, np.int32), name=name)
 
     def _node_name(self, index: int) -> str:
-        return _plain_name(self.subgraph.tensors[index].name) or f"tensor_{index}"
+        return _plain_name(self.tensors[index].name) or f"tensor_{index}"
 
     def _state_name(self, index: int) -> str:
-        return state_name(self.subgraph.tensors[index], self.index, index)
+        return state_name(self.tensors[index], self.index, index)
 
 
 def state_name(tensor: Tensor, subgraph: int, index: int) -> str:
     """The name of the variable that holds a variable tensor."""
     return f"{_plain_name(tensor.name) or 'state'}/{subgraph}.{index}"
+
+
+def first_state(tensor: Tensor) -> np.ndarray:
+    """What a variable tensor holds after a reset."""
+    dtype = working_dtype(tensor)
+    zero = np.array(tensor.zero_point if dtype is dtypes.int8 else 0).astype(dtype.dtype)
+    return np.broadcast_to(zero, tensor.shape)
 
 
 def _plain_name(name: str) -> str:

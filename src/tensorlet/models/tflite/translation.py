@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tensorlet.core import dispatch, dtypes
+from tensorlet.core import dispatch
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import DataLossError, UnimplementedError
@@ -20,7 +20,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.graph.tracing import fresh_name
 from tensorlet.models.tflite import rules  # noqa: F401  (registers them)
 from tensorlet.models.tflite.node import variable_name, working_dtype
-from tensorlet.models.tflite.scope import NamingGraph, Scope
+from tensorlet.models.tflite.scope import NamingGraph, Scope, first_state
 
 _DEEPEST_CALL = 32
 
@@ -68,12 +68,9 @@ class Translation:
 
     def add_variable_tensor(self, subgraph: int, index: int) -> None:
         tensor = self.file.subgraphs[subgraph].tensors[index]
-        dtype = working_dtype(tensor)
-        zero = np.array(tensor.zero_point if dtype is dtypes.int8 else 0).astype(dtype.dtype)
         with dispatch.isolated(self.graph):
             handle = Scope.variable_handle(tensor, subgraph, index)
-            first_value = raw.Fill(np.array(tensor.shape, np.int32), zero)
-            self.resets.append(raw.AssignVariableOp(handle, first_value))
+            self.resets.append(raw.AssignVariableOp(handle, first_state(tensor)))
 
     def _entry_point(self, index: int) -> Scope:
         with self._translating(index, self.graph) as scope:

@@ -28,10 +28,16 @@ def _quantized_attrs(node: Node, x: Value, y: Value) -> dict[str, Any]:
     }
 
 
+def _correct_result_type(node: Node, x: Value) -> None:
+    if node.result.dtype.is_floating:
+        node.scope.retype(node.operator.outputs[0], x.dtype)
+
+
 @rule("ADD", "SUB")
 def add(node: Node, x: Value, y: Value) -> Any:
     if not x.is_quantized:
         return activate(x + y if node.name == "ADD" else x - y, node.options["activation"])
+    _correct_result_type(node, x)
     scaling = _power_of_two_scaling(node, x, y)
     if scaling is None:
         scaling = _common_scaling(node, x, y, left_shift=20 if x.dtype.size == 1 else 15)
@@ -84,6 +90,7 @@ def squared_difference(node: Node, x: Value, y: Value) -> Any:
 def multiply(node: Node, x: Value, y: Value) -> Any:
     if not x.is_quantized:
         return activate(x * y, node.options["activation"])
+    _correct_result_type(node, x)
     scaling = multiplier_attrs(x.scale * y.scale / checked_scale(node.result))
     if x.dtype is dtypes.int16 and node.result.dtype.size == 1:
         scaling = {"multiplier": Q15_PRODUCT, "shift": -8}

@@ -32,7 +32,7 @@ _ALMOST_ONE = (1 << 31) - 1
 
 class IntegerLstm:
     def __init__(self, node: Node, x: Value, weights: LstmWeights) -> None:
-        inner = [node.scope.subgraph.tensors[index] for index in node.operator.intermediates]
+        inner = [node.scope.tensors[index] for index in node.operator.intermediates]
         if len(inner) != 5 or x.dtype is not dtypes.int8:
             raise UnimplementedError("an integer LSTM other than int8 with 16-bit gates")
         self.x, self.weights, self.options = x, weights, node.options
@@ -84,7 +84,9 @@ class IntegerLstm:
         if gate.peephole is not None:
             cell_scale = np.float32(2.0 ** (self.cell_whole_bits - 15))
             scaling = multiplier_attrs(cell_scale * gate.peephole.scale / self.gate_scales[name])
-            peeped = _multiply(cell, gate.peephole, **scaling, dtype=dtypes.int32)
+            peeped = _multiply(
+                cell, self._peephole_weights(gate.peephole, cell), **scaling, dtype=dtypes.int32
+            )
             total = _saturating_add(total, peeped)
         if gate.norm is None:
             return total
@@ -96,6 +98,20 @@ class IntegerLstm:
             **multiplier_attrs(float(gate.norm.scale) * 2**12),
             **whole_range(dtypes.int16),
         )
+
+    def _peephole_weights(self, weights: Value, cell: Any) -> Any:
+        """LiteRT takes the cell state's rows to be as wide as the output's.
+
+        With a narrowing projection its weights therefore meet the wrong cells, and leave the rest
+        out. A model that was tuned on LiteRT expects just that.
+        """
+        outputs, cells = self.weights.widths
+        if outputs >= cells:
+            return weights
+        # A batch-major sequence is run one sample at a time.
+        rows = raw.Shape(cell)[0] if self.options.get("time_major", True) else 1
+        used = raw.Tile(weights[:outputs], [rows])
+        return raw.Reshape(raw.Pad(used, [[0, rows * (cells - outputs)]]), [rows, cells])
 
     def _output(self, show: Any, squashed: Any) -> Any:
         projection, state = self.weights.projection, self.hidden_state
