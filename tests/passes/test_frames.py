@@ -1,0 +1,132 @@
+"""TensorFlow 1 loops, wired by hand."""
+
+import pytest
+
+import tensorlet as tl
+from tensorlet.errors import InvalidArgumentError
+from tests.support.graphs import evaluate, imported
+
+raw = tl.raw_ops
+
+
+def enter(value, frame, *, is_constant=True):
+    op = raw.RefEnter if value.is_ref else raw.Enter
+    return op(value, frame_name=frame, is_constant=is_constant)
+
+
+def loop(frame, cond, body, initial):
+    """The Exit of each variable. `cond` and `body` bring outer tensors in with `enter`."""
+
+    def apply(op_type, first, *arguments):
+        return getattr(raw, f"Ref{op_type}" if first.is_ref else op_type)(*arguments)
+
+    entered = [enter(x, frame, is_constant=False) for x in initial]
+    merged = [apply("Merge", x, [x, x]).output for x in entered]
+    proceeds = raw.LoopCond(cond(*merged))
+    switched = [apply("Switch", x, x, proceeds) for x in merged]
+    for head, x, y in zip(merged, entered, body(*(pair[1] for pair in switched))):
+        head.op.disconnect()
+        head.op.connect([x, apply("NextIteration", y, y)])
+    return [apply("Exit", pair[0], pair[0]) for pair in switched]
+
+
+def count_to(limit, frame, start, step):
+    (result,) = loop(
+        frame, lambda i: i < enter(limit, frame), lambda i: [i + enter(step, frame)], [start]
+    )
+    return result
+
+
+@pytest.fixture
+def graph():
+    return tl.Graph()
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(-1, 0), (7, 9)])
+def test_a_loop_runs_also_after_two_imports(graph, limit, expected):
+    n = graph.placeholder(tl.int32, name="n")
+    result = count_to(n, "f", graph.constant(0), graph.constant(3))
+    assert evaluate(result, {n: limit}) == expected
+    twice = imported(graph.as_graph_def())
+    options = {"input_map": {"n": twice.output(result.name) + 1}, "return_outputs": [result.name]}
+    (second,) = twice.import_graph_def(graph.as_graph_def(), uniquify_names=True, **options).outputs
+    assert evaluate(second, {"n": limit}) == expected + 3
+
+
+def test_nested_loops(graph):
+    one, limit = graph.constant(1), graph.constant(20)
+
+    def double(i):
+        return [count_to(i + i, "inner", i, enter(one, "outer"))]
+
+    (result,) = loop("outer", lambda i: i < enter(limit, "outer"), double, [one])
+    assert evaluate(result) == 32
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(True, 5), (False, -1)])
+def test_a_loop_on_a_branch(graph, flag, expected):
+    pred = graph.placeholder(tl.bool)
+    skipped, taken = raw.Switch(graph.constant(1), pred)
+    result = raw.Merge([-skipped, count_to(graph.constant(5), "f", taken, taken)]).output
+    assert evaluate(result, {pred: flag}) == expected
+
+
+def test_a_branch_in_a_loop(graph):
+    def step(i):
+        small, large = raw.Switch(i, i > enter(graph.constant(2), "f"))
+        return [raw.Merge([small + enter(graph.constant(1), "f"), large * large]).output]
+
+    (result,) = loop("f", lambda i: i < enter(graph.constant(50), "f"), step, [graph.constant(0)])
+    assert evaluate(result) == 81
+
+
+@pytest.mark.parametrize("is_loop_variable", [False, True])
+def test_a_reference_variable_is_updated_in_a_loop(graph, is_loop_variable):
+    total = graph.add_operation("VariableV2", [], {"shape": [], "dtype": tl.int32}).outputs[0]
+    one, five = graph.constant(1), graph.constant(5)
+
+    def step(i, carried):
+        added = raw.AssignAdd(carried if is_loop_variable else enter(total, "f"), i)
+        after = graph.add_operation("AddV2", [i, enter(one, "f")], control_inputs=[added])
+        return after.outputs[0], added
+
+    results = loop("f", lambda i, _: i < enter(five, "f"), step, [one, total])
+    session = tl.Session(graph)
+    session.run(raw.Assign(total, 100))
+    assert session.run(results) == [5, 110]
+    assert session.run(total) == 110
+
+
+def test_a_frame_without_a_loop(graph):
+    product = enter(graph.constant(3), "f", is_constant=False) * enter(graph.constant(5), "f")
+    assert evaluate(raw.Exit(product)) == 15
+
+
+def test_ill_formed_frames_are_refused_by_name(graph):
+    one = graph.constant(1)
+
+    def below_one(i):
+        return i < enter(one, "f")
+
+    for build, message in [
+        (lambda: raw.Exit(one), "outside all frames"),
+        (lambda: enter(one, "f"), "in the frame 'f', so it cannot be fetched"),
+        (lambda: raw.Exit(enter(one, "f") + one), "must share a frame"),
+        (lambda: raw.Exit(raw.NextIteration(enter(one, "f"))), "'f' is ill-formed"),
+        (
+            lambda: loop("f", below_one, lambda i: [i + enter(one, "f", is_constant=False)], [one])[
+                0
+            ],
+            "'f' is ill-formed: it feeds only the first iteration",
+        ),
+        (
+            lambda: loop("f", below_one, lambda i: [i.op.outputs[0]], [one])[0],
+            "'f' is ill-formed.*wrong side",
+        ),
+        (
+            lambda: count_to(one, "f", one, one) + count_to(one, "f", one, one),
+            "'f' is ill-formed: it has 2 LoopCond",
+        ),
+    ]:
+        with pytest.raises(InvalidArgumentError, match=message):
+            evaluate(build())
