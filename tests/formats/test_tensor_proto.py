@@ -36,6 +36,11 @@ def test_lists_are_stretched_or_cut():
     assert (huge[5, 5], huge.strides) == (3, (0, 0))
 
 
+def test_a_short_list_cannot_fill_the_memory():
+    with pytest.raises(tl.errors.ResourceExhaustedError):
+        decode(tl.float32, (1 << 33,), float_val=[1, 2])
+
+
 def test_strings_in_raw_content():
     assert decode(tl.string, (2,), tensor_content=b"\1\2ab\0").tolist() == [b"a", b"b\0"]
 

@@ -5,13 +5,15 @@ Protobuf is imported, and each schema is loaded, only on first use.
 """
 
 import functools
-import threading
 from pathlib import Path
 from typing import Any
 
 from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError
+from tensorlet.core.resources import Lock
 
 _PACKAGE = "tensorflow"
+
+_lock = Lock()
 
 
 class _Schemas:
@@ -30,12 +32,11 @@ class _Schemas:
         }
         self._unloaded = {file.name: file for file in files}
         self._by_name: dict[str, Any] = {}
-        self._lock = threading.Lock()
 
     def find(self, full_name: str) -> Any:
         """A message class or an enum, nested or not."""
         outermost = next(name for name in self.file_names if f"{full_name}.".startswith(f"{name}."))
-        with self._lock:
+        with _lock:
             self._load(self.file_names[outermost])
         return self._by_name[full_name]
 
@@ -65,11 +66,10 @@ class _Schemas:
 
 
 _schemas = functools.cache(_Schemas)
-_first_use = threading.Lock()
 
 
 def _shared_schemas() -> _Schemas:
-    with _first_use:
+    with _lock:
         return _schemas()
 
 

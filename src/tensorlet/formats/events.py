@@ -6,7 +6,6 @@ import itertools
 import operator
 import os
 import platform
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError, NotFoundError
+from tensorlet.core.resources import Lock
 from tensorlet.formats import files, records, tensor_proto
 
 _FILE_VERSION = "brain.Event:2"
@@ -34,7 +34,7 @@ class FileWriter:
         unique = f"{platform.node()}.{os.getpid()}.{next(_writer_numbers):06d}"
         self.path = folder / f"events.out.tfevents.{int(time.time())}.{unique}"
         self._records = records.TFRecordWriter(self.path)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._add(file_version=_FILE_VERSION)
 
     def add_event(self, event: Any) -> None:

@@ -149,10 +149,11 @@ def release_pages(data: Any) -> None:
 
 def detached(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """The array itself, or a read-only copy if it lies in a mapped file."""
-    mapped = mapped_file_of(array)
-    if mapped is None:
-        return array
-    mapped.check_unchanged()
+    return array if mapped_file_of(array) is None else read_only_copy(array)
+
+
+def read_only_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    check_unchanged(array)
     copy = array.copy()
     copy.flags.writeable = False
     release_pages(array)

@@ -7,7 +7,12 @@ import numpy as np
 
 from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from tensorlet.core.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
 from tensorlet.core.shapes import Shape
 from tensorlet.formats import files, wire
 
@@ -144,12 +149,12 @@ def _expand(values: Array, shape: tuple[int, ...]) -> Array:
         values = np.array([b""], object) if values.dtype == object else np.zeros(1, values.dtype)
     if len(values) == 1 and count > _LARGEST_FILLED_SPLAT:
         return np.broadcast_to(values.reshape(()), shape)
-    try:
-        filled = np.empty(count, values.dtype)
-    except MemoryError:
-        raise InvalidArgumentError(
-            f"a constant of shape {shapes.describe(shape)} does not fit in memory"
-        ) from None
+    if count * values.itemsize > wire.LARGEST_MESSAGE:
+        raise ResourceExhaustedError(
+            f"{len(values)} values cannot stand for a tensor of shape {shapes.describe(shape)}:"
+            " a constant may take 2 GB at most"
+        )
+    filled = np.empty(count, values.dtype)
     filled[: len(values)] = values
     filled[len(values) :] = values[-1:]
     return filled.reshape(shape)

@@ -8,6 +8,8 @@ Buffer = bytes | memoryview
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
+LARGEST_MESSAGE = (1 << 31) - 1
+
 _FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
 _MAX_VARINT_BYTES = 10
 

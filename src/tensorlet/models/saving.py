@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorlet.core import catalog, dtypes, proto, registry
+from tensorlet.core import catalog, dtypes, proto
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import UnimplementedError, listing
-from tensorlet.formats import files, folders
+from tensorlet.formats import files, folders, wire
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import v2
 from tensorlet.formats.checkpoints.base import SavedValue
@@ -24,7 +24,6 @@ from tensorlet.models.signature_defs import INIT_SIGNATURE, write_signature
 from tensorlet.models.signatures import Signature
 from tensorlet.runtime.runtime import Runtime
 
-_LARGEST_MESSAGE = (1 << 31) - 1
 _OWNED_ENTRIES = (
     names.SAVED_MODEL_FILENAME_PB,
     names.SAVED_MODEL_FILENAME_PBTXT,
@@ -73,7 +72,8 @@ def describe_graph(model: LoadedModel, signatures: Mapping[str, Signature]) -> A
 def _meta_graph_to_save(model: LoadedModel, signatures: Mapping[str, Signature]) -> Any:
     if model.meta_graph is None:
         meta = describe_graph(model, signatures)
-        _require_tensorflow_ops(meta.graph_def)
+        if model.format != "GraphDef":
+            _require_tensorflow_ops(meta.graph_def)
         return meta
     meta = model.meta_graph.whole()
     if model.format != "SavedModel":
@@ -106,12 +106,11 @@ def _initializers(model: LoadedModel) -> list[Operation]:
 
 
 def _require_tensorflow_ops(graph_def: Any) -> None:
-    nodes = [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
-    private = {
-        op_type
-        for op_type in {node.op for node in nodes}
-        if op_type.startswith("_") and op_type not in catalog.names() and registry.can_run(op_type)
-    }
+    """A translated model may hold ops of our own."""
+    functions = graph_def.library.function
+    nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
+    known = {*catalog.names(), *(function.signature.name for function in functions)}
+    private = {node.op for node in nodes} - known
     if private:
         raise UnimplementedError(
             f"the model cannot be saved: TensorFlow has no ops for {listing(sorted(private))}"
@@ -170,7 +169,7 @@ def _serialize(message: Any) -> bytes:
 
     try:
         data = message.SerializeToString()
-        if len(data) <= _LARGEST_MESSAGE:
+        if len(data) <= wire.LARGEST_MESSAGE:
             return data
     except (EncodeError, ValueError):
         pass

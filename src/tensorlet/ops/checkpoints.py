@@ -34,6 +34,11 @@ def _open(context: KernelContext, prefix: Array) -> Checkpoint:
     return finding.open_prefix(context.readable(prefix.item()))
 
 
+def _restore(checkpoint: Checkpoint, name: bytes, dtype: DType, spec: bytes) -> Array:
+    """A copy, since nothing watches over the file while a session holds the value."""
+    return files.read_only_copy(checkpoint.restore(decode_name(name), dtype, _part(spec)))
+
+
 def _values(
     names: Array, specs: Sequence[bytes], dtypes: Sequence[DType], arrays: Sequence[Array]
 ) -> list[SavedValue]:
@@ -60,7 +65,7 @@ class RestoreV2(Op):
     def run(self, context: KernelContext, prefix: Array, names: Array, specs: Array) -> list[Array]:
         checkpoint = _open(context, prefix)
         return [
-            checkpoint.restore(decode_name(name), dtype, _part(spec))
+            _restore(checkpoint, name, dtype, spec)
             for name, spec, dtype in zip(names, specs, self.dtypes)
         ]
 
@@ -79,8 +84,8 @@ class Restore(Op):
     def run(
         self, context: KernelContext, pattern: Array, name: Array, spec: Array | None = None
     ) -> Array:
-        part = None if spec is None else _part(spec.item())
-        return _open(context, pattern).restore(decode_name(name.item()), self.dt, part)
+        checkpoint = _open(context, pattern)
+        return _restore(checkpoint, name.item(), self.dt, b"" if spec is None else spec.item())
 
 
 @op("SaveV2")

@@ -1,6 +1,7 @@
 """V2 checkpoints: `prefix.index` says where each tensor lies in the `prefix.data-*` shards."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -40,22 +41,9 @@ class CheckpointV2(Checkpoint):
         self.prefix = prefix.absolute()
         self._shards: dict[int, memoryview] = {}
         path = index_path(prefix)
+        self._index = bytes(files.read(path))
         with files.parsing(path):
-            self._index = files.read(path)
-            values = dict(Table(self._index).items())
-            if b"" not in values:
-                raise InvalidArgumentError("it has no header")
-            self._header = proto.coerce(proto.BundleHeaderProto, values.pop(b""))
-            if not 0 <= self._header.num_shards <= _MAX_SHARDS:
-                raise InvalidArgumentError(f"it claims {self._header.num_shards} shards")
-            self._entries = {
-                key: proto.coerce(proto.BundleEntryProto, value) for key, value in values.items()
-            }
-            self.tensors = {
-                decode_name(key): _describe(entry)
-                for key, entry in self._entries.items()
-                if key[0] != 0
-            }
+            self._header, self._entries, self.tensors = _parse_index(self._index)
         if self._header.version.min_consumer > _VERSION:
             raise UnimplementedError(f"{path} is in a newer checkpoint format than version 1")
 
@@ -66,7 +54,9 @@ class CheckpointV2(Checkpoint):
     def contents(self) -> dict[Path, memoryview]:
         index, *shards = self.paths()
         present = {i: path for i, path in enumerate(shards) if i in self._shards or path.is_file()}
-        return {index: self._index} | {path: self._shard(i) for i, path in present.items()}
+        return {index: memoryview(self._index)} | {
+            path: self._shard(i) for i, path in present.items()
+        }
 
     def read_stored(self, name: str, part: Slice | None) -> Array:
         stored = self.tensors[name]
@@ -110,6 +100,22 @@ class CheckpointV2(Checkpoint):
                 f" but tensor {name!r} ends at byte {end}"
             )
         return shard[entry.offset : end]
+
+
+# Old graphs have one restoring op per variable, each of which opens the same checkpoint.
+@functools.lru_cache(maxsize=1)
+def _parse_index(data: bytes) -> tuple[Any, dict[bytes, Any], dict[str, StoredTensor]]:
+    """The header, the entries by key, and the tensors by name."""
+    values = dict(Table(memoryview(data)).items())
+    if b"" not in values:
+        raise InvalidArgumentError("it has no header")
+    header = proto.coerce(proto.BundleHeaderProto, values.pop(b""))
+    if not 0 <= header.num_shards <= _MAX_SHARDS:
+        raise InvalidArgumentError(f"it claims {header.num_shards} shards")
+    entries = {key: proto.coerce(proto.BundleEntryProto, value) for key, value in values.items()}
+    # The key of a slice starts with a zero byte.
+    tensors = {decode_name(key): _describe(entry) for key, entry in entries.items() if key[0]}
+    return header, entries, tensors
 
 
 def _describe(entry: Any) -> StoredTensor:
