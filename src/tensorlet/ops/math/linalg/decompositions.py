@@ -21,7 +21,6 @@ from tensorlet.ops.math.linalg.matrices import (
     as_column,
     as_row,
     lower_half,
-    lower_triangle,
     matmul,
     split_shape,
     square_shape,
@@ -180,7 +179,9 @@ class Svd(MatrixOp):
             return (self._thin_gradient(ds, du, dv, s, u, v),)
         rows, columns = _known_size(x)
         if abs(rows - columns) > 1:
-            raise UnimplementedError("its gradient with full_matrices, whose extra vectors are free")
+            raise UnimplementedError(
+                "its gradient with full_matrices, whose extra vectors are free"
+            )
         if rows > columns:
             return (adjoint_of(self._full_gradient(ds, dv, du, s, v, u, columns)),)
         return (self._full_gradient(ds, du, dv, s, u, v, rows),)

@@ -15,7 +15,6 @@ from tensorlet.ops.gradient_support import Gradients, dim_of
 from tensorlet.ops.math.linalg.matrices import (
     MatrixOp,
     adjoint_of,
-    diagonal,
     lower_half,
     lower_triangle,
     matmul,

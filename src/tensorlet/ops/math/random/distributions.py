@@ -61,7 +61,9 @@ def _poisson(generator: Philox, dims: list[int], rates: Array, dtype: DType) -> 
 
 
 def _binomial(generator: Philox, shape: Array, counts: Array, chances: Array) -> Array:
-    return _draw(lambda *both: rejection.binomial(generator, *both), shape.tolist(), counts, chances)
+    return _draw(
+        lambda *both: rejection.binomial(generator, *both), shape.tolist(), counts, chances
+    )
 
 
 class _SamplesOfEach(sources.SeededOp):
