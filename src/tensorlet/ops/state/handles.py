@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import NotFoundError
 from tensorlet.core.registry import Op
 from tensorlet.core.resources import Cell, box, unbox
 from tensorlet.core.spec import Array
@@ -70,4 +71,6 @@ def resolve(handle: Array, kind: type[_T]) -> _T:
         held = held.value.flat[-1] if held.value.size else None
     if isinstance(held, _Carrier):
         held = held.resource
+    if isinstance(held, bytes):
+        raise NotFoundError(f"there is no {kind.__name__} named {held!r}")
     return held if isinstance(held, kind) else unbox(box(held), kind)

@@ -111,6 +111,8 @@ class StaticTable(Table):
 
     def load(self, keys: Array, values: Array) -> None:
         self.check_values(keys, values)
+        if not keys.size:
+            raise InvalidArgumentError(f"the table {self.name!r} got no keys")
         keys, values = keys.ravel(), values.ravel()
         with self.lock:
             if self._contents is None:
@@ -140,7 +142,7 @@ class StaticTable(Table):
             raise FailedPreconditionError(f"the table {self.name!r} is not initialized")
         known_keys, values, rows = self._contents
         wanted = keys.ravel()
-        if keys.dtype.hasobject or not len(values):
+        if keys.dtype.hasobject:
             found = np.fromiter(map(rows.get, flat(wanted), repeat(-1)), np.intp, keys.size)
             is_known = found >= 0
         else:

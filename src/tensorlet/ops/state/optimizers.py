@@ -112,6 +112,8 @@ class Ftrl(Optimizer):
     not_negative = ("lr", "l1", "l2", "l2_shrinkage")
 
     def check(self, given: Mapping[str, Array]) -> None:
+        if "indices" not in given:
+            return  # TensorFlow's dense kernel takes any numbers.
         super().check(given)
         if not self.multiply_linear_by_lr:
             _require_positive_rate(given)

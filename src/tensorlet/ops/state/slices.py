@@ -10,14 +10,13 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
-from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array import gathering, scattering
 from tensorlet.ops.array.slicing import StridedOp
 from tensorlet.ops.array.support import check_indices
 from tensorlet.ops.gradient_support import Gradients, rank_of
-from tensorlet.ops.state.variables import held_shape, read_as
+from tensorlet.ops.state.variables import held_shape, read_as, variable_cell
 
 _COMBINERS: dict[str, np.ufunc | None] = {
     "Update": None,
@@ -59,7 +58,7 @@ class ResourceGather(Op):
         return self._shape(held_shape(resource), indices.shape)
 
     def run(self, resource: Array, indices: Array) -> Array:
-        params = read_as(unbox(resource, Cell), self.dtype)
+        params = read_as(variable_cell(resource), self.dtype)
         self._shape(params.shape, indices.shape)
         return gathering.gather(params, indices, self._axis(indices.ndim), self.batch_dims)
 
@@ -79,7 +78,7 @@ class ResourceGatherNd(Op):
         return scattering.gathered_nd_shape(held_shape(resource), indices.shape)
 
     def run(self, resource: Array, indices: Array) -> Array:
-        params = read_as(unbox(resource, Cell), self.dtype)
+        params = read_as(variable_cell(resource), self.dtype)
         scattering.gathered_nd_shape(params.shape, indices.shape)
         return scattering.gather_nd(params, indices)
 
@@ -104,7 +103,7 @@ class _Update(Op):
         return variable.shape if self.gives_reference else None
 
     def run(self, variable: Array, *inputs: Array) -> Array | None:
-        cell = unbox(variable, Cell)
+        cell = variable_cell(variable, is_reference=self.gives_reference)
         with cell.lock:
             value = cell.read()
             if value.dtype != inputs[-1].dtype:

@@ -1,6 +1,5 @@
 """Variables of both kinds: their handles, reads and whole assignments."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,17 @@ def read_as(cell: Cell, dtype: DType) -> Array:
     value = cell.read()
     _require_dtype(cell, dtype)
     return value
+
+
+def variable_cell(variable: Array, *, is_reference: bool = False) -> Cell:
+    """The variable that an op is to change or to read a part of.
+
+    For TensorFlow, a resource variable that was never assigned does not exist yet.
+    """
+    cell = unbox(variable, Cell)
+    if cell.value is None and not is_reference:
+        raise NotFoundError(f"the variable {cell.name!r} has no value yet")
+    return cell
 
 
 def _require_dtype(cell: Cell, dtype: DType) -> None:
@@ -103,16 +113,16 @@ class TemporaryVariable(Op):
 
 @op("DestroyTemporaryVariable")
 class DestroyTemporaryVariable(Op):
-    ignored = ("var_name",)  # The reference itself says which variable it is.
+    var_name: bytes
 
     def infer(self, ref: Spec) -> Shape:
         return ref.shape
 
     def run(self, ref: Array) -> Array:
-        cell = unbox(ref, Cell)
+        cell, name = unbox(ref, Cell), self.var_name.decode(errors="backslashreplace")
         with cell.lock:
-            if cell.value is None:
-                raise NotFoundError(f"the temporary variable {cell.name!r} does not exist")
+            if cell.value is None or cell.name != name:
+                raise NotFoundError(f"there is no temporary variable {name!r}")
             value = cell.read()
             cell.write(None)
         return value
@@ -164,7 +174,7 @@ class VariableShape(Op):
         return (None if shape is None else len(shape),)
 
     def run(self, resource: Array) -> tuple[int, ...]:
-        return unbox(resource, Cell).read().shape
+        return variable_cell(resource).read().shape
 
 
 @op("DisableCopyOnRead")
@@ -231,8 +241,7 @@ class Assign(Op):
         return ref
 
 
-def _accumulate(variable: Array, combine: Callable[[Array, Array], Array], value: Array) -> None:
-    cell = unbox(variable, Cell)
+def _accumulate(cell: Cell, combine: np.ufunc, value: Array) -> None:
     with cell.lock:
         current = cell.read()
         _require_same_shape(cell, current.shape, value)
@@ -247,7 +256,9 @@ class AccumulateVariableOp(Op):
         return None
 
     def run(self, resource: Array, value: Array) -> None:
-        _accumulate(resource, np.add if "Add" in self.op_type else np.subtract, value)
+        _accumulate(
+            variable_cell(resource), np.add if "Add" in self.op_type else np.subtract, value
+        )
 
 
 @op("AssignAdd", "AssignSub")
@@ -258,7 +269,7 @@ class Accumulate(Op):
         return ref.shape if value.shape is None else value.shape
 
     def run(self, ref: Array, value: Array) -> Array:
-        _accumulate(ref, np.add if "Add" in self.op_type else np.subtract, value)
+        _accumulate(unbox(ref, Cell), np.add if "Add" in self.op_type else np.subtract, value)
         return ref
 
 
@@ -271,7 +282,7 @@ class CountUpTo(Op):
         return ()
 
     def run(self, variable: Array) -> Array:
-        cell = unbox(variable, Cell)
+        cell = variable_cell(variable, is_reference=self.op_type == "CountUpTo")
         with cell.lock:
             count = read_as(cell, self.T)
             Spec(self.T, count.shape).require_rank(0, "the counter")

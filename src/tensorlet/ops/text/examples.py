@@ -12,7 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.text.arrays import Elementwise, flat, map_strings, quoted
+from tensorlet.ops.text.arrays import flat
 from tensorlet.ops.text.binary import parse_message
 from tensorlet.ops.text.features import FeatureColumn, SequenceColumn
 
@@ -324,19 +324,3 @@ class ParseSingleSequenceExample(_SequenceParser):
         optional = [key in flat(optional_keys) for key in dense]
         results = self.parse(serialized, name, keys, optional, defaults)
         return results[: len(results) - len(dense)]  # This version gives no lengths.
-
-
-@op("DecodeJSONExample")
-class DecodeJSONExample(Elementwise):
-    def run(self, texts: Array) -> Array:
-        return map_strings(_json_to_example, texts)
-
-
-def _json_to_example(text: bytes) -> bytes:
-    from google.protobuf import json_format
-
-    try:
-        example = json_format.Parse(text, proto.Example())
-    except (json_format.ParseError, RecursionError) as error:
-        raise InvalidArgumentError(f"{quoted(text)} is not an Example in JSON: {error}") from None
-    return example.SerializeToString(deterministic=True)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tensorlet.core import shapes
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -58,7 +58,9 @@ class ReduceJoin(Op):
 
 
 def _distinct_axes(axes: Array, rank: int) -> list[int]:
-    checked = [shapes.checked_axis(axis, rank) for axis in flat(axes)]
+    if any(not -rank <= axis < rank for axis in flat(axes)):
+        raise OutOfRangeError(f"the axes {flat(axes)} are not all in [{-rank}, {rank})")
+    checked = [axis % rank for axis in flat(axes)]
     if len(set(checked)) != len(checked):
         raise InvalidArgumentError(f"the axes {flat(axes)} name one axis twice")
     return checked

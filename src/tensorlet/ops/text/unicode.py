@@ -33,7 +33,9 @@ _MARK = "tensorlet.mark"
 _MARKS = "\ud800-\udfff"
 
 # Python's codecs for these give what ICU's converters give. The others differ here and there.
-_CODECS = re.compile(r"utf-(8|(16|32)(-[bl]e)?)|ascii|iso8859-\d+|koi8-[ru]|shift_jis")
+_CODECS = re.compile(
+    r"utf-(8|(16|32)(-[bl]e)?)|ascii|iso8859-\d+|koi8-[ru]|shift_jis|gb18030|gbk|gb2312|big5|euc_(kr|jp)|cp125\d"
+)
 _BYTE_ORDER_MARKS = {
     "utf-16": {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF16_LE: "utf-16-le"},
     "utf-32": {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF32_LE: "utf-32-le"},
