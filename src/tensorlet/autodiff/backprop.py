@@ -1,25 +1,29 @@
 """Reverse-mode differentiation, for a graph's nodes and a tape's records alike."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from tensorlet.autodiff.cotangents import carries_gradient, total, zeros_for
 from tensorlet.core import dtypes
+from tensorlet.core.backward_pass import backward_pass
 from tensorlet.core.errors import Error, NotFoundError
 from tensorlet.core.indexed_slices import densify
+from tensorlet.graph.operation import Operation
 
 StructuralRule = Callable[[Any, list[Any], list[bool]], Sequence[Any]]
 """From an application, its outputs' cotangents (None for zero) and which inputs need one, to
 the cotangents of its inputs. All lists are flat."""
 
-STRUCTURAL_RULES: dict[str, StructuralRule] = {}
-"""The rules of calls and control flow, which need more than `Op.gradient` is told."""
+_PASSING = frozenset({"Identity", "ReadVariableOp", "RefIdentity", "_ReadRef", "_ReferenceTo"})
+"""Ops that hand a cotangent on as it is, and so leave a sparse one sparse."""
 
 
 class NoGradientError(NotFoundError, LookupError):
     """An op on the path has no gradient rule."""
 
 
+@backward_pass()
 def backpropagate(
     applications: Iterable[Any], seeds: Iterable[tuple[Any, Any]], xs: Sequence[Any]
 ) -> list[Any]:
@@ -74,11 +78,15 @@ def downstream_of(xs: Iterable[Any], applications: Iterable[Any]) -> tuple[list[
 
 
 def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence[Any]:
-    structural = STRUCTURAL_RULES.get(application.type)
+    if application.type in _PASSING:
+        return dys
+    structural = _structural_rule(application) if isinstance(application, Operation) else None
     if structural is not None:
         return structural(application, dys, wanted)
     rule = getattr(application.rules, "gradient", None)
     if rule is None:
+        if application.signature.has_ref and application.signature.inputs[0].is_ref:
+            return [None] * len(wanted)  # No gradient flows through an assignment.
         raise NoGradientError("it has no gradient rule; tl.stop_gradient can cut the path")
 
     signature = application.signature
@@ -98,6 +106,26 @@ def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence
         parts = _evaluate(item, any(flags)) or [None] * len(argument)
         dxs += [_evaluate(part, flag) for part, flag in zip(parts, flags, strict=True)]
     return dxs
+
+
+def _structural_rule(op: Operation) -> StructuralRule | None:
+    """The rule of a call or of control flow, which needs more than `Op.gradient` is told."""
+    return _structural_rules().get("PartitionedCall" if op.function is not None else op.type)
+
+
+@cache
+def _structural_rules() -> dict[str, StructuralRule]:
+    # These rules differentiate bodies, and so import this module.
+    from tensorlet.autodiff import control_rules, loop_rule
+    from tensorlet.passes import calls, guards
+
+    return {
+        **dict.fromkeys(calls.CALLS, control_rules.call_gradient),
+        **dict.fromkeys(calls.IFS | calls.CASES, control_rules.branch_gradient),
+        **dict.fromkeys(calls.WHILES, loop_rule.loop_gradient),
+        **dict.fromkeys(guards.SWITCHES, control_rules.switch_gradient),
+        **dict.fromkeys(guards.MERGES, control_rules.merge_gradient),
+    }
 
 
 def _evaluate(item: Any, is_wanted: bool) -> Any:

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorlet.autodiff.backprop import backpropagate, downstream_of
-from tensorlet.autodiff.cotangents import cotangent_dtype
-from tensorlet.core import shapes
-from tensorlet.core.dispatch import convert, raw
+from tensorlet.autodiff.cotangents import seed_for
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.graph.body import topological_order
 from tensorlet.graph.operation import Operation, Output
@@ -50,19 +48,6 @@ def ancestors(ys: Iterable[Output]) -> list[Operation]:
         return [x.op for x in op.inputs if not x.op.type.endswith("NextIteration")]
 
     return topological_order((y.op for y in ys), sources)
-
-
-def seed_for(y: Any, given: Any) -> Any:
-    """The cotangent that a caller gave for `y`, checked; ones if it gave None."""
-    if given is None:
-        return raw.OnesLike(y)
-    dtype = cotangent_dtype(y)
-    seed = convert(given, dtype, beside=y)
-    if seed.dtype is not dtype:
-        raise InvalidTypeError(f"the cotangent of a {y.spec} result cannot be {seed.spec}")
-    if y.dtype.kind != "handle" and not shapes.are_compatible(seed.spec.shape, y.spec.shape):
-        raise InvalidValueError(f"the cotangent of a {y.spec} result cannot be {seed.spec}")
-    return seed
 
 
 def _as_list(value: Any) -> Sequence[Any]:

@@ -126,6 +126,14 @@ class Resources:
             raise InvalidArgumentError(f"the resource {name!r} is a {found}, not a {kind.__name__}")
         return item
 
+    def discard(self, container: str, name: str | None = None) -> None:
+        """Forgets one resource of a container, or all of them."""
+        with self._lock:
+            keys = [(container, name)] if name is not None else list(self._items)
+            for key in keys:
+                if key[0] == container:
+                    self._items.pop(key, None)
+
     def __iter__(self) -> Iterator[tuple[tuple[str, str], Any]]:
         with self._lock:
             return iter(list(self._items.items()))

@@ -194,6 +194,10 @@ class Operation:
             self._rules = self._make_rules()
         return self._rules
 
+    def forget_rules(self) -> None:
+        """For a node whose attrs were replaced, as a gradient does to keep a call's residuals."""
+        self._rules = None
+
     def _make_rules(self) -> Op | None:
         if self.function is not None:
             return self.function.call_rules(self.attrs, self.name)

@@ -1,0 +1,158 @@
+"""Differentiates the body of a function that a node calls.
+
+The gradient needs values from inside the call, its *residuals*. Running the function again could
+give others, since it may draw random numbers or assign variables. So, as in TensorFlow, the node
+is given a copy of its function that returns them too.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from tensorlet.autodiff.backprop import backpropagate
+from tensorlet.autodiff.cotangents import cotangent_spec
+from tensorlet.core import dispatch, dtypes
+from tensorlet.core.binding import complete_attrs, normalize_attrs
+from tensorlet.core.errors import NotFoundError, UnimplementedError
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import Spec
+from tensorlet.graph import attr_values
+from tensorlet.graph.body import Body, topological_order
+from tensorlet.graph.function import Function
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.tracing import fresh_name
+from tensorlet.passes.frames import structure_frames
+from tensorlet.passes.guards import SWITCHES, Guards
+from tensorlet.passes.rewriter import PlanGraph, has_effect
+
+_REPEATABLE = frozenset({"ReadVariableOp", "ResourceGather", "VariableShape", "_ReadRef", "Assert"})
+"""Stateful ops that give the same again, as long as no variable is assigned in between."""
+
+
+class BodyCopy:
+    """A private copy of a function's body, for arguments of which `specs` is known."""
+
+    def __init__(self, function: Function | None, specs: Sequence[Spec]) -> None:
+        if function is None:
+            raise NotFoundError("its function is not in the graph")
+        self.name = function.name
+        body = structure_frames(function.body)
+        self.graph = PlanGraph() if isinstance(body.graph, PlanGraph) else Graph()
+        self.graph.checks_shapes = False
+        self.inputs = [
+            self.graph.insert_placeholder(spec, x.op.name)
+            for x, spec in zip(body.inputs, specs, strict=True)
+        ]
+        values = dict(zip(body.inputs, self.inputs))
+        copies = _copy_nodes(self.graph, body.needed_nodes(), values)
+        self.outputs = [values[y] for y in body.outputs]
+        self.targets = [copies[op] for op in body.targets if op in copies]
+
+    def needed_nodes(self) -> list[Operation]:
+        return Body(self.graph, self.inputs, self.outputs, self.targets).needed_nodes()
+
+    def function(self, more_inputs: Sequence[Output], more_outputs: Sequence[Output]) -> Function:
+        inputs, outputs = [*self.inputs, *more_inputs], [*self.outputs, *more_outputs]
+        return Function(fresh_name("forward"), Body(self.graph, inputs, outputs, self.targets))
+
+
+class BodyDerivative(BodyCopy):
+    """The copy, with the nodes of its gradient beside it. `replay` copies those to their place."""
+
+    def differentiate(self, seeded: Sequence[int], wanted: Sequence[int]) -> list[Any]:
+        """The cotangents of the inputs `wanted`, from new placeholders for the outputs `seeded`."""
+        ys = [self.outputs[index] for index in seeded]
+        self.dys = [self.graph.insert_placeholder(cotangent_spec(y), "dy") for y in ys]
+        with dispatch.isolated(self.graph):
+            xs = [self.inputs[index] for index in wanted]
+            return backpropagate(self.needed_nodes(), zip(ys, self.dys), xs)
+
+    def cut(self, results: Sequence[Output], steady: Collection[Output] = ()) -> list[Output]:
+        """Settles what `replay` computes, and returns the forward tensors that it needs.
+
+        What follows from constants and `steady` inputs alone is computed again instead.
+        """
+        guards, kept = Guards(), set(self.inputs)
+        constant = set(steady)
+        for op in self.needed_nodes():
+            guards.add(op)
+            if guards.of_node(op) or op.type in SWITCHES:
+                continue  # It may have no value, and then no function could return it.
+            if not has_effect(op) and constant.issuperset(op.inputs):
+                constant.update(op.outputs)
+            elif not _passes_handle_on(op):
+                kept.update(op.outputs)
+        given = kept.union(self.dys)
+
+        def predecessors(op: Operation) -> list[Operation]:
+            sources = [x.op for x in op.inputs if x not in given]
+            return sources + [other for other in op.control_inputs if guards.of_node(other)]
+
+        self._results = results
+        self._nodes = topological_order((y.op for y in results if y not in given), predecessors)
+        for op in self._nodes:
+            if guards.of_node(op) and op.signature.is_stateful and op.type not in _REPEATABLE:
+                message = "the gradient of a call cannot use its result from a Switch's branch"
+                raise op.blame(UnimplementedError(message))
+        used = [*results, *(x for op in self._nodes for x in op.inputs)]
+        return [x for x in dict.fromkeys(used) if x in kept]
+
+    def replay(self, forward: Mapping[Output, Any], dys: Sequence[Any]) -> list[Output]:
+        """Adds the gradient to the current graph, given the values that `cut` asked for."""
+        given = {**forward, **dict(zip(self.dys, dys, strict=True))}
+        graph: Any = dispatch.builder_for(list(given.values()))
+        needed = {*self._results, *(x for op in self._nodes for x in op.inputs)}
+        values = {x: graph.convert(value) for x, value in given.items() if x in needed}
+        for copy in _copy_nodes(graph, self._nodes, values).values():
+            for recorder in dispatch.state.recorders:
+                recorder.record(copy)
+        return [values[y] for y in self._results]
+
+
+def _passes_handle_on(op: Operation) -> bool:
+    is_identity = op.type == "Identity" and op.inputs[0].dtype is dtypes.resource
+    return is_identity or op.type == "_ReferenceTo"
+
+
+def _copy_nodes(
+    graph: Graph, nodes: Iterable[Operation], values: dict[Output, Output]
+) -> dict[Operation, Operation]:
+    """Copies nodes, each after its inputs, and adds the copies of their outputs to `values`."""
+    copies: dict[Operation, Operation] = {}
+    for op in nodes:
+        copy = copies[op] = graph.insert_like(op)
+        controls = [copies[other] for other in op.control_inputs if other in copies]
+        copy.connect([values[x] for x in op.inputs], controls)
+        for old, new in zip(op.outputs, copy.outputs):
+            values.setdefault(old, new)
+    return copies
+
+
+def extend_node(
+    op: Operation,
+    attrs: Mapping[str, Any],
+    output_specs: Sequence[Spec],
+    inputs: Sequence[Output] = (),
+    signature: OpSignature | None = None,
+) -> list[Output]:
+    """Changes these attrs of a node, appends inputs and outputs, and returns the new outputs."""
+    op.infer_specs()
+    kept = op.attrs if signature is None else {}
+    op.signature = signature or op.signature
+    op.type = op.signature.name
+    merged = {name: value for name, value in kept.items() if name != "_output_shapes"}
+    merged |= normalize_attrs(op.signature, attrs)
+    complete_attrs(op.signature, merged)
+    op.attrs = merged
+    op.forget_rules()
+    op.connect(inputs)
+    for name in op.signature.function_attrs:
+        for ref in attr_values.function_refs(op.attrs[name]):
+            op.graph.add_function(ref.function)
+
+    first = len(op.outputs)
+    added = [Output(op, first + index, spec.dtype) for index, spec in enumerate(output_specs)]
+    op.outputs = [*op.outputs, *added]
+    for output, spec in zip(added, output_specs):
+        output.spec = spec.without_value()
+    return added

@@ -1,0 +1,248 @@
+"""Eager execution: ops that run as they are called."""
+
+import itertools
+import threading
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from tensorlet.core import dispatch, registry
+from tensorlet.core.attrs import FunctionRef
+from tensorlet.core.binding import bind, natural_dtype
+from tensorlet.core.conversion import frozen, to_array
+from tensorlet.core.dispatch import Symbol
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import (
+    Error,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    UnimplementedError,
+    suggest,
+)
+from tensorlet.core.kernel import Kernel
+from tensorlet.core.signature import OpSignature
+from tensorlet.eager.call_keys import attrs_key, call_key
+from tensorlet.eager.executor import Executor
+from tensorlet.eager.operation import EagerOp
+from tensorlet.eager.tensor import Tensor
+from tensorlet.runtime import devices
+
+if TYPE_CHECKING:
+    from tensorlet.autodiff.interpreter import Interpreter
+    from tensorlet.runtime.runtime import Runtime
+
+_MOST_CACHED_KERNELS = 4096
+
+_resource_numbers = itertools.count()
+
+
+class Context:
+    """Where eager ops run, with their functions and named state. `with` makes it the current one.
+
+    With `asynchronous=True`, each thread's ops are queued for a worker and run in order. Reading a
+    result waits for it, and leaving the block waits for all.
+    """
+
+    def __init__(self, asynchronous: bool = False) -> None:
+        self.asynchronous = asynchronous
+        self.functions: dict[str, Any] = {}
+        self._per_thread = threading.local()
+        self._kernels: dict[Hashable, Kernel] = {}
+
+    def __enter__(self) -> Self:
+        _scopes.contexts.append(self)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        _scopes.contexts.pop()
+        self.executor.close(report=failure is None)
+
+    @property
+    def executor(self) -> Executor:
+        """This thread's queue of ops."""
+        if not hasattr(self._per_thread, "executor"):
+            self._per_thread.executor = Executor(self.asynchronous)
+        return self._per_thread.executor
+
+    @cached_property
+    def runtime(self) -> "Runtime":
+        from tensorlet.runtime.runtime import Runtime
+
+        return Runtime()
+
+    @cached_property
+    def interpreter(self) -> "Interpreter":
+        from tensorlet.autodiff.interpreter import Interpreter
+
+        return Interpreter(self.runtime.context)
+
+    def list_devices(self) -> list[devices.Device]:
+        return devices.list_devices()
+
+    def add_function(self, function: Any) -> None:
+        """Makes a function callable by name, through `op` and from function attrs."""
+        if not hasattr(function, "instantiate"):
+            raise InvalidTypeError(f"expected a tl.Function, not {type(function).__name__}")
+        if not self.functions.setdefault(function.name, function).is_same_as(function):
+            raise InvalidValueError(f"the context already has another function {function.name!r}")
+        function.use_library(self.functions)
+
+    def op(
+        self,
+        type: str,
+        inputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        device: str | None = None,
+    ) -> EagerOp:
+        """An op or function with its inputs (one item per argument), checked and ready to run."""
+        if not isinstance(type, str):
+            raise InvalidTypeError(f"an op's type is a string, not {type!r}")
+        with self._as_builder():
+            op = self._prepare(type, inputs, attrs, "")
+        if device := device or dispatch.state.device:
+            op.device = devices.resolve(device)
+        return op
+
+    def add_operation(
+        self,
+        type: str,
+        inputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> EagerOp:
+        """Runs an op: this is what the dispatch point calls."""
+        if dispatch.state.device:
+            devices.resolve(dispatch.state.device)
+        op = self._prepare(type, inputs, attrs, name or "")
+        op.run()
+        return op
+
+    def convert(self, value: Any, dtype: DType | None = None) -> Tensor:
+        """`value` as a Tensor. Only plain values take on `dtype`."""
+        if isinstance(value, Tensor):
+            return value
+        if isinstance(value, Symbol):
+            resolved = value.resolve(dtype)
+            if not isinstance(resolved, Tensor):
+                raise InvalidTypeError(f"{value!r} has no value until its graph runs")
+            return resolved
+        if dispatch.first_symbol(value) is not None:
+            return dispatch.pack_nested(self, value, dtype)
+        dtype = dtype or natural_dtype([value])
+        array = to_array(value, dtype)
+        return Tensor(array if isinstance(value, int | float) else frozen(array), dtype)
+
+    def _prepare(
+        self, type: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None, name: str
+    ) -> EagerOp:
+        """Binds the inputs, or skips that if a call of the same form has been bound before."""
+        key = call_key(type, inputs, attrs)
+        kernel = self._kernels.get(key)
+        if kernel is not None:
+            signature = kernel.signature
+            flat = _flatten(signature, inputs) if signature.has_list_input else inputs
+            try:
+                tensors = list(map(self.convert, flat, kernel.input_dtypes))
+                return EagerOp(self, kernel, tensors, name)
+            except Error:
+                pass  # Binding finds a wider dtype for these values, or words the error.
+
+        function = self.functions.get(type)
+        signature = function.signature if function else registry.signature_of(type, self.functions)
+        try:
+            tensors, bound = bind(signature, inputs, attrs, self.convert)
+            self._resolve_functions(signature, bound)
+            if function is None:
+                kernel = self._kernel(signature, bound)
+            else:
+                kernel = Kernel(function.call_rules(bound, name), signature, bound)
+        except Error as error:
+            raise error.at_node(type, name) from None
+        self._remember(key, kernel)
+        return EagerOp(self, kernel, tensors, name)
+
+    def _kernel(self, signature: OpSignature, attrs: Mapping[str, Any]) -> Kernel:
+        key = attrs_key(signature, attrs)
+        kernel = self._kernels.get(key)
+        if kernel is None:
+            rules = registry.find_rules(signature.name)
+            if rules is None or not hasattr(rules, "run"):
+                raise UnimplementedError("tensorlet does not run this op")
+            if signature.has_ref:
+                raise UnimplementedError("reference variables need a graph; use tl.Variable")
+            # A resource without a shared name goes by its node's, so each call makes a new one.
+            node_name = f"{signature.name}_{next(_resource_numbers)}" if rules.is_handle else ""
+            kernel = Kernel(rules(signature, attrs, node_name), signature, attrs)
+            self._remember(key, kernel)
+        return kernel
+
+    def _remember(self, key: Hashable, kernel: Kernel) -> None:
+        if key is not None and not kernel.rules.is_handle:
+            if len(self._kernels) >= _MOST_CACHED_KERNELS:
+                self._kernels.clear()
+            self._kernels[key] = kernel
+
+    def _resolve_functions(self, signature: OpSignature, attrs: dict[str, Any]) -> None:
+        def resolve(ref: FunctionRef) -> FunctionRef:
+            if ref.function is not None:
+                return ref
+            if ref.name not in self.functions:
+                hint = suggest(ref.name, self.functions)
+                raise NotFoundError(f"the context has no function {ref.name!r}.{hint}")
+            return replace(ref, function=self.functions[ref.name])
+
+        for name in signature.function_attrs:
+            value = attrs[name]
+            attrs[name] = tuple(map(resolve, value)) if isinstance(value, tuple) else resolve(value)
+
+    @contextmanager
+    def _as_builder(self) -> Iterator[None]:
+        """Sends ops here for a moment, whatever graph or context is current."""
+        dispatch.state.graphs.append(None)
+        _scopes.contexts.append(self)
+        try:
+            yield
+        finally:
+            dispatch.state.graphs.pop()
+            _scopes.contexts.pop()
+
+
+def _flatten(signature: OpSignature, inputs: Sequence[Any]) -> list[Any]:
+    pairs = zip(signature.inputs, inputs)
+    return [item for arg, value in pairs for item in (value if arg.is_list else (value,))]
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.contexts: list[Context] = []
+
+
+_scopes = _Scopes()
+
+
+@cache
+def default_context() -> Context:
+    return Context()
+
+
+def current_context() -> Context:
+    contexts = _scopes.contexts
+    return contexts[-1] if contexts else default_context()
+
+
+@contextmanager
+def device(name: str | devices.Device | None) -> Iterator[None]:
+    """Places the ops of this block. An eager op on a device that is not there is an error."""
+    outer = dispatch.state.device
+    name = name.name if isinstance(name, devices.Device) else name or ""
+    devices.full_name(name)  # A malformed name fails here.
+    dispatch.state.device = name
+    try:
+        yield
+    finally:
+        dispatch.state.device = outer

@@ -1,0 +1,96 @@
+"""One eager application of an op: what `Context.op` returns, and what a tape keeps."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import dispatch
+from tensorlet.core.errors import Error
+from tensorlet.core.kernel import Kernel
+from tensorlet.core.registry import Op
+from tensorlet.core.signature import OpSignature, argument_length
+from tensorlet.core.spec import Array, Spec
+from tensorlet.eager.tensor import Tensor
+from tensorlet.runtime import devices
+
+if TYPE_CHECKING:
+    from tensorlet.eager.context import Context
+
+
+class EagerOp:
+    """An op with its inputs and attrs."""
+
+    __slots__ = ("context", "device", "inputs", "kernel", "name", "outputs", "was_expanded")
+
+    def __init__(self, context: "Context", kernel: Kernel, inputs: list[Tensor], name: str) -> None:
+        self.context = context
+        self.inputs = inputs
+        self.kernel = kernel
+        self.name = name
+        self.device = devices.CPU
+        self.outputs: list[Tensor] = []
+        self.was_expanded = False
+        """Whether it is a call, branch or loop whose own ops the tapes have seen in its place."""
+
+    @property
+    def signature(self) -> OpSignature:
+        return self.kernel.signature
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.kernel.attrs
+
+    @property
+    def type(self) -> str:
+        return self.kernel.signature.name
+
+    @property
+    def rules(self) -> Op:
+        return self.kernel.rules
+
+    def input_length(self, arg_name: str) -> int:
+        """How many tensors the input argument of this name holds."""
+        return argument_length(self.signature.inputs, arg_name, self.attrs)
+
+    def output_length(self, arg_name: str) -> int:
+        """How many tensors the output argument of this name holds."""
+        return argument_length(self.signature.outputs, arg_name, self.attrs)
+
+    def execute(self) -> list[Tensor]:
+        """Runs the op, or queues it in an asynchronous context. It can run many times."""
+        op = EagerOp(self.context, self.kernel, self.inputs, self.name)
+        op.run()
+        for recorder in dispatch.state.recorders:
+            recorder.record(op)
+        return list(op.outputs)
+
+    def run(self) -> None:
+        kernel = self.kernel
+        if kernel.rules.needs_context and dispatch.state.recorders and self._expand():
+            return
+        if self.context.asynchronous:
+            executor = self.context.executor
+            self.outputs = executor.submit(self._compute, self.inputs, kernel.output_dtypes)
+        else:
+            results = self._compute([x.array for x in self.inputs])
+            self.outputs = list(map(Tensor, results, kernel.output_dtypes))
+
+    def _expand(self) -> bool:
+        if self.signature.function_attrs or hasattr(self.signature, "function"):
+            self.context.executor.drain()
+            outputs = self.context.interpreter.expand(self.rules, self.inputs)
+            if outputs is not None:
+                self.outputs, self.was_expanded = outputs, True
+        return self.was_expanded
+
+    @np.errstate(all="ignore")
+    def _compute(self, arrays: list[Array]) -> list[Array]:
+        try:
+            return self.kernel(self.context.runtime.context, arrays)
+        except Error as error:
+            found = [f"input  {Spec(x.dtype, a.shape)}" for x, a in zip(self.inputs[:8], arrays)]
+            raise error.at_node(self.type, self.name, found) from None
+
+    def __repr__(self) -> str:
+        return f"<tl.EagerOp {self.type} on {len(self.inputs)} inputs>"

@@ -1,0 +1,178 @@
+"""Tensors that have a value, or soon will."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError, InvalidValueError
+from tensorlet.core.operand import Operand
+from tensorlet.core.resources import Cell
+from tensorlet.core.spec import Array, Spec
+from tensorlet.runtime import devices
+
+_DLPACK_CPU = (1, 0)
+
+
+class Concrete(Operand):
+    """What Tensors and Variables share: Python's protocols for a value that can be read now."""
+
+    __slots__ = ()
+
+    array: Array
+    """The value itself, for the library's own use. It must never be written."""
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the value; for strings, the sum of their lengths."""
+        if self.dtype is dtypes.string:
+            return sum(map(len, self.array.flat))
+        return self.array.size * self.dtype.size
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
+    @property
+    def device(self) -> str:
+        """The full name of the device that computed it."""
+        return devices.CPU
+
+    @property
+    def backing_device(self) -> str:
+        """The full name of the device whose memory holds it."""
+        return devices.CPU
+
+    def numpy(self) -> Array:
+        """A copy of the value, which the caller owns."""
+        return self.array.copy()
+
+    def item(self) -> Any:
+        """The only element, as a Python number or bytes."""
+        if self.array.size != 1:
+            raise InvalidValueError(f"a {self.spec} tensor is not a single value")
+        return self.array.item()
+
+    def equals(self, other: Any) -> bool:
+        """Whether `other` has the same dtype, shape and elements."""
+        if not isinstance(other, Concrete):
+            from tensorlet.eager.context import current_context
+
+            try:
+                other = current_context().convert(other, self.dtype)
+            except InvalidArgumentError:
+                return False
+        return other.dtype is self.dtype and bool(np.array_equal(self.array, other.array))
+
+    def __eq__(self, other: object) -> Any:
+        return False if other is None else raw.Equal(self, other, incompatible_shape_error=False)
+
+    def __ne__(self, other: object) -> Any:
+        return True if other is None else raw.NotEqual(self, other, incompatible_shape_error=False)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        if self.array.size != 1:
+            raise InvalidValueError(
+                f"a {self.spec} tensor is neither true nor false; "
+                "use tl.reduce_any, tl.reduce_all or equals()"
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.array.ndim or not self.dtype.is_integer:
+            raise InvalidTypeError(f"a {self.spec} tensor is not an index")
+        return operator.index(self.item())
+
+    def __len__(self) -> int:
+        if not self.array.ndim:
+            raise InvalidTypeError("a scalar has no length")
+        return len(self.array)
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else str(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            return np.asarray(self._read_only_view(), dtype, copy=False)
+        return np.array(self.array, dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        # A consumer may write to what it gets, so it shares our memory only if it insists.
+        shares = options.get("copy") is False
+        return (self._read_only_view() if shares else self.numpy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def _read_only_view(self) -> Array:
+        view = self.array.view()
+        view.flags.writeable = False
+        return view
+
+    def _describe(self, opening: str) -> str:
+        values = np.array2string(self.array, separator=", ", prefix=opening)
+        return f"{opening}{values}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+class Tensor(Concrete):
+    """An immutable array on which ops run at once. `tl.constant` makes one."""
+
+    __slots__ = ("__weakref__", "array", "dtype")
+
+    def __init__(self, array: Array, dtype: DType) -> None:
+        self.array = array
+        self.dtype = dtype
+
+    @property
+    def spec(self) -> Spec:
+        array = self.array
+        if self.dtype.kind != "handle":
+            return Spec(self.dtype, array.shape, array)
+        held = array.flat[0] if array.size else None
+        variable = (Spec(held.dtype, held.declared_shape),) if isinstance(held, Cell) else None
+        return Spec(self.dtype, array.shape, handle=variable)
+
+    @property
+    def rank(self) -> int:
+        return self.array.ndim
+
+    def to(self, device: str) -> "Tensor":
+        """The same value on that device."""
+        devices.resolve(device)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.array, self.dtype)
+
+    def __repr__(self) -> str:
+        return self._describe("tl.Tensor(")
+
+
+class PendingTensor(Tensor):
+    """One result of work that is queued. Whatever needs its value or shape waits for it."""
+
+    __slots__ = ("_index", "_wait")
+
+    def __init__(self, wait: Callable[[], Sequence[Array]], index: int, dtype: DType) -> None:
+        self._wait = wait
+        self._index = index
+        self.dtype = dtype
+
+    @property
+    def array(self) -> Array:  # type: ignore[override]
+        return self._wait()[self._index]
