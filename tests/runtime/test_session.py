@@ -131,7 +131,7 @@ def test_config_sets_the_threads(config):
     assert tl.Session(tl.Graph(), config=config, threads=1).threads == 1
 
 
-@pytest.mark.parametrize("config", [{"threads": 3}, "{", "[]", b"\xff", 3])
+@pytest.mark.parametrize("config", [{"threads": 3}, "{", "[1]", b"\xff", 3])
 def test_a_bad_config_is_refused(config):
     with pytest.raises(InvalidArgumentError, match="ConfigProto"):
         tl.Session(tl.Graph(), config=config)

@@ -61,6 +61,8 @@ def _is_writable_buffer(owner: Any) -> bool:
 def _as_numpy(value: Any) -> Array:
     try:
         return np.asarray(value)
+    except UnicodeDecodeError:  # NumPy takes bytes beside text for ASCII.
+        return _object_array(value)
     except ValueError:
         raise InvalidValueError(
             f"{reprlib.repr(value)} is not a tensor: its rows differ in length or depth"

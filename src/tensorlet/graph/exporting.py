@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 PRODUCER_VERSION = 1286
 """The GraphDef version of TensorFlow 2.11. Without one, a reader assumes the oldest rules."""
+UNREADABLE = "Unreadable>"
+"""Goes before the type of an imported node that has an attr which we cannot read."""
 _SHORT_DEVICE = re.compile(r"[A-Za-z_]+(:\d+)?")
 _MIN_CONSUMER_OF_FUNCTIONS = 12
 
@@ -51,6 +53,9 @@ def write_type_and_attrs(op: Operation, node_def: Any) -> None:
     node_def.device = (
         f"/device:{op.device.upper()}" if _SHORT_DEVICE.fullmatch(op.device) else op.device
     )
+    if op.type.startswith(UNREADABLE):
+        node_def.op = op.type.removeprefix(UNREADABLE)
+        attrs = {name: value for name, value in attrs.items() if name != "_refusal"}
     cell = captured_variable(op)
     if cell is not None:
         # A file cannot hold a live variable, only declare one.
@@ -89,7 +94,7 @@ def captured_variable(op: Operation) -> Cell | None:
     """The variable that a node stands for, if it is a Const that holds one."""
     if op.type != "Const" or op.outputs[0].dtype.kind != "handle":
         return None
-    held = getattr(op.attrs["value"], "flat", [None])[0]
+    held = next(op.attrs["value"].flat, None)
     return held if isinstance(held, Cell) else None
 
 

@@ -1,7 +1,7 @@
 """Turns NodeDef messages into nodes, for a GraphDef and a function's body alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from tensorlet.core.errors import Error, InvalidArgumentError, InvalidTypeError
 from tensorlet.core.signature import ArgDef, OpSignature, ref_flags
 from tensorlet.core.spec import Array
 from tensorlet.graph import attr_values, custom_ops
+from tensorlet.graph.exporting import UNREADABLE
 from tensorlet.graph.operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -144,6 +145,7 @@ class NodeReader:
         if signature is not None:
             complete_attrs(signature, attrs)
             tensor_count(signature.inputs + signature.outputs, attrs)
+            signature = _refused_if_unreadable(signature, attrs)
         return PendingNode(
             node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
         )
@@ -198,6 +200,15 @@ class NodeReader:
         args = [arg for arg in node.signature.outputs if arg_name in ("", arg.name)]
         found = [dtype for arg in args for dtype in arg.dtypes(node.attrs)]
         return found[index] if index < len(found) else dtypes.float32
+
+
+def _refused_if_unreadable(signature: OpSignature, attrs: dict[str, Any]) -> OpSignature:
+    """A node whose op needs an attr that we cannot read becomes one of a type that cannot run."""
+    for name in signature.attrs:
+        if isinstance(attrs[name], attr_values.OpaqueAttr):
+            attrs["_refusal"] = attrs[name].reason.encode()
+            return replace(signature, name=UNREADABLE + signature.name)
+    return signature
 
 
 def _argument_range(op: Operation, arg_name: str) -> tuple[int, int]:

@@ -20,7 +20,6 @@ from tensorlet.core.operand import Operand
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length, ref_flags
 from tensorlet.core.spec import Spec
-from tensorlet.graph.attr_values import OpaqueAttr
 
 if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
@@ -201,9 +200,6 @@ class Operation:
     def _make_rules(self) -> Op | None:
         if self.function is not None:
             return self.function.call_rules(self.attrs, self.name)
-        for name in self.signature.attrs:
-            if isinstance(self.attrs[name], OpaqueAttr):
-                raise UnimplementedError(f"attr {name!r}: {self.attrs[name].reason}")
         rules = registry.find_rules(self.type)
         return None if rules is None else rules(self.signature, self.attrs, self.name)
 

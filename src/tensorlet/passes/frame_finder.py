@@ -81,6 +81,8 @@ class Frames:
             places = " and ".join(f"{other.name!r} is {frame}" for frame, other in found.items())
             raise op.blame(InvalidArgumentError(f"its inputs must share a frame, but {places}"))
         frame = next(iter(found), self.root)
+        if any(map(_is_back_edge, sources)):
+            raise frame.fault(op, "only a Merge may read a NextIteration")
         if op.type in ENTERS:
             frame = self._entered(frame, op)
         elif frame.parent is None and op.type in EXITS | NEXT_ITERATIONS:

@@ -121,8 +121,6 @@ class _Part:
         return self.tensors[source]
 
     def _copy_node(self, op: Operation) -> None:
-        if any(x.op.type in NEXT_ITERATIONS for x in self._sources(op)):
-            raise self.frame.fault(op, "only a Merge may read a NextIteration")
         inputs = [self._value(source) for source in self._sources(op)]
         controls = [self.copies[other] for other in self._controls(op)]
         if op in self.frames.exited:

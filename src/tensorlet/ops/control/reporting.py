@@ -8,6 +8,7 @@ from typing import Any
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.spec import Array, Spec
+from tensorlet.formats import files
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOG_STREAMS = (b"stderr", b"log(info)", b"log(warning)", b"log(error)")
@@ -76,7 +77,8 @@ class PrintV2(Op):
     def run(self, context: Any, text: Array) -> None:
         line = text.item() + self.end
         if self.output_stream.startswith(b"file://"):
-            with context.writable(self.output_stream.removeprefix(b"file://")).open("ab") as file:
+            path = context.writable(self.output_stream.removeprefix(b"file://"))
+            with files.reporting(path), path.open("ab") as file:
                 file.write(line)
         elif self.output_stream == b"stdout":
             sys.stdout.write(_text(line))
