@@ -23,6 +23,7 @@ from tensorlet.ops.array.support import (
     zeros,
 )
 from tensorlet.ops.gradient_support import Gradients, rank_of, reshape_like, unbroadcast
+from tensorlet.ops.state.values import zeros_like
 
 
 @op("Fill")
@@ -66,16 +67,7 @@ class ZerosLike(Op):
         return with_known_items(x.shape, [x], np.zeros_like)
 
     def run(self, x: Array) -> Array:
-        if self.T is not dtypes.variant:
-            return zeros(x.shape, x.dtype)
-        y = np.empty(x.shape, object)
-        for position, item in np.ndenumerate(x):
-            if not hasattr(item, "zeros_like"):
-                raise InvalidArgumentError(
-                    f"a variant that holds {type(item).__name__} has no zero"
-                )
-            y[position] = item.zeros_like()
-        return y
+        return zeros_like(x) if self.T is dtypes.variant else zeros(x.shape, x.dtype)
 
     def decompose(self, x: Any) -> Any:
         return _broadcast_number(0, x)

@@ -28,7 +28,7 @@ def _reshaped(x: Spec, shape: Shape) -> Shape | Spec:
     return with_known_items(shape, [x], np.ravel)
 
 
-def _resolve_shape(source: Shape, wanted: Dims) -> Dims:
+def resolve_shape(source: Shape, wanted: Dims) -> Dims:
     """`wanted`, with its -1 worked out from the number of elements."""
     if wanted.count(-1) > 1 or any(dim is not None and dim < -1 for dim in wanted):
         raise InvalidArgumentError(
@@ -58,11 +58,11 @@ class Reshape(Op):
         if shape.rank != 0:
             shape.require_rank(1, "the shape")
         wanted = shape.items()
-        return _reshaped(x, None if wanted is None else _resolve_shape(x.shape, wanted))
+        return _reshaped(x, None if wanted is None else resolve_shape(x.shape, wanted))
 
     def run(self, x: Array, shape: Array) -> Array:
         wanted = shape.ravel().tolist()
-        return x.reshape(wanted if x.size else _resolve_shape(x.shape, tuple(wanted)))
+        return x.reshape(wanted if x.size else resolve_shape(x.shape, tuple(wanted)))
 
     def gradient(self, dy: Any, y: Any, x: Any, shape: Any) -> Gradients:
         return reshape_like(dy, x), None

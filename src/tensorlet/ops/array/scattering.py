@@ -167,11 +167,18 @@ class GatherNd(CoordinateOp):
         return raw.ScatterNd(indices, dy, shape, **self.policy), None
 
 
+def _tuples_shape(indices: Spec) -> Shape:
+    """Only an empty vector may stand for a matrix of tuples."""
+    if indices.shape in ((0,), (None,)):
+        return indices.shape
+    return indices.require_min_rank(2, "indices")
+
+
 @op("ScatterNd")
 class ScatterNd(CoordinateOp):
     def infer(self, indices: Spec, updates: Spec, shape: Spec) -> Shape:
         target = shape.as_shape()
-        check_scatter_nd(target, indices.require_min_rank(2, "indices"), updates.shape)
+        check_scatter_nd(target, _tuples_shape(indices), updates.shape)
         return target
 
     def run(self, indices: Array, updates: Array, shape: Array) -> Array:
@@ -186,7 +193,7 @@ class _TensorScatter(CoordinateOp):
     combine: ClassVar[np.ufunc | None] = None
 
     def infer(self, x: Spec, indices: Spec, updates: Spec) -> Shape:
-        check_scatter_nd(x.shape, indices.require_min_rank(2, "indices"), updates.shape)
+        check_scatter_nd(x.shape, _tuples_shape(indices), updates.shape)
         return x.shape
 
     def run(self, x: Array, indices: Array, updates: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Ops on ragged tensors: flat values, and nested partitions of them into rows."""

@@ -1,0 +1,152 @@
+"""Ops that treat the last axis of a tensor as a set, or as a sequence to compare."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.scattering import flat_positions
+from tensorlet.ops.array.searching import number_distinct
+from tensorlet.ops.sparse.coordinates import (
+    check_bounds,
+    check_canonical,
+    check_parts,
+    group,
+    part_shapes,
+    places_in_groups,
+)
+
+_SET_OPERATIONS: dict[bytes, Callable[[Array, Array], Array]] = {
+    b"a-b": lambda in_a, in_b: in_a & ~in_b,
+    b"b-a": lambda in_a, in_b: in_b & ~in_a,
+    b"intersection": np.logical_and,
+    b"union": np.logical_or,
+}
+
+
+def _outer_shape(*parts: Spec) -> Shape:
+    """All but the last length of one dense tensor, or of the three parts of a sparse one."""
+    if len(parts) == 3:
+        check_parts(parts[0], parts[1], parts[2])
+    dims = parts[0].shape if len(parts) == 1 else parts[2].as_shape()
+    Spec(parts[0].dtype, dims).require_min_rank(2)
+    return None if dims is None else dims[:-1]
+
+
+class _SetOp(Op):
+    validate_indices: bool
+
+    def members(self, *parts: Array) -> tuple[Array, Array, list[int]]:
+        """The indices of each member's set, the members, and the shape of the tensor of sets."""
+        if len(parts) == 1:
+            (dense,) = parts
+            sets = np.argwhere(np.ones(dense.shape, bool))[:, :-1]
+            return sets, dense.ravel(), list(dense.shape[:-1])
+        indices, values, shape = parts
+        (check_canonical if self.validate_indices else check_bounds)(indices, shape)
+        return indices[:, :-1], values, shape[:-1].tolist()
+
+
+@op("SetSize")
+class SetSize(_SetOp):
+    def infer(self, indices: Spec, values: Spec, shape: Spec) -> Shape:
+        return _outer_shape(indices, values, shape)
+
+    def run(self, indices: Array, values: Array, shape: Array) -> Array:
+        sets, members, dims = self.members(indices, values, shape)
+        distinct, _ = group(np.column_stack([sets, number_distinct(members)[1]]))
+        positions, _ = flat_positions(distinct[:, :-1], tuple(dims))
+        return np.bincount(positions, minlength=math.prod(dims)).reshape(dims)
+
+
+@op("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation")
+class SetOperation(_SetOp):
+    """Each operand is one dense tensor, or the three parts of a sparse one."""
+
+    set_operation: bytes
+
+    def __post_init__(self) -> None:
+        if self.set_operation.lower() not in _SET_OPERATIONS:
+            found = self.set_operation.decode(errors="replace")
+            raise InvalidArgumentError(
+                f"set_operation must be a-b, b-a, intersection or union, not {found!r}"
+            )
+        self.keeps = _SET_OPERATIONS[self.set_operation.lower()]
+        self.second = 1 if self.op_type.startswith("Dense") else 3
+
+    def infer(self, *inputs: Spec) -> list[Shape]:
+        a, b = _outer_shape(*inputs[: self.second]), _outer_shape(*inputs[self.second :])
+        outer = shapes.merge(a, b, "all but the last lengths of the operands")
+        return part_shapes(None if outer is None else len(outer) + 1)
+
+    def run(self, *inputs: Array) -> list[Any]:
+        a_sets, a_members, dims = self.members(*inputs[: self.second])
+        b_sets, b_members, _ = self.members(*inputs[self.second :])
+        alphabet, letters = np.unique(np.concatenate([a_members, b_members]), return_inverse=True)
+        pairs, which = group(np.column_stack([np.concatenate([a_sets, b_sets]), letters]))
+        in_a, in_b = np.zeros((2, len(pairs)), bool)
+        in_a[which[: len(a_members)]] = True
+        in_b[which[len(a_members) :]] = True
+
+        kept = pairs[self.keeps(in_a, in_b)]
+        places = places_in_groups(group(kept[:, :-1])[1])
+        indices = np.column_stack([kept[:, :-1], places])
+        return [indices, alphabet[kept[:, -1]], [*dims, places.max(initial=-1) + 1]]
+
+
+def _levenshtein(a: Array, b: Array) -> int:
+    shorter, longer = sorted((a, b), key=len)
+    steps = np.arange(len(longer) + 1)
+    costs = steps.copy()
+    for item in shorter:
+        costs[1:] = np.minimum(costs[1:] + 1, costs[:-1] + (longer != item))
+        costs[0] += 1
+        # An insertion costs one more than the cell to its left.
+        costs = np.minimum.accumulate(costs - steps) + steps
+    return int(costs[-1])
+
+
+@op("EditDistance")
+class EditDistance(Op):
+    """Takes the three parts of the hypotheses, then those of the truths."""
+
+    normalize: bool
+    differentiable = False
+
+    def infer(self, *inputs: Spec) -> Shape:
+        a, b = _outer_shape(*inputs[:3]), _outer_shape(*inputs[3:])
+        if a is None or b is None:
+            return None
+        shapes.merge_dims(len(a) + 1, len(b) + 1, "the ranks of the hypothesis and the truth")
+        shape = tuple(None if x is None or y is None else max(x, y) for x, y in zip(a, b))
+        if 0 in shape:
+            raise InvalidArgumentError(f"there is no sequence in shape {shapes.describe(shape)}")
+        return shape
+
+    def run(self, *inputs: Array) -> Array:
+        a_indices, a_values, a_shape, b_indices, b_values, b_shape = inputs
+        dims = tuple(np.maximum(a_shape, b_shape)[:-1].tolist())
+        _, letters = number_distinct(np.concatenate([a_values, b_values]))
+        hypotheses = _sequences(a_indices, letters[: len(a_values)], dims)
+        truths = _sequences(b_indices, letters[len(a_values) :], dims)
+        distances = np.zeros(math.prod(dims), np.float32)
+        for position in hypotheses.keys() | truths.keys():
+            truth = truths.get(position, letters[:0])
+            distances[position] = _levenshtein(hypotheses.get(position, letters[:0]), truth)
+            if self.normalize:
+                distances[position] /= len(truth)
+        return distances.reshape(dims)
+
+
+def _sequences(indices: Array, letters: Array, dims: tuple[int, ...]) -> dict[int, Array]:
+    """The sequences that are not empty, by their row-major position."""
+    positions, _ = flat_positions(indices[:, :-1], dims)
+    order = np.argsort(positions, kind="stable")
+    distinct, starts = np.unique(positions[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(letters[order], starts[1:])))
