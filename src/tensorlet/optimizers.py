@@ -60,7 +60,7 @@ class Optimizer:
     def slot(self, variable: Variable, name: str) -> Variable:
         """State that is kept for `variable`, with its shape. It begins as zeros."""
         if (variable, name) not in self._slots:
-            zeros = np.zeros_like(variable.cell.read())
+            zeros = np.zeros(variable.cell.read().shape, variable.dtype.dtype)
             self._slots[variable, name] = Variable(zeros, False, name=f"{variable.name}/{name}")
         return self._slots[variable, name]
 

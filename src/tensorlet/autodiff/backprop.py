@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from tensorlet.autodiff.cotangents import carries_gradient, total, zeros_for
+from tensorlet.autodiff.cotangents import carries_gradient, total, varying_outputs, zeros_for
 from tensorlet.core import dtypes
 from tensorlet.core.backward_pass import backward_pass
 from tensorlet.core.errors import Error, NotFoundError
@@ -73,7 +73,7 @@ def downstream_of(xs: Iterable[Any], applications: Iterable[Any]) -> tuple[list[
             rules = application.rules
             if rules is None or rules.differentiable:
                 path.append(application)
-                varying.update([id(y) for y in application.outputs if carries_gradient(y)])
+                varying.update(map(id, varying_outputs(application)))
     return path, varying
 
 

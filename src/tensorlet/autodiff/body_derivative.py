@@ -5,13 +5,14 @@ give others, since it may draw random numbers or assign variables. So, as in Ten
 is given a copy of its function that returns them too.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tensorlet.autodiff.backprop import backpropagate
 from tensorlet.autodiff.cotangents import cotangent_spec
 from tensorlet.core import dispatch, dtypes
 from tensorlet.core.binding import complete_attrs, normalize_attrs
+from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import NotFoundError, UnimplementedError
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Spec
@@ -25,8 +26,13 @@ from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.guards import SWITCHES, Guards
 from tensorlet.passes.rewriter import PlanGraph, has_effect
 
-_REPEATABLE = frozenset({"ReadVariableOp", "ResourceGather", "VariableShape", "_ReadRef", "Assert"})
-"""Stateful ops that give the same again, as long as no variable is assigned in between."""
+_READS = frozenset({"ReadVariableOp", "ResourceGather", "VariableShape", "LookupTableFindV2"})
+
+
+def can_run_again(op: Operation) -> bool:
+    """Whether a second run changes nothing, and gives the same unless something is assigned."""
+    assigns = op.signature.has_ref and op.type.startswith(("Assign", "Scatter", "Apply"))
+    return op.type in _READS or op.type == "Assert" or not (op.signature.is_stateful or assigns)
 
 
 class BodyCopy:
@@ -44,9 +50,37 @@ class BodyCopy:
             for x, spec in zip(body.inputs, specs, strict=True)
         ]
         values = dict(zip(body.inputs, self.inputs))
-        copies = _copy_nodes(self.graph, body.needed_nodes(), values)
+        copies: dict[Operation, Operation] = {}
+        self.guards = Guards()
+        self.live_copies: set[Operation] = set()
+        """Merge nodes that always have a value: that of a node on a Switch's branch, or a dummy."""
+        for op in body.needed_nodes():
+            copy = _copy_node(self.graph, op, values, copies)
+            self.guards.add(copy)
+            if self.guards.of_node(copy) and not can_run_again(op):
+                values |= {
+                    old: self._via_live_copy(new) for old, new in zip(op.outputs, copy.outputs)
+                }
         self.outputs = [values[y] for y in body.outputs]
         self.targets = [copies[op] for op in body.targets if op in copies]
+
+    def _via_live_copy(self, y: Output) -> Output:
+        """`y`, by way of a tensor that the function can return though the branch is not taken."""
+        guard: Any = self.guards.of_output(y)
+        if y.is_ref or not all(isinstance(predicate, Output) for predicate, _ in guard):
+            return y
+        first = len(self.graph.nodes)
+        outermost_first = sorted(guard, key=lambda pair: (pair[0].op.index, pair[1]))
+        with dispatch.isolated(self.graph):
+            dummy = raw.FakeParam(dtype=y.dtype, shape=y.shape)
+            others = [raw.Switch(dummy, test)[1 - side] for test, side in outermost_first]
+            y = raw.Merge([y, *others])[0]
+            self.live_copies.add(y.op)
+            for test, side in outermost_first:
+                y = raw.Switch(y, test)[side]
+        for op in self.graph.nodes[first:]:
+            self.guards.add(op)
+        return y
 
     def needed_nodes(self) -> list[Operation]:
         return Body(self.graph, self.inputs, self.outputs, self.targets).needed_nodes()
@@ -72,13 +106,14 @@ class BodyDerivative(BodyCopy):
 
         What follows from constants and `steady` inputs alone is computed again instead.
         """
-        guards, kept = Guards(), set(self.inputs)
+        guards, kept = self.guards, set(self.inputs)
         constant = set(steady)
         for op in self.needed_nodes():
-            guards.add(op)
-            if guards.of_node(op) or op.type in SWITCHES:
+            if op in self.live_copies:
+                kept.update(op.outputs)
+            elif guards.of_node(op) or op.type in SWITCHES:
                 continue  # It may have no value, and then no function could return it.
-            if not has_effect(op) and constant.issuperset(op.inputs):
+            elif not has_effect(op) and constant.issuperset(op.inputs):
                 constant.update(op.outputs)
             elif not _passes_handle_on(op):
                 kept.update(op.outputs)
@@ -86,12 +121,16 @@ class BodyDerivative(BodyCopy):
 
         def predecessors(op: Operation) -> list[Operation]:
             sources = [x.op for x in op.inputs if x not in given]
-            return sources + [other for other in op.control_inputs if guards.of_node(other)]
+            return sources + [
+                other
+                for other in op.control_inputs
+                if guards.of_node(other) and can_run_again(other)
+            ]
 
         self._results = results
         self._nodes = topological_order((y.op for y in results if y not in given), predecessors)
         for op in self._nodes:
-            if guards.of_node(op) and op.signature.is_stateful and op.type not in _REPEATABLE:
+            if guards.of_node(op) and not can_run_again(op):
                 message = "the gradient of a call cannot use its result from a Switch's branch"
                 raise op.blame(UnimplementedError(message))
         used = [*results, *(x for op in self._nodes for x in op.inputs)]
@@ -103,7 +142,9 @@ class BodyDerivative(BodyCopy):
         graph: Any = dispatch.builder_for(list(given.values()))
         needed = {*self._results, *(x for op in self._nodes for x in op.inputs)}
         values = {x: graph.convert(value) for x, value in given.items() if x in needed}
-        for copy in _copy_nodes(graph, self._nodes, values).values():
+        copies: dict[Operation, Operation] = {}
+        for op in self._nodes:
+            copy = _copy_node(graph, op, values, copies)
             for recorder in dispatch.state.recorders:
                 recorder.record(copy)
         return [values[y] for y in self._results]
@@ -114,18 +155,16 @@ def _passes_handle_on(op: Operation) -> bool:
     return is_identity or op.type == "_ReferenceTo"
 
 
-def _copy_nodes(
-    graph: Graph, nodes: Iterable[Operation], values: dict[Output, Output]
-) -> dict[Operation, Operation]:
-    """Copies nodes, each after its inputs, and adds the copies of their outputs to `values`."""
-    copies: dict[Operation, Operation] = {}
-    for op in nodes:
-        copy = copies[op] = graph.insert_like(op)
-        controls = [copies[other] for other in op.control_inputs if other in copies]
-        copy.connect([values[x] for x in op.inputs], controls)
-        for old, new in zip(op.outputs, copy.outputs):
-            values.setdefault(old, new)
-    return copies
+def _copy_node(
+    graph: Graph, op: Operation, values: dict[Output, Output], copies: dict[Operation, Operation]
+) -> Operation:
+    """Copies a node whose inputs are in `values`, and enters it there and in `copies`."""
+    copy = copies[op] = graph.insert_like(op)
+    controls = [copies[other] for other in op.control_inputs if other in copies]
+    copy.connect([values[x] for x in op.inputs], controls)
+    for old, new in zip(op.outputs, copy.outputs):
+        values.setdefault(old, new)
+    return copy
 
 
 def extend_node(

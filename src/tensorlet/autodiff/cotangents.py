@@ -10,10 +10,25 @@ from tensorlet.core.indexed_slices import IndexedSlices, densify
 from tensorlet.core.spec import Spec
 
 _CARRYING_KINDS = frozenset({"float", "complex", "handle"})
+_QUANTISED = frozenset(
+    {dtypes.int8, dtypes.uint8, dtypes.int16, *(d for d in dtypes.ALL if d.is_quantized)}
+)
 
 
 def carries_gradient(tensor: Any) -> bool:
     return tensor.dtype.kind in _CARRYING_KINDS
+
+
+def varying_outputs(application: Any) -> list[Any]:
+    """The outputs that a gradient would have to pass.
+
+    Quantised values count, so that a path through them ends in an error and not in a zero.
+    """
+    return [
+        y
+        for y in application.outputs
+        if y.dtype.kind in _CARRYING_KINDS or (y.dtype in _QUANTISED and application.type != "Cast")
+    ]
 
 
 def cotangent_spec(tensor: Any) -> Spec:

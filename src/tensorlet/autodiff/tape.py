@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from tensorlet.autodiff.backprop import backpropagate
-from tensorlet.autodiff.cotangents import carries_gradient, seed_for
+from tensorlet.autodiff.cotangents import carries_gradient, seed_for, varying_outputs
 from tensorlet.core import dispatch, dtypes, nest, shapes
 from tensorlet.core.dispatch import Symbol, raw
 from tensorlet.core.errors import FailedPreconditionError, InvalidTypeError, InvalidValueError
@@ -145,9 +145,8 @@ class GradientTape:
             if application.was_expanded:
                 return
             self._records.append(application)
-            for y in application.outputs:
-                if carries_gradient(y):
-                    followed[id(y)] = y
+            for y in varying_outputs(application):
+                followed[id(y)] = y
 
     def _pull_back(self, weighted: Sequence[tuple[Any, Any]], sources: Sequence[Any]) -> list[Any]:
         if self._is_used:

@@ -28,6 +28,7 @@ from tensorlet.eager.call_keys import attrs_key, call_key
 from tensorlet.eager.executor import Executor
 from tensorlet.eager.operation import EagerOp
 from tensorlet.eager.tensor import Tensor
+from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ class Context:
         """Binds the inputs, or skips that if a call of the same form has been bound before."""
         key = call_key(type, inputs, attrs)
         kernel = self._kernels.get(key)
-        if kernel is not None:
+        if kernel is not None and self._is_current(kernel):
             signature = kernel.signature
             flat = _flatten(signature, inputs) if signature.has_list_input else inputs
             try:
@@ -155,6 +156,7 @@ class Context:
         function = self.functions.get(type)
         signature = function.signature if function else registry.signature_of(type, self.functions)
         try:
+            signature = fitted_signature(signature, inputs, attrs)
             tensors, bound = bind(signature, inputs, attrs, self.convert)
             self._resolve_functions(signature, bound)
             if function is None:
@@ -169,7 +171,7 @@ class Context:
     def _kernel(self, signature: OpSignature, attrs: Mapping[str, Any]) -> Kernel:
         key = attrs_key(signature, attrs)
         kernel = self._kernels.get(key)
-        if kernel is None:
+        if kernel is None or not self._is_current(kernel):
             rules = registry.find_rules(signature.name)
             if rules is None or not hasattr(rules, "run"):
                 raise UnimplementedError("tensorlet does not run this op")
@@ -180,6 +182,11 @@ class Context:
             kernel = Kernel(rules(signature, attrs, node_name), signature, attrs)
             self._remember(key, kernel)
         return kernel
+
+    def _is_current(self, kernel: Kernel) -> bool:
+        """False once `register_op` has replaced the kernel's rules."""
+        name = kernel.signature.name
+        return name in self.functions or type(kernel.rules) is registry.find_rules(name)
 
     def _remember(self, key: Hashable, kernel: Kernel) -> None:
         if key is not None and not kernel.rules.is_handle:
