@@ -138,7 +138,10 @@ class UnsortedSegments(_SegmentReduction):
             return None
         rank = len(ids.shape)
         shapes.merge(data.shape[:rank], ids.shape, "the data's leading shape and that of the ids")
-        return (length, *data.shape[rank:])
+        shape = (length, *data.shape[rank:])
+        if (shapes.size_of(shape) or 0) >= 2**63:
+            raise InvalidArgumentError(f"the shape {shapes.describe(shape)} has too many elements")
+        return shape
 
     def run(self, data: Array, ids: Array, count: Array) -> Array:
         rows, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()

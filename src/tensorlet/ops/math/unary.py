@@ -99,7 +99,7 @@ class Tanh(Unary):
         return np.tanh(x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
-        return (raw.TanhGrad(y, dy),)
+        return (raw.TanhGrad(conj(y), dy),)
 
 
 @op("Sigmoid")
@@ -108,7 +108,7 @@ class Sigmoid(Unary):
         return 1 / (1 + np.exp(-x))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
-        return (raw.SigmoidGrad(y, dy),)
+        return (raw.SigmoidGrad(conj(y), dy),)
 
 
 @op("Sin")

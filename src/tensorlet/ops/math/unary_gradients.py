@@ -10,7 +10,10 @@ from tensorlet.ops.math.elementwise import SameShapeBinary
 
 
 class _FromResult(SameShapeBinary):
-    """`dy * conj(slope(y))`. A slope uses only operators, so it serves arrays and tensors."""
+    """`dy * slope(y)`. A slope uses only operators, so it serves arrays and tensors."""
+
+    conjugates = True
+    """Whether the op conjugates a complex `y` itself; if not, its caller does."""
 
     def slope(self, y: Any) -> Any:
         raise NotImplementedError
@@ -19,11 +22,11 @@ class _FromResult(SameShapeBinary):
         raise NotImplementedError
 
     def run(self, y: Array, dy: Array) -> Array:
-        return dy * self.slope(y.conj())
+        return dy * self.slope(y.conj() if self.conjugates else y)
 
     def gradient(self, dz: Any, z: Any, y: Any, dy: Any) -> Gradients:
         return (
-            lambda: conj(dz) * dy * conj(self.slope_by_y(y)),
+            lambda: (conj(dz) * dy if self.conjugates else dz * conj(dy)) * conj(self.slope_by_y(y)),
             lambda: getattr(raw, self.op_type)(conj(y), dz),
         )
 
@@ -33,6 +36,8 @@ class _FromResult(SameShapeBinary):
 
 @op("TanhGrad")
 class TanhGrad(_FromResult):
+    conjugates = False
+
     def slope(self, y: Any) -> Any:
         return 1 - y * y
 
@@ -42,6 +47,8 @@ class TanhGrad(_FromResult):
 
 @op("SigmoidGrad")
 class SigmoidGrad(_FromResult):
+    conjugates = False
+
     def slope(self, y: Any) -> Any:
         return y * (1 - y)
 

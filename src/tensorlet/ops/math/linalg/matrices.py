@@ -43,7 +43,7 @@ def diagonal(x: Array) -> Array:
 
 def with_nan_for_non_finite(function: Callable[[Array], Any], x: Array) -> list[Array]:
     """The results of `function`, all NaN for each matrix on which LAPACK would give up."""
-    is_finite = np.isfinite(x).all((-2, -1))
+    is_finite = np.asarray(np.isfinite(x).all((-2, -1)))
     results = function(np.where(is_finite[..., None, None], x, 0))
     results = list(results) if isinstance(results, tuple) else [results]
     for result in results:

@@ -104,7 +104,8 @@ class _Simon:
     _ROUND_BITS = 0x7369F885192C0EF5
 
     def __init__(self, width: Array, seeds: Array, rounds: int) -> None:
-        self.width, self.mask = width, (1 << width) - 1
+        self.width = width
+        self.mask: Array = (1 << width) - 1
         self.keys = list(seeds.T & self.mask)
         for step in range(rounds - 3):
             constant = (0xFFFFFFFC ^ (self._ROUND_BITS >> step & 1)) & self.mask

@@ -117,7 +117,8 @@ class RandomGammaGrad(Binary):
 
 
 def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
-    is_valid = (a > 0) & (b > 0) & (x >= 0) & (x <= 1)
+    is_valid = (a >= 0) & (b >= 0) & (a + b > 0) & (x >= 0) & (x <= 1)
+    ends = [~is_valid, a == 0, b == 0]
     is_mirrored = x * (a + b + 2) > a + 1  # The fraction converges fast only below the mean.
     scale = np.exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * np.log(x) + b * np.log1p(-x))
     a, b = np.where(is_mirrored, b, a), np.where(is_mirrored, a, b)
@@ -126,10 +127,10 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
     def term(n: int) -> tuple[Array, int]:
         m = n // 2
         numerator = -(a + m) * (a + b + m) if n % 2 else m * (b - m)
-        return numerator * x / ((a + n - 1) * (a + n)), 1
+        return numerator * x / ((a + (n - 1)) * (a + n)), 1
 
     part = scale * _continued_fraction(np.ones_like(x), term) / a
-    return np.where(is_mirrored, 1 - part, part)
+    return np.select([*ends, is_mirrored], [np.nan, 1, 0, 1 - part], part)
 
 
 @op("Betainc")
