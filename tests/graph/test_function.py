@@ -80,6 +80,23 @@ def test_control_inputs_run():
     assert session.run(tl.raw_ops.ReadVariableOp(target, dtype=tl.int32)) == 5
 
 
+@pytest.mark.parametrize(("is_lowered", "expected"), [(False, 5), (True, 0)])
+def test_an_old_branch_runs_effects_that_no_result_needs_unless_it_is_lowered(is_lowered, expected):
+    graph = tl.Graph()
+    handle = variable(graph, "v")
+    reset = tl.raw_ops.AssignVariableOp(handle, 0)
+    read = tl.raw_ops.ReadVariableOp(handle, dtype=tl.int32)
+    op = tl.cond(graph.constant(True), lambda: tl.raw_ops.AssignVariableOp(handle, 5), lambda: None)
+    definition = graph.as_graph_def()
+    definition.node[op.index].attr["_lower_using_switch_merge"].b = is_lowered
+    for function in definition.library.function:
+        function.control_ret.clear()
+    session = tl.Session(imported(definition))
+    session.run(reset.name)
+    session.run(op.name)
+    assert session.run(read.name) == expected
+
+
 def test_bad_inputs_are_refused():
     graph = tl.Graph()
     x = graph.placeholder(tl.int32, name="x")

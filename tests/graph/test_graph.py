@@ -90,6 +90,15 @@ def test_operators_and_raw_ops_take_the_graph_from_their_inputs(graph):
     assert evaluate(y, {x: [0, 3]}).tolist() == [0, 5]
 
 
+def test_raw_ops_take_the_keywords_of_tensorflows_python_api(graph):
+    raw, x = tl.raw_ops, graph.constant([1, 0])
+    column = raw.ExpandDims(input=raw.Select(condition=x > 0, x=x, y=x - 5), axis=1)
+    assert evaluate(raw.Sum(input=raw.Squeeze(input=column, axis=[1]), axis=0)) == -4
+    assert evaluate(raw.Split(axis=0, value=x, num_split=2)) == [1, 0]
+    with pytest.raises(InvalidArgumentError, match="input 'condition' is missing"):
+        raw.Where()
+
+
 def test_the_default_graph_takes_ops_without_graph_inputs(graph):
     with graph.as_default():
         y = tl.raw_ops.AddV2(x=1, y=2)

@@ -153,24 +153,39 @@ def pack_nested(builder: Builder, value: Sequence[Any], dtype: DType | None) -> 
     return raw.Pack([builder.convert(item, dtype) for item in value])
 
 
-def python_name(name: str) -> str:
+_REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+_RENAMED = {
+    **{op_type: {"reduction_indices": "axis"} for op_type in _REDUCTIONS},
+    "ExpandDims": {"dim": "axis"},
+    "Select": {"t": "x", "e": "y"},
+    "Split": {"split_dim": "axis"},
+    "SplitV": {"split_dim": "axis"},
+    "Squeeze": {"squeeze_dims": "axis"},
+    "Where": {"input": "condition"},
+}
+"""Where `tf.raw_ops` does not use the registry's names."""
+
+
+def python_name(name: str, op_type: str = "") -> str:
     """The keyword by which `tf.raw_ops` knows an argument or attr."""
-    return f"{name}_" if keyword.iskeyword(name) else name
+    return f"{name}_" if keyword.iskeyword(name) else _RENAMED.get(op_type, {}).get(name, name)
 
 
 def _op_function(signature: OpSignature) -> Callable[..., Any]:
     op_type = signature.name
-    input_names = [python_name(arg.name) for arg in signature.inputs]
-    renamed = {python_name(name): name for name in signature.attrs if keyword.iskeyword(name)}
+    input_names = [arg.name for arg in signature.inputs]
+    keywords = {python_name(name, op_type): name for name in (*input_names, *signature.attrs)}
+    renamed = {key: name for key, name in keywords.items() if key != name}
 
     def function(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
+        if renamed:
+            attrs = {renamed.get(key, key): value for key, value in attrs.items()}
         if len(inputs) < len(input_names):
             try:
                 inputs += tuple(attrs.pop(key) for key in input_names[len(inputs) :])
             except KeyError as missing:
-                raise InvalidTypeError(f"{op_type}: input {missing} is missing") from None
-        if renamed:
-            attrs = {renamed.get(key, key): value for key, value in attrs.items()}
+                wanted = python_name(missing.args[0], op_type)
+                raise InvalidTypeError(f"{op_type}: input {wanted!r} is missing") from None
         application = apply(op_type, inputs, attrs, name)
         if signature.has_single_output:
             return application.outputs[0]

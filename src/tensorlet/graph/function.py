@@ -1,7 +1,7 @@
 """Functions: named bodies that nodes call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,7 @@ class Function:
         self._template: dict[str, Any] = {}
         self._new_attrs: dict[str, Any] = {}
         self._instances: list[Function] = []
+        self._runs_unlisted_effects = True
 
     @classmethod
     def from_definition(cls, function_def: Any) -> "Function":
@@ -110,9 +111,20 @@ class Function:
             return self._source
         library = self.library or Library({self.name: self})
         try:
-            return function_def.read_body(self._source, self.signature, library, self._bound_attrs)
+            body = function_def.read_body(self._source, self.signature, library, self._bound_attrs)
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
+        return body if self._runs_unlisted_effects else replace(body, targets=())
+
+    @cached_property
+    def as_lowered(self) -> "Function":
+        """The function as TensorFlow runs it once it has turned a branch or a loop into Switch
+        and Merge nodes: without a `control_ret`, only what the results need."""
+        if isinstance(self._source, Body) or self._source.control_ret or self._template:
+            return self
+        lowered = Function(self.name, self._source, self.library)
+        lowered._new_attrs, lowered._runs_unlisted_effects = self._new_attrs, False
+        return lowered
 
     @property
     def input_dtypes(self) -> list[DType]:

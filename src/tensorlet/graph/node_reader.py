@@ -145,6 +145,8 @@ class NodeReader:
         if signature is not None:
             complete_attrs(signature, attrs)
             tensor_count(signature.inputs + signature.outputs, attrs)
+            if attrs.get("_lower_using_switch_merge") is True:
+                attrs |= {name: _lowered(attrs[name]) for name in signature.function_attrs}
             signature = _refused_if_unreadable(signature, attrs)
         return PendingNode(
             node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
@@ -200,6 +202,13 @@ class NodeReader:
         args = [arg for arg in node.signature.outputs if arg_name in ("", arg.name)]
         found = [dtype for arg in args for dtype in arg.dtypes(node.attrs)]
         return found[index] if index < len(found) else dtypes.float32
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_lowered, value))
+    function = getattr(value, "function", None)
+    return value if function is None else replace(value, function=function.as_lowered)
 
 
 def _refused_if_unreadable(signature: OpSignature, attrs: dict[str, Any]) -> OpSignature:
