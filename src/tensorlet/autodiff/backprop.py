@@ -15,7 +15,9 @@ StructuralRule = Callable[[Any, list[Any], list[bool]], Sequence[Any]]
 """From an application, its outputs' cotangents (None for zero) and which inputs need one, to
 the cotangents of its inputs. All lists are flat."""
 
-_PASSING = frozenset({"Identity", "ReadVariableOp", "RefIdentity", "_ReadRef", "_ReferenceTo"})
+_PASSING = frozenset(
+    {"Identity", "ReadVariableOp", "RefIdentity", "_ReadRef", "_RefToHandle", "_HandleToRef"}
+)
 """Ops that hand a cotangent on as it is, and so leave a sparse one sparse."""
 
 

@@ -5,7 +5,7 @@ give others, since it may draw random numbers or assign variables. So, as in Ten
 is given a copy of its function that returns them too.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from tensorlet.autodiff.backprop import backpropagate
@@ -26,13 +26,22 @@ from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.guards import SWITCHES, Guards
 from tensorlet.passes.rewriter import PlanGraph, has_effect
 
-_READS = frozenset({"ReadVariableOp", "ResourceGather", "VariableShape", "LookupTableFindV2"})
+_HARMLESS = frozenset(
+    {
+        "Assert",
+        "LookupTableFindV2",
+        "ReadVariableOp",
+        "ResourceGather",
+        "VariableShape",
+        "_HandleToRef",
+    }
+)
 
 
 def can_run_again(op: Operation) -> bool:
     """Whether a second run changes nothing, and gives the same unless something is assigned."""
     assigns = op.signature.has_ref and op.type.startswith(("Assign", "Scatter", "Apply"))
-    return op.type in _READS or op.type == "Assert" or not (op.signature.is_stateful or assigns)
+    return op.type in _HARMLESS or not (op.signature.is_stateful or assigns)
 
 
 class BodyCopy:
@@ -52,15 +61,16 @@ class BodyCopy:
         values = dict(zip(body.inputs, self.inputs))
         copies: dict[Operation, Operation] = {}
         self.guards = Guards()
+        self.stand_ins: dict[Output, Output] = {}
+        """For results on a Switch's branch that cannot be computed again: `_via_live_copy`."""
         self.live_copies: set[Operation] = set()
         """Merge nodes that always have a value: that of a node on a Switch's branch, or a dummy."""
         for op in body.needed_nodes():
             copy = _copy_node(self.graph, op, values, copies)
             self.guards.add(copy)
             if self.guards.of_node(copy) and not can_run_again(op):
-                values |= {
-                    old: self._via_live_copy(new) for old, new in zip(op.outputs, copy.outputs)
-                }
+                self.stand_ins |= {y: self._via_live_copy(y) for y in copy.outputs}
+                values |= {old: self.stand_ins[y] for old, y in zip(op.outputs, copy.outputs)}
         self.outputs = [values[y] for y in body.outputs]
         self.targets = [copies[op] for op in body.targets if op in copies]
 
@@ -119,15 +129,18 @@ class BodyDerivative(BodyCopy):
                 kept.update(op.outputs)
         given = kept.union(self.dys)
 
+        def sources_of(tensors: Iterable[Output]) -> list[Output]:
+            return [self.stand_ins.get(x, x) for x in tensors]
+
         def predecessors(op: Operation) -> list[Operation]:
-            sources = [x.op for x in op.inputs if x not in given]
+            sources = [x.op for x in sources_of(op.inputs) if x not in given]
             return sources + [
                 other
                 for other in op.control_inputs
                 if guards.of_node(other) and can_run_again(other)
             ]
 
-        self._results = results
+        self._results = results = sources_of(results)
         self._nodes = topological_order((y.op for y in results if y not in given), predecessors)
         for op in self._nodes:
             if guards.of_node(op) and not can_run_again(op):
@@ -144,6 +157,9 @@ class BodyDerivative(BodyCopy):
         values = {x: graph.convert(value) for x, value in given.items() if x in needed}
         copies: dict[Operation, Operation] = {}
         for op in self._nodes:
+            for x in op.inputs:
+                if x in self.stand_ins:
+                    values[x] = values[self.stand_ins[x]]
             copy = _copy_node(graph, op, values, copies)
             for recorder in dispatch.state.recorders:
                 recorder.record(copy)
@@ -152,7 +168,7 @@ class BodyDerivative(BodyCopy):
 
 def _passes_handle_on(op: Operation) -> bool:
     is_identity = op.type == "Identity" and op.inputs[0].dtype is dtypes.resource
-    return is_identity or op.type == "_ReferenceTo"
+    return is_identity or op.type == "_HandleToRef"
 
 
 def _copy_node(

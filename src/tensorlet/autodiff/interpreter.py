@@ -99,7 +99,7 @@ class Interpreter:
             return (None, inputs[0]) if inputs[1] else (inputs[0], None)
         if op.type == "Const":
             return [Tensor(op.attrs["value"], op.outputs[0].dtype)]
-        if op.type in ("_ReferenceTo", "RefIdentity"):
+        if op.type in ("_HandleToRef", "_RefToHandle", "RefIdentity"):
             return inputs
         expanded = self.expand(op.rules, inputs) if op.signature.function_attrs else None
         return self._apply(op, inputs) if expanded is None else expanded

@@ -50,6 +50,8 @@ class _Lifter(Inliner):
         if op.type == "PlaceholderWithDefault":
             # It is not fed, so the branch that a flag such as `is_training` rules out can go.
             return self.read_inputs(op, inputs)
+        if op.type == "_RefToHandle" and inputs[0].op.type == "_HandleToRef":
+            return inputs[0].op.inputs
         return super().visit(op, inputs)
 
     def handle(self, resource: Array, like: Output) -> Output:
@@ -61,12 +63,12 @@ class _Lifter(Inliner):
             self.handles[cell] = self.graph.insert_placeholder(spec, like.op.name)
         if not like.is_ref:
             return self.handles[cell]
-        signature = registry.signature_of("_ReferenceTo")
+        signature = registry.signature_of("_HandleToRef")
         attrs = {"T": like.dtype}
         return self.graph.insert(signature, attrs, like.op.name, [self.handles[cell]]).outputs[0]
 
     def read(self, source: Output | None) -> Output | None:
-        if source is None or source.op.type != "_ReferenceTo":
+        if source is None or source.op.type != "_HandleToRef":
             return super().read(source)
         (handle,) = source.op.inputs
         return self.emit("ReadVariableOp", source.op.name, [handle], dtype=source.dtype)
