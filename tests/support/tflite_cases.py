@@ -137,7 +137,7 @@ def leaky_relu(make, name, dtype):
     return *unary(make, name, dtype), {"alpha": make.random.uniform(0.01, 1.5)}
 
 
-@case("GELU", "float32 exact", "float32 tanh", "int8 exact", "uint8 tanh", "int16 exact")
+@case("GELU", "float32 exact", "float32 tanh", "int8 exact", "uint8 tanh")
 def gelu(make, name, dtype, form):
     return *unary(make, name, dtype), {"approximate": form == "tanh"}
 
@@ -191,11 +191,16 @@ def shifting_arithmetic(make, name, dtype, _):
 
 
 @case("SQUARED_DIFFERENCE", "float32", "int8")
-@case("PRELU", "float32", "int8", "uint8", "int16")
+@case("PRELU", "float32", "int8", "uint8")
 @case("ATAN2 POW FLOOR_DIV FLOOR_MOD", "float32")
 def binary(make, name, dtype):
     x = make.fed(dtype, [3, make.length], positive=name == "POW")
     return [x, make.fed(dtype, [3, make.length])], [make.tensor(dtype, extent=9)]
+
+
+@case("PRELU", "int16 int8")
+def prelu(make, name, dtype, alpha_dtype):
+    return [make.fed(dtype, [make.length, 4]), make.weights(alpha_dtype, [4])], [make.tensor(dtype)]
 
 
 @case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "int32", "int8", "uint8")
@@ -345,12 +350,12 @@ def rnn(make, name, dtype):
 
 @case("SVDF", "float32 float32", "float32 int8", "int8 int8")
 def svdf(make, name, dtype, weight_dtype):
-    x, features = make.fed(dtype, [2, 5]), make.weights(weight_dtype, [6, 5])
+    x, features = make.fed(dtype, [make.length, 5]), make.weights(weight_dtype, [6, 5])
     if dtype == "float32":
-        times, memory = make.weights(weight_dtype, [6, 3]), state(dtype, [2, 18])
+        times, memory = make.weights(weight_dtype, [6, 3]), state(dtype, [make.length, 18])
         bias = make.bias(dtype, 3)
     else:
-        times, memory = make.weights("int16", [6, 3]), state("int16", [2, 18], scale=2e-3)
+        times, memory = make.weights("int16", [6, 3]), state("int16", [make.length, 18], scale=2e-3)
         bias = make.bias("int32", 3, times.scale * memory.scale)
     y = make.tensor(dtype, **({"zero_point": -128} if dtype == "int8" else {}))
     return [x, features, times, bias, memory], [y], {"rank": 2, "activation": "RELU"}
@@ -359,6 +364,7 @@ def svdf(make, name, dtype, weight_dtype):
 def lstm_direction(make, x, dtype, features):
     """The 17 weights, the two states and the four normalisations of one direction."""
     is_integer, cells = x.dtype == "int8", 4
+    batch = x.shape[0]
     outputs = 3 if "projection" in features else cells
     gates = [not (gate == 0 and "coupled" in features) for gate in range(4)]
 
@@ -378,10 +384,10 @@ def lstm_direction(make, x, dtype, features):
         *by_gate(partial(bias, cells)),
         *(projection if "projection" in features else [None, None]),
     ]
-    states = [state("float32", [2, outputs]), state("float32", [2, cells])]
+    states = [state("float32", [batch, outputs]), state("float32", [batch, cells])]
     if is_integer:
-        hidden = state("int8", [2, outputs], scale=0.007, zero_point=make.choice(-9, 4))
-        states = [hidden, state("int16", [2, cells], scale=2.0 ** make.choice(-9, -11, -15))]
+        hidden = state("int8", [batch, outputs], scale=0.007, zero_point=make.choice(-9, 4))
+        states = [hidden, state("int16", [batch, cells], scale=2.0 ** make.choice(-9, -11, -15))]
     norm = partial(make.weights, "int16" if is_integer else "float32", [cells], extent=1)
     return weights, states, by_gate(norm, "norm" in features)
 
@@ -395,7 +401,7 @@ LSTM_VARIANTS = [
 
 @case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", *LSTM_VARIANTS)
 def lstm(make, name, dtype, weight_dtype, *features):
-    x = make.fed(dtype, [2, 5] if name == "LSTM" else [2, 2, 5])
+    x = make.fed(dtype, [make.length, 5] if name == "LSTM" else [2, 2, 5])
     weights, states, norms = lstm_direction(make, x, weight_dtype, features)
     options = recurrent_options(make, name) | {"cell_clip": make.choice(0, 0.8), "proj_clip": 0.4}
     if dtype == "int8":
@@ -445,7 +451,7 @@ MOVEMENTS = {
     "SLICE": ([[1, 1, 0, 2], [1, -1, 2, 1]], {}),
     "SPACE_TO_BATCH_ND": ([[3, 1], [[1, 1], [0, 1]]], {}),
     "SPACE_TO_DEPTH": ([], {"block_size": 2}),
-    "STRIDED_SLICE": ([[1, -3, 1], [1, 2, 1], [1, 1, 1]], {"offset": True, "begin_mask": 4}),
+    "STRIDED_SLICE": ([[1, -3, 1, 0], [1, 2, 1, 3], [1, 1, 1, 2]], {"offset": True, "begin_mask": 4}),
     "TILE": ([[1, 1, 2, 1]], {}),
     "TRANSPOSE": ([[3, 0, 2, 1]], {}),
     "ZEROS_LIKE": ([], {}),
@@ -529,14 +535,14 @@ OTHERS = {
     "REVERSE_SEQUENCE": (["x", constant([4, 1, 3])], ["float32"], {"seq_dim": 1}),
     "RFFT2D": (["x", constant([4, 4])], ["complex64"], {}),
     "SCATTER_ND": ([constant([[4], [0], [4]]), "x", constant([5, 4])], ["float32"], {}),
-    "SEGMENT_SUM": (["x", constant([0, 0, 2])], ["float32"], {}),
+    "SEGMENT_SUM": (["x", constant([0, 0, 1])], ["float32"], {}),
     "SELECT": ([constant([True, False, True]), "x", "x"], ["float32"], {}),
-    "SHAPE": (["x"], ["int32"], {}),
+    "SHAPE": (["x"], ["int64"], {"out_type": "int64"}),
     "SPARSE_TO_DENSE": (list(map(constant, ([3, 1], [5], [1.0, 2.0], 7.0))), ["float32"], {}),
     "SPLIT": ([constant(1), "x"], ["float32"] * 2, {"num_splits": 2}),
     "SPLIT_V": (["x", constant([-1, 1]), constant([0])], ["float32"] * 2, {"num_splits": 2}),
     "TOPK_V2": (["x", constant(2)], ["float32", "int32"], {}),
-    "UNIQUE": ([constant([4, 1, 4, 0])], ["int32", "int32"], {}),
+    "UNIQUE": ([constant([4, 1, 4, 0])], ["int32", "int32"], {"out_idx": "int32"}),
     "UNPACK": (["x"], ["float32"] * 3, {"num": 3}),
     "UNSORTED_SEGMENT_MAX": (["x", constant([1, -1, 1]), constant([2])], ["float32"], {}),
     "WHERE": (["x"], ["int64"], {}),

@@ -175,7 +175,7 @@ class DynamicQuantize(Op):
         if not self.asymmetric:
             extent = np.where(low == high, 127, np.maximum(-low, high))
             return [np.clip(round_away(x * (127 / extent)), -127, 127), extent / 127]
-        exact_scale = np.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+        exact_scale = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
         from_low, from_high = -128 - low / exact_scale, 127 - high / exact_scale
         nearer_low = 128 - low / exact_scale < 127 + high / exact_scale
         zero_point = round_away(np.where(nearer_low, from_low, from_high))

@@ -86,6 +86,7 @@ def _enum(name: str, *choices: str, default: int = 0) -> Field:
     return Field(name, "b", default, choices)
 
 
+_INT32 = TYPES.index("int32")
 _PADDING = _enum("padding", "SAME", "VALID")
 _ACTIVATION = _enum("activation", "NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
 _BIAS_TYPE = _enum("quantized_bias_type", *TYPES)
@@ -180,6 +181,7 @@ OPTIONS = {
     "RESIZE_NEAREST_NEIGHBOR": _options(74, *_CORNERS),
     "REVERSE_SEQUENCE": _options(87, *_ints("seq_dim", "batch_dim")),
     "RNN": _options(7, _ACTIVATION, _ASYMMETRIC),
+    "SHAPE": _options(55, _enum("out_type", *TYPES, default=_INT32)),
     "SKIP_GRAM": _options(18, *_ints("ngram_size", "max_skip_size"), *_flags("include_all_ngrams")),
     "SOFTMAX": _options(9, *_floats("beta")),
     "SPACE_TO_DEPTH": _options(19, *_ints("block_size")),
@@ -204,6 +206,7 @@ OPTIONS = {
         71, _ACTIVATION, *_CLIPS, *_flags("time_major"), _ASYMMETRIC, *_flags("diagonal_recurrent")
     ),
     "UNIDIRECTIONAL_SEQUENCE_RNN": _options(31, *_flags("time_major"), _ACTIVATION, _ASYMMETRIC),
+    "UNIQUE": _options(80, _enum("out_idx", *TYPES, default=_INT32)),
     "UNPACK": _options(64, *_ints("num", "axis")),
     "VAR_HANDLE": _options(111, Field("container", "text", ""), Field("shared_name", "text", "")),
     "WHILE": _options(93, *_ints("cond_subgraph", "body_subgraph")),

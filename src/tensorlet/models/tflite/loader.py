@@ -17,7 +17,7 @@ from tensorlet.models.tflite.translation import Translation
 
 def load_tflite(source: Source) -> LoadedModel:
     try:
-        return loaded_model(Translation(read_file(source.data, source.path, False)))
+        return loaded_model(Translation(read_file(source.data, source.path, source.allow_files)))
     except Error as error:
         raise error.within(source.name) from None
 

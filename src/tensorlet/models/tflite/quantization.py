@@ -1,7 +1,7 @@
 """From the scales and zero points of a file to the attrs of the quantised ops.
 
-Whether a multiplier is worked out in float32 or in float64 decides the last bit of some results,
-so each caller does as LiteRT does: scales are float32, and `float(scale)` widens one.
+Scales are float32. Whether a multiplier is worked out from them in float32 or in float64 decides
+the last bit of some results, so each rule does as LiteRT does.
 """
 
 import math
@@ -54,6 +54,11 @@ def activation_range(result: Tensor, activation: str) -> tuple[int, int]:
     steps = round_away(np.array(ACTIVATION_BOUNDS[activation], np.float32) / checked_scale(result))
     low, high = np.clip(steps.astype(np.float64) + result.zero_point, *limits)
     return int(low), int(high)
+
+
+def ratio(result: Tensor, *factors: Any) -> float:
+    """The product of the factors over the result's scale, in float64."""
+    return math.prod(map(float, factors)) / float(checked_scale(result))
 
 
 def multiplier_attrs(real: Any, prefix: str = "") -> dict[str, int]:

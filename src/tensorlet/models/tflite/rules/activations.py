@@ -19,6 +19,7 @@ from tensorlet.models.tflite.quantization import (
     lookup,
     multiplier_attrs,
     output_attrs,
+    ratio,
     whole_log2,
 )
 from tensorlet.ops import lite_fixed_point as fixed
@@ -87,7 +88,7 @@ def relu(node: Node, x: Value) -> Any:
     if not x.is_quantized:
         return activate(x, node.name)
     result = node.result
-    stored = rescale(_steps(x), x.scale / checked_scale(result)) + result.zero_point
+    stored = rescale(_steps(x), ratio(result, x.scale)) + result.zero_point
     return lookup(x, np.clip(stored, *activation_range(result, node.name)), result.dtype)
 
 
@@ -96,8 +97,8 @@ def leaky_relu(node: Node, x: Value) -> Any:
     alpha = np.float32(node.options["alpha"])
     if not x.is_quantized:
         return raw.LeakyRelu(x, alpha=alpha)
-    steps, scale = _steps(x), checked_scale(node.result)
-    multipliers = np.where(steps < 0, x.scale * alpha / scale, x.scale / scale)
+    steps, result = _steps(x), node.result
+    multipliers = np.where(steps < 0, ratio(result, x.scale, alpha), ratio(result, x.scale))
     return _tabulate(x, node.result, rescale(steps, multipliers))
 
 
@@ -105,14 +106,14 @@ def leaky_relu(node: Node, x: Value) -> Any:
 def prelu(node: Node, x: Value, alpha: Value) -> Any:
     if not x.is_quantized:
         return raw.SelectV2(x >= 0, x, x * alpha)
-    result, scale = node.result, checked_scale(node.result)
-    positive = _tabulate(x, result, rescale(_steps(x), x.scale / scale))
+    result = node.result
+    positive = _tabulate(x, result, rescale(_steps(x), ratio(result, x.scale)))
     negative = raw._LiteMul(
         x,
-        alpha,
+        alpha if alpha.dtype is x.dtype else raw.Cast(alpha, DstT=x.dtype),
         x_zero_point=x.zero_point,
         y_zero_point=alpha.zero_point,
-        **multiplier_attrs(x.scale * alpha.scale / scale),
+        **multiplier_attrs(ratio(result, x.scale, alpha.scale)),
         **output_attrs(result),
     )
     return raw.SelectV2(x >= x.zero_point, positive, negative)
@@ -122,8 +123,7 @@ def prelu(node: Node, x: Value, alpha: Value) -> Any:
 def absolute(node: Node, x: Value) -> Any:
     if not x.is_quantized:
         return raw.Abs(x)
-    multiplier = x.scale / checked_scale(node.result)
-    return _tabulate(x, node.result, rescale(np.abs(_steps(x)), multiplier))
+    return _tabulate(x, node.result, rescale(np.abs(_steps(x)), ratio(node.result, x.scale)))
 
 
 @rule("ELU")

@@ -11,6 +11,7 @@ from tensorlet.models.tflite.quantization import (
     lookup,
     multiplier_attrs,
     output_attrs,
+    ratio,
     whole_log2,
 )
 from tensorlet.models.tflite.rules.activations import activate
@@ -91,7 +92,7 @@ def multiply(node: Node, x: Value, y: Value) -> Any:
     if not x.is_quantized:
         return activate(x * y, node.options["activation"])
     _correct_result_type(node, x)
-    scaling = multiplier_attrs(x.scale * y.scale / checked_scale(node.result))
+    scaling = multiplier_attrs(ratio(node.result, x.scale, y.scale))
     if x.dtype is dtypes.int16 and node.result.dtype.size == 1:
         scaling = {"multiplier": Q15_PRODUCT, "shift": -8}
     return raw._LiteMul(x, y, **scaling, **_quantized_attrs(node, x, y))
@@ -102,7 +103,7 @@ def divide(node: Node, x: Value, y: Value) -> Any:
     if not x.is_quantized:
         quotient = raw.Div(x, y) if x.dtype.is_integer else raw.RealDiv(x, y)
         return activate(quotient, node.options["activation"])
-    scaling = multiplier_attrs(x.scale / (y.scale * checked_scale(node.result)))
+    scaling = multiplier_attrs(ratio(node.result, x.scale) / float(y.scale))
     return raw._LiteDiv(x, y, **scaling, **_quantized_attrs(node, x, y))
 
 
@@ -119,7 +120,8 @@ _COMPARISONS = {
 @rule(*_COMPARISONS)
 def compare(node: Node, x: Value, y: Value) -> Any:
     comparison = getattr(raw, _COMPARISONS[node.name])
-    if x.is_quantized and x.dtype.size == 1:
+    # LiteRT orders int16 values as they are stored, whatever their scales.
+    if x.is_quantized and (x.dtype.size == 1 or node.name in ("EQUAL", "NOT_EQUAL")):
         return comparison(_in_256ths(x), _in_256ths(y))
     return comparison(x, y)
 

@@ -30,16 +30,17 @@ _SAME_OPS = {
     "RANK": "Rank",
     "REVERSE_SEQUENCE": "ReverseSequence",
     "REVERSE_V2": "ReverseV2",
-    "RFFT2D": "RFFT2D",
     "SCATTER_ND": "ScatterNd",
     "SELECT": "Select",
     "SELECT_V2": "SelectV2",
+    "SHAPE": "Shape",
     "SKIP_GRAM": "_LiteSkipGram",
     "SLICE": "Slice",
     "SPACE_TO_DEPTH": "SpaceToDepth",
     "SQUEEZE": "Squeeze",
     "TILE": "Tile",
     "TRANSPOSE": "Transpose",
+    "UNIQUE": "Unique",
     "UNPACK": "Unpack",
     "WHERE": "Where",
     "ZEROS_LIKE": "ZerosLike",
@@ -52,11 +53,6 @@ def same_op(node: Node, *inputs: Value | None) -> Any:
     if node.options.get("block_size") == 1:
         return required(inputs)[0]  # TensorFlow's blocks are at least 2 wide.
     return getattr(raw, _SAME_OPS[node.name])(*required(inputs), **node.options)
-
-
-@rule("SHAPE")
-def shape(node: Node, x: Value) -> Any:
-    return raw.Shape(x, out_type=node.result.dtype)
 
 
 @rule("RESHAPE")
@@ -76,7 +72,7 @@ def concatenation(node: Node, *inputs: Value | None) -> Any:
 
 
 def _on_scale_of(result: Tensor, x: Value) -> Any:
-    if not x.tensor.scale or not result.scale or not x.is_quantized:
+    if not x.tensor.scale or not result.scale or x.dtype.size != 1:
         return x
     if (x.scale, x.zero_point) == (result.scale, result.zero_point):
         return x
@@ -170,9 +166,12 @@ def sparse_to_dense(node: Node, indices: Value, shape: Value, values: Value, def
     return raw.SparseToDense(indices, dims, values, default.scalar(), validate_indices=False)
 
 
-@rule("UNIQUE")
-def unique(node: Node, x: Value) -> Any:
-    return raw.Unique(x, out_idx=node.results[-1].dtype)
+@rule("RFFT2D")
+def rfft_2d(node: Node, x: Value, lengths: Value) -> Any:
+    """LiteRT pads a short signal with zeros, where TensorFlow refuses it."""
+    missing = raw.Maximum(lengths - raw.Shape(x)[-2:], 0)
+    paddings = raw.Pad(raw.ExpandDims(missing, 1), [[raw.Rank(x) - 2, 0], [1, 0]])
+    return raw.RFFT2D(raw.Pad(x, paddings), lengths)
 
 
 @rule("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL")

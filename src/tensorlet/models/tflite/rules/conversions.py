@@ -15,6 +15,7 @@ from tensorlet.models.tflite.quantization import (
     lookup,
     multiplier_attrs,
     output_attrs,
+    ratio,
     to_float,
 )
 from tensorlet.ops.lite_rescale import rescale
@@ -29,7 +30,7 @@ def quantize(node: Node, x: Value) -> Any:
         return raw._LiteQuantize(
             to_float(x), *scaling, out_type=dtype, output_min=low, output_max=high
         )
-    multiplier = float(x.scale) / float(checked_scale(result))
+    multiplier = ratio(result, x.scale)
     if x.dtype.size == 1:
         stored = rescale(every_value(x.dtype) - x.zero_point, multiplier) + result.zero_point
         return lookup(x, np.clip(stored, low, high), dtype)

@@ -70,13 +70,10 @@ def integer_product(
     quantization = weights.tensor.quantization
     if scales.size > 1 and quantization is not None and quantization.zero_points.any():
         raise UnimplementedError("weights with a zero point for each channel")
-    # Only the uint8 kernels and the batched product multiply the scales in float32.
-    in_float32 = x.dtype is dtypes.uint8 or node.name == "BATCH_MATMUL"
-    products = x.scale * scales if in_float32 else float(x.scale) * scales.astype(np.float64)
     has_wide_sums = x.dtype.size == 2 and _bias_type(node, bias) != "int32"
     return {
         "bias": NO_BIAS if bias is None else raw.Reshape(bias, [-1]),
-        "multiplier": products.astype(np.float64) / float(checked_scale(result)),
+        "multiplier": float(x.scale) * scales.astype(np.float64) / float(checked_scale(result)),
         "input_zero_point": x.zero_point,
         "filter_zero_point": weights.zero_point,
         "rounding": "short" if has_wide_sums else "twice",

@@ -135,7 +135,8 @@ def basic_step(joined: Any, weights: Value, bias: Value, cell: Value) -> tuple[A
     Its activations have steps of 1/128 about 128, and its cell state has 4 integer bits.
     """
     multiplier, output = [float(bias.scale) * 2**12], whole_range(dtypes.int16)
-    sums = _matmul(joined, weights, bias, multiplier, 128, output, weights.zero_point)
+    attrs = {"input_zero_point": 128, "filter_zero_point": weights.zero_point, **output}
+    sums = raw._LiteMatMul(joined, weights, bias, multiplier, adj_y=True, rounding="float", **attrs)
     admit, candidate, keep, show = raw.Split(-1, sums, num_split=4)
     admitted = _multiply(_logistic(admit), _tanh(candidate, _GATE_WHOLE_BITS), Q15_PRODUCT, -4)
     new_cell = _saturating_add(admitted, _multiply(_logistic(keep), cell, Q15_PRODUCT, 0))
@@ -150,10 +151,9 @@ def _matmul(
     bias: Any,
     multiplier: Any,
     zero_point: int,
-    output: dict[str, Any],
-    weights_zero_point: int = 0,
+    output: dict[str, Any]
 ) -> Any:
-    zero_points = {"input_zero_point": zero_point, "filter_zero_point": weights_zero_point}
+    zero_points = {"input_zero_point": zero_point, "filter_zero_point": 0}
     return raw._LiteMatMul(
         x, weights, bias, multiplier, adj_y=True, rounding="twice", **zero_points, **output
     )

@@ -8,7 +8,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import UnimplementedError
 from tensorlet.models.tflite.node import Node, Value, checked_scale, rule
-from tensorlet.models.tflite.quantization import multiplier_attrs, output_attrs
+from tensorlet.models.tflite.quantization import multiplier_attrs, output_attrs, ratio
 from tensorlet.models.tflite.rules.activations import activate
 from tensorlet.ops import lite_fixed_point as fixed
 from tensorlet.ops.lite_reductions import DIFFERENCE_BITS
@@ -27,13 +27,16 @@ _REDUCTIONS = {
 
 @rule(*_REDUCTIONS)
 def reduce(node: Node, x: Value, axes: Value) -> Any:
+    if x.dtype.is_bool and node.name in ("REDUCE_MAX", "REDUCE_MIN"):
+        logical = raw.Any if node.name == "REDUCE_MAX" else raw.All
+        return logical(x, _distinct(axes, x), **node.options)
     if not x.is_quantized or node.name in ("REDUCE_MAX", "REDUCE_MIN"):
         return getattr(raw, _REDUCTIONS[node.name])(x, _distinct(axes, x), **node.options)
     scale = checked_scale(node.result)
     attrs = {"input_zero_point": x.zero_point, **output_attrs(node.result), **node.options}
     if node.name == "REDUCE_PROD":
         return raw._LiteProd(x, axes, input_scale=x.scale, output_scale=scale, **attrs)
-    scaling = multiplier_attrs(float(x.scale) / float(scale))
+    scaling = multiplier_attrs(ratio(node.result, x.scale))
     return raw._LiteSum(x, axes, mean=node.name == "MEAN", **scaling, **attrs)
 
 
@@ -98,7 +101,7 @@ def softmax(node: Node, x: Value) -> Any:
     if not x.is_quantized:
         return raw.Softmax(x if beta == 1 else x * float(beta))
     if x.dtype is dtypes.int16:
-        exponentials = _exponentials_of_16_bits(float(x.scale * beta))
+        exponentials = _exponentials_of_16_bits(float(x.scale) * float(beta))
     else:
         differences = _scaled_differences(float(x.scale) * float(beta))
         exponentials = fixed.exp_of_negative(differences, DIFFERENCE_BITS)
