@@ -50,7 +50,6 @@ class BodyCopy:
     def __init__(self, function: Function | None, specs: Sequence[Spec]) -> None:
         if function is None:
             raise NotFoundError("its function is not in the graph")
-        self.name = function.name
         body = structure_frames(function.body)
         self.graph = PlanGraph() if isinstance(body.graph, PlanGraph) else Graph()
         self.graph.checks_shapes = False
@@ -68,6 +67,9 @@ class BodyCopy:
         for op in body.needed_nodes():
             copy = _copy_node(self.graph, op, values, copies)
             self.guards.add(copy)
+            if op.type == "Identity" and op.inputs[0].dtype.is_bool and not op.control_inputs:
+                # Guards know two Switch nodes for sides of one branch by their common predicate.
+                values[op.outputs[0]] = copy.inputs[0]
             if self.guards.of_node(copy) and not can_run_again(op):
                 self.stand_ins |= {y: self._via_live_copy(y) for y in copy.outputs}
                 values |= {old: self.stand_ins[y] for old, y in zip(op.outputs, copy.outputs)}
