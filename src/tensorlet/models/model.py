@@ -317,7 +317,11 @@ class Model:
         return signature
 
     def _signatures_to_save(self) -> Mapping[str, Signature]:
-        return self._loaded.signatures or {DEFAULT_SIGNATURE: self._loaded.ends}
+        if self._loaded.signatures:
+            return self._loaded.signatures
+        # TensorFlow would demand a value for every input, such as `is_training`, that is listed.
+        inputs = {key: self.inputs[key] for key in self._inputs_without_default()}
+        return {DEFAULT_SIGNATURE: replace(self._loaded.ends, inputs=inputs)}
 
     def _inputs_without_default(self) -> list[str]:
         def has_default(spec: TensorSpec) -> bool:

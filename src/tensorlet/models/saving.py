@@ -14,6 +14,7 @@ from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import v2
 from tensorlet.formats.checkpoints.base import SavedValue
 from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation
 from tensorlet.models import savers, state
 from tensorlet.models.file_policy import FilePolicy
@@ -78,7 +79,24 @@ def _meta_graph_to_save(model: LoadedModel, signatures: Mapping[str, Signature])
     meta = model.meta_graph.whole()
     if model.format != "SavedModel":
         _prepare_for_serving(meta, model, signatures)
+    _return_values_not_references(meta, model.graph)
     return meta
+
+
+def _return_values_not_references(meta: Any, graph: Graph) -> None:
+    """TensorFlow 2 cannot load a signature that gives a reference variable itself."""
+    references = {x.name: x for op in graph.nodes for x in op.outputs if x.is_ref}
+    readers: dict[str, str] = {}
+    for key, signature in meta.signature_def.items():
+        for info in signature.outputs.values() if key != INIT_SIGNATURE else ():
+            if info.name in references and info.name not in readers:
+                tensor = references[info.name]
+                name = graph.unique_name(f"{tensor.op.name}/value_{tensor.index}")
+                node = meta.graph_def.node.add(name=name, op="Identity", input=[info.name])
+                node.attr["T"].type = tensor.dtype.enum
+                readers[info.name] = f"{name}:0"
+            if info.name in readers:
+                info.name = readers[info.name]
 
 
 def _prepare_for_serving(

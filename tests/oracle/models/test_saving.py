@@ -31,8 +31,13 @@ def assert_saved_faithfully(model, folder, inputs):
 
 def first_generation_graph(use_resource):
     x = v1.placeholder(tf.float32, [None, 3], name="x")
-    partitioner = v1.fixed_size_partitioner(2)
-    w = v1.get_variable("w", [3, 2], partitioner=partitioner, use_resource=use_resource)
+    w = v1.get_variable(
+        "w",
+        initializer=v1.random_uniform_initializer(1, 2, seed=0),
+        partitioner=v1.fixed_size_partitioner(2),
+        shape=[3, 2],
+        use_resource=use_resource,
+    )
     b = v1.get_variable("b", initializer=[1.0, 2.0], use_resource=use_resource)
     return x, tf.add(tf.matmul(x, w), b, name="y")
 
@@ -53,6 +58,7 @@ def test_a_tensorflow_1_saved_model(tmp_path, use_resource):
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("sharded", [False, True])
 def test_a_training_checkpoint(tmp_path, version, sharded):
+    (tmp_path / "run").mkdir()
     with tf.Graph().as_default(), v1.Session() as session:
         x, y = first_generation_graph(use_resource=False)
         session.run(v1.global_variables_initializer())
@@ -110,6 +116,25 @@ def test_the_digit_model(tmp_path, name):
     ((key, spec),) = model.inputs.items()
     images = np.load(DIGITS / "samples.npz")["images"][:2].astype(spec.dtype)
     assert_saved_faithfully(model, tmp_path, {key: images})
+
+
+def test_a_signature_that_returns_a_reference(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        step = v1.placeholder(tf.float32, [])
+        total = v1.get_variable("total", initializer=1.0, use_resource=False)
+        session.run(total.initializer)
+        outputs = {"total": v1.assign_add(total, step)}
+        v1.saved_model.simple_save(session, str(tmp_path / "old"), {"step": step}, outputs)
+    tl.load(tmp_path / "old").save(tmp_path / "new")
+    assert tensorflow_results(tmp_path / "new", {"step": 2.0}) == {"total": 3}
+
+
+def test_an_input_with_a_default_stays_optional(tmp_path):
+    with tf.Graph().as_default() as graph:
+        scale = v1.placeholder_with_default(3.0, [])
+        tf.multiply(v1.placeholder(tf.float32, [], name="x"), scale, name="y")
+    tl.load(graph.as_graph_def()).save(tmp_path)
+    assert tensorflow_results(tmp_path, {"x:0": 2.0}) == {"y:0": 6}
 
 
 def test_a_ragged_signature(tmp_path):
