@@ -36,7 +36,8 @@ class Resampler(NamedTuple):
         for indices, weights in zip(self.indices, self.weights):
             targets, starts = np.unique(indices, return_index=True)
             parts = dy * along(weights, axis)
-            dx[*(slice(None),) * axis, targets] += np.add.reduceat(parts, starts, axis, dy.dtype)
+            sums = np.add.reduceat(parts, starts, axis, dy.dtype)
+            dx.swapaxes(0, axis)[targets] += sums.swapaxes(0, axis)
         return dx
 
 

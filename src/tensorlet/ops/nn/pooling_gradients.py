@@ -37,7 +37,7 @@ def first_maximum(x: Array, windows: Windows, heights: Array | None = None) -> t
 
 def flat_positions(taps: Array, windows: Windows, *, with_batch: bool = True) -> Array:
     """Where in the flattened input the tap chosen for each output lands."""
-    batch, *outputs, channel = np.indices(taps.shape, sparse=True)
+    batch, *outputs, channel = np.ix_(*map(range, taps.shape))
     position = batch * with_batch
     by_axis = np.unravel_index(taps, [window.taps for window in windows])
     for window, output, tap in zip(windows, outputs, by_axis):

@@ -1,0 +1,130 @@
+"""JPEG files."""
+
+import io
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.spec import Array
+from tensorlet.formats.pictures import SizeCheck
+
+_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_START_OF_SCAN, _ADOBE = 0xDA, 0xEE
+_XMP_NAMESPACE = b"http://ns.adobe.com/xap/1.0/\0"
+_DENSITY_AT, _JFIF_END = 13, 20
+_LONGEST_SIDE = 65500
+
+
+@dataclass(frozen=True)
+class Header:
+    height: int
+    width: int
+    components: int
+    is_adobe: bool
+    """Adobe's programs store CMYK inverted."""
+    scan_at: int
+
+
+@dataclass(frozen=True)
+class Options:
+    ratio: int = 1
+    fancy_upscaling: bool = True
+    fast_dct: bool = True
+    recover_truncated: bool = False
+    acceptable_fraction: float = 1.0
+
+
+def read_header(data: bytes) -> Header:
+    frame, is_adobe, at = None, False, 2
+    while data.startswith(b"\xff\xd8") and 0 <= (at := data.find(b"\xff", at)) <= len(data) - 10:
+        marker = data[at + 1]
+        if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9:
+            at += 1  # Filling, or a marker with nothing after it.
+            continue
+        if marker == _START_OF_SCAN and frame is not None and all(frame):
+            return Header(frame[0], frame[1], frame[2], is_adobe, at)
+        if marker in _FRAME_MARKERS:
+            frame = struct.unpack_from(">HHB", data, at + 5)
+        is_adobe |= marker == _ADOBE and data.startswith(b"Adobe", at + 4)
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    raise InvalidArgumentError("the data has no valid JPEG header")
+
+
+def decode(data: bytes, channels: int, check_size: SizeCheck, options: Options) -> Array:
+    import simplejpeg
+
+    header = read_header(data)
+    channels = channels or min(header.components, 3)
+    is_cmyk = header.components == 4
+    if channels == 4 or (is_cmyk and channels == 1):
+        raise InvalidArgumentError(f"this JPEG file cannot be decoded to {channels} channels")
+    check_size(1, header.height, header.width, channels)
+    if data.find(b"\xff\xd9", header.scan_at) < 0:
+        _check_recovery(options)
+        data += b"\xff\xd9"
+    height, width = (-(-length // options.ratio) for length in (header.height, header.width))
+    smaller = {"min_height": height, "min_width": width} if options.ratio > 1 else {}
+    try:
+        pixels = simplejpeg.decode_jpeg(
+            data,
+            "CMYK" if is_cmyk else "RGB" if channels == 3 else "GRAY",
+            fastdct=options.fast_dct,
+            fastupsample=not options.fancy_upscaling,
+            strict=False,
+            **smaller,
+        )
+    except (ValueError, KeyError) as error:
+        raise InvalidArgumentError(f"the JPEG data is damaged: {error}") from None
+    if is_cmyk:
+        inks = pixels.astype(np.uint16) if header.is_adobe else 255 - pixels.astype(np.uint16)
+        pixels = (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
+    return pixels[None]
+
+
+def _check_recovery(options: Options) -> None:
+    if options.recover_truncated:
+        return
+    if options.acceptable_fraction < 1:
+        raise UnimplementedError(
+            "the JPEG data is cut short; acceptable_fraction needs try_recover_truncated too"
+        )
+    raise InvalidArgumentError("the JPEG data is cut short")
+
+
+def encode(
+    pixels: Array,
+    quality: int,
+    *,
+    progressive: bool = False,
+    optimize: bool = False,
+    chroma_downsampling: bool = True,
+    density: tuple[int, int, int] = (1, 300, 300),
+    xmp: bytes = b"",
+) -> bytes:
+    """`pixels` is [height, width, 1 or 3]; `density` is JFIF's unit, across and down."""
+    from PIL import Image
+
+    if not 0 <= quality <= 100:
+        raise InvalidArgumentError(f"the quality must be in [0, 100], but is {quality}")
+    if not all(0 < length <= _LONGEST_SIDE for length in pixels.shape[:2]):
+        raise InvalidArgumentError(f"a JPEG file cannot have {pixels.shape[:2]} pixels")
+    if len(xmp) + len(_XMP_NAMESPACE) + 2 >= 2**16:
+        raise InvalidArgumentError(f"{len(xmp)} bytes of XMP metadata do not fit in a JPEG file")
+    is_gray = pixels.shape[2] == 1
+    buffer = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if is_gray else pixels).save(
+        buffer,
+        "JPEG",
+        quality=max(quality, 1),
+        progressive=progressive,
+        optimize=optimize,
+        subsampling=2 if chroma_downsampling and not is_gray else 0,
+    )
+    data = bytearray(buffer.getvalue())
+    struct.pack_into(">BHH", data, _DENSITY_AT, *(number % 2**16 for number in density))
+    if xmp:
+        packet = _XMP_NAMESPACE + xmp
+        data[_JFIF_END:_JFIF_END] = b"\xff\xe1" + (len(packet) + 2).to_bytes(2) + packet
+    return bytes(data)

@@ -1,0 +1,31 @@
+"""WebP files, still or animated."""
+
+import io
+
+import numpy as np
+
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.spec import Array
+from tensorlet.formats.pictures import SizeCheck
+
+_FLAGS_AT, _ANIMATED = 20, 0x02
+
+
+def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: bool) -> Array:
+    from PIL.WebPImagePlugin import WebPImageFile
+
+    try:
+        image = WebPImageFile(io.BytesIO(data))
+        is_animated = data[12:16] == b"VP8X" and data[_FLAGS_AT] & _ANIMATED
+        mode = "RGBA" if is_animated else image.mode
+        if channels not in (0, len(mode)):
+            raise InvalidArgumentError(f"the WebP file has {len(mode)} channels, not {channels}")
+        shape = (image.n_frames if all_frames else 1, image.height, image.width, len(mode))
+        check_size(*shape)
+        pictures = np.empty(shape, np.uint8)
+        for index in range(len(pictures)):
+            image.seek(index)
+            pictures[index] = image.convert(mode)
+    except (OSError, EOFError, SyntaxError) as error:
+        raise InvalidArgumentError(f"the WebP data is damaged: {error}") from None
+    return pictures

@@ -1,0 +1,170 @@
+"""Cutting boxes out of pictures and resizing them, with the gradients."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.image.resampling import round_half_away
+from tensorlet.ops.image.resize import picture_dims, picture_size
+
+
+class Samples(NamedTuple):
+    """Where the crops fall along one axis; all broadcast to [boxes, height, width]."""
+
+    low: Array
+    high: Array
+    fraction: Array
+    """The share of `high`, with one more axis for the channels."""
+    is_inside: Array
+
+
+class Cropping(Op):
+    """A box is [top, left, bottom, right], where 0 and 1 are the centres of the outer pixels."""
+
+    widens = True
+
+    method: str
+
+    def box_count(self, boxes: Spec, pictures: Spec) -> Dim:
+        if boxes.size == 0 and pictures.size == 0:
+            return 0
+        count, corners = boxes.require_rank(2, "the boxes")
+        shapes.merge_dims(corners, 4, "the length of a box and the one expected")
+        (length,) = pictures.require_rank(1, "the box indices")
+        return shapes.merge_dims(count, length, "the numbers of boxes and of box indices")
+
+    def samples(
+        self, shape: tuple[int, ...], boxes: Array, pictures: Array, size: tuple[int, ...]
+    ) -> tuple[Array, Samples, Samples]:
+        """The picture, rows and columns that each crop reads."""
+        outside = (pictures < 0) | (pictures >= shape[0])
+        if outside.any():
+            raise OutOfRangeError(f"box index {pictures[outside][0]} is outside [0, {shape[0]})")
+        top, left, bottom, right = boxes.reshape(-1, 4).T[..., None]
+        rows = self._along(_positions(top, bottom, shape[1], size[0])[:, :, None], shape[1])
+        columns = self._along(_positions(left, right, shape[2], size[1])[:, None, :], shape[2])
+        return pictures.reshape(-1, 1, 1), rows, columns
+
+    def _along(self, positions: Array, length: int) -> Samples:
+        is_inside = (positions >= 0) & (positions <= length - 1)
+        positions = np.where(is_inside, positions, 0)
+        if self.method == "nearest":
+            positions = round_half_away(positions)
+        low, high = np.floor(positions), np.ceil(positions)
+        fraction = (positions - low)[..., None]
+        return Samples(low.astype(np.intp), high.astype(np.intp), fraction, is_inside)
+
+
+def _positions(start: Array, stop: Array, length: int, size: int) -> Array:
+    if size == 1:
+        return 0.5 * (start + stop) * (length - 1)
+    step = (stop - start) * (length - 1) / (size - 1)
+    return start * (length - 1) + np.arange(size, dtype=np.float32) * step
+
+
+def _corners(images: Array, pictures: Array, rows: Samples, columns: Samples) -> list[Array]:
+    """The pixels to the top left, top right, bottom left and bottom right of each sample."""
+    return [
+        images[pictures, row, column].astype(np.float32, copy=False)
+        for row in (rows.low, rows.high)
+        for column in (columns.low, columns.high)
+    ]
+
+
+def _mix(low: Array, high: Array, fraction: Array) -> Array:
+    return low + (high - low) * fraction
+
+
+def _inside(rows: Samples, columns: Samples) -> Array:
+    return (rows.is_inside & columns.is_inside)[..., None]
+
+
+@op("CropAndResize")
+class CropAndResize(Cropping):
+    extrapolation_value: float
+
+    def infer(self, images: Spec, boxes: Spec, pictures: Spec, size: Spec) -> Shape:
+        count = self.box_count(boxes, pictures)
+        return (count, *picture_size(size, "the crop size"), picture_dims(images)[3])
+
+    def run(self, images: Array, boxes: Array, pictures: Array, size: Array) -> Array:
+        if not np.isfinite(boxes).all():
+            raise InvalidArgumentError("a box has a corner that is not finite")
+        pictures, rows, columns = self.samples(images.shape, boxes, pictures, size.tolist())
+        if self.method == "nearest":
+            crops = images[pictures, rows.low, columns.low].astype(np.float32)
+        else:
+            a, b, c, d = _corners(images, pictures, rows, columns)
+            crops = _mix(_mix(a, b, columns.fraction), _mix(c, d, columns.fraction), rows.fraction)
+        return np.where(_inside(rows, columns), crops, self.extrapolation_value)
+
+    def gradient(
+        self, dy: Any, y: Any, images: Any, boxes: Any, pictures: Any, size: Any
+    ) -> Gradients:
+        def of_images() -> Any:
+            attrs = {"T": images.dtype, "method": self.method}
+            return raw.CropAndResizeGradImage(dy, boxes, pictures, shape_of(images), **attrs)
+
+        has_gradient = images.dtype in (dtypes.float16, dtypes.float32, dtypes.float64)
+        return (
+            of_images if has_gradient else None,
+            lambda: raw.CropAndResizeGradBoxes(dy, images, boxes, pictures),
+            None,
+            None,
+        )
+
+
+class CropGradient(Cropping):
+    def check(self, dy: Spec, images: Spec, boxes: Spec, pictures: Spec) -> Dim:
+        """Returns the number of boxes."""
+        count = self.box_count(boxes, pictures)
+        expected = (count, None, None, picture_dims(images)[3])
+        shapes.merge(picture_dims(dy), expected, "the shapes of the gradient and of the crops")
+        return count
+
+
+@op("CropAndResizeGradImage")
+class CropAndResizeGradImage(CropGradient):
+    def infer(self, dy: Spec, boxes: Spec, pictures: Spec, shape: Spec) -> Shape:
+        images = Spec(dy.dtype, shape.as_shape("the shape of the pictures"))
+        self.check(dy, images, boxes, pictures)
+        return images.require_rank(4)
+
+    def run(self, dy: Array, boxes: Array, pictures: Array, shape: Array) -> Array:
+        dx = np.zeros(shape.tolist(), np.float32)
+        pictures, rows, columns = self.samples(dx.shape, boxes, pictures, dy.shape[1:3])
+        dy = np.where(_inside(rows, columns), dy, 0)
+        for row, part in ((rows.low, dy * (1 - rows.fraction)), (rows.high, dy * rows.fraction)):
+            np.add.at(dx, (pictures, row, columns.low), part * (1 - columns.fraction))
+            np.add.at(dx, (pictures, row, columns.high), part * columns.fraction)
+        return dx
+
+
+@op("CropAndResizeGradBoxes")
+class CropAndResizeGradBoxes(CropGradient):
+    def infer(self, dy: Spec, images: Spec, boxes: Spec, pictures: Spec) -> Shape:
+        return (self.check(dy, images, boxes, pictures), 4)
+
+    def run(self, dy: Array, images: Array, boxes: Array, pictures: Array) -> Array:
+        pictures, rows, columns = self.samples(images.shape, boxes, pictures, dy.shape[1:3])
+        a, b, c, d = _corners(images, pictures, rows, columns)
+        dy = np.where(_inside(rows, columns), dy, 0)
+        by_row = (dy * _mix(c - a, d - b, columns.fraction)).sum(axis=(2, 3))
+        by_column = (dy * _mix(b - a, d - c, rows.fraction)).sum(axis=(1, 3))
+        top, bottom = _to_ends(by_row, images.shape[1])
+        left, right = _to_ends(by_column, images.shape[2])
+        return np.stack([top, left, bottom, right], axis=1)
+
+
+def _to_ends(d_positions: Array, length: int) -> tuple[Array, Array]:
+    """From the gradients of the samples' positions to those of the two edges of their box."""
+    size = d_positions.shape[1]
+    shares = np.linspace(0, 1, size) if size > 1 else np.array([0.5])
+    return d_positions @ (1 - shares) * (length - 1), d_positions @ shares * (length - 1)
