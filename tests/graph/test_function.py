@@ -6,7 +6,7 @@ from tests.support.graphs import evaluate, function_def, imported, variable
 
 TEMPLATE = """
     signature {
-      name: 'Sum' input_arg { name: 'xs' type_attr: 'T' number_attr: 'N' }
+      name: 'Total' input_arg { name: 'xs' type_attr: 'T' number_attr: 'N' }
       output_arg { name: 'y' type_attr: 'T' }
       attr { name: 'T' type: 'type' } attr { name: 'N' type: 'int' } }
     node_def { name: 'add' op: 'AddN' input: 'xs'
@@ -117,6 +117,8 @@ def test_a_name_holds_one_function():
     graph.add_function(difference())
     with pytest.raises(InvalidArgumentError, match="another function 'difference'"):
         graph.add_function(graph.to_function("difference", [], []))
+    with pytest.raises(InvalidArgumentError, match="name of the op 'Sub'"):
+        graph.add_function(difference("Sub"))
 
 
 def test_a_missing_attr_is_named():
@@ -143,7 +145,7 @@ def test_attr_placeholders_are_filled_in_by_each_call(inputs, total):
 )
 def test_a_damaged_function_is_refused_by_name(old, new, message):
     function = tl.Function.from_definition(function_def(TEMPLATE.replace(old, new)))
-    with pytest.raises(InvalidArgumentError, match=f"function 'Sum'.*{message}"):
+    with pytest.raises(InvalidArgumentError, match=f"function 'Total'.*{message}"):
         evaluate(call(function, [1, 2]))
 
 

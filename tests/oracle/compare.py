@@ -31,7 +31,8 @@ def run_in_tensorflow(op_type, *inputs, **attrs):
     given |= {name: to_tensorflow(to_public(value)) for name, value in attrs.items()}
     function = getattr(tf.raw_ops, op_type)
     accepted = inspect.signature(function).parameters
-    keywords = {python_name(k): v for k, v in given.items() if python_name(k) in accepted}
+    given = {python_name(name, op_type): value for name, value in given.items()}
+    keywords = {name: value for name, value in given.items() if name in accepted}
     results = [y for y in tf.nest.flatten(function(**keywords)) if y is not None]
     return [np.array(y.numpy(), object if y.dtype == tf.string else None) for y in results]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import dispatch, registry
+from tensorlet.core import catalog, dispatch, registry
 from tensorlet.core.binding import bind, natural_dtype
 from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dispatch import Symbol
@@ -107,6 +107,8 @@ class Graph:
         """
         if not isinstance(inputs, list | tuple):
             raise InvalidTypeError(f"{type}: inputs must be a list with one item per argument")
+        if isinstance(control_inputs, Operation | Output):
+            control_inputs = [control_inputs]
         innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
         if innermost is not None and inputs and innermost.stands_in_for(self):
             return innermost.add_operation(
@@ -300,6 +302,8 @@ class Graph:
         """Makes a function callable by name from this graph."""
         if not hasattr(function, "instantiate"):
             raise InvalidTypeError(f"expected a tl.Function, not {type(function).__name__}")
+        if function.name in catalog.names():
+            raise InvalidValueError(f"a function cannot have the name of the op {function.name!r}")
         known = self.functions.setdefault(function.name, function)
         if not known.is_same_as(function):
             raise InvalidValueError(f"the graph already has another function {function.name!r}")

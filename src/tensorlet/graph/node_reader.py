@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import dtypes, registry
+from tensorlet.core.attrs import AttrDef
 from tensorlet.core.binding import complete_attrs
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError, InvalidTypeError
@@ -68,6 +69,7 @@ class NodeReader:
         self.pending: dict[str, PendingNode] = {}
         self.operations: dict[str, Operation] = {}
         """The new nodes, by their names in the file."""
+        self._known_attrs: dict[object, tuple[Any, AttrDef | None]] = {}
 
     def split_input(self, text: str) -> tuple[str, str, int]:
         """The node that an input names, the output argument ("" for all), and the index in it."""
@@ -125,17 +127,12 @@ class NodeReader:
 
     def _read_node(self, node_def: Any, constant: Array | None) -> PendingNode:
         signature = self.library.signature(node_def.op)
-        declared = signature.attrs if signature else {}
         attrs: dict[str, Any] = {} if constant is None else {"value": constant}
         messages = node_def.attr
         for name in messages:
-            if name in attrs:
-                continue
-            if name in declared:
-                value = attr_values.decode_declared(declared[name], messages[name], self.template)
-            else:
-                value = attr_values.decode_undeclared(messages[name], self.template)
-            attrs[name] = attr_values.with_functions(value, self.library.functions)
+            if name not in attrs:
+                definition = signature.attrs.get(name) if signature else None
+                attrs[name] = self._read_attr(definition, messages[name])
         inputs, controls = [], []
         for text in node_def.input:
             if text.startswith("^"):
@@ -151,6 +148,20 @@ class NodeReader:
         return PendingNode(
             node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
         )
+
+    def _read_attr(self, definition: AttrDef | None, message: Any) -> Any:
+        """Most attrs of a file are like many others, so each is decoded once."""
+        key = None if message.HasField("tensor") else (id(definition), message.SerializeToString())
+        if key in self._known_attrs:
+            return self._known_attrs[key][0]
+        if definition is None:
+            value = attr_values.decode_undeclared(message, self.template)
+        else:
+            value = attr_values.decode_declared(definition, message, self.template)
+        value = attr_values.with_functions(value, self.library.functions)
+        if key is not None:
+            self._known_attrs[key] = value, definition  # Holding it keeps its id from reuse.
+        return value
 
     def _connect(self, op: Operation, node: PendingNode) -> None:
         sources = [self.tensor(text) for text in node.inputs]

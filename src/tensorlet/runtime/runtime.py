@@ -19,6 +19,7 @@ from tensorlet.core.errors import (
 from tensorlet.core.resources import Resources
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
+from tensorlet.runtime.devices import physical_memory
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.weights import Weights
@@ -51,7 +52,7 @@ class Runtime:
                 raise InvalidValueError(f"{name} must be a positive integer, not {value!r}")
         self.threads = int(threads or usable_cores())
         self.engine = engine
-        self.max_memory = int(max_memory or _physical_memory())
+        self.max_memory = int(max_memory or physical_memory() or sys.maxsize)
         self.files = files
         self.resources = Resources() if resources is None else resources
         self.context = RunContext(self)
@@ -125,10 +126,3 @@ def _cgroup_quota() -> int:
         if quota > 0:
             return -(-quota // period)
     return sys.maxsize
-
-
-@cache
-def _physical_memory() -> int:
-    if not hasattr(os, "sysconf"):
-        return sys.maxsize
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.client import pywrap_tf_session as c_api
 
 import tensorlet as tl
 from tests.support.graphs import variable
@@ -93,8 +94,6 @@ def test_a_captured_variable_is_exported():
 
 
 def test_function_names_are_the_same():
-    from tensorflow.python.framework import function
-
     def build(graph, placeholder, constant):
         with graph.as_default():
             feed = placeholder(dtype="int32", name="Feed/1")
@@ -104,7 +103,7 @@ def test_function_names_are_the_same():
     theirs = tf.Graph()
     inputs, outputs = build(theirs, tf.compat.v1.placeholder, tf.constant)
     with theirs._c_graph.get() as c_graph:
-        c_function = function.c_api.TF_GraphToFunction_wrapper(
+        c_function = c_api.TF_GraphToFunction_wrapper(
             c_graph,
             "f",
             False,
@@ -117,9 +116,11 @@ def test_function_names_are_the_same():
             None,
             "",
         )
-    expected = function.function_def_from_tf_function(c_function)
+    buffer = c_api.TF_NewBuffer()
+    c_api.TF_FunctionToFunctionDef(c_function, buffer)
+    expected = tl.proto.FunctionDef.FromString(c_api.TF_GetBuffer(buffer))
     ours = tl.Graph()
     found = ours.to_function("f", *build(ours, ours.placeholder, ours.constant)).definition
-    assert found.signature.SerializeToString() == expected.signature.SerializeToString()
+    assert found.signature == expected.signature
     assert dict(found.ret) == dict(expected.ret)
     assert [node.name for node in found.node_def] == [node.name for node in expected.node_def]
