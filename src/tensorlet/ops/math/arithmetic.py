@@ -156,6 +156,7 @@ class DivNoNan(DifferentiableBinary):
 @op("FloorDiv")
 class FloorDiv(ShapeArithmetic):
     differentiable = False
+    widens = False  # The quotient is rounded to the dtype first.
 
     def run(self, x: Array, y: Array) -> Array:
         _check_divisor(x, y)
@@ -168,6 +169,7 @@ class FloorDiv(ShapeArithmetic):
 @op("TruncateDiv")
 class TruncateDiv(ShapeArithmetic):
     differentiable = False
+    widens = False  # The quotient is rounded to the dtype first.
 
     def run(self, x: Array, y: Array) -> Array:
         _check_divisor(x, y)

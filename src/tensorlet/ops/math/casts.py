@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import shapes
+from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import UnimplementedError
@@ -60,7 +60,8 @@ class Cast(Op):
             return x
         if not (source.size and target.size):
             raise UnimplementedError(f"there is no cast from {source.name} to {target.name}")
-        if self.Truncate and _is_inexact(source) and _is_inexact(target):
+        always_rounds = target is dtypes.bfloat16 and source is not dtypes.float32
+        if self.Truncate and _is_inexact(source) and _is_inexact(target) and not always_rounds:
             dropped = _mantissa_bits(source) - _mantissa_bits(target)
             x = _clear_low_bits(x, dropped) if dropped > 0 else x
         if source.is_complex and not target.is_complex:

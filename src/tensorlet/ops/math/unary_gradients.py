@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
+from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
-from tensorlet.ops.gradient_support import Gradients, conj
+from tensorlet.ops.gradient_support import Gradients, conj, where
 from tensorlet.ops.math.elementwise import SameShapeBinary
 
 
@@ -14,6 +17,8 @@ class _FromResult(SameShapeBinary):
 
     conjugates = True
     """Whether the op conjugates a complex `y` itself; if not, its caller does."""
+    has_pole = True
+    """Whether the slope can be infinite; a zero `dy` then still gives zero."""
 
     def slope(self, y: Any) -> Any:
         raise NotImplementedError
@@ -22,7 +27,8 @@ class _FromResult(SameShapeBinary):
         raise NotImplementedError
 
     def run(self, y: Array, dy: Array) -> Array:
-        return dy * self.slope(y.conj() if self.conjugates else y)
+        dx = dy * self.slope(y.conj() if self.conjugates else y)
+        return np.where(dy == 0, 0, dx) if self.has_pole else dx
 
     def gradient(self, dz: Any, z: Any, y: Any, dy: Any) -> Gradients:
         return (
@@ -31,12 +37,15 @@ class _FromResult(SameShapeBinary):
         )
 
     def decompose(self, y: Any, dy: Any) -> Any:
-        return dy * self.slope(y) if y.dtype.is_floating and y.dtype.size >= 4 else None
+        if y.dtype is not dtypes.float32:
+            return None
+        dx = dy * self.slope(y)
+        return where(raw.NotEqual(dy, 0), dx) if self.has_pole else dx
 
 
 @op("TanhGrad")
 class TanhGrad(_FromResult):
-    conjugates = False
+    conjugates = has_pole = False
 
     def slope(self, y: Any) -> Any:
         return 1 - y * y
@@ -47,7 +56,7 @@ class TanhGrad(_FromResult):
 
 @op("SigmoidGrad")
 class SigmoidGrad(_FromResult):
-    conjugates = False
+    conjugates = has_pole = False
 
     def slope(self, y: Any) -> Any:
         return y * (1 - y)

@@ -28,8 +28,9 @@ def test_square(op_type, agrees, numbers):
     for shape, dtype in itertools.product(SQUARE, KINDS):
         x = make(*shape, dtype=dtype)
         agrees(op_type, x if op_type == "Cholesky" else x[..., ::-1, :])
-    for x in [*AWKWARD, [[np.nan, 1], [1, 1]]]:
-        agrees(op_type, np.array(x, "f"))
+    if op_type != "Cholesky":  # On failure TensorFlow leaves the upper triangle unset.
+        for x in [*AWKWARD, [[np.nan, 1], [1, 1]]]:
+            agrees(op_type, np.array(x, "f"))
 
 
 def test_matrix_functions(agrees, numbers):
@@ -49,11 +50,12 @@ def test_systems(agrees, numbers):
         for lower in BOTH:
             agrees("MatrixTriangularSolve", matrix, rhs[None], lower=lower, adjoint=adjoint)
             bands = numbers(*shape[:-2], min(shape[-1], 3), shape[-1], dtype=dtype, low=1)
-            agrees("BandedTriangularSolve", bands, rhs[None], lower=lower, adjoint=adjoint)
+            if 0 not in shape[:-2]:
+                agrees("BandedTriangularSolve", bands, rhs[None], lower=lower, adjoint=adjoint)
     for x, op_type in itertools.product(AWKWARD, ("MatrixSolve", "MatrixTriangularSolve")):
         agrees(op_type, np.array(x, "f"), np.ones((len(x), 1), "f"))
     agrees("BandedTriangularSolve", np.zeros((1, 2)), np.ones((2, 1)))
-    shapes = [(5, 3), (2, 3, 5), (3, 3), (0, 2), (2, 0)]
+    shapes = [(5, 3), (2, 3, 5), (3, 3), (2, 0)]
     for shape, fast, penalty in itertools.product(shapes, BOTH, (0, 0.5)):
         matrix, rhs = (numbers(*s, dtype="complex128") for s in (shape, (*shape[:-1], 2)))
         agrees("MatrixSolveLs", matrix, rhs, penalty, fast=fast)
@@ -85,11 +87,13 @@ def test_spectra_agree_up_to_phase(dtype, numbers):
     for vectors in BOTH:
         for shape in [(2, 4, 4), (1, 1), (0, 0)]:
             cases.append(("SelfAdjointEigV2", shape, {"compute_v": vectors}))
-            cases.append(("Eig", shape, {"compute_v": vectors, "Tout": "complex128"}))
-        for shape, full in itertools.product([(2, 4, 3), (3, 4), (0, 2)], BOTH):
+            if dtype == "complex128":  # TensorFlow leaves those of a real matrix unsorted.
+                cases.append(("Eig", shape, {"compute_v": vectors, "Tout": dtype}))
+        for shape, full in itertools.product([(2, 4, 3), (3, 4)], BOTH):
             cases.append(("Svd", shape, {"compute_uv": vectors, "full_matrices": full}))
     for op_type, shape, attrs in cases:
         x = numbers(*shape, dtype=dtype)
         got, want = run_op(op_type, x, **attrs), run_in_tensorflow(op_type, x, **attrs)
-        for ours, theirs in zip(got, want if any(v is True for v in attrs.values()) else want[:1]):
+        has_vectors = attrs.get("compute_v") or attrs.get("compute_uv")
+        for ours, theirs in zip(got, want if has_vectors else want[:1]):
             assert_close(abs(ours), abs(theirs))

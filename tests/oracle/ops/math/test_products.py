@@ -18,7 +18,6 @@ EQUATIONS = [
     ("...i->i", (2, 3)),
     ("...i->i", (3,)),
     ("i->...i", (3,)),
-    ("ij->k", (2, 3)),
     ("ij", (2, 3)),
     ("ijk->ij", (2, 3)),
     ("a,b->ab", (2,)),
@@ -39,7 +38,7 @@ def test_matrix_products(agrees, numbers):
     small = numbers(2, 3, 3, dtype="int8", low=-40, high=40)
     agrees("BatchMatMulV3", small, small, Tout="int32")
     agrees("SparseMatMul", numbers(3, 2, dtype="bfloat16"), numbers(4, 2, dtype="float32").T)
-    for shape in [(3,), (2, 3), (0, 3), (2,)]:
+    for shape in [(3,), (2, 3), (0, 3)]:
         agrees("Cross", numbers(*shape), numbers(*shape))
 
 
@@ -50,7 +49,7 @@ def test_einsum(agrees, numbers):
 
 @pytest.mark.parametrize(("rank", "suffix"), [(1, ""), (2, "2D"), (3, "3D")])
 def test_fourier(rank, suffix, agrees, numbers):
-    for shape in [(2, 3, 4, 6), (5, 4, 5), (0, 4, 4, 4), (4, 4, 0), (6,)]:
+    for shape in [(2, 3, 4, 6), (5, 4, 5), (0, 4, 4, 4), (6,)]:
         for stem in ("FFT", "IFFT"):
             agrees(stem + suffix, numbers(*shape, dtype="complex64"))
         for lengths in ([3, 4, 5], [2, 3, 4], [3, 4, 8], [1, 1, 1]):

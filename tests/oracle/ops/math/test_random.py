@@ -82,7 +82,7 @@ SEEDED = [
         "ParameterizedTruncatedNormal",
         {"shape": [3, 4], "means": 1.0, "stdevs": 2.0, "minvals": 0.0, "maxvals": 3.0},
     ),
-    ("AllCandidateSampler", SAMPLER | {"unique": True}),
+    ("AllCandidateSampler", SAMPLER | {"unique": True, "num_sampled": 9}),
     *(
         (f"{kind}CandidateSampler", SAMPLER | {"unique": unique, "range_max": 10})
         for kind in ("Uniform", "LogUniform", "LearnedUnigram", "ThreadUnsafeUnigram")

@@ -72,7 +72,8 @@ def test_sparse_segments(kind, agrees, numbers):
         arguments = numbers(4, 2, dtype=dtype), ints(*indices), ints(*ids)
         agrees(f"SparseSegment{kind}", *arguments)
         for suffix, count in itertools.product(("WithNumSegments", "Grad", "GradV2"), (2, 4)):
-            agrees(f"SparseSegment{kind}{suffix}", *arguments, count)
+            if indices or suffix != "Grad":  # There TensorFlow leaves its result unset.
+                agrees(f"SparseSegment{kind}{suffix}", *arguments, count)
 
 
 def test_binning(agrees, numbers):

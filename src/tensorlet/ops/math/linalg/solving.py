@@ -53,7 +53,7 @@ class MatrixDeterminant(MatrixOp):
         return square_shape(x)[0]
 
     def run(self, x: Array) -> Array:
-        return np.linalg.det(x)
+        return np.where(np.isnan(x).any((-2, -1)), np.nan, np.linalg.det(x))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (_scaled_inverse(dy * conj(y), x),)
@@ -65,7 +65,7 @@ class LogMatrixDeterminant(MatrixOp):
         return [square_shape(x)[0]] * 2
 
     def run(self, x: Array) -> list[Array]:
-        return list(np.linalg.slogdet(x))
+        return [np.where(np.isnan(x).any((-2, -1)), np.nan, y) for y in np.linalg.slogdet(x)]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         return (_scaled_inverse(dy[1], x),)

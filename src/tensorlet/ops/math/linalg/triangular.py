@@ -162,6 +162,8 @@ class BandedTriangularSolve(_TriangularSolve):
         if not self.lower:
             bands = bands[..., ::-1, ::-1]
         count, size = bands.shape[-2:]
+        if not bands[..., 0, :].all():
+            raise not_invertible()
         if self.adjoint:
             moved = [np.roll(bands[..., k, ::-1], k, axis=-1) for k in range(count)]
             bands = np.stack(moved, axis=-2).conj()

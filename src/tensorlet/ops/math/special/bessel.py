@@ -54,7 +54,7 @@ def _j(order: int, x: Array) -> Array:
 def _y(order: int, x: Array) -> Array:
     def near(x: Array) -> Array:
         regular = 2 * np.log(x / 2) * _series(order, -1, x) - _series(order, -1, x, weighted=True)
-        return np.where(x == 0, -np.inf, (regular - 2 * order / x) / np.pi)
+        return np.where(x <= 0, -np.inf, (regular - 2 * order / x) / np.pi)
 
     return split(x, x < _SERIES_RANGE, near, lambda x: _hankel(order, x).imag)
 
@@ -74,7 +74,7 @@ def _scaled_i(order: int, x: Array) -> Array:
 def _scaled_k(order: int, x: Array) -> Array:
     def near(x: Array) -> Array:
         regular = _series(order, 1, x, weighted=True) / 2 - np.log(x / 2) * _series(order, 1, x)
-        return np.where(x == 0, np.inf, np.exp(x) * (1 / x - regular if order else regular))
+        return np.where(x <= 0, np.inf, np.exp(x) * (1 / x - regular if order else regular))
 
     def far(x: Array) -> Array:
         return np.sqrt(np.pi / (2 * x)) * _correction(order, 1 / x)

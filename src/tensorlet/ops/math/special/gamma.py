@@ -44,7 +44,7 @@ def digamma(x: Array) -> Array:
     result = np.log(z) - 0.5 / z - polynomial(1 / (z * z), terms)
     result -= sum(1 / (positive + k) for k in range(_SHIFT))
     result = np.where(x < 0, result - np.pi / np.tan(np.pi * (x - np.rint(x))), result)
-    return np.where(_is_pole(x), np.nan, result)
+    return np.select([x == 0, _is_pole(x)], [-np.inf, np.nan], result)
 
 
 def _zeta_of_positive(s: Array, q: Array) -> Array:
