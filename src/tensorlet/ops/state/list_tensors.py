@@ -194,15 +194,17 @@ def _concatenated(source: TensorList, hint: Shape, known_lengths: list[int]) -> 
     """The elements end to end, and their lengths. Unset ones may need `known_lengths`."""
     items = source.items.to_list()
     found = {item.shape for item in items if item is not None}
-    row: Shape = None
-    for shape in (hint, source.element_shape, *found):
+    declared = shapes.merge(source.element_shape, hint, "the list's and the given element shape")
+    row = _without_first(declared, "the elements")
+    for shape in found:
+        shapes.merge(shape, declared, "an element's real and declared shapes")
         row = shapes.merge(row, _without_first(shape, "the elements"), "the shapes of the rows")
     if not shapes.is_static(row):
         raise InvalidArgumentError(
             f"no element is set, and their rows are only known as {shapes.describe(row)}"
         )
-    declared = source.element_shape[0] if source.element_shape else None
-    usual = {shape[0] for shape in found} if declared is None else {declared}
+    length = declared[0] if declared else None
+    usual = {shape[0] for shape in found} if length is None else {length}
     pieces = []
     for index, item in enumerate(items):
         if item is None:

@@ -10,11 +10,12 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op
+from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import check_indices
-from tensorlet.ops.state.variables import read_as, variable_cell
+from tensorlet.ops.state.variables import read_as
 
 _GRADIENT_NAMES = ("grad", "delta")
 
@@ -62,9 +63,7 @@ class Optimizer(Op):
                 raise InvalidArgumentError(f"{name} must be 0 or more, but is {given[name]}")
 
     def run(self, *inputs: Array) -> Array | None:
-        cells = [
-            variable_cell(x, is_reference=self._gives_reference) for x in inputs[: self._count]
-        ]
+        cells = [unbox(x, Cell) for x in inputs[: self._count]]
         given = dict(zip(self._names, inputs[self._count :]))
         with ExitStack() as held:
             for cell in sorted(cells, key=id):  # One order for all, so that none waits for ever.

@@ -134,9 +134,11 @@ class _Layout:
         sparse, dense, ragged = self._columns(FeatureColumn, maps, names, keys)
         sparse = [column.sparse() for column in sparse]
         dense = [c.dense(dims, value) for c, dims, value in zip(dense, self.dense_dims, defaults)]
+        ragged = [column.ragged() for column in ragged]
         if not is_batch:
             sparse, dense = list(map(_unbatch_sparse, sparse)), [x[0, ...] for x in dense]
-        return _by_part(sparse) + dense + _by_part([column.ragged() for column in ragged])
+            ragged = [(values, splits[:0]) for values, splits in ragged]
+        return _by_part(sparse) + dense + _by_part(ragged)
 
     def read_sequences(
         self,

@@ -60,7 +60,7 @@ def _print_element(element: Array) -> bytes:
     if isinstance(value, bytes):
         return b'"%s"' % _NEEDS_ESCAPE.sub(_escape, value)
     if isinstance(value, complex):
-        return b"(%s,%s)" % (print_float(b"%g", value.real), print_float(b"%g", value.imag))
+        return b"?"  # TensorFlow does not print these.
     if isinstance(value, int):
         return b"%d" % value
     is_double = element.dtype == np.float64

@@ -89,7 +89,8 @@ class AsString(Elementwise):
     def _format(self) -> bytes:
         """The printf format for one number, or one part of a complex number."""
         is_real = self.T.is_floating or self.T.is_complex
-        if not is_real and (self.scientific or self.shortest or self.precision >= 0):
+        is_text = self.T is dtypes.string
+        if not (is_real or is_text) and (self.scientific or self.shortest or self.precision >= 0):
             raise InvalidArgumentError(
                 f"precision, scientific and shortest do not apply to {self.T.name}"
             )
@@ -102,7 +103,7 @@ class AsString(Elementwise):
         if is_real:
             conversion = b"g" if self.shortest else b"e" if self.scientific else b"f"
         else:
-            conversion = b"s" if self.T is dtypes.string else b"d"
+            conversion = b"s" if is_text else b"d"
         is_signless = self.T.is_unsigned and self.fill in (b" ", b"+")
         return b"%" + (b"" if is_signless else self.fill) + width + precision + conversion
 
@@ -110,6 +111,8 @@ class AsString(Elementwise):
         form = self._format()
         if self.T.kind == "handle":
             raise UnimplementedError(f"it cannot describe {self.T.name} values")
+        if self.T is dtypes.string and self.width <= 0:
+            return x
         if self.T.is_bool:
             return map_strings(lambda value: b"true" if value else b"false", x)
         if self.T.is_complex:

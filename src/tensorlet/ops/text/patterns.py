@@ -11,6 +11,11 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.text.arrays import Elementwise, map_strings, quoted
 
 _REWRITE_PIECE = re.compile(rb"\\(\d)|\\(\\)|([^\\]+)")
+# UTF-8, in which RE2 lets surrogates pass.
+_CHARACTER = re.compile(
+    rb"(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|[\xe1-\xef][\x80-\xbf]"
+    rb"|(?:\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf]"
+)
 _GROUP_REFERENCE = re.compile(rb"\\(?:(\d)|.)", re.DOTALL)
 
 
@@ -75,8 +80,8 @@ class _Replacer:
 
 def _character_length(text: bytes, position: int) -> int:
     """The bytes in the UTF-8 character here; 1 if it is malformed or the text has ended."""
-    first = text[position : position + 4].decode(errors="surrogateescape")[:1]
-    return len(first.encode(errors="surrogateescape")) or 1
+    character = _CHARACTER.match(text, position)
+    return len(character[0]) if character else 1
 
 
 def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:

@@ -96,7 +96,8 @@ class _Decoder:
                 return codec, len(mark)
         return f"{self.codec}-be", 0
 
-    def _marked(self, data: bytes) -> str:
+    def marked(self, data: bytes) -> str:
+        """The text, with a surrogate for each malformed run."""
         codec, start = self._byte_order(data)
         try:
             return data[start:].decode(codec, "strict" if self.is_strict else _MARK)
@@ -106,11 +107,11 @@ class _Decoder:
             ) from None
 
     def text(self, data: bytes) -> str:
-        return self.unwanted.sub(lambda _: self.replacement, self._marked(data))
+        return self.unwanted.sub(lambda _: self.replacement, self.marked(data))
 
     def offsets(self, data: bytes) -> list[int]:
         """Where each character of `text(data)` starts."""
-        characters, (codec, mark_length) = self._marked(data), self._byte_order(data)
+        characters, (codec, mark_length) = self.marked(data), self._byte_order(data)
         lengths = (
             ord(c) - _FIRST_SURROGATE if "\ud800" <= c <= "\udfff" else len(c.encode(codec))
             for c in characters
@@ -146,7 +147,14 @@ class UnicodeTranscode(_Decoding, Elementwise):
 
     def run(self, texts: Array) -> Array:
         decoder = self.decoder()
-        return map_strings(lambda data: decoder.text(data).encode(self.output_encoding), texts)
+
+        def transcode(data: bytes) -> bytes:
+            # Unlike the decoding ops, this one is strict about control characters too.
+            if decoder.is_strict and decoder.unwanted.search(decoder.marked(data)):
+                raise InvalidArgumentError(f"{quoted(data)} holds a control character")
+            return decoder.text(data).encode(self.output_encoding)
+
+        return map_strings(transcode, texts)
 
 
 @op("UnicodeEncode")
