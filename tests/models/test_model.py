@@ -136,6 +136,17 @@ def test_a_pickle_has_the_state_and_needs_no_files(model, tmp_path):
         assert (y_at(twin, 2), y_at(model, 2)) == (3, 5)
 
 
+def test_reset_and_pickles_cover_seeded_random_numbers():
+    graph = tl.Graph()
+    output(graph, "RandomUniform", [[]], "noise", dtype=tl.float32, seed=1, seed2=2)
+    model = tl.load(graph.as_graph_def())
+    first = model.run({})
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.run({}) == model.run({}) != first
+    model.reset()
+    assert model.run({}) == first
+
+
 def test_threads_share_a_model(model):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda x: y_at(model, x), range(40))) == [x / 2 + 2 for x in range(40)]

@@ -84,7 +84,7 @@ def write_saved_model(folder, *metas, a=0.5):
         meta.meta_info_def.tags[:] = list(meta.meta_info_def.tags) or ["serve"]
     write_weights(folder / "variables/variables", a)
     saved = tl.proto.SavedModel(saved_model_schema_version=1, meta_graphs=metas)
-    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString(deterministic=True))
     return folder
 
 

@@ -26,6 +26,13 @@ class MetaGraph:
     def tags(self) -> frozenset[str]:
         return frozenset(self.header.meta_info_def.tags)
 
+    @property
+    def has_object_graph(self) -> bool:
+        """Whether TensorFlow 2 wrote it."""
+        if self.data is None:
+            return self.header.HasField("object_graph_def")
+        return any(tag == _OBJECT_GRAPH for tag, *_ in wire.fields(self.data))
+
     def parse_graph(self) -> ParsedGraph:
         if self.graph_data is None:
             return ParsedGraph(self.header.graph_def)
@@ -73,9 +80,11 @@ def choose(graphs: list[MetaGraph], tags: frozenset[str] | None) -> MetaGraph:
         raise InvalidArgumentError("it holds no graph")
     if tags is None and len(graphs) == 1:
         return graphs[0]
-    for graph in graphs:
-        if graph.tags == ({names.SERVING} if tags is None else tags):
-            return graph
+    # The graph for inference in a TensorFlow 1 Hub module has no tags.
+    for wanted in [{names.SERVING}, set()] if tags is None else [tags]:
+        for graph in graphs:
+            if graph.tags == wanted:
+                return graph
     choices = ", ".join(str(sorted(graph.tags)) for graph in graphs)
     if tags is None:
         raise InvalidArgumentError(f"it holds several graphs; give tags= as one of {choices}")

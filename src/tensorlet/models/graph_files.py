@@ -19,9 +19,12 @@ from tensorlet.graph.importing import load_graph
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep, Source
 from tensorlet.models.signature_defs import INIT_SIGNATURE, read_signatures
+from tensorlet.models.signatures import Signature
 
 INIT_ALL_TABLES = "init_all_tables"
 
+_TABLE_INITIALIZERS = "table_initializer"
+_TRAINABLE = "trainable_variables"
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
@@ -51,7 +54,7 @@ def load_meta_graph(source: Source) -> LoadedModel:
     if model.checkpoint is not None:
         model.own_paths = [model.checkpoint.prefix, *model.checkpoint.paths()]
     # Vocabulary files seldom travel with a checkpoint, and a run may well feed what they give.
-    if tables := _node_names(meta, "table_initializer"):
+    if tables := _node_names(meta, _TABLE_INITIALIZERS):
         model.setup = [*model.setup, SetupStep(tables, is_optional=True)]
     return model
 
@@ -69,10 +72,15 @@ def load_saved_model(source: Source) -> LoadedModel:
         model.own_paths = [folder / names.ASSETS_DIRECTORY, folder / names.VARIABLES_DIRECTORY]
         prefix = folder / names.VARIABLES_DIRECTORY / names.VARIABLES_FILENAME
     with _within(source):
-        if meta.header.HasField("saver_def"):
+        if meta.header.HasField("saver_def") or (prefix and finding.files_of(prefix)):
             _restore_from(prefix, model, meta)
     if init_ops := _init_ops(meta):
         model.setup = [*model.setup, SetupStep(init_ops, assets)]
+    elif tables := _node_names(meta, _TABLE_INITIALIZERS):
+        model.setup = [*model.setup, SetupStep(tables, assets, is_optional=True)]
+    if meta.has_object_graph:
+        # Apart from signatures, the graph of such a model only saves and restores.
+        model.implicit_signature = partial(Signature, {}, {})
     return model
 
 
@@ -117,8 +125,7 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
     if saver.restore_op_name:
         plan = savers.plan_restore(savers.node_named(graph, saver.restore_op_name))
     else:
-        variables = savers.variable_nodes(graph)
-        plan = savers.RestorePlan([savers.Assignment(op, op.name) for op in variables])
+        plan = savers.plan_by_name(graph, _variable_defs(meta, "variables"))
     if not plan.assignments and not plan.targets:
         return
     if prefix is None:
@@ -149,6 +156,11 @@ def _collection(meta: MetaGraph, key: str) -> Any:
 
 def _node_names(meta: MetaGraph, key: str) -> list[str]:
     return list(_collection(meta, key).node_list.value)
+
+
+def _variable_defs(meta: MetaGraph, key: str) -> list[Any]:
+    items = _collection(meta, key).bytes_list.value
+    return [proto.coerce(proto.VariableDef, item) for item in items]
 
 
 def _init_ops(meta: MetaGraph) -> list[str]:
@@ -183,8 +195,5 @@ def _trainable_variables(model: LoadedModel, meta: MetaGraph) -> set[str]:
         }
         if objects:
             return {item.variable.name for item in model.assignments if item.key in keys}
-    collection = _collection(meta, "trainable_variables")
-    tensors = [
-        proto.coerce(proto.VariableDef, item).variable_name for item in collection.bytes_list.value
-    ]
-    return {name.removesuffix(":0") for name in (*tensors, *collection.node_list.value)}
+    tensors = [variable.variable_name for variable in _variable_defs(meta, _TRAINABLE)]
+    return {name.removesuffix(":0") for name in (*tensors, *_node_names(meta, _TRAINABLE))}

@@ -72,13 +72,13 @@ def load(
         raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
     weights_path = found.checkpoint if weights is None else files.as_path(weights)
     read = Source(
-        found.data,
-        found.path,
-        _tag_set(tags),
-        weights_path,
-        custom_layers,
-        found.name,
-        bool(allow_files),
+        data=found.data,
+        path=found.path,
+        name=found.name,
+        tags=_tag_set(tags),
+        weights=weights_path,
+        custom_layers=custom_layers,
+        allow_files=bool(allow_files),
     )
     origin = Origin(found.kind, read, tuple(found.scratch))
     return Model(origin, Options(threads, engine, max_memory))
@@ -123,10 +123,6 @@ class Model:
         except Error as error:
             raise error.within(origin.source.name) from None
         self._initial_state = state.snapshot(self._runtime.resources)
-        if loaded.checkpoint is not None:
-            origin = replace(
-                origin, source=replace(origin.source, weights=loaded.checkpoint.prefix)
-            )
         self._origin = origin.with_files_of(loaded)
         shards = self._origin.checkpoint_files.values()
         self._mapped_shards = [mapped for data in shards if (mapped := files.mapped_file_of(data))]
@@ -278,6 +274,11 @@ class Model:
             fetches = []
         else:
             specs = self._required_signature(signature).outputs
+            if not (specs or targets or self.signatures):
+                raise InvalidValueError(
+                    "the model has no signature and no final result. Name tensors with outputs=,"
+                    " or export it again with tf.saved_model.save(..., signatures=...)."
+                )
             fetches = [names.port_of(name, spec) for name, spec in specs.items()]
         nodes = [names.node(name) for name in targets]
         if len(self._calls) >= _MOST_CACHED_CALLS:
@@ -317,7 +318,7 @@ class Model:
         return signature
 
     def _signatures_to_save(self) -> Mapping[str, Signature]:
-        if self._loaded.signatures:
+        if self._loaded.signatures or not self.outputs:
             return self._loaded.signatures
         # TensorFlow would demand a value for every input, such as `is_training`, that is listed.
         inputs = {key: self.inputs[key] for key in self._inputs_without_default()}

@@ -32,8 +32,9 @@ class Origin:
         path = self.source.path
         if path is None:
             return self
-        checkpoint_files, assets = {}, {}
+        source, checkpoint_files, assets = self.source, {}, {}
         if model.checkpoint is not None:
+            source = replace(source, weights=model.checkpoint.prefix)
             folder = f"{names.VARIABLES_DIRECTORY}/" if self.kind is Kind.SAVED_MODEL else ""
             contents = model.checkpoint.contents()
             checkpoint_files = {folder + file.name: data for file, data in contents.items()}
@@ -42,7 +43,7 @@ class Origin:
                 asset.relative_to(path.parent).as_posix(): files.read(asset)
                 for asset in _assets_beside(path)
             }
-        return replace(self, checkpoint_files=checkpoint_files, assets=assets)
+        return replace(self, source=source, checkpoint_files=checkpoint_files, assets=assets)
 
     def __reduce__(self) -> tuple[Any, ...]:
         others = self.checkpoint_files | self.assets

@@ -5,6 +5,9 @@ Most of a restore is plain assignments. Done directly, they need no plan and cop
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from tensorlet.formats.checkpoints.slices import Slice, decode_name
 from tensorlet.graph.graph import Graph
@@ -64,6 +67,23 @@ def plan_restore(restore_op: Operation) -> RestorePlan:
     return plan
 
 
+def plan_by_name(graph: Graph, variable_defs: Iterable[Any]) -> RestorePlan:
+    """What TensorFlow's default saver would do, for a graph that has none."""
+    partitions = {
+        variable.variable_name: variable.save_slice_info_def
+        for variable in variable_defs
+        if variable.HasField("save_slice_info_def")
+    }
+    plan = RestorePlan()
+    for op in variable_nodes(graph):
+        key, part = op.name, None
+        if info := partitions.get(op.outputs[0].name):
+            extents = tuple(zip(info.var_offset, info.var_shape))
+            key, part = info.full_name, Slice(tuple(info.full_shape), extents)
+        plan.assignments.append(Assignment(op, key, part))
+    return plan
+
+
 def _add_call(plan: RestorePlan, call: Operation) -> None:
     """TensorFlow 2 restores in one function, to which it passes every resource."""
     function = call.attrs["f"].function
@@ -87,9 +107,12 @@ def _as_assignment(op: Operation, arguments: Mapping[Output, Output]) -> Assignm
         return None
     strings = []
     for source in value.op.inputs[1:]:
-        if source.op.type != "Const" or source.op.attrs["value"].size != len(value.op.outputs):
+        items = source.op.attrs["value"] if source.op.type == "Const" else None
+        if not isinstance(items, np.ndarray) or items.dtype != object:
             return None
-        strings.append(decode_name(source.op.attrs["value"].flat[value.index]))
+        if items.size != len(value.op.outputs):
+            return None
+        strings.append(decode_name(items.flat[value.index]))
     key, spec = [*strings, ""][:2]
     return Assignment(variable, key, Slice.parse(spec) if spec else None)
 

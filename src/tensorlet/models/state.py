@@ -1,5 +1,6 @@
 """Sets up a loaded model's variables and tables, and takes and restores snapshots of them."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -12,8 +13,9 @@ from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
 from tensorlet.runtime.runtime import Runtime
 
-Snapshot = dict[tuple[str, str], Any]
-"""The state of each resource, by container and name."""
+Key = tuple[str, str]
+"""A resource's container and name."""
+Snapshot = dict[Key, Any]
 
 
 def cell_of(variable: Operation, runtime: Runtime) -> Cell:
@@ -70,33 +72,43 @@ def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
 
 
 def snapshot(resources: Resources) -> Snapshot:
-    """Values are never changed in place, so this copies nothing."""
+    """Variables and tables are never changed in place, so this does not copy them."""
     return {key: _state_of(resource) for key, resource in resources}
 
 
 def restore(resources: Resources, saved: Snapshot) -> None:
-    """Works in place, since plans and Variables hold the resources themselves."""
     for key, resource in resources:
-        _set_state(resource, saved.get(key))
+        _set_state(resources, key, resource, saved.get(key))
 
 
-def changed_since(resources: Resources, saved: Snapshot) -> dict[tuple[str, str], Any]:
+def changed_since(resources: Resources, saved: Snapshot) -> dict[Key, Any]:
     return {key: item for key, item in resources if _state_of(item) is not saved.get(key)}
 
 
-def adopt(resources: Resources, copies: dict[tuple[str, str], Any]) -> None:
+def adopt(resources: Resources, others: dict[Key, Any]) -> None:
     """Takes on the state of another model's resources."""
-    for key, copy in copies.items():
-        own = resources.get(*key, type(copy), lambda copy=copy: copy)  # type: ignore[misc]
-        _set_state(own, _state_of(copy))
+    for key, other in others.items():
+        _set_state(resources, key, _get_or_add(resources, key, other), _state_of(other))
+
+
+def _get_or_add(resources: Resources, key: Key, resource: Any) -> Any:
+    return resources.get(*key, type(resource), lambda: copy.deepcopy(resource))
 
 
 def _state_of(resource: Any) -> Any:
-    return resource.value if isinstance(resource, Cell) else resource.snapshot()
+    if isinstance(resource, Cell):
+        return resource.value
+    return resource.snapshot() if hasattr(resource, "snapshot") else copy.deepcopy(resource)
 
 
-def _set_state(resource: Any, state: Any) -> None:
-    if not isinstance(resource, Cell):
+def _set_state(resources: Resources, key: Key, resource: Any, state: Any) -> None:
+    """Variables and tables change in place, since plans hold them. The rest go by their names."""
+    if isinstance(resource, Cell):
+        if resource.value is not state or (state is not None and state.flags.writeable):
+            resource.write(state)
+    elif hasattr(resource, "snapshot"):
         resource.restore(state)
-    elif resource.value is not state or (state is not None and state.flags.writeable):
-        resource.write(state)
+    else:
+        resources.discard(*key)
+        if state is not None:
+            _get_or_add(resources, key, state)

@@ -137,6 +137,39 @@ def test_an_input_with_a_default_stays_optional(tmp_path):
     assert tensorflow_results(tmp_path, {"x:0": 2.0}) == {"y:0": 6}
 
 
+def test_a_hub_module_has_no_tags_saver_or_init_op(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, y = first_generation_graph(use_resource=False)
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [5.0]), 0.0)
+        y += table.lookup(tf.constant(1))
+        meta = v1.train.export_meta_graph()
+        signature = v1.saved_model.predict_signature_def({"x": x}, {"y": y})
+        meta.signature_def["default"].CopyFrom(signature)
+        session.run([v1.global_variables_initializer(), v1.tables_initializer()])
+        v1.train.Saver().save(session, str(tmp_path / "variables/variables"))
+        expected = session.run(y, {x: X})
+    saved = tl.proto.SavedModel(saved_model_schema_version=1)
+    for tags in ["train"], []:
+        meta.meta_info_def.tags[:] = tags
+        saved.meta_graphs.add().ParseFromString(meta.SerializeToString())
+    (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
+    model = tl.load(tmp_path)
+    np.testing.assert_allclose(model.run({"x": X})["y"], expected, rtol=1e-5)
+    model.save(tmp_path / "new")
+    function = tf.saved_model.load(str(tmp_path / "new")).signatures["default"]
+    np.testing.assert_allclose(function(x=tf.constant(X))["y"], expected, rtol=1e-5)
+
+
+def test_an_object_without_signatures_says_so(tmp_path):
+    module = tf.Module()
+    module.weight = tf.Variable(2.0)
+    tf.saved_model.save(module, str(tmp_path))
+    model = tl.load(tmp_path)
+    assert [variable.numpy() for variable in model.variables.values()] == [2]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="no signature"):
+        model.run({})
+
+
 def test_a_ragged_signature(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         rows = tf.RaggedTensor.from_row_splits(
