@@ -32,7 +32,9 @@ class _FromResult(SameShapeBinary):
 
     def gradient(self, dz: Any, z: Any, y: Any, dy: Any) -> Gradients:
         return (
-            lambda: (conj(dz) * dy if self.conjugates else dz * conj(dy)) * conj(self.slope_by_y(y)),
+            lambda: (
+                (conj(dz) * dy if self.conjugates else dz * conj(dy)) * conj(self.slope_by_y(y))
+            ),
             lambda: getattr(raw, self.op_type)(conj(y), dz),
         )
 

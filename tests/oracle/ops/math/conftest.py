@@ -12,7 +12,7 @@ def numbers():
 
 @pytest.fixture
 def agrees():
-    """`assert_agrees`, passing over dtypes that TensorFlow lacks and reporting all faults at once."""
+    """`assert_agrees`, skipping dtypes that TensorFlow lacks and reporting all faults at once."""
     faults, compared = [], []
 
     def check(op_type, *inputs, **attrs):

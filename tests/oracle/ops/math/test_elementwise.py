@@ -8,9 +8,9 @@ from tensorlet.core import registry
 from tests.support.numbers import COMPLEX, EDGES, FLOATS, SIGNED, UNSIGNED
 
 NUMERIC = FLOATS + COMPLEX + SIGNED + UNSIGNED
-UNARY = """Abs Neg Square Sqrt Rsqrt Exp Expm1 Log Log1p Tanh Sigmoid Sin Cos Tan Sinh Cosh Asin Acos
-    Atan Asinh Acosh Atanh Sign Reciprocal Inv Floor Ceil Round Rint IsNan IsInf IsFinite Invert
-    PopulationCount Conj"""
+UNARY = """Abs Neg Square Sqrt Rsqrt Exp Expm1 Log Log1p Tanh Sigmoid Sin Cos Tan Sinh Cosh Asin
+    Acos Atan Asinh Acosh Atanh Sign Reciprocal Inv Floor Ceil Round Rint IsNan IsInf IsFinite
+    Invert PopulationCount Conj"""
 SPECIAL = """Erf Erfc Erfinv Ndtri Lgamma Digamma Dawsn Expint FresnelCos FresnelSin Spence BesselI0
     BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0
     BesselY1"""

@@ -1,6 +1,5 @@
 import itertools
 
-import numpy as np
 import pytest
 
 BOTH = (False, True)

@@ -105,7 +105,9 @@ def test_binning(agrees, numbers):
 
 
 def test_ranking(agrees, numbers):
-    for dtype, length, k in itertools.product(("uint8", "int64", "float16"), (5, 200), (0, 1, 5, 6)):
+    for dtype, length, k in itertools.product(
+        ("uint8", "int64", "float16"), (5, 200), (0, 1, 5, 6)
+    ):
         x = numbers(2, 2, length, dtype=dtype)
         agrees("TopKV2", x, k, index_type="int64")
         agrees("NthElement", x, k, reverse=bool(k % 2))

@@ -173,7 +173,7 @@ class Svd(MatrixOp):
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         if not self.compute_uv:
             _, u, v = raw.Svd(x)
-            return (matmul(u * as_row(dy[0]), v, adjoint_b=True),)
+            return (matmul(u * as_row(_real_part(dy[0])), v, adjoint_b=True),)
         (ds, du, dv), (s, u, v) = dy, y
         if not self.full_matrices:
             return (self._thin_gradient(ds, du, dv, s, u, v),)
@@ -199,7 +199,7 @@ class Svd(MatrixOp):
         inverse = _safe_reciprocal(s)
         middle = _inverse_gaps(s * s) * (skew_u * as_row(s) + as_column(s) * skew_v)
         if s.dtype.is_complex:
-            ds += raw.MatrixDiagPart(skew_u - skew_v) * inverse / 4
+            ds = _real_part(ds) + raw.MatrixDiagPart(skew_u - skew_v) * inverse / 4
         left = matmul(u, middle + raw.MatrixDiag(ds)) + (du - matmul(u, along_u)) * as_row(inverse)
         beyond_v = (dv - matmul(v, along_v)) * as_row(inverse)
         return matmul(left, v, adjoint_b=True) + matmul(u, beyond_v, adjoint_b=True)

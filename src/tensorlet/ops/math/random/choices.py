@@ -105,8 +105,8 @@ class _Simon:
 
     def __init__(self, width: Array, seeds: Array, rounds: int) -> None:
         self.width = width
-        self.mask: Array = (1 << width) - 1
-        self.keys = list(seeds.T & self.mask)
+        self.mask: Any = (1 << width) - 1
+        self.keys: list[Any] = list(seeds.T & self.mask)
         for step in range(rounds - 3):
             constant = (0xFFFFFFFC ^ (self._ROUND_BITS >> step & 1)) & self.mask
             last = self.keys[-1]
