@@ -119,6 +119,19 @@ def test_a_damaged_graph_is_refused_by_node(text, message):
     assert caught.value.node_name in ("x", "y")
 
 
+def test_loading_refuses_a_constant_of_another_dtype_than_its_value():
+    definition = tl.Graph().constant(1).graph.as_graph_def()
+    definition.node[0].attr["dtype"].type = tl.string.enum
+    with pytest.raises(InvalidArgumentError, match="its dtype is string, but its value is int32"):
+        load_graph(definition)
+
+
+def test_an_op_name_cannot_steer_the_terminal():
+    with pytest.raises(InvalidArgumentError) as caught:
+        imported(graph_def(r"node { name: 'y' op: '\033[2J' input: 'absent' }"))
+    assert str(caught.value).isprintable()
+
+
 def test_bytes_that_are_no_graph_are_refused():
     with pytest.raises(InvalidArgumentError, match="not a valid GraphDef"):
         imported(b"\xff\xff\xff")

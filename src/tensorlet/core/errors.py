@@ -75,6 +75,7 @@ class Error(Exception):
         """Names the node at fault, unless an inner one is named already."""
         if self.node_name is None:
             self.node_name = name
+            op_type = op_type if op_type.isprintable() else repr(op_type)
             self.within(f"{op_type} {name!r}" if name else op_type)
             self.message += "".join(f"\n  {line}" for line in details)
         return self

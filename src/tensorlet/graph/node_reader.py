@@ -145,6 +145,8 @@ class NodeReader:
             if attrs.get("_lower_using_switch_merge") is True:
                 attrs |= {name: _lowered(attrs[name]) for name in signature.function_attrs}
             signature = _refused_if_unreadable(signature, attrs)
+            if signature.name in ("Const", "HostConst"):
+                _check_constant(attrs["value"], attrs["dtype"])
         return PendingNode(
             node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
         )
@@ -213,6 +215,12 @@ class NodeReader:
         args = [arg for arg in node.signature.outputs if arg_name in ("", arg.name)]
         found = [dtype for arg in args for dtype in arg.dtypes(node.attrs)]
         return found[index] if index < len(found) else dtypes.float32
+
+
+def _check_constant(value: Array, dtype: DType) -> None:
+    if value.dtype != dtype.dtype or dtype.kind == "handle":
+        found = dtypes.of_numpy(value.dtype)
+        raise InvalidTypeError(f"its dtype is {dtype}, but its value is {found}")
 
 
 def _lowered(value: Any) -> Any:
