@@ -1,6 +1,6 @@
 """Tells gradient rules which differentiation they are part of."""
 
-import uuid
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ _current: ContextVar[str] = ContextVar("backward_pass", default="")
 @contextmanager
 def backward_pass() -> Iterator[None]:
     """Marks one differentiation. One inside it, as for the body of a loop, is the same one."""
-    token = _current.set(_current.get() or f"gradients_{uuid.uuid4().hex}")
+    token = _current.set(_current.get() or f"gradients_{os.urandom(16).hex()}")
     try:
         yield
     finally:

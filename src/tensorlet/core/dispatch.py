@@ -99,17 +99,18 @@ def first_symbol(value: Any) -> Symbol | None:
     if isinstance(value, Symbol):
         return value
     found = None
-    if isinstance(value, list | tuple):
+    if isinstance(value, _NESTS):
         for item in value:
             if isinstance(item, _MAY_HOLD_SYMBOLS):
-                symbol = first_symbol(item)
+                symbol = item if isinstance(item, Symbol) else first_symbol(item)
                 if symbol is not None and symbol.graph is not None:
                     return symbol
                 found = symbol if found is None else found
     return found
 
 
-_MAY_HOLD_SYMBOLS = (Symbol, list, tuple)
+_NESTS = (list, tuple)
+_MAY_HOLD_SYMBOLS = (Symbol, *_NESTS)
 
 
 @cache
@@ -119,7 +120,8 @@ def _current_eager_context() -> Callable[[], Builder]:
 
 def builder_for(inputs: Sequence[Any]) -> Builder:
     """The body being built, else the inputs' graph, else the default one, else eager execution."""
-    default = state.graphs[-1] if state.graphs else None
+    graphs = state.graphs
+    default = graphs[-1] if graphs else None
     if default is not None and default.is_body:
         return default
     symbol = first_symbol(inputs)

@@ -11,6 +11,8 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None)})
+_ONLY_INTEGERS = frozenset({int})
+_ARRAYS = (np.ndarray, np.generic)
 _LONGEST_LIST = 32
 
 
@@ -37,6 +39,15 @@ def attrs_key(signature: OpSignature, attrs: Mapping[str, Any]) -> Hashable:
         return None
 
 
+def literal_key(value: Any) -> Hashable:
+    """A number or a short list of integers, as a key from which its array can be made."""
+    kind = type(value)
+    if kind is int or (kind is float and value != 0):  # The two zeros are equal as keys.
+        return value
+    is_short = (kind is list or kind is tuple) and len(value) <= _LONGEST_LIST
+    return tuple(value) if is_short and _ONLY_INTEGERS.issuperset(map(type, value)) else None
+
+
 def _input_kind(value: Any) -> Hashable:
     if isinstance(value, Symbol):
         return value.dtype.enum
@@ -45,7 +56,7 @@ def _input_kind(value: Any) -> Hashable:
         raise _NoKeyError
     if kind in _PLAIN:
         return kind
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+    if isinstance(value, _ARRAYS) and not value.dtype.hasobject:
         # The length matters where an array stands for a list of tensors.
         return value.dtype.name if value.dtype.kind == "V" else value.dtype.char, value.shape[:1]
     if kind in (list, tuple) and len(value) <= _LONGEST_LIST:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorlet.core import dispatch, registry
@@ -24,7 +24,8 @@ from tensorlet.core.errors import (
 )
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.signature import OpSignature
-from tensorlet.eager.call_keys import attrs_key, call_key
+from tensorlet.core.spec import Array
+from tensorlet.eager.call_keys import attrs_key, call_key, literal_key
 from tensorlet.eager.executor import Executor
 from tensorlet.eager.operation import EagerOp
 from tensorlet.eager.tensor import Tensor
@@ -132,11 +133,13 @@ class Context:
             if not isinstance(resolved, Tensor):
                 raise InvalidTypeError(f"{value!r} has no value until its graph runs")
             return resolved
+        key = literal_key(value)
+        if key is not None:
+            return Tensor(*_literal(key, dtype))
         if dispatch.first_symbol(value) is not None:
             return dispatch.pack_nested(self, value, dtype)
         dtype = dtype or natural_dtype([value])
-        array = to_array(value, dtype)
-        return Tensor(array if isinstance(value, int | float) else frozen(array), dtype)
+        return Tensor(frozen(to_array(value, dtype)), dtype)
 
     def _prepare(
         self, type: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None, name: str
@@ -217,6 +220,13 @@ class Context:
         finally:
             dispatch.state.graphs.pop()
             _scopes.contexts.pop()
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _literal(value: Any, dtype: DType | None) -> tuple[Array, DType]:
+    """Axes, shapes and factors come again and again, and checking them costs as much as an op."""
+    dtype = dtype or natural_dtype([value])
+    return frozen(to_array(value, dtype)), dtype
 
 
 def _flatten(signature: OpSignature, inputs: Sequence[Any]) -> list[Any]:
