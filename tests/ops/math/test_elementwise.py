@@ -129,6 +129,9 @@ def test_value(op_type, inputs, expected):
 
 def test_values_that_depend_on_attrs():
     assert run_op("NextAfter", 1.0, 2.0) == np.float32(1 + 2**-23)
+    assert run_op(
+        "_UnaryOpsComposition", [-4.0, 1.0], op_names=["Neg", "Relu", "Sqrt"]
+    ).tolist() == [2, 0]
     assert run_op("AccumulateNV2", [[1], [2]], shape=[1]).tolist() == [3]
     assert run_op("NotEqual", [1, 2], [1, 2, 3], incompatible_shape_error=False).tolist() is True
     assert run_op("Cast", [-1.9, 1.9], DstT="int8").tolist() == [-1, 1]

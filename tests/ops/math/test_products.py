@@ -104,6 +104,7 @@ X = np.array([[1.5, -2], [0, 4]], "f")
         ("Pow", [X, 3], {}),
         ("Ceil", [X], {}),
         ("Inv", [X], {}),
+        ("_UnaryOpsComposition", [X], {"op_names": ["Abs", "Sqrt"]}),
         ("EuclideanNorm", [X, 0], {}),
         ("Select", [[True, False], X, -X], {}),
         ("ClipByValue", [X, -1, 1], {}),

@@ -132,6 +132,15 @@ def test_approximate_top_k_is_exact():
     assert (values.tolist(), places.tolist()) == ([[1, 0, 2]], [[0, 1, 0]])
 
 
+def test_nearest_neighbours():
+    places, distances = run_op("NearestNeighbors", [[0, 0], [3, 3]], [[3, 4], [1, 0]], 5)
+    assert (places.tolist(), distances.tolist()) == ([[1, 0], [0, 1]], [[1, 25], [1, 13]])
+
+
+def test_long_sums_across_rows_do_not_drift():
+    assert_close(run_op("Mean", np.full((500_000, 2), 0.1, "f"), 0), [0.1, 0.1], 1e-6)
+
+
 def test_isotonic_regression():
     values, pools = run_op("IsotonicRegression", [[5.0, 1.0, 2.0, 3.0], [9.0, 8.0, 8.0, 0.0]])
     assert_close(values, [[5, 2, 2, 2], [9, 8, 8, 0]])

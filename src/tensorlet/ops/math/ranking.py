@@ -192,3 +192,23 @@ class IsotonicRegression(Op):
             for values in (dy[0], raw.OnesLike(dy[0]))
         )
         return (raw.GatherV2(raw.DivNoNan(totals, sizes), pools, 0),)
+
+
+@op("NearestNeighbors")
+class NearestNeighbors(Op):
+    """For each point, the indices of the `k` nearest centres and their squared distances."""
+
+    def infer(self, points: Spec, centres: Spec, k: Spec) -> list[Shape]:
+        rows, width = points.require_rank(2, "the points")
+        count, other_width = centres.require_rank(2, "the centres")
+        shapes.merge_dims(width, other_width, "the widths of the points and the centres")
+        k.require_rank(0, "k")
+        wanted = k.item()
+        if wanted is not None and wanted < 0:
+            raise InvalidArgumentError(f"k must not be negative, but is {wanted}")
+        return [(rows, None if count is None or wanted is None else min(count, wanted))] * 2
+
+    def run(self, points: Array, centres: Array, k: Array) -> list[Array]:
+        distances = (points**2).sum(1, keepdims=True) + (centres**2).sum(1) - 2 * points @ centres.T
+        places = _first_places(distances, k.item())
+        return [places, np.take_along_axis(distances, places, 1)]

@@ -23,6 +23,8 @@ from tensorlet.ops.gradient_support import (
 )
 from tensorlet.ops.math.arithmetic import truncating_divide
 
+_LONG_SUM = 1024
+
 
 def checked_axes(axes: Array, rank: int) -> tuple[int, ...]:
     found = tuple(shapes.checked_axis(axis, rank) for axis in axes.ravel().tolist())
@@ -37,6 +39,14 @@ def lowest(dtype: np.dtype[Any]) -> Any:
 
 def highest(dtype: np.dtype[Any]) -> Any:
     return np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+
+
+def _sum_dtype(x: Array, axes: tuple[int, ...]) -> Any:
+    """Double precision for long sums across rows, which NumPy adds one by one, not in pairs."""
+    if x.dtype != np.float32 or x.size <= _LONG_SUM:
+        return x.dtype
+    count = math.prod(x.shape[axis] for axis in axes if x.strides[axis] != x.itemsize)
+    return np.float64 if count > _LONG_SUM else x.dtype
 
 
 class Reduction(Op):
@@ -86,7 +96,7 @@ class Reduction(Op):
 @op("Sum")
 class Sum(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
-        return self.fold(np.add, x, axes, dtype=x.dtype)
+        return self.fold(np.add, x, axes, dtype=_sum_dtype(x, axes))
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         return broadcast_like(self.with_axes(dy, x, axes), x), None
@@ -96,8 +106,10 @@ class Sum(Reduction):
 class Mean(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
-        total = self.fold(np.add, x, axes)  # Integers add up in 64 bits.
-        return truncating_divide(total, max(count, 1)) if x.dtype.kind in "iu" else total / count
+        if x.dtype.kind in "iu":
+            return truncating_divide(self.fold(np.add, x, axes), max(count, 1))  # In 64 bits.
+        total = self.fold(np.add, x, axes, dtype=_sum_dtype(x, axes))
+        return total / (max(count, 1) if x.dtype.kind == "c" else count)
 
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         count: Any = None

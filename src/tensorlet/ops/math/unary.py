@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core import catalog
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.registry import op
+from tensorlet.core.registry import find_rules, op
 from tensorlet.core.spec import Array
 from tensorlet.ops.gradient_support import Gradients, conj
 from tensorlet.ops.math.elementwise import Unary
@@ -287,3 +288,29 @@ class CheckNumerics(Unary):
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (getattr(raw, self.op_type)(dy, message=b"in the gradient of " + self.message),)
+
+
+@op("_UnaryOpsComposition")
+class Composition(Unary):
+    """A chain of ops of one input, as TensorFlow's graph optimiser leaves it."""
+
+    op_names: tuple[bytes, ...]
+
+    def __post_init__(self) -> None:
+        self.steps = []
+        for name in (name.decode(errors="replace") for name in self.op_names):
+            rules, signature = find_rules(name), catalog.find(name)
+            is_unary = signature and len(signature.inputs) == len(signature.outputs) == 1
+            if not (rules and signature and is_unary and list(signature.attrs) == ["T"]):
+                raise InvalidArgumentError(f"{name!r} is not an elementwise op of one input")
+            self.steps.append(rules(signature, {"T": self.T}))
+
+    def run(self, x: Array) -> Array:
+        for step in self.steps:
+            x = np.asarray(step.run(x), x.dtype)
+        return x
+
+    def decompose(self, x: Any) -> Any:
+        for step in self.steps:
+            x = getattr(raw, step.op_type)(x)
+        return x

@@ -50,7 +50,7 @@ def test_binary(op_type, agrees, numbers):
     for dtype in dtypes_of(op_type):
         x, y = numbers(2, 1, 9, dtype=dtype), numbers(3, 9, dtype=dtype)
         if dtype in SIGNED + UNSIGNED:
-            if not op_type.startswith("Truncate"):  # TensorFlow misses their division by zero.
+            if not op_type.startswith("Truncate"):  # There TensorFlow calls it an internal error.
                 agrees(op_type, x, y)
             y = np.where(y == 0, 2, abs(y) if op_type == "Pow" else y).astype(dtype)
         agrees(op_type, x, y)

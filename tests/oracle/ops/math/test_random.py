@@ -63,6 +63,8 @@ def test_stateless_choices(agrees, numbers):
         agrees("StatelessShuffle", x, *KEY)
     for last, rounds in [(70_000, 4), (2**40, 8), (50_000, 6), (3, 4)]:
         agrees("RandomIndexShuffle", np.array([0, 5, 49_999]), [1, -2, 3], last, rounds=rounds)
+    agrees("RandomIndexShuffle", np.arange(10), [1, 2, 3], 9)
+    agrees("ComputeAccidentalHits", [[1, 2], [9, 5]], [5, 1, 5, 2], num_true=2)
     agrees("RandomIndexShuffle", 3, [[1, 2, 3], [4, 5, 6]], [9000, 2**20])
     for dimensions, count, skip in [(3667, 3, 2**20), (7, 40, 0), (0, 1, 0), (2, 0, 0)]:
         agrees("SobolSample", dimensions, count, skip, dtype="float64", tolerance=0)

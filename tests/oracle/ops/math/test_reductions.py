@@ -113,6 +113,10 @@ def test_ranking(agrees, numbers):
         agrees("NthElement", x, k, reverse=bool(k % 2))
     agrees("TopKV2", numbers(0, 3), 2)
     agrees("TopKV2", numbers(3), -1)
+    for k in (0, 2, 9):
+        agrees(
+            "NearestNeighbors", numbers(3, 2, dtype="float32"), numbers(5, 2, dtype="float32"), k
+        )
     predictions = np.array([[1, 2, 2], [3, 2, 1], [1, np.nan, 0], [np.inf, 1, 0], [0, 1, 2]], "f")
     for targets, k in itertools.product(([1, 1, 0, 0, 3], [0, 2, 2, 1, -1], [0]), (0, 1, 2, 9)):
         agrees("InTopKV2", predictions, targets, k)

@@ -5,9 +5,9 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError
-from tensorlet.core.registry import op
+from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import Lock
-from tensorlet.core.shapes import Shape
+from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import Philox
@@ -21,14 +21,19 @@ def _unbiased_remainders(bits: Array, limit: int) -> Array:
     return bits[bits >= 2 ** (8 * bits.itemsize) % limit] % limit
 
 
+def _true_class_rows(true_classes: Spec, count: int) -> Dim:
+    rows, width = true_classes.require_rank(2, "the true classes")
+    shapes.merge_dims(width, count, "the number of true classes and num_true")
+    return rows
+
+
 class _Sampler(sources.SeededOp):
     num_true: int
     num_sampled: int
     unique: bool
 
     def infer(self, true_classes: Spec) -> list[Shape]:
-        rows, width = true_classes.require_rank(2, "the true classes")
-        shapes.merge_dims(width, self.num_true, "the number of true classes and num_true")
+        rows = _true_class_rows(true_classes, self.num_true)
         return [(self.num_sampled,), (rows, self.num_true), (self.num_sampled,)]
 
 
@@ -169,3 +174,23 @@ class FixedSampler(RangeSampler):
             return [float(line.rpartition(b",")[2]) for line in lines if line]
         except ValueError as error:
             raise InvalidArgumentError(f"{str(path)!r} has a bad count: {error}") from None
+
+
+@op("ComputeAccidentalHits")
+class AccidentalHits(Op):
+    """Where a true class was also sampled: its row, its last place in the sample, and a weight."""
+
+    num_true: int
+    ignored = ("seed", "seed2")
+    differentiable = False
+
+    def infer(self, true_classes: Spec, sampled: Spec) -> list[Shape]:
+        _true_class_rows(true_classes, self.num_true)
+        sampled.require_rank(1, "the sampled candidates")
+        return [(None,)] * 3
+
+    def run(self, true_classes: Array, sampled: Array) -> list[Array]:
+        rows, columns = np.nonzero(np.isin(true_classes, sampled))
+        order = np.argsort(sampled, kind="stable")
+        places = order[np.searchsorted(sampled[order], true_classes[rows, columns], "right") - 1]
+        return [rows, places, np.full(len(rows), dtypes.float32.min)]

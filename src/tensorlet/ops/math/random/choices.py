@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
@@ -150,6 +151,8 @@ class RandomIndexShuffle(Op):
         result, limits = index.ravel().astype(np.uint64), last.ravel().astype(np.uint64)
         bits = np.maximum(np.ceil(np.log2(limits)), self._FEWEST_BITS)
         widths = np.ceil(bits / 2).astype(np.uint64)
+        if seed.ndim == 1 and index.size and limits.min() == limits.max() < 2**self._FEWEST_BITS:
+            return self._all_places(_Simon(widths[:1], seeds[:1], self.rounds), limits[0])[index]
         waiting = np.arange(index.size)
         while waiting.size:
             cipher = _Simon(widths[waiting], seeds[waiting], self.rounds)
@@ -159,3 +162,27 @@ class RandomIndexShuffle(Op):
             result[waiting] = block
             waiting = waiting[block > limits[waiting]]
         return result.reshape(index.shape)
+
+    def _all_places(self, cipher: _Simon, limit: int) -> Array:
+        """A small range makes the walks long, so this doubles the stride of all at once."""
+        places = cipher.encrypt(np.arange(2**self._FEWEST_BITS, dtype=np.uint64))
+        for _ in range(self._FEWEST_BITS):
+            places = np.where(places > limit, places[places], places)
+        return places
+
+
+@op("StochasticCastToInt")
+class StochasticCast(Op):
+    """Rounds up or down without bias. TensorFlow's own draws vary with the CPU; these do not."""
+
+    Tout: DType
+    differentiable = False
+
+    def infer(self, x: Spec, key: Spec, counter: Spec, algorithm: Spec) -> Shape:
+        sources.check_key(key, counter, algorithm)
+        return x.shape
+
+    def run(self, x: Array, key: Array, counter: Array, algorithm: Array) -> Array:
+        noise = philox.uniform(sources.from_key(key, counter, algorithm), x.size, dtypes.float32)
+        rounded = np.floor(x.astype(np.float64) + noise.reshape(x.shape))
+        return np.clip(np.nan_to_num(rounded), self.Tout.min, self.Tout.max)

@@ -196,13 +196,12 @@ class StatelessBoundedNormal(_Stateless):
         return values.T.reshape(shape.tolist())
 
     def gradient(self, dy: Any, y: Any, shape: Any, seed: Any, *parameters: Any) -> Gradients:
-        # How a sample moves while its quantile stays the same.
+        # As in TensorFlow, the bounds count as moving along with the mean and the deviation.
         mean, deviation = parameters[:2]
         z, low, high = ((x - mean) / deviation for x in (y, *parameters[2:]))
         z_tail, low_tail, high_tail = (raw.Erfc(x / math.sqrt(2)) for x in (z, low, high))
         quantile = (low_tail - z_tail) / (low_tail - high_tail)
         by_low = raw.Exp((z * z - low * low) / 2) * (1 - quantile)
         by_high = raw.Exp((z * z - high * high) / 2) * quantile
-        by_deviation = z - raw.MulNoNan(low, by_low) - raw.MulNoNan(high, by_high)
-        slopes = 1 - by_low - by_high, by_deviation, by_low, by_high
+        slopes = 1, z, by_low, by_high
         return None, None, *(unbroadcast(dy * slope, x) for slope, x in zip(slopes, parameters))
