@@ -86,11 +86,12 @@ def sparse_tensor(segments=(0, 1, 1), indices=(1,)):
 
 
 def densifier(**details):
-    return one_operator("DENSIFY", [sparse_tensor(**details)], [Tensor(shape=(4, 4), name="y")])
+    """Its result has the name that LiteRT would give it anyway."""
+    return one_operator("DENSIFY", [sparse_tensor(**details)], [Tensor(shape=(4, 4), name="Densify_output")])
 
 
-BLOCK_WEIGHTS = np.arange(128).reshape(2, 64) % 15 - 7
-BLOCK_SCALES = np.float16([[0.5, 0.25], [1, 2]])
+BLOCK_WEIGHTS = np.arange(256).reshape(4, 64) % 15 - 7
+BLOCK_SCALES = np.float16([[0.5, 0.25], [1, 2], [3, 1], [0.75, 4]])
 
 
 def blockwise(operator, x):

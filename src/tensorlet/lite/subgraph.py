@@ -10,6 +10,7 @@ from tensorlet.core.errors import Error, InvalidValueError, ResourceExhaustedErr
 from tensorlet.core.inference import infer
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array, Spec
+from tensorlet.formats.tflite.model import Tensor
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.runtime.refusals import unsupported_error
@@ -32,7 +33,8 @@ class Subgraph:
     """The tensors of a subgraph that can be invoked. Indices have been checked."""
 
     def __init__(self, scope: Scope, runtime: Runtime, *, keeps_all: bool = False) -> None:
-        self.tensors = scope.tensors
+        self.tensors: Sequence[Tensor] = scope.subgraph.tensors
+        """As in the file, until allocating lets operators correct their results' dtypes."""
         self.inputs, self.outputs = scope.subgraph.inputs, scope.subgraph.outputs
         self.is_allocated = False
         self._scope = scope
@@ -87,7 +89,7 @@ class Subgraph:
             if len(self._remembered_shapes) >= _MOST_REMEMBERED_SHAPES:
                 self._remembered_shapes.clear()
             self._remembered_shapes[key] = self._infer_shapes()
-        self._shapes = self._remembered_shapes[key]
+        self._shapes, self.tensors = self._remembered_shapes[key], self._scope.tensors
         self._values = {i: array for i, array in self._values.items() if i in self._input_shapes}
         self.reset_variables()
         self.is_allocated = True
@@ -225,7 +227,11 @@ class Subgraph:
             except Error as error:
                 raise op.blame(error, found) from None
             specs.update(zip(op.outputs, results))
-        known = {
-            i: specs[y].shape for i, y in outputs.items() if y in specs and self._is_computed(i)
-        }
-        return {index: shape for index, shape in known.items() if shapes.is_static(shape)}
+        known = {}
+        is_resized = any(self.tensors[i].shape != s for i, s in self._input_shapes.items())
+        for index, output in outputs.items():
+            shape = specs[output].shape if output in specs else None
+            # Until a resize or a run, LiteRT reports the file's shape for a tensor that varies.
+            if shapes.is_static(shape) and (is_resized or -1 not in self.tensors[index].shape_signature):
+                known[index] = shape
+        return known

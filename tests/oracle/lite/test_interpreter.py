@@ -101,9 +101,8 @@ PROGRAMS = {
             ("resize_tensor_input", 0, [2, 3]),
             INVOKE,
             ("get_tensor", 1),
-            ("resize_tensor_input", 0, [2, 4]),
+            ("resize_tensor_input", 0, [4, 3]),
             INVOKE,
-            ALLOCATE,
         ],
     ),
     "state": (

@@ -3,6 +3,7 @@
 A gate's sum has 12 fraction bits, and its value after the activation has 15.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -134,9 +135,13 @@ def basic_step(joined: Any, weights: Value, bias: Value, cell: Value) -> tuple[A
 
     Its activations have steps of 1/128 about 128, and its cell state has 4 integer bits.
     """
-    multiplier, output = [float(bias.scale) * 2**12], whole_range(dtypes.int16)
-    attrs = {"input_zero_point": 128, "filter_zero_point": weights.zero_point, **output}
-    sums = raw._LiteMatMul(joined, weights, bias, multiplier, adj_y=True, rounding="float", **attrs)
+    multiplier = float(bias.scale) * 2**12
+    # This form alone rounds halves upward in its final shift.
+    divisor = 2 ** max(-math.frexp(multiplier)[1], 0)
+    attrs = {"input_zero_point": 128, "filter_zero_point": weights.zero_point, "adj_y": True}
+    attrs |= {"rounding": "twice", **whole_range(dtypes.int32)}
+    unshifted = raw._LiteMatMul(joined, weights, bias, [multiplier * divisor], **attrs)
+    sums = _saturated((unshifted + divisor // 2) // divisor)
     admit, candidate, keep, show = raw.Split(-1, sums, num_split=4)
     admitted = _multiply(_logistic(admit), _tanh(candidate, _GATE_WHOLE_BITS), Q15_PRODUCT, -4)
     new_cell = _saturating_add(admitted, _multiply(_logistic(keep), cell, Q15_PRODUCT, 0))
@@ -167,8 +172,11 @@ def _multiply(
 
 
 def _saturating_add(x: Any, y: Any) -> Any:
-    total = raw.Cast(x, DstT=dtypes.int32) + raw.Cast(y, DstT=dtypes.int32)
-    return raw.Cast(raw.Minimum(raw.Maximum(total, -32768), 32767), DstT=dtypes.int16)
+    return _saturated(raw.Cast(x, DstT=dtypes.int32) + raw.Cast(y, DstT=dtypes.int32))
+
+
+def _saturated(x: Any) -> Any:
+    return raw.Cast(raw.Minimum(raw.Maximum(x, -32768), 32767), DstT=dtypes.int16)
 
 
 def _clip(x: Any, limit: float, like: Value) -> Any:
