@@ -18,7 +18,7 @@ from tensorlet.lite.errors import AllocateTensorsRequiredError
 from tensorlet.lite.tensors import constant_value
 from tensorlet.models import state
 from tensorlet.models.tflite.node import working_dtype
-from tensorlet.models.tflite.scope import Scope, first_state, state_name
+from tensorlet.models.tflite.scope import Scope, reset_value, state_name
 from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
@@ -96,7 +96,8 @@ class Subgraph:
 
     def reset_variables(self) -> None:
         for index in self._variables:
-            self._store(index, first_state(self.tensors[index]).copy())
+            tensor = self.tensors[index]
+            self._store(index, np.full(tensor.shape, reset_value(tensor)))
 
     def read(self, index: int) -> Array:
         """The array that holds a tensor now. The caller must not change it."""

@@ -17,8 +17,9 @@ _LARGEST_SHIFT = 30
 
 def round_away(x: np.ndarray) -> np.ndarray:
     """The nearest whole number, halves away from zero, in the float type of `x`."""
-    whole = np.trunc(x)
-    return np.where(np.isfinite(x), whole + np.trunc(2 * (x - whole)), x)
+    # Adding a full half would round the float just below 0.5 up to 1.
+    under_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
+    return np.trunc(x + np.copysign(under_half, x))
 
 
 def saturate(x: np.ndarray, dtype: Any) -> np.ndarray:

@@ -98,14 +98,14 @@ def test_strings_are_a_count_then_offsets_then_bytes():
 
 def test_sparse_blocks_find_their_places():
     tensor = only_tensor(models.sparse_tensor())
-    assert values.sparse_positions(tensor.sparsity, tensor.shape).tolist() == [2, 3, 6, 7]
+    assert values.sparse_positions(tensor, tensor.sparsity).tolist() == [2, 3, 6, 7]
 
 
 @pytest.mark.parametrize("details", [{"indices": [2]}, {"segments": [0, 2, 1]}, {"segments": []}])
 def test_damaged_sparse_indices_are_refused(details):
     tensor = only_tensor(models.sparse_tensor(**details))
     with pytest.raises(errors.DataLossError, match="sparse"):
-        values.sparse_positions(tensor.sparsity, tensor.shape)
+        values.sparse_positions(tensor, tensor.sparsity)
 
 
 def test_metadata_gives_normalisation_and_packed_labels():

@@ -28,9 +28,12 @@ def check_size(tensor: Tensor) -> None:
         )
 
 
+def _bits(tensor: Tensor) -> int:
+    return PACKED_BITS.get(tensor.dtype.name, 8 * tensor.dtype.size)
+
+
 def _byte_count(tensor: Tensor) -> int:
-    bits = PACKED_BITS.get(tensor.dtype.name, 8 * tensor.dtype.size)
-    return (tensor.size * bits + 7) // 8
+    return (tensor.size * _bits(tensor) + 7) // 8
 
 
 def stored_array(tensor: Tensor) -> np.ndarray:
@@ -83,16 +86,23 @@ def encode_strings(strings: np.ndarray) -> bytes:
     return np.array([len(items), *offsets], "<i4").tobytes() + b"".join(items)
 
 
-def sparse_positions(sparsity: Sparsity, shape: Sequence[int]) -> np.ndarray:
+def sparse_positions(tensor: Tensor, sparsity: Sparsity) -> np.ndarray:
     """For each value that a sparse tensor keeps, its position in the flattened dense tensor."""
-    sizes, strides = _blocked_axes(sparsity, shape)
+    sizes, strides = _blocked_axes(sparsity, tensor.shape)
+    held = 8 * len(tensor.data or b"") // max(_bits(tensor), 1)
+    # A dense level's nodes are either values, or the parents in a compressed level.
+    most_nodes = max([held, *(np.size(level.segments) for level in sparsity.levels)])
     positions = np.zeros(1, np.int64)
     for axis, level in zip(sparsity.traversal_order, sparsity.levels):
-        if level.segments is None:
-            positions = np.add.outer(positions, np.arange(sizes[axis]) * strides[axis]).ravel()
-        else:
+        if level.segments is not None:
             counts, indices = _children(level, len(positions), sizes[axis])
             positions = np.repeat(positions, counts) + indices * strides[axis]
+        elif len(positions) * sizes[axis] > most_nodes:
+            raise DataLossError(f"the sparse tensor {tensor.name!r} lacks values")
+        elif len(positions):
+            positions = np.add.outer(positions, np.arange(sizes[axis]) * strides[axis]).ravel()
+    if len(positions) > held:
+        raise DataLossError(f"the sparse tensor {tensor.name!r} lacks values")
     return positions
 
 

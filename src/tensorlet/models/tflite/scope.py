@@ -27,7 +27,7 @@ from tensorlet.models.tflite.node import Node, Rule, Value, find_rule, working_d
 if TYPE_CHECKING:
     from tensorlet.models.tflite.translation import Translation
 
-_MALFORMED = (ValueError, IndexError, ArithmeticError)
+_MALFORMED = (ValueError, IndexError, ArithmeticError, MemoryError)
 """How NumPy and Python reject a shape or an option that makes no sense."""
 
 
@@ -181,7 +181,7 @@ class Scope:
         if not bits and not tensor.sparsity:
             return self.graph.insert_constant(frozen(stored), dtype, name)
         positions = (
-            values.sparse_positions(tensor.sparsity, tensor.shape) if tensor.sparsity else None
+            values.sparse_positions(tensor, tensor.sparsity) if tensor.sparsity else None
         )
         count = tensor.size if positions is None else len(positions)
         if bits:
@@ -205,11 +205,12 @@ def state_name(tensor: Tensor, subgraph: int, index: int) -> str:
     return f"{_plain_name(tensor.name) or 'state'}/{subgraph}.{index}"
 
 
-def first_state(tensor: Tensor) -> np.ndarray:
-    """What a variable tensor holds after a reset."""
+def reset_value(tensor: Tensor) -> np.ndarray:
+    """What each element of a variable tensor holds after a reset."""
     dtype = working_dtype(tensor)
-    zero = np.array(tensor.zero_point if dtype is dtypes.int8 else 0).astype(dtype.dtype)
-    return np.broadcast_to(zero, tensor.shape)
+    if not dtype.size:
+        raise DataLossError(f"the variable tensor {tensor.name!r} is a {dtype}")
+    return np.array(tensor.zero_point if dtype is dtypes.int8 else 0).astype(dtype.dtype)
 
 
 def _plain_name(name: str) -> str:

@@ -20,7 +20,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.graph.tracing import fresh_name
 from tensorlet.models.tflite import rules  # noqa: F401  (registers them)
 from tensorlet.models.tflite.node import variable_name, working_dtype
-from tensorlet.models.tflite.scope import NamingGraph, Scope, first_state
+from tensorlet.models.tflite.scope import NamingGraph, Scope, reset_value
 
 _DEEPEST_CALL = 32
 
@@ -70,7 +70,8 @@ class Translation:
         tensor = self.file.subgraphs[subgraph].tensors[index]
         with dispatch.isolated(self.graph):
             handle = Scope.variable_handle(tensor, subgraph, index)
-            self.resets.append(raw.AssignVariableOp(handle, first_state(tensor)))
+            filled = raw.Fill(np.array(tensor.shape, np.int32), reset_value(tensor))
+            self.resets.append(raw.AssignVariableOp(handle, filled))
 
     def _entry_point(self, index: int) -> Scope:
         with self._translating(index, self.graph) as scope:
