@@ -187,7 +187,9 @@ def test_the_typed_interface(dtype, details, quantization):
     interpreter.resize_input(0, [2])
     interpreter.allocate_tensors()
     data, tripled = np.array([1, 3], dtype).tobytes(), np.array([3, 9], dtype).tobytes()
-    assert interpreter.copy_to_input(0, data) == lite.Tensor("input", dtype, [2], data, quantization)
+    assert interpreter.copy_to_input(0, data) == lite.Tensor(
+        "input", dtype, [2], data, quantization
+    )
     assert interpreter.copy_to_input(0, [1, 3]) == interpreter.input(0)
     interpreter.invoke()
     assert interpreter.output(0) == lite.Tensor("output", dtype, (2,), tripled, quantization)

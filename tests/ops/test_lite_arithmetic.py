@@ -46,7 +46,12 @@ def test_fixed_point_functions_are_close_to_the_real_ones():
     assert_allclose(multiplier * 2.0 ** (shift - 31), x**-0.5, rtol=1e-5)
 
 
-WIDE = {"out_type": tl.int32, "output_zero_point": 0, "output_min": -(2**31), "output_max": 2**31 - 1}
+WIDE = {
+    "out_type": tl.int32,
+    "output_zero_point": 0,
+    "output_min": -(2**31),
+    "output_max": 2**31 - 1,
+}
 
 
 def test_long_integer_sums_are_exact():

@@ -44,7 +44,9 @@ class Maker:
             limits = np.iinfo(dtype)
             middle = (limits.min + limits.max + 1) // 2
             details["scale"] = extent * self.random.uniform(0.7, 1.4) / (limits.max - middle)
-            details.setdefault("zero_point", middle + self.random.randint(-30, 30) * (dtype != "int16"))
+            details.setdefault(
+                "zero_point", middle + self.random.randint(-30, 30) * (dtype != "int16")
+            )
         return Tensor(dtype, tuple(shape), **details)
 
     def values(self, dtype, shape, low=None):
@@ -277,7 +279,9 @@ def product(make, x_shape, shape, axis, dtype, weight_dtype, bias_dtype, channel
 @case("CONV_2D", "int8 int4 int32 channel")
 def convolution(make, name, *scheme):
     depth = 4 if "float32 int8" in " ".join(scheme) or "uint8" in scheme else make.choice(4, 2)
-    return *product(make, [2, 5, make.length, 4], [2, 2, 3, depth], 0, *scheme), window_options(make)
+    return *product(make, [2, 5, make.length, 4], [2, 2, 3, depth], 0, *scheme), window_options(
+        make
+    )
 
 
 @case("DEPTHWISE_CONV_2D", *SCHEMES, "int8 int4 int32 channel")
@@ -304,7 +308,9 @@ def convolution_3d(make, name, dtype):
 
 
 @case("FULLY_CONNECTED", *SCHEMES, "float32 int8 float32", "float32 int4 float32 channel")
-@case("FULLY_CONNECTED", "int8 int4 int32", "int8 int2 int32", "int16 int8 int32", "int16 int8 int64")
+@case(
+    "FULLY_CONNECTED", "int8 int4 int32", "int8 int2 int32", "int16 int8 int32", "int16 int8 int64"
+)
 def fully_connected(make, name, *scheme):
     options = {"activation": make.activation(), "keep_num_dims": make.choice(True, False)}
     options["asymmetric_quantize_inputs"] = make.choice(True, False)
@@ -451,7 +457,10 @@ MOVEMENTS = {
     "SLICE": ([[1, 1, 0, 2], [1, -1, 2, 1]], {}),
     "SPACE_TO_BATCH_ND": ([[3, 1], [[1, 1], [0, 1]]], {}),
     "SPACE_TO_DEPTH": ([], {"block_size": 2}),
-    "STRIDED_SLICE": ([[1, -3, 1, 0], [1, 2, 1, 3], [1, 1, 1, 2]], {"offset": True, "begin_mask": 4}),
+    "STRIDED_SLICE": (
+        [[1, -3, 1, 0], [1, 2, 1, 3], [1, 1, 1, 2]],
+        {"offset": True, "begin_mask": 4},
+    ),
     "TILE": ([[1, 1, 2, 1]], {}),
     "TRANSPOSE": ([[3, 0, 2, 1]], {}),
     "ZEROS_LIKE": ([], {}),
@@ -520,8 +529,16 @@ OTHERS = {
     ),
     "FAKE_QUANT": (["x"], ["float32"], {"min": -1, "max": 2.5, "num_bits": 5}),
     "FILL": ([constant([2, 1]), constant(1.5)], ["float32"], {}),
-    "HASHTABLE_LOOKUP": ([constant([7, 0, 99, -2]), constant([-2, 3, 7]), "x"], ["float32", "uint8"], {}),
-    "LSH_PROJECTION": (["x", constant([[5, 6], [7, 8]]), constant([1.0, -0.5])], ["int32"], {"type": "SPARSE"}),
+    "HASHTABLE_LOOKUP": (
+        [constant([7, 0, 99, -2]), constant([-2, 3, 7]), "x"],
+        ["float32", "uint8"],
+        {},
+    ),
+    "LSH_PROJECTION": (
+        ["x", constant([[5, 6], [7, 8]]), constant([1.0, -0.5])],
+        ["int32"],
+        {"type": "SPARSE"},
+    ),
     "MATRIX_SET_DIAG": (["x", constant([1.0, 2.0, 3.0])], ["float32"], {}),
     "MAXIMUM": (["x", "x"], ["float32"], {}),
     "ONE_HOT": (list(map(constant, ([2, 0], 3, 5.0, -1.0))), ["float32"], {"axis": 0}),

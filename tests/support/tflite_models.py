@@ -7,7 +7,9 @@ from tests.support.tflite import Subgraph, Tensor, constant, one_operator, write
 
 def tripler(dtype="float32", **details):
     """output = input + input + input, through the inner tensor "double"."""
-    x, double, y = (Tensor(dtype, (1, 4), name=name, **details) for name in ("input", "double", "output"))
+    x, double, y = (
+        Tensor(dtype, (1, 4), name=name, **details) for name in ("input", "double", "output")
+    )
     graph = Subgraph([x], [y]).add("ADD", [x, x], [double]).add("ADD", [double, x], [y])
     return write(graph, signatures={"serving_default": 0})
 
@@ -40,9 +42,13 @@ def running_sum():
 def counter():
     """A resource variable that starts at 10. Each run gives its value, and adds "step" to it."""
     handle, own_handle = Tensor("resource"), Tensor("resource")
-    step, before, after, y = (Tensor("int32", name=name) for name in ("step", "before", "after", "y"))
+    step, before, after, y = (
+        Tensor("int32", name=name) for name in ("step", "before", "after", "y")
+    )
     main = Subgraph([step], [y]).add("CALL_ONCE", [], [], init_subgraph=1)
-    main.add("VAR_HANDLE", [], [handle], shared_name="count").add("READ_VARIABLE", [handle], [before])
+    main.add("VAR_HANDLE", [], [handle], shared_name="count").add(
+        "READ_VARIABLE", [handle], [before]
+    )
     main.add("ADD", [before, step], [after]).add("ASSIGN_VARIABLE", [handle, after], [])
     main.add("ABS", [before], [y])
     init = Subgraph().add("VAR_HANDLE", [], [own_handle], shared_name="count")
@@ -87,7 +93,9 @@ def sparse_tensor(segments=(0, 1, 1), indices=(1,)):
 
 def densifier(**details):
     """Its result has the name that LiteRT would give it anyway."""
-    return one_operator("DENSIFY", [sparse_tensor(**details)], [Tensor(shape=(4, 4), name="Densify_output")])
+    return one_operator(
+        "DENSIFY", [sparse_tensor(**details)], [Tensor(shape=(4, 4), name="Densify_output")]
+    )
 
 
 BLOCK_WEIGHTS = np.arange(256).reshape(4, 64) % 15 - 7

@@ -1,5 +1,6 @@
 """LiteRT's mutable tensors, kept on top of a runtime whose values never change."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -13,7 +14,6 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.formats.tflite.model import Tensor
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.runtime.refusals import unsupported_error
 from tensorlet.lite.errors import AllocateTensorsRequiredError
 from tensorlet.lite.tensors import constant_value
 from tensorlet.models import state
@@ -21,6 +21,7 @@ from tensorlet.models.tflite.node import working_dtype
 from tensorlet.models.tflite.scope import Scope, reset_value, state_name
 from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.program import Program
+from tensorlet.runtime.refusals import unsupported_error
 from tensorlet.runtime.runtime import Runtime
 from tensorlet.runtime.support import can_run
 
@@ -212,27 +213,30 @@ class Subgraph:
         return needed
 
     def _infer_shapes(self) -> dict[int, Shape]:
+        specs = self._infer_specs()
+        is_resized = any(self.tensors[i].shape != now for i, now in self._input_shapes.items())
+        known = {}
+        for index, output in self._scope.outputs.items():
+            shape = specs[output].shape if output in specs else None
+            # Until a resize or a run, LiteRT reports the file's shape for a tensor that varies.
+            varies = -1 in self.tensors[index].shape_signature
+            if shapes.is_static(shape) and (is_resized or not varies):
+                known[index] = shape
+        return known
+
+    def _infer_specs(self) -> dict[Output, Spec]:
         """Raises if the ops do not accept the inputs' shapes."""
-        outputs = self._scope.outputs
         specs: dict[Output, Spec] = {}
         for index, shape in self._input_shapes.items():
-            spec = specs[outputs[index]] = Spec(outputs[index].dtype, shape)
-            if (spec.size or 0) * spec.dtype.dtype.itemsize > self._runtime.max_memory:
+            source = self._scope.outputs[index]
+            spec = specs[source] = Spec(source.dtype, shape)
+            if math.prod(shape) * source.dtype.dtype.itemsize > self._runtime.max_memory:
                 raise ResourceExhaustedError(f"an input that is {spec} does not fit in memory")
         for op in self._nodes:
-            found = [specs[source] for source in op.inputs]
+            found, output_dtypes = [specs[x] for x in op.inputs], [y.dtype for y in op.outputs]
             try:
-                results = infer(
-                    op.rules, op.signature, op.attrs, found, [y.dtype for y in op.outputs]
-                )
+                results = infer(op.rules, op.signature, op.attrs, found, output_dtypes)
             except Error as error:
                 raise op.blame(error, found) from None
             specs.update(zip(op.outputs, results))
-        known = {}
-        is_resized = any(self.tensors[i].shape != s for i, s in self._input_shapes.items())
-        for index, output in outputs.items():
-            shape = specs[output].shape if output in specs else None
-            # Until a resize or a run, LiteRT reports the file's shape for a tensor that varies.
-            if shapes.is_static(shape) and (is_resized or -1 not in self.tensors[index].shape_signature):
-                known[index] = shape
-        return known
+        return specs

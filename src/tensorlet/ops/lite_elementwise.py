@@ -17,6 +17,7 @@ from tensorlet.ops.lite_fixed_point import bit_length, reciprocal
 from tensorlet.ops.lite_rescale import (
     RESCALED_ATTRS,
     RescaledResult,
+    TwiceRounded,
     centred,
     high_product,
     multiply_twice_rounded,
@@ -61,10 +62,13 @@ class Add(_Binary):
     y_multiplier: int
     y_shift: int
 
+    def __post_init__(self) -> None:
+        self._rescale_x = TwiceRounded(self.x_multiplier, self.x_shift)
+        self._rescale_y = TwiceRounded(self.y_multiplier, self.y_shift)
+
     def run(self, x: Array, y: Array) -> Array:
         x, y = self.centre(x, y)
-        x = multiply_twice_rounded(x << self.left_shift, self.x_multiplier, self.x_shift)
-        y = multiply_twice_rounded(y << self.left_shift, self.y_multiplier, self.y_shift)
+        x, y = self._rescale_x(x << self.left_shift), self._rescale_y(y << self.left_shift)
         z = x + y if self.combine == "add" else x - y
         return self.rescale_to_output(z * z if self.combine == "squared_difference" else z)
 

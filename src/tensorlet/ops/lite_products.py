@@ -6,7 +6,8 @@ are made in a float type that holds them exactly, so that BLAS does the work.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
-from tensorlet.ops.lite_rescale import OUTPUT_ATTRS, QuantizedResult, centred, rescale
+from tensorlet.ops.lite_rescale import OUTPUT_ATTRS, QuantizedResult, centred, rescaler
 from tensorlet.ops.nn.convolution_kernels import convolve, input_gradient
 from tensorlet.ops.nn.pooling import reduce_windows, window_sizes
 
@@ -54,6 +55,11 @@ class Windowed(Op):
         return tuple(window.output for window in self.windows(shape, taps, dilations))
 
 
+@lru_cache(maxsize=512)
+def _rescaler(multipliers: bytes, rounding: str) -> Callable[[Array], Array]:
+    return rescaler(np.frombuffer(multipliers, np.float64), rounding)
+
+
 class _Product(QuantizedResult):
     input_zero_point: int
     filter_zero_point: int
@@ -69,7 +75,9 @@ class _Product(QuantizedResult):
         )
 
     def finish(self, sums: Array, bias: Array, multiplier: Array) -> Array:
-        return self.to_output(rescale(sums.astype(np.int64) + bias, multiplier, self.rounding))
+        totals = sums.astype(np.int64)
+        totals += bias
+        return self.to_output(_rescaler(multiplier.tobytes(), self.rounding)(totals))
 
     @staticmethod
     def output_channels(channels: Dim, bias: Spec, multiplier: Spec) -> Dim:

@@ -4,6 +4,8 @@ Results must equal those of LiteRT's reference kernels bit for bit, so every rou
 deliberate. Values are int64 arrays, whatever width they stand for.
 """
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,10 +24,15 @@ def round_away(x: np.ndarray) -> np.ndarray:
     return np.trunc(x + np.copysign(under_half, x))
 
 
+def clamp(x: Any, low: int, high: int) -> np.ndarray:
+    """`np.clip`, at a fraction of its cost for a small array."""
+    return np.minimum(np.maximum(x, low), high)
+
+
 def saturate(x: np.ndarray, dtype: Any) -> np.ndarray:
     """Converts to an integer type, clamping to its range."""
     limits = np.iinfo(dtype)
-    return np.clip(x, limits.min, limits.max).astype(dtype)
+    return clamp(x, limits.min, limits.max).astype(dtype)
 
 
 def split_multiplier(real: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -54,12 +61,32 @@ def high_product(a: Any, b: Any, width: Any = 32) -> np.ndarray:
     return (a * b + (1 << (width - 2))) >> (width - 1)
 
 
+class TwiceRounded:
+    """A product that is rounded to 32 bits, and again after a shift to the right."""
+
+    def __init__(self, multiplier: Any, shift: Any) -> None:
+        left = np.minimum(np.maximum(shift, 0), _LARGEST_SHIFT)
+        self._multiplier = np.asarray(multiplier, np.int64)
+        self._left = left if left.any() else None
+        self._right = np.minimum(np.maximum(-shift, 0), 62)
+        self._half = (np.int64(1) << self._right) >> 1
+        self._negative_nudge = np.where(self._half > 0, -1, 0)
+
+    def __call__(self, x: Any) -> np.ndarray:
+        if self._left is not None:
+            x = clamp(x << self._left, -(1 << 31), (1 << 31) - 1)
+        # This is `rounding_shift(high_product(...))`, in place since whole images pass through.
+        y = x * self._multiplier
+        y += 1 << 30
+        y >>= 31
+        y += (y >> 63) & self._negative_nudge
+        y += self._half
+        y >>= self._right
+        return y
+
+
 def multiply_twice_rounded(x: Any, multiplier: Any, shift: Any) -> np.ndarray:
-    """Rounds the product to 32 bits, and again after a shift to the right."""
-    left, right = np.clip(shift, 0, _LARGEST_SHIFT), np.clip(-shift, 0, 62)
-    if left.any():
-        x = np.clip(x << left, -(1 << 31), (1 << 31) - 1)
-    return rounding_shift(high_product(x, multiplier), right)
+    return TwiceRounded(multiplier, shift)(x)
 
 
 def short_multiplier(multiplier: Any) -> np.ndarray:
@@ -73,12 +100,18 @@ def multiply_short(x: Any, multiplier: Any, shift: Any) -> np.ndarray:
     return (x * short_multiplier(multiplier) + (np.int64(1) << (bits - 1))) >> bits
 
 
-def rescale(x: np.ndarray, real: ArrayLike, rounding: str = "twice") -> np.ndarray:
+def rescaler(real: ArrayLike, rounding: str) -> Callable[[np.ndarray], np.ndarray]:
     """x * real, where `rounding` is "twice", "short", or "float" for one rounding in float64."""
     if rounding == "float":
-        return round_away(x * np.asarray(real, np.float64)).astype(np.int64)
-    multiply = multiply_twice_rounded if rounding == "twice" else multiply_short
-    return multiply(np.asarray(x, np.int64), *split_multiplier(real))
+        return lambda x: round_away(x * np.asarray(real, np.float64)).astype(np.int64)
+    multiplier, shift = split_multiplier(real)
+    if rounding == "short":
+        return partial(multiply_short, multiplier=multiplier, shift=shift)
+    return TwiceRounded(multiplier, shift)
+
+
+def rescale(x: np.ndarray, real: ArrayLike, rounding: str = "twice") -> np.ndarray:
+    return rescaler(real, rounding)(np.asarray(x, np.int64))
 
 
 def centred(x: np.ndarray, zero_point: int, dtype: Any = np.int64) -> np.ndarray:
@@ -99,7 +132,7 @@ class QuantizedResult(Op):
     output_max: int
 
     def to_output(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(x + self.output_zero_point, self.output_min, self.output_max)
+        return clamp(x + self.output_zero_point, self.output_min, self.output_max)
 
 
 class RescaledResult(QuantizedResult):
@@ -108,5 +141,9 @@ class RescaledResult(QuantizedResult):
     multiplier: int
     shift: int
 
+    @cached_property
+    def _rescale(self) -> TwiceRounded:
+        return TwiceRounded(self.multiplier, self.shift)
+
     def rescale_to_output(self, x: np.ndarray) -> np.ndarray:
-        return self.to_output(multiply_twice_rounded(x, self.multiplier, self.shift))
+        return self.to_output(self._rescale(x))

@@ -83,7 +83,9 @@ def test_an_impossible_tensor_is_refused(tensor, message):
     [(4, True, [-2, 7, -8]), (4, False, [14, 7, 8]), (2, True, [-2, -1, -1, 1, 0])],
 )
 def test_packed_values_come_lowest_bits_first(bits, signed, expected):
-    assert values.unpack_bits(np.uint8([0x7E, 0x08]), bits, signed, len(expected)).tolist() == expected
+    assert (
+        values.unpack_bits(np.uint8([0x7E, 0x08]), bits, signed, len(expected)).tolist() == expected
+    )
 
 
 def test_strings_are_a_count_then_offsets_then_bytes():

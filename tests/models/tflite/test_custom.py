@@ -35,7 +35,10 @@ def flex_options(op_type, *inputs, **attrs):
 def test_a_flex_op_is_the_node_that_it_carries():
     words = [[b"a", b"b"], [b"c", b"d"]]
     options = flex_options("StringJoin", words, separator=b"\xff")
-    assert run("FlexStringJoin", words, ["string"], custom=options).tolist() == [b"a\xffc", b"b\xffd"]
+    assert run("FlexStringJoin", words, ["string"], custom=options).tolist() == [
+        b"a\xffc",
+        b"b\xffd",
+    ]
 
 
 @pytest.mark.parametrize("options", [b"", b"\x01\x02\x03", flex_options("Erf", 1.0)[:-9]])

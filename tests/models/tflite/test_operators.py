@@ -21,7 +21,9 @@ def recorded():
 def test_operator_gives_recorded_results(name, recorded):
     content, feeds = CASES[name]()
     reference = tl.lite.OpResolverType.BUILTIN_REF
-    interpreter = tl.lite.Interpreter(model_content=content, experimental_op_resolver_type=reference)
+    interpreter = tl.lite.Interpreter(
+        model_content=content, experimental_op_resolver_type=reference
+    )
     results = run_case(interpreter, feeds)
     assert_close(np.concatenate([y.ravel() for y in results]), recorded[name])
 

@@ -109,7 +109,10 @@ def test_a_hash_table_is_filled_once():
 
     words, ids = Tensor("string", (3,), name="words"), Tensor("int64", name="ids")
     size = Tensor("int64", name="size")
-    main, init = Subgraph([words], [ids, size]).add("CALL_ONCE", [], [], init_subgraph=1), Subgraph()
+    main, init = (
+        Subgraph([words], [ids, size]).add("CALL_ONCE", [], [], init_subgraph=1),
+        Subgraph(),
+    )
     table = with_table(main)
     main.add("HASHTABLE_FIND", [table, words, constant([-1], "int64")], [ids])
     main.add("HASHTABLE_SIZE", [table], [size])

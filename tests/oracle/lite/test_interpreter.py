@@ -61,7 +61,9 @@ def test_details_are_equal(name):
         assert_identical(ours.get_output_details(), theirs.get_output_details())
         for index, count in enumerate(counts):
             # LiteRT adds its kernels' scratch tensors to the file's.
-            assert_identical(ours.get_tensor_details(index), theirs.get_tensor_details(index)[:count])
+            assert_identical(
+                ours.get_tensor_details(index), theirs.get_tensor_details(index)[:count]
+            )
         ours.allocate_tensors()
         theirs.allocate_tensors()
 
@@ -71,7 +73,13 @@ ALLOCATE, INVOKE = ("allocate_tensors",), ("invoke",)
 PROGRAMS = {
     "before allocating": (
         "dense",
-        [INVOKE, ("get_tensor", 0), ("set_tensor", 0, ROW), ("get_tensor", 2), ("reset_all_variables",)],
+        [
+            INVOKE,
+            ("get_tensor", 0),
+            ("set_tensor", 0, ROW),
+            ("get_tensor", 2),
+            ("reset_all_variables",),
+        ],
     ),
     "bad indices": (
         "dense",
@@ -86,7 +94,10 @@ PROGRAMS = {
     ),
     "bad values": (
         "dense",
-        [ALLOCATE, *(("set_tensor", 0, x) for x in (ROW.tolist(), ROW[0], ROW.T, np.int32(ROW), "x"))],
+        [
+            ALLOCATE,
+            *(("set_tensor", 0, x) for x in (ROW.tolist(), ROW[0], ROW.T, np.int32(ROW), "x")),
+        ],
     ),
     "resizing": (
         "dense",
@@ -124,7 +135,11 @@ PROGRAMS = {
     ),
     "scalars": (
         "resource",
-        [ALLOCATE, *[("set_tensor", 0, np.int32(2)), INVOKE, ("get_tensor", 1), ("reset_all_variables",)] * 2],
+        [
+            ALLOCATE,
+            *[("set_tensor", 0, np.int32(2)), INVOKE, ("get_tensor", 1), ("reset_all_variables",)]
+            * 2,
+        ],
     ),
     "strings": (
         "strings",

@@ -91,7 +91,8 @@ def sparse_positions(tensor: Tensor, sparsity: Sparsity) -> np.ndarray:
     sizes, strides = _blocked_axes(sparsity, tensor.shape)
     held = 8 * len(tensor.data or b"") // max(_bits(tensor), 1)
     # A dense level's nodes are either values, or the parents in a compressed level.
-    most_nodes = max([held, *(np.size(level.segments) for level in sparsity.levels)])
+    segments = (len(level.segments) for level in sparsity.levels if level.segments is not None)
+    most_nodes = max([held, *segments])
     positions = np.zeros(1, np.int64)
     for axis, level in zip(sparsity.traversal_order, sparsity.levels):
         if level.segments is not None:

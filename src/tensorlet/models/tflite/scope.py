@@ -180,9 +180,7 @@ class Scope:
         bits = PACKED_BITS.get(tensor.dtype.name)
         if not bits and not tensor.sparsity:
             return self.graph.insert_constant(frozen(stored), dtype, name)
-        positions = (
-            values.sparse_positions(tensor, tensor.sparsity) if tensor.sparsity else None
-        )
+        positions = values.sparse_positions(tensor, tensor.sparsity) if tensor.sparsity else None
         count = tensor.size if positions is None else len(positions)
         if bits:
             packed = stored[: (count * bits + 7) // 8]

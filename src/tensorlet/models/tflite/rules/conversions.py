@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
-from tensorlet.models.tflite.node import Node, Value, checked_scale, rule, working_dtype
+from tensorlet.models.tflite.node import Node, Value, rule, working_dtype
 from tensorlet.models.tflite.quantization import (
     activation_range,
     along_axis,

@@ -138,8 +138,8 @@ def basic_step(joined: Any, weights: Value, bias: Value, cell: Value) -> tuple[A
     multiplier = float(bias.scale) * 2**12
     # This form alone rounds halves upward in its final shift.
     divisor = 2 ** max(-math.frexp(multiplier)[1], 0)
-    attrs = {"input_zero_point": 128, "filter_zero_point": weights.zero_point, "adj_y": True}
-    attrs |= {"rounding": "twice", **whole_range(dtypes.int32)}
+    attrs = whole_range(dtypes.int32) | {"rounding": "twice", "adj_y": True}
+    attrs |= {"input_zero_point": 128, "filter_zero_point": weights.zero_point}
     unshifted = raw._LiteMatMul(joined, weights, bias, [multiplier * divisor], **attrs)
     sums = _saturated((unshifted + divisor // 2) // divisor)
     admit, candidate, keep, show = raw.Split(-1, sums, num_split=4)
@@ -151,12 +151,7 @@ def basic_step(joined: Any, weights: Value, bias: Value, cell: Value) -> tuple[A
 
 
 def _matmul(
-    x: Any,
-    weights: Any,
-    bias: Any,
-    multiplier: Any,
-    zero_point: int,
-    output: dict[str, Any]
+    x: Any, weights: Any, bias: Any, multiplier: Any, zero_point: int, output: dict[str, Any]
 ) -> Any:
     zero_points = {"input_zero_point": zero_point, "filter_zero_point": 0}
     return raw._LiteMatMul(
