@@ -36,6 +36,8 @@ class VariableUse:
     shapes: dict[Cell, tuple[int, ...] | None] = field(default_factory=dict)
     """The shape that each variable had when the plan was made; None if it had no value."""
     written: set[Cell] = field(default_factory=set)
+    may_write_any: bool = False
+    """Whether it writes through a handle or a function that the plan cannot see into."""
 
 
 class Folder(Inliner):
@@ -47,7 +49,6 @@ class Folder(Inliner):
     def __init__(self, context: KernelContext) -> None:
         super().__init__(context)
         self.variables = VariableUse()
-        self._may_have_written_any = False
         self._cell_values: dict[Cell, Output] = {}
 
     def visit_input(self, index: int, placeholder: Output) -> Output:
@@ -64,8 +65,8 @@ class Folder(Inliner):
             if value is not None and op.type in _READS:
                 return [value]
             if value is not None and op.attrs["batch_dims"] == 0:
-                name = self.prefix + op.name
-                return [self.settle(raw.GatherV2(value, inputs[1], 0, name=name).op)[0]]
+                with self.graph.naming(self.prefix + op.name):
+                    return [raw.GatherV2(value, inputs[1], 0)]
         branch = _taken_branch(op, inputs)
         if branch is not None and self.can_inline(branch, op, inputs[1:]):
             return self.inline(branch, op, inputs[1:])
@@ -95,7 +96,7 @@ class Folder(Inliner):
         if any(map(_may_write, with_nested([op]) if op.signature.function_attrs else [op])):
             cells = [known_cell(x) for x in op.inputs if _is_handle(x)]
             self.variables.written.update(cell for cell in cells if cell is not None)
-            self._may_have_written_any |= None in cells or any(True for _ in functions_of(op))
+            self.variables.may_write_any |= None in cells or any(True for _ in functions_of(op))
         return super().adopt(op)
 
     def value_at_start(self, handle: Output, dtype: dtypes.DType) -> Output | None:
@@ -103,7 +104,7 @@ class Folder(Inliner):
         cell = known_cell(handle)
         if cell is None or cell.dtype is not dtype or dtype.kind == "handle":
             return None
-        if self._may_have_written_any or cell in self.variables.written:
+        if self.variables.may_write_any or cell in self.variables.written:
             return None
         value = cell.value
         shape = self.variables.shapes.setdefault(cell, None if value is None else value.shape)

@@ -5,10 +5,12 @@ must run. That order replaces control edges, so pure nodes are free to be folded
 The only control edges left are those that can carry a dead signal.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from tensorlet.core import dispatch, registry
+from tensorlet.core.binding import bind
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
@@ -31,6 +33,30 @@ class PlanGraph(Graph):
     def __init__(self) -> None:
         super().__init__()
         self.guards = Guards()
+        self.settle: Callable[[Operation], Values] | None = None
+        """While a pass runs: what stands for a node that one of its rules has just added."""
+        self._default_name: str | None = None
+
+    @contextmanager
+    def naming(self, name: str) -> Iterator[None]:
+        """New nodes take the name of the one that they replace, which errors then give."""
+        outer, self._default_name = self._default_name, name
+        try:
+            yield
+        finally:
+            self._default_name = outer
+
+    def add_operation(self, type: str, inputs: Any = (), attrs: Any = None, **_: Any) -> Any:
+        signature = self.signature_of(type)
+        sources, bound = bind(signature, inputs, attrs, self.convert)
+        op = self.insert(signature, bound, self._default_name or type, sources)
+        assert self.settle is not None
+        return _Settled(op.attrs, self.settle(op))
+
+
+class _Settled(NamedTuple):
+    attrs: Mapping[str, Any]
+    outputs: Values
 
 
 def has_effect(op: Operation) -> bool:
@@ -68,6 +94,7 @@ class Rewriter:
         """A linear body that computes the same, for inputs of which `specs` is known."""
         if specs is None:
             specs = [source.spec for source in body.inputs]
+        self.graph.settle = lambda op: self.settle(self.adopt(op))
         with dispatch.isolated(self.graph):
             inputs = [
                 self.graph.insert_placeholder(spec, source.op.name)
@@ -75,6 +102,7 @@ class Rewriter:
             ]
             results = self.splice(body, [self.visit_input(*item) for item in enumerate(inputs)])
             outputs = [self.or_dead(new, old.dtype) for new, old in zip(results, body.outputs)]
+        self.graph.settle = None
         return Body(self.graph, inputs, outputs, self.effects)
 
     def visit_input(self, index: int, placeholder: Output) -> Output:
@@ -82,7 +110,11 @@ class Rewriter:
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
         """What stands for the outputs of a node that is sure to run."""
-        return self.copy(op, inputs).outputs
+        return self.settle(self.copy(op, inputs))
+
+    def settle(self, op: Operation) -> Values:
+        """What stands for the outputs of a node of the new graph."""
+        return op.outputs
 
     def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
         """Adds the nodes of `body`, reading from `inputs`, and returns its results."""

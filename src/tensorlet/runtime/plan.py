@@ -30,6 +30,8 @@ class Plan:
         self.continuation: Any = None
         """A Program that takes the results, if the rest must be planned from their shapes."""
         self.uses_numpy = False
+        self.reasons: dict[Any, str] = {}
+        """Why nodes were left to the reference kernels."""
         self._weights = weights
         self._input_count = len(input_keys)
         self._slots = {key: slot for slot, key in enumerate(input_keys)}

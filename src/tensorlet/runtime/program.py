@@ -15,6 +15,8 @@ from tensorlet.graph.body import Body
 from tensorlet.passes.calls import IFS
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
+from tensorlet.runtime.compiled import find_target
+from tensorlet.runtime.splitting import is_heavy
 from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.planner import make_plan
 from tensorlet.runtime.steps import DEAD
@@ -24,20 +26,29 @@ if TYPE_CHECKING:
 
 MAX_PLANS = 32
 """How many plans a program keeps; the oldest goes first."""
+_LARGE_INPUT = 1 << 15
+"""With this many elements, even a chain of elementwise ops may be worth compiling."""
 
 
 class Program:
-    def __init__(self, runtime: "Runtime", body: Body) -> None:
+    def __init__(self, runtime: "Runtime", body: Body, keyed_by_value: Sequence[int] = ()) -> None:
+        """Plans are specialised on the values of the small inputs at `keyed_by_value`."""
         self._runtime = runtime
         self._output_names = [output.name for output in body.outputs]
         self._body = inline(body, runtime.context)
-        types = {op.type for op in self._body.graph.nodes}
-        has_branches = not types.isdisjoint(SWITCHES | IFS)
-        self._keyed_by_value = [
+        nodes = self._body.graph.nodes
+        has_branches = any(op.type in SWITCHES or op.type in IFS for op in nodes)
+        self._keyed_by_value = keyed_by_value
+        self._keyed_by_item = [
             index
             for index, source in enumerate(body.inputs)
             if source.dtype is dtypes.resource or (source.dtype.is_bool and has_branches)
         ]
+        engine = runtime.engine
+        self._always_compiles = engine == "compiled" or (
+            engine == "auto" and any(map(is_heavy, nodes))
+        )
+        self._may_compile = engine == "auto" and sum(bool(op.inputs) for op in nodes) > 2
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
 
@@ -61,7 +72,7 @@ class Program:
         """Runs within another run. The results may be shared, or DEAD."""
         program = self
         while True:
-            plan = program._plan_for(inputs)
+            plan = program.plan_for(inputs)
             if plan.uses_numpy:
                 with np.errstate(all="ignore"):
                     results = plan.execute(context, inputs)
@@ -71,24 +82,35 @@ class Program:
                 return results
             program, inputs = plan.continuation, results
 
-    def _plan_for(self, inputs: Sequence[Array]) -> Plan:
-        key = tuple([_known_item(inputs[index]) for index in self._keyed_by_value])
+    def plan_for(self, inputs: Sequence[Array]) -> Plan:
+        """The plan for such inputs, with its derived values up to date."""
+        compiles = self._always_compiles or (
+            self._may_compile and any(array.size >= _LARGE_INPUT for array in inputs)
+        )
+        key: tuple[Any, ...] = tuple([array.shape for array in inputs]) if compiles else ()
+        if self._keyed_by_item or self._keyed_by_value:
+            key += tuple([_known_item(inputs[index]) for index in self._keyed_by_item])
+            key += tuple([inputs[index].tobytes() for index in self._keyed_by_value])
         plan = self._plans.get(key)
         while plan is None or not plan.refresh():
             with self._lock:
                 if self._plans.get(key) in (None, plan):
-                    self._plans[key] = make_plan(self._runtime, self._body, self._specs(inputs))
+                    self._plans[key] = self._make_plan(inputs, compiles)
                 plan = self._plans[key]
                 if len(self._plans) > MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
         return plan
 
-    def _specs(self, inputs: Sequence[Array]) -> list[Spec]:
-        specs = [Spec(source.dtype) for source in self._body.inputs]
-        for index in self._keyed_by_value:
-            if _known_item(inputs[index]) is not None:
-                specs[index] = Spec(specs[index].dtype, (), frozen(inputs[index]))
-        return specs
+    def _make_plan(self, inputs: Sequence[Array], compiles: bool) -> Plan:
+        pairs = zip(self._body.inputs, inputs, strict=True)
+        specs = [Spec(source.dtype, array.shape if compiles else None) for source, array in pairs]
+        items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
+        for index in (*items, *self._keyed_by_value):
+            specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
+        plan, cut = make_plan(self._runtime, self._body, specs, find_target() if compiles else None)
+        if cut is not None:
+            plan.continuation = Program(self._runtime, cut.tail, cut.shape_inputs)
+        return plan
 
 
 def _known_item(array: Array) -> Hashable:

@@ -5,9 +5,9 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorlet.core.errors import (
     DeadlineExceededError,
@@ -23,6 +23,9 @@ from tensorlet.runtime.devices import physical_memory
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.weights import Weights
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.region import Arenas
 
 ENGINES = ("auto", "compiled", "reference")
 
@@ -58,6 +61,12 @@ class Runtime:
         self.context = RunContext(self)
         self.weights: Weights = Weights(self.context)
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
+
+    @cached_property
+    def arenas(self) -> "Arenas":
+        from tensorlet.compiler.region import Arenas
+
+        return Arenas()
 
     def prepare(self, body: Body) -> Program:
         return Program(self, body)

@@ -1,0 +1,283 @@
+"""What the layers build a region with: views of tensors, memory, weights and steps."""
+
+import math
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler.expressions import Epilogue, Expression, anchor, flatten, load, matrix_access
+from tensorlet.compiler.kernels.elementwise import Elementwise
+from tensorlet.compiler.kernels.formula import Access, Formula
+from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.primitives import shape_of
+from tensorlet.compiler.table import (
+    FAULT_BASE,
+    FIRST_FREE_BASE,
+    SHARED_NANOSECONDS,
+    Call,
+    Group,
+    Loop,
+    Step,
+)
+from tensorlet.compiler.views import (
+    ALIGNMENT,
+    Blocks,
+    Buffer,
+    View,
+    blocks_of,
+    ceil_div,
+    merged_axes,
+    round_up,
+)
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.spec import Array
+from tensorlet.graph.operation import Operation, Output
+
+INSTRUCTIONS_PER_NANOSECOND = 5
+"""Of vector arithmetic, on a typical core. Estimates only decide how work is cut up."""
+
+_TASKS_PER_THREAD = 4
+_LONGEST_TASK_NANOSECONDS = 5_000_000
+_MOST_ROWS_UNSPECIALISED = 64
+
+
+class Weight(NamedTuple):
+    """An array that the region needs: `transform(*sources)`, redone when a variable changes."""
+
+    transform: Callable[..., Array]
+    """Hashable, and equal for equal work, so that plans share the result."""
+    sources: tuple[Output, ...]
+    buffer: Buffer
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
+    """An array that begins on a cache line."""
+    nbytes = math.prod(shape) * dtype.size
+    raw = np.zeros(nbytes + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + nbytes].view(dtype.dtype).reshape(shape)
+
+
+def as_dense(array: Array) -> Array:
+    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+
+
+class Builder:
+    def __init__(self, target: Target, threads: int, derived: Container[Operation]) -> None:
+        self.target = target
+        self.threads = threads
+        self.steps: list[Step] = []
+        self.weights: dict[tuple[object, ...], Weight] = {}
+        self.data: list[tuple[Buffer, Array]] = []
+        """Tables that follow from the shapes alone."""
+        self.views: dict[Output, View] = {}
+        self.destinations: dict[Output, View] = {}
+        """Where results should go so that no copy is needed later."""
+        self.fault = View.dense(Buffer(8, FAULT_BASE), dtypes.int64, ())
+        self.label = ""
+        """Of the steps that are being added."""
+        self.loop: Loop | None = None
+        self.base_count = FIRST_FREE_BASE
+        self.derived = derived
+        self._copies: dict[tuple[View, Loop | None], View] = {}
+        self._data_views: dict[tuple[object, ...], View] = {}
+
+    def is_weight(self, output: Output) -> bool:
+        return output.op in self.derived
+
+    def view(self, output: Output) -> View:
+        if output not in self.views:
+            self.views[output] = self.weight(as_dense, [output], shape_of(output), output.dtype)
+        return self.views[output]
+
+    def external(self, shape: Sequence[int], dtype: DType) -> View:
+        """A dense array whose address is given when the region runs."""
+        self.base_count += 1
+        return View.dense(Buffer(math.prod(shape) * dtype.size, self.base_count - 1), dtype, shape)
+
+    def weight(
+        self,
+        transform: Callable[..., Array],
+        sources: Sequence[Output],
+        shape: Sequence[int],
+        dtype: DType = dtypes.float32,
+    ) -> View:
+        key = (transform, *sources)
+        if key not in self.weights:
+            buffer = self.external(shape, dtype).buffer
+            self.weights[key] = Weight(transform, tuple(sources), buffer)
+        return View.dense(self.weights[key].buffer, dtype, shape)
+
+    def constant(self, array: Array) -> View:
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._data_views:
+            view = self._data_views[key] = self.external(array.shape, dtypes.of_numpy(array.dtype))
+            self.data.append((view.buffer, as_dense(array)))
+        return self._data_views[key]
+
+    def allocate(
+        self, shape: Sequence[int], dtype: DType = dtypes.float32, *, per_worker: bool = False
+    ) -> View:
+        buffer = Buffer(math.prod(shape) * dtype.size, is_per_worker=per_worker)
+        return View.dense(buffer, dtype, shape)
+
+    def destination(self, output: Output) -> View:
+        return self.destinations.get(output) or self.allocate(shape_of(output), output.dtype)
+
+    def add_step(self, groups: Sequence[Group], instructions: float, operations: int = 0) -> None:
+        nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND
+        if groups:
+            self.steps.append(Step(groups, nanoseconds, self.label, operations, self.loop))
+
+    def task_count(self, instructions: float) -> int:
+        """Into how many tasks this much work is best cut."""
+        nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND
+        useful = int(nanoseconds * 2 / SHARED_NANOSECONDS) // self.threads * self.threads
+        for_threads = min(useful, _TASKS_PER_THREAD * self.threads) if self.threads > 1 else 1
+        return max(for_threads, math.ceil(nanoseconds / _LONGEST_TASK_NANOSECONDS), 1)
+
+    def blocks(self, total: int, instructions: float, multiple: int = 1) -> list[Blocks]:
+        """Cuts an axis of `total` into tasks."""
+        size = round_up(ceil_div(total, self.task_count(instructions)), multiple)
+        return list(blocks_of(total, size))
+
+    def dense(self, view: View) -> View:
+        """The view if it is dense, else a dense copy."""
+        if view.is_dense:
+            return view
+        key = (view, self.loop)
+        if key not in self._copies:
+            self._copies[key] = self.allocate(view.shape, view.dtype)
+            self.assign(self._copies[key], load(view))
+        return self._copies[key]
+
+    def reshape(self, view: View, *shape: int) -> View:
+        return view.reshaped(shape) or self.dense(view).reshape(*shape)
+
+    def rows(self, view: View, *shape: int) -> View:
+        """Reshapes, and makes the last axis dense."""
+        found = view.reshaped(shape)
+        return found if has_dense_rows(found) else self.dense(view).reshape(*shape)  # type: ignore[return-value]
+
+    def assign(self, out: View, expression: Expression) -> None:
+        """Adds a step that evaluates an expression, whose views broadcast to `out`."""
+        self.assign_all([(out, expression)])
+
+    def assign_all(self, assignments: Sequence[tuple[View, Expression]]) -> None:
+        """Adds one step for assignments that do not depend on each other."""
+        groups: list[Group] = []
+        total = 0.0
+        for out, expression in assignments:
+            formula, views = self._fit_elementwise(out, expression)
+            instructions = out.size * (formula.cost + 4) / min(self.target.lanes, views[0].shape[-1])
+            total += instructions
+            # The outermost axis that is long enough, so that threads keep to their own memory.
+            shape, wanted = views[0].shape, self.task_count(instructions)
+            enough = (axis for axis, length in enumerate(shape) if length >= wanted)
+            axis = next(enough, shape.index(max(shape)))
+            multiple = ALIGNMENT if axis == len(shape) - 1 else 1
+            for blocks in self.blocks(shape[axis], instructions, multiple):
+                parts = [view.split(axis, blocks) for view in views]
+                groups.append(Group([self._elementwise_call(formula, parts)], blocks.count))
+        self.add_step(groups, total)
+
+    def assignment(self, out: View, expression: Expression) -> Call:
+        """One call that evaluates an expression, to be made within a task."""
+        return self._elementwise_call(*self._fit_elementwise(out, expression))
+
+    def _fit_elementwise(self, out: View, expression: Expression) -> tuple[Formula, list[View]]:
+        """The formula, and `out` and its operands with as few axes as will do."""
+        terms, operands = flatten(expression)
+        views = [out, *(view.broadcast(out.shape) for view in operands)]
+        shape, strides = merged_axes(out.shape, [view.strides for view in views])
+        if not shape or strides[0][-1] != 1:
+            shape, strides = [*shape, 1], [[*own, 1] for own in strides]
+        missing = max(3 - len(shape), 0)
+        views = [
+            view.restrided([1] * missing + shape, [0] * missing + own)
+            for view, own in zip(views, strides)
+        ]
+        by_stride: dict[int, Access] = {0: "row", 1: "vector"}
+        kinds = tuple((x.dtype, by_stride.get(x.strides[-1], "strided")) for x in views[1:])
+        return Formula(terms, kinds), views
+
+    def _elementwise_call(self, formula: Formula, views: Sequence[View]) -> Call:
+        *lengths, columns = views[0].shape
+        is_narrow = columns < self.target.lanes and math.prod(lengths) > _MOST_ROWS_UNSPECIALISED
+        kernel = Elementwise(formula, len(lengths), columns if is_narrow else None)
+        arguments: dict[str, int | View] = {"columns": columns}
+        arguments |= {f"length{level}": length for level, length in enumerate(lengths)}
+        for index, view in enumerate(views):
+            name = f"operand{index - 1}" if index else "out"
+            arguments[name] = view
+            arguments |= {f"{name}_stride{i}": stride for i, stride in enumerate(view.strides)}
+        return Call(kernel, arguments)
+
+
+def has_dense_rows(view: View | None) -> bool:
+    return view is not None and (view.shape[-1] == 1 or view.strides[-1] == 1)
+
+
+@dataclass
+class Result:
+    """The result of an anchor, and the elementwise work that is fused into it."""
+
+    builder: Builder
+    output: Output
+    finish: Callable[[Expression], Expression]
+    """Applies the fused nodes to the anchor's value."""
+
+    def after(self, first: Callable[[Expression], Expression]) -> "Result":
+        """The same, with more arithmetic before the fused nodes."""
+        return replace(self, finish=lambda value: self.finish(first(value)))
+
+    def epilogue(
+        self, *shape: int, dtype: DType = dtypes.float32, takes_bias: bool = False
+    ) -> Epilogue:
+        """For a kernel that sees its result in this shape, which ends in rows and columns."""
+        builder, whole = self.builder, shape_of(self.output)
+        out = builder.destination(self.output)
+        if not has_dense_rows(out.reshaped(shape)):
+            out = builder.allocate(whole, self.output.dtype)
+        builder.views[self.output] = out
+
+        def fit(part: Expression) -> Expression:
+            if part.function != "load":
+                return part
+            spread = part.detail.broadcast(whole)
+            view = spread.reshaped(shape)
+            if view is None or matrix_access(view) == "strided":
+                view = builder.dense(spread).reshape(*shape)
+            return load(view)
+
+        expression = self.finish(anchor(dtype)).rewritten(fit)
+        bias = None
+        if takes_bias:
+            expression, bias = _without_bias(expression)
+        terms, operands = flatten(expression.rewritten(_contracted))
+        formula = Formula(terms, tuple((view.dtype, matrix_access(view)) for view in operands))
+        return Epilogue(formula, out.reshape(*shape), operands, bias)
+
+
+def _without_bias(expression: Expression) -> tuple[Expression, View | None]:
+    """Takes off an addition of one row to the anchor, if nothing else uses the anchor."""
+    users = [x for x in expression.walk() if any(y.function == "anchor" for y in x.arguments)]
+    if len(users) != 1 or users[0].function != "add":
+        return expression, None
+    value, other = sorted(users[0].arguments, key=lambda part: part.function != "anchor")
+    if other.function != "load" or matrix_access(other.detail) != "column":
+        return expression, None
+    added = users[0].arguments
+    return expression.rewritten(lambda x: value if x.arguments == added else x), other.detail
+
+
+def _contracted(part: Expression) -> Expression:
+    """a * b + c as one operation, which is how batch norm comes."""
+    if part.function == "add" and part.dtype.is_floating:
+        for product, other in (part.arguments, part.arguments[::-1]):
+            if product.function == "multiply":
+                return Expression("fma", part.dtype, (*product.arguments, other))
+    return part

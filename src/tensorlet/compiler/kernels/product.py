@@ -1,0 +1,196 @@
+"""The register-tiled matrix product behind every dense convolution and matrix multiplication."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from tensorlet.compiler.kernels.formula import Formula, MatrixWriter
+from tensorlet.compiler.native.emitter import Emitter, Variable
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+
+Arithmetic = Literal["float", "pairs", "quads"]
+"""What one 32-bit element of each factor holds: a float, two int16, or four bytes."""
+
+UNROLL = 4
+_LONE_ROW_VECTORS = 8
+"""A product of one row takes this many vectors at once, to hide the latency of its sums."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """out = formula(bias + a @ b), one panel of columns after another.
+
+    A row of `a` is `runs` runs of `depth` elements. With `is_indexed`, two tables say where each
+    row and each run begins, so a convolution reads its windows where they lie. `items` such
+    products follow each other, `item_rows` rows of the result apart.
+    """
+
+    arithmetic: Arithmetic
+    rows: int
+    """Of a tile. The last tile repeats its last row to fill up."""
+    columns: int
+    """Of a panel."""
+    formula: Formula
+    has_bias: bool = False
+    is_indexed: bool = False
+    is_packed: bool = True
+    """Whether `b` lies panel by panel, each padded to whole vectors; else it lies by rows."""
+    is_masked: bool = False
+    """Whether only the first `kept_columns` of the one panel exist."""
+    is_unrolled: bool = False
+    """Whether `depth` is a multiple of UNROLL."""
+    has_lone_row_path: bool = False
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ["a", "b", "rows", "panels", "depth", "panel_stride"]
+        names += ["items", "item_rows", "a_item_stride", "b_item_stride"]
+        names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
+        names += ["prefetch_step"] if self.is_packed else ["b_stride"]
+        names += ["bias"] * self.has_bias + ["kept_columns"] * self.is_masked
+        return (*names, *self.formula.matrix_parameters)
+
+    @property
+    def dtype(self) -> DType:
+        return dtypes.float32 if self.arithmetic == "float" else dtypes.int32
+
+    def emit(self, k: Emitter) -> None:
+        with k.loop(k.integer("items"), runs_once=True) as item:
+            a = k.pointer("a", self.dtype) + item * k.integer("a_item_stride")
+            b = k.pointer("b", self.dtype) + item * k.integer("b_item_stride")
+            tiles = _Tiles(self, k, a, b, item * k.integer("item_rows"))
+            first = self._emit_lone_row(k, tiles) if self.has_lone_row_path else 0
+            with k.loop(k.integer("panels"), start=first) as panel:
+                ahead = k.variable(tiles.panel(panel + 1).viewed_as(dtypes.uint8))
+                with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
+                    last = k.integer("rows") - 1
+                    rows = [top, *(at_most(top + i, last) for i in range(1, self.rows))]
+                    tiles.emit(rows, panel, 1, ahead if self.is_packed else None)
+
+    def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
+        """Returns the number of panels that it took."""
+        done = k.variable(0)
+        together = max(_LONE_ROW_VECTORS // len(tiles.spans), 1)
+        with k.when(k.integer("rows").equals(1)):
+            for count in sorted({together, 1}, reverse=True):
+                with k.while_(lambda n=count: done.get() + n <= k.integer("panels")):  # type: ignore[misc]
+                    tiles.emit([k.constant(0)], done.get(), count, None)
+                    done.set(done.get() + count)
+        return done.get()
+
+
+class _Tiles:
+    def __init__(self, spec: Product, k: Emitter, a: Pointer, b: Pointer, first_row: Value) -> None:
+        self.spec, self.k, self.a, self.b, self.first_row = spec, k, a, b, first_row
+        self.starts = range(0, spec.columns, k.lanes)
+        if spec.is_masked:
+            self.spans = [k.masked(k.integer("kept_columns") - start) for start in self.starts]
+        else:
+            self.spans = [Span(min(k.lanes, spec.columns - start)) for start in self.starts]
+
+    def panel(self, index: Value) -> Pointer:
+        return self.b + index * self.k.integer("panel_stride")
+
+    def emit(self, rows: Sequence[Value], panel: Value, count: int, ahead: Variable | None) -> None:
+        """Computes and stores these rows of `count` panels."""
+        spec, k = self.spec, self.k
+        column = panel * spec.columns
+        offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
+        if spec.has_bias:
+            bias = k.pointer("bias", spec.dtype) + column
+            pairs = zip(offsets, self.spans * count)
+            initial = [_widened((bias + at).load(span), k.lanes) for at, span in pairs]
+        else:
+            initial = [k.constant(0, spec.dtype, k.lanes)] * len(offsets)
+        sums = [[k.variable(value) for value in initial] for _ in rows]
+
+        panels = [k.variable(self.panel(panel + i)) for i in range(count)]
+        if spec.is_indexed:
+            starts = [k.pointer("row_starts", dtypes.int32)[row] for row in rows]
+        else:
+            starts = [row * k.integer("a_stride") for row in rows]
+        with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
+            a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
+            self._accumulate(sums, [a + start for start in starts], panels, ahead)
+
+        writer = MatrixWriter(k, spec.formula, column)
+        for row, row_sums in zip(rows, sums):
+            for total, offset, span in zip(row_sums, offsets, self.spans * count):
+                value = total.get().shuffle(range(span.lanes))
+                writer.write(value, self.first_row + row, span, offset)
+
+    def _accumulate(
+        self,
+        sums: Sequence[Sequence[Variable]],
+        rows: Sequence[Pointer],
+        panels: Sequence[Variable],
+        ahead: Variable | None,
+    ) -> None:
+        spec, k = self.spec, self.k
+        unroll = UNROLL if spec.is_unrolled else 1
+        b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
+        b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
+        multiply_add = _multiply_add(spec.arithmetic, k)
+        with k.loop(k.integer("depth"), step=unroll, runs_once=True) as position:
+            for turn in range(unroll):
+                weights = [
+                    _widened((panel.get() + start).load(span), k.lanes)
+                    for panel in panels
+                    for start, span in zip(self.starts, b_spans)
+                ]
+                for row, row_sums in zip(rows, sums):
+                    x = (row + position + turn).load().splat(k.lanes)
+                    for total, weight in zip(row_sums, weights):
+                        total.set(multiply_add(x, weight, total.get()))
+                for panel in panels:
+                    panel.set(panel.get() + b_stride)
+                # The next panel comes from memory a line at a time, spread over all the tiles.
+                if ahead is not None and turn < prefetches(len(self.spans) * k.lanes, unroll):
+                    ahead.get().prefetch()
+                    ahead.set(ahead.get() + k.integer("prefetch_step"))
+
+
+def prefetches(panel_width: int, unroll: int) -> int:
+    """How many prefetches one trip of the innermost loop holds."""
+    return min(max(panel_width // 16, 1), unroll)
+
+
+def _widened(vector: Value, lanes: int) -> Value:
+    return vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], vector.like(0))
+
+
+def _multiply_add(arithmetic: Arithmetic, k: Emitter) -> Callable[[Value, Value, Value], Value]:
+    if arithmetic == "float":
+        return fma
+    is_x86, bits = k.target.architecture == "x86_64", 32 * k.lanes
+
+    def pairs(x: Value, w: Value, total: Value) -> Value:
+        x, w = x.bitcast(dtypes.int16), w.bitcast(dtypes.int16)
+        if not is_x86 or k.target.is_emulated:
+            return total + _neighbour_sums(x, w, 2)
+        name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[bits]
+        return total + k.intrinsic(f"llvm.x86.{name}", dtypes.int32, k.lanes, x, w)
+
+    def quads(x: Value, w: Value, total: Value) -> Value:
+        x, w = x.bitcast(byte_dot_input(k.target.architecture)), w.bitcast(dtypes.int8)
+        if k.target.is_emulated:
+            return total + _neighbour_sums(x, w, 4)
+        name = f"x86.avx512.vpdpbusd.{bits}" if is_x86 else "aarch64.neon.sdot.v4i32.v16i8"
+        return k.intrinsic(f"llvm.{name}", dtypes.int32, k.lanes, total, x, w)
+
+    return pairs if arithmetic == "pairs" else quads
+
+
+def byte_dot_input(architecture: str) -> DType:
+    """What the byte dot product multiplies int8 weights by."""
+    return dtypes.uint8 if architecture == "x86_64" else dtypes.int8
+
+
+def _neighbour_sums(x: Value, w: Value, count: int) -> Value:
+    products = x.cast(dtypes.int32) * w.cast(dtypes.int32)
+    first, *rest = (products.shuffle(range(i, products.lanes, count)) for i in range(count))
+    return sum(rest, first)

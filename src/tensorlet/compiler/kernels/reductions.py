@@ -1,0 +1,123 @@
+"""Sums, maxima and softmax along one axis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from tensorlet.compiler.kernels.formula import Formula, MatrixWriter, combine, identity_of
+from tensorlet.compiler.kernels.vector_math import exp_of_negative
+from tensorlet.compiler.native.emitter import Emitter
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, select
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+
+_CHAINS = 4
+"""Independent running results, which hide the latency of adding."""
+_BLOCK = 1024
+"""Long sums are made of blocks of this many terms, which keeps rounding errors small."""
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Reduces the middle axis of [rows, length, columns]. Integers are summed as int32."""
+
+    mode: Literal["sum", "max", "min"]
+    dtype: DType
+    is_last_axis: bool
+    """Whether there is one column, and the reduced axis is dense."""
+    formula: Formula
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ("x", "rows", "row_stride", "length", "stride", "columns")
+        return names + self.formula.matrix_parameters
+
+    def emit(self, k: Emitter) -> None:
+        dtype = self.dtype if self.dtype.is_floating else dtypes.int32
+        identity = k.constant(identity_of(self.mode, dtype), dtype, k.lanes)
+        length = k.integer("length")
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", self.dtype) + row * k.integer("row_stride")
+
+            def reduce_columns(column: Value, span: Span) -> None:
+                def load(index: Value) -> Value:
+                    return (x + column + index * k.integer("stride")).load(span).cast(dtype)
+
+                total = _fold(k, self.mode, identity, length, load)
+                MatrixWriter(k, self.formula, column).write(total, row, span)
+
+            if self.is_last_axis:
+                total = _reduce_row(k, self.mode, identity, x, length).splat(1)
+                MatrixWriter(k, self.formula, k.constant(0)).write(total, row, Span(1))
+            else:
+                k.sweep(k.integer("columns"), reduce_columns)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length")
+
+    def emit(self, k: Emitter) -> None:
+        length = k.integer("length")
+        zero = k.constant(0, dtypes.float32, k.lanes)
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
+            out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
+            # This maximum may skip a NaN: that reaches every result through the sum.
+            highest = k.variable(zero.like(identity_of("max", dtypes.float32)))
+
+            def compare(start: Value, span: Span) -> None:
+                values = _or_else((x + start).load(span), span, highest.get())
+                highest.set(at_least(highest.get(), values))
+
+            k.sweep(length, compare)
+            largest = _across_lanes(at_least, highest.get())
+
+            def exponentiate(start: Value, span: Span) -> None:
+                (out + start).store(exp_of_negative((x + start).load(span) - largest), span)
+
+            k.sweep(length, exponentiate)
+            share = 1 / _reduce_row(k, "sum", zero, out, length)
+            k.sweep(length, lambda at, span: (out + at).store((out + at).load(span) * share, span))
+
+
+def _fold(
+    k: Emitter, mode: str, identity: Value, count: Value, load: Callable[[Value], Value]
+) -> Value:
+    """Combines the vectors `load(0)` to `load(count - 1)`, lane by lane."""
+    total = k.variable(identity)
+    whole = count & -_CHAINS
+    with k.loop(whole, step=_BLOCK) as block:
+        chains = [k.variable(identity) for _ in range(_CHAINS)]
+        with k.loop(at_most(block + _BLOCK, whole), start=block, step=_CHAINS) as index:
+            for turn, chain in enumerate(chains):
+                chain.set(combine(mode, [chain.get(), load(index + turn)]))
+        total.set(combine(mode, [total.get(), combine(mode, [chain.get() for chain in chains])]))
+    with k.loop(count, start=whole) as index:
+        total.set(combine(mode, [total.get(), load(index)]))
+    return total.get()
+
+
+def _reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Value) -> Value:
+    def load(index: Value) -> Value:
+        return (x + index * k.lanes).load(Span(k.lanes)).cast(identity.dtype)
+
+    vectors = length // k.lanes
+    total = k.variable(_fold(k, mode, identity, vectors, load))
+    with k.when(length % k.lanes > 0):
+        span = k.masked(length % k.lanes)
+        rest = (x + vectors * k.lanes).load(span).cast(identity.dtype)
+        total.set(combine(mode, [total.get(), _or_else(rest, span, identity)]))
+    return _across_lanes(lambda a, b: combine(mode, [a, b]), total.get())
+
+
+def _or_else(value: Value, span: Span, other: Value) -> Value:
+    return value if span.mask is None else select(span.mask, value, other)
+
+
+def _across_lanes(function: Callable[[Value, Value], Value], vector: Value) -> Value:
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        vector = function(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return vector.lane(0)

@@ -1,0 +1,111 @@
+"""Elementary functions of float32 vectors, good to a few units in the last place.
+
+The polynomials are minimax fits of the relative error over the stated ranges, lowest power first.
+"""
+
+import math
+from collections.abc import Sequence
+
+from tensorlet.compiler.native.values import Value, at_most, clamp, fma, select
+from tensorlet.core import dtypes
+
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+"""Adding this rounds to a whole number, which then lies in the low bits."""
+_LN2_HIGH = 0.693359375
+"""Few enough bits that its product with an exponent is exact."""
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+# (exp(r) - 1 - r) / r**2, for |r| <= ln(2) / 2
+_EXP = (0.500000006, 0.166665431, 0.0416662825, 0.00836656996, 0.00139464214)
+# erf(x) / x as a function of x**2, for |x| <= 1
+_ERF = (1.12837912, -0.376123262, 0.112801801, -0.0267113106, 0.00491755062, -0.000563141901)
+# erfc(x) * exp(x**2) / t as a function of t = 1 / (1 + 0.4 x), for 0 <= x <= 10.1
+_ERFC = (
+    0.225635623,
+    0.226419599,
+    0.20205384,
+    0.19274931,
+    0.0812543615,
+    0.0858152943,
+    0.0858497159,
+    -0.141213114,
+    0.0414354334,
+)
+_ERFC_LIMIT = 10.1
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """(n, m) with exp(x) = 2**n * (1 + m)."""
+    shifted = fma(x, 1 / math.log(2), _ROUNDER)
+    whole = shifted - _ROUNDER
+    rest = fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x))
+    exponent = shifted.bitcast(dtypes.int32) - x.like(_ROUNDER).bitcast(dtypes.int32)
+    return exponent, fma(polynomial(rest, _EXP), rest * rest, rest)
+
+
+def _power_of_two(exponent: Value) -> Value:
+    return ((exponent + _EXPONENT_BIAS) << _MANTISSA_BITS).bitcast(dtypes.float32)
+
+
+def exp(x: Value) -> Value:
+    exponent, excess = _split_exp(clamp(x, -104, 89))
+    # In two halves, so that results beyond float32 become infinity or zero by themselves.
+    half = exponent >> 1
+    return (excess + 1) * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+def exp_of_negative(x: Value) -> Value:
+    """A cheaper `exp` for x <= 0."""
+    exponent, excess = _split_exp(select(x < -88, -88, x))
+    scale = _power_of_two(exponent)  # zero at the lower bound
+    return fma(excess, scale, scale)
+
+
+def sigmoid(x: Value) -> Value:
+    small = exp_of_negative(-x.intrinsic("fabs"))
+    return select(x < 0, small, 1) / (small + 1)
+
+
+def tanh(x: Value) -> Value:
+    exponent, excess = _split_exp(at_most(x.intrinsic("fabs"), 10) * 2)
+    scale = _power_of_two(exponent)
+    expm1 = fma(excess, scale, scale - 1)
+    return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
+
+
+def log(x: Value) -> Value:
+    # x = 2**n * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
+    bits = x.bitcast(dtypes.int32)
+    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(dtypes.int32)) >> _MANTISSA_BITS
+    mantissa = (bits - (exponent << _MANTISSA_BITS)).bitcast(dtypes.float32)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = ratio * polynomial(ratio * ratio, [2 / power for power in (1, 3, 5, 7, 9)])
+    whole = exponent.cast(dtypes.float32)
+    result = fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, series))
+    special = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
+    return select((x > 0) & (x < math.inf), result, special)
+
+
+def _erfc_of_magnitude(x: Value) -> Value:
+    magnitude = at_most(x.intrinsic("fabs"), _ERFC_LIMIT)
+    t = 1 / fma(magnitude, 0.4, 1)
+    return exp_of_negative(-magnitude * magnitude) * t * polynomial(t, _ERFC)
+
+
+def erfc(x: Value) -> Value:
+    tail = _erfc_of_magnitude(x)
+    return select(x < 0, 2 - tail, tail)
+
+
+def erf(x: Value) -> Value:
+    far = (1 - _erfc_of_magnitude(x)).intrinsic("copysign", x)
+    return select(x.intrinsic("fabs") < 1, x * polynomial(x * x, _ERF), far)

@@ -1,0 +1,133 @@
+"""Windows that keep channels apart: depthwise convolution and pooling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from tensorlet.compiler.kernels.formula import Formula, MatrixWriter, combine, identity_of
+from tensorlet.compiler.native.emitter import Emitter
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, fma
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+
+
+class Tile(NamedTuple):
+    """Neighbouring pixels of a result row, which share what they load.
+
+    Of the input columns under them, counted from their first window's start, only those in
+    `range(first, stop)` are inside the picture.
+    """
+
+    pixels: int
+    first: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Computes `rows` rows of one picture, without a padded copy: taps outside it are left out.
+
+    A row is the `left` tiles, `inner_tiles` times the `inner` one, and the `right` tiles.
+    """
+
+    mode: Literal["weighted", "max", "mean"]
+    dtype: DType
+    """Of the input. Integers are summed as floats, less `zero_point`, which is exact."""
+    channels: int
+    taps: int
+    stride: int
+    dilation: int
+    row_dilation: int
+    left: tuple[Tile, ...]
+    inner: Tile | None
+    right: tuple[Tile, ...]
+    formula: Formula
+    has_bias: bool = False
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ["x", "x_stride", "height", "top", "rows", "row_taps", "row_step", "before"]
+        names += ["inner_tiles", "zero_point"]
+        names += ["weights"] * (self.mode == "weighted") + ["bias"] * self.has_bias
+        return (*names, *self.formula.matrix_parameters)
+
+    def emit(self, k: Emitter) -> None:
+        pixel = k.variable(0)
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            top = k.integer("top") + row * k.integer("row_step")
+            first = (at_least(0 - top, 0) + (self.row_dilation - 1)) // self.row_dilation
+            room = at_least(k.integer("height") - top, 0) + (self.row_dilation - 1)
+            stop = at_most(room // self.row_dilation, k.integer("row_taps"))
+            corner = top * k.integer("x_stride") - k.integer("before") * self.channels
+            origin = k.variable(k.pointer("x", self.dtype) + corner)
+
+            def emit_tile(tile: Tile) -> None:
+                k.sweep(
+                    self.channels,
+                    lambda channel, span: self._emit_tile(
+                        k, tile, origin.get(), (first, stop), pixel.get(), channel, span
+                    ),
+                )
+                origin.set(origin.get() + tile.pixels * self.stride * self.channels)
+                pixel.set(pixel.get() + tile.pixels)
+
+            for tile in self.left:
+                emit_tile(tile)
+            if self.inner is not None:
+                with k.loop(k.integer("inner_tiles"), runs_once=True):
+                    emit_tile(self.inner)
+            for tile in self.right:
+                emit_tile(tile)
+
+    def _emit_tile(
+        self,
+        k: Emitter,
+        tile: Tile,
+        origin: Pointer,
+        row_taps: tuple[Value, Value],
+        pixel: Value,
+        channel: Value,
+        span: Span,
+    ) -> None:
+        dtype = self.dtype if self.mode == "max" else dtypes.float32
+        if self.has_bias:
+            initial = (k.pointer("bias", dtype) + channel).load(span)
+        else:
+            start = identity_of("max" if self.mode == "max" else "sum", dtype)
+            initial = k.constant(start, dtype, span.lanes)
+        sums = [k.variable(initial) for _ in range(tile.pixels)]
+        users: dict[int, list[tuple[int, int]]] = {}
+        for place in range(tile.pixels):
+            for tap in range(self.taps):
+                column = place * self.stride + tap * self.dilation
+                if tile.first <= column < tile.stop:
+                    users.setdefault(column, []).append((place, tap))
+
+        first, stop = row_taps
+        row_stride = k.integer("x_stride") * self.row_dilation
+        with k.loop(stop, start=first) as row_tap:
+            row = origin + channel + row_tap * row_stride
+            if self.mode == "weighted":
+                line = k.pointer("weights", dtype) + channel + row_tap * (self.taps * self.channels)
+                weights = [(line + tap * self.channels).load(span) for tap in range(self.taps)]
+            for column in sorted(users):
+                x = self._centred(k, (row + column * self.channels).load(span), dtype)
+                for place, tap in users[column]:
+                    total = sums[place].get()
+                    if self.mode == "weighted":
+                        sums[place].set(fma(x, weights[tap], total))
+                    else:
+                        sums[place].set(combine("max" if self.mode == "max" else "sum", [total, x]))
+
+        writer = MatrixWriter(k, self.formula, channel)
+        for place, variable in enumerate(sums):
+            value = variable.get()
+            if self.mode == "mean":
+                columns = sum(user == place for found in users.values() for user, _ in found)
+                value = value / ((stop - first) * columns).cast(dtype)
+            writer.write(value, pixel + place, span)
+
+    def _centred(self, k: Emitter, x: Value, dtype: DType) -> Value:
+        if x.dtype is dtype:
+            return x
+        return (x.cast(dtypes.int32) - k.integer("zero_point").cast(dtypes.int32)).cast(dtype)

@@ -1,0 +1,152 @@
+"""Dense and grouped convolution, as a product that reads its windows where they lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.builder import Builder, Result, has_dense_rows
+from tensorlet.compiler.expressions import Expression, load
+from tensorlet.compiler.kernels.product import Arithmetic
+from tensorlet.compiler.layers.movement import fill_around
+from tensorlet.compiler.layers.multiplication import Indexed, Multiplication, add_multiplication
+from tensorlet.compiler.layers.tiling import Packing, panel_width
+from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
+from tensorlet.compiler.layers.winograd import add_winograd, best_schemes
+from tensorlet.compiler.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive, shape_of
+from tensorlet.compiler.views import View
+from tensorlet.core import dtypes
+from tensorlet.core.errors import InternalError
+from tensorlet.core.spec import Array
+from tensorlet.core.windows import Window
+from tensorlet.graph.operation import Operation
+
+
+@dataclass(frozen=True)
+class PackFilter:
+    packing: Packing
+    groups: int
+
+    def __call__(self, filter: Array) -> Array:
+        matrix = filter.reshape(-1, self.groups, filter.shape[-1] // self.groups)
+        return self.packing(matrix.transpose(1, 0, 2))
+
+
+def windows_of(op: Operation) -> list[Window]:
+    rules: Any = op.rules
+    return rules.windows(*map(shape_of, op.inputs[:2]))
+
+
+def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, ...]:
+    return (shape[0], *(w.before + w.length + w.after for w in windows), shape[3])
+
+
+def has_room_for_padding(shape: Sequence[int], windows: Sequence[Window]) -> bool:
+    return bool(np.prod(padded_shape(shape, windows), dtype=float) <= MAX_ELEMENTS)
+
+
+def _accepts(op: Operation) -> bool:
+    if not is_float(op) or op.attrs["data_format"] != "NHWC":
+        return False
+    return has_room_for_padding(shape_of(op.inputs[0]), windows_of(op))
+
+
+@primitive(ANCHORS, "Conv2D", accepts=_accepts)
+def _convolution(builder: Builder, op: Operation, result: Result) -> None:
+    x, filter, windows = builder.view(op.inputs[0]), op.inputs[1], windows_of(op)
+    *_, depth, filters = shape_of(filter)
+    groups, target = x.shape[3] // depth, builder.target
+    if groups > 1 and depth == 1 and fits_window_kernel(windows):
+        add_depthwise(builder, x, builder.view(filter), windows, result)
+        return
+    is_packed = builder.is_weight(filter)
+    schemes = best_schemes(target, windows, depth, filters) if is_packed and groups == 1 else None
+    if schemes is not None:
+        add_winograd(builder, x, filter, windows, schemes, result)
+        return
+
+    columns = filters // groups
+    total_depth = windows[0].taps * windows[1].taps * depth
+    packing = Packing(panel_width(target, "float", columns), target.lanes)
+    if is_packed:
+        shape = (groups, packing.item_size(total_depth, columns))
+        b = builder.weight(PackFilter(packing, groups), [filter], shape)
+    else:
+        b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
+    if any(window.is_padded for window in windows):
+        x = padded(builder, x.shape, windows, load(x))
+    add_convolution(builder, x, b, windows, filters, packing.width, result)
+
+
+def padded(
+    builder: Builder,
+    shape: Sequence[int],
+    windows: Sequence[Window],
+    inside: Expression,
+    outside: Expression | None = None,
+) -> View:
+    out = builder.allocate(padded_shape(shape, windows), inside.dtype)
+    fill_around(builder, out, (0, *(w.before for w in windows), 0), shape, inside, outside)
+    return out
+
+
+def add_convolution(
+    builder: Builder,
+    x: View,
+    b: View,
+    windows: Sequence[Window],
+    filters: int,
+    width: int,
+    result: Result,
+    arithmetic: Arithmetic = "float",
+) -> None:
+    """`x` is padded already, and `b` has an item for each group."""
+    down, across = windows
+    groups, period = b.shape[0], down.output * across.output
+    rows, depth = x.shape[0] * period, x.shape[3] // groups
+    if not has_dense_rows(x) or min(x.strides) < 0 or x.buffer.nbytes > MAX_ELEMENTS:
+        x = builder.dense(x)
+    is_pointwise = all(window.taps == 1 and window.stride == 1 for window in windows)
+    a, indexed = x.reshaped((rows, groups, depth)) if is_pointwise else None, None
+    if a is None:
+        indexed = _index_windows(builder, x, windows, depth)
+        a = x.restrided((*x.shape[:3], groups, depth), (*x.strides[:3], depth, 1))
+        a = a.transposed([3, 0, 1, 2, 4])
+    else:
+        a = a.transposed([1, 0, 2])
+    dtype = dtypes.float32 if arithmetic == "float" else dtypes.int32
+    epilogue = result.epilogue(rows, filters, dtype=dtype, takes_bias=True).map(
+        lambda view: view.reshape(rows, groups, filters // groups).transposed([1, 0, 2])
+    )
+    is_packed = len(b.shape) == 2
+    job = Multiplication(builder.target, a, b, epilogue, width, is_packed, indexed, arithmetic, period)
+    add_multiplication(builder, job)
+
+
+def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: int) -> Indexed:
+    for window, length in zip(windows, x.shape[1:3]):
+        if (window.output - 1) * window.stride + window.span > length:
+            raise InternalError(f"{window} reaches outside {x}")
+    down, across = windows
+    image_stride, row_stride, pixel_stride, _ = x.strides
+    row_starts = _grid(
+        (x.shape[0], image_stride),
+        (down.output, down.stride * row_stride),
+        (across.output, across.stride * pixel_stride),
+    )
+    # Where the taps of one row touch, they are one run.
+    joined = across.taps if across.dilation * pixel_stride == depth else 1
+    run_starts = _grid(
+        (down.taps, down.dilation * row_stride),
+        (across.taps // joined, across.dilation * pixel_stride),
+    )
+    return Indexed(builder.constant(row_starts), builder.constant(run_starts), depth * joined)
+
+
+def _grid(*axes: tuple[int, int]) -> Array:
+    """The offset of every point, for axes given as (count, step)."""
+    offsets = np.zeros(1, np.int64)
+    for count, step in axes:
+        offsets = np.add.outer(offsets, np.arange(count) * step).ravel()
+    return offsets.astype(np.int32)

@@ -1,0 +1,110 @@
+"""Elementwise ops as expressions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.expressions import Expression, literal
+from tensorlet.compiler.primitives import ELEMENTWISE, any_dtype, is_float, primitive
+from tensorlet.core import dtypes
+from tensorlet.graph.operation import Operation
+
+
+def _bounded(x: Expression, y: Expression, general: str, one_sided: str) -> Expression:
+    """A maximum or minimum. Against a number that is no NaN it is one instruction."""
+    for value, bound in ((x, y), (y, x)):
+        is_number = bound.function == "constant" and not np.isnan(bound.number)
+        if is_number or not value.dtype.is_floating:
+            return value.apply(one_sided, bound)
+    return x.apply(general, y)
+
+
+def _square(x: Expression) -> Expression:
+    return x * x
+
+
+def _reciprocal(x: Expression) -> Expression:
+    return literal(1, x.dtype) / x
+
+
+def _calling(function: str) -> Callable[..., Expression]:
+    return lambda x, *others: x.apply(function, *others)
+
+
+_ON_FLOATS: dict[str, Callable[..., Expression]] = {
+    "RealDiv": _calling("divide"),
+    "Abs": _calling("fabs"),
+    "Sqrt": _calling("sqrt"),
+    "Floor": _calling("floor"),
+    "Ceil": _calling("ceil"),
+    "Round": _calling("roundeven"),
+    "Rint": _calling("roundeven"),
+    "Exp": _calling("exp"),
+    "Log": _calling("log"),
+    "Tanh": _calling("tanh"),
+    "Sigmoid": _calling("sigmoid"),
+    "Erf": _calling("erf"),
+    "Erfc": _calling("erfc"),
+    "Reciprocal": _reciprocal,
+    "Rsqrt": lambda x: _reciprocal(x.apply("sqrt")),
+}
+_ON_NUMBERS: dict[str, Callable[..., Expression]] = {
+    "AddV2": _calling("add"),
+    "Sub": _calling("subtract"),
+    "Mul": _calling("multiply"),
+    "Neg": _calling("negate"),
+    "Square": _square,
+    "SquaredDifference": lambda x, y: _square(x - y),
+    "Maximum": lambda x, y: _bounded(x, y, "maximum", "at_least"),
+    "Minimum": lambda x, y: _bounded(x, y, "minimum", "at_most"),
+    "Relu": lambda x: x.apply("at_least", 0),
+    "Relu6": lambda x: x.clamp(0, 6),
+    "Less": _calling("less"),
+    "LessEqual": _calling("less_equal"),
+    "Greater": lambda x, y: y.apply("less", x),
+    "GreaterEqual": lambda x, y: y.apply("less_equal", x),
+}
+_ON_ANY: dict[str, Callable[..., Expression]] = {
+    "Equal": _calling("equal"),
+    "NotEqual": _calling("not_equal"),
+    "LogicalAnd": _calling("and"),
+    "LogicalOr": _calling("or"),
+    "LogicalNot": _calling("not"),
+    "SelectV2": _calling("select"),
+}
+
+
+def _is_number(op: Operation) -> bool:
+    return not op.inputs[0].dtype.is_bool
+
+
+def _broadcasts(op: Operation) -> bool:
+    return op.attrs.get("incompatible_shape_error", True)
+
+
+def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> None:
+    for op_type in functions:
+        register = primitive(ELEMENTWISE, op_type, accepts=accepts)
+        register(lambda op, *inputs: functions[op.type](*inputs))
+
+
+_register(_ON_FLOATS, is_float)
+_register(_ON_NUMBERS, _is_number)
+_register(_ON_ANY, _broadcasts)
+
+
+@primitive(ELEMENTWISE, "LeakyRelu")
+def _leaky_relu(op: Operation, x: Expression) -> Expression:
+    return literal(0, x.dtype).apply("less", x).apply("select", x, x * op.attrs["alpha"])
+
+
+@primitive(ELEMENTWISE, "Cast", accepts=any_dtype)
+def _cast(op: Operation, x: Expression) -> Expression:
+    dtype = op.outputs[0].dtype
+    if x.dtype.is_floating and dtype.is_integer:
+        # What x86 gives, and so TensorFlow, for a float that does not fit.
+        wide = dtypes.int64 if dtype is dtypes.int64 else dtypes.int32
+        fits = x.apply("fabs").apply("less", -wide.min)
+        return fits.apply("select", x.cast(wide), literal(wide.min, wide)).cast(dtype)
+    return x.cast(dtype)

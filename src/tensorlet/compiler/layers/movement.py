@@ -1,0 +1,148 @@
+"""Ops that only move data. Most become views, and cost nothing until a kernel needs them dense."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.expressions import Expression, literal, load
+from tensorlet.compiler.kernels.gather import Gather
+from tensorlet.compiler.primitives import OTHERS, any_dtype, primitive, shape_of, value_of
+from tensorlet.compiler.table import Call, Group
+from tensorlet.compiler.views import View
+from tensorlet.graph.operation import Operation
+
+
+@primitive(OTHERS, "Reshape", accepts=any_dtype, constant_inputs=(1,))
+def _reshape(builder: Builder, op: Operation) -> View:
+    return builder.reshape(builder.view(op.inputs[0]), *shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "BroadcastTo", accepts=any_dtype, constant_inputs=(1,))
+def _broadcast(builder: Builder, op: Operation) -> View:
+    return builder.view(op.inputs[0]).broadcast(shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "Transpose", accepts=any_dtype, constant_inputs=(1,))
+def _transpose(builder: Builder, op: Operation) -> View:
+    return builder.view(op.inputs[0]).transposed(value_of(op.inputs[1]).tolist())
+
+
+@primitive(OTHERS, "Slice", accepts=any_dtype, constant_inputs=(1, 2))
+def _slice(builder: Builder, op: Operation) -> View:
+    return _box(builder.view(op.inputs[0]), value_of(op.inputs[1]).tolist(), shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "StridedSlice", accepts=any_dtype, constant_inputs=(1, 2, 3))
+def _strided_slice(builder: Builder, op: Operation) -> View:
+    view = builder.view(op.inputs[0])
+    rules: Any = op.rules
+    index = rules.index(view.shape, *map(value_of, op.inputs[1:]))
+    for axis, entry in enumerate(entry for entry in index if entry is not None):
+        taken = range(view.shape[axis])[entry if isinstance(entry, slice) else slice(entry, entry + 1)]
+        view = view.narrow(axis, taken.start, len(taken), taken.step)
+    return view.reshape(*shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "ReverseV2", accepts=any_dtype, constant_inputs=(1,))
+def _reverse(builder: Builder, op: Operation) -> View:
+    view = builder.view(op.inputs[0])
+    for axis in value_of(op.inputs[1]).tolist():
+        view = view.narrow(axis, view.shape[axis] - 1, view.shape[axis], -1)
+    return view
+
+
+def concat_parts(op: Operation, whole: View) -> Iterator[View]:
+    """Where each input of a ConcatV2 lies in its result."""
+    *parts, axis_input = op.inputs
+    axis, start = value_of(axis_input).item(), 0
+    for part in parts:
+        length = shape_of(part)[axis]
+        yield whole.narrow(axis, start, length)
+        start += length
+
+
+@primitive(OTHERS, "ConcatV2", accepts=any_dtype, constant_inputs=(-1,))
+def _concat(builder: Builder, op: Operation) -> View:
+    out = builder.destination(op.outputs[0])
+    pairs = zip(concat_parts(op, out), map(builder.view, op.inputs[:-1]))
+    builder.assign_all([(place, load(part)) for place, part in pairs if not place.is_same(part)])
+    return out
+
+
+@primitive(OTHERS, "PadV2", accepts=any_dtype, constant_inputs=(1,))
+def _pad(builder: Builder, op: Operation) -> View:
+    x, filler = builder.view(op.inputs[0]), builder.view(op.inputs[2])
+    out = builder.destination(op.outputs[0])
+    before = value_of(op.inputs[1])[:, 0].tolist()
+    fill_around(builder, out, before, x.shape, load(x), load(filler.reshape()))
+    return out
+
+
+def fill_around(
+    builder: Builder,
+    out: View,
+    before: Sequence[int],
+    shape: Sequence[int],
+    inside: Expression,
+    outside: Expression | None = None,
+) -> None:
+    """Writes `inside` to the box of `shape` at `before`, and `outside`, or zero, around it."""
+    assignments = []
+    for axis, (start, length) in enumerate(zip(before, shape)):
+        stop = start + length
+        for margin in (out.narrow(axis, 0, start), out.narrow(axis, stop, out.shape[axis] - stop)):
+            if margin.size:
+                assignments.append((margin, outside or literal(0, out.dtype)))
+        out = out.narrow(axis, start, length)
+    builder.assign_all([(out, inside), *assignments])
+
+
+def _box(view: View, starts: Sequence[int], shape: Sequence[int]) -> View:
+    for axis, (start, length) in enumerate(zip(starts, shape)):
+        view = view.narrow(axis, start, length)
+    return view
+
+
+def _has_no_batch_axes(op: Operation) -> bool:
+    return op.attrs["batch_dims"] == 0
+
+
+@primitive(OTHERS, "GatherV2", accepts=_has_no_batch_axes, constant_inputs=(2,))
+def _gather(builder: Builder, op: Operation) -> View:
+    shape = shape_of(op.inputs[0])
+    axis = value_of(op.inputs[2]).item() % len(shape)
+    sizes = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    table = builder.dense(builder.view(op.inputs[0])).reshape(*sizes)
+    return gather(builder, table, builder.view(op.inputs[1])).reshape(*shape_of(op.outputs[0]))
+
+
+def gather(builder: Builder, table: View, indices: View, lowest: int = 0) -> View:
+    """[outer, count, width], from a dense table of [outer, height, width]."""
+    outer, height, width = table.shape
+    indices = builder.dense(indices).reshape(indices.size)
+    out = builder.allocate((outer, indices.size, width), table.dtype)
+    kernel = Gather(table.dtype, indices.dtype, width if width < builder.target.lanes else None)
+    instructions = outer * indices.size * (6 + 3 * width // builder.target.lanes)
+    groups = []
+    for blocks in builder.blocks(max(outer, indices.size), instructions):
+        if outer > indices.size:
+            tables, picks, part = table.split(0, blocks), indices, out.split(0, blocks)
+        else:
+            tables, picks, part = table, indices.split(0, blocks), out.split(1, blocks)
+        arguments: dict[str, Any] = {
+            "table": tables,
+            "table_stride": height * width,
+            "height": height,
+            "width": width,
+            "indices": picks,
+            "count": picks.size,
+            "lowest": lowest,
+            "out": part,
+            "out_stride": part.strides[0],
+            "outer": part.shape[0],
+            "fault": builder.fault,
+        }
+        groups.append(Group([Call(kernel, arguments)], blocks.count))
+    builder.add_step(groups, instructions)
+    return out

@@ -1,0 +1,185 @@
+"""A matrix product on views: how it is cut into tasks, and the calls that compute it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.expressions import Epilogue
+from tensorlet.compiler.kernels.product import UNROLL, Arithmetic, Product, prefetches
+from tensorlet.compiler.layers.tiling import tile_rows
+from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.table import Call, Group
+from tensorlet.compiler.views import ALIGNMENT, Blocks, View, blocks_of, ceil_div, round_up
+
+_PRODUCTS_PER_WORD = {"float": 1, "pairs": 2, "quads": 4}
+
+
+class Indexed(NamedTuple):
+    """Rows that are the windows of a picture: runs of `depth`, found through two tables."""
+
+    row_starts: View
+    run_starts: View
+    depth: int
+
+
+@dataclass(frozen=True)
+class Multiplication:
+    """[items, rows, depth] times [items, depth, columns]."""
+
+    target: Target
+    a: View
+    """With `indexed`, the whole picture for each item."""
+    b: View
+    """If `is_packed`, [items, the size of its panels]."""
+    epilogue: Epilogue
+    width: int
+    """Of a panel."""
+    is_packed: bool = True
+    indexed: Indexed | None = None
+    arithmetic: Arithmetic = "float"
+    period: int | None = None
+    """The rows of one picture; None if the number of rows is open, and may well be one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.epilogue.out.shape
+
+    @property
+    def depth(self) -> int:
+        indexed = self.indexed
+        return self.a.shape[2] if indexed is None else indexed.depth * indexed.run_starts.size
+
+    @property
+    def instructions(self) -> float:
+        out, lanes = self.epilogue.out, self.target.lanes
+        vectors = out.size / out.shape[2] * ceil_div(out.shape[2], lanes)
+        # Few rows cannot hide the time that the weights take to arrive.
+        waiting = out.shape[0] * self.depth * ceil_div(out.shape[2], lanes) * 3
+        return vectors * (self.depth + self.epilogue.formula.cost) + waiting
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.epilogue.out.size * self.depth * _PRODUCTS_PER_WORD[self.arithmetic]
+
+    def split_items(self, blocks: Blocks) -> "Multiplication":
+        a, b = self.a.split(0, blocks), self.b.split(0, blocks)
+        return replace(self, a=a, b=b, epilogue=self.epilogue.split(0, blocks))
+
+    def split_rows(self, blocks: Blocks) -> "Multiplication":
+        epilogue, indexed = self.epilogue.split(1, blocks), self.indexed
+        if indexed is None:
+            return replace(self, a=self.a.split(1, blocks), epilogue=epilogue)
+        indexed = indexed._replace(row_starts=indexed.row_starts.split(0, blocks))
+        return replace(self, indexed=indexed, epilogue=epilogue)
+
+    def split_columns(self, blocks: Blocks) -> "Multiplication":
+        """The blocks begin at panels."""
+        if self.is_packed:
+            size = round_up(blocks.size, self.target.lanes) * self.depth
+            b = self.b.split(1, Blocks(blocks.start * self.depth, size, blocks.count))
+        else:
+            b = self.b.split(2, blocks)
+        return replace(self, b=b, epilogue=self.epilogue.split(2, blocks))
+
+    def calls(self) -> list[Call]:
+        """One for the whole panels, and one for the columns left over."""
+        return [
+            self.split_columns(Blocks(start, size * count))._call(size, count)
+            for start, size, count in blocks_of(self.shape[2], self.width)
+        ]
+
+    def _call(self, columns: int, panels: int) -> Call:
+        target, indexed, out = self.target, self.indexed, self.epilogue.out
+        is_masked = not self.is_packed and columns < self.width
+        run_depth = self.depth if indexed is None else indexed.depth
+        padded = round_up(columns, target.lanes)
+        kernel = Product(
+            self.arithmetic,
+            tile_rows(target, self.arithmetic, columns, self.period),
+            padded if is_masked else columns,
+            self.epilogue.formula,
+            has_bias=self.epilogue.bias is not None,
+            is_indexed=indexed is not None,
+            is_packed=self.is_packed,
+            is_masked=is_masked,
+            is_unrolled=self.is_packed and run_depth % UNROLL == 0,
+            has_lone_row_path=self.period is None and columns == self.width,
+        )
+        unroll = UNROLL if kernel.is_unrolled else 1
+        asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll) / unroll
+        arguments: dict[str, Any] = {
+            "a": self.a,
+            "b": self.b,
+            "rows": out.shape[1],
+            "panels": panels,
+            "depth": run_depth,
+            "panel_stride": self.depth * padded if self.is_packed else columns,
+            "items": out.shape[0],
+            "item_rows": out.strides[0] // max(out.strides[1], 1),
+            "a_item_stride": self.a.strides[0],
+            "b_item_stride": self.b.strides[0],
+            "a_stride": self.a.strides[1],
+            "b_stride": self.b.strides[1],
+            "prefetch_step": min(int(4 * padded / asked) + 1, ALIGNMENT),
+            "kept_columns": columns,
+        }
+        if indexed is not None:
+            arguments |= {"row_starts": indexed.row_starts, "run_starts": indexed.run_starts}
+            arguments["runs"] = indexed.run_starts.size
+        return Call(kernel, arguments | self.epilogue.arguments())
+
+
+def add_multiplication(builder: Builder, job: Multiplication) -> None:
+    """Adds a step whose tasks each take one item, and as many rows as stay in cache."""
+    items, rows, columns = job.shape
+    wanted = ceil_div(builder.task_count(job.instructions), items)
+    row_bytes = 4 * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
+    weight_bytes = 4 * job.depth * columns
+    cache = builder.target.cache_bytes
+    if weight_bytes <= cache // 4:
+        # The weights stay in cache, so the rows and their results may keep to the nearest one.
+        fitting = _NEAR_CACHE_BYTES // (row_bytes + 4 * columns)
+    else:
+        fitting = cache // 2 // row_bytes
+    row_parts = ceil_div(rows, max(fitting, _FEWEST_ROWS))
+    # Threads share out the larger of the two factors, and both read the smaller.
+    column_parts = 1
+    if rows * row_bytes < weight_bytes:
+        column_parts = ceil_div(wanted, row_parts)
+    elif row_parts < 4 * wanted:
+        row_parts = round_up(row_parts, wanted)
+
+    tile = tile_rows(job.target, job.arithmetic, min(job.width, columns), job.period)
+    row_size = round_up(ceil_div(rows, row_parts), tile)
+    column_size = round_up(ceil_div(columns, column_parts), job.width)
+    cuts = [
+        (Multiplication.split_items, items, 1),
+        (Multiplication.split_columns, columns, column_size),
+        (Multiplication.split_rows, rows, row_size),
+    ]
+    builder.add_step(_groups(job, cuts), job.instructions, job.operations)
+
+
+_NEAR_CACHE_BYTES = 24 << 10
+_FEWEST_ROWS = 24
+
+_Cut = tuple[Callable[[Multiplication, Blocks], Multiplication], int, int]
+
+
+def _groups(job: Multiplication, cuts: Sequence[_Cut]) -> list[Group]:
+    """The tasks of a group run along the axis with the most blocks; the others are spelt out."""
+    *others, (split, total, size) = sorted(cuts, key=lambda cut: ceil_div(cut[1], cut[2]))
+    choices = [
+        [(cut, Blocks(start, min(step, length - start))) for start in range(0, length, step)]
+        for cut, length, step in others
+        if step < length
+    ]
+    groups = []
+    for choice in itertools.product(*choices):
+        part = job
+        for cut, blocks in choice:
+            part = cut(part, blocks)
+        groups += [Group(split(part, b).calls(), b.count) for b in blocks_of(total, size)]
+    return groups

@@ -1,0 +1,81 @@
+"""How a matrix product is cut into register tiles, and how its weights are packed for them."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from tensorlet.compiler.builder import aligned_zeros
+from tensorlet.compiler.kernels.product import Arithmetic
+from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.views import ceil_div, round_up
+from tensorlet.core import dtypes
+from tensorlet.core.spec import Array
+
+_MOST_TILE_ROWS = 8
+"""Each row takes a general register for its address."""
+_MOST_TILE_VECTORS = 4
+_SUMS_IN_FLIGHT = 8
+"""Two multiply-adds start in each cycle, and each takes four."""
+
+
+def _tile_cost(rows: int, vectors: int) -> float:
+    """The cost of one step of depth, in multiply-adds. Loads count a little, weights' more."""
+    return max(rows * vectors, rows + vectors, _SUMS_IN_FLIGHT) + 0.3 * vectors + 0.1 * rows
+
+
+def _most_rows(target: Target, arithmetic: Arithmetic, vectors: int) -> int:
+    needs_temporary = arithmetic == "pairs" or not target.has_fma
+    room = target.registers - vectors - 1 - needs_temporary
+    return min(room // vectors, _MOST_TILE_ROWS)
+
+
+@cache
+def tile_rows(target: Target, arithmetic: Arithmetic, columns: int, period: int | None) -> int:
+    """The rows of a tile of `columns`, for products whose rows come `period` at a time."""
+    vectors = ceil_div(columns, target.lanes)
+    most = _most_rows(target, arithmetic, vectors)
+    if period is None:
+        return most
+    return min(range(most, 0, -1), key=lambda r: ceil_div(period, r) * _tile_cost(r, vectors))
+
+
+@cache
+def panel_width(target: Target, arithmetic: Arithmetic, columns: int) -> int:
+    """It does not depend on the rows, so one packing serves every batch size."""
+
+    def cost_per_row(vectors: int) -> float:
+        rows = _most_rows(target, arithmetic, vectors)
+        return _tile_cost(rows, vectors) / rows
+
+    def cost(vectors: int) -> float:
+        whole, rest = divmod(ceil_div(columns, target.lanes), vectors)
+        return whole * cost_per_row(vectors) + (cost_per_row(rest) if rest else 0)
+
+    return target.lanes * min(range(1, _MOST_TILE_VECTORS + 1), key=cost)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Lays [items, depth, columns] out panel by panel, so a tile reads its weights in order."""
+
+    width: int
+    lanes: int
+
+    def item_size(self, depth: int, columns: int) -> int:
+        return depth * round_up(columns, self.lanes)
+
+    def __call__(self, matrices: Array) -> Array:
+        items, depth, columns = matrices.shape
+        packed = aligned_zeros(
+            (items, self.item_size(depth, columns)), dtypes.of_numpy(matrices.dtype)
+        )
+        panels, rest = divmod(columns, self.width)
+        whole = panels * self.width
+        source = matrices[:, :, :whole].reshape(items, depth, panels, self.width)
+        target = np.reshape(packed[:, : whole * depth], (items, panels, depth, self.width), copy=False)
+        target[...] = source.transpose(0, 2, 1, 3)
+        if rest:
+            last = np.reshape(packed[:, whole * depth :], (items, depth, -1), copy=False)
+            last[:, :, :rest] = matrices[:, :, whole:]
+        return packed

@@ -1,0 +1,1 @@
+"""Emitting, compiling, caching and loading machine code."""

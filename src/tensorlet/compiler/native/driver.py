@@ -1,0 +1,188 @@
+"""The native loop that walks a region's table of steps, and the one in which workers help it.
+
+A table is an array of int64 words. It begins with its steps; a step has groups, a group has
+`count` like tasks, and a task makes the group's calls in order. The tasks of one step may run at
+once. Each argument of a call is worked out as
+
+    value + bases[slot] + task * per_task + iteration * per_iteration + worker * per_worker
+
+so one table serves every arena, version of the weights and thread.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from tensorlet.compiler.native.emitter import Emitter
+from tensorlet.compiler.native.values import Pointer, Value, select
+from tensorlet.core import dtypes
+
+MAX_ARGUMENTS = 128
+SLICE_NANOSECONDS = 30_000_000
+"""The estimated work after which the driver returns to Python, for deadlines and Ctrl-C."""
+IDLE_SPINS = 8000
+"""How long a worker waits for another run before it sleeps: a few hundred microseconds."""
+LINE_WORDS = 16
+"""Words that different threads write lie this far apart."""
+
+
+class State(IntEnum):
+    """The words of one running call. The bases follow them."""
+
+    STEP = 0
+    ITERATION = 1
+    STOP = 2
+    TABLE = 3
+    POOL = 4
+    FAULT = 5
+    """A kernel sets this when it meets data that only the reference kernels handle."""
+    SLICE = 6
+    """The estimated nanoseconds after which the driver returns."""
+    BASES = 8
+
+
+class StepWord(IntEnum):
+    TASKS = 0
+    GROUPS = 1
+    COST = 2
+    IS_SHARED = 3
+    TRIPS = 4
+    """Not zero on the last step of a loop."""
+    LOOP_START = 5
+    SIZE = 6
+
+
+class GroupWord(IntEnum):
+    COUNT = 0
+    CALL_COUNT = 1
+    CALLS = 2
+    SIZE = 3
+
+
+CALL_HEADER_WORDS = 2
+"""The kernel's address and the number of arguments."""
+ARGUMENT_WORDS = 5
+
+
+class Pool(IntEnum):
+    """The words that a pool's threads share. A line per thread follows: its unclaimed tasks."""
+
+    THREADS = 0
+    IS_ACTIVE = 1
+    STATE = LINE_WORDS
+    STEP = LINE_WORDS + 1
+    DONE = 2 * LINE_WORDS
+    UNCLAIMED = 3 * LINE_WORDS
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Takes a state, and runs steps until they end or a slice of work is done."""
+
+    parameters = ()
+
+    def emit(self, k: Emitter) -> None:
+        state = k.arguments
+        table, pool = _words(state[State.TABLE]), _words(state[State.POOL])
+        spent = k.variable(0)
+
+        def has_more() -> Value:
+            return (state[State.STEP] < state[State.STOP]) & (spent.get() < state[State.SLICE])
+
+        with k.flushing_denormals(), k.while_(has_more):
+            step = table + state[State.STEP] * StepWord.SIZE
+            is_shared = (step[StepWord.IS_SHARED] > 0) & state[State.POOL].differs(0)
+            with k.when(is_shared):
+                _share(k, pool, state, step)
+            with k.when(~is_shared), k.loop(step[StepWord.TASKS]) as task:
+                _run_task(k, state, step, task, k.constant(0))
+            spent.set(spent.get() + step[StepWord.COST])
+            _advance(k, state, step)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Helps with the steps that a pool is given, and returns once it has been idle for a while."""
+
+    parameters = ("pool", "worker")
+
+    def emit(self, k: Emitter) -> None:
+        pool, worker = k.pointer("pool", dtypes.int64), k.integer("worker")
+        idle = k.variable(0)
+        with k.flushing_denormals(), k.while_(lambda: idle.get() < IDLE_SPINS):
+            with k.when(_unclaimed(pool, worker).load_acquire() > 0):
+                _claim_tasks(k, pool, worker)
+                idle.set(0)
+            k.pause()
+            idle.set(select((pool + Pool.IS_ACTIVE).load_acquire() > 0, 0, idle.get() + 1))
+
+
+def _words(address: Value) -> Pointer:
+    return Pointer.at(address, dtypes.int64)
+
+
+def _unclaimed(pool: Pointer, thread: Value) -> Pointer:
+    return pool + Pool.UNCLAIMED + thread * LINE_WORDS
+
+
+def _share_end(tasks: Value, thread: Value, threads: Value) -> Value:
+    """Each thread starts on a run of neighbouring tasks, so it finds its last results in cache."""
+    return (tasks * (thread + 1) + threads - 1) // threads
+
+
+def _advance(k: Emitter, state: Pointer, step: Pointer) -> None:
+    trips, iteration = step[StepWord.TRIPS], state[State.ITERATION] + 1
+    repeats = iteration < trips
+    state[State.STEP] = select(repeats, step[StepWord.LOOP_START], state[State.STEP] + 1)
+    with k.when(trips > 0):
+        state[State.ITERATION] = select(repeats, iteration, 0)
+
+
+def _share(k: Emitter, pool: Pointer, state: Pointer, step: Pointer) -> None:
+    tasks, threads = step[StepWord.TASKS], pool[Pool.THREADS]
+    pool[Pool.STATE], pool[Pool.STEP], pool[Pool.DONE] = state.address, step.address, 0
+    with k.loop(threads) as thread:
+        count = _share_end(tasks, thread, threads) - _share_end(tasks, thread - 1, threads)
+        _unclaimed(pool, thread).store_release(count)
+    _claim_tasks(k, pool, k.constant(0))
+    with k.while_(lambda: (pool + Pool.DONE).load_acquire() < tasks):
+        k.pause()
+
+
+def _claim_tasks(k: Emitter, pool: Pointer, worker: Value) -> None:
+    """Runs this thread's share, and then whatever the others have not claimed of theirs."""
+    threads = pool[Pool.THREADS]
+    finished = k.variable(0)
+    with k.loop(threads) as turn:
+        owner = (worker + turn) % threads
+        unclaimed = _unclaimed(pool, owner)
+        with k.while_(lambda: unclaimed.load_acquire() > 0):
+            left = unclaimed.fetch_add(k.constant(-1))
+            with k.when(left > 0):
+                # The step cannot change while a claimed task of it is not reported as done.
+                state, step = _words(pool[Pool.STATE]), _words(pool[Pool.STEP])
+                task = _share_end(step[StepWord.TASKS], owner, threads) - left
+                _run_task(k, state, step, task, worker)
+                finished.set(finished.get() + 1)
+    with k.when(finished.get() > 0):
+        (pool + Pool.DONE).fetch_add(finished.get())
+
+
+def _run_task(k: Emitter, state: Pointer, step: Pointer, task: Value, worker: Value) -> None:
+    table, iteration = _words(state[State.TABLE]), state[State.ITERATION]
+    group, place = k.variable(table + step[StepWord.GROUPS]), k.variable(task)
+    with k.while_(lambda: place.get() >= group.get()[GroupWord.COUNT]):
+        place.set(place.get() - group.get()[GroupWord.COUNT])
+        group.set(group.get() + GroupWord.SIZE)
+
+    arguments = k.stack_array(dtypes.int64, MAX_ARGUMENTS)
+    call = k.variable(table + group.get()[GroupWord.CALLS])
+    with k.loop(group.get()[GroupWord.CALL_COUNT]):
+        address, count = call.get()[0], call.get()[1]
+        first = call.get() + CALL_HEADER_WORDS
+        with k.loop(count) as index:
+            words = first + index * ARGUMENT_WORDS
+            value, slot, per_task, per_iteration, per_worker = (words[i] for i in range(5))
+            moved = place.get() * per_task + iteration * per_iteration + worker * per_worker
+            arguments[index] = value + state[slot + State.BASES] + moved
+        k.call(address, arguments)
+        call.set(first + count * ARGUMENT_WORDS)

@@ -1,0 +1,72 @@
+"""Worker threads: daemons that help in native code, and come back to Python only to sleep."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorlet.compiler.native import jit
+from tensorlet.compiler.native.driver import LINE_WORDS, Pool, Worker
+from tensorlet.compiler.native.target import Target
+
+_NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def callable_of(code: jit.Code) -> Callable[[int], None]:
+    """Calls the code with the GIL released. The caller keeps `code` alive."""
+    return _NativeFunction(code.address)
+
+
+class ThreadPool:
+    """Helpers for one caller at a time; whoever finds the pool busy runs alone."""
+
+    def __init__(self, threads: int, target: Target) -> None:
+        self._words = np.zeros(Pool.UNCLAIMED + threads * LINE_WORDS, np.int64)
+        self._words[Pool.THREADS] = threads
+        self.address: int = self._words.ctypes.data
+        self._code = jit.load(Worker(), target)
+        self._in_use = threading.Lock()
+        self._alarms = [threading.Lock() for _ in range(1, threads)]
+        for worker, alarm in enumerate(self._alarms, start=1):
+            alarm.acquire()
+            thread = threading.Thread(
+                target=self._work, args=(worker, alarm), name=f"tensorlet-{worker}", daemon=True
+            )
+            try:
+                thread.start()
+            except RuntimeError:
+                break  # The system has no more threads; the others take over this one's share.
+
+    def enter(self) -> bool:
+        """Takes the pool and wakes its workers, unless another caller has it."""
+        if not self._in_use.acquire(blocking=False):
+            return False
+        self._words[Pool.IS_ACTIVE] = 1
+        for alarm in self._alarms:
+            if alarm.locked():
+                alarm.release()
+        return True
+
+    def leave(self) -> None:
+        self._words[Pool.IS_ACTIVE] = 0
+        self._in_use.release()
+
+    def _work(self, worker: int, alarm: threading.Lock) -> None:
+        help_out = callable_of(self._code)
+        arguments = np.array([self.address, worker], np.int64)
+        address = arguments.ctypes.data
+        while alarm.acquire():
+            help_out(address)
+
+
+_pools: dict[int, ThreadPool] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pools.clear)
+
+
+def pool_of(threads: int, target: Target) -> ThreadPool:
+    """The process's pool of this many threads, the caller included."""
+    return _pools.get(threads) or _pools.setdefault(threads, ThreadPool(threads, target))

@@ -1,0 +1,97 @@
+"""The ops that the compiler takes, and how the layers register for them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from tensorlet.core import dtypes
+from tensorlet.core.shapes import is_static
+from tensorlet.core.spec import Array
+from tensorlet.graph.operation import Operation, Output
+
+MAX_ELEMENTS = 2**31 - 1
+"""Tables of offsets are int32."""
+MAX_RANK = 8
+
+STORED_DTYPES = frozenset(
+    {dtypes.float32, dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16}
+    | {dtypes.int32, dtypes.int64}
+)
+
+
+class Primitive(NamedTuple):
+    lower: Callable[..., Any]
+    accepts: Callable[[Operation], bool]
+    """Asked once all shapes are known to be static and not empty."""
+    constant_inputs: tuple[int, ...]
+    """The inputs, such as axes, whose values must be known."""
+
+
+ELEMENTWISE: dict[str, Primitive] = {}
+"""`lower(op, *expressions)` returns an Expression."""
+ANCHORS: dict[str, Primitive] = {}
+"""`lower(builder, op, result)` adds the steps that compute the op and finish `result`."""
+OTHERS: dict[str, Primitive] = {}
+"""`lower(builder, op)` returns the View of the result, adding steps if it has to."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def is_float(op: Operation) -> bool:
+    return op.inputs[0].dtype is dtypes.float32
+
+
+def any_dtype(op: Operation) -> bool:
+    return True
+
+
+def primitive(
+    table: dict[str, Primitive],
+    *op_types: str,
+    accepts: Callable[[Operation], bool] = is_float,
+    constant_inputs: tuple[int, ...] = (),
+) -> Callable[[_Function], _Function]:
+    def register(lower: _Function) -> _Function:
+        table.update(dict.fromkeys(op_types, Primitive(lower, accepts, constant_inputs)))
+        return lower
+
+    return register
+
+
+def find(op_type: str) -> Primitive | None:
+    return ELEMENTWISE.get(op_type) or ANCHORS.get(op_type) or OTHERS.get(op_type)
+
+
+def shape_of(output: Output) -> tuple[int, ...]:
+    shape = output.spec.shape
+    assert is_static(shape)
+    return shape
+
+
+def value_of(constant: Output) -> Array:
+    return constant.op.attrs["value"]
+
+
+def data_inputs(op: Operation) -> list[Output]:
+    """The inputs that are read at run time."""
+    found = find(op.type)
+    assert found is not None
+    known = {index % len(op.inputs) for index in found.constant_inputs}
+    return [source for index, source in enumerate(op.inputs) if index not in known]
+
+
+def objection(op: Operation) -> str | None:
+    """Why this node cannot be compiled; None if it can."""
+    found = find(op.type)
+    if found is None:
+        return "the compiler has no kernel for this op"
+    if any(op.inputs[index].op.type != "Const" for index in found.constant_inputs):
+        return "a size, axis or scale comes from data"
+    for tensor in (*data_inputs(op), *op.outputs):
+        spec = tensor.spec
+        if spec.dtype not in STORED_DTYPES:
+            return f"the compiler has no kernels for {spec.dtype.name}"
+        if not is_static(spec.shape):
+            return "a shape depends on data"
+        if not 0 < (spec.size or 0) <= MAX_ELEMENTS or len(spec.shape) > MAX_RANK:
+            return f"a tensor is empty or too large: {spec}"
+    return None if found.accepts(op) else "the compiler has no kernel for these dtypes and attrs"

@@ -1,0 +1,208 @@
+"""Steps of kernel calls, their place in one arena, and their encoding for the driver."""
+
+import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler.native import jit
+from tensorlet.compiler.native.driver import (
+    MAX_ARGUMENTS,
+    SLICE_NANOSECONDS,
+    GroupWord,
+    StepWord,
+)
+from tensorlet.compiler.native.jit import NativeKernel
+from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.views import ALIGNMENT, Buffer, View, ceil_div, round_up
+from tensorlet.core.errors import InternalError
+from tensorlet.core.spec import Array
+
+NO_BASE, ARENA_BASE, FAULT_BASE, FIRST_FREE_BASE = range(4)
+
+SHARED_NANOSECONDS = 4000
+"""The least estimated work for which other threads are worth their hand-over."""
+
+
+class PerTask(NamedTuple):
+    """An integer argument that grows from one task of a group to the next."""
+
+    first: int
+    step: int
+
+
+class Call(NamedTuple):
+    kernel: NativeKernel
+    arguments: Mapping[str, int | PerTask | View]
+    """A view stands for its address, and must cover all that the kernel reaches through it."""
+
+
+class Group(NamedTuple):
+    """`tasks` tasks, each of which makes these calls in order."""
+
+    calls: Sequence[Call]
+    tasks: int = 1
+
+
+@dataclass
+class Step:
+    """Tasks that may run at the same time."""
+
+    groups: Sequence[Group]
+    nanoseconds: float
+    """A rough estimate for one thread."""
+    label: str = ""
+    operations: int = 0
+    """The arithmetic of the plain way to compute it, for the profile."""
+    loop: "Loop | None" = None
+
+    @property
+    def tasks(self) -> int:
+        return sum(group.tasks for group in self.groups)
+
+    def buffers(self) -> Iterator[Buffer]:
+        for group in self.groups:
+            for call in group.calls:
+                yield from (x.buffer for x in call.arguments.values() if isinstance(x, View))
+
+
+@dataclass(eq=False)
+class Loop:
+    """Shared by the neighbouring steps that are repeated together."""
+
+    trips: int
+
+
+@dataclass
+class Table:
+    words: Array
+    steps: list[Step]
+    """One for each step of `words`."""
+    arena_bytes: int
+    is_shared: bool
+    is_brief: bool
+    """Whether the driver is sure to finish it in one slice."""
+    code: list[jit.Code] = field(repr=False)
+
+
+def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
+    offsets, arena_bytes = plan_arena(steps, threads)
+    pieces = [(step, *piece) for step in steps for piece in _pieces(step, threads)]
+    words = [0] * (len(pieces) * StepWord.SIZE)
+    code: dict[NativeKernel, jit.Code] = {}
+    loop_starts: dict[Loop, int] = {}
+    is_shared, total_cost = False, 0
+    for index, (step, tasks, parts) in enumerate(pieces):
+        cost = int(step.nanoseconds * tasks / step.tasks) + 1
+        shares = threads > 1 and tasks > 1 and cost >= SHARED_NANOSECONDS
+        is_shared |= shares
+        header = [tasks, len(words), cost, int(shares), 0, 0]
+        trips = 1
+        if step.loop is not None:
+            trips, start = step.loop.trips, loop_starts.setdefault(step.loop, index)
+            if index + 1 == len(pieces) or pieces[index + 1][0].loop is not step.loop:
+                header[StepWord.TRIPS], header[StepWord.LOOP_START] = trips, start
+        total_cost += cost * trips
+        words[index * StepWord.SIZE : (index + 1) * StepWord.SIZE] = header
+
+        place = len(words)
+        words += [0] * (len(parts) * GroupWord.SIZE)
+        for group, first, count in parts:
+            words[place : place + GroupWord.SIZE] = count, len(group.calls), len(words)
+            place += GroupWord.SIZE
+            for kernel, arguments in group.calls:
+                if kernel not in code:
+                    code[kernel] = jit.load(kernel, target)
+                names = kernel.parameters
+                if len(names) > MAX_ARGUMENTS:
+                    raise InternalError(f"{kernel} has too many arguments")
+                words += code[kernel].address, len(names)
+                for name in names:
+                    words += _argument(arguments[name], offsets, first, group.tasks, trips)
+    return Table(
+        np.array(words, np.int64),
+        [piece[0] for piece in pieces],
+        arena_bytes,
+        is_shared,
+        total_cost < SLICE_NANOSECONDS,
+        list(code.values()),
+    )
+
+
+def _pieces(step: Step, threads: int) -> Iterator[tuple[int, list[tuple[Group, int, int]]]]:
+    """Cuts a long step so that the driver can stop in it: (tasks, [(group, first, count)])."""
+    slices = ceil_div(int(step.nanoseconds) + 1, SLICE_NANOSECONDS * threads)
+    size = max(ceil_div(step.tasks, slices), threads)
+    parts: list[tuple[Group, int, int]] = []
+    room = size
+    for group in step.groups:
+        first = 0
+        while first < group.tasks:
+            count = min(group.tasks - first, room)
+            parts.append((group, first, count))
+            first, room = first + count, room - count
+            if not room:
+                yield size, parts
+                parts, room = [], size
+    if parts:
+        yield size - room, parts
+
+
+def _argument(
+    value: int | PerTask | View, offsets: Mapping[Buffer, int], first: int, tasks: int, trips: int
+) -> tuple[int, int, int, int, int]:
+    if isinstance(value, PerTask):
+        return value.first + first * value.step, NO_BASE, value.step, 0, 0
+    if not isinstance(value, View):
+        return value, NO_BASE, 0, 0, 0
+    value.verify(tasks, trips)
+    buffer, size = value.buffer, value.dtype.size
+    start = (value.offset + first * value.per_task) * size + offsets.get(buffer, 0)
+    slot = ARENA_BASE if buffer.slot is None else buffer.slot
+    per_worker = _padded(buffer) if buffer.is_per_worker else 0
+    return start, slot, value.per_task * size, value.per_iteration * size, per_worker
+
+
+def _padded(buffer: Buffer) -> int:
+    return round_up(buffer.nbytes, ALIGNMENT)
+
+
+def plan_arena(steps: Sequence[Step], threads: int) -> tuple[dict[Buffer, int], int]:
+    """An offset for each planned buffer, such that two that are in use together never overlap.
+
+    Each takes the lowest gap that fits as it comes into use, so the same memory stays in cache.
+    """
+    loop_ends = {step.loop: index for index, step in enumerate(steps)}
+    born: dict[Buffer, int] = {}
+    last_use: dict[Buffer, int] = {}
+    for index, step in enumerate(steps):
+        for buffer in step.buffers():
+            if buffer.slot is None:
+                # What a loop uses from before it must last for all its trips. So must what it
+                # writes for later, since the next trip's first steps could overwrite that.
+                home = steps[born.setdefault(buffer, index)].loop
+                is_visitor = step.loop is not None and home is not step.loop
+                last_use[buffer] = loop_ends[step.loop] if is_visitor else index
+    loop_starts = {step.loop: index for index, step in reversed(list(enumerate(steps)))}
+    for buffer, index in born.items():
+        loop = steps[index].loop
+        if loop is not None and last_use[buffer] > loop_ends[loop]:
+            born[buffer] = loop_starts[loop]
+
+    offsets: dict[Buffer, int] = {}
+    live: list[tuple[int, int, int]] = []  # start, stop and last use, by start
+    total = 0
+    for buffer in sorted(born, key=lambda item: (born[item], -item.nbytes)):
+        live = [item for item in live if item[2] >= born[buffer]]
+        size = _padded(buffer) * (threads if buffer.is_per_worker else 1)
+        place = 0
+        for start, stop, _ in live:
+            if start - place >= size:
+                break
+            place = stop
+        bisect.insort(live, (place, place + size, last_use[buffer]))
+        offsets[buffer] = place
+        total = max(total, place + size)
+    return offsets, total

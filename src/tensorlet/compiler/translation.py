@@ -1,0 +1,73 @@
+"""Turns a region's nodes into steps."""
+
+from collections.abc import Collection, Sequence
+
+from tensorlet.compiler.builder import Builder, Result
+from tensorlet.compiler.expressions import Expression, literal, load
+from tensorlet.compiler.fusion import Fused, fuse
+from tensorlet.compiler.layers.movement import concat_parts
+from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, OTHERS, data_inputs, shape_of, value_of
+from tensorlet.graph.operation import Operation, Output
+
+
+def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[Output]) -> None:
+    """Adds the steps that leave each output in its place in `builder.destinations`."""
+    units = fuse(nodes, outputs)
+    places = {output: builder.destinations[output] for output in outputs}
+    _place_results(builder, [unit for unit in units if isinstance(unit, Operation)])
+    for unit in units:
+        if isinstance(unit, Operation):
+            builder.label = _label([unit])
+            builder.views[unit.outputs[0]] = OTHERS[unit.type].lower(builder, unit)
+        else:
+            _add_fused(builder, unit)
+    builder.label = "copy out"
+    pairs = ((place, builder.view(output)) for output, place in places.items())
+    builder.assign_all([(place, load(view)) for place, view in pairs if not place.is_same(view)])
+
+
+def _place_results(builder: Builder, nodes: Sequence[Operation]) -> None:
+    """Has producers write straight into the concatenations and outputs that they end up in."""
+    places = builder.destinations
+    for op in reversed(nodes):
+        if op.type == "ConcatV2":
+            whole = places[op.outputs[0]] = builder.destination(op.outputs[0])
+            for source, part in zip(op.inputs, concat_parts(op, whole)):
+                # Narrow parts would make every kernel that touches them slow.
+                if part.is_dense or part.shape[-1] >= builder.target.lanes:
+                    places.setdefault(source, part)
+        elif op.type == "Reshape" and op.outputs[0] in places:
+            place = places[op.outputs[0]].reshaped(shape_of(op.inputs[0]))
+            if place is not None:
+                places.setdefault(op.inputs[0], place)
+
+
+def _add_fused(builder: Builder, group: Fused) -> None:
+    def evaluate(anchored: Expression | None) -> Expression:
+        values = {} if anchored is None else {group.anchored: anchored}
+        for op in group.members:
+            for source in data_inputs(op):
+                if source not in values:
+                    values[source] = _operand(builder, source)
+            inputs = (values[source] for source in data_inputs(op))
+            values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
+        return values[group.root]
+
+    if group.anchor is None:
+        builder.label = _label(group.members)
+        out = builder.views[group.root] = builder.destination(group.root)
+        builder.assign(out, evaluate(None))
+    else:
+        builder.label = _label([group.anchor, *group.members])
+        result = Result(builder, group.root, evaluate)
+        ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
+
+
+def _operand(builder: Builder, source: Output) -> Expression:
+    if source.op.type == "Const" and source.spec.size == 1 and not source.dtype.is_integer:
+        return literal(value_of(source).item(), source.dtype)
+    return load(builder.view(source))
+
+
+def _label(nodes: Sequence[Operation]) -> str:
+    return f"{'+'.join(op.type for op in nodes)} {nodes[0].name!r} {nodes[-1].outputs[0].spec}"

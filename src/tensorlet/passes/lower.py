@@ -1,0 +1,34 @@
+"""Folds, and spells every op of static shape in the back ends' primitives."""
+
+from tensorlet.core.errors import Error
+from tensorlet.core.shapes import is_static
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.fold import Folder
+from tensorlet.passes.rewriter import Values
+
+_LOWERED_DTYPES = frozenset({"float32", "bool", "int8", "uint8", "int16", "int32", "int64"})
+
+
+class Lowerer(Folder):
+    def settle(self, op: Operation) -> Values:
+        results = super().settle(op)
+        if results is not op.outputs or not _can_decompose(op):
+            return results
+        rules = op.rules
+        assert rules is not None
+        try:
+            with self.graph.naming(op.name):
+                found = rules.decompose(*op.signature.group_inputs(op.inputs, op.attrs))
+        except Error:
+            return results  # Its kernel will say what is wrong, if the run gets there.
+        if found is None:
+            return results
+        items = [found] if op.signature.has_single_output else found
+        return [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
+
+
+def _can_decompose(op: Operation) -> bool:
+    if not op.inputs or not op.outputs or not is_static(op.outputs[0].spec.shape):
+        return False
+    is_plain = all(x.dtype.name in _LOWERED_DTYPES and is_static(x.spec.shape) for x in op.inputs)
+    return is_plain and hasattr(op.rules, "decompose")

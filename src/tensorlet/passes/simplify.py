@@ -1,0 +1,187 @@
+"""Rewrites of lowered graphs that save work. Each states its identity, and may decline."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.shapes import is_static
+from tensorlet.core.spec import SMALL, Spec
+from tensorlet.core.windows import Window
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.rewriter import Rewriter, Values, has_effect, schedule
+
+_Rule = Callable[["Simplifier", Operation], Any]
+_RULES: dict[str, list[_Rule]] = {}
+
+
+class Simplifier(Rewriter):
+    """Applies the rules below, and computes equal nodes once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._old_uses: Counter[Output] = Counter()
+        self._uses: Counter[Output] = Counter()
+        self._known: dict[Hashable, Values] = {}
+
+    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
+        self._old_uses = Counter(source for op in schedule(body) for source in op.inputs)
+        self._old_uses.update(body.outputs)
+        return super().rewrite(body, specs)
+
+    def is_shared(self, output: Output) -> bool:
+        return self._uses[output] > 1
+
+    def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
+        key = _identity(op, inputs)
+        results = self._known.get(key) if key is not None else None
+        if results is None:
+            results = self._known[key] = self.settle(self.copy(op, inputs))
+        for old, new in zip(op.outputs, results):
+            self._uses[new] += self._old_uses[old] - (new in inputs)
+        return results
+
+    def settle(self, op: Operation) -> Values:
+        rules = _RULES.get(op.type, ())
+        if rules and all(is_static(x.spec.shape) for x in (*op.inputs, *op.outputs)):
+            with self.graph.naming(op.name):
+                for rule in rules:
+                    result = rule(self, op)
+                    if result is not None:
+                        return [result]
+        return op.outputs
+
+
+def _identity(op: Operation, inputs: Sequence[Output]) -> Hashable:
+    """Equal for nodes that give the same results; None for one that is like no other."""
+    if op.type == "Const":
+        value = op.attrs["value"]
+        is_small = value.size <= SMALL and not value.dtype.hasobject
+        return (op.attrs["dtype"], value.shape, value.tobytes()) if is_small else None
+    attrs = tuple(op.attrs[name] for name in op.signature.attrs)
+    if not inputs or has_effect(op) or any(isinstance(value, np.ndarray) for value in attrs):
+        return None
+    return (op.type, tuple(map(id, inputs)), repr(attrs))
+
+
+def rewrite(*op_types: str) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        for op_type in op_types:
+            _RULES.setdefault(op_type, []).append(rule)
+        return rule
+
+    return register
+
+
+def dims(output: Output) -> tuple[int, ...]:
+    shape = output.spec.shape
+    assert is_static(shape)
+    return shape
+
+
+def windows_of(op: Operation) -> list[Window]:
+    rules: Any = op.rules
+    return rules.windows(*map(dims, op.inputs))
+
+
+def with_geometry(
+    op: Operation, x: Output, pads: Sequence[tuple[int, int]], **changes: Any
+) -> Output:
+    """The convolution or max pool `op`, on `x` and with explicit padding."""
+    attrs = {name: op.attrs[name] for name in op.signature.attrs} | changes
+    attrs |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *pads[0], *pads[1], 0, 0]}
+    return getattr(raw, op.type)(x, *op.inputs[1:], **attrs)
+
+
+def _is_float_picture(op: Operation) -> bool:
+    return op.attrs["data_format"] == "NHWC" and op.inputs[0].dtype is dtypes.float32
+
+
+def _zero_margins(op: Operation) -> list[tuple[int, int]] | None:
+    """All the padding of `op`'s windows, if its input is a picture in a frame of zeros."""
+    pad = op.inputs[0].op
+    if pad.type != "PadV2" or not _is_float_picture(op):
+        return None
+    amounts, filler = (source.spec.value for source in pad.inputs[1:])
+    if amounts is None or filler is None or filler.any() or amounts[[0, 3]].any():
+        return None
+    pairs = zip(windows_of(op), amounts[1:3].tolist())
+    return [(window.before + before, window.after + after) for window, (before, after) in pairs]
+
+
+@rewrite("Conv2D", "DepthwiseConv2dNative")
+def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None:
+    """conv(pad(x)) = conv(x) with more padding."""
+    margins = _zero_margins(conv)
+    return None if margins is None else with_geometry(conv, conv.inputs[0].op.inputs[0], margins)
+
+
+@rewrite("MaxPool")
+def _pad_within_max_pool(pass_: Simplifier, pool: Operation) -> Output | None:
+    """Zeros around values that are not negative change no maximum that sees one of the values."""
+    margins = _zero_margins(pool)
+    if margins is None:
+        return None
+    x = pool.inputs[0].op.inputs[0]
+    if x.op.type not in ("Relu", "Relu6") or not x.spec.size:
+        return None
+    if any(max(margin) >= window.taps for margin, window in zip(margins, windows_of(pool))):
+        return None
+    return with_geometry(pool, x, margins)
+
+
+@rewrite("AvgPool", "MaxPool")
+def _pool_of_everything(pass_: Simplifier, pool: Operation) -> Output | None:
+    """One window over the whole picture is a reduction."""
+    if not _is_float_picture(pool) or pool.attrs["ksize"][3] != 1:
+        return None
+    if any(w.output != 1 or w.taps - w.before < w.length for w in windows_of(pool)):
+        return None
+    reduce = raw.Mean if pool.type == "AvgPool" else raw.Max
+    return reduce(pool.inputs[0], [1, 2], keep_dims=True)
+
+
+@rewrite("Conv2D")
+def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | None:
+    """A 1x1 convolution commutes with an average pool, which is cheaper on fewer channels."""
+    (x, filter), pool = conv.inputs, conv.inputs[0].op
+    if pool.type != "AvgPool" or pass_.is_shared(x):
+        return None
+    if not (_is_float_picture(conv) and _is_float_picture(pool)):
+        return None
+    if dims(filter)[:2] != (1, 1) or dims(filter)[3] >= dims(x)[3]:
+        return None
+    if not dims(pool.inputs[0])[:3] == dims(x)[:3] == dims(conv.outputs[0])[:3]:
+        return None
+    if any(window.stride > 1 for window in windows_of(conv)):
+        return None
+    narrowed = raw.Conv2D(pool.inputs[0], filter, strides=[1, 1, 1, 1], padding="VALID")
+    return raw.AvgPool(narrowed, **{name: pool.attrs[name] for name in pool.signature.attrs})
+
+
+@rewrite("Reshape")
+def _one_reshape(pass_: Simplifier, reshape: Operation) -> Output | None:
+    """Only the last of several reshapes counts, and one to the same shape does nothing."""
+    x, shape = reshape.inputs[0], dims(reshape.outputs[0])
+    if dims(x) == shape:
+        return x
+    if x.op.type == "Reshape" and is_static(x.op.inputs[0].spec.shape):
+        return raw.Reshape(x.op.inputs[0], np.array(shape, np.int64))
+    return None
+
+
+@rewrite("Transpose")
+def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
+    """Transposes compose; one that moves only axes of length 1 is a reshape."""
+    x, order = transpose.inputs[0], transpose.inputs[1].spec.value
+    if order is None:
+        return None
+    moved = [axis % len(order) for axis in order.tolist() if dims(x)[axis] != 1]
+    if moved == sorted(moved):
+        return raw.Reshape(x, np.array(dims(transpose.outputs[0]), np.int64))
+    earlier = x.op.inputs[1].spec.value if x.op.type == "Transpose" else None
+    return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])

@@ -1,0 +1,73 @@
+"""Cuts a body where heavy work waits on shapes that only the run can tell."""
+
+import re
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from tensorlet.core.shapes import is_static
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.calls import WHILES, with_nested
+from tensorlet.passes.rewriter import guards_of, has_effect
+
+_HEAVY = re.compile(r"(_Lite|_Fused|Batch|Depthwise)?(Conv|MatMul|Einsum|(Max|Avg)Pool)|BlockLSTM")
+_SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size"})
+
+
+def is_heavy(op: Operation) -> bool:
+    """Whether this is a product or a pool, or a loop around one: what compiling is for."""
+    nodes = with_nested([op]) if op.type in WHILES else [op]
+    return any(_HEAVY.match(node.type) for node in nodes)
+
+
+class Split(NamedTuple):
+    head: Body
+    tail: Body
+    """Its inputs are the head's outputs."""
+    shape_inputs: list[int]
+    """Those of them that only spell out shapes, so that their values can key a plan too."""
+
+
+def split(body: Body, nodes: Sequence[Operation], derived: Container[Operation]) -> Split | None:
+    """None if no heavy node waits, or if a dead value or a reference would cross the cut."""
+    guards, pinned = guards_of(body), set(body.targets)
+    late: set[Operation] = set()
+    from_shapes: set[Operation] = set()
+    has_late_effect = False
+    for op in nodes:
+        is_ordered = op in pinned or has_effect(op)
+        if (
+            any(other in late for other in op.predecessors())
+            or (is_ordered and has_late_effect)
+            or (op not in derived and not guards.touches(op) and _waits_for_shapes(op))
+        ):
+            late.add(op)
+            has_late_effect |= is_ordered
+        elif op.type in _SHAPE_QUERIES or (
+            op.inputs and all(x.op in from_shapes or x.op.type == "Const" for x in op.inputs)
+        ):
+            if not is_ordered:
+                from_shapes.add(op)
+    if not late:
+        return None
+
+    wanted = [*(x for op in nodes if op in late for x in op.inputs), *body.outputs]
+    crossing = list(dict.fromkeys(x for x in wanted if x.op not in late and x.op not in derived))
+    if any(x.is_ref or guards.of_output(x) for x in crossing):
+        return None
+    if any(other not in late for op in late for other in op.control_inputs):
+        return None
+    return Split(
+        Body(body.graph, body.inputs, crossing, [op for op in body.targets if op not in late]),
+        Body(body.graph, crossing, body.outputs, [op for op in body.targets if op in late]),
+        [index for index, x in enumerate(crossing) if x.op in from_shapes and _is_short(x)],
+    )
+
+
+def _waits_for_shapes(op: Operation) -> bool:
+    tensors = (source for source in op.inputs if source.dtype.is_floating or source.dtype.size == 1)
+    return not all(is_static(source.spec.shape) for source in tensors) and is_heavy(op)
+
+
+def _is_short(output: Output) -> bool:
+    return output.dtype.is_integer and (output.spec.size or 99) <= 8
