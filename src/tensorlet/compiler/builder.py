@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.expressions import Epilogue, Expression, anchor, flatten, load, matrix_access
+from tensorlet.compiler.expressions import (
+    Epilogue,
+    Expression,
+    anchor,
+    flatten,
+    load,
+    matrix_access,
+)
 from tensorlet.compiler.kernels.elementwise import Elementwise
 from tensorlet.compiler.kernels.formula import Access, Formula
 from tensorlet.compiler.native.target import Target
@@ -172,7 +179,9 @@ class Builder:
         total = 0.0
         for out, expression in assignments:
             formula, views = self._fit_elementwise(out, expression)
-            instructions = out.size * (formula.cost + 4) / min(self.target.lanes, views[0].shape[-1])
+            instructions = (
+                out.size * (formula.cost + 4) / min(self.target.lanes, views[0].shape[-1])
+            )
             total += instructions
             # The outermost axis that is long enough, so that threads keep to their own memory.
             shape, wanted = views[0].shape, self.task_count(instructions)

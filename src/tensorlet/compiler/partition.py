@@ -5,9 +5,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from tensorlet.compiler import primitives
+from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.guards import Guards
-from tensorlet.passes.rewriter import has_effect
+from tensorlet.passes.rewriter import guards_of, has_effect
 
 _VIEWS = frozenset({"Reshape", "Transpose", "Slice", "StridedSlice", "BroadcastTo", "ReverseV2"})
 _WORTHWHILE_PRODUCTS = 2048
@@ -21,19 +21,17 @@ class Stage:
 
 
 def partition(
-    nodes: Sequence[Operation], pinned: Container[Operation], guards: Guards, *, compiles_all: bool
+    body: Body, nodes: Sequence[Operation], derived: Container[Operation], *, compiles_all: bool
 ) -> tuple[list[Stage], dict[Operation, str]]:
-    """Stages that alternate between the two engines, and why each node is left to NumPy.
-
-    `pinned` nodes keep their order, like those with effects.
-    """
+    """Stages that alternate between the two engines, and why each node is left to NumPy."""
+    guards, pinned = guards_of(body), set(body.targets)
     stages: list[Stage] = []
     levels: dict[Operation, int] = {}
     reasons: dict[Operation, str] = {}
     last_effect = 0
     for op in nodes:
         is_ordered = op in pinned or has_effect(op)
-        reason = primitives.objection(op)
+        reason = primitives.objection(op, derived)
         if reason is None and (is_ordered or guards.touches(op)):
             reason = "it is on a branch, or must run in its turn"
         # Even levels run on NumPy and odd ones are compiled; each node goes as early as it can.

@@ -1,6 +1,6 @@
 """The ops that the compiler takes, and how the layers register for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple, TypeVar
 
 from tensorlet.core import dtypes
@@ -24,6 +24,8 @@ class Primitive(NamedTuple):
     """Asked once all shapes are known to be static and not empty."""
     constant_inputs: tuple[int, ...]
     """The inputs, such as axes, whose values must be known."""
+    weight_inputs: tuple[int, ...]
+    """The inputs that must be derived, since they are packed."""
 
 
 ELEMENTWISE: dict[str, Primitive] = {}
@@ -49,9 +51,11 @@ def primitive(
     *op_types: str,
     accepts: Callable[[Operation], bool] = is_float,
     constant_inputs: tuple[int, ...] = (),
+    weight_inputs: tuple[int, ...] = (),
 ) -> Callable[[_Function], _Function]:
     def register(lower: _Function) -> _Function:
-        table.update(dict.fromkeys(op_types, Primitive(lower, accepts, constant_inputs)))
+        found = Primitive(lower, accepts, constant_inputs, weight_inputs)
+        table.update(dict.fromkeys(op_types, found))
         return lower
 
     return register
@@ -79,13 +83,15 @@ def data_inputs(op: Operation) -> list[Output]:
     return [source for index, source in enumerate(op.inputs) if index not in known]
 
 
-def objection(op: Operation) -> str | None:
+def objection(op: Operation, derived: Container[Operation]) -> str | None:
     """Why this node cannot be compiled; None if it can."""
     found = find(op.type)
     if found is None:
         return "the compiler has no kernel for this op"
     if any(op.inputs[index].op.type != "Const" for index in found.constant_inputs):
         return "a size, axis or scale comes from data"
+    if any(op.inputs[index].op not in derived for index in found.weight_inputs):
+        return "its weights come from data"
     for tensor in (*data_inputs(op), *op.outputs):
         spec = tensor.spec
         if spec.dtype not in STORED_DTYPES:

@@ -6,7 +6,14 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.fusion import Fused, fuse
 from tensorlet.compiler.layers.movement import concat_parts
-from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, OTHERS, data_inputs, shape_of, value_of
+from tensorlet.compiler.primitives import (
+    ANCHORS,
+    ELEMENTWISE,
+    OTHERS,
+    data_inputs,
+    shape_of,
+    value_of,
+)
 from tensorlet.graph.operation import Operation, Output
 
 

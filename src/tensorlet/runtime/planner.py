@@ -77,7 +77,7 @@ def _add_stages(
     from tensorlet.compiler.region import Region
 
     compiles_all = runtime.engine == "compiled"
-    stages, reasons = partition(nodes, set(body.targets), builder.guards, compiles_all=compiles_all)
+    stages, reasons = partition(body, nodes, builder.recipes, compiles_all=compiles_all)
     builder.plan.reasons = reasons
     stage_of = {op: stage for stage in stages for op in stage.nodes}
     crossing = {x for op in nodes for x in op.inputs if stage_of.get(x.op) is not stage_of[op]}
@@ -87,7 +87,9 @@ def _add_stages(
             builder.add_nodes(stage.nodes)
             continue
         read = dict.fromkeys(x for op in stage.nodes for x in op.inputs)
-        inputs = [x for x in read if stage_of.get(x.op) is not stage and x.op not in builder.recipes]
+        inputs = [
+            x for x in read if stage_of.get(x.op) is not stage and x.op not in builder.recipes
+        ]
         outputs = [y for op in stage.nodes for y in op.outputs if y in crossing]
         region = Region(
             stage.nodes,

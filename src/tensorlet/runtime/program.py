@@ -16,9 +16,9 @@ from tensorlet.passes.calls import IFS
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
 from tensorlet.runtime.compiled import find_target
-from tensorlet.runtime.splitting import is_heavy
 from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.planner import make_plan
+from tensorlet.runtime.splitting import is_heavy
 from tensorlet.runtime.steps import DEAD
 
 if TYPE_CHECKING:

@@ -32,7 +32,7 @@ def split(body: Body, nodes: Sequence[Operation], derived: Container[Operation])
     """None if no heavy node waits, or if a dead value or a reference would cross the cut."""
     guards, pinned = guards_of(body), set(body.targets)
     late: set[Operation] = set()
-    from_shapes: set[Operation] = set()
+    from_shapes = {op for op in nodes if op.type == "Const"}
     has_late_effect = False
     for op in nodes:
         is_ordered = op in pinned or has_effect(op)
@@ -44,10 +44,9 @@ def split(body: Body, nodes: Sequence[Operation], derived: Container[Operation])
             late.add(op)
             has_late_effect |= is_ordered
         elif op.type in _SHAPE_QUERIES or (
-            op.inputs and all(x.op in from_shapes or x.op.type == "Const" for x in op.inputs)
+            not is_ordered and op.inputs and all(x.op in from_shapes for x in op.inputs)
         ):
-            if not is_ordered:
-                from_shapes.add(op)
+            from_shapes.add(op)
     if not late:
         return None
 

@@ -64,7 +64,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 class Term(NamedTuple):
     function: str
-    """A key of FUNCTIONS; or `cast`, `constant`, `load`, or `anchor` for the kernel's own result."""
+    """A key of FUNCTIONS; or `cast`, `constant`, `load`, or `anchor`, the kernel's own result."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""

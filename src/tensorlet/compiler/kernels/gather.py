@@ -33,6 +33,8 @@ class Gather:
                 is_inside = index.cast(dtypes.uint64) < height
                 with k.when(is_inside):
                     source, row = table + index * width, out + place * width
-                    k.sweep(width, lambda at, span: (row + at).store((source + at).load(span), span))
+                    k.sweep(
+                        width, lambda at, span: (row + at).store((source + at).load(span), span)
+                    )
                 with k.when(~is_inside):
                     k.pointer("fault", dtypes.int64)[0] = 1

@@ -8,8 +8,9 @@ from tensorlet.compiler.layers import (
     elementwise,
     matmul,
     movement,
+    quantized,
     reductions,
     windows,
 )
 
-__all__ = ["convolution", "elementwise", "matmul", "movement", "reductions", "windows"]
+__all__ = ["convolution", "elementwise", "matmul", "movement", "quantized", "reductions", "windows"]

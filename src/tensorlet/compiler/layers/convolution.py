@@ -103,8 +103,9 @@ def add_convolution(
 ) -> None:
     """`x` is padded already, and `b` has an item for each group."""
     down, across = windows
-    groups, period = b.shape[0], down.output * across.output
-    rows, depth = x.shape[0] * period, x.shape[3] // groups
+    groups, pixels = b.shape[0], down.output * across.output
+    rows, depth = x.shape[0] * pixels, x.shape[3] // groups
+    period = pixels if pixels > 1 else None
     if not has_dense_rows(x) or min(x.strides) < 0 or x.buffer.nbytes > MAX_ELEMENTS:
         x = builder.dense(x)
     is_pointwise = all(window.taps == 1 and window.stride == 1 for window in windows)
@@ -120,7 +121,9 @@ def add_convolution(
         lambda view: view.reshape(rows, groups, filters // groups).transposed([1, 0, 2])
     )
     is_packed = len(b.shape) == 2
-    job = Multiplication(builder.target, a, b, epilogue, width, is_packed, indexed, arithmetic, period)
+    job = Multiplication(
+        builder.target, a, b, epilogue, width, is_packed, indexed, arithmetic, period
+    )
     add_multiplication(builder, job)
 
 

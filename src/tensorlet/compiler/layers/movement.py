@@ -30,7 +30,9 @@ def _transpose(builder: Builder, op: Operation) -> View:
 
 @primitive(OTHERS, "Slice", accepts=any_dtype, constant_inputs=(1, 2))
 def _slice(builder: Builder, op: Operation) -> View:
-    return _box(builder.view(op.inputs[0]), value_of(op.inputs[1]).tolist(), shape_of(op.outputs[0]))
+    return _box(
+        builder.view(op.inputs[0]), value_of(op.inputs[1]).tolist(), shape_of(op.outputs[0])
+    )
 
 
 @primitive(OTHERS, "StridedSlice", accepts=any_dtype, constant_inputs=(1, 2, 3))
@@ -39,7 +41,9 @@ def _strided_slice(builder: Builder, op: Operation) -> View:
     rules: Any = op.rules
     index = rules.index(view.shape, *map(value_of, op.inputs[1:]))
     for axis, entry in enumerate(entry for entry in index if entry is not None):
-        taken = range(view.shape[axis])[entry if isinstance(entry, slice) else slice(entry, entry + 1)]
+        taken = range(view.shape[axis])[
+            entry if isinstance(entry, slice) else slice(entry, entry + 1)
+        ]
         view = view.narrow(axis, taken.start, len(taken), taken.step)
     return view.reshape(*shape_of(op.outputs[0]))
 

@@ -52,7 +52,9 @@ def add_reduction(
     epilogue = result.epilogue(rows, columns, dtype=dtype)
     kernel = Reduce(mode, x.dtype, columns == 1, epilogue.formula)
     lanes = builder.target.lanes
-    instructions = 2 * x.size / lanes + rows * ceil_div(columns, lanes) * (epilogue.formula.cost + 20)
+    instructions = 2 * x.size / lanes + rows * ceil_div(columns, lanes) * (
+        epilogue.formula.cost + 20
+    )
 
     groups = []
     by_rows = rows * lanes >= columns

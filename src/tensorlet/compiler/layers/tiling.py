@@ -73,7 +73,9 @@ class Packing:
         panels, rest = divmod(columns, self.width)
         whole = panels * self.width
         source = matrices[:, :, :whole].reshape(items, depth, panels, self.width)
-        target = np.reshape(packed[:, : whole * depth], (items, panels, depth, self.width), copy=False)
+        target = np.reshape(
+            packed[:, : whole * depth], (items, panels, depth, self.width), copy=False
+        )
         target[...] = source.transpose(0, 2, 1, 3)
         if rest:
             last = np.reshape(packed[:, whole * depth :], (items, depth, -1), copy=False)

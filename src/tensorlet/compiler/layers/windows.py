@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from tensorlet.compiler.builder import Builder, Result
+from tensorlet.compiler.expressions import Epilogue
 from tensorlet.compiler.kernels.windows import Tile, Windows
+from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.primitives import ANCHORS, is_float, primitive, shape_of
 from tensorlet.compiler.table import Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, ceil_div
-from tensorlet.compiler.expressions import Epilogue
-from tensorlet.compiler.native.target import Target
 from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation

@@ -48,7 +48,10 @@ def best_schemes(
     target: Target, windows: Sequence[Window], depth: int, filters: int
 ) -> Schemes | None:
     """The cheapest schemes for one picture; None if the direct way is about as cheap."""
-    if any(w.stride > 1 or w.dilation > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
+    if (
+        any(w.stride > 1 or w.dilation > 1 for w in windows)
+        or min(depth, filters) < _FEWEST_CHANNELS
+    ):
         return None
     weight_cost = _WEIGHT_COST_PER_LANE * target.lanes
     products = depth * ceil_div(filters, target.lanes)
@@ -130,7 +133,9 @@ class _Layer:
     def product(self, inputs: View, sums: View) -> Multiplication:
         period = self.grid[0] * self.grid[1]
         epilogue, target = Epilogue(_UNCHANGED, sums, ()), self.builder.target
-        return Multiplication(target, inputs, self.weights, epilogue, self.packing.width, period=period)
+        return Multiplication(
+            target, inputs, self.weights, epilogue, self.packing.width, period=period
+        )
 
     def output_call(self, blocks: Blocks, sums: View) -> Call:
         down, across = self.windows
@@ -139,7 +144,9 @@ class _Layer:
         rest = self.filters % self.builder.target.lanes
         return Call(WinogradOutput(self.schemes, rest, self.epilogue.formula), arguments)
 
-    def _tile_arguments(self, blocks: Blocks, height: int, width: int, view: View) -> dict[str, Any]:
+    def _tile_arguments(
+        self, blocks: Blocks, height: int, width: int, view: View
+    ) -> dict[str, Any]:
         return {
             "first_tile": PerTask(blocks.start, blocks.size),
             "tiles": blocks.size,
@@ -188,8 +195,14 @@ def add_winograd(
     # Few tiles: the threads share out the points instead, so each reads only part of the weights.
     inputs, sums = layer.buffers(tiles, per_worker=False)
     cuts = builder.blocks(tiles, reading)
-    builder.add_step([Group([layer.input_call(b, inputs.split(1, b))], b.count) for b in cuts], reading)
+    builder.add_step(
+        [Group([layer.input_call(b, inputs.split(1, b))], b.count) for b in cuts], reading
+    )
     job, cuts = layer.product(inputs, sums), builder.blocks(layer.points, multiplying)
-    builder.add_step([Group(job.split_items(b).calls(), b.count) for b in cuts], multiplying, operations)
+    builder.add_step(
+        [Group(job.split_items(b).calls(), b.count) for b in cuts], multiplying, operations
+    )
     cuts = builder.blocks(tiles, writing)
-    builder.add_step([Group([layer.output_call(b, sums.split(1, b))], b.count) for b in cuts], writing)
+    builder.add_step(
+        [Group([layer.output_call(b, sums.split(1, b))], b.count) for b in cuts], writing
+    )

@@ -9,8 +9,6 @@ from typing import Any
 
 from llvmlite import ir
 
-from tensorlet.core import dtypes
-from tensorlet.core.dtypes import DType
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.native.values import (
     POINTER,
@@ -21,6 +19,8 @@ from tensorlet.compiler.native.values import (
     constant,
     llvm_type,
 )
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
 
 ENTRY_NAME = "entry"
 

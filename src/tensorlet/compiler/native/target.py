@@ -75,7 +75,7 @@ def runnable_targets() -> dict[str, Target]:
 
 
 def current_target() -> Target | None:
-    """The widest target of this CPU, or the one that TENSORLET_TARGET names; None if it has none."""
+    """This CPU's widest target, or the one that TENSORLET_TARGET names; None if it has none."""
     runnable = runnable_targets()
     name = os.environ.get(SETTING, "").strip().lower()
     if name and name not in runnable:

@@ -30,16 +30,31 @@ def call_intrinsic(builder: Any, name: str, result: Any, arguments: Sequence[Any
     return builder.call(function, arguments)
 
 
+class _Splat(ir.Value):
+    """A vector constant in LLVM's short form, which llvmlite would spell out lane by lane."""
+
+    def __init__(self, kind: Any, scalar: Any) -> None:
+        self.type = kind
+        self._text = f"splat ({scalar})"
+
+    def get_reference(self) -> str:
+        return self._text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self._text}"
+
+
 def constant(builder: Any, number: Any, dtype: DType, lanes: int = 0) -> "Value":
     """A number, or with `lanes` a vector of it; a list gives one number per lane."""
     if isinstance(number, list):
-        return Value(builder, ir.Constant(llvm_type(dtype, len(number)), number), dtype, len(number))
+        return Value(
+            builder, ir.Constant(llvm_type(dtype, len(number)), number), dtype, len(number)
+        )
     item = float(np.array(number, dtype.dtype)) if dtype.is_floating else int(number)
     scalar = ir.Constant(llvm_type(dtype), item)
     if not lanes:
         return Value(builder, scalar, dtype)
-    splat = ir.FormattedConstant(llvm_type(dtype, lanes), f"splat ({scalar})")
-    return Value(builder, splat, dtype, lanes)
+    return Value(builder, _Splat(llvm_type(dtype, lanes), scalar), dtype, lanes)
 
 
 class Value:
@@ -249,7 +264,7 @@ def clamp(x: Value, low: Any, high: Any) -> Value:
 
 
 class Span(NamedTuple):
-    """The neighbouring elements that one vector holds: `lanes` of them, or those that `mask` keeps."""
+    """The neighbouring elements in one vector: `lanes` of them, or those that `mask` keeps."""
 
     lanes: int
     mask: Value | None = None
@@ -335,7 +350,8 @@ class Pointer:
         return Value(self.builder, loaded, self.dtype)
 
     def store_release(self, value: Value) -> None:
-        self.builder.store_atomic(value.ir, self.ir, "release", self.dtype.size)
+        # An exchange, since llvmlite's atomic store does not take opaque pointers.
+        self.builder.atomic_rmw("xchg", self.ir, value.ir, "release")
 
     def fetch_add(self, amount: Value) -> Value:
         """Adds atomically, and returns what was there."""

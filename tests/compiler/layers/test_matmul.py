@@ -1,0 +1,46 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tensorlet import raw_ops as raw
+from tests.support.engines import assert_compiles_right, normal, targets
+
+BATCHES = [((), ()), ((3,), ()), ((), (2,)), ((2, 3), (2, 3)), ((2, 1), (1, 3)), ((2, 3), (1, 1))]
+
+
+@settings(max_examples=50)
+@given(
+    targets,
+    st.sampled_from(BATCHES),
+    st.sampled_from([1, 1, 2, 5, 7, 30]),
+    st.integers(1, 40),
+    st.integers(1, 150),
+    st.tuples(st.booleans(), st.booleans(), st.booleans(), st.booleans()),
+)
+def test_products(target, batches, rows, depth, columns, flags):
+    adj_x, adj_y, is_fed, has_bias = flags
+    a = normal(*batches[0], *(rows, depth)[:: -1 if adj_x else 1])
+    b = normal(*batches[1], *(depth, columns)[:: -1 if adj_y else 1], seed=1)
+
+    def function(x, y):
+        z = raw.BatchMatMulV2(x, y if is_fed else b, adj_x=adj_x, adj_y=adj_y)
+        return raw.Tanh(z + normal(columns)) if has_bias else z
+
+    assert_compiles_right(function, a, b, target=target)
+
+
+def test_large_products_give_the_same_bits_on_any_threads():
+    weights = normal(300, 700)
+    for rows in (1, 50, 1000):
+        assert_compiles_right(lambda x: x @ weights, normal(rows, 300), threads=(1, 2, 5))
+
+
+def test_attention():
+    def function(q, k, v, mask):
+        scores = raw.Einsum([q, k], equation="bqhd,bkhd->bhqk") * 0.25 + mask
+        return raw.Einsum([raw.Softmax(scores), v], equation="bhqk,bkhd->bqhd")
+
+    for batch in (1, 2):
+        q, k, v = (normal(batch, 19, 3, 16, seed=seed) for seed in range(3))
+        mask = np.where(normal(batch, 1, 1, 19) > 1, -np.inf, 0).astype(np.float32)
+        assert_compiles_right(function, q, k, v, mask, threads=(1, 2))

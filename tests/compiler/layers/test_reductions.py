@@ -1,0 +1,41 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tensorlet import raw_ops as raw
+from tests.support.engines import assert_compiles_right, normal, targets
+
+shapes = st.lists(st.sampled_from([1, 2, 3, 7, 16, 37]), min_size=1, max_size=4)
+
+
+@settings(max_examples=40)
+@given(targets, shapes, st.sampled_from(["Sum", "Mean", "Max", "Min"]), st.booleans(), st.data())
+def test_reductions(target, shape, op_type, keep_dims, data):
+    axes = sorted(data.draw(st.sets(st.integers(-len(shape), -1), min_size=1)))
+
+    def function(x):
+        return getattr(raw, op_type)(x, axes, keep_dims=keep_dims) * 2
+
+    assert_compiles_right(function, normal(*shape) + 1, target=target, threads=(1, 2))
+
+
+def test_a_nan_reaches_the_maximum():
+    x = normal(3, 21)
+    x[0, 0] = x[1, 20] = np.nan
+    assert_compiles_right(lambda x: [raw.Max(x, 1), raw.Min(x, 0)], x)
+
+
+def test_long_sums_stay_accurate():
+    x = np.full(3_000_000, 0.1, np.float32)
+    assert_compiles_right(lambda x: raw.Mean(x, 0), x, tolerance=1e-5)
+
+
+@given(targets, shapes)
+def test_softmax(target, shape):
+    assert_compiles_right(raw.Softmax, normal(*shape) * 20, target=target, threads=(1, 2))
+
+
+def test_softmax_of_special_values():
+    x = normal(4, 11)
+    x[0, 3], x[1, 10], x[2, 0], x[3] = np.nan, np.inf, -np.inf, -np.inf
+    assert_compiles_right(raw.Softmax, x)

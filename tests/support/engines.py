@@ -1,0 +1,88 @@
+"""Holds compiled code against the reference kernels."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+from hypothesis import strategies as st
+
+import tensorlet as tl
+from tensorlet.compiler.native.target import TARGETS, runnable_targets
+from tensorlet.graph.body import Body
+from tensorlet.runtime.compiled import RegionStep
+from tensorlet.runtime.runtime import Runtime
+from tests.support.ops import assert_close
+
+
+def _all_targets():
+    """Those that this CPU runs, and the wider ones as LLVM builds them of this CPU's vectors."""
+    runnable = runnable_targets()
+    host = next(iter(runnable.values()))
+    return [
+        runnable.get(name)
+        or replace(target, cpu=host.cpu, features=host.features, is_emulated=True)
+        for name, target in TARGETS.items()
+        if target.architecture == host.architecture
+    ]
+
+
+ALL_TARGETS = _all_targets()
+FLOAT_TARGETS = list({target.lanes: target for target in ALL_TARGETS}.values())
+targets = st.sampled_from(FLOAT_TARGETS)
+
+
+@contextmanager
+def compiling_for(target):
+    if target is None:
+        yield
+        return
+    with mock.patch("tensorlet.runtime.program.find_target", return_value=target):
+        yield
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def body_of(function, *arrays):
+    """The graph of `function`, with a placeholder for each array."""
+    graph = tl.Graph()
+    inputs = [graph.placeholder(array.dtype, array.shape) for array in arrays]
+    with graph.as_default():
+        results = function(*inputs)
+    return Body(graph, inputs, list(results) if isinstance(results, list | tuple) else [results])
+
+
+def plan_of(function, *arrays, target=None, engine="compiled", threads=1):
+    with compiling_for(target):
+        program = Runtime(engine=engine, threads=threads).prepare(body_of(function, *arrays))
+        return program.plan_for(arrays)
+
+
+def regions_of(plan):
+    return [step.action.region for step in plan.steps if isinstance(step.action, RegionStep)]
+
+
+def kernels_of(plan):
+    steps = (step for region in regions_of(plan) for step in region.table.steps)
+    return [call.kernel for step in steps for group in step.groups for call in group.calls]
+
+
+def assert_compiles_right(function, *arrays, target=None, tolerance=None, threads=(1,)):
+    """It becomes one region, which gives the reference's results and the same bits on any threads."""
+    body = body_of(function, *arrays)
+    expected = Runtime(engine="reference").prepare(body).run(arrays)
+    first = None
+    for count in threads:
+        with compiling_for(target):
+            program = Runtime(engine="compiled", threads=count).prepare(body)
+            plan = program.plan_for(arrays)
+            results = program.run(arrays)
+        assert len(plan.steps) == len(regions_of(plan)) == 1, plan.reasons
+        first = results if first is None else first
+        for got, want, same in zip(results, expected, first, strict=True):
+            assert got.dtype == want.dtype
+            assert_close(got, want, tolerance)
+            assert got.tobytes() == same.tobytes()
+    return plan
