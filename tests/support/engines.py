@@ -70,7 +70,7 @@ def kernels_of(plan):
 
 
 def assert_compiles_right(function, *arrays, target=None, tolerance=None, threads=(1,)):
-    """It becomes one region, which gives the reference's results and the same bits on any threads."""
+    """It becomes one region, with the reference's results and the same bits on any threads."""
     body = body_of(function, *arrays)
     expected = Runtime(engine="reference").prepare(body).run(arrays)
     first = None

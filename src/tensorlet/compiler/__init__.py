@@ -1,3 +1,5 @@
 """Regions of a graph to machine code. Importing this package needs llvmlite."""
 
-from tensorlet.compiler import layers as layers  # registers the primitives
+# These register the primitives.
+from tensorlet.compiler import layers as layers
+from tensorlet.compiler import translation as translation

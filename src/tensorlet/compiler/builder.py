@@ -1,7 +1,8 @@
 """What the layers build a region with: views of tensors, memory, weights and steps."""
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -89,13 +90,22 @@ class Builder:
         self.loop: Loop | None = None
         self.base_count = FIRST_FREE_BASE
         self.derived = derived
+        self._outer: dict[Output, Output] = {}
         self._copies: dict[tuple[View, Loop | None], View] = {}
         self._data_views: dict[tuple[object, ...], View] = {}
 
     def is_weight(self, output: Output) -> bool:
-        return output.op in self.derived
+        return self._outer.get(output, output).op in self.derived
+
+    @contextmanager
+    def repeating(self, trips: int, captures: Iterable[tuple[Output, Output]]) -> Iterator[None]:
+        """The steps added within are a loop, whose body knows outer tensors by other Outputs."""
+        self.loop, self._outer = Loop(trips), dict(captures)
+        yield
+        self.loop, self._outer = None, {}
 
     def view(self, output: Output) -> View:
+        output = self._outer.get(output, output)
         if output not in self.views:
             self.views[output] = self.weight(as_dense, [output], shape_of(output), output.dtype)
         return self.views[output]
@@ -112,6 +122,7 @@ class Builder:
         shape: Sequence[int],
         dtype: DType = dtypes.float32,
     ) -> View:
+        sources = [self._outer.get(source, source) for source in sources]
         key = (transform, *sources)
         if key not in self.weights:
             buffer = self.external(shape, dtype).buffer

@@ -53,6 +53,11 @@ def partition(
     return [stage for stage in stages if stage.nodes], reasons
 
 
+def compiles_as_loop(nodes: Sequence[Operation]) -> bool:
+    """Whether all these nodes can be compiled. Loops do not nest, and take no packed integers."""
+    return all(op.type != "_Scan" and primitives.objection(op, ()) is None for op in nodes)
+
+
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
     working = [op for op in nodes if op.type not in _VIEWS]
     if compiles_all or not working:

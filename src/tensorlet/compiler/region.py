@@ -178,7 +178,7 @@ class _Workspace:
     def __init__(self, region: Region) -> None:
         table = region.table
         self.array = np.zeros(_BASES + region._base_count, np.int64)
-        self.words = memoryview(self.array).cast("B").cast("q")
+        self.words = self.array.data.cast("B").cast("q")
         self.address = self.array.ctypes.data
         self.weights: _Weights | None = None
         self.words[State.STOP] = len(table.steps)

@@ -1,10 +1,15 @@
-"""Ops that only passes make, to stand for what a plan knows about state and dead branches."""
+"""Ops that only passes make, to stand for what a plan knows about state and control flow."""
+
+import numpy as np
 
 from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import Error
+from tensorlet.core.kernel import Kernel
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape, TensorShape
-from tensorlet.core.spec import Array
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.body import Body
 
 
 @private_op("_RefHandle", outputs=["ref: Ref(T)"], attrs=["T: type", "resource: tensor"])
@@ -44,3 +49,55 @@ class Dead(Op):
 
     def infer(self) -> Shape:
         return None
+
+
+@private_op(
+    "_Scan",
+    inputs=["inputs: Tin"],
+    outputs=["outputs: Tout"],
+    attrs=[
+        "Tin: list(type)",
+        "Tout: list(type)",
+        "body: tensor",
+        "carried: int",
+        "stacked: int",
+        "trips: int",
+    ],
+)
+class Scan(Op):
+    """Runs a pure Body of static shapes `trips` times.
+
+    The first `carried` inputs start the state, which the first results replace. Of the next
+    `stacked` inputs each trip takes one row; the rest stay as they are. The outputs are the last
+    state, and the other results stacked.
+    """
+
+    body: Array
+    carried: int
+    stacked: int
+    trips: int
+
+    def infer(self, inputs: list[Spec]) -> list[Shape]:
+        found = [y.spec.shape or () for y in unbox(self.body, Body).outputs]
+        return [*found[: self.carried], *((self.trips, *row) for row in found[self.carried :])]
+
+    def run(self, inputs: list[Array]) -> list[Array]:
+        body, first_fixed = unbox(self.body, Body), self.carried + self.stacked
+        kernels = [
+            (node, Kernel(node.rules, node.signature, node.attrs))
+            for node in body.needed_nodes()
+            if node.rules is not None
+        ]
+        state, rows = inputs[: self.carried], []
+        for trip in range(self.trips):
+            taken = [x[trip, ...] for x in inputs[self.carried : first_fixed]]
+            values = dict(zip(body.inputs, [*state, *taken, *inputs[first_fixed:]]))
+            for node, kernel in kernels:
+                try:
+                    results = kernel.compute(None, [values[x] for x in node.inputs])
+                except Error as error:
+                    raise node.blame(error) from None
+                values.update(zip(node.outputs, results))
+            state = [values[y] for y in body.outputs[: self.carried]]
+            rows.append([values[y] for y in body.outputs[self.carried :]])
+        return [*state, *map(np.stack, zip(*rows))]

@@ -24,7 +24,7 @@ class DerivedNodes:
             if self._is_derived(op):
                 self._nodes.add(op)
 
-    def __contains__(self, op: Operation) -> bool:
+    def __contains__(self, op: object) -> bool:
         return op in self._nodes
 
     def _is_derived(self, op: Operation) -> bool:

@@ -31,10 +31,11 @@ def make_plan(
         folder = Folder(runtime.context)
         body = folder.rewrite(body, specs)
     else:
-        from tensorlet.passes.lower import Lowerer
+        from tensorlet.compiler.partition import compiles_as_loop
+        from tensorlet.passes.loops import LoopLowerer
         from tensorlet.passes.simplify import Simplifier
 
-        folder = Lowerer(runtime.context)
+        folder = LoopLowerer(runtime.context, compiles_as_loop)
         body = Simplifier().rewrite(folder.rewrite(body, specs))
     nodes, guards = schedule(body), guards_of(body)
     check_runnable(nodes, guards)

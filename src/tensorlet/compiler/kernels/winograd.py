@@ -63,9 +63,9 @@ def matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
 
 def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
     """The coefficients, lowest power first, of the monic polynomial with these roots."""
-    terms = [Fraction(1)]
+    zero, terms = Fraction(0), [Fraction(1)]
     for root in roots:
-        terms = [low - root * high for low, high in zip([Fraction(0), *terms], [*terms, 0])]
+        terms = [low - root * high for low, high in zip([zero, *terms], [*terms, zero])]
     return terms
 
 

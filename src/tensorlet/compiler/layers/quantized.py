@@ -165,7 +165,8 @@ def _sum(builder: Builder, op: Operation, result: Result) -> None:
 
     def finish(total: Expression) -> Expression:
         centred = total - operand(np.array(op.attrs["input_zero_point"] * count))
-        return _to_output(_rescaled(centred, *rules.multiplier_for(count), operand), op, operand)
+        multiplier, shift = rules.multiplier_for(count)
+        return _to_output(_rescaled(centred, multiplier, shift, operand), op, operand)
 
     add_reduction(builder, "sum", x, axes, result.after(finish))
 

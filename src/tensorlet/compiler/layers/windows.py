@@ -148,7 +148,7 @@ class WindowJob:
             epilogue.formula,
             has_bias=epilogue.bias is not None,
         )
-        arguments = {
+        arguments: dict[str, Any] = {
             "x": x,
             "x_stride": x.strides[1],
             "height": x.shape[1],

@@ -120,7 +120,8 @@ class _Layer:
 
     def input_call(self, blocks: Blocks, out: View) -> Call:
         down, across = self.windows
-        arguments = self._tile_arguments(blocks, down.length, across.length, out) | {
+        arguments = self._tile_arguments(blocks, down.length, across.length, out)
+        arguments |= {
             "x": self.x,
             "pixel_stride": self.x.strides[0],
             "top": down.before,
