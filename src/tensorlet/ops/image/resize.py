@@ -157,6 +157,19 @@ class ResizeBilinearGrad(ResizeGrad):
     differentiable = False
     method = staticmethod(resampling.linear)
 
+    def run(self, dy: Array, images: Array) -> Array:
+        if images.dtype != np.float64:
+            return super().run(dy, images)
+        # TensorFlow finds each corner's share in float32, and only then sums in the result's type.
+        height, width = images.shape[1:3]
+        rows, columns = self.resamplers((height, width), dy.shape[1:3])
+        dx = np.zeros((len(dy), height, width, dy.shape[3]))
+        for row, down in zip(*rows):
+            for column, across in zip(*columns):
+                share = dy * along(down, 1) * along(across, 2)
+                np.add.at(dx, (slice(None), row[:, None], column), share)
+        return dx
+
 
 @op("ResizeBicubic")
 class ResizeBicubic(Resize):

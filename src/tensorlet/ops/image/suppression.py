@@ -14,7 +14,7 @@ from tensorlet.core.spec import Array, Spec
 Similarity = Callable[[int, Array], Array]
 """How much one box overlaps each of some others, all given by index."""
 
-_ANY_SCORE = np.finfo(np.float32).min
+_ANY_SCORE = np.array(np.finfo(np.float32).min)
 _BLOCK = 512
 """Candidates are weighed in blocks, since the quota is often met long before the last."""
 

@@ -72,11 +72,20 @@ class Convolution(Sliding):
     def forward(self, x: Any, filter: Any) -> Any:
         return getattr(raw, self.family[0])(x, filter, **self.geometry())
 
-    def backprop_input(self, x_shape: Any, filter: Any, dy: Any) -> Any:
-        return getattr(raw, self.family[1])(x_shape, filter, dy, **self.geometry())
+    def backprop_input(self, x: Any, filter: Any, dy: Any) -> Any:
+        if self._has_groups(x, filter):
+            return raw.Conv2DBackpropInputV2(x, filter, dy, **self.geometry())
+        return getattr(raw, self.family[1])(shape_of(x), filter, dy, **self.geometry())
 
-    def backprop_filter(self, x: Any, filter_shape: Any, dy: Any) -> Any:
-        return getattr(raw, self.family[2])(x, filter_shape, dy, **self.geometry())
+    def backprop_filter(self, x: Any, filter: Any, dy: Any) -> Any:
+        if self._has_groups(x, filter):
+            return raw.Conv2DBackpropFilterV2(x, filter, dy, **self.geometry())
+        return getattr(raw, self.family[2])(x, shape_of(filter), dy, **self.geometry())
+
+    def _has_groups(self, x: Any, filter: Any) -> bool:
+        """Of the 2-D gradient ops, only the V2 forms take groups."""
+        depths = {x.spec.dim(1 if self.channels_first else -1), filter.spec.dim(-2)}
+        return self.rank == 4 and len(depths - {None}) == 2
 
 
 class Depthwise(Convolution):
@@ -129,8 +138,8 @@ class Conv2D(Convolution):
 
     def gradient(self, dy: Any, y: Any, x: Any, filter: Any) -> Gradients:
         return (
-            lambda: self.backprop_input(shape_of(x), filter, dy),
-            lambda: self.backprop_filter(x, shape_of(filter), dy),
+            lambda: self.backprop_input(x, filter, dy),
+            lambda: self.backprop_filter(x, filter, dy),
         )
 
     def decompose(self, x: Any, filter: Any) -> Any:

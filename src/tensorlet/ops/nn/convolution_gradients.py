@@ -9,7 +9,7 @@ from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
-from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
 from tensorlet.ops.nn.convolution_kernels import filter_gradient, input_gradient
 from tensorlet.ops.nn.sliding import patches_with_ops
@@ -24,6 +24,10 @@ class Backprop(Convolution):
         return Spec(source.dtype, shape).require_rank(self.rank, what)
 
     def check_result(self, x_shape: Dims, filter_shape: Dims, dy: Spec) -> None:
+        if self.op_type in ("Conv2DBackpropInput", "Conv2DBackpropFilter"):
+            # As on TensorFlow's CPU, these two take no groups.
+            what = "the input's channels and the filter's depth"
+            shapes.merge_dims(self.split(x_shape)[2], filter_shape[-2], what)
         what = "the shapes of the convolution's result and of its gradient"
         shapes.merge(self.result_dims(x_shape, filter_shape), dy.shape, what)
 
@@ -55,7 +59,7 @@ class BackpropInput(Backprop):
     def gradient(self, seed: Any, dx: Any, source: Any, filter: Any, dy: Any) -> Gradients:
         return (
             None,
-            lambda: self.backprop_filter(seed, shape_of(filter), dy),
+            lambda: self.backprop_filter(seed, filter, dy),
             lambda: self.forward(seed, filter),
         )
 
@@ -133,7 +137,7 @@ class BackpropFilter(Backprop):
 
     def gradient(self, seed: Any, d_filter: Any, x: Any, source: Any, dy: Any) -> Gradients:
         return (
-            lambda: self.backprop_input(shape_of(x), seed, dy),
+            lambda: self.backprop_input(x, seed, dy),
             None,
             lambda: self.forward(x, seed),
         )

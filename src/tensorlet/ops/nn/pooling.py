@@ -27,6 +27,11 @@ class Pool(Sliding):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_steps("ksize", self.ksize)
+        if any(max(pads) >= taps for pads, taps in zip(self.pad_pairs(), self.ksize)):
+            raise InvalidArgumentError(
+                f"explicit_paddings {list(self.explicit_paddings)} must each be less than the "
+                f"window, {list(self.ksize)}"
+            )
 
     def windows(self, x_shape: Sequence[int]) -> list[Window]:
         """One for each spatial axis. `x_shape` is in the op's own layout."""

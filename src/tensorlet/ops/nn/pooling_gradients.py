@@ -200,6 +200,12 @@ class ArgmaxPool(PoolGradient):
 
 @op("MaxPoolWithArgmax")
 class MaxPoolWithArgmax(ArgmaxPool):
+    def __post_init__(self) -> None:
+        if self.ksize == self.strides and self.ksize[:-1] == (1, 1, 1) and self.ksize[-1] > 1:
+            # TensorFlow accepts a window over the channels alone here, and then does not apply it.
+            self.ksize = self.strides = (1, 1, 1, 1)
+        super().__post_init__()
+
     def infer(self, x: Spec) -> list[Shape]:
         return [self.result_dims(x.require_rank(4))] * 2
 

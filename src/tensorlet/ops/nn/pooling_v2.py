@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from tensorlet.core import registry, shapes
+from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients
+from tensorlet.ops.nn.borrowing import rules_of
 
 
 class WindowFromInputs(Op):
@@ -23,10 +24,7 @@ class WindowFromInputs(Op):
         self.layout = {"padding": self.padding, "data_format": self.data_format}
 
     def fixed(self, ksize: Dims, strides: Dims) -> Op:
-        rules = registry.find_rules(self.fixed_type)
-        assert rules is not None
-        attrs = {"T": None, "ksize": ksize, "strides": strides, "explicit_paddings": ()}
-        return rules(registry.signature_of(self.fixed_type), attrs | self.layout)
+        return rules_of(self.fixed_type, ksize=ksize, strides=strides, **self.layout)
 
     def infer(self, *inputs: Spec) -> Shape:
         *tensors, ksize, strides = inputs

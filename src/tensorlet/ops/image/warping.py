@@ -1,0 +1,154 @@
+"""Projective transforms of pictures, and glimpses of them."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError, listing
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, cast, shape_of
+from tensorlet.ops.image.resampling import round_half_away
+from tensorlet.ops.image.resize import picture_size
+
+
+def _choice(name: str, value: bytes, allowed: tuple[str, ...]) -> str:
+    text = value.decode(errors="replace")
+    if text not in allowed:
+        raise InvalidArgumentError(f"{name} cannot be {text!r}; it takes {listing(allowed)}")
+    return text
+
+
+def _read(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
+    """The pixels at whole positions [batch, height, width], or `fill` outside the pictures."""
+    batch, height, width, channels = images.shape
+    is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    if images.size == 0:
+        return np.broadcast_to(fill, (batch, *is_inside.shape[1:], channels))
+    ys, xs = (np.where(is_inside, along, 0).astype(np.intp) for along in (rows, columns))
+    return np.where(is_inside[..., None], images[np.arange(batch)[:, None, None], ys, xs], fill)
+
+
+@op("ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
+class ProjectiveTransform(Op):
+    """A transform is a 3 by 3 matrix, less its last 1, from output to input (x, y)."""
+
+    interpolation: bytes
+    fill_mode: bytes
+
+    def __post_init__(self) -> None:
+        self.method = _choice("interpolation", self.interpolation, ("NEAREST", "BILINEAR"))
+        self.mode = _choice("fill_mode", self.fill_mode, ("CONSTANT", "NEAREST", "REFLECT", "WRAP"))
+
+    def infer(self, images: Spec, transforms: Spec, size: Spec, *fill: Spec) -> Shape:
+        batch, _, _, channels = images.require_rank(4, "the pictures")
+        count, length = transforms.require_rank(2, "the transforms")
+        shapes.merge_dims(length, 8, "the length of a transform and the one expected")
+        if count != 1:
+            shapes.merge_dims(count, batch, "the numbers of transforms and of pictures")
+        for value in fill:
+            value.require_rank(0, "the fill value")
+        return (batch, *picture_size(size, "the output shape"), channels)
+
+    def run(self, images: Array, transforms: Array, size: Array, *given_fill: Array) -> Array:
+        fill = np.asarray(given_fill[0] if given_fill else 0).astype(images.dtype)
+        ys, xs = np.indices(size.tolist(), np.float32, sparse=True)
+        a, b, c, d, e, f, g, h = transforms.T[..., None, None]
+        depth = g * xs + h * ys + 1
+        columns = self._folded((a * xs + b * ys + c) / depth, images.shape[2])
+        rows = self._folded((d * xs + e * ys + f) / depth, images.shape[1])
+        if self.method == "NEAREST":
+            result = _read(images, round_half_away(rows), round_half_away(columns), fill)
+        else:
+            result = _bilinear(images, rows, columns, fill).astype(images.dtype)
+        return np.where(depth[..., None] == 0, fill, result)
+
+    def _folded(self, positions: Array, length: int) -> Array:
+        """Brings positions from outside the picture into it, as the fill mode says."""
+        if self.mode == "CONSTANT":
+            return positions
+        is_before, is_after = positions < 0, positions > length - 1
+        if self.mode == "REFLECT" and length > 1:
+            turn = np.fmod(positions, 2 * length)
+            before = np.where(turn < -length, turn + 2 * length, -turn - 1)
+            after = np.where(turn >= length, 2 * length - turn - 1, turn)
+            positions = np.select([is_before, is_after], [before, after], positions)
+        elif self.mode == "WRAP" and length > 1:
+            laps = np.trunc(positions / (length - 1)) - is_before
+            positions = np.where(is_before | is_after, positions - length * laps, positions)
+        return positions.clip(0, length - 1)
+
+    def gradient(self, dy: Any, y: Any, images: Any, transforms: Any, *rest: Any) -> Gradients:
+        """TensorFlow's approximation: `dy` carried back by the inverse transform."""
+        matrices = raw.Reshape(raw.PadV2(transforms, [[0, 0], [0, 1]], 1.0), [-1, 3, 3])
+        inverses = raw.Reshape(raw.MatrixInverse(matrices), [-1, 9])
+        dx = raw.ImageProjectiveTransformV2(
+            dy,
+            cast(inverses[:, :8] / inverses[:, 8:], dtypes.float32),
+            shape_of(images)[1:3],
+            interpolation=self.interpolation,
+            fill_mode=self.fill_mode,
+        )
+        return dx, None, *[None] * len(rest)
+
+
+def _bilinear(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
+    top, left = np.floor(rows), np.floor(columns)
+
+    def line(row: Array) -> Array:
+        near, far = (_read(images, row, at, fill).astype(np.float32) for at in (left, left + 1))
+        return (left + 1 - columns)[..., None] * near + (columns - left)[..., None] * far
+
+    return (top + 1 - rows)[..., None] * line(top) + (rows - top)[..., None] * line(top + 1)
+
+
+@op("ExtractGlimpse", "ExtractGlimpseV2")
+class ExtractGlimpse(Op):
+    """A window of each picture at its own offset; what falls outside is filled with noise."""
+
+    differentiable = False
+
+    centered: bool
+    normalized: bool
+    uniform_noise: bool
+    noise: bytes
+
+    def __post_init__(self) -> None:
+        if self.uniform_noise and self.noise not in (b"", b"uniform"):
+            raise InvalidArgumentError(f"uniform_noise contradicts noise {self.noise!r}")
+        noise = self.noise or (b"uniform" if self.uniform_noise else b"gaussian")
+        self.filling = _choice("noise", noise, ("uniform", "gaussian", "zero"))
+
+    def infer(self, images: Spec, size: Spec, offsets: Spec) -> Shape:
+        batch, _, _, channels = images.require_rank(4, "the pictures")
+        shapes.merge(size.shape, (2,), "the shape of the size and that of a height and a width")
+        shapes.merge(offsets.shape, (batch, 2), "the shape of the offsets and one pair a picture")
+        return (batch, *(size.as_shape("the size") or (None, None)), channels)
+
+    def run(self, images: Array, size: Array, offsets: Array) -> Array:
+        lengths = np.array(images.shape[1:3], np.float32)
+        is_first_version = self.op_type == "ExtractGlimpse"
+        corners = offsets * lengths if self.normalized else offsets
+        if self.centered:
+            corners = corners / (2 if self.normalized or is_first_version else 1) + lengths / 2
+        if is_first_version or (self.normalized and self.centered):
+            corners = corners - size.astype(np.float32) / 2
+        top, left = np.trunc(corners).T[..., None, None]
+        ys, xs = np.indices(size.tolist(), sparse=True)
+        shape = (len(images), *size.tolist(), images.shape[3])
+        return _read(images, top + ys, left + xs, self._noise(images, shape))
+
+    def _noise(self, images: Array, shape: tuple[int, ...]) -> Array:
+        """Within the range of each picture, or distributed like each of its channels."""
+        if self.filling == "zero" or images.size == 0:
+            return np.zeros((), np.float32)
+        generator = np.random.default_rng()
+        axes = (1, 2, 3) if self.filling == "uniform" else (1, 2)
+        least, greatest = images.min(axes, keepdims=True), images.max(axes, keepdims=True)
+        if self.filling == "uniform":
+            return least + generator.random(shape, np.float32) * (greatest - least)
+        spread = generator.standard_normal(shape, np.float32) * images.std(axes, keepdims=True)
+        return (images.mean(axes, keepdims=True) + spread).clip(least, greatest)

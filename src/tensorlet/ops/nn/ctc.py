@@ -1,0 +1,190 @@
+"""Connectionist temporal classification: the loss and the decoders.
+
+Logits are [time, batch, classes], and the blank is the last class unless the op says otherwise.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients
+from tensorlet.ops.nn.beam_search import BeamSearch
+from tensorlet.ops.nn.softmax import log_softmax
+
+
+class Temporal(Op):
+    length_error: ClassVar[type[Exception]] = FailedPreconditionError
+
+    def logit_dims(self, logits: Spec, lengths: Spec) -> Dims:
+        time, batch, classes = logits.require_rank(3, "the logits")
+        if time == 0 or classes == 0:
+            raise InvalidArgumentError(f"the logits are empty: {shapes.describe(logits.shape)}")
+        (count,) = lengths.require_rank(1, "the sequence lengths")
+        if None not in (batch, count) and batch != count:
+            raise self.length_error(f"there are {count} sequence lengths for a batch of {batch}")
+        return time, count if batch is None else batch, classes
+
+    def sequences(self, logits: Array, lengths: Array) -> list[Array]:
+        """The [time, classes] logits of each example, cut to its length."""
+        if lengths.max(initial=0) > len(logits):
+            raise self.length_error(f"a length of {lengths.max()} is above the {len(logits)} steps")
+        return [logits[: max(length, 0), index] for index, length in enumerate(lengths.tolist())]
+
+
+def _without_repeats(labels: Array) -> Array:
+    return labels[np.diff(labels, prepend=labels[:1] - 1) != 0]
+
+
+@op("CTCLoss")
+class CTCLoss(Temporal):
+    length_error = InvalidArgumentError
+
+    preprocess_collapse_repeated: bool
+    ctc_merge_repeated: bool
+    ignore_longer_outputs_than_inputs: bool
+
+    def infer(self, logits: Spec, indices: Spec, values: Spec, lengths: Spec) -> list[Shape]:
+        dims = self.logit_dims(logits, lengths)
+        (count,) = values.require_rank(1, "the label values")
+        shapes.merge(indices.shape, (count, 2), "the label indices' shape and the one expected")
+        if dims[1] == 0:
+            raise InvalidArgumentError("the batch is empty")
+        return [dims[1:2], dims]
+
+    def run(self, logits: Array, indices: Array, values: Array, lengths: Array) -> list[Array]:
+        _, batch, classes = logits.shape
+        _check_label_indices(indices, batch)
+        if (lengths < 0).any():
+            raise InvalidArgumentError(f"a sequence length is negative: {lengths.min()}")
+        losses, gradient = np.zeros(batch), np.zeros_like(logits)
+        rows = np.split(values, np.searchsorted(indices[:, 0], np.arange(1, batch)))
+        for index, (sequence, row) in enumerate(zip(self.sequences(logits, lengths), rows)):
+            steps, labels = len(sequence), self._checked_labels(row, classes - 1)
+            if steps == 0 or (len(row) > steps and self.ignore_longer_outputs_than_inputs):
+                continue
+            if len(row) > steps:
+                raise InvalidArgumentError(
+                    f"example {index} has {len(row)} labels but only {steps} steps; "
+                    "ignore_longer_outputs_than_inputs skips such examples"
+                )
+            logs = log_softmax(sequence.astype(np.float64))
+            losses[index], gradient[:steps, index] = self._loss(logs, labels)
+        return [losses, gradient]
+
+    def _checked_labels(self, row: Array, blank: int) -> Array:
+        """Labels from the blank up are padding, and may only come last."""
+        labels = row[row < blank]
+        if (labels < 0).any() or (row[: len(labels)] >= blank).any():
+            raise InvalidArgumentError(f"labels must be in [0, {blank}), but are {row}")
+        return _without_repeats(labels) if self.preprocess_collapse_repeated else labels
+
+    def _loss(self, logs: Array, labels: Array) -> tuple[float, Array]:
+        states = np.full(2 * len(labels) + 1, logs.shape[1] - 1)
+        states[1::2] = labels
+        emissions = logs[:, states]
+        forward = self._arrivals(emissions, states) + emissions
+        backward = self._arrivals(emissions[::-1, ::-1], states[::-1])[::-1, ::-1]
+        total = np.logaddexp.reduce(forward[-1, -2:])
+        gradient = np.exp(logs)
+        if total > -np.inf:
+            np.subtract.at(gradient.T, states, np.exp(forward + backward - total).T)
+        return -total, gradient
+
+    def _arrivals(self, emissions: Array, states: Array) -> Array:
+        """The log probability of coming to each state at each step, before it emits."""
+        is_blank = np.arange(len(states)) % 2 == 0
+        stay = np.where(is_blank | self.ctc_merge_repeated, 0, -np.inf)
+        must_pause = self.ctc_merge_repeated & (states[2:] == states[:-2])
+        skip = np.where(is_blank[2:] | must_pause, -np.inf, 0)
+        arrivals = np.full(emissions.shape, -np.inf)
+        arrivals[0, :2] = 0
+        for step in range(1, len(emissions)):
+            before, now = arrivals[step - 1] + emissions[step - 1], arrivals[step]
+            now[:] = before + stay
+            now[1:] = np.logaddexp(now[1:], before[:-1])
+            now[2:] = np.logaddexp(now[2:], before[:-2] + skip)
+        return arrivals
+
+    def gradient(self, dy: list[Any], y: list[Any], *inputs: Any) -> Gradients:
+        slope = raw.PreventGradient(y[1], message="the CTC loss has no second derivative")
+        return raw.ExpandDims(dy[0], -1) * slope, None, None, None
+
+
+def _check_label_indices(indices: Array, batch: int) -> None:
+    rows, columns = np.diff(indices, axis=0).T
+    is_sorted = ((rows > 0) | ((rows == 0) & (columns > 0))).all()
+    if not is_sorted or (indices < 0).any() or (indices[:, 0] >= batch).any():
+        raise InvalidArgumentError(f"the label indices must be in order, in rows below {batch}")
+
+
+def _to_sparse(rows: Sequence[Array]) -> list[Array]:
+    lengths = np.array([len(row) for row in rows], np.int64)
+    width = lengths.max(initial=0)
+    values = np.concatenate([np.zeros(0, np.int64), *rows])
+    return [np.argwhere(np.arange(width) < lengths[:, None]), values, np.array([len(rows), width])]
+
+
+@op("CTCGreedyDecoder")
+class CTCGreedyDecoder(Temporal):
+    differentiable = False
+
+    merge_repeated: bool
+    blank_index: int
+
+    def infer(self, logits: Spec, lengths: Spec) -> list[Shape]:
+        _, batch, classes = self.logit_dims(logits, lengths)
+        if classes is not None:
+            shapes.checked_axis(self.blank_index, classes, "blank_index")
+        return [(None, 2), (None,), (2,), (batch, 1)]
+
+    def run(self, logits: Array, lengths: Array) -> list[Array]:
+        blank = self.blank_index % logits.shape[2]
+        rows, scores = [], []
+        for sequence in self.sequences(logits, lengths):
+            best = sequence.argmax(axis=1)
+            best = _without_repeats(best) if self.merge_repeated else best
+            rows.append(best[best != blank])
+            scores.append(-sequence.max(axis=1).sum())
+        return [*_to_sparse(rows), np.reshape(scores, (-1, 1))]
+
+
+@op("CTCBeamSearchDecoder")
+class CTCBeamSearchDecoder(Temporal):
+    differentiable = False
+    needs_context = True
+
+    beam_width: int
+    top_paths: int
+    merge_repeated: bool
+
+    def infer(self, logits: Spec, lengths: Spec) -> list[Shape]:
+        parts: list[Shape] = [(None, 2), (None,), (2,)]
+        batch = self.logit_dims(logits, lengths)[1]
+        return [*(part for part in parts for _ in range(self.top_paths)), (batch, self.top_paths)]
+
+    def run(self, context: KernelContext, logits: Array, lengths: Array) -> list[Array]:
+        paths: list[list[Array]] = [[] for _ in range(self.top_paths)]
+        scores = np.zeros((len(lengths), self.top_paths))
+        for index, sequence in enumerate(self.sequences(logits, lengths)):
+            search = BeamSearch(self.beam_width)
+            for logs in log_softmax(sequence.astype(np.float64)):
+                context.check_deadline()
+                search.step(logs)
+            if len(search.beams) < self.top_paths:
+                raise InvalidArgumentError(
+                    f"top_paths is {self.top_paths}, but the search kept {len(search.beams)}"
+                )
+            for rank, beam in enumerate(search.beams[: self.top_paths]):
+                labels = beam.labels()
+                paths[rank].append(_without_repeats(labels) if self.merge_repeated else labels)
+                scores[index, rank] = beam.total
+        by_part = zip(*map(_to_sparse, paths))
+        return [*(array for part in by_part for array in part), scores]

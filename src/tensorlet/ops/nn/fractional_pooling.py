@@ -1,0 +1,166 @@
+"""Pools that shrink by a ratio that need not be whole, over cells of random sizes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.registry import Op, op
+from tensorlet.core.shapes import Dim, Dims, Shape
+from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.math.random.philox import Philox, uniform
+from tensorlet.ops.nn.pooling_gradients import add_at
+
+
+def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
+    """The ceilings of evenly spaced points, shifted as far as keeps the end cells in bounds."""
+    step, least = length / count, length // count
+    most_shift = min((least + 2) / step - 1, (length + 1 - least) / step - (count - 1))
+    shift = uniform(generator, 1, dtypes.float64)[0] * most_shift
+    inner = np.ceil(step * (np.arange(1, count) + shift)).astype(np.int64) - 1
+    return np.concatenate([[0], inner, [length]])
+
+
+def _random_edges(length: int, count: int, generator: Philox) -> Array:
+    """Cells of the two nearest sizes, shuffled from the back."""
+    sizes = [length // count + (cell < length % count) for cell in range(count)]
+    for cell, word in zip(range(count - 1, 0, -1), generator.words(count).tolist()):
+        other = word % (cell + 1)
+        sizes[cell], sizes[other] = sizes[other], sizes[cell]
+    return np.cumsum([0, *sizes])
+
+
+class Cells(Op):
+    """Edges cut an axis into cells; with `overlapping`, neighbours share the pixel at an edge."""
+
+    overlapping: bool
+
+    def members(self, shape: Sequence[int], rows: Array, columns: Array) -> tuple[Array, Array]:
+        """Flat positions [batch, rows, columns, slots, channels], and which slots are in use."""
+        batch, height, width, channels = shape
+        (ys, has_y), (xs, has_x) = self._along(rows, height), self._along(columns, width)
+        grid = (len(ys), len(xs), ys.shape[1] * xs.shape[1], 1)
+        pixels = (ys[:, None, :, None] * width + xs[:, None]).reshape(grid)
+        is_used = (has_y[:, None, :, None] & has_x[:, None]).reshape(grid)
+        starts = np.arange(batch).reshape(-1, 1, 1, 1, 1) * (height * width)
+        return (starts + pixels) * channels + np.arange(channels), is_used
+
+    def _along(self, edges: Array, length: int) -> tuple[Array, Array]:
+        first, last = edges[:-1], np.minimum(edges[1:] - 1 + self.overlapping, length - 1)
+        if (first < 0).any() or (last < first).any():
+            raise InvalidArgumentError(
+                f"a pooling sequence must rise within [0, {length}]: {edges}"
+            )
+        slots = first[:, None] + np.arange((last - first).max(initial=0) + 1)
+        return np.minimum(slots, last[:, None]), slots <= last[:, None]
+
+    def check_gradient(self, x_shape: Dims, dy: Spec, rows: Spec, columns: Spec) -> None:
+        lengths = [edges.require_rank(1, "a pooling sequence")[0] for edges in (rows, columns)]
+        counts = (None if length is None else length - 1 for length in lengths)
+        what = "the shapes of the gradient and of the pool's result"
+        shapes.merge(dy.shape, (x_shape[0], *counts, x_shape[3]), what)
+
+
+class FractionalPool(Cells):
+    needs_context = True
+
+    pooling_ratio: tuple[float, ...]
+    pseudo_random: bool
+    deterministic: bool
+    seed: int
+    seed2: int
+
+    def __post_init__(self) -> None:
+        ratios = list(self.pooling_ratio)
+        if len(ratios) != 4 or not all(ratio >= 1 for ratio in ratios):
+            raise InvalidArgumentError(f"pooling_ratio must hold 4 numbers of 1 or more: {ratios}")
+        if ratios[0] != 1 or ratios[3] != 1:
+            raise UnimplementedError(f"pooling_ratio must be 1 for batch and channels: {ratios}")
+        if (self.seed or self.seed2) and not self.deterministic:
+            raise InvalidArgumentError("seed and seed2 must be 0 unless the op is deterministic")
+
+    def cell_count(self, length: Dim, axis: int) -> Dim:
+        if length is None:
+            return None
+        count = int(np.float32(length) / np.float32(self.pooling_ratio[axis]))
+        if count == 0:
+            raise InvalidArgumentError(f"pooling_ratio leaves nothing of a length of {length}")
+        return count
+
+    def infer(self, x: Spec) -> list[Shape]:
+        dims = tuple(self.cell_count(dim, axis) for axis, dim in enumerate(x.require_rank(4)))
+        return [dims, *((None if count is None else count + 1,) for count in dims[1:3])]
+
+    def edges(self, x: Array) -> list[Array]:
+        is_unseeded = self.deterministic and not (self.seed or self.seed2)
+        generator = Philox.from_seeds(1 if is_unseeded else self.seed, self.seed2)
+        found = []
+        for axis in (1, 2):
+            length, count = x.shape[axis], self.cell_count(x.shape[axis], axis) or 1
+            if length % count == 0:
+                found.append(np.arange(0, length + 1, length // count))
+                continue
+            draw = _pseudo_random_edges if self.pseudo_random else _random_edges
+            found.append(draw(length, count, generator))
+            generator = generator.skipped(1 if self.pseudo_random else -(-count // 4))
+        return found
+
+
+@op("FractionalMaxPool")
+class FractionalMaxPool(FractionalPool):
+    def run(self, context: KernelContext, x: Array) -> list[Array]:
+        edges = self.edges(x)
+        return [x.take(self.members(x.shape, *edges)[0]).max(axis=3), *edges]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
+        return (raw.FractionalMaxPoolGrad(x, y[0], dy[0], *y[1:], overlapping=self.overlapping),)
+
+
+@op("FractionalAvgPool")
+class FractionalAvgPool(FractionalPool):
+    def run(self, context: KernelContext, x: Array) -> list[Array]:
+        edges = self.edges(x)
+        positions, is_used = self.members(x.shape, *edges)
+        sums, counts = x.take(positions).sum(axis=3, where=is_used), is_used.sum(axis=3)
+        means = sums / counts if x.dtype.kind == "f" else np.sign(sums) * (np.abs(sums) // counts)
+        return [means, *edges]
+
+    def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
+        shape = shape_of(x, dtypes.int64)
+        return (raw.FractionalAvgPoolGrad(shape, dy[0], *y[1:], overlapping=self.overlapping),)
+
+
+@op("FractionalMaxPoolGrad")
+class FractionalMaxPoolGrad(Cells):
+    def infer(self, x: Spec, y: Spec, dy: Spec, rows: Spec, columns: Spec) -> Shape:
+        if x.size == 0:
+            raise InvalidArgumentError("the pool's input is empty")
+        shapes.merge(y.shape, dy.shape, "the shapes of the pool's result and of its gradient")
+        self.check_gradient(x.require_rank(4), dy, rows, columns)
+        return x.require_rank(4)
+
+    def run(self, x: Array, y: Array, dy: Array, rows: Array, columns: Array) -> Array:
+        positions, _ = self.members(x.shape, rows, columns)
+        winners = x.take(positions).argmax(axis=3, keepdims=True)
+        return add_at(x.shape, np.take_along_axis(positions, winners, axis=3), dy)
+
+
+@op("FractionalAvgPoolGrad")
+class FractionalAvgPoolGrad(Cells):
+    def infer(self, x_shape: Spec, dy: Spec, rows: Spec, columns: Spec) -> Shape:
+        dims = Spec(dy.dtype, x_shape.as_shape("the input's shape")).require_rank(4)
+        if 0 in dims:
+            raise InvalidArgumentError("the pool's input is empty")
+        self.check_gradient(dims, dy, rows, columns)
+        return dims
+
+    def run(self, x_shape: Array, dy: Array, rows: Array, columns: Array) -> Array:
+        shape = tuple(x_shape.tolist())
+        positions, is_used = self.members(shape, rows, columns)
+        shares = (dy / is_used.sum(axis=3))[:, :, :, None]
+        return add_at(shape, positions, np.where(is_used, shares, 0))

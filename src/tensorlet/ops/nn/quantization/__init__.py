@@ -1,0 +1,1 @@
+"""Quantised tensors, and floats that are rounded as if they were quantised."""
