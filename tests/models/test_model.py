@@ -120,6 +120,29 @@ def test_sparse_tensors_are_tuples(tmp_path):
         model.run({"in": np.zeros(5)})
 
 
+def test_a_regression_over_examples_runs_through_the_session(tmp_path):
+    def extend(graph):
+        records = graph.placeholder(tl.string, [None], name="tf_example")
+        attrs = {"sparse_types": [], "dense_shapes": [[1]]}
+        inputs = [records, np.array([], object), [], ["x"], [np.float32([])]]
+        x = output(graph, "ParseExample", inputs, **attrs)
+        output(graph, "AddV2", [output(graph, "Mul", [x, graph.output("a")]), 2.0], "fitted")
+
+    names = tl.saved_model
+    meta = linear_meta_graph(extend)
+    inputs, outputs = {names.REGRESS_INPUTS: "tf_example:0"}, {names.REGRESS_OUTPUTS: "fitted:0"}
+    add_signature(meta, "regress_x_to_y", inputs, outputs)
+    meta.signature_def["regress_x_to_y"].method_name = names.REGRESS_METHOD_NAME
+    model = tl.load(write_saved_model(tmp_path, meta), tags=[names.SERVING])
+
+    assert model.signatures["regress_x_to_y"].method_name == "tensorflow/serving/regress"
+    definition = model.meta_graph_def.signature_def["regress_x_to_y"]
+    records = [tl.io.encode_example({"x": [float(x)]}) for x in range(4)]
+    feeds = {definition.inputs["inputs"].name: records}
+    fitted = model.session.run(definition.outputs["outputs"].name, feeds)
+    assert fitted.ravel().tolist() == [2, 2.5, 3, 3.5]
+
+
 def test_state_carries_over_until_reset(model):
     assert model.run({}, signature="grow")["a"] == 1.5
     assert y_at(model, 2) == model.session.run("y:0", {"x:0": [2.0]}) == 5
