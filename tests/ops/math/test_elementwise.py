@@ -75,6 +75,7 @@ def test_gradient_op(stem):
         ("IsNan", [[0, INF, NAN]], [False, False, True]),
         ("IsInf", [[0, INF, NAN]], [False, True, False]),
         ("IsFinite", [[0, INF, NAN]], [True, False, False]),
+        ("Log1p", [[1e-20 + 2e-20j]], [1e-20 + 2e-20j]),
         ("Sigmoid", [[-200.0, 200.0]], [0, 1]),
         ("SqrtGrad", [[0.0, 0.0], [0.0, 1.0]], [0, INF]),
         ("Add", [[b"a", b"b"], b"c"], [b"ac", b"bc"]),

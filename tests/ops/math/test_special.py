@@ -65,6 +65,7 @@ def test_accuracy_against_the_standard_library(op_type, reference, x):
         ("Zeta", [[2, 2, 1, 0.5], [1, -0.5, 1, 1]], [math.pi**2 / 6, 4 + math.pi**2 / 2, INF, NAN]),
         ("Polygamma", [[1, 3, 0.5], 1], [math.pi**2 / 6, math.pi**4 / 15, NAN]),
         ("Igamma", [0.5, [0, 0.25, 4]], [0, math.erf(0.5), math.erf(2)]),
+        ("Igamma", [[1, INF], [INF, 1]], [1, 0]),
         ("Igammac", [2, [0.5, 9]], [1.5 * math.exp(-0.5), 10 * math.exp(-9)]),
         ("IgammaGradA", [1, 1], -0.4317297106348987),
         ("RandomGammaGrad", [1, 1], 0.4317297106348987 * math.e),
@@ -74,6 +75,11 @@ def test_accuracy_against_the_standard_library(op_type, reference, x):
 )
 def test_closed_forms(op_type, inputs, expected):
     assert_close(run_op(op_type, *(np.array(x, float) for x in inputs)), expected)
+
+
+def test_large_input_is_taken_in_pieces():
+    x = np.linspace(-3, 3, 50_001).reshape(3, -1).T
+    assert_close(run_op("Erf", x), np.vectorize(math.erf)(x))
 
 
 def test_other_gradients():

@@ -60,9 +60,6 @@ class Reduction(Op):
         return ufunc.reduce(x, axes, keepdims=self.keep_dims, **options)
 
     def infer(self, x: Spec, axes: Spec) -> Shape:
-        if axes.rank is not None and axes.rank > 1:
-            found = shapes.describe(axes.shape)
-            raise InvalidArgumentError(f"the axes must be a scalar or vector, not of shape {found}")
         if x.shape is None:
             return None
         if axes.value is None:
@@ -192,7 +189,8 @@ class ArgExtreme(Op):
     widens = True
 
     def infer(self, x: Spec, axis: Spec) -> Shape:
-        index = axis.item("the axis")
+        axis.require_rank(0, "the axis")
+        index = axis.item()
         if x.shape is None:
             return None
         if index is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlet.core import catalog
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import find_rules, op
 from tensorlet.core.spec import Array
 from tensorlet.ops.gradient_support import Gradients, conj
@@ -88,7 +88,11 @@ class Log(Unary):
 @op("Log1p")
 class Log1p(Unary):
     def run(self, x: Array) -> Array:
-        return np.log1p(x)
+        if x.dtype.kind != "c":
+            return np.log1p(x)
+        # NumPy adds the one first, which loses the real part of a small complex number.
+        small = np.log1p(2 * x.real + np.abs(x) ** 2) / 2 + 1j * np.angle(1 + x)
+        return np.where(np.abs(x) < 0.5, small, np.log1p(x))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy / conj(1 + x),)
@@ -223,6 +227,8 @@ class Sign(Unary):
 @op("Reciprocal")
 class Reciprocal(Unary):
     def run(self, x: Array) -> Array:
+        if x.dtype.kind in "iu":
+            raise UnimplementedError("the reciprocal of integers")
         return np.reciprocal(x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:

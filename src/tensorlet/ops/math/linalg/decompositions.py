@@ -134,9 +134,11 @@ class Eig(_Eigen):
 
     def run(self, x: Array) -> list[Array]:
         values, vectors = np.linalg.eig(x)
-        order = np.argsort(np.abs(values), kind="stable")
-        vectors = np.take_along_axis(vectors, order[..., None, :], -1)
-        return [np.take_along_axis(values, order, -1), vectors if self.compute_v else _UNUSED]
+        if x.dtype.kind == "c":  # TensorFlow leaves those of a real matrix as they come.
+            order = np.argsort(np.abs(values), kind="stable")
+            values = np.take_along_axis(values, order, -1)
+            vectors = np.take_along_axis(vectors, order[..., None, :], -1)
+        return [values, vectors if self.compute_v else _UNUSED]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         values, vectors = y if self.compute_v else raw.Eig(x, Tout=self.Tout)

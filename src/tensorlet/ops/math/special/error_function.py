@@ -11,7 +11,7 @@ from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.math.elementwise import Unary
-from tensorlet.ops.math.special.numerics import gaussian_integral, polynomial, split
+from tensorlet.ops.math.special.numerics import gaussian_integral, in_chunks, polynomial, split
 
 _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 _TAYLOR = [_SLOPE_AT_ZERO * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(13)]
@@ -76,7 +76,7 @@ def _inverse(area: Array, tail: Array) -> Array:
 @op("Erf")
 class Erf(Unary):
     def run(self, x: Array) -> Array:
-        return erf(x)
+        return in_chunks(erf, x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * _SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)
@@ -85,7 +85,7 @@ class Erf(Unary):
 @op("Erfc")
 class Erfc(Unary):
     def run(self, x: Array) -> Array:
-        return erfc(x)
+        return in_chunks(erfc, x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * -_SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)

@@ -68,7 +68,7 @@ def _scale(a: Array, x: Array) -> Array:
 
 def _incomplete_gamma(a: Array, x: Array, *, upper: bool) -> Array:
     is_upper, factor = _gamma_factor(a, x)
-    part = np.where((x == np.inf) & (a > 0), 0, _scale(a, x) * factor)
+    part = np.where(((x == np.inf) ^ (a == np.inf)) & (a > 0) & (x >= 0), 0, _scale(a, x) * factor)
     return np.where(is_upper == upper, part, 1 - part)
 
 

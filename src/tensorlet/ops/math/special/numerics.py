@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorlet.core.spec import Array
 
+_CHUNK = 16384
 _STEP = 0.25
 _NODES = [_STEP * k for k in range(27)]
 
@@ -39,6 +40,14 @@ def split(
     result = np.empty(x.shape, np.result_type(a, b))
     result[is_first], result[~is_first] = a, b
     return result
+
+
+def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
+    """Applies an elementwise function of many steps to pieces that stay in the cache."""
+    if x.size <= _CHUNK:
+        return function(x)
+    pieces = np.array_split(x.ravel(), x.size // _CHUNK)
+    return np.concatenate([function(piece) for piece in pieces]).reshape(x.shape)
 
 
 def in_double(*arrays: Array) -> list[Array]:
