@@ -33,7 +33,7 @@ class Diag(Op):
 @op("DiagPart")
 class DiagPart(Op):
     def infer(self, x: Spec) -> Shape:
-        dims = x.require_min_rank(2)
+        dims = x.shape
         if dims is None:
             return None
         half = len(dims) // 2

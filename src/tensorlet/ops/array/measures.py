@@ -77,6 +77,7 @@ class BroadcastArgs(Op):
 
 @op("BroadcastGradientArgs")
 class BroadcastGradientArgs(Op):
+    differentiable = False
     has_small_result = True
 
     def infer(self, a: Spec, b: Spec) -> list[Shape]:
@@ -93,6 +94,8 @@ class BroadcastGradientArgs(Op):
 
 @op("ConcatOffset")
 class ConcatOffset(Op):
+    differentiable = False
+
     def infer(self, axis: Spec, sizes: list[Spec]) -> list[Shape]:
         axis.require_rank(0, "concat_dim")
         shape: Shape = (None,)

@@ -166,6 +166,8 @@ class ConjugateTranspose(Transpose):
 
 @op("InvertPermutation")
 class InvertPermutation(Op):
+    differentiable = False
+
     def infer(self, x: Spec) -> Shape:
         return x.require_rank(1)
 

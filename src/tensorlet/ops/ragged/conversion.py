@@ -64,9 +64,10 @@ class RaggedTensorToTensor(Op):
         self.kinds = kinds[self.has_height :]
         is_known = set(self.kinds) <= {b"ROW_SPLITS", b"VALUE_ROWIDS"}
         if not self.kinds or not is_known or kinds[0] == b"VALUE_ROWIDS":
+            found = b", ".join(kinds).decode(errors="replace")
             raise InvalidArgumentError(
                 "row_partition_types must be ROW_SPLITS and VALUE_ROWIDS, with FIRST_DIM_SIZE "
-                f"before a leading VALUE_ROWIDS, but is {b', '.join(kinds).decode(errors='replace')}"
+                f"before a leading VALUE_ROWIDS, but is {found}"
             )
 
     def infer(self, shape: Spec, values: Spec, default: Spec, partitions: list[Spec]) -> Shape:

@@ -1,6 +1,7 @@
 """Row splits: the offsets at which each row starts, and then the end of the last."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def splits_of(lengths: Any) -> Array:
 def uniform_splits(shape: Sequence[int]) -> list[Array]:
     """The nested splits of a dense tensor, for every axis but the first."""
     nested, rows = [], 1
-    for length, width in zip(shape, shape[1:], strict=False):
+    for length, width in pairwise(shape):
         rows *= length
         nested.append(np.arange(rows + 1) * width)
     return nested

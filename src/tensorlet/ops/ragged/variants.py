@@ -10,7 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import Error, InvalidArgumentError, listing
+from tensorlet.core.errors import Error, InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import box, unbox
 from tensorlet.core.shapes import Shape
@@ -25,6 +25,10 @@ from tensorlet.ops.ragged.partitions import (
     uniform_splits,
 )
 from tensorlet.ops.state import values as handles
+
+
+def _names(types: Sequence[Any]) -> str:
+    return ", ".join(dtypes.as_dtype(item).name for item in types)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +131,8 @@ class RaggedTensorFromVariant(Op):
         wanted = [self.Tsplits.dtype] * ragged_rank + [self.Tvalues.dtype]
         if found != wanted:
             raise InvalidArgumentError(
-                f"the splits and values must be {listing(map(dtypes.of_numpy, wanted))}, "
-                f"but are {listing(map(dtypes.of_numpy, found))}"
+                f"the splits and values must be {_names(wanted)}, "
+                f"but are {_names(found)}"
             )
         return tensor
 
@@ -236,8 +240,8 @@ class CompositeTensorVariantToComponents(_CompositeOp):
             raise InvalidArgumentError("the variant holds another kind of composite tensor")
         if tensor.dtypes != self.Tcomponents:
             raise InvalidArgumentError(
-                f"the components must be {listing(self.Tcomponents)}, "
-                f"but are {listing(tensor.dtypes)}"
+                f"the components must be {_names(self.Tcomponents)}, "
+                f"but are {_names(tensor.dtypes)}"
             )
         return tensor.components
 

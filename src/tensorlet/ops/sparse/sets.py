@@ -41,6 +41,7 @@ def _outer_shape(*parts: Spec) -> Shape:
 
 class _SetOp(Op):
     validate_indices: bool
+    differentiable = False
 
     def members(self, *parts: Array) -> tuple[Array, Array, list[int]]:
         """The indices of each member's set, the members, and the shape of the tensor of sets."""
