@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tests.support.ops import assert_close, bind_arrays, build, run_op
+from tests.support.ops import INPUT_FORMS, assert_close, bind_arrays, build, run_op
 
 
 class Call:
@@ -55,3 +55,18 @@ def assert_decomposes(call):
     with tl.Session(op.graph, engine="reference") as session:
         for got, want in zip(session.run(parts), session.run(op.outputs), strict=True):
             assert_close(got, want)
+
+
+def assert_gradient_needs_no_static_facts(call, wrt, output=0):
+    """The gradient is the same whether everything about the inputs is known, or nothing."""
+    flat, attrs = bind_arrays(call.op_type, call.inputs, call.attrs)
+    found = []
+    for form in ("values", "dtypes"):
+        op = build(call.op_type, flat, attrs, INPUT_FORMS[form])
+        y = op.outputs[output]
+        gradients = tl.gradients(y * y, [op.inputs[index] for index in wrt])
+        feeds = {source: x.value for source, x in zip(op.inputs, flat) if form == "dtypes"}
+        with tl.Session(op.graph, engine="reference") as session:
+            found.append(session.run([op.graph.convert(g) for g in gradients], feeds))
+    for got, want in zip(*found, strict=True):
+        assert_close(got, want)

@@ -6,7 +6,13 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops
 from tests.support.ops import check_gradient
-from tests.support.tables import Call, assert_decomposes, noise, over
+from tests.support.tables import (
+    Call,
+    assert_decomposes,
+    assert_gradient_needs_no_static_facts,
+    noise,
+    over,
+)
 
 X, MATRIX, VECTOR = noise(2, 3, 4), noise(3, 4), noise(4)
 IMAGES = noise(4, 2, 4, 4)
@@ -90,6 +96,7 @@ GRADIENTS = [
 @over("call, wrt", GRADIENTS)
 def test_gradient(call, wrt):
     check_gradient(call.op_type, *call.inputs, wrt=wrt, **call.attrs)
+    assert_gradient_needs_no_static_facts(call, wrt)
 
 
 @over("call, _", [*DECOMPOSED, (Call("ZerosLike", X), []), (Call("OnesLike", X), [])])

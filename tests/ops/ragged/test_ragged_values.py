@@ -7,7 +7,15 @@ import tensorlet as tl
 from tensorlet import raw_ops
 from tests.support.graphs import evaluate
 from tests.support.ops import assert_close, check_gradient
-from tests.support.tables import Call, assert_gives, assert_rejects, longs, noise, over
+from tests.support.tables import (
+    Call,
+    assert_gives,
+    assert_gradient_needs_no_static_facts,
+    assert_rejects,
+    longs,
+    noise,
+    over,
+)
 
 # With these values, the inner splits give [[1, 2], [], [3]], and both [[[1, 2], []], [[3]]].
 OUTER, INNER, ITEMS = longs([0, 2, 3]), longs([0, 2, 2, 3]), [1, 2, 3]
@@ -63,6 +71,7 @@ def test_wrong_arguments_are_refused(call, message):
 @over("call, wrt, output", GRADIENTS)
 def test_gradient(call, wrt, output):
     check_gradient(call.op_type, *call.inputs, wrt=wrt, outputs=[output], **call.attrs)
+    assert_gradient_needs_no_static_facts(call, wrt, output)
 
 
 def decoded(encoded, ragged_rank, dtype=tl.float32):

@@ -7,7 +7,14 @@ import tensorlet as tl
 from tensorlet import raw_ops
 from tests.support.graphs import evaluate
 from tests.support.ops import assert_close, check_gradient
-from tests.support.tables import Call, assert_gives, assert_rejects, noise, over
+from tests.support.tables import (
+    Call,
+    assert_gives,
+    assert_gradient_needs_no_static_facts,
+    assert_rejects,
+    noise,
+    over,
+)
 
 # A is [[1, 0, 2], [0, 0, 0], [0, 3, 0]], and B is [[-1, 5, 0], [0, 0, 0], [0, 0, 0]].
 PLACES, SHAPE = [[0, 0], [0, 2], [2, 1]], [3, 3]
@@ -142,6 +149,7 @@ def test_wrong_arguments_are_refused(call, message):
 @over("call, wrt, output", GRADIENTS)
 def test_gradient(call, wrt, output):
     check_gradient(call.op_type, *call.inputs, wrt=wrt, outputs=[output], **call.attrs)
+    assert_gradient_needs_no_static_facts(call, wrt, output)
 
 
 def assert_is_a(parts):

@@ -12,7 +12,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.gathering import sparse_gradient
-from tensorlet.ops.array.support import as_int32, shape_vector, zeros
+from tensorlet.ops.array.support import as_int32, join, shape_vector, zeros
 from tensorlet.ops.gradient_support import Gradients, cast
 
 
@@ -200,8 +200,10 @@ class _TensorScatter(CoordinateOp):
         return scatter_nd(x, indices, updates, self.combine, skip_bad=self.skip_bad)
 
     def picked(self, x: Any, indices: Any) -> Any:
-        if indices.spec.rank == 1:
-            indices = raw.ExpandDims(indices, 1)
+        if indices.spec.rank in (1, None):
+            # A vector holds tuples of one coordinate.
+            shape = join(raw.Shape(indices), [1])[: raw.Maximum(raw.Rank(indices), 2)]
+            indices = raw.Reshape(indices, shape)
         return raw.GatherNd(x, indices, **self.policy)
 
 

@@ -131,8 +131,7 @@ class RaggedTensorFromVariant(Op):
         wanted = [self.Tsplits.dtype] * ragged_rank + [self.Tvalues.dtype]
         if found != wanted:
             raise InvalidArgumentError(
-                f"the splits and values must be {_names(wanted)}, "
-                f"but are {_names(found)}"
+                f"the splits and values must be {_names(wanted)}, but are {_names(found)}"
             )
         return tensor
 

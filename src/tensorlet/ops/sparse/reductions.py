@@ -88,6 +88,12 @@ class SparseReduceSum(SparseReduceDense):
         return None, raw.SparseDenseCwiseAdd(indices, raw.ZerosLike(values), shape, dy), None, None
 
 
+def softmax_of_rows(indices: Array, values: Array) -> Array:
+    rows, groups = group(indices[:, :-1])
+    powers = np.exp(values - max_groups(values, groups, len(rows))[groups])
+    return powers / sum_groups(powers, groups, len(rows))[groups]
+
+
 @op("SparseSoftmax")
 class SparseSoftmax(Op):
     """The results come in row-major order, whatever the order of the entries."""
@@ -102,9 +108,7 @@ class SparseSoftmax(Op):
         return (count,)
 
     def run(self, indices: Array, values: Array, shape: Array) -> Array:
-        rows, groups = group(indices[:, :-1])
-        powers = np.exp(values - max_groups(values, groups, len(rows))[groups])
-        return (powers / sum_groups(powers, groups, len(rows))[groups])[row_major_order(indices)]
+        return softmax_of_rows(indices, values)[row_major_order(indices)]
 
     def gradient(self, dy: Any, y: Any, indices: Any, values: Any, shape: Any) -> Gradients:
         ordered, order = raw.SparseReorder(indices, raw.Range(0, size_of(values), 1), shape)
