@@ -180,6 +180,7 @@ def test_variables_are_the_models_own(model):
         "a": 0.5,
         "b": 2,
     }
+    assert all(variable.trainable for variable in model.variables.values())
     model.variables["b"].assign(7.0)
     assert y_at(model, 2) == 8
 

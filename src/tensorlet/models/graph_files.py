@@ -24,6 +24,7 @@ from tensorlet.models.signatures import Signature
 INIT_ALL_TABLES = "init_all_tables"
 
 _TABLE_INITIALIZERS = "table_initializer"
+_VARIABLES = "variables"
 _TRAINABLE = "trainable_variables"
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -125,7 +126,7 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
     if saver.restore_op_name:
         plan = savers.plan_restore(savers.node_named(graph, saver.restore_op_name))
     else:
-        plan = savers.plan_by_name(graph, _variable_defs(meta, "variables"))
+        plan = savers.plan_by_name(graph, _variable_defs(meta, _VARIABLES))
     if not plan.assignments and not plan.targets:
         return
     if prefix is None:
@@ -180,7 +181,7 @@ def _asset_paths(meta: MetaGraph, folder: Path | None) -> dict[str, Any]:
     return {asset.tensor_info.name: _path_tensor(base / asset.filename) for asset in assets}
 
 
-def _trainable_variables(model: LoadedModel, meta: MetaGraph) -> set[str]:
+def _trainable_variables(model: LoadedModel, meta: MetaGraph) -> set[str] | None:
     checkpoint = model.checkpoint
     if checkpoint is not None and _OBJECT_GRAPH_KEY in checkpoint:
         # The checkpoint and the SavedModel number their objects alike.
@@ -195,5 +196,7 @@ def _trainable_variables(model: LoadedModel, meta: MetaGraph) -> set[str]:
         }
         if objects:
             return {item.variable.name for item in model.assignments if item.key in keys}
+    if not any(key in meta.header.collection_def for key in (_VARIABLES, _TRAINABLE)):
+        return None
     tensors = [variable.variable_name for variable in _variable_defs(meta, _TRAINABLE)]
     return {name.removesuffix(":0") for name in (*tensors, *_node_names(meta, _TRAINABLE))}

@@ -59,8 +59,8 @@ class LoadedModel:
     own_paths: Sequence[Path] = ()
     """The only files and folders that the model's ops may read."""
     meta_graph: MetaGraph | None = None
-    trainable: Callable[[], Collection[str]] | None = None
-    """Lists the nodes of the variables that training changes. By default, all of a float type."""
+    trainable: Callable[[], Collection[str] | None] | None = None
+    """Lists the nodes of the variables that training changes. None means all that are floats."""
 
     @cached_property
     def ends(self) -> Signature:
