@@ -167,7 +167,7 @@ def _reduction(op_type: str, what: str) -> _Reduction:
         axes = _support.reduced_axes(x, axis)
         return getattr(raw, op_type)(x, axes, keep_dims=bool(keepdims), name=name)
 
-    return _support.described(function, op_type, f"{what} over `axis`; by default over all axes.")
+    return _support.described(function, f"{what} over `axis`; by default over all axes.")
 
 
 reduce_sum = _reduction("Sum", "The sum")
@@ -288,3 +288,6 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | N
     x = convert(x)
     squares = reduce_sum(real(conj(x) * x), axis, keepdims=True)
     return raw.Mul(x, _cast(raw.Rsqrt(raw.Maximum(squares, epsilon)), x.dtype), name=name)
+
+
+_support.name_functions(globals())

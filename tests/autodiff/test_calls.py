@@ -39,23 +39,24 @@ def test_every_format_gives_the_same_input_gradient(name):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tl.function], ids=["eager", "traced"])
 def test_a_line_is_tuned_saved_and_loaded(tmp_path, wrap):
-    model_files.write_saved_model(tmp_path / "before", model_files.linear_meta_graph())
+    model_files.write_saved_model(tmp_path / "before")
     model = tl.load(tmp_path / "before")
     variables, optimizer = list(model.variables.values()), tl.optimizers.SGD(0.3, momentum=0.3)
     x = np.float32([-1, 0, 1])
-    assert_close(model(x=x)["y"].numpy(), 0.5 * x + 2)
+    assert_close(model(x)["result"].numpy(), 0.5 * x + 2)
 
     @wrap
     def step():
         with tl.GradientTape() as tape:
-            loss = tl.reduce_mean(tl.square(model(x=x)["y"] - (3 * x - 1)))
+            tape.watch(variables)
+            loss = tl.reduce_mean(tl.square(model(x)["result"] - (3 * x - 1)))
         optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables))
 
     for _ in range(40):
         step()
     model.save(tmp_path / "after")
     for tuned in (model, tl.load(tmp_path / "after")):
-        assert_close(tuned.run({"x": x * 2})["y"], 6 * x - 1)
+        assert_close(tuned.run({"value": x * 2})["result"], 6 * x - 1)
 
 
 def test_a_model_does_not_gain_rights_to_files_in_a_trace(tmp_path):

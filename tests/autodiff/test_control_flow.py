@@ -59,12 +59,15 @@ def function_of(name, f):
     return x.graph.to_function(name, [x], [f(x)])
 
 
+COSINE, LOOP, ONES = (function_of(f.__name__, f) for f in (tl.cos, loop, tl.ones_like))
+
+
 def call(x):
-    return ops.PartitionedCall([x * x], Tout=[x.dtype], f=function_of("inner", loop))[0]
+    return ops.PartitionedCall([x * x], Tout=[x.dtype], f=LOOP)[0]
 
 
 def case(x):
-    branches = [function_of(f"f{n}", f) for n, f in enumerate((tl.cos, loop, tl.ones_like))]
+    branches = [COSINE, LOOP, ONES]
     return ops.Case(tl.cast(x[0] > 0, tl.int32), [x], Tout=[x.dtype], branches=branches)[0]
 
 
@@ -108,8 +111,8 @@ def test_a_tape_follows_a_traced_function(f):
 
 def test_a_call_by_name_keeps_its_results():
     x = tl.Graph().placeholder(tl.float64)
-    x.graph.add_function(function_of("looped", loop))
-    (y,) = x.graph.add_operation("looped", [x]).outputs
+    x.graph.add_function(LOOP)
+    (y,) = x.graph.add_operation("loop", [x]).outputs
     with tl.Session(x.graph) as session:
         before = session.run(y, {x: X})
         gradients = [tl.gradients(y, x)[0] for _ in range(2)]

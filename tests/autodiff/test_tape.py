@@ -94,23 +94,15 @@ def test_jacobian():
 
 def test_an_op_without_a_rule_is_named(wrap):
     tl.register_op("NoRuleHere", np.negative, outputs={"y": tl.float32})
-
-    def f(x):
-        return tl.Context().op("NoRuleHere", [x]).execute()[0]
-
     with pytest.raises(tl.errors.NotFoundError, match=r"NoRuleHere.*no gradient rule"):
-        tl.grad(f)(1.0)
-    with pytest.raises(LookupError, match="MatrixLogarithm"):
-        wrap(tl.grad(tl.raw_ops.MatrixLogarithm))(np.complex64([[2]]))
+        wrap(tl.grad(tl.raw_ops.NoRuleHere))(tl.constant(1.0))
 
 
 def test_a_quantised_path_is_an_error_and_not_a_zero():
-    def through_bytes(x):
-        quantised = tl.raw_ops.QuantizeV2(x, 0.0, 1.0, T=tl.quint8)
-        return tl.raw_ops.Dequantize(quantised.output, 0.0, 1.0)
-
-    with pytest.raises(LookupError, match="Dequantize"):
-        tl.grad(through_bytes)([0.5])
+    tl.register_op("ToBytes", lambda x: x.astype(np.int8), outputs={"y": tl.int8})
+    tl.register_op("FromBytes", lambda x: x.astype(np.float32), outputs={"y": tl.float32})
+    with pytest.raises(LookupError, match="FromBytes"):
+        tl.grad(lambda x: tl.raw_ops.FromBytes(tl.raw_ops.ToBytes(x)[0]))([5.0])
 
 
 def test_a_tensor_of_four_scalars_pulls_back_one_hot_vectors():

@@ -55,7 +55,8 @@ def run_op(op_type, *inputs, **attrs):
 
 def assert_close(got, want, tolerance=None):
     """Equal shapes and values: exactly, or for floats within a share of the largest."""
-    got, want = np.asarray(got), np.asarray(want, object if got.dtype == object else None)
+    got = np.asarray(got)
+    want = np.asarray(want, object if got.dtype == object else None)
     assert got.shape == want.shape
     if got.dtype.kind in "Obiu":
         np.testing.assert_array_equal(got, want)

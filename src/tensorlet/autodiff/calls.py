@@ -1,5 +1,6 @@
 """Applies a whole graph to tensors, as if it were one op."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -77,7 +78,7 @@ class GraphCall:
 
     @cached_property
     def _function(self) -> Function:
-        if self._runtime.files is not None:
+        if not _has_all_rights(self._runtime):
             for op in with_nested(self._lifted.nodes):
                 if _may_touch_files(op):
                     raise op.blame(
@@ -106,6 +107,14 @@ class GraphCall:
 def _call(function: Function, arguments: Sequence[Any]) -> Any:
     op_type = "StatefulPartitionedCall" if function.signature.is_stateful else "PartitionedCall"
     return dispatch.apply(op_type, [arguments], {"f": function, "Tout": function.output_dtypes})
+
+
+def _has_all_rights(runtime: Runtime) -> bool:
+    try:
+        runtime.context.writable(os.devnull)
+    except PermissionDeniedError:
+        return False
+    return True
 
 
 def _may_touch_files(op: Operation) -> bool:

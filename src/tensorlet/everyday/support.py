@@ -24,20 +24,27 @@ def unary(op_type: str, doc: str) -> Unary:
     def function(x: Any, name: str | None = None) -> Any:
         return getattr(raw, op_type)(x, name=name)
 
-    return described(function, op_type, doc)
+    return described(function, doc)
 
 
 def binary(op_type: str, doc: str) -> Binary:
     def function(x: Any, y: Any, name: str | None = None) -> Any:
         return getattr(raw, op_type)(x, y, name=name)
 
-    return described(function, op_type, doc)
+    return described(function, doc)
 
 
-def described(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
+def described(function: Any, doc: str) -> Any:
     function.__doc__ = doc
     return function
+
+
+def name_functions(namespace: dict[str, Any]) -> None:
+    """Gives the functions that factories made for a module their names, for help and pickle."""
+    for name, value in namespace.items():
+        if "<locals>" in getattr(value, "__qualname__", ""):
+            value.__name__ = value.__qualname__ = name
+            value.__module__ = namespace["__name__"]
 
 
 def named(result: Any, name: str | None) -> Any:
