@@ -1,6 +1,6 @@
 """Teaches the digit model, which knows white on black, to read black on white too.
 
-    python examples/fine_tune.py [--epochs N] [--output FOLDER]
+python examples/fine_tune.py [--epochs N] [--output FOLDER]
 """
 
 import argparse

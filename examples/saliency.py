@@ -1,6 +1,6 @@
 """Draws which pixels speak for (red) and against (blue) the digit that a .tflite model reads.
 
-    python examples/saliency.py [PICTURE] [--output FILE]
+python examples/saliency.py [PICTURE] [--output FILE]
 """
 
 import argparse

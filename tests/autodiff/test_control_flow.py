@@ -184,7 +184,9 @@ def test_a_random_switch_branch_inside_a_call(wrap):
         return y * ops.RandomUniform(tl.shape(y), dtype=y.dtype)
 
     function = function_of("noisy", lambda x: switched(x, x > 0, noisy))
-    both = wrap(tl.value_and_grad(lambda x: ops.StatefulPartitionedCall([x], Tout=[x.dtype], f=function)[0]))
+    both = wrap(
+        tl.value_and_grad(lambda x: ops.StatefulPartitionedCall([x], Tout=[x.dtype], f=function)[0])
+    )
     value, gradient = both(np.float64(1))
     assert value.item() == gradient.item()
     assert_close(both(np.float64(-1))[1].numpy(), np.cos(1))

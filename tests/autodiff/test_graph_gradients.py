@@ -71,7 +71,8 @@ def test_a_tensorflow_1_loop():
     ]
     text = 'node { name: "again" op: "LoopCond" input: "below" }'
     for name in ("x", "limit"):
-        text += f'node {{ name: "{name}" op: "Placeholder" attr {{ key: "dtype" value {{ type: 1 }} }} }}'
+        text += f'node {{ name: "{name}" op: "Placeholder"'
+        text += ' attr { key: "dtype" value { type: 1 } } }'
     for name, op, inputs, attrs in nodes:
         text += f'node {{ name: "{name}" op: "{op}" input: {inputs} {attrs}'
         text += ' attr { key: "T" value { type: 1 } } }'

@@ -43,7 +43,9 @@ def test_functions_by_name_are_differentiable(context):
         return context.op("square", [x]).execute()[0]
 
     def by_attr(x):
-        return tl.raw_ops.If(True, [x], Tout=[tl.float32], then_branch="square", else_branch="square")
+        return tl.raw_ops.If(
+            True, [x], Tout=[tl.float32], then_branch="square", else_branch="square"
+        )
 
     assert tl.grad(by_name)(3.0).item() == tl.grad(by_attr)(3.0).item() == 6
 

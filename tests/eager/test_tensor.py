@@ -54,7 +54,15 @@ def test_operators_broadcast():
 
 @pytest.mark.parametrize(
     "key",
-    [1, (-1, 2), np.s_[:, ::-2], np.s_[..., None, 1], np.s_[:, [2, 0]], CUBE > 20, np.s_[0, :, [1]]],
+    [
+        1,
+        (-1, 2),
+        np.s_[:, ::-2],
+        np.s_[..., None, 1],
+        np.s_[:, [2, 0]],
+        CUBE > 20,
+        np.s_[0, :, [1]],
+    ],
 )
 def test_indexing_is_numpys(key):
     assert tl.constant(CUBE)[key].equals(CUBE[key])

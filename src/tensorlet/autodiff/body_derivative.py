@@ -44,6 +44,12 @@ def can_run_again(op: Operation) -> bool:
     return op.type in _HARMLESS or not (op.signature.is_stateful or assigns)
 
 
+class _LinearGraph(PlanGraph):
+    """Keeps a linear body's order of effects, but takes new nodes as any graph does."""
+
+    add_operation = Graph.add_operation  # type: ignore[assignment]
+
+
 class BodyCopy:
     """A private copy of a function's body, for arguments of which `specs` is known."""
 
@@ -51,7 +57,7 @@ class BodyCopy:
         if function is None:
             raise NotFoundError("its function is not in the graph")
         body = structure_frames(function.body)
-        self.graph = PlanGraph() if isinstance(body.graph, PlanGraph) else Graph()
+        self.graph = _LinearGraph() if isinstance(body.graph, PlanGraph) else Graph()
         self.graph.checks_shapes = False
         self.inputs = [
             self.graph.insert_placeholder(spec, x.op.name)

@@ -84,7 +84,9 @@ def test_a_tensorflow_1_recurrent_network():
             tf.reduce_sum(tf.sin(states), name="y")
             definition = graph.as_graph_def()
             with tf.compat.v1.Session() as session:
-                (expected,) = session.run(tf.gradients(graph.get_tensor_by_name("y:0"), x), {x: values})
+                (expected,) = session.run(
+                    tf.gradients(graph.get_tensor_by_name("y:0"), x), {x: values}
+                )
     finally:
         tf.compat.v1.enable_control_flow_v2()
 
@@ -105,7 +107,9 @@ def test_tensorflow_runs_our_exported_gradients(f):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         tf.import_graph_def(definition, name="")
         for value in (test_control_flow.X, -test_control_flow.X):
-            assert_close(evaluate(gradient, {x: value}), session.run(gradient.name, {x.name: value}))
+            assert_close(
+                evaluate(gradient, {x: value}), session.run(gradient.name, {x.name: value})
+            )
 
 
 @pytest.mark.parametrize(

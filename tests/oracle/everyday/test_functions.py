@@ -60,7 +60,9 @@ def test_arguments_have_the_same_names_order_and_defaults(module):
     for name in shared:
         parameters = inspect.signature(getattr(ours, name)).parameters.values()
         positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        for got, want in zip(positional, inspect.signature(getattr(theirs, name)).parameters.values()):
+        for got, want in zip(
+            positional, inspect.signature(getattr(theirs, name)).parameters.values()
+        ):
             assert got.name == want.name, name
             if got.name != "name" and isinstance(want.default, int | float | str | None):
                 assert got.default == want.default, (name, got.name)
