@@ -1,6 +1,8 @@
 """A body that is ready to run, with its cache of plans."""
 
-from collections.abc import Hashable, Sequence
+import gc
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,10 +109,24 @@ class Program:
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
-        plan, cut = make_plan(self._runtime, self._body, specs, find_target() if compiles else None)
+        target = find_target() if compiles else None
+        with _collector_paused():
+            plan, cut = make_plan(self._runtime, self._body, specs, target)
         if cut is not None:
             plan.continuation = Program(self._runtime, cut.tail, cut.shape_inputs)
         return plan
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects that live on, and Python would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _known_item(array: Array) -> Hashable:

@@ -122,6 +122,8 @@ class Formula:
         return tuple(names)
 
 
+_MOST_UNROLLED_COST = 14
+_LINE_BYTES = 64
 _COSTS = {
     "divide": 6,
     "sqrt": 8,
@@ -150,6 +152,40 @@ class MatrixWriter:
             is_dense = access in ("column", "vector")
             stride = k.integer(f"operand{index}_stride") if access in ("vector", "row") else None
             self._operands.append((start + column if is_dense else start, stride, is_dense))
+
+    def write_rows(
+        self,
+        values: Sequence[Sequence[Value]],
+        row_at: Callable[[Value | int], Value],
+        places: Sequence[tuple[Span, int]],
+    ) -> None:
+        """Stores a tile: for each row, one value per (span, offset) of `places`."""
+        k = self._k
+        if self._formula.cost <= _MOST_UNROLLED_COST or len(values) == 1:
+            for index, row in enumerate(values):
+                for value, (span, offset) in zip(row, places):
+                    self.write(value, row_at(index), span, offset)
+            return
+        # A long formula is emitted once, in a loop, which keeps compiling quick.
+        width = len(places) * k.lanes
+        spilled = k.stack_array(values[0][0].dtype, len(values) * width)
+        for index, row in enumerate(values):
+            for place, value in enumerate(row):
+                (spilled + index * width + place * k.lanes).store(value)
+        with k.loop(len(values), runs_once=True) as index:
+            for place, (span, offset) in enumerate(places):
+                value = (spilled + index * width + place * k.lanes).load(Span(span.lanes))
+                self.write(value, row_at(index), span, offset)
+
+    def prefetch(self, row: Value, columns: int) -> None:
+        """Asks for the lines that `write` will touch in one row."""
+        streams = [(self._out, self._out_stride)]
+        streams += [
+            (x, step) for x, step, is_dense in self._operands if is_dense and step is not None
+        ]
+        for start, stride in streams:
+            for offset in range(0, columns, _LINE_BYTES // start.dtype.size):
+                (start + row * stride + offset).prefetch(level=1)
 
     def write(self, value: Value, row: Value, span: Span, offset: int = 0) -> None:
         """Stores the result for `span`, which begins `offset` columns on."""

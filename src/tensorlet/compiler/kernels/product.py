@@ -1,5 +1,6 @@
 """The register-tiled matrix product behind every dense convolution and matrix multiplication."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,7 +16,6 @@ from tensorlet.core.dtypes import DType
 Arithmetic = Literal["float", "pairs", "quads"]
 """What one 32-bit element of each factor holds: a float, two int16, or four bytes."""
 
-UNROLL = 4
 _LONE_ROW_VECTORS = 8
 """A product of one row takes this many vectors at once, to hide the latency of its sums."""
 
@@ -41,9 +41,11 @@ class Product:
     """Whether `b` lies panel by panel, each padded to whole vectors; else it lies by rows."""
     is_masked: bool = False
     """Whether only the first `kept_columns` of the one panel exist."""
-    is_unrolled: bool = False
-    """Whether `depth` is a multiple of UNROLL."""
-    has_lone_row_path: bool = False
+    unroll: int = 1
+    """A divisor of `depth`."""
+    has_open_rows: bool = False
+    """Whether it must be good at any number of rows. It then also has tiles that are one row
+    lower, which follow the first `tall_rows`, and wide ones for a product of one row."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -51,6 +53,7 @@ class Product:
         names += ["items", "item_rows", "a_item_stride", "b_item_stride"]
         names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
         names += ["prefetch_step"] if self.is_packed else ["b_stride"]
+        names += ["tall_rows"] * self.has_open_rows
         names += ["bias"] * self.has_bias + ["kept_columns"] * self.is_masked
         return (*names, *self.formula.matrix_parameters)
 
@@ -63,13 +66,17 @@ class Product:
             a = k.pointer("a", self.dtype) + item * k.integer("a_item_stride")
             b = k.pointer("b", self.dtype) + item * k.integer("b_item_stride")
             tiles = _Tiles(self, k, a, b, item * k.integer("item_rows"))
-            first = self._emit_lone_row(k, tiles) if self.has_lone_row_path else 0
+            first = self._emit_lone_row(k, tiles) if self.has_open_rows else 0
             with k.loop(k.integer("panels"), start=first) as panel:
                 ahead = k.variable(tiles.panel(panel + 1).viewed_as(dtypes.uint8))
-                with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
-                    last = k.integer("rows") - 1
-                    rows = [top, *(at_most(top + i, last) for i in range(1, self.rows))]
-                    tiles.emit(rows, panel, 1, ahead if self.is_packed else None)
+                bounds = [k.constant(0), k.integer("rows")]
+                if self.has_open_rows:
+                    bounds.insert(1, k.integer("tall_rows"))
+                for lower, (start, stop) in enumerate(itertools.pairwise(bounds)):
+                    with k.loop(stop, start=start, step=self.rows - lower) as top:
+                        tiles.emit(
+                            top, self.rows - lower, panel, 1, ahead if self.is_packed else None
+                        )
 
     def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
         """Returns the number of panels that it took."""
@@ -78,7 +85,7 @@ class Product:
         with k.when(k.integer("rows").equals(1)):
             for count in sorted({together, 1}, reverse=True):
                 with k.while_(lambda n=count: done.get() + n <= k.integer("panels")):  # type: ignore[misc]
-                    tiles.emit([k.constant(0)], done.get(), count, None)
+                    tiles.emit(k.constant(0), 1, done.get(), count, None)
                     done.set(done.get() + count)
         return done.get()
 
@@ -95,10 +102,21 @@ class _Tiles:
     def panel(self, index: Value) -> Pointer:
         return self.b + index * self.k.integer("panel_stride")
 
-    def emit(self, rows: Sequence[Value], panel: Value, count: int, ahead: Variable | None) -> None:
-        """Computes and stores these rows of `count` panels."""
+    def emit(
+        self, top: Value, height: int, panel: Value, count: int, ahead: Variable | None
+    ) -> None:
+        """Computes and stores `height` rows of `count` panels."""
         spec, k = self.spec, self.k
+
+        def row_at(index: Value | int) -> Value:
+            return at_most(top + index, k.integer("rows") - 1)
+
+        rows = [row_at(index) for index in range(height)]
         column = panel * spec.columns
+        if height > 1 and any(access == "vector" for _, access in spec.formula.operands):
+            writer = MatrixWriter(k, spec.formula, column)
+            for row in rows:
+                writer.prefetch(self.first_row + row, spec.columns)
         offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
         if spec.has_bias:
             bias = k.pointer("bias", spec.dtype) + column
@@ -117,11 +135,12 @@ class _Tiles:
             a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
             self._accumulate(sums, [a + start for start in starts], panels, ahead)
 
-        writer = MatrixWriter(k, spec.formula, column)
-        for row, row_sums in zip(rows, sums):
-            for total, offset, span in zip(row_sums, offsets, self.spans * count):
-                value = total.get().shuffle(range(span.lanes))
-                writer.write(value, self.first_row + row, span, offset)
+        spans = self.spans * count
+        MatrixWriter(k, spec.formula, column).write_rows(
+            [[x.get().shuffle(range(span.lanes)) for x, span in zip(row, spans)] for row in sums],
+            lambda index: self.first_row + row_at(index),
+            list(zip(spans, offsets)),
+        )
 
     def _accumulate(
         self,
@@ -131,7 +150,7 @@ class _Tiles:
         ahead: Variable | None,
     ) -> None:
         spec, k = self.spec, self.k
-        unroll = UNROLL if spec.is_unrolled else 1
+        unroll = spec.unroll
         b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
         b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
         multiply_add = _multiply_add(spec.arithmetic, k)
@@ -150,7 +169,7 @@ class _Tiles:
                     panel.set(panel.get() + b_stride)
                 # The next panel comes from memory a line at a time, spread over all the tiles.
                 if ahead is not None and turn < prefetches(len(self.spans) * k.lanes, unroll):
-                    ahead.get().prefetch()
+                    ahead.get().prefetch(level=2)
                     ahead.set(ahead.get() + k.integer("prefetch_step"))
 
 

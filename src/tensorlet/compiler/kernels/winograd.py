@@ -155,7 +155,8 @@ class WinogradInput:
 
     def emit(self, k: Emitter) -> None:
         down, across = self.schemes
-        addresses = k.stack_array(dtypes.int64, down.points * across.points)
+        # Tables of addresses, since LLVM takes a second to weigh so many strides in one loop.
+        sources, targets = (k.stack_array(dtypes.int64, down.points * across.points) for _ in "st")
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
             picture, top, left = _tile_place(k, tile, self.schemes)
             with k.loop(down.points) as y, k.loop(across.points) as x:
@@ -163,19 +164,20 @@ class WinogradInput:
                 pixel = (picture * k.integer("height") + row) * k.integer("width") + column
                 inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
                 chosen = select(_is_inside(k, row, column), inside.address, k.integer("zeros"))
-                addresses[y * across.points + x] = chosen
-            out = k.pointer("out", dtypes.float32) + tile * k.integer("channels")
+                point = y * across.points + x
+                place = tile * k.integer("channels") + point * k.integer("point_stride")
+                sources[point] = chosen
+                targets[point] = (k.pointer("out", dtypes.float32) + place).address
 
             def body(channel: Value, span: Span) -> None:
-                cursor = k.variable(out + channel)
-
                 def load(y: int, x: int) -> Value:
-                    pixel = Pointer.at(addresses[y * across.points + x], dtypes.float32)
+                    pixel = Pointer.at(sources[y * across.points + x], dtypes.float32)
                     return (pixel + channel).load(span)
 
                 def store(y: int, x: int, value: Value) -> None:
-                    cursor.get().store(value)
-                    cursor.set(cursor.get() + k.integer("point_stride"))
+                    (Pointer.at(targets[y * across.points + x], dtypes.float32) + channel).store(
+                        value
+                    )
 
                 _transform_tile(_transform_input, self.schemes, load, store)
 

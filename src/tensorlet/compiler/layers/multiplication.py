@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import Epilogue
-from tensorlet.compiler.kernels.product import UNROLL, Arithmetic, Product, prefetches
+from tensorlet.compiler.kernels.product import Arithmetic, Product, prefetches
 from tensorlet.compiler.layers.tiling import tile_rows
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.table import Call, Group
@@ -104,15 +104,17 @@ class Multiplication:
             is_indexed=indexed is not None,
             is_packed=self.is_packed,
             is_masked=is_masked,
-            is_unrolled=self.is_packed and run_depth % UNROLL == 0,
-            has_lone_row_path=self.period is None and columns == self.width,
+            unroll=next(n for n in (4, 3, 2, 1) if run_depth % n == 0) if self.is_packed else 1,
+            has_open_rows=self.period is None and columns == self.width,
         )
-        unroll = UNROLL if kernel.is_unrolled else 1
+        unroll, rows = kernel.unroll, out.shape[1]
+        low_tiles = min(-rows % kernel.rows, ceil_div(rows, kernel.rows))
         asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll) / unroll
         arguments: dict[str, Any] = {
             "a": self.a,
             "b": self.b,
-            "rows": out.shape[1],
+            "rows": rows,
+            "tall_rows": (ceil_div(rows, kernel.rows) - low_tiles) * kernel.rows,
             "panels": panels,
             "depth": run_depth,
             "panel_stride": self.depth * padded if self.is_packed else columns,

@@ -92,7 +92,9 @@ class Emitter:
         return slot
 
     def stack_array(self, dtype: DType, count: int) -> Pointer:
-        return Pointer(self.builder, self.stack_slot(llvm_type(dtype), count), dtype)
+        slot = self.stack_slot(llvm_type(dtype), count)
+        slot.align = 4 * self.lanes
+        return Pointer(self.builder, slot, dtype)
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

@@ -338,10 +338,10 @@ class Pointer:
             arguments = [value.ir, self.ir, _I32(1), span.mask.ir]
             call_intrinsic(self.builder, name, ir.VoidType(), arguments)
 
-    def prefetch(self) -> None:
-        """Asks for this line in the second-level cache. Any address will do."""
-        read, second_level, data = _I32(0), _I32(2), _I32(1)
-        arguments = [self.ir, read, second_level, data]
+    def prefetch(self, level: int) -> None:
+        """Asks for this line in the cache of that level. Any address will do."""
+        read, locality, data = _I32(0), _I32(4 - level), _I32(1)
+        arguments = [self.ir, read, locality, data]
         call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     def load_acquire(self) -> Value:

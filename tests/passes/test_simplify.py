@@ -1,0 +1,88 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tensorlet import raw_ops as raw
+from tensorlet.passes.lower import Lowerer
+from tensorlet.passes.rewriter import schedule
+from tensorlet.passes.simplify import Simplifier
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import body_of, normal
+from tests.support.ops import assert_close
+
+FRAME = [[0, 0], [1, 2], [2, 0], [0, 0]]
+ONES = [1, 1, 1, 1]
+
+
+def simplified(function):
+    """The nodes that are left, once it is checked that they compute the same."""
+    x, runtime = normal(2, 6, 6, 8), Runtime(engine="reference")
+    body = body_of(function, x)
+    result = Simplifier().rewrite(Lowerer(runtime.context).rewrite(body))
+    for got, want in zip(*(runtime.prepare(each).run([x]) for each in (result, body))):
+        assert_close(got, want)
+    return [op for op in schedule(result) if op.type != "Const"]
+
+
+def types_after(function):
+    return [op.type for op in simplified(function)]
+
+
+def conv(x, taps=3, filters=4, strides=ONES):
+    return raw.Conv2D(x, normal(taps, taps, 8, filters), strides=strides, padding="SAME")
+
+
+def max_pool(x, taps):
+    return raw.MaxPool(x, ksize=[1, taps, taps, 1], strides=[1, 2, 2, 1], padding="VALID")
+
+
+def average(x):
+    return raw.AvgPool(x, ksize=[1, 3, 3, 1], strides=ONES, padding="SAME")
+
+
+def test_zero_padding_moves_into_a_convolution():
+    assert types_after(lambda x: conv(raw.Pad(x, FRAME), strides=[1, 2, 2, 1])) == ["Conv2D"]
+    assert types_after(lambda x: conv(raw.PadV2(x, FRAME, 1.0))) == ["PadV2", "Conv2D"]
+    assert types_after(lambda x: conv(raw.Pad(x, [[1, 0], *FRAME[1:]]))) == ["PadV2", "Conv2D"]
+
+
+def test_zero_padding_moves_into_a_max_pool_only_if_it_cannot_win():
+    assert types_after(lambda x: max_pool(raw.Pad(raw.Relu(x), FRAME), 3)) == ["Relu", "MaxPool"]
+    assert "PadV2" in types_after(lambda x: max_pool(raw.Pad(x, FRAME), 3))
+    assert "PadV2" in types_after(lambda x: max_pool(raw.Pad(raw.Relu(x), FRAME), 2))
+
+
+def test_a_pool_over_everything_is_a_reduction():
+    assert types_after(lambda x: max_pool(x, 6)) == ["Max"]
+    assert types_after(lambda x: max_pool(x, 5)) == ["MaxPool"]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: conv(average(x), taps=1), ["Conv2D", "AvgPool"]),
+        (lambda x: conv(average(x), taps=1, filters=9), ["AvgPool", "Conv2D"]),
+        (lambda x: conv(average(x), taps=3), ["AvgPool", "Conv2D"]),
+        (lambda x: [conv(y := average(x), taps=1), y], ["AvgPool", "Conv2D"]),
+    ],
+)
+def test_narrowing_goes_before_an_average_that_nothing_else_needs(function, expected):
+    assert types_after(function) == expected
+
+
+def test_reshapes_and_transposes_cancel():
+    def function(x):
+        there = raw.Transpose(raw.Reshape(raw.Reshape(x, [-1]), [2, 6, 6, 8]), [0, 3, 1, 2])
+        return raw.Neg(raw.Transpose(there, [0, 2, 3, 1]))
+
+    assert types_after(function) == ["Neg"]
+
+
+def test_equal_nodes_run_once_but_zeros_keep_their_sign():
+    def function(x):
+        return [raw.Exp(x) + raw.Exp(x), 1 / (x * 0.0), 1 / (x * np.float32(-0.0))]
+
+    with np.errstate(all="ignore"):
+        counts = Counter(types_after(function))
+    assert (counts["Exp"], counts["Mul"]) == (1, 2)
