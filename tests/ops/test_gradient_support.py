@@ -23,6 +23,6 @@ def test_unbroadcast_adds_only_what_static_shapes_leave_open(own, other, added):
     assert {op.type for op in graph.operations} - {"Placeholder", "AddV2", "Const"} == added
 
     x_value, y_value = np.ones([n or 1 for n in own], "f"), np.zeros([n or 4 for n in other], "f")
-    with tl.Session(graph) as session:
+    with tl.Session(graph, engine="reference") as session:
         summed, whole = session.run([gradient, dy], {x: x_value, y: y_value})
     np.testing.assert_array_equal(summed, x_value * whole.size / x_value.size, strict=True)

@@ -113,7 +113,7 @@ def test_seeds_repeat_the_sequence_in_each_session():
     outputs = [raw.RandomUniform(shape, **SINGLE, **seeds) for seeds in (SEEDS, {})]
     runs = []
     for _ in range(2):
-        with tl.Session(graph) as session:
+        with tl.Session(graph, engine="reference") as session:
             runs += [[y.tolist() for y in session.run(outputs)] for _ in range(2)]
     seeded, unseeded = zip(*runs)
     assert seeded[:2] == seeded[2:]

@@ -100,7 +100,10 @@ def test_seeded_ops_give_the_same_sequence(op_type, arguments):
     ours = tl.Graph()
     ours.import_graph_def(graph.as_graph_def().SerializeToString())
     names = [output.name for output in outputs]
-    with tf.compat.v1.Session(graph=graph) as theirs, tl.Session(ours) as session:
+    with (
+        tf.compat.v1.Session(graph=graph) as theirs,
+        tl.Session(ours, engine="reference") as session,
+    ):
         for _ in range(3):
             for got, want in zip(session.run(names), theirs.run(names)):
                 assert_close(got, want)
@@ -121,6 +124,7 @@ def test_seeded_ops_give_the_same_sequence(op_type, arguments):
 def test_generators_in_variables(op_type, arguments):
     state = np.array([-300, 4, 11])
     ours, theirs = tl.Variable(state), tf.Variable(state)
+    theirs.assign_add([0, 0, 0])  # TensorFlow's binomial loses its update to a shared buffer.
     want = getattr(tf.raw_ops, op_type)(resource=theirs.handle, **arguments)
     assert_close(getattr(raw, op_type)(ours, **arguments).numpy(), want.numpy())
     assert_close(ours.numpy(), theirs.numpy())
