@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.attrs import REQUIRED, AttrDef, read_attr_value
+from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, listing
 
@@ -147,13 +148,17 @@ def _split_kind(text: str) -> tuple[str, bool]:
     return (text[5:-1], True) if text.startswith("list(") else (text, False)
 
 
+def _read_colour(tensor: Any) -> Any:
+    """The one tensor among the catalogue's defaults is ImageSummary's vector `bad_color`."""
+    return frozen(to_array(list(tensor.int_val), dtypes.as_dtype(tensor.dtype)))
+
+
 def _read_attr(attr: Any) -> AttrDef:
     kind, is_list = _split_kind(attr.type)
-    # No catalogued op has a tensor for a default, so tensors can stay as messages.
-    allowed = read_attr_value(attr.allowed_values, lambda tensor: tensor)
+    allowed = read_attr_value(attr.allowed_values, _read_colour)
     default = REQUIRED
     if attr.HasField("default_value"):
-        default = read_attr_value(attr.default_value, lambda tensor: tensor)
+        default = read_attr_value(attr.default_value, _read_colour)
     if kind == "string" and allowed:
         allowed = tuple(choice.decode() for choice in allowed)
         default = default.decode() if isinstance(default, bytes) else default

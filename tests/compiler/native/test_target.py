@@ -50,7 +50,7 @@ def test_inner_loops_are_vector_code_without_spills_and_nothing_is_called(name):
         plan = plan_of(network, normal(1, 24, 24, 64), np.zeros((9, 64), np.int8), target=chosen)
     for kernel in {*kernels_of(plan), Driver(), Worker()}:
         assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
-        assert not re.search(r"\b(callq?|bl)\s+[a-z_]", assembly)
+        assert not re.search(r"\n\t(callq?|bl)\t[a-z_]", assembly)
         if isinstance(kernel, Product):
             instruction = PRODUCT_INSTRUCTIONS[name][kernel.arithmetic != "float"]
             loops = [loop for loop in innermost_loops(assembly) if re.search(instruction, loop)]

@@ -172,10 +172,10 @@ class MatrixWriter:
         for index, row in enumerate(values):
             for place, value in enumerate(row):
                 (spilled + index * width + place * k.lanes).store(value)
-        with k.loop(len(values), runs_once=True) as index:
+        with k.loop(len(values), runs_once=True) as turn:
             for place, (span, offset) in enumerate(places):
-                value = (spilled + index * width + place * k.lanes).load(Span(span.lanes))
-                self.write(value, row_at(index), span, offset)
+                value = (spilled + turn * width + place * k.lanes).load(Span(span.lanes))
+                self.write(value, row_at(turn), span, offset)
 
     def prefetch(self, row: Value, columns: int) -> None:
         """Asks for the lines that `write` will touch in one row."""

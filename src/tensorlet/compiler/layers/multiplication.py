@@ -90,6 +90,12 @@ class Multiplication:
             for start, size, count in blocks_of(self.shape[2], self.width)
         ]
 
+    def _unroll(self, depth: int) -> int:
+        # Elsewhere LLVM interleaves the unrolled steps, and runs out of registers.
+        target = self.target
+        is_safe = target.architecture == "x86_64" and target.has_fma and self.arithmetic != "pairs"
+        return next(n for n in (4, 3, 2, 1) if depth % n == 0) if is_safe and self.is_packed else 1
+
     def _call(self, columns: int, panels: int) -> Call:
         target, indexed, out = self.target, self.indexed, self.epilogue.out
         is_masked = not self.is_packed and columns < self.width
@@ -104,7 +110,7 @@ class Multiplication:
             is_indexed=indexed is not None,
             is_packed=self.is_packed,
             is_masked=is_masked,
-            unroll=next(n for n in (4, 3, 2, 1) if run_depth % n == 0) if self.is_packed else 1,
+            unroll=self._unroll(run_depth),
             has_open_rows=self.period is None and columns == self.width,
         )
         unroll, rows = kernel.unroll, out.shape[1]

@@ -25,8 +25,10 @@ def _tile_cost(rows: int, vectors: int) -> float:
 
 
 def _most_rows(target: Target, arithmetic: Arithmetic, vectors: int) -> int:
-    needs_temporary = arithmetic == "pairs" or not target.has_fma
-    room = target.registers - vectors - 1 - needs_temporary
+    temporaries = int(arithmetic == "pairs" or not target.has_fma)
+    if arithmetic == "pairs" and target.architecture == "aarch64":
+        temporaries = 10  # Each sum is made of two widening products and a pairwise addition.
+    room = target.registers - vectors - 1 - temporaries
     return min(room // vectors, _MOST_TILE_ROWS)
 
 
