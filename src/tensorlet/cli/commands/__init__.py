@@ -1,0 +1,1 @@
+"""One module for each command. Each imports its machinery when it runs, so help is quick."""

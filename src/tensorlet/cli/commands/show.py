@@ -1,0 +1,44 @@
+"""`tensorlet show`"""
+
+from typing import Annotated
+
+import typer
+
+from tensorlet.cli import options, terminal
+from tensorlet.core.errors import Error
+
+
+def show(
+    path: options.ModelPath,
+    as_json: options.AsJson = False,
+    in_full: Annotated[
+        bool, typer.Option("--all", help="List every tensor of a long checkpoint.")
+    ] = False,
+    tags: options.Tags = None,
+    weights: options.Weights = None,
+    allow_files: options.AllowFiles = False,
+) -> None:
+    """Describe a model or a checkpoint: inputs, outputs, weights and ops.
+
+    \b
+    Examples:
+      tensorlet show model.tflite
+      tensorlet show saved_model/ --json
+      tensorlet show training/model.ckpt-1000
+    """
+    from tensorlet.cli import summary, summary_text
+    from tensorlet.cli.opened import OpenModel
+    from tensorlet.formats.checkpoints import finding
+
+    try:
+        opened = OpenModel(path, tags=tags, weights=weights, allow_files=allow_files)
+    except Error as error:
+        if "a checkpoint without its graph" not in error.message:
+            raise
+        facts = summary.summarize_checkpoint(finding.open_prefix(finding.find_prefix(path)))
+    else:
+        facts = summary.summarize(opened)
+    if as_json:
+        terminal.say_json(facts)
+    else:
+        summary_text.print_summary(facts, in_full=in_full)

@@ -1,0 +1,1 @@
+"""Turns files and literals into the arrays that a model takes."""

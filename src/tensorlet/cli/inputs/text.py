@@ -1,0 +1,73 @@
+"""Text files, and the lists of labels among them."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tensorlet.core.errors import Error, InvalidValueError
+from tensorlet.formats import files
+
+# UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """The text, with every kind of line end as a newline."""
+    marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    encoding = marked or encoding or "utf-8"
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise InvalidValueError(f"{encoding!r} is not the name of an encoding") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidValueError(
+            f"line {line} is not {encoding} text. Name its encoding, as in --encoding cp1252."
+        ) from None
+    if "\0" in text:
+        raise InvalidValueError("it is binary, or else UTF-16 text that needs --encoding utf-16-le")
+    return re.sub("\r+\n?", lambda end: "\n" * (1 if "\n" in end[0] else len(end[0])), text)
+
+
+def parse_json(text: str) -> Any:
+    """A JSON value, or a list of them for JSON Lines."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    values, at = [], 0
+    try:
+        while start := re.compile(r"\S").search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        found = text[error.pos : error.pos + 12]
+        raise InvalidValueError(f"not valid JSON at {place} ({found!r}): {error.msg}") from None
+    except RecursionError:
+        raise InvalidValueError("the JSON is nested too deeply") from None
+    if not values:
+        raise InvalidValueError("it is empty")
+    return values[0] if len(values) == 1 else values
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise InvalidValueError(f"the key {key!r} comes twice in one JSON object")
+        result[key] = value
+    return result
+
+
+def read_labels(path: Path, encoding: str | None) -> list[str]:
+    data = bytes(files.read(path))
+    try:
+        return [line.strip() for line in decode(data, encoding).split("\n") if line.strip()]
+    except Error as error:
+        raise error.within(path) from None

@@ -1,0 +1,119 @@
+"""Fits numbers and strings to an input's dtype and shape."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorlet.cli.ports import Port, describe
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.errors import InvalidTypeError, InvalidValueError
+from tensorlet.core.spec import Array
+
+
+@dataclass
+class Value:
+    """What is fed to one input, and how it came about."""
+
+    array: Any
+    steps: list[str] = field(default_factory=list)
+    is_series: bool = False
+    """Whether the first axis counts runs, as the model takes only one row at a time."""
+    picture: Any = None
+    """The upright picture that it was made from, if any."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The options that say how files become values."""
+
+    mean: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    bgr: bool = False
+    rate: int | None = None
+    by_lines: bool = False
+    encoding: str | None = None
+    decimal: str | None = None
+
+
+def fitted(array: Array, port: Port, *, may_reshape: bool = False) -> Value:
+    """With `may_reshape`, a flat list may be folded, as its writer had no way to give a shape."""
+    value = Value(array)
+    convert(value, port)
+    shape = _shape_with_unit_axes(array.shape, port.shape)
+    if shape is None and may_reshape and array.ndim <= 1:
+        shape = folded_shape(array.size, port.shape)
+    # Any other shape is for the model to refuse, since a .tflite file takes more than it declares.
+    if shape is not None and shape != array.shape:
+        value.array = value.array.reshape(shape)
+        value.steps.append("reshaped")
+    return value
+
+
+def fitted_rows(rows: Array, port: Port) -> Value:
+    """A matrix with one example in each row, as a batch or else as a series of runs."""
+    value = Value(rows)
+    convert(value, port)
+    count, width = rows.shape
+    is_batch = (port.shape or ())[:1] in ((None,), (count,))
+    if port.shape is None:
+        value.array = value.array[:, 0] if width == 1 else value.array
+    elif is_batch and (row := folded_shape(width, port.shape[1:])) is not None:
+        value.array = value.array.reshape(count, *row)
+    elif (single := folded_shape(width, port.shape)) is not None:
+        value.array = value.array.reshape(count, *single)
+        value.is_series = True
+        value.steps.append("run row by row")
+    elif (whole := _shape_with_unit_axes(rows.squeeze().shape, port.shape)) is not None:
+        value.array = value.array.reshape(whole)
+    else:
+        raise InvalidValueError(
+            f"{port.key!r} takes {port.type}, which {count} rows of {width} values do not make"
+        )
+    return value
+
+
+def folded_shape(size: int, wanted: shapes.Shape) -> tuple[int, ...] | None:
+    """The shape of `size` elements that fits. The last open axis takes up what is left."""
+    if wanted is None:
+        return None
+    dims = [1 if dim is None else dim for dim in wanted]
+    open_axes = [axis for axis, dim in enumerate(wanted) if dim is None]
+    known = math.prod(dims)
+    if open_axes and known:
+        dims[open_axes[-1]] = size // known
+    return tuple(dims) if math.prod(dims) == size else None
+
+
+def _shape_with_unit_axes(found: tuple[int, ...], wanted: shapes.Shape) -> tuple[int, ...] | None:
+    """`found` with batch axes in front or a channel axis behind, if that makes it fit."""
+    if wanted is None:
+        return found
+    extra = len(wanted) - len(found)
+    for behind in range(extra + 1):
+        shape = (1,) * (extra - behind) + found + (1,) * behind
+        if shapes.are_compatible(wanted, shape):
+            return shape
+    return None
+
+
+def convert(value: Value, port: Port) -> None:
+    """Gives the value the input's dtype. Fractions are quantised, never cut off."""
+    array, dtype = value.array, port.dtype
+    if (array.dtype.kind in "OSUT") != (dtype is dtypes.string):
+        found = "text" if array.dtype.kind in "OSUT" else describe(array)
+        raise InvalidTypeError(f"{port.key!r} takes {port.type}, not {found}")
+    if array.dtype.kind == "f" and port.quantization is not None:
+        value.array = port.quantization.to_stored(array, dtype)
+        value.steps.append(f"quantised with {port.quantization}")
+        return
+    if array.dtype.kind in "fiu" and (dtype.is_integer or dtype.is_bool):
+        with np.errstate(invalid="ignore"):
+            whole = array.astype(dtype.dtype)
+        if not np.array_equal(whole, array):
+            misfit = array[whole != array].flat[0]
+            raise InvalidValueError(f"{port.key!r} takes {port.type}, which cannot hold {misfit}")
+        array = whole
+    value.array = to_array(array, dtype)

@@ -1,0 +1,168 @@
+"""The facts that `show` prints, as plain values that are also its JSON."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from tensorlet.cli.opened import Entry, OpenModel
+from tensorlet.cli.ports import Port
+from tensorlet.formats.checkpoints.base import Checkpoint
+from tensorlet.formats.tflite.model import LiteFile, Tensor
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.calls import with_nested
+from tensorlet.runtime.refusals import _reason_at
+from tensorlet.runtime.support import can_run
+
+Facts = dict[str, Any]
+
+
+def summarize(opened: OpenModel) -> Facts:
+    model, origin, file = opened.model, opened.origin, opened.lite_file
+    entries = [opened.entry(name) for name in opened.signature_names]
+    nodes = list(with_nested(model.graph.nodes))
+    if file is None:
+        op_types = [op.type for op in nodes]
+    else:
+        op_types = [op.name for subgraph in file.subgraphs for op in subgraph.operators]
+    contents = (origin.source.data, *origin.checkpoint_files.values(), *origin.assets.values())
+    facts = {
+        "path": str(opened.path),
+        "format": model.format,
+        "bytes": sum(data.nbytes for data in contents),
+        "parameters": _lite_parameters(file) if file else _graph_parameters(opened, nodes),
+        "quantization": _quantization(file) if file else _graph_quantization(op_types),
+        "signatures": {entry.signature: _entry(entry) for entry in entries if entry.signature},
+        "ops": dict(sorted(Counter(op_types).items(), key=lambda item: (-item[1], item[0]))),
+        "unsupported_ops": unsupported_ops(nodes, entries),
+    }
+    if not model.signatures:
+        facts |= _entry(entries[0])
+    if opened.loaded.meta_graph is not None:
+        facts["tags"] = list(opened.loaded.meta_graph.header.meta_info_def.tags)
+    if opened.loaded.checkpoint is not None:
+        facts["checkpoint"] = checkpoint_contents(opened.loaded.checkpoint)
+    if opened.metadata is not None:
+        fields = ("name", "description", "version", "author", "license")
+        facts["metadata"] = {field: getattr(opened.metadata, field) for field in fields}
+    return facts
+
+
+def summarize_checkpoint(checkpoint: Checkpoint) -> Facts:
+    """For weights that come without a graph."""
+    numbers = [item for item in checkpoint.tensors.values() if item.dtype.is_floating]
+    return {
+        "path": str(checkpoint.prefix),
+        "format": "Checkpoint",
+        "bytes": sum(data.nbytes for data in checkpoint.contents().values()),
+        "parameters": _totals((item.dtype.name, math.prod(item.shape)) for item in numbers),
+        "checkpoint": checkpoint_contents(checkpoint),
+    }
+
+
+def checkpoint_contents(checkpoint: Checkpoint) -> Facts:
+    return {
+        name: {"dtype": stored.dtype.name, "shape": list(stored.shape)}
+        for name, stored in sorted(checkpoint.tensors.items())
+    }
+
+
+def unsupported_ops(nodes: Iterable[Operation], entries: Iterable[Entry]) -> Facts:
+    """For each op without a kernel: why, how often, and whether any of the entries reaches it."""
+    missing = [op for op in nodes if not can_run(op)]
+    if not missing:
+        return {}
+    needed = {
+        op.type
+        for entry in entries
+        for op in with_nested(entry.needed_nodes(list(entry.inputs.values())))
+        if not can_run(op)
+    }
+    facts: Facts = {}
+    for op in sorted(missing, key=lambda op: op.type):
+        blank = {"count": 0, "needed": op.type in needed, "reason": _reason_at(op)}
+        facts.setdefault(op.type, blank)["count"] += 1
+    return facts
+
+
+def _entry(entry: Entry) -> Facts:
+    return {
+        "inputs": {key: _port(port) for key, port in entry.inputs.items()},
+        "outputs": {key: _port(port) for key, port in entry.outputs.items()},
+    }
+
+
+def _port(port: Port) -> Facts:
+    shape = None if port.shape is None else list(port.shape)
+    optional = {
+        "layout": port.layout != "dense" and port.layout,
+        "has_default": port.has_default,
+        "quantization": port.quantization and vars(port.quantization),
+        "description": port.metadata.description,
+        "mean": list(filter(math.isfinite, port.metadata.mean)),
+        "std": list(filter(math.isfinite, port.metadata.std)),
+        "labels": list(port.metadata.labels),
+    }
+    facts = {"tensor": port.name, "dtype": port.dtype.name, "shape": shape}
+    return facts | {key: value for key, value in optional.items() if value}
+
+
+def _totals(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for dtype, size in sizes:
+        totals[dtype] += size
+    return dict(totals.most_common())
+
+
+def _graph_parameters(opened: OpenModel, nodes: list[Operation]) -> dict[str, int]:
+    """The elements of the variables or, in a frozen graph, of the constants that hold weights."""
+    if variables := opened.model.variables.values():
+        specs = [variable.spec for variable in variables]
+    else:
+        specs = [op.outputs[0].spec for op in nodes if op.type == "Const"]
+        specs = [spec for spec in specs if spec.rank]
+    weights = (spec for spec in specs if spec.dtype.is_floating or spec.dtype.is_quantized)
+    return _totals((spec.dtype.name, spec.size or 0) for spec in weights)
+
+
+def _lite_weights(file: LiteFile) -> list[Tensor]:
+    return [
+        tensor
+        for subgraph in file.subgraphs
+        for tensor in subgraph.tensors
+        if tensor.data is not None and tensor.shape
+        if tensor.dtype.is_floating or _is_quantized(tensor)
+    ]
+
+
+def _is_quantized(tensor: Tensor) -> bool:
+    return not tensor.dtype.is_floating and bool(tensor.quantization or tensor.blocks)
+
+
+def _lite_parameters(file: LiteFile) -> dict[str, int]:
+    return _totals((tensor.dtype.name, tensor.size) for tensor in _lite_weights(file))
+
+
+def _quantization(file: LiteFile) -> str | None:
+    """The scheme in words, such as "int8 weights per channel, int8 activations"."""
+    weights = [x for x in _lite_weights(file) if x.dtype.size <= 2]
+    computed = [x for subgraph in file.subgraphs for x in subgraph.tensors if x.data is None]
+    activations = Counter(x.dtype.name for x in computed if _is_quantized(x))
+    parts = []
+    if weights:
+        parts.append(f"{max(weights, key=lambda x: x.size).dtype.name} weights")
+        if any(x.blocks for x in weights):
+            parts[0] += " in blocks"
+        elif any(x.quantization and x.quantization.scales.size > 1 for x in weights):
+            parts[0] += " per channel"
+    if weights or activations:
+        parts.append(f"{activations.most_common(1)[0][0] if activations else 'float'} activations")
+    return ", ".join(parts) or None
+
+
+def _graph_quantization(op_types: list[str]) -> str | None:
+    if any(name.startswith("Quantized") for name in op_types):
+        return "quantised ops"
+    if any(name.startswith(("FakeQuant", "QuantizeAndDequantize")) for name in op_types):
+        return "simulated in floats"
+    return "quantised weights, float activations" if "Dequantize" in op_types else None

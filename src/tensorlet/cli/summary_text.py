@@ -1,0 +1,96 @@
+"""Prints a model's facts for a person to read."""
+
+import textwrap
+
+from tensorlet.cli import terminal
+from tensorlet.cli.summary import Facts
+from tensorlet.core import shapes
+
+_MOST_LISTED = 30
+_SHOWN_LABELS = 3
+
+
+def print_summary(facts: Facts, *, in_full: bool) -> None:
+    terminal.say(facts["path"])
+    terminal.table(overview(facts))
+    for name, signature in facts.get("signatures", {}).items():
+        terminal.heading(f"Signature {name}")
+        terminal.table(port_rows(signature))
+    if "inputs" in facts:
+        is_guess = facts["format"] in ("GraphDef", "MetaGraph")
+        terminal.heading("Likely inputs and outputs" if is_guess else "Inputs and outputs")
+        terminal.table(port_rows(facts) or [["none"]])
+    if "checkpoint" in facts:
+        _print_checkpoint(facts["checkpoint"], in_full or facts["format"] == "Checkpoint")
+    if "ops" in facts:
+        terminal.heading(f"Ops ({sum(facts['ops'].values()):,})")
+        counts = ", ".join(f"{name}\0{count:,}" for name, count in facts["ops"].items())
+        for line in textwrap.wrap(counts, 96, break_long_words=False, break_on_hyphens=False):
+            terminal.say("  " + line.replace("\0", " "))
+        print_unsupported(facts["unsupported_ops"])
+
+
+def overview(facts: Facts) -> list[tuple[str, str]]:
+    parameters = facts["parameters"]
+    by_dtype = ", ".join(
+        dtype if len(parameters) == 1 else f"{count:,} {dtype}"
+        for dtype, count in parameters.items()
+    )
+    rows = {
+        "format": facts["format"],
+        "tags": ", ".join(facts.get("tags", ())),
+        "size": terminal.byte_size(facts["bytes"]),
+        "parameters": f"{sum(parameters.values()):,} ({by_dtype})" if parameters else "none",
+        "quantisation": facts.get("quantization"),
+        **facts.get("metadata", {}),
+    }
+    return [(name, " ".join(text.split())) for name, text in rows.items() if text]
+
+
+def port_rows(signature: Facts) -> list[list[str]]:
+    return [
+        [side.removesuffix("s"), key, _type(port), "; ".join(_remarks(port))]
+        for side in ("inputs", "outputs")
+        for key, port in signature[side].items()
+    ]
+
+
+def _type(tensor: Facts) -> str:
+    shape = None if tensor["shape"] is None else tuple(tensor["shape"])
+    return f"{tensor.get('layout', '')} {tensor['dtype']}{shapes.describe(shape)}".lstrip()
+
+
+def _remarks(port: Facts) -> list[str]:
+    remarks = ["optional"] if port.get("has_default") else []
+    if quantization := port.get("quantization"):
+        remarks.append(
+            f"scale {quantization['scale']:.6g}, zero point {quantization['zero_point']}"
+        )
+    for field in "mean", "std":
+        if field in port:
+            remarks.append(f"{field} {','.join(f'{number:g}' for number in port[field])}")
+    if labels := port.get("labels"):
+        shown = ", ".join(labels[:_SHOWN_LABELS] + ["..."] * (len(labels) > _SHOWN_LABELS))
+        remarks.append(f"{terminal.counted(len(labels), 'label')}: {shown}")
+    return remarks
+
+
+def _print_checkpoint(tensors: Facts, in_full: bool) -> None:
+    terminal.heading(f"Checkpoint ({terminal.counted(len(tensors), 'tensor')})")
+    rows = [(name, _type(tensor)) for name, tensor in tensors.items()]
+    terminal.table(rows if in_full else rows[:_MOST_LISTED])
+    if not in_full and len(rows) > _MOST_LISTED:
+        terminal.say(f"  and {len(rows) - _MOST_LISTED:,} more, which --all lists")
+
+
+def print_unsupported(ops: Facts) -> None:
+    needed = [(name, op["count"], op["reason"]) for name, op in ops.items() if op["needed"]]
+    unused = [name for name, op in ops.items() if not op["needed"]]
+    if needed:
+        terminal.heading("Ops that cannot run")
+        terminal.table(needed, right=[1])
+    if unused:
+        terminal.heading("Ops that cannot run, but that no output needs")
+        terminal.say("  " + ", ".join(unused))
+    if not ops:
+        terminal.heading("Every op can run.")
