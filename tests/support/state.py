@@ -74,3 +74,16 @@ def run(session, *items):
     targets = [item for item in items if not isinstance(item, tl.Output)]
     results = [result.tolist() for result in session.run(outputs, targets=targets)]
     return results[0] if len(results) == 1 else results
+
+
+def check_linear(session, function, rows):
+    """`function` picks these rows of a matrix (None: zeros), and its gradient puts them back."""
+    matrix = np.arange(1.0, 7.0).reshape(3, 2)
+    picker = np.array([[row == index for index in range(3)] for row in rows], float)
+    weights = np.random.default_rng(0).normal(size=(len(rows), 2))
+    x = session.graph.placeholder(tl.float64, [None, 2])
+    y = function(x)
+    (dx,) = tl.gradients([y], [x], [session.graph.constant(weights)])
+    value, gradient = session.run([y, session.graph.convert(dx)], {x: matrix})
+    np.testing.assert_array_equal(value, picker @ matrix)
+    np.testing.assert_allclose(gradient, picker.T @ weights)

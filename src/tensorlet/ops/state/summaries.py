@@ -1,6 +1,7 @@
 """The summary ops of TensorFlow 1, which give serialized `Summary` messages."""
 
 import sys
+import time
 from functools import cache
 from typing import Any
 
@@ -114,3 +115,12 @@ class TensorSummaryV2(SummaryOp):
             tensor=tensor_message(tensor, self.T),
             metadata=parse_message(proto.SummaryMetadata, metadata.item()),
         )
+
+
+@op("Timestamp")
+class Timestamp(Op):
+    def infer(self) -> Shape:
+        return ()
+
+    def run(self) -> float:
+        return time.time()

@@ -44,8 +44,11 @@ def check_splits(splits: Array, size: int) -> None:
 def row_positions(lengths: Sequence[int] | Array) -> Array:
     """The (row, column) of each item in rows of these lengths."""
     counts = np.asarray(lengths, np.int64)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return np.stack([rows, np.arange(len(rows)) - row_splits(counts)[rows]], axis=1)
+    rows = np.arange(len(counts)).repeat(counts)
+    positions = np.empty((len(rows), 2), np.int64)
+    positions[:, 0] = rows
+    positions[:, 1] = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+    return positions
 
 
 def sparse_rows(rows: Sequence[Sequence[Any]], dtype: Any = object) -> list[Array]:

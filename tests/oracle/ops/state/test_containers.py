@@ -2,11 +2,13 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tensorlet as tl
 from tensorlet.core.dispatch import raw
 from tests.oracle.compare import assert_agrees
 from tests.oracle.steps import assert_same_steps
+from tests.support.ops import run_op
 from tests.support.state import hidden
 
 ROWS = np.arange(6, dtype=np.float32).reshape(3, 2)
@@ -94,3 +96,25 @@ def test_summaries(values):
     assert_agrees("TensorSummaryV2", "tag", values, b"\x12\x01x")
     assert_agrees("TensorSummaryV2", "tag", values, b"")
     assert_agrees("MergeSummary", [[b"\n\x03\n\x01a", b"\n\x03\n\x01b"][: len(values)] or b""])
+
+
+def test_audio_summaries():
+    clips = np.random.default_rng(0).normal(size=(3, 5, 2)).astype(np.float32)
+    for x, rate, most in [(clips, 8000.5, 2), (clips[..., 0], 0.1, 1), (clips, 0.0, 1)]:
+        assert_agrees("AudioSummaryV2", "tag", x, rate, max_outputs=most)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.uint8])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_image_summaries(dtype, channels):
+    def decoded(data):
+        entries = tf.compat.v1.Summary.FromString(data.item()).value
+        return [(x.tag, tf.io.decode_png(x.image.encoded_image_string).numpy().tolist()) for x in entries]
+
+    images = np.random.default_rng(0).uniform(0, 9, size=(4, 3, 2, channels)).astype(dtype)
+    if dtype is not np.uint8:
+        images[0] -= 5
+        images[1, 0, 0, 0] = np.nan
+        images[2] = 0
+    want = np.array(tf.raw_ops.ImageSummary(tag="tag", tensor=images).numpy(), object)
+    assert decoded(run_op("ImageSummary", "tag", images)) == decoded(want)

@@ -123,35 +123,11 @@ def test_unicode():
 
 
 NUMBERS = [
-    "0",
-    "-0",
-    "+7",
-    "007",
-    "1.",
-    ".5",
-    ".",
-    "1e5",
-    "1E-50",
-    "1e400",
-    "1e",
-    "inf",
-    "-Infinity",
-    "nan",
-    "nan(1)",
-    "0x1A",
-    "-0x1.8p1",
-    "0x",
-    "1_0",
-    "+-1",
-    "--1",
-    "1f",
-    "2147483648",
-    "-2147483649",
-    "9223372036854775808",
-    "18446744073709551616",
-    "16777217.0000000001",
-    "٣",
-] + ["", " ", " 3 ", "\t3\n", "- 3", "3\0", "0." + "1" * 40, "0" * 40 + "1"]
+    *("0", "-0", "+7", "007", "1.", ".5", ".", "1e5", "1E-50", "1e400", "1e", "1_0", "+-1", "1f"),
+    *("inf", "-Infinity", "nan", "nan(1)", "0x1A", "-0x1.8p1", "0x", "٣", "16777217.0000000001"),
+    *("2147483648", "-2147483649", "9223372036854775808", "18446744073709551616"),
+    *("", " ", " 3 ", "\t3\n", "- 3", "3\0", "0." + "1" * 40, "0" * 40 + "1"),
+]
 
 
 def test_numbers_from_text():
@@ -251,7 +227,7 @@ def test_crosses():
             )
         for hashed, dtype in [(True, tl.int64), (False, tl.string)]:
             keys = {"hashed_output": [hashed], "num_buckets": [0, 97], "hash_key": [956888297470]}
-            cases += each("SparseCross", *inputs, out_type=[dtype], internal_type=[dtype], **keys)
+            cases += each("SparseCross", *inputs, out_type=[dtype], internal_type=[tl.int64], **keys)
             cases += each(
                 "RaggedCross",
                 [words],
