@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.backward_pass import backward_pass_name
+from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
@@ -37,6 +38,8 @@ def _element_shape(handle: Spec) -> Shape:
 
 
 class _ArrayOp(Op):
+    needs_context = True  # The V2 ops are catalogued as pure, and this keeps them in their places.
+
     def sibling(self, name: str) -> Any:
         """The TensorArray op of this name and of this op's version."""
         version = self.op_type[-2:] if self.op_type[-1].isdigit() else ""
@@ -109,22 +112,22 @@ class TensorArrayGrad(_Maker):
 
 
 @op(*_versions("TensorArraySize"))
-class TensorArraySize(Op):
+class TensorArraySize(_ArrayOp):
     differentiable = False
 
     def infer(self, handle: Spec, flow: Spec) -> Shape:
         return ()
 
-    def run(self, handle: Array, flow: Array) -> int:
+    def run(self, _: KernelContext, handle: Array, flow: Array) -> int:
         return _array(handle).size
 
 
 @op(*_versions("TensorArrayClose"))
-class TensorArrayClose(Op):
+class TensorArrayClose(_ArrayOp):
     def infer(self, handle: Spec) -> None:
         return None
 
-    def run(self, handle: Array) -> None:
+    def run(self, _: KernelContext, handle: Array) -> None:
         resolve(handle, TensorArray).close()
 
 
@@ -136,7 +139,7 @@ class TensorArrayRead(_ArrayOp):
         index.require_rank(0, "the index")
         return _element_shape(handle)
 
-    def run(self, handle: Array, index: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, index: Array, flow: Array) -> Array:
         return _array(handle, self.dtype).read(int(index))
 
     def gradient(self, dy: Any, y: Any, handle: Any, index: Any, flow: Any) -> Gradients:
@@ -158,7 +161,7 @@ class TensorArrayWrite(_Writer):
         index.require_rank(0, "the index")
         return flow.shape
 
-    def run(self, handle: Array, index: Array, value: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, index: Array, value: Array, flow: Array) -> Array:
         _array(handle, self.T).write(int(index), value)
         return flow
 
@@ -175,7 +178,7 @@ class TensorArrayScatter(_Writer):
         shapes.merge_dims(count, value.dim(0), "the numbers of indices and of rows")
         return flow.shape
 
-    def run(self, handle: Array, indices: Array, value: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, indices: Array, value: Array, flow: Array) -> Array:
         _array(handle, self.T).write_many(indices.tolist(), values.rows_of(value))
         return flow
 
@@ -200,7 +203,7 @@ class TensorArrayUnpack(_Writer):
         value.require_min_rank(1, "the value")
         return flow.shape
 
-    def run(self, handle: Array, value: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, value: Array, flow: Array) -> Array:
         _fill(_array(handle, self.T), values.rows_of(value))
         return flow
 
@@ -215,7 +218,7 @@ class TensorArraySplit(_Writer):
         lengths.require_rank(1, "the lengths")
         return flow.shape
 
-    def run(self, handle: Array, value: Array, lengths: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, value: Array, lengths: Array, flow: Array) -> Array:
         _fill(_array(handle, self.T), values.split_rows(value, lengths))
         return flow
 
@@ -256,7 +259,7 @@ class TensorArrayGather(_Stacker):
     def infer(self, handle: Spec, indices: Spec, flow: Spec) -> Shape:
         return self.stacked_shape(handle, indices.require_rank(1, "the indices")[0])
 
-    def run(self, handle: Array, indices: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, indices: Array, flow: Array) -> Array:
         return self.stacked(_array(handle, self.dtype), indices.tolist())
 
     def gradient(self, dy: Any, y: Any, handle: Any, indices: Any, flow: Any) -> Gradients:
@@ -269,7 +272,7 @@ class TensorArrayPack(_Stacker):
     def infer(self, handle: Spec, flow: Spec) -> Shape:
         return self.stacked_shape(handle, None)
 
-    def run(self, handle: Array, flow: Array) -> Array:
+    def run(self, _: KernelContext, handle: Array, flow: Array) -> Array:
         array = _array(handle, self.dtype)
         return self.stacked(array, range(array.packed_size))
 
@@ -287,7 +290,7 @@ class TensorArrayConcat(_ArrayOp):
         row = self.element_shape_except0.dims
         return [None if row is None else (None, *row), (None,)]
 
-    def run(self, handle: Array, flow: Array) -> list[Any]:
+    def run(self, _: KernelContext, handle: Array, flow: Array) -> list[Any]:
         array, row = _array(handle, self.dtype), self.element_shape_except0.dims
         items = [array.read(index) for index in range(array.packed_size)]
         for shape in {item.shape for item in items}:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,9 @@ from tensorlet.ops.text.binary import parse_message, tensor_message
 class SummaryOp(Op):
     differentiable = False
 
+    fill: Callable[..., None]
+    """Adds to the summary's values, given them and the inputs."""
+
     def infer(self, tag: Spec, *others: Spec) -> Shape:
         return tag.require_rank(0, "the tag")
 
@@ -27,9 +31,6 @@ class SummaryOp(Op):
         summary = proto.Summary()
         self.fill(summary.value, *inputs)
         return strings([summary.SerializeToString()], ())
-
-    fill: Any
-    """Adds to the summary's values, given them and the inputs."""
 
 
 @op("ScalarSummary")

@@ -20,7 +20,7 @@ from tensorlet.ops.text.arrays import (
     row_splits,
     strings,
 )
-from tensorlet.ops.text.hashes import combine_fingerprints, fingerprint64, siphash
+from tensorlet.ops.text.hashes import combine_fingerprints, fingerprint64, fingerprints, siphash
 
 _SEPARATOR = b"_X_"
 
@@ -95,7 +95,7 @@ def _joined(columns: Sequence[_Column], picks: list[Array], separator: bytes) ->
 def _codes(column: _Column) -> Array:
     """A string counts as its fingerprint, an integer as itself."""
     if column.values.dtype.hasobject:
-        return map_strings(fingerprint64, column.values, np.uint64)
+        return fingerprints(column.values)
     return column.values.astype(np.uint64)
 
 
@@ -123,6 +123,8 @@ class _KeyedCross(Op):
 
 
 class _SparseCross(Op):
+    cross: Callable[..., tuple[Array, Array]]
+
     def infer(self, *inputs: Any) -> list[Shape]:
         _check_columns(*inputs[:4])
         return [(None, 2), (None,), (2,)]
@@ -138,8 +140,6 @@ class _SparseCross(Op):
         columns = [*map(_sparse_column, indices, values, dense_shapes), *map(_dense_column, dense)]
         counts, crosses = self.cross(columns, *options)
         return [row_positions(counts), crosses, np.array([len(counts), counts.max(initial=0)])]
-
-    cross: Callable[..., tuple[Array, Array]]
 
 
 @op("SparseCross")

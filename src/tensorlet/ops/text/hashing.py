@@ -10,7 +10,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.text.arrays import Elementwise, map_strings, quoted
-from tensorlet.ops.text.hashes import fingerprint64, murmur64, siphash
+from tensorlet.ops.text.hashes import fingerprint64, fingerprints, murmur64, siphash
 
 _FINGERPRINT_BYTES = 8
 
@@ -19,17 +19,17 @@ _FINGERPRINT_BYTES = 8
 class StringToHashBucketFast(Elementwise):
     num_buckets: int
 
-    def __post_init__(self) -> None:
-        self.hash = fingerprint64
+    def hashes(self, texts: Array) -> Array:
+        return fingerprints(texts)
 
     def run(self, texts: Array) -> Array:
-        return map_strings(self.hash, texts, np.uint64) % np.uint64(self.num_buckets)
+        return self.hashes(texts) % np.uint64(self.num_buckets)
 
 
 @op("StringToHashBucket")
 class StringToHashBucket(StringToHashBucketFast):
-    def __post_init__(self) -> None:
-        self.hash = murmur64
+    def hashes(self, texts: Array) -> Array:
+        return map_strings(murmur64, texts, np.uint64)
 
 
 @op("StringToHashBucketStrong")
@@ -39,7 +39,9 @@ class StringToHashBucketStrong(StringToHashBucketFast):
     def __post_init__(self) -> None:
         if len(self.key) != 2:
             raise InvalidArgumentError(f"the key must have 2 items, but has {len(self.key)}")
-        self.hash = partial(siphash, self.key)
+
+    def hashes(self, texts: Array) -> Array:
+        return map_strings(partial(siphash, self.key), texts, np.uint64)
 
 
 @op("Fingerprint")
@@ -57,7 +59,7 @@ class Fingerprint(Op):
     def run(self, data: Array, method: Array) -> Array:
         rows = data.reshape(len(data), math.prod(data.shape[1:]))
         if rows.dtype.hasobject:
-            rows = map_strings(fingerprint64, rows, "<u8")
+            rows = fingerprints(rows).astype("<u8")
             if rows.shape[1] == 1:
                 return rows.view(np.uint8)
         prints = np.array([fingerprint64(row.tobytes()) for row in rows], "<u8")

@@ -116,5 +116,6 @@ def test_image_summaries(dtype, channels):
         images[0] -= 5
         images[1, 0, 0, 0] = np.nan
         images[2] = 0
-    want = np.array(tf.raw_ops.ImageSummary(tag="tag", tensor=images).numpy(), object)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        want = np.array(session.run(tf.raw_ops.ImageSummary(tag="tag", tensor=images)), object)
     assert decoded(run_op("ImageSummary", "tag", images)) == decoded(want)

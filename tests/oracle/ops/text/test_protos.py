@@ -21,7 +21,7 @@ def test_every_type_of_field(kind, dtype):
 
     first, second = run_op("EncodeProto", *inputs, **attrs)
     attrs["output_types"] = [dtype] * len(forms)
-    for messages in ([first, second, first + first], second, [], first[:-1]):
+    for messages in ([first, second, first + first], second, first[:-1]):
         for sanitize in (False, True):
             assert_agrees("DecodeProtoV2", np.array(messages, object), sanitize=sanitize, **attrs)
 

@@ -22,6 +22,7 @@ def texts(count=60, pieces=PIECES, longest=7):
 def test_hashes_of_every_length():
     data = np.array([random.Random(n).randbytes(n) for n in range(270)], object)
     cases = each("StringToHashBucketFast", data, num_buckets=[1, 1000, 2**63 - 1])
+    cases += each("StringToHashBucketFast", data[:70].repeat(40), num_buckets=[2**63 - 1])
     cases += each("StringToHashBucket", data, num_buckets=[2**63 - 1])
     cases += each("StringToHashBucketStrong", data, num_buckets=[2**62 + 1], key=[[1, -2], [1]])
     for x in (data, data.reshape(-1, 3), data[:0], np.ones((2, 3)), 1):
