@@ -5,7 +5,9 @@ from google.protobuf import descriptor_pb2
 import tensorlet as tl
 
 FIELD_DTYPES = {
-    **{"double": tl.float64, "float": tl.float32, "bool": tl.bool},
+    "double": tl.float64,
+    "float": tl.float32,
+    "bool": tl.bool,
     **dict.fromkeys(("int32", "sint32", "sfixed32"), tl.int32),
     **dict.fromkeys(("int64", "sint64", "sfixed64"), tl.int64),
     **dict.fromkeys(("uint32", "fixed32"), tl.uint32),
@@ -15,7 +17,7 @@ FIELD_DTYPES = {
 
 
 def descriptor_source():
-    """`test.All` has, for each type T, the fields `one_T`, `many_T` and (for numbers) `packed_T`."""
+    """For each type T, `test.All` has `one_T`, `many_T` and (for numbers) `packed_T`."""
     files = descriptor_pb2.FileDescriptorSet()
     fields = files.file.add(name="test.proto", package="test").message_type.add(name="All").field
     for kind, dtype in FIELD_DTYPES.items():

@@ -31,7 +31,9 @@ def stepped(session, op_type, gradient, indices=(0,), times=1, **options):
     def make_value(name):
         return np.float64([0.25 if name == "mg" else 1] * (2 if "Sparse" in op_type else 1))
 
-    step, variables = optimizer_step(op_type, make_value, np.float64(gradient), list(indices), **options)
+    step, variables = optimizer_step(
+        op_type, make_value, np.float64(gradient), list(indices), **options
+    )
     run(session, *(v.initializer for v in variables))
     for _ in range(times):
         run(session, step)

@@ -37,9 +37,10 @@ def test_tensors():
 
 
 def test_pictures_are_stretched_and_show_bad_pixels():
-    (entry,) = entries("ImageSummary", "i", np.float32([-2, 1, 0, np.nan]).reshape(1, 1, 4, 1))
+    images = np.float32([-2, 1, 0, np.nan]).reshape(1, 1, 4, 1)
+    (entry,) = entries("ImageSummary", "i", images, bad_color=np.uint8([9]))
     pixels = np.asarray(Image.open(io.BytesIO(entry.image.encoded_image_string)))
-    assert (entry.tag, pixels.tolist()) == ("i/image/0", [[1, 191, 128, 255]])
+    assert (entry.tag, pixels.tolist()) == ("i/image/0", [[1, 191, 128, 9]])
 
 
 def test_sound():

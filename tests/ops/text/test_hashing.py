@@ -47,6 +47,8 @@ def test_sparse_crosses(op_type, options, attrs, expected):
 def test_ragged_cross():
     attrs = {**KEYED, "hashed_output": False, "out_values_type": tl.string}
     inputs = [np.int64([1, 2, 3])], [[0, 2, 3]], *COLUMNS
-    results = run_op("RaggedCross", *inputs, input_order="DRS", out_row_splits_type=tl.int32, **attrs)
+    results = run_op(
+        "RaggedCross", *inputs, input_order="DRS", out_row_splits_type=tl.int32, **attrs
+    )
     crosses = [b"x_X_1_X_a", b"x_X_1_X_b", b"x_X_2_X_a", b"x_X_2_X_b"]
     assert [x.tolist() for x in results] == [crosses, [0, 4, 4]]

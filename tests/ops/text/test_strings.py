@@ -68,7 +68,12 @@ CASES = [
     ("DecodeBase64", [["-_8", "YQ=="]], {}, [b"\xfb\xff", b"a"]),
     ("DecodeRaw", [[b"\1\2"]], {"out_type": tl.int16, "little_endian": False}, [[258]]),
     ("DecodePaddedRaw", [[b"\1", b"\2\0\3"], 2], {"out_type": tl.int16}, [[1], [2]]),
-    ("DecodeCompressed", [gzip.compress(b"ab", mtime=0) * 2], {"compression_type": "GZIP"}, b"abab"),
+    (
+        "DecodeCompressed",
+        [gzip.compress(b"ab", mtime=0) * 2],
+        {"compression_type": "GZIP"},
+        b"abab",
+    ),
     ("SerializeTensor", [1.0], {}, ONE_AS_TENSOR),
     ("ParseTensor", [ONE_AS_TENSOR], {"out_type": tl.float32}, 1.0),
     ("DecodeCSV", [['1,"a,""b"', ","], [[7], ["?"]]], {}, [[1, 7], [b'a,"b', b"?"]]),

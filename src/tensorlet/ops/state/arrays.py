@@ -161,7 +161,9 @@ class TensorArrayWrite(_Writer):
         index.require_rank(0, "the index")
         return flow.shape
 
-    def run(self, _: KernelContext, handle: Array, index: Array, value: Array, flow: Array) -> Array:
+    def run(
+        self, _: KernelContext, handle: Array, index: Array, value: Array, flow: Array
+    ) -> Array:
         _array(handle, self.T).write(int(index), value)
         return flow
 
@@ -178,7 +180,9 @@ class TensorArrayScatter(_Writer):
         shapes.merge_dims(count, value.dim(0), "the numbers of indices and of rows")
         return flow.shape
 
-    def run(self, _: KernelContext, handle: Array, indices: Array, value: Array, flow: Array) -> Array:
+    def run(
+        self, _: KernelContext, handle: Array, indices: Array, value: Array, flow: Array
+    ) -> Array:
         _array(handle, self.T).write_many(indices.tolist(), values.rows_of(value))
         return flow
 
@@ -218,7 +222,9 @@ class TensorArraySplit(_Writer):
         lengths.require_rank(1, "the lengths")
         return flow.shape
 
-    def run(self, _: KernelContext, handle: Array, value: Array, lengths: Array, flow: Array) -> Array:
+    def run(
+        self, _: KernelContext, handle: Array, value: Array, lengths: Array, flow: Array
+    ) -> Array:
         _fill(_array(handle, self.T), values.split_rows(value, lengths))
         return flow
 

@@ -8,7 +8,6 @@ import tensorlet as tl
 from tensorlet.core.dispatch import raw
 from tests.oracle.compare import assert_agrees
 from tests.oracle.steps import assert_same_steps
-from tests.support.ops import run_op
 from tests.support.state import hidden
 
 ROWS = np.arange(6, dtype=np.float32).reshape(3, 2)
@@ -108,8 +107,11 @@ def test_audio_summaries():
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_image_summaries(dtype, channels):
     def decoded(data):
-        entries = tf.compat.v1.Summary.FromString(data.item()).value
-        return [(x.tag, tf.io.decode_png(x.image.encoded_image_string).numpy().tolist()) for x in entries]
+        entries = tf.compat.v1.Summary.FromString(np.array(data, object).item()).value
+        return [
+            (x.tag, tf.io.decode_png(x.image.encoded_image_string).numpy().tolist())
+            for x in entries
+        ]
 
     images = np.random.default_rng(0).uniform(0, 9, size=(4, 3, 2, channels)).astype(dtype)
     if dtype is not np.uint8:
@@ -118,4 +120,4 @@ def test_image_summaries(dtype, channels):
         images[2] = 0
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         want = np.array(session.run(tf.raw_ops.ImageSummary(tag="tag", tensor=images)), object)
-    assert decoded(run_op("ImageSummary", "tag", images)) == decoded(want)
+    assert decoded(tl.raw_ops.ImageSummary("tag", images).numpy()) == decoded(want)

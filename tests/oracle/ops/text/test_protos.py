@@ -16,7 +16,10 @@ def test_every_type_of_field(kind, dtype):
         forms, values = ("packed", "one", "many"), np.array([[-1, 0, 300], [2, -(2**31), 0]])
     attrs = {"message_type": "test.All", "descriptor_source": descriptor_source()}
     attrs["field_names"] = [f"{form}_{kind}" for form in forms]
-    inputs = np.int32([[3, 1, 2], [1, 0, 0]])[:, : len(forms)], [values.astype(dtype.dtype)] * len(forms)
+    inputs = (
+        np.int32([[3, 1, 2], [1, 0, 0]])[:, : len(forms)],
+        [values.astype(dtype.dtype)] * len(forms),
+    )
     assert_agrees("EncodeProto", *inputs, **attrs)
 
     first, second = run_op("EncodeProto", *inputs, **attrs)
@@ -28,6 +31,15 @@ def test_every_type_of_field(kind, dtype):
 
 @pytest.mark.parametrize("field", ["features", "nothing"])
 def test_a_message_of_tensorflow(field):
-    attrs = {"message_type": "tensorflow.Example", "field_names": [field], "output_types": [tl.string]}
+    attrs = {
+        "message_type": "tensorflow.Example",
+        "field_names": [field],
+        "output_types": [tl.string],
+    }
     assert_agrees("DecodeProtoV2", encode_example({"a": 1}), **attrs)
-    assert_agrees("DecodeProtoV2", "features { feature { key: 'a' value {} } }", message_format="text", **attrs)
+    assert_agrees(
+        "DecodeProtoV2",
+        "features { feature { key: 'a' value {} } }",
+        message_format="text",
+        **attrs,
+    )

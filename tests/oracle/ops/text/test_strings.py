@@ -228,7 +228,9 @@ def test_crosses():
             )
         for hashed, dtype in [(True, tl.int64), (False, tl.string)]:
             keys = {"hashed_output": [hashed], "num_buckets": [0, 97], "hash_key": [956888297470]}
-            cases += each("SparseCross", *inputs, out_type=[dtype], internal_type=[tl.int64], **keys)
+            cases += each(
+                "SparseCross", *inputs, out_type=[dtype], internal_type=[tl.int64], **keys
+            )
             cases += each(
                 "RaggedCross",
                 [words],
