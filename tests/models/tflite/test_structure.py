@@ -162,6 +162,26 @@ def test_an_operator_corrects_the_dtype_of_its_result():
     assert load(write(graph)).run({"x": [100]})["y"] == 255
 
 
+def test_a_constant_of_zeros_may_have_the_scale_zero():
+    x, y = (Tensor("int16", (1,), 0.5, name=name) for name in "xy")
+    model = load(one_operator("SUB", [constant([0], "int16", scale=0), x], [y]))
+    assert model.run({"x": [7]})["y"] == -7
+
+
+@pytest.mark.parametrize("cell_scale", [2**-11, 2**-16])
+def test_an_integer_lstm_follows_the_real_one_at_any_cell_scale(cell_scale):
+    x, y = Tensor("int8", (1, 1), 2**-7, name="x"), Tensor("int8", (1, 1), 2**-7, name="y")
+    weights = [constant([[64]], "int8", scale=2**-6) for _ in range(8)]
+    biases = [constant([0]) for _ in range(4)]
+    hidden = Tensor("int8", (1, 1), 2**-7, variable=True)
+    cell = Tensor("int16", (1, 1), cell_scale, variable=True)
+    inputs = [x, *weights, None, None, None, *biases, None, None, hidden, cell]
+    inner = [Tensor("int8", (0,), 2**-7) for _ in range(5)]
+    model = load(one_operator("LSTM", inputs, [y], intermediates=inner, activation="TANH"))
+    gate = 1 / (1 + np.exp(-0.5))
+    assert model.run({"x": [[64]]})["y"] == round(128 * gate * np.tanh(gate * np.tanh(0.5)))
+
+
 def test_gradients_pass_through_float_operators():
     dense = load(models.dense())
     gradient = tl.grad(lambda x: tl.reduce_sum(dense(x)["y"]))(np.ones((1, 3), np.float32))
@@ -188,7 +208,7 @@ def test_gradients_pass_through_a_fused_lstm():
         ([Tensor(), None], [Tensor()], "cannot be left out"),
         ([Tensor(), Tensor()], [Tensor(), Tensor()], "gives 1 results"),
         ([Tensor(), Tensor("int32")], [Tensor()], "must be float32, but is int32"),
-        ([Tensor("int8", scale=1), Tensor("int8", scale=0)], [Tensor("int8")], "positive scale"),
+        ([Tensor("int8", scale=1), Tensor("int8", scale=-1)], [Tensor("int8")], "positive scale"),
     ],
 )
 def test_a_malformed_operator_is_named(inputs, outputs, message):

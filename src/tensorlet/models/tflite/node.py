@@ -89,6 +89,10 @@ class Value(Operand):
 
     @property
     def scale(self) -> np.float32:
+        """The converter gives a constant of zeros the scale 0, which only a result cannot have."""
+        quantization = self.tensor.quantization
+        if quantization is not None and quantization.scales.tolist() == [0]:
+            return self.tensor.scale
         return checked_scale(self.tensor)
 
     @property

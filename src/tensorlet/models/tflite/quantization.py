@@ -68,6 +68,8 @@ def multiplier_attrs(real: Any, prefix: str = "") -> dict[str, int]:
 
 def whole_log2(scale: np.float32) -> int | None:
     """The exponent of a scale that is a power of two, or very nearly."""
+    if not scale:
+        return None
     exponent = math.log2(scale)
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 

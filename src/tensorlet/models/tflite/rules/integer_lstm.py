@@ -25,6 +25,7 @@ from tensorlet.models.tflite.rules.arithmetic import Q15_PRODUCT
 from tensorlet.models.tflite.rules.dense import NO_BIAS, stacked
 from tensorlet.models.tflite.rules.lstm_weights import GATES, LstmWeights
 from tensorlet.ops import lite_fixed_point as fixed
+from tensorlet.ops.lite_rescale import rounding_shift
 
 _GATE_WHOLE_BITS = 3
 _ALMOST_ONE = (1 << 31) - 1
@@ -44,10 +45,8 @@ class IntegerLstm:
             for name, tensor in zip(GATES, inner)
         }
         exponent = whole_log2(self.cell_state.scale)
-        if exponent is None or not -15 <= exponent <= -9:
-            raise InvalidArgumentError(
-                "the cell state's scale must be 2**-15, 2**-14, ... or 2**-9"
-            )
+        if exponent is None or not -30 <= exponent <= -9:
+            raise InvalidArgumentError("the cell state's scale must be a power of two up to 2**-9")
         self.cell_whole_bits = 15 + exponent
         self.recurrent = stacked([gate.recurrent_weights for gate in weights.gates.values()])
 
@@ -189,6 +188,8 @@ def _tanh(x: Any, whole_bits: int) -> Any:
 
 @cache
 def _table(function: Callable[..., np.ndarray], whole_bits: int) -> np.ndarray:
-    table = function(every_value(dtypes.int16), whole_bits, 16).astype(np.int16)
+    # A cell state that stays under 1/2 has more than 15 fraction bits; the extra ones are dropped.
+    x = rounding_shift(every_value(dtypes.int16), max(-whole_bits, 0))
+    table = function(x, max(whole_bits, 0), 16).astype(np.int16)
     table.flags.writeable = False
     return table
