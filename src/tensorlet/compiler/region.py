@@ -10,6 +10,7 @@ from tensorlet.compiler.native import jit, threads
 from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, State
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.primitives import shape_of
+from tensorlet.compiler.strips import fuse_strips
 from tensorlet.compiler.table import ARENA_BASE, FAULT_BASE, encode
 from tensorlet.compiler.translation import translate
 from tensorlet.compiler.views import View
@@ -73,6 +74,7 @@ class Region:
         builder.views.update(zip(inputs, self._inputs))
         builder.destinations.update(zip(outputs, self._outputs))
         translate(builder, nodes, set(outputs))
+        fuse_strips(builder)
 
         self.table = encode(builder.steps, target, thread_count)
         self.needs = list(builder.weights.values())

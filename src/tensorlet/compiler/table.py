@@ -1,7 +1,7 @@
 """Steps of kernel calls, their place in one arena, and their encoding for the driver."""
 
 import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,9 +16,10 @@ from tensorlet.compiler.native.driver import (
 )
 from tensorlet.compiler.native.jit import NativeKernel
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.views import ALIGNMENT, Buffer, View, ceil_div, round_up
+from tensorlet.compiler.views import ALIGNMENT, Blocks, Buffer, View, ceil_div, round_up
 from tensorlet.core.errors import InternalError
 from tensorlet.core.spec import Array
+from tensorlet.core.windows import Window
 
 NO_BASE, ARENA_BASE, FAULT_BASE, FIRST_FREE_BASE = range(4)
 
@@ -46,6 +47,22 @@ class Group(NamedTuple):
     tasks: int = 1
 
 
+class Banded(NamedTuple):
+    """Another way to make a step's pictures: a band of rows at a time."""
+
+    images: int
+    window: Window
+    """Down the pictures."""
+    source: View | None
+    """[images, height, width, channels], if a band reads it only through views of its own rows."""
+    operands: Sequence[View]
+    """What else it reads."""
+    out: Buffer
+    calls: Callable[[Blocks], Sequence[Call]]
+    """Those for these rows, with a task for each picture."""
+    is_product: bool
+
+
 @dataclass
 class Step:
     """Tasks that may run at the same time."""
@@ -57,6 +74,7 @@ class Step:
     operations: int = 0
     """The arithmetic of the plain way to compute it, for the profile."""
     loop: "Loop | None" = None
+    banded: Banded | None = None
 
     @property
     def tasks(self) -> int:

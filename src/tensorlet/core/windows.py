@@ -73,6 +73,12 @@ class Window:
         is_dense = self.taps == self.stride == self.span
         return is_dense and not self.is_padded and self.output * self.taps == self.length
 
+    def inputs_of(self, outputs: range) -> range:
+        """The positions inside the input that these neighbouring windows lie over."""
+        start = outputs.start * self.stride - self.before
+        stop = outputs[-1] * self.stride - self.before + self.span
+        return range(min(max(start, 0), self.length), min(max(stop, 0), self.length))
+
     def overlaps(self) -> Iterator[Overlap]:
         """One for each tap that ever lands inside the input, in order."""
         last_start = (self.output - 1) * self.stride - self.before

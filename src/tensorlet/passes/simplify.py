@@ -89,12 +89,12 @@ def windows_of(op: Operation) -> list[Window]:
 
 
 def with_geometry(
-    op: Operation, x: Output, pads: Sequence[tuple[int, int]], **changes: Any
+    op: Operation, inputs: Sequence[Output], pads: Sequence[tuple[int, int]], **changes: Any
 ) -> Output:
-    """The convolution or max pool `op`, on `x` and with explicit padding."""
+    """The convolution or max pool `op`, on these inputs and with explicit padding."""
     attrs = {name: op.attrs[name] for name in op.signature.attrs} | changes
     attrs |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *pads[0], *pads[1], 0, 0]}
-    return getattr(raw, op.type)(x, *op.inputs[1:], **attrs)
+    return getattr(raw, op.type)(*inputs, **attrs)
 
 
 def _is_float_picture(op: Operation) -> bool:
@@ -117,7 +117,8 @@ def _zero_margins(op: Operation) -> list[tuple[int, int]] | None:
 def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None:
     """conv(pad(x)) = conv(x) with more padding."""
     margins = _zero_margins(conv)
-    return None if margins is None else with_geometry(conv, conv.inputs[0].op.inputs[0], margins)
+    padded, filter = conv.inputs
+    return None if margins is None else with_geometry(conv, [padded.op.inputs[0], filter], margins)
 
 
 @rewrite("MaxPool")
@@ -131,7 +132,7 @@ def _pad_within_max_pool(pass_: Simplifier, pool: Operation) -> Output | None:
         return None
     if any(max(margin) >= window.taps for margin, window in zip(margins, windows_of(pool))):
         return None
-    return with_geometry(pool, x, margins)
+    return with_geometry(pool, [x], margins)
 
 
 @rewrite("AvgPool", "MaxPool")

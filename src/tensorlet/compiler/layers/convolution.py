@@ -15,7 +15,8 @@ from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
 from tensorlet.compiler.layers.winograd import add_winograd, best_schemes
 from tensorlet.compiler.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive, shape_of
-from tensorlet.compiler.views import View
+from tensorlet.compiler.table import Banded, Call
+from tensorlet.compiler.views import Blocks, View
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InternalError
 from tensorlet.core.spec import Array
@@ -125,6 +126,18 @@ def add_convolution(
         builder.target, a, b, epilogue, width, is_packed, indexed, arithmetic, period
     )
     add_multiplication(builder, job)
+
+    def band(rows: Blocks) -> list[Call]:
+        each = job.split_rows(Blocks(0, pixels, x.shape[0]))
+        return each.split_rows(
+            Blocks(rows.start * across.output, rows.size * across.output)
+        ).calls()
+
+    if groups == 1 and arithmetic == "float":
+        source = x if indexed is None else None
+        builder.steps[-1].banded = Banded(
+            x.shape[0], down, source, [*epilogue.operands, b], epilogue.out.buffer, band, True
+        )
 
 
 def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: int) -> Indexed:

@@ -7,7 +7,7 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Epilogue
 from tensorlet.compiler.kernels.windows import Tile, Windows
 from tensorlet.compiler.primitives import ANCHORS, is_float, primitive, shape_of
-from tensorlet.compiler.table import Call, Group, PerTask
+from tensorlet.compiler.table import Banded, Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, ceil_div
 from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
@@ -93,9 +93,8 @@ def add_windows(
     vectors = epilogue.out.size / channels * ceil_div(channels, builder.target.lanes)
     instructions = vectors * (2 * taps + epilogue.formula.cost)
 
-    groups = []
+    groups, each = [], Blocks(0, 1, images)
     if images >= builder.task_count(instructions):
-        each = Blocks(0, 1, images)
         call = job.call(x.split(0, each), epilogue.split(0, each), -down.before, down.output)
         groups.append(Group([call], images))
     else:
@@ -107,6 +106,24 @@ def add_windows(
                 call = job.call(x.split(0, one), epilogue.split(0, one).split(1, pixels), top, size)
                 groups.append(Group([call], count))
     builder.add_step(groups, instructions, epilogue.out.size * taps * (1 + (mode == "weighted")))
+
+    def band(rows: Blocks) -> list[Call]:
+        needed = down.inputs_of(range(rows.start, rows.start + rows.size))
+        source = x.split(0, each).narrow(1, needed.start, len(needed))
+        pixels = Blocks(rows.start * across.output, rows.size * across.output)
+        top = rows.start * down.stride - down.before - needed.start
+        return [job.call(source, epilogue.split(0, each).split(1, pixels), top, rows.size)]
+
+    if max(down.before, down.after) < down.span:
+        builder.steps[-1].banded = Banded(
+            images,
+            down,
+            x,
+            [*epilogue.operands, weights or builder.fault],
+            epilogue.out.buffer,
+            band,
+            False,
+        )
 
 
 class WindowJob:
