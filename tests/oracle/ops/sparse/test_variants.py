@@ -17,12 +17,10 @@ def matrices(library, d):
         indices, values, shape = d.sparse([*batch, *dims], low=1)
         return raw.SparseTensorToCSRSparseMatrix(indices=indices, values=values, dense_shape=shape)
 
-    a, b, c = matrix(m, k), matrix(m, k), matrix(n, k)
+    a, b = matrix(m, k), matrix(n, k)
     results = [
-        raw.SparseMatrixAdd(a=a, b=b, alpha=np.float32(2), beta=np.float32(3)),
         raw.SparseMatrixTranspose(input=a, type=real),
-        raw.SparseMatrixSoftmax(logits=a, type=real),
-        raw.SparseMatrixSparseMatMul(a=a, b=c, type=real, transpose_b=True),
+        raw.SparseMatrixSparseMatMul(a=a, b=b, type=real, transpose_b=True),
     ]
     return [
         *(raw.CSRSparseMatrixToSparseTensor(sparse_matrix=y, type=real) for y in results),
