@@ -83,7 +83,7 @@ def add(x: Any, y: Any, name: str | None = None) -> Any:
 
 def add_n(inputs: Iterable[Any], name: str | None = None) -> Any:
     """The sum of tensors of one shape."""
-    return raw.AddN(inputs, name=name)
+    return raw.AddN(list(inputs), name=name)
 
 
 def divide(x: Any, y: Any, name: str | None = None) -> Any:

@@ -69,7 +69,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
 
 def join(inputs: Iterable[Any], separator: str = "", name: str | None = None) -> Any:
     """Joins tensors elementwise."""
-    return raw.StringJoin(inputs, separator=separator, name=name)
+    return raw.StringJoin(list(inputs), separator=separator, name=name)
 
 
 def reduce_join(

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.runtime import devices
 
 _DLPACK_CPU = (1, 0)
+_COMPARABLE = (Operand, Number, Sequence, np.ndarray, np.generic)
 
 
 class Concrete(Operand):
@@ -69,10 +71,14 @@ class Concrete(Operand):
         return other.dtype is self.dtype and bool(np.array_equal(self.array, other.array))
 
     def __eq__(self, other: object) -> Any:
-        return False if other is None else raw.Equal(self, other, incompatible_shape_error=False)
+        if not isinstance(other, _COMPARABLE):
+            return NotImplemented
+        return raw.Equal(self, other, incompatible_shape_error=False)
 
     def __ne__(self, other: object) -> Any:
-        return True if other is None else raw.NotEqual(self, other, incompatible_shape_error=False)
+        if not isinstance(other, _COMPARABLE):
+            return NotImplemented
+        return raw.NotEqual(self, other, incompatible_shape_error=False)
 
     __hash__ = object.__hash__
 
