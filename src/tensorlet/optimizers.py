@@ -37,6 +37,8 @@ class Optimizer:
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> None:
         """Takes one step, given (gradient, variable) pairs. A gradient of None is skipped."""
         pairs = list(grads_and_vars)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise InvalidTypeError("apply_gradients takes pairs, as from zip(gradients, variables)")
         checked = [(_checked(dx, x), x) for dx, x in pairs if dx is not None]
         if pairs and not checked:
             raise InvalidValueError(

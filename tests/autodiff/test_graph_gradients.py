@@ -37,6 +37,13 @@ def test_sources_may_lie_on_each_others_paths():
     assert evaluate(tl.gradients([y, y], [x, inner, y], [1.0, None]), {x: 3}) == [24, 6, 2]
 
 
+def test_a_session_fetches_a_sparse_gradient():
+    table = tl.Graph().constant([1.0, 2.0, 3.0])
+    (rows,) = evaluate(tl.gradients(tl.gather(table, [2, 2]), table))
+    assert (rows.indices.tolist(), rows.values.tolist()) == ([2, 2], [1, 1])
+    assert np.asarray(rows).tolist() == [0, 0, 2]
+
+
 def test_a_deep_chain_needs_no_recursion():
     y = x = tl.Graph().placeholder(tl.float32, [])
     for _ in range(1501):

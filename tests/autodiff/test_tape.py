@@ -134,6 +134,8 @@ def test_grad_is_for_the_first_argument_alone(wrap):
     assert (value.item(), gradient.item()) == (27, 9)
     with pytest.raises(TypeError, match=r"write 3\.0"):
         tl.grad(tl.square)(3)
+    with pytest.raises(TypeError, match="floating-point result"):
+        tl.grad(tl.argmax)([3.0])
 
 
 def test_grad_nests_to_any_order(wrap):

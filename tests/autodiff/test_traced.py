@@ -84,7 +84,9 @@ def test_python_cannot_branch_on_a_traced_value():
     for f in (lambda x: x if x > 0 else -x, lambda x: x if flag else -x):
         with pytest.raises(TypeError, match=r"tl\.cond"):
             tl.function(f)(tl.constant(1))
-    assert (tl.constant(1) + 1).item() == 2
+    with pytest.raises(TypeError, match="no value until its graph runs"):
+        tl.function(lambda x: x.numpy())(tl.constant(1))
+    assert tl.function(len)(tl.zeros([3])).item() == 3
 
 
 def test_variables_may_be_created_only_once():

@@ -42,7 +42,7 @@ def call_gradient(op: Operation, dys: list[Any], wanted: list[bool]) -> list[Any
 
 def _parts(cotangent: Any) -> list[Output]:
     if isinstance(cotangent, IndexedSlices):
-        return [cotangent.values, cotangent.indices, cotangent.dense_shape]
+        return list(cotangent.parts)
     return [] if cotangent is None else [cotangent]
 
 

@@ -23,7 +23,7 @@ from tensorlet.core.errors import (
 from tensorlet.core.kernel import Kernel
 from tensorlet.eager.context import current_context
 from tensorlet.eager.operation import EagerOp
-from tensorlet.eager.tensor import Tensor
+from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.function import Call
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.ops.control import functional
@@ -92,13 +92,13 @@ class Interpreter:
         if op.type in MERGES:
             for index, x in enumerate(inputs):
                 if x is not None:
-                    return x, Tensor(np.array(index, np.int32), dtypes.int32)
+                    return x, wrap(np.array(index, np.int32), dtypes.int32)
         if op.type == "_Dead" or any(x is None for x in inputs):
             return None
         if op.type in SWITCHES:
             return (None, inputs[0]) if inputs[1] else (inputs[0], None)
         if op.type == "Const":
-            return [Tensor(op.attrs["value"], op.outputs[0].dtype)]
+            return [wrap(op.attrs["value"], op.outputs[0].dtype)]
         if op.type in ("_HandleToRef", "_RefToHandle", "RefIdentity"):
             return inputs
         expanded = self.expand(op.rules, inputs) if op.signature.function_attrs else None
@@ -113,7 +113,7 @@ class Interpreter:
         results = kernel(self._context, [x.array for x in inputs])
         applied = EagerOp(current_context(), kernel, inputs, op.name)
         applied.outputs = [
-            Tensor(array, dtypes.resource if y.is_ref else y.dtype)
+            wrap(array, dtypes.resource if y.is_ref else y.dtype)
             for array, y in zip(results, op.outputs)
         ]
         for recorder in dispatch.state.recorders:

@@ -148,7 +148,7 @@ def _trace(func: Callable[..., Any], arguments: Any, specs: Sequence[Spec] | Non
         if leaf is None or isinstance(leaf, Operation):
             return types.NoneType
         if isinstance(leaf, IndexedSlices):
-            outputs.extend(map(graph.convert, (leaf.values, leaf.indices, leaf.dense_shape)))
+            outputs.extend(map(graph.convert, leaf.parts))
             return IndexedSlices
         outputs.append(graph.convert(leaf))
         return Tensor

@@ -61,6 +61,11 @@ def _record(f: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Cal
     with GradientTape(persistent=True, watch_accessed_variables=False) as tape:
         tape.watch(sources)
         value = nest.map_leaves(_as_result, f(*arguments))
+    if not any(map(carries_gradient, nest.flatten(value))):
+        found = ", ".join(str(result.spec) for result in nest.flatten(value))
+        raise InvalidTypeError(
+            f"a derivative needs a floating-point result, but got {found or 'none'}"
+        )
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         found = iter(tape.gradient(value, sources, cotangent, unconnected_gradients="zero"))

@@ -1,13 +1,13 @@
 """Sparse gradients: a few rows of a tensor that is zero elsewhere."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.operand import Operand
-from tensorlet.core.spec import Spec
+from tensorlet.core.spec import Array, Spec
 
 
 class IndexedSlices(Operand):
@@ -29,6 +29,10 @@ class IndexedSlices(Operand):
     def spec(self) -> Spec:
         return Spec(self.dtype, self.dense_shape.spec.as_shape())
 
+    @property
+    def parts(self) -> tuple[Any, Any, Any]:
+        return self.values, self.indices, self.dense_shape
+
     def resolve(self, dtype: DType | None = None) -> Any:
         return raw.UnsortedSegmentSum(self.values, self.indices, self.dense_shape[0])
 
@@ -41,6 +45,19 @@ class IndexedSlices(Operand):
 
     def __repr__(self) -> str:
         return f"<tl.IndexedSlices {self.spec} with the rows {self.indices!r}>"
+
+
+class IndexedSlicesValue(NamedTuple):
+    """What a Session gives for IndexedSlices. `np.asarray` makes it dense."""
+
+    values: Array
+    indices: Array
+    dense_shape: Array
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        dense = np.zeros(self.dense_shape, self.values.dtype)
+        np.add.at(dense, self.indices, self.values)
+        return np.asarray(dense, dtype)
 
 
 def densify(gradient: Any) -> Any:

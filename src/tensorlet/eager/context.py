@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tensorlet.core import dispatch, registry
 from tensorlet.core.attrs import FunctionRef
-from tensorlet.core.binding import bind, natural_dtype
-from tensorlet.core.conversion import frozen, to_array
+from tensorlet.core.binding import bind
 from tensorlet.core.dispatch import Symbol
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
@@ -28,7 +27,7 @@ from tensorlet.core.spec import Array
 from tensorlet.eager.call_keys import attrs_key, call_key, literal_key
 from tensorlet.eager.executor import Executor
 from tensorlet.eager.operation import EagerOp
-from tensorlet.eager.tensor import Tensor
+from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
 
@@ -103,6 +102,8 @@ class Context:
         """An op or function with its inputs (one item per argument), checked and ready to run."""
         if not isinstance(type, str):
             raise InvalidTypeError(f"an op's type is a string, not {type!r}")
+        if not isinstance(inputs, list | tuple):
+            raise InvalidTypeError(f"{type}: its inputs go in a list, one item for each argument")
         with self._as_builder():
             op = self._prepare(type, inputs, attrs, "")
         if device := device or dispatch.state.device:
@@ -135,11 +136,10 @@ class Context:
             return resolved
         key = literal_key(value)
         if key is not None:
-            return Tensor(*_literal(key, dtype))
+            return wrap(*_literal(key, dtype))
         if dispatch.first_symbol(value) is not None:
             return dispatch.pack_nested(self, value, dtype)
-        dtype = dtype or natural_dtype([value])
-        return Tensor(frozen(to_array(value, dtype)), dtype)
+        return Tensor(value, dtype)
 
     def _prepare(
         self, type: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None, name: str
@@ -225,8 +225,8 @@ class Context:
 @lru_cache(maxsize=1024, typed=True)
 def _literal(value: Any, dtype: DType | None) -> tuple[Array, DType]:
     """Axes, shapes and factors come again and again, and checking them costs as much as an op."""
-    dtype = dtype or natural_dtype([value])
-    return frozen(to_array(value, dtype)), dtype
+    tensor = Tensor(value, dtype)
+    return tensor.array, tensor.dtype
 
 
 def _flatten(signature: OpSignature, inputs: Sequence[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
-from tensorlet.eager.tensor import PendingTensor, Tensor
+from tensorlet.eager.tensor import PendingTensor, Tensor, wrap
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -33,7 +33,7 @@ class Executor:
     def submit(self, work: Work, inputs: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
         """The results, of these dtypes, of `work` on the inputs' arrays."""
         if not self.asynchronous:
-            return list(map(Tensor, work([x.array for x in inputs]), dtypes))
+            return list(map(wrap, work([x.array for x in inputs]), dtypes))
         worker = self._started_worker()
         self._room.acquire()
         future = self._last = worker.submit(self._perform, work, inputs)

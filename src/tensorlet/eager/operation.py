@@ -11,7 +11,7 @@ from tensorlet.core.kernel import Kernel
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length
 from tensorlet.core.spec import Array, Spec
-from tensorlet.eager.tensor import Tensor
+from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class EagerOp:
             self.outputs = executor.submit(self._compute, self.inputs, kernel.output_dtypes)
         else:
             results = self._compute([x.array for x in self.inputs])
-            self.outputs = list(map(Tensor, results, kernel.output_dtypes))
+            self.outputs = list(map(wrap, results, kernel.output_dtypes))
 
     def _expand(self) -> bool:
         if self.signature.function_attrs or hasattr(self.signature, "function"):

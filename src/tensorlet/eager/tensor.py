@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.binding import natural_dtype
+from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError, InvalidValueError
@@ -62,10 +64,8 @@ class Concrete(Operand):
     def equals(self, other: Any) -> bool:
         """Whether `other` has the same dtype, shape and elements."""
         if not isinstance(other, Concrete):
-            from tensorlet.eager.context import current_context
-
             try:
-                other = current_context().convert(other, self.dtype)
+                other = Tensor(other, self.dtype)
             except InvalidArgumentError:
                 return False
         return other.dtype is self.dtype and bool(np.array_equal(self.array, other.array))
@@ -136,13 +136,16 @@ class Concrete(Operand):
 
 
 class Tensor(Concrete):
-    """An immutable array on which ops run at once. `tl.constant` makes one."""
+    """An immutable array on which ops run at once.
+
+    `tl.constant` makes one too, and also takes tensors, a shape, or a place in a graph.
+    """
 
     __slots__ = ("__weakref__", "array", "dtype")
 
-    def __init__(self, array: Array, dtype: DType) -> None:
-        self.array = array
-        self.dtype = dtype
+    def __init__(self, value: Any, dtype: Any = None) -> None:
+        self.dtype = natural_dtype([value]) if dtype is None else dtypes.as_dtype(dtype)
+        self.array = frozen(to_array(value, self.dtype))
 
     @property
     def spec(self) -> Spec:
@@ -163,10 +166,18 @@ class Tensor(Concrete):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self.array, self.dtype)
+        return wrap, (self.array, self.dtype)
 
     def __repr__(self) -> str:
         return self._describe("tl.Tensor(")
+
+
+def wrap(array: Array, dtype: DType) -> Tensor:
+    """A Tensor around this very array, which is of `dtype` and which nobody will change."""
+    tensor = Tensor.__new__(Tensor)
+    tensor.array = array
+    tensor.dtype = dtype
+    return tensor
 
 
 class PendingTensor(Tensor):

@@ -12,7 +12,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.resources import Cell, Lock, box
 from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.context import current_context
-from tensorlet.eager.tensor import Concrete, Tensor
+from tensorlet.eager.tensor import Concrete, Tensor, wrap
 from tensorlet.formats import files
 
 _by_cell: "weakref.WeakValueDictionary[int, Variable]" = weakref.WeakValueDictionary()
@@ -74,7 +74,7 @@ class Variable(Concrete):
         self.dtype = cell.dtype
         self.name = name
         self.trainable = trainable
-        self.handle = Tensor(box(cell), dtypes.resource)
+        self.handle = wrap(box(cell), dtypes.resource)
         _by_cell[id(cell)] = self
 
     @property
@@ -178,7 +178,7 @@ class Variable(Concrete):
         if value is None:
             return f"<tl.Variable {self.name!r} {self.spec} without a value>"
         files.check_unchanged(value)
-        return Tensor(value, self.dtype)._describe("tl.Variable(")[:-1] + f", name={self.name!r})"
+        return wrap(value, self.dtype)._describe("tl.Variable(")[:-1] + f", name={self.name!r})"
 
 
 def _initial_tensor(initial_value: Any, dtype: DType | None) -> Tensor:

@@ -102,6 +102,16 @@ class Output(Operand):
             "Use tl.cond in place of `if`, and tl.while_loop in place of `while`."
         )
 
+    def __len__(self) -> int:
+        shape = self.spec.shape
+        if not shape or shape[0] is None:
+            raise InvalidTypeError(f"{self.spec} has no known first length; use tl.shape(x)[0]")
+        return shape[0]
+
+    def numpy(self) -> Any:
+        """Raises, to explain why code that was written for eager tensors fails in a trace."""
+        return self.__array__()
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise InvalidTypeError(f"{self.name!r} has no value until its graph runs")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tensorlet.core import dispatch, nest
 from tensorlet.core.errors import FailedPreconditionError, InvalidTypeError
+from tensorlet.core.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tensorlet.core.resources import Lock
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
@@ -85,6 +86,9 @@ class Session:
         """
         is_single = isinstance(fetches, Output | str)
         flat = (fetches,) if is_single else tuple(nest.flatten(fetches))
+        if not is_single and any(isinstance(item, IndexedSlices) for item in flat):
+            spelt_out = nest.map_leaves(_with_sparse_parts, fetches)
+            return self.run(spelt_out, feed_dict, targets=targets, timeout=timeout)
         if feed_dict is None:
             feed_dict = {}
         elif type(feed_dict) is not dict and not isinstance(feed_dict, Mapping):
@@ -189,3 +193,7 @@ class Runner:
     def run(self, *, timeout: float | None = None) -> list[Any]:
         """The values of the fetches, in their order."""
         return self._session.run(self._fetches, self._feeds, targets=self._targets, timeout=timeout)
+
+
+def _with_sparse_parts(fetch: Any) -> Any:
+    return IndexedSlicesValue(*fetch.parts) if isinstance(fetch, IndexedSlices) else fetch
