@@ -112,6 +112,14 @@ def test_fault(op_type, inputs, attrs, message):
         run_op(op_type, *inputs, **attrs)
 
 
+def test_an_older_encoding_is_read_only_where_its_meaning_is_sure():
+    attrs = {"input_encoding": "shift_jis", **TO_UTF8}
+    assert run_op("UnicodeTranscode", b"\x8fp", **attrs).item().decode() == "術"
+    for data in (b"\x8f", b"\x7f"):
+        with pytest.raises(tl.errors.UnimplementedError, match="cp932"):
+            run_op("UnicodeTranscode", data, **attrs)
+
+
 def test_decompression_stops_at_the_memory_limit():
     with tl.Graph().as_default() as graph:
         text = tl.raw_ops.DecodeCompressed(zlib.compress(bytes(2 << 20)), compression_type="ZLIB")

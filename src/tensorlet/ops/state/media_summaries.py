@@ -11,7 +11,6 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats import wav
 from tensorlet.formats.pictures import png
-from tensorlet.formats.tensor_proto import decode_tensor
 from tensorlet.ops.state.summaries import SummaryOp
 
 _SMALLEST_RANGE = 1e-6
@@ -27,10 +26,6 @@ def _item_tag(tag: Array, kind: bytes, index: int, most: int) -> bytes:
 class ImageSummary(SummaryOp):
     max_images: int
     bad_color: Array
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.bad_color, np.ndarray):  # The catalogue's default is a message.
-            self.bad_color = decode_tensor(self.bad_color)
 
     def infer(self, tag: Spec, *others: Spec) -> Shape:
         _, height, width, channels = others[0].require_rank(4, "the pictures")

@@ -32,10 +32,18 @@ _FIRST_SURROGATE, _LAST_SURROGATE = 0xD800, 0xDFFF
 _MARK = "tensorlet.mark"
 _MARKS = "\ud800-\udfff"
 
-# Python's codecs for these give what ICU's converters give. The others differ here and there.
-_CODECS = re.compile(
-    r"utf-(8|(16|32)(-[bl]e)?)|ascii|iso8859-\d+|koi8-[ru]|shift_jis|gb18030|gbk|gb2312|big5|euc_(kr|jp)|cp125\d"
-)
+# Python's codecs for these give what ICU's converters give, for malformed text too.
+_EXACT_CODECS = re.compile(r"utf-(8|(16|32)(-[bl]e)?)|ascii|iso8859-\d+|koi8-[ru]")
+# For these ICU knows more characters, so what Python cannot decode is refused, not replaced.
+_PARTIAL_CODECS = re.compile(r"cp(125\d|932|950)|gbk|gb18030|euc_kr")
+# So are the few characters whose bytes ICU reads as something else.
+_DISPUTED = {
+    "cp932": re.compile("[\x1a\x1c\x7f\x80\uf8f0-\uf8f3]"),
+    "cp950": re.compile("[\u0401-\u0451\u2460-\u247d\u3005\u3041-\u30fe]"),
+    "euc_kr": re.compile("[\xae\u20ac]"),
+    "gb18030": re.compile("[\u1e3f\ue5e5\ue78d-\ue864]"),
+}
+_ICU_ALIASES = {"shift_jis": "cp932", "big5": "cp950"}
 _BYTE_ORDER_MARKS = {
     "utf-16": {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF16_LE: "utf-16-le"},
     "utf-32": {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF32_LE: "utf-32-le"},
@@ -55,7 +63,8 @@ def _find_codec(encoding: bytes) -> str:
         name = codecs.lookup(encoding.decode() or "utf-8").name
     except (LookupError, ValueError):
         raise InvalidArgumentError(f"there is no encoding {quoted(encoding)}") from None
-    if not _CODECS.fullmatch(name):
+    name = _ICU_ALIASES.get(name, name)
+    if not (_EXACT_CODECS.fullmatch(name) or _PARTIAL_CODECS.fullmatch(name)):
         raise UnimplementedError(f"the encoding {quoted(encoding)} is not supported")
     return name
 
@@ -82,6 +91,7 @@ class _Decoding(_Replacing):
 class _Decoder:
     def __init__(self, options: _Decoding) -> None:
         self.codec = _find_codec(options.input_encoding)
+        self.is_partial = bool(_PARTIAL_CODECS.fullmatch(self.codec))
         self.replacement = options.replacement
         self.is_strict = options.errors == "strict"
         controls = "\0-\x1f" if options.replace_control_characters else ""
@@ -99,12 +109,17 @@ class _Decoder:
     def marked(self, data: bytes) -> str:
         """The text, with a surrogate for each malformed run."""
         codec, start = self._byte_order(data)
+        handler = "strict" if self.is_strict or self.is_partial else _MARK
         try:
-            return data[start:].decode(codec, "strict" if self.is_strict else _MARK)
+            text = data[start:].decode(codec, handler)
         except UnicodeDecodeError as error:
-            raise InvalidArgumentError(
-                f"{quoted(data)} is not valid {codec}, at byte {start + error.start}"
+            failure = UnimplementedError if self.is_partial else InvalidArgumentError
+            raise failure(
+                f"{quoted(data)} cannot be read as {codec}, at byte {start + error.start}"
             ) from None
+        if codec in _DISPUTED and (found := _DISPUTED[codec].search(text)):
+            raise UnimplementedError(f"the character {found[0]!a} is not supported in {codec}")
+        return text
 
     def text(self, data: bytes) -> str:
         return self.unwanted.sub(lambda _: self.replacement, self.marked(data))

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import itertools
 import random
@@ -5,8 +6,10 @@ import zlib
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import tensorlet as tl
+from tensorlet.core import registry
 from tests.oracle.batches import assert_all_agree, each
 
 PIECES = [b"a", b"B", b" ", b",", b"\t", b"\n", b"ab", *(c.encode() for c in "éßΣİǆ中😀")]
@@ -121,6 +124,20 @@ def test_unicode():
             replacement_char=[63],
         )
     assert_all_agree(cases + each("UnicodeScript", np.arange(-5, 0x110100, 7, dtype=np.int32)))
+
+
+@pytest.mark.parametrize("name", ["shift_jis", "big5", "gbk", "gb18030", "euc_kr", "cp1252"])
+def test_older_encodings_agree_or_are_refused(name):
+    attrs = {"input_encoding": name.encode(), "output_encoding": "UTF-8"}
+    signature = registry.signature_of("UnicodeTranscode")
+    rules = registry.find_rules(signature.name)(signature, {**signature.defaults, **attrs})
+    decoder, accepted = rules.decoder(), []
+    for pair in itertools.product(range(0x80, 0xFF), range(0x40, 0xFF)):
+        with contextlib.suppress(tl.errors.UnimplementedError):
+            decoder.text(bytes(pair))
+            accepted.append(bytes(pair))
+    assert len(accepted) > 5000
+    assert_all_agree([(signature.name, [np.array(accepted, object)], attrs)])
 
 
 NUMBERS = [
