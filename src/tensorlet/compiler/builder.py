@@ -81,6 +81,8 @@ class Builder:
         self.weights: dict[tuple[object, ...], Weight] = {}
         self.data: list[tuple[Buffer, Array]] = []
         """Tables that follow from the shapes alone."""
+        self.fixed_buffers: set[Buffer] = set()
+        """Those of the weights and the data."""
         self.views: dict[Output, View] = {}
         self.destinations: dict[Output, View] = {}
         """Where results should go so that no copy is needed later."""
@@ -126,6 +128,7 @@ class Builder:
         key = (transform, *sources)
         if key not in self.weights:
             buffer = self.external(shape, dtype).buffer
+            self.fixed_buffers.add(buffer)
             self.weights[key] = Weight(transform, tuple(sources), buffer)
         return View.dense(self.weights[key].buffer, dtype, shape)
 
@@ -133,6 +136,7 @@ class Builder:
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self._data_views:
             view = self._data_views[key] = self.external(array.shape, dtypes.of_numpy(array.dtype))
+            self.fixed_buffers.add(view.buffer)
             self.data.append((view.buffer, as_dense(array)))
         return self._data_views[key]
 
@@ -271,6 +275,10 @@ class Result:
             view = spread.reshaped(shape)
             if view is None or matrix_access(view) == "strided":
                 view = builder.dense(spread).reshape(*shape)
+            if shape[-2] == 1:
+                # Read it as it would be read for a larger batch, so that one kernel serves both.
+                step = 0 if part.detail.buffer in builder.fixed_buffers else shape[-1]
+                view = view.restrided(shape, (*view.strides[:-2], step, view.strides[-1]))
             return load(view)
 
         expression = self.finish(anchor(dtype)).rewritten(fit)

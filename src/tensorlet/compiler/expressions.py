@@ -103,8 +103,8 @@ def flatten(expression: Expression) -> tuple[tuple[Term, ...], list[View]]:
 
 def matrix_access(view: View) -> Access:
     """How a kernel reads an operand whose last axes are rows and columns."""
-    (rows, columns), (row_stride, stride) = view.shape[-2:], view.strides[-2:]
-    is_same_in_rows = rows == 1 or row_stride == 0
+    columns, (row_stride, stride) = view.shape[-1], view.strides[-2:]
+    is_same_in_rows = row_stride == 0
     if columns == 1 or stride == 1:
         return "column" if is_same_in_rows else "vector"
     if stride == 0:

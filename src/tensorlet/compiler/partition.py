@@ -12,6 +12,8 @@ from tensorlet.passes.rewriter import guards_of, has_effect
 _VIEWS = frozenset({"Reshape", "Transpose", "Slice", "StridedSlice", "BroadcastTo", "ReverseV2"})
 _WORTHWHILE_PRODUCTS = 2048
 _WORTHWHILE_ELEMENTS = 1 << 16
+_WORTHWHILE_NODES = 5
+"""Each node on NumPy costs microseconds, however small it is."""
 
 
 @dataclass(eq=False)
@@ -63,7 +65,7 @@ def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
     if compiles_all or not working:
         return bool(working)
     elements = sum(op.outputs[0].spec.size or 0 for op in working)
-    is_long_chain = len(working) > 2 and elements >= _WORTHWHILE_ELEMENTS
+    is_long_chain = len(working) >= (3 if elements >= _WORTHWHILE_ELEMENTS else _WORTHWHILE_NODES)
     return is_long_chain or sum(map(_products, working)) >= _WORTHWHILE_PRODUCTS
 
 

@@ -67,6 +67,7 @@ class Region:
         target: Target,
         thread_count: int,
         arenas: Arenas,
+        max_memory: int,
     ) -> None:
         builder = Builder(target, thread_count, derived)
         self._inputs = [builder.external(shape_of(x), x.dtype) for x in inputs]
@@ -86,7 +87,13 @@ class Region:
         self._drive = threads.callable_of(self._driver)
         self._weights = _Weights([], [], [])
         self._idle: list[_Workspace] = []
-        self._nbytes = self.table.arena_bytes + sum(y.buffer.nbytes for y in self._outputs)
+        working = self.table.arena_bytes + sum(y.buffer.nbytes for y in self._outputs)
+        nbytes = max([working, *(need.buffer.nbytes for need in self.needs)])
+        if nbytes > max_memory:
+            raise ResourceExhaustedError(
+                f"the nodes from {nodes[0].name!r} to {nodes[-1].name!r} take {nbytes:,} bytes; "
+                f"the limit is {max_memory:,}"
+            )
 
     def set_weights(self, arrays: list[Array]) -> None:
         pairs = [*zip((need.buffer for need in self.needs), arrays, strict=True), *self._data]
@@ -106,10 +113,6 @@ class Region:
 
         With `after_step`, steps run one by one, and it is told the number of each.
         """
-        if self._nbytes > context.max_memory:
-            raise ResourceExhaustedError(
-                f"this run takes {self._nbytes:,} bytes; the limit is {context.max_memory:,}"
-            )
         try:
             space = self._idle.pop()
         except IndexError:

@@ -1,6 +1,6 @@
 """Runs one node's NumPy kernel, behind its shape rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,15 @@ class _Probe(Spec):
 class Kernel:
     """One node, ready to run on flat lists of arrays. Floating-point warnings must be off."""
 
-    def __init__(self, rules: Op, signature: OpSignature, attrs: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        rules: Op,
+        signature: OpSignature,
+        attrs: Mapping[str, Any],
+        constants: Container[int] = (),
+    ) -> None:
+        """The inputs at `constants` have the same value in every call."""
+        self._constants = constants
         self.rules = rules
         self.signature = signature
         self.attrs = attrs
@@ -91,6 +99,11 @@ class Kernel:
                 f"the result takes {result_bytes:,} bytes; the limit is {context.max_memory:,}"
             )
         return self.compute(context, inputs)
+
+    @property
+    def checks_only_shapes(self) -> bool:
+        """Whether the checks so far would pass on any inputs of the same shapes."""
+        return not self._passed[0]
 
     def compute(self, context: KernelContext | None, inputs: Sequence[Any]) -> list[Array]:
         """Runs the kernel on inputs that the shape rule has passed."""
@@ -129,7 +142,11 @@ class Kernel:
         result_bytes = sum((y.size or 0) * y.dtype.dtype.itemsize for y in outputs)
 
         read, passed = self._passed
-        now_read = tuple(i for i, probe in enumerate(probes) if probe.was_read or i in read)
+        now_read = tuple(
+            index
+            for index, probe in enumerate(probes)
+            if (probe.was_read or index in read) and index not in self._constants
+        )
         if now_read != read or len(passed) >= _MOST_REMEMBERED_CHECKS:
             read, passed = self._passed = now_read, {}
         if all(inputs[i].size <= SMALL and not inputs[i].dtype.hasobject for i in read):

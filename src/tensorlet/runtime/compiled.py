@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.core.spec import Array
 from tensorlet.runtime.plan import Plan
 
@@ -47,10 +48,13 @@ class RegionStep:
         self._fallback = cache(make_fallback)
 
     def __call__(self, context: KernelContext, inputs: Sequence[Array]) -> Sequence[Any]:
-        results = self.region.run(context, inputs)
+        try:
+            results = self.region.run(context, inputs)
+        except MemoryError as error:
+            raise ResourceExhaustedError(str(error) or "out of memory") from None
         if results is not None:
             return results
         plan = self._fallback()
         plan.refresh()
         with np.errstate(all="ignore"):
-            return plan.execute(context, inputs)
+            return [array.copy() for array in plan.execute(context, inputs)]

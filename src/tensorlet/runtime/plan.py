@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from tensorlet.core.context import KernelContext
@@ -40,6 +41,9 @@ class Plan:
         self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
         self._preset: list[Any] = []
         self._seen_write: object = None
+        self._tape: list[tuple[Action, Any, int | None, Sequence[int], list[int]]] = []
+        self.sole_action: Action | None = None
+        """Set if the plan is one region, from its inputs as they are to fresh results."""
 
     def slot(self, key: Hashable) -> int:
         if key not in self._slots:
@@ -65,6 +69,13 @@ class Plan:
                     needed.add(slot)
                     step.expired.append(slot)
         self._slots.clear()
+        for step in self.steps:
+            only = step.outputs[0] if len(step.outputs) == 1 else None
+            self._tape.append((step.action, _getter(step.inputs), only, step.outputs, step.expired))
+        if len(self.steps) == 1 and not self.uses_numpy:
+            step = self.steps[0]
+            if (step.inputs, step.outputs) == (list(range(self._input_count)), self.results):
+                self.sole_action = step.action
 
     def refresh(self) -> bool:
         """Brings the derived values up to date. False if the plan no longer fits the variables."""
@@ -87,11 +98,21 @@ class Plan:
 
     def execute(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
         slots = [*inputs, *self._preset]
-        for step in self.steps:
-            context.check_deadline()
-            results = step.action(context, [slots[slot] for slot in step.inputs])
-            for slot, result in zip(step.outputs, results):
-                slots[slot] = result
-            for slot in step.expired:
+        check_deadline = context.check_deadline
+        for action, get_inputs, only_output, outputs, expired in self._tape:
+            check_deadline()
+            if only_output is not None:
+                slots[only_output] = action(context, get_inputs(slots))[0]
+            else:
+                for slot, result in zip(outputs, action(context, get_inputs(slots))):
+                    slots[slot] = result
+            for slot in expired:
                 slots[slot] = None
         return [slots[slot] for slot in self.results]
+
+
+def _getter(slots: Sequence[int]) -> Any:
+    """Picks these items of a list, always as a sequence."""
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))

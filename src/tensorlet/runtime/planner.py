@@ -101,6 +101,7 @@ def _add_stages(
             target=target,
             thread_count=runtime.threads,
             arenas=runtime.arenas,
+            max_memory=runtime.max_memory,
         )
         builder.add_region(region, stage.nodes, inputs, outputs)
 

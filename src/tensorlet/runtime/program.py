@@ -58,7 +58,10 @@ class Program:
         """Runs on arrays of the inputs' dtypes, and returns arrays that the caller owns."""
         runtime = self._runtime
         context = runtime.context if timeout is None else runtime.context_until(timeout)
-        results = self.call(context, inputs)
+        plan = self.plan_for(inputs)
+        if plan.sole_action is not None and plan.continuation is None and timeout is None:
+            return plan.sole_action(context, inputs)  # type: ignore[return-value]
+        results = _execute(plan, context, inputs)
         seen = {id(array) for array in inputs}
         for index, array in enumerate(results):
             if array is DEAD:
@@ -72,17 +75,7 @@ class Program:
 
     def call(self, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:
         """Runs within another run. The results may be shared, or DEAD."""
-        program = self
-        while True:
-            plan = program.plan_for(inputs)
-            if plan.uses_numpy:
-                with np.errstate(all="ignore"):
-                    results = plan.execute(context, inputs)
-            else:
-                results = plan.execute(context, inputs)
-            if plan.continuation is None:
-                return results
-            program, inputs = plan.continuation, results
+        return _execute(self.plan_for(inputs), context, inputs)
 
     def plan_for(self, inputs: Sequence[Array]) -> Plan:
         """The plan for such inputs, with its derived values up to date."""
@@ -115,6 +108,18 @@ class Program:
         if cut is not None:
             plan.continuation = Program(self._runtime, cut.tail, cut.shape_inputs)
         return plan
+
+
+def _execute(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:
+    while True:
+        if plan.uses_numpy:
+            with np.errstate(all="ignore"):
+                results = plan.execute(context, inputs)
+        else:
+            results = plan.execute(context, inputs)
+        if plan.continuation is None:
+            return results
+        plan, inputs = plan.continuation.plan_for(results), results
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from tensorlet.core import registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
+from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.guards import MERGES, SWITCHES
@@ -25,7 +26,8 @@ def make_kernel(op: Operation) -> Kernel:
         raise op.blame(error) from None
     if rules is None or not registry.can_run(op.type):
         raise unsupported_error([op])
-    return Kernel(rules, op.signature, op.attrs)
+    constants = {index for index, source in enumerate(op.inputs) if source.op.type == "Const"}
+    return Kernel(rules, op.signature, op.attrs, constants)
 
 
 class NodeStep:
@@ -33,11 +35,20 @@ class NodeStep:
 
     def __init__(self, op: Operation) -> None:
         self.op = op
-        self.kernel = make_kernel(op)
+        self._kernel = make_kernel(op)
+        is_fixed = all(is_static(source.spec.shape) for source in op.inputs)
+        self._run = self._run_first if is_fixed else self._kernel.__call__
+
+    def _run_first(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
+        """The shapes never change, so one check may do for all runs."""
+        kernel = self._kernel
+        results = kernel(context, inputs)
+        self._run = kernel.compute if kernel.checks_only_shapes else kernel.__call__
+        return results
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
         try:
-            return self.kernel(context, inputs)
+            return self._run(context, inputs)
         except Error as error:
             found = [
                 Spec(source.dtype, None if source.is_ref else array.shape)
