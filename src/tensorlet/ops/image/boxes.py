@@ -44,17 +44,20 @@ class DrawBoundingBoxes(Op):
 
     def run(self, images: Array, boxes: Array, *colors: Array) -> Array:
         _, height, width, channels = images.shape
-        table = colors[0] if colors and colors[0].size else np.array(list(_COLORS.values()))
+        table = np.array(list(_COLORS.values())) if channels > 1 else np.ones((1, 1))
+        if colors and colors[0].size:
+            table = colors[0]
         scale = np.array([height - 1, width - 1] * 2, np.float32)
         corners = (boxes.astype(images.dtype) * scale).astype(np.int64)
         result = images.copy()
         for picture, own_corners in zip(result, corners.tolist()):
             for index, box in enumerate(own_corners):
-                _draw(picture, *box, table[index % len(table), :channels])
+                _draw(picture, box, table[index % len(table), :channels])
         return result
 
 
-def _draw(picture: Array, top: int, left: int, bottom: int, right: int, color: Array) -> None:
+def _draw(picture: Array, box: list[int], color: Array) -> None:
+    top, left, bottom, right = box
     if bottom < max(top, 0) or right < max(left, 0):
         return
     rows = [row for row in (top, bottom) if 0 <= row < picture.shape[0]]

@@ -1,4 +1,7 @@
-"""Colour spaces, and adjustments of hue, saturation and contrast."""
+"""Colour spaces, and adjustments of hue, saturation and contrast.
+
+Results are often cast back to integers, so the arithmetic is in TensorFlow's order.
+"""
 
 from typing import Any
 
@@ -12,34 +15,24 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, constant_like
 
 _PICTURE_AXES = (-3, -2)
-
-
-def _hue(rgb: Array) -> tuple[Array, Array, Array]:
-    """The hue in [0, 1], the greatest channel and its lead over the least; each [..., 1]."""
-    red, green, blue = np.split(rgb, 3, axis=-1)
-    value = np.maximum(np.maximum(red, green), blue)
-    chroma = value - np.minimum(np.minimum(red, green), blue)
-    unit = 1 / chroma / 6
-    choices = [0, unit * (green - blue), unit * (blue - red) + 2 / 6]
-    hue = np.select(
-        [chroma == 0, red == value, green == value], choices, unit * (red - green) + 4 / 6
-    )
-    return hue + (hue < 0), value, chroma
-
-
-def _pure_color(hue: Array) -> Array:
-    sixths = hue * 6
-    channels = [np.abs(sixths - 3) - 1, 2 - np.abs(sixths - 2), 2 - np.abs(sixths - 4)]
-    return np.concatenate(channels, axis=-1).clip(0, 1)
+_RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0, 1]])
+"""In each sixth of the hues, where red, green and blue stand from the least to the greatest."""
 
 
 def _to_hsv(rgb: Array) -> list[Array]:
-    hue, value, chroma = _hue(rgb)
-    return [hue, np.where(value > 0, chroma / value, 0), value]
+    red, green, blue = np.moveaxis(rgb, -1, 0)
+    value = np.maximum(np.maximum(red, green), blue)
+    chroma = value - np.minimum(np.minimum(red, green), blue)
+    cases = [red == value, green == value]
+    lead = np.select(cases, [green - blue, blue - red], red - green)
+    hue = (1 / (6 * chroma) * lead + np.select(cases, [0, 2 / 6], 4 / 6)).astype(rgb.dtype)
+    return [np.where(chroma > 0, hue + (hue < 0), 0), np.where(value > 0, chroma / value, 0), value]
 
 
-def _to_rgb(hue: Array, saturation: Array, value: Array) -> Array:
-    return (1 - saturation + saturation * _pure_color(hue)) * value
+def _arranged(sixths: Array, least: Array, middle: Array, greatest: Array) -> Array:
+    """The colours with these three levels, at these hues out of six."""
+    ranks = _RANKS.take(sixths.astype(np.intp), axis=0, mode="wrap")
+    return np.take_along_axis(np.stack([least, middle, greatest], axis=-1), ranks, axis=-1)
 
 
 def _colored_shape(images: Spec, least_rank: int) -> Shape:
@@ -58,7 +51,7 @@ class ColorSpace(Op):
 @op("RGBToHSV")
 class RGBToHSV(ColorSpace):
     def run(self, images: Array) -> Array:
-        return np.concatenate(_to_hsv(images), axis=-1)
+        return np.stack(_to_hsv(images), axis=-1)
 
     def gradient(self, dy: Any, y: Any, rgb: Any) -> Gradients:
         d_hue, d_saturation, d_value = raw.Split(-1, dy, num_split=3)
@@ -79,7 +72,9 @@ class HSVToRGB(ColorSpace):
     differentiable = False
 
     def run(self, images: Array) -> Array:
-        return _to_rgb(*np.split(images, 3, axis=-1))
+        hue, saturation, value = np.split(images, 3, axis=-1)
+        ramps = [np.abs(hue * 6 - 3) - 1, 2 - np.abs(hue * 6 - 2), 2 - np.abs(hue * 6 - 4)]
+        return (1 - saturation + saturation * np.concatenate(ramps, axis=-1).clip(0, 1)) * value
 
 
 class ColorAdjustment(Op):
@@ -93,21 +88,39 @@ class ColorAdjustment(Op):
 @op("AdjustHue")
 class AdjustHue(ColorAdjustment):
     def run(self, images: Array, delta: Array) -> Array:
-        hue, value, chroma = _hue(images)
-        return value - chroma * (1 - _pure_color((hue + delta) % 1))
+        red, green, blue = np.moveaxis(images, -1, 0)
+        least, middle, greatest = np.moveaxis(np.sort(images), -1, 0)
+        chroma = greatest - least
+        sector = np.where(
+            red < green,
+            np.select([blue < red, blue > green], [1, 3], 2),
+            np.select([blue < green, blue > red], [0, 4], 5),
+        ).astype(np.float32)
+        # The middle level rises through the even sixths and falls through the odd ones.
+        share = np.where(chroma > 0, (middle - least) / chroma, 0)
+        sixths = (sector + np.where(sector % 2, 1 - share, share) + delta * 6) % 6
+        share = np.where(sixths % 2 >= 1, 1 - sixths % 1, sixths % 1)
+        return _arranged(sixths, least, least + share * chroma, greatest)
 
 
 @op("AdjustSaturation")
 class AdjustSaturation(ColorAdjustment):
     def run(self, images: Array, scale: Array) -> Array:
         hue, saturation, value = _to_hsv(images)
-        return _to_rgb(hue, (saturation * scale).clip(0, 1), value)
+        chroma = (saturation * scale).clip(0, 1) * value
+        least, share = value - chroma, 1 - np.abs(hue * 6 % 2 - 1)
+        return _arranged(hue * 6, least, chroma * share + least, chroma + least)
 
 
 def _with_contrast(images: Array, factor: Array) -> Array:
     if images.size == 0:
         return images
-    means = images.mean(_PICTURE_AXES, np.float64, keepdims=True).astype(np.float32)
+    count, channels = images.shape[-3] * images.shape[-2], images.shape[-1]
+    sums = images.astype(np.float32).reshape(-1, count, channels)
+    while (half := sums.shape[1] // 2) > 0:
+        sums[:, :half] += sums[:, -half:]
+        sums = sums[:, :-half]
+    means = sums.reshape(*images.shape[:-3], 1, 1, channels) * (1 / np.float32(count))
     return (images.astype(np.float32, copy=False) - means) * factor + means
 
 

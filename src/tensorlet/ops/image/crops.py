@@ -11,8 +11,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, shape_of
-from tensorlet.ops.image.resampling import round_half_away
 from tensorlet.ops.image.resize import picture_dims, picture_size
+from tensorlet.ops.lite_rescale import round_away
 
 
 class Samples(NamedTuple):
@@ -56,7 +56,7 @@ class Cropping(Op):
         is_inside = (positions >= 0) & (positions <= length - 1)
         positions = np.where(is_inside, positions, 0)
         if self.method == "nearest":
-            positions = round_half_away(positions)
+            positions = round_away(positions)
         low, high = np.floor(positions), np.ceil(positions)
         fraction = (positions - low)[..., None]
         return Samples(low.astype(np.intp), high.astype(np.intp), fraction, is_inside)

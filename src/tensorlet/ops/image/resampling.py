@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.core.spec import Array
+from tensorlet.ops.lite_rescale import round_away
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 _CUBIC_STEPS = 1024
@@ -67,14 +68,9 @@ class Grid(NamedTuple):
         return indices.astype(np.intp).clip(0, self.length - 1)
 
 
-def round_half_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return whole + np.trunc((x - whole) * 2)
-
-
 def nearest(grid: Grid) -> Resampler:
     positions = (np.arange(grid.size, dtype=np.float32) + 0.5 * grid.half_pixel_centers) * grid.step
-    indices = grid.clipped(round_half_away(positions) if grid.align_corners else positions)
+    indices = grid.clipped(round_away(positions) if grid.align_corners else positions)
     return Resampler(indices[None], np.ones((1, grid.size), np.bool_))
 
 

@@ -167,7 +167,7 @@ class ResizeBilinearGrad(ResizeGrad):
         for row, down in zip(*rows):
             for column, across in zip(*columns):
                 share = dy * along(down, 1) * along(across, 2)
-                np.add.at(dx, (slice(None), row[:, None], column), share)
+                np.add.at(dx, np.ix_(range(len(dy)), row, column), share)
         return dx
 
 

@@ -11,8 +11,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
-from tensorlet.ops.image.resampling import round_half_away
 from tensorlet.ops.image.resize import picture_size
+from tensorlet.ops.lite_rescale import round_away
 
 
 def _choice(name: str, value: bytes, allowed: tuple[str, ...]) -> str:
@@ -61,7 +61,7 @@ class ProjectiveTransform(Op):
         columns = self._folded((a * xs + b * ys + c) / depth, images.shape[2])
         rows = self._folded((d * xs + e * ys + f) / depth, images.shape[1])
         if self.method == "NEAREST":
-            result = _read(images, round_half_away(rows), round_half_away(columns), fill)
+            result = _read(images, round_away(rows), round_away(columns), fill)
         else:
             result = _bilinear(images, rows, columns, fill).astype(images.dtype)
         return np.where(depth[..., None] == 0, fill, result)

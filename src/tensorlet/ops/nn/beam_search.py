@@ -17,7 +17,7 @@ def _either(a: float, b: float) -> float:
 
 
 class Prefix:
-    """A sequence of labels, with the probability of the paths that spell it; _NEVER once dropped."""
+    """Labels, with the probability of the paths that spell them; _NEVER once dropped."""
 
     __slots__ = ("children", "ends_in_blank", "ends_in_label", "label", "parent", "total")
 

@@ -126,7 +126,7 @@ class FractionalAvgPool(FractionalPool):
     def run(self, context: KernelContext, x: Array) -> list[Array]:
         edges = self.edges(x)
         positions, is_used = self.members(x.shape, *edges)
-        sums, counts = x.take(positions).sum(axis=3, where=is_used), is_used.sum(axis=3)
+        sums, counts = x.take(positions).sum(axis=3, where=is_used), is_used.sum(axis=2)
         means = sums / counts if x.dtype.kind == "f" else np.sign(sums) * (np.abs(sums) // counts)
         return [means, *edges]
 
@@ -162,5 +162,5 @@ class FractionalAvgPoolGrad(Cells):
     def run(self, x_shape: Array, dy: Array, rows: Array, columns: Array) -> Array:
         shape = tuple(x_shape.tolist())
         positions, is_used = self.members(shape, rows, columns)
-        shares = (dy / is_used.sum(axis=3))[:, :, :, None]
+        shares = (dy / is_used.sum(axis=2))[:, :, :, None]
         return add_at(shape, positions, np.where(is_used, shares, 0))

@@ -7,7 +7,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.image.resampling import round_half_away
+from tensorlet.ops.lite_rescale import round_away
 from tensorlet.ops.nn.quantization.ranges import (
     Range,
     along_axis,
@@ -58,12 +58,12 @@ class Quantize(Conversion):
         elif self.mode == "MIN_COMBINED":
             scale = (self.steps / (high - low).astype(np.float64)).astype(np.float32)
             scaled = (x.clip(low, high) - low) * scale
-            codes = round_half_away(scaled + self.least) if self.least else scaled + 0.5
+            codes = round_away(scaled + self.least) if self.least else scaled + 0.5
         else:
             least = self.least + self.narrow_range
             scale = np.minimum(*symmetric_scales(low, high, least, self.greatest))
             low, high = least / scale, self.greatest / scale
-            rounded = np.rint if self.round_mode == "HALF_TO_EVEN" else round_half_away
+            rounded = np.rint if self.round_mode == "HALF_TO_EVEN" else round_away
             codes = rounded(x.clip(low, high) * scale)
         shape = () if self.axis == -1 else (-1,)
         return [codes.astype(np.int64), low.reshape(shape), high.reshape(shape)]
@@ -97,7 +97,7 @@ def _requantized(codes: Array, old: Range, new: Range) -> Array:
     one = 1 << _FRACTION_BITS
     scale = int(255 * one * old.width / new.width)
     middle = int((old.low + old.high) / 2 * np.float32(255 / new.width) * one)
-    origin = int(round_half_away(one * (np.float64(new.low) * 255) / new.width))
+    origin = int(round_away(one * (np.float64(new.low) * 255) / new.width))
     fixed = ((codes.astype(np.int64) * scale) >> 32) + middle - origin
     return ((fixed + one // 2) >> _FRACTION_BITS).clip(0, 255)
 

@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.image.resampling import round_half_away
+from tensorlet.ops.lite_rescale import round_away
 
 _GREATEST_INT32_AS_FLOAT = 2**31 - 128
 
@@ -55,7 +55,7 @@ class Range(NamedTuple):
         if self.width == 0:
             return np.full(np.shape(x), self.least)
         scale = self.steps / self.width
-        codes = round_half_away(np.float64(x) * scale) - round_half_away(self.low * scale)
+        codes = round_away(np.float64(x) * scale) - round_away(self.low * scale)
         return codes.astype(np.int64) + self.least
 
     def codes(self, x: Any) -> Array:
@@ -67,7 +67,7 @@ class Range(NamedTuple):
 
     def codes_in_float32(self, x: Array) -> Array:
         scale = np.float32(0 if self.width == 0 else self.steps / self.width)
-        codes = round_half_away(x * scale) - (round_half_away(self.low * scale) - self.least)
+        codes = round_away(x * scale) - (round_away(self.low * scale) - self.least)
         return codes.clip(self.least, min(self.greatest, _GREATEST_INT32_AS_FLOAT)).astype(np.int32)
 
     def values_in_float32(self, codes: Array) -> Array:
@@ -89,7 +89,7 @@ class Range(NamedTuple):
     def _first_value(self) -> Any:
         """`low`, moved to where zero falls on a code."""
         step = np.float32(self.width / self.steps)
-        return self.low if self.width == 0 else round_half_away(self.low / step) * step
+        return self.low if self.width == 0 else round_away(self.low / step) * step
 
 
 def check_bounds(*bounds: Spec) -> None:

@@ -11,7 +11,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients
-from tensorlet.ops.image.resampling import round_half_away
+from tensorlet.ops.lite_rescale import round_away
 from tensorlet.ops.nn.quantization.ranges import along_axis, check_axis_bounds, symmetric_scales
 
 
@@ -58,7 +58,7 @@ class FakeQuant(Op):
         low, high = bounds or np.array([self.min, self.max], np.float32)
         least, greatest = int(self.narrow_range), 2**self.num_bits - 1
         step, density = (high - low) / (greatest - least), (greatest - least) / (high - low)
-        zero = round_half_away((least - low / step).clip(least, greatest))
+        zero = round_away((least - low / step).clip(least, greatest))
         is_unset = (low == 0) & (high == 0)
         return Levels((least - zero) * step, (greatest - zero) * step, step, density, is_unset)
 
