@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array
 from tensorlet.formats.pictures import SizeCheck
 
@@ -14,6 +14,8 @@ _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN, _ADOBE = 0xDA, 0xEE
 _XMP_NAMESPACE = b"http://ns.adobe.com/xap/1.0/\0"
 _DENSITY_AT, _JFIF_END = 13, 20
+_END = b"\xff\xd9"
+_FILLER = b"\xe5\xba" * 64
 _LONGEST_SIDE = 65500
 
 
@@ -22,6 +24,8 @@ class Header:
     height: int
     width: int
     components: int
+    band_height: int
+    """How many rows are coded together."""
     is_adobe: bool
     """Adobe's programs store CMYK inverted."""
     scan_at: int
@@ -38,32 +42,35 @@ class Options:
 
 def read_header(data: bytes) -> Header:
     frame, is_adobe, at = None, False, 2
-    while data.startswith(b"\xff\xd8") and 0 <= (at := data.find(b"\xff", at)) <= len(data) - 10:
+    while data.startswith(b"\xff\xd8") and 0 <= (at := data.find(b"\xff", at)) <= len(data) - 12:
         marker = data[at + 1]
         if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9:
             at += 1  # Filling, or a marker with nothing after it.
             continue
         if marker == _START_OF_SCAN and frame is not None and all(frame):
-            return Header(frame[0], frame[1], frame[2], is_adobe, at)
+            height, width, components, sampling = frame
+            return Header(height, width, components, 8 * (sampling & 15), is_adobe, at)
         if marker in _FRAME_MARKERS:
-            frame = struct.unpack_from(">HHB", data, at + 5)
+            frame = struct.unpack_from(">HHBxB", data, at + 5)
         is_adobe |= marker == _ADOBE and data.startswith(b"Adobe", at + 4)
         at += 2 + int.from_bytes(data[at + 2 : at + 4])
     raise InvalidArgumentError("the data has no valid JPEG header")
 
 
 def decode(data: bytes, channels: int, check_size: SizeCheck, options: Options) -> Array:
-    import simplejpeg
-
     header = read_header(data)
     channels = channels or min(header.components, 3)
-    is_cmyk = header.components == 4
-    if channels == 4 or (is_cmyk and channels == 1):
+    if channels == 4 or (header.components == 4 and channels == 1):
         raise InvalidArgumentError(f"this JPEG file cannot be decoded to {channels} channels")
     check_size(1, header.height, header.width, channels)
-    if data.find(b"\xff\xd9", header.scan_at) < 0:
-        _check_recovery(options)
-        data += b"\xff\xd9"
+    is_whole = data.find(_END, header.scan_at) >= 0
+    return (_pixels if is_whole else _salvaged)(data, header, channels, options)[None]
+
+
+def _pixels(data: bytes, header: Header, channels: int, options: Options) -> Array:
+    import simplejpeg
+
+    is_cmyk = header.components == 4
     height, width = (-(-length // options.ratio) for length in (header.height, header.width))
     smaller = {"min_height": height, "min_width": width} if options.ratio > 1 else {}
     try:
@@ -77,20 +84,26 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, options: Options) 
         )
     except (ValueError, KeyError) as error:
         raise InvalidArgumentError(f"the JPEG data is damaged: {error}") from None
-    if is_cmyk:
-        inks = pixels.astype(np.uint16) if header.is_adobe else 255 - pixels.astype(np.uint16)
-        pixels = (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
-    return pixels[None]
+    if not is_cmyk:
+        return pixels
+    inks = pixels.astype(np.uint16) if header.is_adobe else 255 - pixels.astype(np.uint16)
+    return (inks[..., :3] * inks[..., 3:] // 255).astype(np.uint8)
 
 
-def _check_recovery(options: Options) -> None:
-    if options.recover_truncated:
-        return
-    if options.acceptable_fraction < 1:
-        raise UnimplementedError(
-            "the JPEG data is cut short; acceptable_fraction needs try_recover_truncated too"
-        )
-    raise InvalidArgumentError("the JPEG data is cut short")
+def _salvaged(data: bytes, header: Header, channels: int, options: Options) -> Array:
+    """The whole bands of a file that is cut short; the rest repeats their last row, or is black."""
+    # The first row that depends on how the file is completed is in the band that was cut.
+    pixels, other = (
+        _pixels(data + end, header, channels, options) for end in (_END, _FILLER + _END)
+    )
+    first_lost = min(np.flatnonzero((pixels != other).any(axis=(1, 2))), default=len(pixels) - 1)
+    band = header.band_height // options.ratio
+    blends = int(options.fancy_upscaling and header.band_height > 8 and channels > 1)
+    rows = max((first_lost + blends) // band * band - blends, 0)
+    if not options.recover_truncated and rows < options.acceptable_fraction * len(pixels):
+        raise InvalidArgumentError(f"the JPEG data is cut short after {rows} rows")
+    pixels[rows:] = pixels[rows - 1] if options.recover_truncated and rows else 0
+    return pixels
 
 
 def encode(

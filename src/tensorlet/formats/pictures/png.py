@@ -67,7 +67,7 @@ def _read_samples(chunks: dict[bytes, bytes]) -> Array:
 
 
 def decode(data: bytes, channels: int, check_size: SizeCheck, *, wide: bool) -> Array:
-    """As uint16 if `wide`, else as uint8. One channel of a palette picture is its indices."""
+    """As uint16 if `wide`, else as uint8."""
     chunks = _read_chunks(data)
     if len(chunks.get(b"IHDR", b"")) != _HEADER.size:
         raise InvalidArgumentError("the PNG data has no header")
@@ -80,7 +80,7 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, *, wide: bool) -> 
     check_size(1, height, width, channels)
 
     pixels = _read_samples(chunks)
-    if pixels.shape[-1] != channels or (depth < 8 and colour != _PALETTE):
+    if pixels.shape[-1] != channels or depth < 8 or colour == _PALETTE:
         pixels = _converted(pixels, chunks, channels)
     if wide and depth < 16:
         pixels = pixels.astype(np.uint16) * 257

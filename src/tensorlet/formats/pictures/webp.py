@@ -18,8 +18,8 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: boo
         image = WebPImageFile(io.BytesIO(data))
         is_animated = data[12:16] == b"VP8X" and data[_FLAGS_AT] & _ANIMATED
         mode = "RGBA" if is_animated else image.mode
-        if channels not in (0, len(mode)):
-            raise InvalidArgumentError(f"the WebP file has {len(mode)} channels, not {channels}")
+        if channels and not channels == len(mode) == len(image.mode):
+            raise InvalidArgumentError(f"this WebP file cannot be decoded to {channels} channels")
         shape = (image.n_frames if all_frames else 1, image.height, image.width, len(mode))
         check_size(*shape)
         pictures = np.empty(shape, np.uint8)

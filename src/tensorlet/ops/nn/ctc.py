@@ -68,7 +68,7 @@ class CTCLoss(Temporal):
         rows = np.split(values, np.searchsorted(indices[:, 0], np.arange(1, batch)))
         for index, (sequence, row) in enumerate(zip(self.sequences(logits, lengths), rows)):
             steps, labels = len(sequence), self._checked_labels(row, classes - 1)
-            if steps == 0 or (len(row) > steps and self.ignore_longer_outputs_than_inputs):
+            if len(row) > steps and self.ignore_longer_outputs_than_inputs:
                 continue
             if len(row) > steps:
                 raise InvalidArgumentError(
@@ -81,6 +81,8 @@ class CTCLoss(Temporal):
 
     def _checked_labels(self, row: Array, blank: int) -> Array:
         """Labels from the blank up are padding, and may only come last."""
+        if len(row) == 0:
+            raise InvalidArgumentError("an example has no labels")
         labels = row[row < blank]
         if (labels < 0).any() or (row[: len(labels)] >= blank).any():
             raise InvalidArgumentError(f"labels must be in [0, {blank}), but are {row}")
@@ -140,13 +142,11 @@ class CTCGreedyDecoder(Temporal):
     blank_index: int
 
     def infer(self, logits: Spec, lengths: Spec) -> list[Shape]:
-        _, batch, classes = self.logit_dims(logits, lengths)
-        if classes is not None:
-            shapes.checked_axis(self.blank_index, classes, "blank_index")
+        _, batch, _ = self.logit_dims(logits, lengths)
         return [(None, 2), (None,), (2,), (batch, 1)]
 
     def run(self, logits: Array, lengths: Array) -> list[Array]:
-        blank = self.blank_index % logits.shape[2]
+        blank = self.blank_index + logits.shape[2] * (self.blank_index < 0)
         rows, scores = [], []
         for sequence in self.sequences(logits, lengths):
             best = sequence.argmax(axis=1)

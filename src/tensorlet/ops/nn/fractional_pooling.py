@@ -13,7 +13,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, shape_of
-from tensorlet.ops.math.random.philox import Philox, uniform
+from tensorlet.ops.math.random.philox import Philox, permutation, uniform
 from tensorlet.ops.nn.pooling_gradients import add_at
 
 
@@ -27,11 +27,8 @@ def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
 
 
 def _random_edges(length: int, count: int, generator: Philox) -> Array:
-    """Cells of the two nearest sizes, shuffled from the back."""
-    sizes = [length // count + (cell < length % count) for cell in range(count)]
-    for cell, word in zip(range(count - 1, 0, -1), generator.words(count).tolist()):
-        other = word % (cell + 1)
-        sizes[cell], sizes[other] = sizes[other], sizes[cell]
+    """Cells of the two nearest sizes, shuffled."""
+    sizes = length // count + (np.array(permutation(generator, count)) < length % count)
     return np.cumsum([0, *sizes])
 
 
@@ -102,9 +99,6 @@ class FractionalPool(Cells):
         found = []
         for axis in (1, 2):
             length, count = x.shape[axis], self.cell_count(x.shape[axis], axis) or 1
-            if length % count == 0:
-                found.append(np.arange(0, length + 1, length // count))
-                continue
             draw = _pseudo_random_edges if self.pseudo_random else _random_edges
             found.append(draw(length, count, generator))
             generator = generator.skipped(1 if self.pseudo_random else -(-count // 4))

@@ -63,6 +63,7 @@ class Quantize(Conversion):
             least = self.least + self.narrow_range
             scale = np.minimum(*symmetric_scales(low, high, least, self.greatest))
             low, high = least / scale, self.greatest / scale
+            low = np.where(abs(low) < np.finfo(np.float32).tiny, 0, low)  # TensorFlow flushes it.
             rounded = np.rint if self.round_mode == "HALF_TO_EVEN" else round_away
             codes = rounded(x.clip(low, high) * scale)
         shape = () if self.axis == -1 else (-1,)

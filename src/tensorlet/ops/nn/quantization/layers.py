@@ -83,8 +83,10 @@ class QuantizedConv2D(Binary):
 class QuantizedAdd(Binary):
     def combine(self, a: Array, a_range: Range, b: Array, b_range: Range) -> tuple[Array, Range]:
         result = Range.around_zero(max(a_range.reach, b_range.reach) * 2**14)
-        if a.size == 1 or b.size == 1:
-            return result.codes(a_range.values(a)) + result.codes(b_range.values(b)), result
+        if a.size == 1:
+            return result.codes(a_range.values(a)) + _widened(b, b_range, result), result
+        if b.size == 1:
+            return _widened(a, a_range, result) + result.codes(b_range.values(b)), result
         return _widened(a, a_range, result) + _widened(b, b_range, result), result
 
 
@@ -153,9 +155,12 @@ class QuantizedResizeBilinear(Quantized):
         return [self.float_op.infer(*inputs[:2]), (), ()]
 
     def run(self, codes: Array, size: Array, low: Array, high: Array) -> list[Array]:
+        own = Range.of(codes, low, high)
         if codes.dtype == np.float32:
             return [self.float_op.run(codes, size), low, high]
-        one = 1 << (7 if codes.dtype == np.uint8 else 30)
+        if codes.dtype == np.int32:
+            return [own.codes(self.float_op.run(own.values(codes), size)), low, high]
+        one = 1 << 7
         rows, columns = self.float_op.resamplers(codes.shape[1:3], size.tolist())
         down, across = ((axis.weights[1] * one).astype(np.int64) for axis in (rows, columns))
         left, right = (codes.take(side, 2).astype(np.int64) for side in columns.indices)

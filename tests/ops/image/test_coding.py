@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import tensorlet as tl
+from tests.support.ops import assert_close, run_op
+from tests.support.pictures import png_file, saved, scene
+
+PICTURE = scene()
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_png_round_trip_keeps_every_bit(channels, dtype):
+    pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (5, 6, channels), dtype)
+    assert_close(run_op("DecodePng", run_op("EncodePng", pixels), dtype=dtype), pixels)
+
+
+def test_png_palette():
+    data = png_file(np.array([[[0], [1]]]), 1, 3, PLTE=bytes([255, 0, 0, 9, 9, 9]), tRNS=b"\x07")
+    assert_close(run_op("DecodePng", data), [[[255, 0, 0, 7], [9, 9, 9, 255]]])
+    assert_close(run_op("DecodePng", data, channels=1), [[[76], [9]]])
+
+
+def test_lossless_formats():
+    assert_close(run_op("DecodeBmp", saved(PICTURE, "BMP")), PICTURE)
+    assert_close(run_op("DecodeWebP", saved(PICTURE, "WEBP", lossless=True)), PICTURE[None])
+    assert_close(run_op("DecodeImage", saved(PICTURE, "PNG"), dtype=tl.float32), PICTURE / 255)
+
+
+def test_gif_frames_are_painted_over_each_other():
+    frames = [PICTURE // 128 * 255 for _ in range(2)]
+    frames[1][3:6, 4:9] = 0
+    data = saved(frames, "GIF")
+    assert_close(run_op("DecodeGif", data), frames)
+    assert_close(run_op("DecodeImage", data, expand_animations=False), frames[0])
+    with pytest.raises(tl.errors.InvalidArgumentError, match="2 frames"):
+        run_op("DecodeJpeg", data)
+
+
+def test_jpeg():
+    data = run_op("EncodeJpeg", PICTURE, quality=100, chroma_downsampling=False)
+    decoded = run_op("DecodeJpeg", data)
+    assert np.abs(decoded - np.int16(PICTURE)).mean() < 2
+    assert_close(run_op("ExtractJpegShape", data), PICTURE.shape)
+    assert_close(run_op("DecodeAndCropJpeg", data, [2, 3, 4, 5]), decoded[2:6, 3:8])
+    assert run_op("DecodeJpeg", data, ratio=4, channels=1).shape == (5, 7, 1)
+    assert run_op("EncodeJpegVariableQuality", PICTURE, 95) == run_op("EncodeJpeg", PICTURE)
+
+
+def test_a_recovered_jpeg_repeats_its_last_whole_row():
+    data = saved(scene(64, 64), "JPEG")
+    recovered = run_op("DecodeJpeg", data[:-150], try_recover_truncated=True)
+    assert_close(recovered[:31], run_op("DecodeJpeg", data)[:31])
+    assert (recovered[31:] == recovered[30]).all()
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
+def test_a_file_that_is_cut_short_is_an_error(format):
+    data = saved(PICTURE, format)
+    for length in (0, 3, 14, 40, len(data) // 2, len(data) - 20):
+        with pytest.raises(tl.errors.InvalidArgumentError):
+            run_op("DecodeImage", data[:length])
+
+
+def test_a_claimed_size_above_the_limit_is_refused_before_decoding():
+    data = png_file(np.zeros((1, 1, 1)), 8, 0, size=(20000, 20000))
+    with pytest.raises(tl.errors.InvalidArgumentError, match="400,000,000 pixels"):
+        run_op("DecodePng", data)
