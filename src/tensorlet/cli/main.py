@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from tensorlet.cli import terminal
-from tensorlet.cli.commands import run, show
+from tensorlet.cli.commands import compile, profile, run, show
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 app.command("show")(show.show)
 app.command("run")(run.run)
+app.command("profile")(profile.profile)
+app.command("compile")(compile.compile_model)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -72,6 +72,14 @@ class OpenModel:
             return replace(entry, outputs={key: entry.port(key, "outputs") for key in outputs})
         return entry
 
+    def entries(
+        self, signature: str | None, outputs: Sequence[str] | None, has_inputs: bool
+    ) -> list["Entry"]:
+        """Every signature, unless the arguments are meant for one."""
+        if signature or outputs or has_inputs:
+            return [self.entry(signature, outputs)]
+        return [self.entry(name) for name in self.signature_names]
+
     def _port(self, key: str, spec: TensorSpec, signature: str | None, side: str) -> Port:
         tensors = tuple(map(self.model.graph.output, spec.components))
         port = Port(key, spec.name, spec.dtype, spec.shape.dims, tensors, spec.layout)
@@ -135,6 +143,10 @@ class Entry:
         return list(missing.values())
 
     def run(self, feed: Feed, timeout: float | None = None) -> dict[str, Any]:
+        if not self.outputs and self.signature is None:
+            raise InvalidValueError(
+                "the model has no signature and no final result. Name a tensor with --output."
+            )
         with terminal.model_prints_aside():
             return self.opened.model.run(
                 feed, signature=self.signature, outputs=list(self.outputs) or None, timeout=timeout

@@ -80,4 +80,20 @@ Mean = Annotated[
 Scale = Annotated[
     str | None, typer.Option("--scale", metavar="S|R,G,B", help="What pixels are divided by.")
 ]
+Bgr = Annotated[bool, typer.Option("--bgr", help="Give pictures in blue, green, red order.")]
+Rate = Annotated[
+    int | None,
+    typer.Option("--rate", min=1, max=10**6, metavar="HZ", help="The model's sample rate."),
+]
+ByLines = Annotated[
+    bool, typer.Option("--lines", help="Take each line of a text file as one string.")
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option("--encoding", metavar="NAME", help="The encoding of text files, if not UTF-8."),
+]
+Decimal = Annotated[
+    str | None,
+    typer.Option("--decimal", metavar=".|,", help="A CSV file's decimal mark, if it is in doubt."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]

@@ -11,7 +11,7 @@ from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.tflite.model import LiteFile, Tensor
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import with_nested
-from tensorlet.runtime.refusals import _reason_at
+from tensorlet.runtime.refusals import reason_at
 from tensorlet.runtime.support import can_run
 
 Facts = dict[str, Any]
@@ -80,7 +80,7 @@ def unsupported_ops(nodes: Iterable[Operation], entries: Iterable[Entry]) -> Fac
     }
     facts: Facts = {}
     for op in sorted(missing, key=lambda op: op.type):
-        blank = {"count": 0, "needed": op.type in needed, "reason": _reason_at(op)}
+        blank = {"count": 0, "needed": op.type in needed, "reason": reason_at(op)}
         facts.setdefault(op.type, blank)["count"] += 1
     return facts
 

@@ -63,7 +63,7 @@ def reason(op_type: str) -> str:
     return f"{origin}; {_REGISTER}"
 
 
-def _reason_at(op: Operation) -> str:
+def reason_at(op: Operation) -> str:
     """A loader leaves its own reason on a node that it could not translate."""
     given = op.attrs.get("_refusal")
     if not isinstance(given, bytes):
@@ -93,5 +93,5 @@ def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
         lines.append(f"The data comes from an input pipeline. Feed {', '.join(to_feed)} instead.")
     for op_type, ops in sorted(by_type.items()):
         places = listing((op.name for op in ops), limit=3)
-        lines.append(f"{_printable(op_type)} at {places}: {_reason_at(ops[0])}.")
+        lines.append(f"{_printable(op_type)} at {places}: {reason_at(ops[0])}.")
     return UnimplementedError("\n  ".join(lines))

@@ -1,11 +1,14 @@
 """`tensorlet run`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tensorlet.cli import options, terminal
+
+_DEFAULT_TOP = 5
 
 
 def run(
@@ -16,32 +19,106 @@ def run(
     top: Annotated[
         int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")
     ] = None,
-    labels: Annotated[
+    label_file: Annotated[
         Path | None,
-        typer.Option("--labels", metavar="FILE", help="The classes' names, one to a line."),
+        typer.Option(
+            "--labels",
+            metavar="FILE",
+            help="The classes' names, as lines, CSV or JSON; by default those in the model.",
+        ),
     ] = None,
     as_json: options.AsJson = False,
-    tags: options.Tags = None,
-    threads: options.Threads = None,
+    destination: Annotated[
+        Path | None,
+        typer.Option(
+            "--save",
+            metavar="FILE",
+            help="Write the results as .npz, .npy, .json or .csv; or as .png or .jpg, for an output"
+            " that is a picture or a detector's boxes.",
+        ),
+    ] = None,
+    dequantize: Annotated[
+        bool, typer.Option("--dequantize", help="Give quantised outputs as real numbers.")
+    ] = False,
+    min_score: Annotated[
+        float, typer.Option("--min-score", metavar="S", help="The least score of a detection.")
+    ] = 0.5,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    bgr: options.Bgr = False,
+    rate: options.Rate = None,
+    by_lines: options.ByLines = False,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
     engine: options.EngineChoice = options.Engine.AUTO,
+    threads: options.Threads = None,
+    tags: options.Tags = None,
+    weights: options.Weights = None,
+    allow_files: options.AllowFiles = False,
 ) -> None:
-    """Run a model on files or literal values."""
-    from tensorlet.cli.inputs.gathering import gather
-    from tensorlet.cli.inputs.text import read_labels
-    from tensorlet.cli.inputs.values import Preparation
-    from tensorlet.cli.opened import OpenModel
-    from tensorlet.cli.outputs import plain, printing, ranking
+    """Run a model on files or literal values.
 
-    entry = OpenModel(path, tags=tags, threads=threads, engine=engine.value).entry(
-        signature, outputs
+    \b
+    Examples:
+      tensorlet run model.tflite --input photo.jpg --top 5
+      tensorlet run frozen.pb --input photo.jpg --mean 127.5 --scale 127.5 --labels labels.txt
+      tensorlet run detector.tflite --input street.jpg --save boxes.png
+      tensorlet run saved_model/ --input rows.csv --save scores.csv
+      tensorlet run saved_model/ --input x=batch.npy --input threshold=0.5 --json
+    """
+    from tensorlet.cli.inputs import gathering
+    from tensorlet.cli.inputs.labels import read_labels
+    from tensorlet.cli.inputs.values import Preparation, channel_numbers
+    from tensorlet.cli.opened import OpenModel
+    from tensorlet.cli.outputs import plain, printing, saving
+    from tensorlet.cli.outputs.detections import find_detections
+    from tensorlet.cli.outputs.ranking import rank_outputs
+
+    means, scales = channel_numbers("--mean", mean), channel_numbers("--scale", scale)
+    preparation = Preparation(means, scales, bgr, rate, by_lines, encoding, decimal)
+    labels = None if label_file is None else read_labels(label_file, encoding)
+    if destination is not None:
+        saving.check_destination(destination)
+    opened = OpenModel(
+        path,
+        engine=engine.value,
+        threads=threads,
+        tags=tags,
+        weights=weights,
+        allow_files=allow_files,
     )
-    values = gather(entry, inputs or [], Preparation())
-    results = entry.run({key: value.array for key, value in values.items()})
-    names = read_labels(labels, None) if labels else None
-    rankings = ranking.rank_outputs(results, entry.outputs, top, names) if top else {}
+    entry = opened.entry(signature, outputs)
+    values = gathering.gather(entry, inputs or [], preparation)
+    gathering.require_all(entry, values)
+    picture = next((value.picture for value in values.values() if value.picture), None)
+    if picture is None and (means or scales or bgr):
+        terminal.note("warning: --mean, --scale and --bgr apply only to pictures that are decoded")
+
+    feeds = gathering.feeds_of(values)
+    results = gathering.joined([entry.run(feed) for feed in terminal.progress(feeds, "Running")])
+    ports = entry.outputs
+    if dequantize:
+        results = {key: ports[key].real_values(result) for key, result in results.items()}
+        ports = {key: replace(port, quantization=None) for key, port in ports.items()}
+    detections = None
+    if picture is not None:
+        names = labels.likeliest if labels else None
+        detections = find_detections(results, ports, names, min_score)
+    is_for_reading = not as_json and destination is None
+    has_labels = labels is not None or any(port.metadata.labels for port in ports.values())
+    rankings = {}
+    if detections is not None:
+        detections = detections[:top]
+    elif top or (has_labels and is_for_reading):
+        rankings = rank_outputs(results, ports, top or _DEFAULT_TOP, labels)
+
+    if destination is not None:
+        saving.save(destination, saving.Outcome(results, ports, rankings, detections, picture))
     if as_json:
         terminal.say_json(plain.plain_results(results, rankings))
+    elif detections is not None:
+        printing.print_detections(detections, min_score)
     elif rankings:
         printing.print_rankings(rankings)
-    else:
-        printing.print_results(results, entry.outputs)
+    elif destination is None:
+        printing.print_results(results, ports)

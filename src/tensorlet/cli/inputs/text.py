@@ -1,13 +1,16 @@
-"""Text files, and the lists of labels among them."""
+"""Text and JSON files."""
 
+import base64
 import codecs
 import json
+import math
 import re
-from pathlib import Path
 from typing import Any
 
-from tensorlet.core.errors import Error, InvalidValueError
-from tensorlet.formats import files
+import numpy as np
+
+from tensorlet.core.errors import InvalidValueError
+from tensorlet.core.spec import Array
 
 # UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
 _MARKS = {
@@ -17,6 +20,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+BYTE_ORDER_MARKS = tuple(_MARKS)
+_NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
@@ -65,9 +70,27 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def read_labels(path: Path, encoding: str | None) -> list[str]:
-    data = bytes(files.read(path))
-    try:
-        return [line.strip() for line in decode(data, encoding).split("\n") if line.strip()]
-    except Error as error:
-        raise error.within(path) from None
+def json_array(value: Any) -> Array:
+    """A JSON value as an array of numbers or of strings."""
+    cells = np.array(value, object)
+    items = [_json_item(item) for item in cells.ravel().tolist()]
+    if all(isinstance(item, str | bytes) for item in items) and items:
+        return np.array(items, object).reshape(cells.shape)
+    numbers = [_NON_FINITE.get(item, item) for item in items]
+    if odd := [item for item in numbers if isinstance(item, str | bytes)]:
+        raise InvalidValueError(f"the text {odd[0]!r:.40} stands among numbers")
+    array = np.array(numbers).reshape(cells.shape)
+    return array.astype(np.float64) if array.dtype == object else array
+
+
+def _json_item(item: Any) -> Any:
+    if isinstance(item, dict) and isinstance(item.get("b64"), str):
+        try:
+            return base64.b64decode(item["b64"], validate=True)
+        except ValueError:
+            raise InvalidValueError(f"{item['b64']!r:.40} is not base64") from None
+    if isinstance(item, list):
+        raise InvalidValueError("its lists differ in length or depth")
+    if item is None or isinstance(item, dict):
+        raise InvalidValueError(f"it has {json.dumps(item):.40} where a value belongs")
+    return item

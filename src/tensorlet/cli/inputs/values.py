@@ -1,14 +1,15 @@
 """Fits numbers and strings to an input's dtype and shape."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tensorlet.cli.ports import Port, describe
+from tensorlet.cli.ports import Port, Quantization
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.core.spec import Array
 
@@ -21,6 +22,8 @@ class Value:
     steps: list[str] = field(default_factory=list)
     is_series: bool = False
     """Whether the first axis counts runs, as the model takes only one row at a time."""
+    is_batch: bool = False
+    """Whether the first axis counts rows, which a series in another input may take one by one."""
     picture: Any = None
     """The upright picture that it was made from, if any."""
 
@@ -37,11 +40,26 @@ class Preparation:
     encoding: str | None = None
     decimal: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InvalidValueError(f"--decimal takes a point or a comma, not {self.decimal!r}")
+        if 0 in self.scale:
+            raise InvalidValueError("--scale divides the pixels, so it cannot be 0")
+
+
+def channel_numbers(option: str, spelled: str | None) -> tuple[float, ...]:
+    try:
+        numbers = () if spelled is None else tuple(map(float, spelled.split(",")))
+    except ValueError:
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise InvalidValueError(f"{option} takes a number, or one per channel, not {spelled!r}")
+    return numbers
+
 
 def fitted(array: Array, port: Port, *, may_reshape: bool = False) -> Value:
     """With `may_reshape`, a flat list may be folded, as its writer had no way to give a shape."""
-    value = Value(array)
-    convert(value, port)
+    value = converted(Value(array), port.key, port.dtype, port.quantization)
     shape = _shape_with_unit_axes(array.shape, port.shape)
     if shape is None and may_reshape and array.ndim <= 1:
         shape = folded_shape(array.size, port.shape)
@@ -54,18 +72,22 @@ def fitted(array: Array, port: Port, *, may_reshape: bool = False) -> Value:
 
 def fitted_rows(rows: Array, port: Port) -> Value:
     """A matrix with one example in each row, as a batch or else as a series of runs."""
-    value = Value(rows)
-    convert(value, port)
+    value = converted(Value(rows), port.key, port.dtype, port.quantization)
     count, width = rows.shape
     is_batch = (port.shape or ())[:1] in ((None,), (count,))
     if port.shape is None:
         value.array = value.array[:, 0] if width == 1 else value.array
     elif is_batch and (row := folded_shape(width, port.shape[1:])) is not None:
         value.array = value.array.reshape(count, *row)
+        value.is_batch = True
+    elif port.shape == (None,) and count > 1:
+        raise InvalidValueError(
+            f"{port.key!r} takes {port.type}, one value a row, but the rows have {width}."
+            " If their commas are decimal marks, add --decimal ,"
+        )
     elif (single := folded_shape(width, port.shape)) is not None:
         value.array = value.array.reshape(count, *single)
-        value.is_series = True
-        value.steps.append("run row by row")
+        value = as_series(value, "run row by row")
     elif (whole := _shape_with_unit_axes(rows.squeeze().shape, port.shape)) is not None:
         value.array = value.array.reshape(whole)
     else:
@@ -73,6 +95,13 @@ def fitted_rows(rows: Array, port: Port) -> Value:
             f"{port.key!r} takes {port.type}, which {count} rows of {width} values do not make"
         )
     return value
+
+
+def as_series(value: Value, step: str) -> Value:
+    """A value whose first axis counts runs; if there is only one, just that run's."""
+    if len(value.array) == 1:
+        return replace(value, array=value.array[0, ...])
+    return replace(value, steps=[*value.steps, step], is_series=True)
 
 
 def folded_shape(size: int, wanted: shapes.Shape) -> tuple[int, ...] | None:
@@ -99,21 +128,23 @@ def _shape_with_unit_axes(found: tuple[int, ...], wanted: shapes.Shape) -> tuple
     return None
 
 
-def convert(value: Value, port: Port) -> None:
-    """Gives the value the input's dtype. Fractions are quantised, never cut off."""
-    array, dtype = value.array, port.dtype
-    if (array.dtype.kind in "OSUT") != (dtype is dtypes.string):
-        found = "text" if array.dtype.kind in "OSUT" else describe(array)
-        raise InvalidTypeError(f"{port.key!r} takes {port.type}, not {found}")
-    if array.dtype.kind == "f" and port.quantization is not None:
-        value.array = port.quantization.to_stored(array, dtype)
-        value.steps.append(f"quantised with {port.quantization}")
-        return
+def converted(
+    value: Value, name: str, dtype: DType, quantization: Quantization | None = None
+) -> Value:
+    """The value in this dtype. Fractions are quantised or refused, never cut off."""
+    array = value.array
+    is_text = array.dtype.kind in "OSUT"
+    if array.size and is_text != (dtype is dtypes.string):
+        found = f"text such as {array.ravel()[:1].tolist()[0]!r:.40}" if is_text else "numbers"
+        raise InvalidTypeError(f"{name!r} takes {dtype.name} values, not {found}")
+    if array.dtype.kind == "f" and quantization is not None:
+        steps = [*value.steps, f"quantised with {quantization}"]
+        return replace(value, array=quantization.to_stored(array, dtype), steps=steps)
     if array.dtype.kind in "fiu" and (dtype.is_integer or dtype.is_bool):
         with np.errstate(invalid="ignore"):
             whole = array.astype(dtype.dtype)
         if not np.array_equal(whole, array):
             misfit = array[whole != array].flat[0]
-            raise InvalidValueError(f"{port.key!r} takes {port.type}, which cannot hold {misfit}")
+            raise InvalidValueError(f"{name!r} takes {dtype.name}, which cannot hold {misfit}")
         array = whole
-    value.array = to_array(array, dtype)
+    return replace(value, array=to_array(array, dtype))

@@ -1,12 +1,13 @@
 """Results for a person to read."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorlet.cli import terminal
+from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
 from tensorlet.cli.ports import Port, describe
 from tensorlet.core.spec import Array
@@ -52,6 +53,14 @@ def _quoted(item: Any) -> str:
         return f"<{type(item).__name__}>"
     text = repr(item[:_LONGEST_STRING].decode(errors="backslashreplace"))
     return text if len(item) <= _LONGEST_STRING else f"{text}... ({len(item):,} bytes)"
+
+
+def print_detections(detections: Sequence[Detection], min_score: float) -> None:
+    terminal.say(
+        f"{terminal.counted(len(detections), 'object')} with a score of {min_score:g} or more"
+    )
+    rows = [(x.label, f"{x.score:.4f}", *(f"{edge:.3f}" for edge in x.box)) for x in detections]
+    terminal.table(rows, ("label", "score", "top", "left", "bottom", "right"), right=range(1, 6))
 
 
 def print_rankings(rankings: Mapping[str, Ranking]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.cli import terminal
+from tensorlet.cli.inputs.labels import Labels
 from tensorlet.cli.ports import Port
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.spec import Array
@@ -24,7 +25,7 @@ Ranking = list[list[Choice]]
 
 
 def rank_outputs(
-    results: Mapping[str, Any], ports: Mapping[str, Port], count: int, labels: Sequence[str] | None
+    results: Mapping[str, Any], ports: Mapping[str, Port], count: int, labels: Labels | None
 ) -> dict[str, Ranking]:
     """Ranks each output that holds scores. Given labels go to the outputs that they fit."""
     scores = {key: _rows(ports[key].real_values(y)) for key, y in results.items() if _is_numeric(y)}
@@ -35,10 +36,11 @@ def rank_outputs(
         found = ", ".join(f"{key!r} ({ports[key].type})" for key in results)
         raise InvalidValueError(f"--top needs an output that holds scores, but there is {found}")
     if labels is not None:
-        scores = _fitting(scores, len(labels))
+        scores = _fitting(scores, labels)
     rankings = {}
     for key, rows in scores.items():
-        names = _label_rows(rows, ports[key], labels, results)
+        given = labels.for_count(rows.shape[1]) if labels else None
+        names = _label_rows(rows, ports[key], given, results)
         rankings[key] = [_best(row, count, row_names) for row, row_names in zip(rows, names)]
     return rankings
 
@@ -55,9 +57,10 @@ def _rows(scores: Array) -> Array:
     return scores.reshape(-1, shape[-1])
 
 
-def _fitting(scores: dict[str, Array], label_count: int) -> dict[str, Array]:
-    if fitting := {key: rows for key, rows in scores.items() if rows.shape[1] == label_count}:
+def _fitting(scores: dict[str, Array], labels: Labels) -> dict[str, Array]:
+    if fitting := {key: rows for key, rows in scores.items() if labels.for_count(rows.shape[1])}:
         return fitting
+    label_count = len(labels.likeliest)
     found = ", ".join(f"{key!r} has {rows.shape[1]} scores" for key, rows in scores.items())
     message = f"the label file has {terminal.counted(label_count, 'label')}, but {found}."
     differences = {rows.shape[1] - label_count for rows in scores.values()}
@@ -83,4 +86,6 @@ def _label_rows(
 def _best(scores: Array, count: int, labels: Sequence[str] | None) -> list[Choice]:
     values = scores.astype(np.float64)
     order = np.argsort(-values, kind="stable")[:count].tolist()
-    return [Choice(index, labels[index] if labels else None, values[index]) for index in order]
+    return [
+        Choice(index, labels[index] if labels else None, float(values[index])) for index in order
+    ]

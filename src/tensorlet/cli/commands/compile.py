@@ -1,0 +1,89 @@
+"""`tensorlet compile`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tensorlet.cli import options, terminal
+from tensorlet.core.errors import PermissionDeniedError, UnavailableError
+
+_PROBE = "probe"
+
+
+def compile_model(
+    path: options.ModelPath,
+    inputs: options.Inputs = None,
+    shapes: options.Shapes = None,
+    signature: options.SignatureName = None,
+    outputs: options.Outputs = None,
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option(
+            "--cache-dir",
+            metavar="FOLDER",
+            help="Where to keep the code; by default TENSORLET_CACHE_DIR, or the user's cache.",
+        ),
+    ] = None,
+    engine: options.EngineChoice = options.Engine.AUTO,
+    threads: options.Threads = None,
+    tags: options.Tags = None,
+    weights: options.Weights = None,
+    allow_files: options.AllowFiles = False,
+) -> None:
+    """Fill the code cache ahead of time, so that the first run starts quickly.
+
+    It runs each signature once. Use the CPU, the threads and the shapes of the later runs.
+
+    \b
+    Examples:
+      tensorlet compile model.tflite
+      tensorlet compile saved_model/ --threads 4 --cache-dir /app/cache
+    """
+    from tensorlet.cli.inputs import made_up
+    from tensorlet.cli.opened import OpenModel
+    from tensorlet.compiler.native import cache
+    from tensorlet.runtime.compiled import find_target
+
+    target = find_target()
+    if target is None:
+        raise UnavailableError("nothing can be compiled here")
+    if cache_dir is not None:
+        os.environ[cache.SETTING] = str(cache_dir)
+    folder = cache.folder()
+    _require_usable(folder)
+    before = set(folder.iterdir())
+    opened = OpenModel(
+        path,
+        engine=engine.value,
+        threads=threads,
+        tags=tags,
+        weights=weights,
+        allow_files=allow_files,
+    )
+    for entry in opened.entries(signature, outputs, has_inputs=bool(inputs or shapes)):
+        made_up.run_once(entry, inputs or [], shapes or [])
+
+    added = set(folder.iterdir()) - before
+    where = f"{target.name} on {terminal.counted(opened.model.session.runtime.threads, 'thread')}"
+    if added:
+        size = terminal.byte_size(sum(file.stat().st_size for file in added))
+        terminal.say(f"Compiled {terminal.counted(len(added), 'kernel')} ({size}) for {where}.")
+    else:
+        terminal.say(f"The cache has all that this model needs for {where}.")
+    terminal.say(f"The cache is {folder}" + (f"; set {cache.SETTING} to it." if cache_dir else ""))
+
+
+def _require_usable(folder: Path) -> None:
+    """A run shrugs off a cache that fails, but here the cache is the whole point."""
+    from tensorlet.compiler.native import cache
+
+    cache.store(_PROBE, b"")
+    if cache.load(_PROBE) is None:
+        raise PermissionDeniedError(
+            f"{folder} cannot hold the cache: it must be a folder that you can write to, and that"
+            " others cannot"
+        )
+    for file in folder.glob(f"{_PROBE}.*"):
+        file.unlink(missing_ok=True)

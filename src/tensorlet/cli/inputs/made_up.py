@@ -1,0 +1,144 @@
+"""Plausible values for the inputs that a user does not give."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tensorlet.cli import terminal
+from tensorlet.cli.inputs import examples
+from tensorlet.cli.inputs.gathering import feeds_of, gather, report
+from tensorlet.cli.inputs.values import Preparation, Value
+from tensorlet.cli.opened import Entry, Feed
+from tensorlet.cli.ports import Port
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import (
+    DeadlineExceededError,
+    InvalidArgumentError,
+    InvalidValueError,
+    OutOfRangeError,
+    listing,
+)
+from tensorlet.core.spec import Array
+from tensorlet.formats import wav
+from tensorlet.formats.examples import encode_example
+
+HINT = "Made-up inputs may not suit this model: give real ones with --input, or try --shape."
+TIMEOUT = 120
+"""A made-up number may keep a loop going for ever."""
+
+_OPEN_LENGTH = 64
+_SOUND_RATE = 16_000
+_PICTURE_FORMATS = {"DecodeJpeg": "JPEG", "DecodeGif": "GIF", "DecodeBmp": "BMP"}
+_WORDS = "the quick brown fox jumps over the lazy dog"
+
+
+def complete_feed(
+    entry: Entry, inputs: Sequence[str], shapes: Sequence[str], preparation: Preparation
+) -> tuple[Feed, bool]:
+    """The feed for one run, and whether any of it is made up."""
+    values = gather(entry, inputs, preparation)
+    given_shapes = _parse_shapes(entry, shapes, list(values))
+    missing = {port.key: port for port in entry.missing_inputs([*values, *given_shapes])}
+    missing |= {key: replace(entry.port(key), shape=shape) for key, shape in given_shapes.items()}
+    random = np.random.default_rng(0)
+    for key, port in missing.items():
+        values[key] = Value(_make_up(port, random))
+        report(key, "made up", values[key])
+    return feeds_of(values)[0], bool(missing)
+
+
+def run_once(entry: Entry, inputs: Sequence[str], shapes: Sequence[str]) -> Feed:
+    """Runs the entry, which compiles it, and returns the feed that it took."""
+    feed, is_made_up = complete_feed(entry, inputs, shapes, Preparation())
+    try:
+        with terminal.working("Compiling"):
+            entry.run(feed, timeout=TIMEOUT if is_made_up else None)
+    except (InvalidArgumentError, DeadlineExceededError, OutOfRangeError) as error:
+        error.message += f"\n{HINT}" if is_made_up else ""
+        raise
+    return feed
+
+
+def _parse_shapes(
+    entry: Entry, arguments: Sequence[str], given: list[str]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for argument in arguments:
+        name, _, spelled = argument.rpartition("=")
+        ports = [entry.port(name)] if name else entry.missing_inputs(given)
+        if len(ports) != 1:
+            keys = listing(port.key for port in ports)
+            raise InvalidValueError(f"say which input --shape is for, as in NAME={spelled}: {keys}")
+        dims = spelled.strip("[]()").replace("x", " ").replace(",", " ").split()
+        if not all(dim.isdecimal() for dim in dims):
+            raise InvalidValueError(f"--shape takes lengths such as 1,224,224,3, not {spelled!r}")
+        shapes[ports[0].key] = tuple(map(int, dims))
+    return shapes
+
+
+def _make_up(port: Port, random: np.random.Generator) -> Any:
+    shape = _concrete_shape(port)
+    if port.layout == "sparse":
+        values = _numbers_or_words(port.dtype, (1,), random)
+        return np.zeros((1, len(shape)), np.int64), values, np.array(shape, np.int64)
+    if port.layout != "dense":
+        inner = (1, *(dim or 1 for dim in (port.tensors[0].spec.shape or ())[1:]))
+        splits = (np.array([0, 1], tensor.dtype.dtype) for tensor in port.tensors[1:])
+        return _numbers_or_words(port.dtype, inner, random), *splits
+    if port.dtype is dtypes.string:
+        array = np.empty(shape, object)
+        array.fill(_string(port, random))
+        return array
+    if port.quantization is not None or (port.dtype is dtypes.uint8 and len(shape) > 2):
+        return random.integers(port.dtype.min, port.dtype.max, shape, port.dtype.dtype, True)
+    return _numbers_or_words(port.dtype, shape, random)
+
+
+def _concrete_shape(port: Port) -> tuple[int, ...]:
+    if port.shape is None:
+        users = {use.op.type for use in port.tensors[0].consumers}
+        if "Conv2D" in users:
+            return (1, _OPEN_LENGTH, _OPEN_LENGTH, 3)
+        return (1,) if any(name.startswith("ParseExample") for name in users) else ()
+    defaults = [1, *[_OPEN_LENGTH] * len(port.shape)]
+    if len(port.shape) == 4:
+        defaults[3] = 3
+    elif len(port.shape) == 3 and port.shape == (None, None, 3):
+        defaults[0] = _OPEN_LENGTH
+    elif port.dtype is dtypes.string:
+        defaults = [1] * len(port.shape)
+    return tuple(default if dim is None else dim for dim, default in zip(port.shape, defaults))
+
+
+def _numbers_or_words(dtype: DType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """A lone number is 1, which switches dropout off. Integers may be indices, so are small."""
+    if dtype is dtypes.string:
+        return np.full(shape, _WORDS.encode(), object)
+    if dtype.is_bool:
+        return np.zeros(shape, bool)
+    if not shape or (dtype.is_integer and len(shape) == 1):
+        return np.ones(shape, dtype.dtype)
+    values = random.integers(0, 2, shape) if dtype.is_integer else random.random(shape)
+    return values.astype(dtype.dtype)
+
+
+def _string(port: Port, random: np.random.Generator) -> bytes:
+    if features := examples.features_of(port):
+        return encode_example(
+            {name: _numbers_or_words(x.dtype, (x.size,), random) for name, x in features.items()}
+        )
+    op_types = {op.type for op in examples.nodes_after(port)}
+    if "DecodeWav" in op_types:
+        return wav.encode(random.uniform(-0.5, 0.5, (_SOUND_RATE, 1)), _SOUND_RATE)
+    if decoders := op_types & {*_PICTURE_FORMATS, "DecodePng", "DecodeImage"}:
+        from PIL import Image
+
+        pixels = random.integers(0, 256, (_OPEN_LENGTH, _OPEN_LENGTH, 3), np.uint8)
+        stream = io.BytesIO()
+        Image.fromarray(pixels).save(stream, _PICTURE_FORMATS.get(max(decoders), "PNG"))
+        return stream.getvalue()
+    return b"1" if "StringToNumber" in op_types else _WORDS.encode()

@@ -1,0 +1,180 @@
+"""CSV files, with any delimiter, and with titles and blank rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tensorlet.cli import terminal
+from tensorlet.cli.inputs import numbers, text
+from tensorlet.core.errors import Error, InvalidValueError, listing
+from tensorlet.core.spec import Array
+
+# A comma comes late, since it is also a decimal mark.
+_DELIMITERS = "\t;|, "
+_LINES_TO_HEADER = 50
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of one width, under an optional header."""
+
+    header: list[str]
+    rows: list[Row]
+    delimiter: str
+    remarks: list[str]
+
+
+def split_rows(content: str, delimiter: str, *, strict: bool = True) -> list[Row]:
+    """The rows that are not blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(content)))
+    stream = io.StringIO(content)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    for cells in reader:
+        rows.append(Row(line, [cell.strip().strip("\ufeff\u200b") for cell in cells]))
+        line = reader.line_num + 1
+    if strict and rows and content.count('"') % 2 and "\n" in "".join(rows[-1].cells):
+        raise InvalidValueError(f"line {rows[-1].line}: a quotation mark is never closed")
+    return [row for row in rows if any(row.cells)]
+
+
+def _width(row: Row) -> int:
+    return max(index for index, cell in enumerate(row.cells) if cell) + 1
+
+
+def _delimiters(decimal: str | None) -> str:
+    return _DELIMITERS.replace(",", "") if decimal == "," else _DELIMITERS
+
+
+def comparable(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.removesuffix(":0")).casefold()
+
+
+def named_table(content: str, names: Collection[str], decimal: str | None) -> Table | None:
+    """The table under the row that has most of these names, spelled as given; None if none has."""
+    known = {comparable(name): name for name in names}
+    start = "\n".join(content.split("\n", _LINES_TO_HEADER)[:_LINES_TO_HEADER])
+    best_count, delimiter, line = 0, "", 0
+    for candidate in _delimiters(decimal).strip(" "):
+        for row in split_rows(start, candidate, strict=False):
+            count = len(known.keys() & map(comparable, row.cells))
+            if count > best_count:
+                best_count, delimiter, line = count, candidate, row.line
+    if not best_count:
+        return None
+    # A stray quotation mark in a title must not swallow the table.
+    below = "\n" * (line - 1) + content.split("\n", line - 1)[-1]
+    first, *rows = split_rows(below, delimiter)
+    header = [x if x in names else known.get(comparable(x), x) for x in first.cells]
+    for name, count in Counter(header).items():
+        if count > 1 and name in names:
+            raise InvalidValueError(f"line {line}: the column {name!r} comes {count} times")
+    if not rows:
+        raise InvalidValueError(f"there are no rows under the header on line {line}")
+    rows = [row for row in rows if row.cells != first.cells or _width(first) == 1]
+    remarks = [f"header on line {line}"] if content.split("\n", line - 1)[:-1] else []
+    return Table(
+        header, _of_width(rows, _width(first), f"the header (line {line})"), delimiter, remarks
+    )
+
+
+def _of_width(rows: list[Row], width: int, model: str) -> list[Row]:
+    for row in rows:
+        if len(row.cells) < width or _width(row) > width:
+            found = terminal.counted(_width(row), "cell")
+            raise InvalidValueError(f"line {row.line} has {found}, but {model} has {width}")
+    return [Row(row.line, row.cells[:width]) for row in rows]
+
+
+def records_of(
+    table: Table, is_text: Mapping[str, bool], decimal: str | None
+) -> dict[str, dict[str, Any]]:
+    """The wanted columns of each row, by the row's place. An empty cell is None."""
+    columns = {name: index for index, name in enumerate(table.header) if name in is_text}
+    numeric = [index for name, index in columns.items() if not is_text[name]]
+    cells = ((row.line, row.cells[index]) for row in table.rows for index in numeric)
+    decimal = decimal or numbers.decimal_mark(cells, table.delimiter)
+    records: dict[str, dict[str, Any]] = {}
+    for row in table.rows:
+        record = records[f"line {row.line}"] = {}
+        for name, index in columns.items():
+            try:
+                record[name] = _cell_value(row.cells[index], is_text[name], decimal)
+            except Error as error:
+                raise error.within(f"line {row.line}, column {name!r}") from None
+    return records
+
+
+def _cell_value(cell: str, is_text: bool, decimal: str) -> Any:
+    if not cell or is_text:
+        return cell or None
+    return text.parse_json(cell) if cell.startswith("[") else numbers.parse(cell, decimal)
+
+
+def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:
+    """A table of numbers, whatever its columns are called; and remarks on what was left out."""
+    splits = {mark: split_rows(content, mark, strict=False) for mark in _delimiters(decimal)}
+    delimiter = max(splits, key=lambda mark: _share_of_numbers(splits[mark]))
+    rows = _without_empty_columns(splits[delimiter])
+    start = next((at for at, row in enumerate(rows) if _is_data(row, rows[-1])), None)
+    if start is None:
+        found = f": it starts with {listing(rows[0].cells, limit=4):.80}" if rows else ""
+        raise InvalidValueError(f"it holds no rows of numbers{found}")
+    above, rows = rows[:start], _without_empty_columns(rows[start:])
+    remarks = [f"from line {rows[0].line} on"] if above else []
+    if above and _has_index_column(above[-1], rows):
+        rows = [Row(row.line, row.cells[1:]) for row in rows]
+        remarks.append("without the row numbers")
+    width = Counter(map(_width, rows)).most_common(1)[0][0]
+    rows = _of_width(rows, width, "the rest")
+    if width > 1 and len(rows) > 1 and rows[0].cells == list(map(str, range(width))):
+        remarks.append(f"line {rows[0].line} taken as numbers, though it may be a header")
+    cells = ((row.line, cell) for row in rows for cell in row.cells)
+    decimal = decimal or numbers.decimal_mark(cells, delimiter)
+    return text.json_array([_numbers_of(row, decimal) for row in rows]), remarks
+
+
+def _share_of_numbers(rows: list[Row]) -> float:
+    cells = [cell for row in rows[-20:] for cell in row.cells if cell]
+    return sum(map(numbers.is_number, cells)) / max(len(cells), 1)
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    """Drops the margin that a table has if it does not start in a sheet's first column."""
+    margins = (next(at for at, cell in enumerate(row.cells) if cell) for row in rows)
+    margin = min(margins, default=0)
+    return [Row(row.line, row.cells[margin:]) for row in rows]
+
+
+def _is_data(row: Row, last: Row) -> bool:
+    """A row with a mistake in it is still data, so that the mistake is reported."""
+    if row.cells[0].startswith("#") or (not row.cells[0] and last.cells[0] and row.cells[1] == "0"):
+        return False
+    filled = [cell for cell in row.cells if cell]
+    count = sum(map(numbers.is_number, filled))
+    return count == len(filled) or (2 * count >= len(filled) and _width(row) == _width(last))
+
+
+def _has_index_column(header: Row, rows: list[Row]) -> bool:
+    """pandas and R write the rows' numbers under an empty name."""
+    is_unnamed = header.cells[0] in ("", "Unnamed: 0") and _width(header) == _width(rows[0])
+    return is_unnamed and all(row.cells[0].isdecimal() for row in rows)
+
+
+def _numbers_of(row: Row, decimal: str) -> list[float]:
+    values = []
+    for column, cell in enumerate(row.cells, start=1):
+        try:
+            values.append(numbers.parse(cell, decimal))
+        except Error as error:
+            raise error.within(f"line {row.line}, column {column}") from None
+    return values

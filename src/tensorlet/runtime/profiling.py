@@ -1,0 +1,185 @@
+"""Where the time of a run goes, kernel by kernel."""
+
+import copy
+import math
+import re
+import statistics
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core.context import KernelContext
+from tensorlet.core.spec import Array
+from tensorlet.graph.operation import Operation
+from tensorlet.runtime.compiled import RegionStep
+from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.program import Program
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.native.target import Target
+
+_PEAK_ROUNDS = 200_000
+_PEAK_TRIALS = 40
+
+
+@dataclass(eq=False)
+class KernelProfile:
+    """A fused, compiled kernel, or one node on its reference kernel."""
+
+    ops: str
+    node: str
+    result: str
+    reason: str | None = None
+    """Why it is not compiled; None if it is."""
+    operations: int = 0
+    """The arithmetic of one run, where the compiler counts it."""
+    seconds: list[float] = field(default_factory=list)
+    """Its time in each run."""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+@dataclass(frozen=True)
+class Interval:
+    kernel: KernelProfile
+    start: float
+    seconds: float
+    operations: int
+
+
+class Profiler:
+    """Runs a program one kernel at a time, which adds a few microseconds to each."""
+
+    def __init__(self, program: Program, context: KernelContext) -> None:
+        self._program = program
+        self._context = context
+        self._kernels: dict[Hashable, KernelProfile] = {}
+        self.timeline: list[Interval] = []
+        """The last run."""
+
+    @property
+    def kernels(self) -> list[KernelProfile]:
+        """In the order in which they first ran."""
+        return list(self._kernels.values())
+
+    def run(self, inputs: Sequence[Array]) -> list[Any]:
+        self.timeline = []
+        program, values = self._program, list(inputs)
+        while program is not None:
+            plan = program.plan_for(values)
+            with np.errstate(all="ignore"):
+                values = self._timed_plan(plan).execute(self._context, values)
+            program = plan.continuation
+        by_kernel: dict[KernelProfile, list[Interval]] = {}
+        for interval in self.timeline:
+            by_kernel.setdefault(interval.kernel, []).append(interval)
+        for kernel, intervals in by_kernel.items():
+            kernel.seconds.append(sum(interval.seconds for interval in intervals))
+            kernel.operations = sum(interval.operations for interval in intervals)
+        return values
+
+    def _timed_plan(self, plan: Plan) -> Plan:
+        """A copy of the plan whose steps record their time."""
+        timed = copy.copy(plan)
+        timed.steps = [
+            replace(step, action=partial(self._run_step, plan, step.action)) for step in plan.steps
+        ]
+        return timed
+
+    def _run_step(
+        self, plan: Plan, action: Any, context: KernelContext, inputs: Sequence[Any]
+    ) -> Sequence[Any]:
+        is_region = isinstance(action, RegionStep)
+        if is_region and (outputs := self._run_region(action, context, inputs)) is not None:
+            return outputs
+        start = perf_counter()
+        results = action(context, inputs)
+        seconds = perf_counter() - start
+        if action not in self._kernels:
+            self._kernels[action] = _fallback() if is_region else _reference(action.op, plan)
+        self.timeline.append(Interval(self._kernels[action], start, seconds, 0))
+        return results
+
+    def _run_region(
+        self, action: RegionStep, context: KernelContext, inputs: Sequence[Any]
+    ) -> list[Array] | None:
+        ends: list[tuple[int, float]] = []
+        start = perf_counter()
+        results = action.region.run(
+            context, inputs, lambda index: ends.append((index, perf_counter()))
+        )
+        steps = action.region.table.steps
+        for index, end in ends:
+            step = steps[index]
+            if (action, step.label) not in self._kernels:
+                self._kernels[action, step.label] = _compiled(step.label)
+            # A long step is cut into pieces, which share one entry.
+            is_new = index == 0 or steps[index - 1] is not step
+            kernel = self._kernels[action, step.label]
+            self.timeline.append(Interval(kernel, start, end - start, step.operations * is_new))
+            start = end
+        return results
+
+
+def _compiled(label: str) -> KernelProfile:
+    """The compiler labels a kernel with its ops, its first node in quotes, and its result."""
+    parts = re.fullmatch(r"(\S+) ['\"](.*)['\"] (\S+)", label)
+    return KernelProfile(parts[1], parts[2], parts[3]) if parts else KernelProfile(label, "", "")
+
+
+def _reference(op: Operation, plan: Plan) -> KernelProfile:
+    result = str(op.outputs[0].spec) if op.outputs else ""
+    reason = plan.reasons.get(op, "this part of the model is not compiled")
+    return KernelProfile(op.type, op.name, result, reason)
+
+
+def _fallback() -> KernelProfile:
+    reason = "its data, such as a NaN or an index out of range, needs the reference kernels"
+    return KernelProfile("a compiled region", "", "", reason)
+
+
+def time_calls(call: Callable[[], object], seconds: float, runs: int | None = None) -> list[float]:
+    """The time of each of `runs` calls, or of as many as fit in `seconds`: 3 to 1,000."""
+    times: list[float] = []
+    stop = perf_counter() + seconds
+    while len(times) < (runs or 3) or (not runs and len(times) < 1000 and perf_counter() < stop):
+        start = perf_counter()
+        call()
+        times.append(perf_counter() - start)
+    return times
+
+
+def peak_flops(target: "Target") -> float:
+    """The float32 operations per second that one core reaches at best."""
+    from tensorlet.compiler.kernels.peak import CHAINS, PeakKernel
+    from tensorlet.compiler.native import jit, threads
+
+    code = jit.load(PeakKernel(), target)
+    values = np.full((CHAINS + 1, target.lanes), 0.5, np.float32)
+    arguments = np.array([_PEAK_ROUNDS, values.ctypes.data], np.int64)
+    call = partial(threads.callable_of(code), arguments.ctypes.data)
+    return 2 * CHAINS * target.lanes * _PEAK_ROUNDS / min(time_calls(call, 0, _PEAK_TRIALS))
+
+
+def trace_events(timeline: Sequence[Interval]) -> dict[str, Any]:
+    """A run in the Trace Event format, which Perfetto and chrome://tracing open."""
+    events = [
+        {
+            "name": interval.kernel.ops,
+            "cat": "compiled" if interval.kernel.reason is None else "reference",
+            "ph": "X",
+            "pid": 1,
+            "tid": 1,
+            "ts": round((interval.start - timeline[0].start) * 1e6, 3),
+            "dur": math.floor(interval.seconds * 1e9) / 1e3,
+            "args": {"node": interval.kernel.node, "result": interval.kernel.result},
+        }
+        for interval in timeline
+    ]
+    return {"traceEvents": events, "displayTimeUnit": "ms"}
