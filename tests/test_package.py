@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import tensorlet as tl
-from scripts import build_op_index
+from scripts import build_op_index, build_op_table
 from tensorlet.core import registry
 
 
@@ -37,3 +37,13 @@ def test_the_op_index_is_current():
     assert registry.INDEX_FILE.read_text("utf-8") == build_op_index.render(), (
         "run scripts/build_op_index.py"
     )
+
+
+def test_the_table_of_ops_is_current():
+    assert build_op_table.PAGE.read_text("utf-8") == build_op_table.render(), (
+        "run scripts/build_op_table.py"
+    )
+
+
+def test_at_least_750_ops_run():
+    assert len(tl.supported_ops()) >= 750

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tensorlet.autodiff.cotangents import carries_gradient, total, varying_outputs, zeros_for
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, registry
 from tensorlet.core.backward_pass import backward_pass
 from tensorlet.core.errors import Error, NotFoundError
 from tensorlet.core.indexed_slices import densify
@@ -108,6 +108,11 @@ def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence
         parts = _evaluate(item, any(flags)) or [None] * len(argument)
         dxs += [_evaluate(part, flag) for part, flag in zip(parts, flags, strict=True)]
     return dxs
+
+
+def has_gradient_rule(op_type: str) -> bool:
+    is_structural = op_type in _PASSING or op_type in _structural_rules()
+    return is_structural or hasattr(registry.find_rules(op_type), "gradient")
 
 
 def _structural_rule(op: Operation) -> StructuralRule | None:
