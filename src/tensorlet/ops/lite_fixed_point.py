@@ -6,11 +6,12 @@ an int64 array. A product has the integer bits of both its factors.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tensorlet.ops.lite_rescale import high_product, round_away, rounding_shift
+from tensorlet.ops.lite_rescale import clamp, high_product, round_away, rounding_shift
 
 
 def bit_length(x: np.ndarray) -> np.ndarray:
@@ -18,9 +19,10 @@ def bit_length(x: np.ndarray) -> np.ndarray:
 
 
 def saturating_shift(x: Any, bits: Any, width: int = 32) -> np.ndarray:
-    return np.clip(x << bits, -(1 << (width - 1)), (1 << (width - 1)) - 1)
+    return clamp(x << bits, -(1 << (width - 1)), (1 << (width - 1)) - 1)
 
 
+@cache
 def _constant(value: float, whole: int = 0, width: int = 32) -> int:
     """Narrow constants are rounded from the 32-bit ones."""
     return int(rounding_shift(round(value * 2 ** (31 - whole)), 32 - width))

@@ -17,6 +17,7 @@ from tensorlet.ops.lite_rescale import (
     QuantizedResult,
     RescaledResult,
     centred,
+    clamp,
     high_product,
     multiply_twice_rounded,
     rescale,
@@ -135,7 +136,7 @@ class Softmax(_OfRows):
         if x.itemsize == 2:
             return _normalize_16_bits(exponentials)
         total = rounding_shift(exponentials, _SUM_BITS).sum(-1, keepdims=True)
-        inverse, inverse_shift = fixed.reciprocal(np.clip(total, 1, 2**31 - 1))
+        inverse, inverse_shift = fixed.reciprocal(clamp(total, 1, 2**31 - 1))
         bits = inverse_shift + _SUM_BITS - 8 * self.out_type.size
         shares = rounding_shift(high_product(inverse, exponentials), bits)
         return saturate(shares + self.out_type.min, self.out_type.dtype)
@@ -147,12 +148,12 @@ def _reciprocal_knots() -> Array:
 
 
 def _normalize_16_bits(exponentials: Array) -> Array:
-    total = np.clip(exponentials.sum(-1, keepdims=True), 1, 2**31 - 1)
+    total = clamp(exponentials.sum(-1, keepdims=True), 1, 2**31 - 1)
     length = fixed.bit_length(total)
     # The total's mantissa, from 1 to 2, spread over the range of int16.
     mantissa = (((total << (31 - length)) + (1 << 13)) >> 14) - (3 << 15)
-    inverse = fixed.interpolate(_reciprocal_knots(), np.clip(mantissa, -32768, 32767))
-    return np.clip(high_product(exponentials, inverse, length), 0, 32767)
+    inverse = fixed.interpolate(_reciprocal_knots(), clamp(mantissa, -32768, 32767))
+    return clamp(high_product(exponentials, inverse, length), 0, 32767)
 
 
 @private_op(
@@ -171,7 +172,7 @@ class LogSoftmax(_OfRows):
         table, index = table.astype(np.int64), _below_largest(x)
         exponentials = fixed.exp_of_negative(table, DIFFERENCE_BITS)
         total = rounding_shift(exponentials, _SUM_BITS).take(index).sum(-1, keepdims=True)
-        log_total = fixed.log(np.clip(total, 1, 2**31 - 1), _SUM_BITS, DIFFERENCE_BITS)
+        log_total = fixed.log(clamp(total, 1, 2**31 - 1), _SUM_BITS, DIFFERENCE_BITS)
         steps = rounding_shift(table.take(index) - log_total, 31 - DIFFERENCE_BITS - 4)
         return saturate(steps + np.iinfo(x.dtype).max, x.dtype)
 

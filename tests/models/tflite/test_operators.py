@@ -28,6 +28,16 @@ def test_operator_gives_recorded_results(name, recorded):
     assert_close(np.concatenate([y.ravel() for y in results]), recorded[name])
 
 
+@pytest.mark.parametrize(
+    "name", ["CONV_2D-float32-int8-float32", "CONV_2D-float32-int8-float32-channel"]
+)
+def test_compiled_code_rounds_inputs_as_litert_does(name, recorded):
+    content, (x,) = CASES[name]()
+    model = tl.load(content, engine="compiled")
+    (y,) = model.run(dict.fromkeys(model.inputs, x)).values()
+    assert_close(y.ravel(), recorded[name][: y.size])
+
+
 def test_every_builtin_that_litert_runs_has_a_rule():
     never_run = {"CALL", "CONCAT_EMBEDDINGS", "CUSTOM", "DELEGATE"}
     never_run.add("PLACEHOLDER_FOR_GREATER_OP_CODES")
