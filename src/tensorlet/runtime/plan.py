@@ -41,6 +41,8 @@ class Plan:
         self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
         self._preset: list[Any] = []
         self._seen_write: object = None
+        self._may_be_stale = True
+        """False once it holds derived values that come from constants alone."""
         self._tape: list[tuple[Action, Any, int | None, Sequence[int], list[int]]] = []
         self.sole_action: Action | None = None
         """Set if the plan is one region, from its inputs as they are to fresh results."""
@@ -85,16 +87,22 @@ class Plan:
         for cell, shape in self.cell_shapes.items():
             if getattr(cell.value, "shape", None) != shape:
                 return False
+        if self._may_be_stale:
+            self._fetch_derived()
+        self._seen_write = latest_write
+        return True
+
+    def _fetch_derived(self) -> None:
         subscribed = [source for _, sources in self._listeners for source in sources]
-        values = iter(self._weights.values([*self._derived.values(), *subscribed]))
+        wanted = [*self._derived.values(), *subscribed]
+        values = iter(self._weights.values(wanted))
         preset: list[Any] = [None] * self._slot_count
         for slot in self._derived:
             preset[slot] = next(values)
         for listener, sources in self._listeners:
             listener([next(values) for _ in sources])
         self._preset = preset[self._input_count :]
-        self._seen_write = latest_write
-        return True
+        self._may_be_stale = any(recipe.cells for recipe, _ in wanted)
 
     def execute(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
         slots = [*inputs, *self._preset]
