@@ -50,8 +50,8 @@ def test_jpeg():
 def test_a_recovered_jpeg_repeats_its_last_whole_row():
     data = saved(scene(64, 64), "JPEG")
     recovered = run_op("DecodeJpeg", data[:-150], try_recover_truncated=True)
-    assert_close(recovered[:31], run_op("DecodeJpeg", data)[:31])
-    assert (recovered[31:] == recovered[30]).all()
+    assert_close(recovered[:30], run_op("DecodeJpeg", data)[:30])
+    assert (recovered[30:] == recovered[29]).all()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])

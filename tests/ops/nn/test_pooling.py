@@ -20,6 +20,15 @@ def test_padding_takes_no_part_in_a_pool():
     assert_close(run_op("AvgPool3D", GRID[None], **volume).ravel(), [2.75, 2.5, -3, -6])
 
 
+def test_windows_that_fall_short_are_centred_only_in_three_dimensions():
+    x = np.arange(6, dtype=np.float32).reshape(1, 1, 6, 1)
+    flat = {"ksize": [1] * 4, "strides": [1, 1, 3, 1], "padding": "SAME"}
+    deep = {"ksize": [1] * 5, "strides": [1, 1, 1, 3, 1], "padding": "SAME"}
+    assert_close(run_op("MaxPool", x, **flat).ravel(), [0, 3])
+    assert_close(run_op("MaxPool3D", x[None], **deep).ravel(), [1, 4])
+    assert_decomposes("MaxPool3D", x[None], **deep)
+
+
 def test_pool_over_channels():
     attrs = {"ksize": [1, 1, 1, 3], "strides": [1, 1, 1, 3], "padding": "VALID"}
     assert_close(run_op("MaxPool", GRID.reshape(1, 1, 1, 9), **attrs).ravel(), [5, 5, -2])
@@ -70,6 +79,8 @@ def test_decompositions():
     x = np.round(Numbers()(2, 4, 6, 3, dtype="float32"))
     y = run_op("MaxPool", x, **WINDOW)
     assert_decomposes("MaxPoolGrad", x, y, y + 9, **WINDOW)
+    with_margin = np.pad(x, [(0, 0), (0, 1), (0, 1), (0, 0)])
+    assert_decomposes("MaxPoolGrad", with_margin, y, y + 9, **WINDOW | {"padding": "VALID"})
     assert_decomposes("AvgPoolGrad", [2, 3, 5, 3], y, **WINDOW)
     for name in ("MaxPool", "AvgPool"):
         attrs = {"ksize": [1, 1, 3, 2], "strides": [1, 1, 2, 1], "padding": "SAME"}

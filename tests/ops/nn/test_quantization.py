@@ -4,6 +4,7 @@ import pytest
 import tensorlet as tl
 from tests.support.decomposition import assert_decomposes
 from tests.support.ops import assert_close, run_op
+from tests.support.quantization import scheme_attrs
 
 f32 = np.float32
 U8, I32 = tl.quint8, tl.qint32
@@ -123,3 +124,38 @@ def test_quantize_and_dequantize():
     assert_close(run_op("QuantizeAndDequantizeV3", x, f32(-4), f32(3), 3), expected)
     assert_close(run_op("QuantizeAndDequantizeV4", x, f32(-4), f32(3), **attrs), expected)
     assert_close(run_op("QuantizeAndDequantizeV4Grad", x, x, *bounds)[0], [0, -0.5, 0.6, 1.5, 0])
+
+
+def test_uniform_conversions():
+    halves, attrs = (f32(0.5), 3), scheme_attrs("")
+    codes = run_op("UniformQuantize", f32([-99, -1.2, 4]), *halves, Tout=tl.qint8, **attrs)
+    assert_close(codes, [-128, 1, 11])
+    assert_close(
+        run_op("UniformDequantize", codes, *halves, Tin=tl.qint8, Tout=f32, **attrs), [-65.5, -1, 4]
+    )
+    assert_close(
+        run_op("UniformQuantizedClipByValue", np.int32(codes), 0, 9, *halves, T=I32, **attrs),
+        [0, 1, 9],
+    )
+    attrs = {"Tin": tl.qint8, "Tout": tl.qint8} | scheme_attrs("input_") | scheme_attrs("output_")
+    assert_close(run_op("UniformRequantize", codes, *halves, f32(0.25), 0, **attrs), [-128, -4, 16])
+
+
+def test_uniform_arithmetic():
+    codes, halves, quarters = np.int8([[1, 11]]), (f32(0.5), 3), (f32(0.25), 0)
+    attrs = scheme_attrs("lhs_") | scheme_attrs("rhs_") | scheme_attrs("output_")
+    dot = run_op(
+        "UniformQuantizedDot",
+        codes,
+        codes.T,
+        *halves * 2,
+        *quarters,
+        Tin=tl.qint8,
+        Tout=I32,
+        **attrs,
+    )
+    assert_close(dot, [[17 * 4]])
+    total = run_op(
+        "UniformQuantizedAdd", *[np.int32(codes)] * 2, *halves * 2, *quarters, T=I32, **attrs
+    )
+    assert_close(total, [[-2 * 4, 8 * 4]])

@@ -98,8 +98,9 @@ def _salvaged(data: bytes, header: Header, channels: int, options: Options) -> A
     )
     first_lost = min(np.flatnonzero((pixels != other).any(axis=(1, 2))), default=len(pixels) - 1)
     band = header.band_height // options.ratio
-    blends = int(options.fancy_upscaling and header.band_height > 8 and channels > 1)
-    rows = max((first_lost + blends) // band * band - blends, 0)
+    # Upscaled colour blends with the next band, so the last rows of a band wait for that one.
+    waiting = 2 * (options.fancy_upscaling and header.band_height > 8 and channels > 1)
+    rows = max((first_lost + waiting) // band * band - waiting, 0)
     if not options.recover_truncated and rows < options.acceptable_fraction * len(pixels):
         raise InvalidArgumentError(f"the JPEG data is cut short after {rows} rows")
     pixels[rows:] = pixels[rows - 1] if options.recover_truncated and rows else 0

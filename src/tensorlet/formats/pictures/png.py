@@ -112,7 +112,7 @@ def _converted(samples: Array, chunks: dict[bytes, bytes], channels: int) -> Arr
     if channels >= 3:
         colours = np.broadcast_to(colours, (*samples.shape[:2], 3))
     elif colours.shape[-1] == 3:
-        colours = _to_grey(colours, chunks)
+        colours = _to_grey(colours, {} if colour == _PALETTE else chunks)
     return np.concatenate([colours, alpha] if channels % 2 == 0 else [colours], axis=-1)
 
 

@@ -132,6 +132,7 @@ class Conv2D(Convolution):
         return self.result_dims(x.require_rank(self.rank), filter_shape)
 
     def run(self, x: Array, filter: Array) -> Array:
+        x = self.trimmed(x, filter.shape[:-2])
         windows = self.windows(x.shape, filter.shape)
         grouped = filter.reshape(self.grouped_shape(filter.shape))
         return self.own_layout(convolve(self.channels_last(x), grouped, windows))
@@ -159,6 +160,7 @@ class DepthwiseConv2D(Depthwise, Conv2D):
 class Conv3D(Volumetric, Conv2D):
     def decompose(self, x: Any, filter: Any) -> Any:
         """A sum of one Conv2D for each tap in depth, with the depth as part of the batch."""
+        x = self.trimmed(x, filter.spec.shape[:-2])
         deep, *flat = self.windows(x.spec.shape, filter.spec.shape)
         if not (x.spec.size and filter.spec.size and all(w.output for w in (deep, *flat))):
             return None
@@ -207,6 +209,7 @@ class Conv(Convolution):
     def run(self, x: Array, filter: Array) -> Array:
         batch = x.shape[: self.batch_dims]
         x = x.reshape(shapes.size_of(batch) or 0, *x.shape[self.batch_dims :])
+        x = self.trimmed(x, filter.shape[:-2])
         y = convolve(self.channels_last(x), filter, self.windows(x.shape, filter.shape))
         y = self.own_layout(y)
         return y.reshape(*batch, *y.shape[1:])

@@ -146,9 +146,10 @@ class CTCGreedyDecoder(Temporal):
         return [(None, 2), (None,), (2,), (batch, 1)]
 
     def run(self, logits: Array, lengths: Array) -> list[Array]:
-        blank = self.blank_index + logits.shape[2] * (self.blank_index < 0)
+        sequences = self.sequences(logits, lengths)
+        blank = shapes.checked_axis(self.blank_index, logits.shape[2], "blank_index")
         rows, scores = [], []
-        for sequence in self.sequences(logits, lengths):
+        for sequence in sequences:
             best = sequence.argmax(axis=1)
             best = _without_repeats(best) if self.merge_repeated else best
             rows.append(best[best != blank])

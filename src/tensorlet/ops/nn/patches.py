@@ -30,7 +30,7 @@ class ExtractPatches(Sliding):
         return self.output_dims(dims, self.taps, shapes.size_of((*self.taps, dims[-1])))
 
     def run(self, x: Array) -> Array:
-        x = self.trimmed(x)
+        x = self.trimmed(x, self.taps)
         windows = self.windows_for(x.shape, self.taps)
         depth = x.shape[-1] * int(np.prod(self.taps))
         return patches(x, windows).reshape(output_shape(len(x), windows, depth))
@@ -49,25 +49,13 @@ class ExtractPatches(Sliding):
         return (reshape_like(raw.Transpose(sums, [1, 0, 2]), x),)
 
     def decompose(self, x: Any) -> Any:
-        x = self.trimmed(x)
+        x = self.trimmed(x, self.taps)
         return patches_with_ops(x, self.windows_for(x.spec.shape, self.taps))
-
-    def trimmed(self, x: Any) -> Any:
-        """The input from where the first patch starts."""
-        return x
 
 
 @op("ExtractVolumePatches")
 class ExtractVolumePatches(ExtractPatches):
     rank = 5
-
-    def trimmed(self, x: Any) -> Any:
-        """Unlike every other op, this one centres SAME windows that fall short of the input."""
-        if self.padding != "SAME":
-            return x
-        windows = self.windows_for(tuple(x.shape), self.taps)
-        spare = (w.length - (w.output - 1) * w.stride - w.span for w in windows)
-        return x[:, *(slice(max(length, 0) // 2, None) for length in spare)]
 
 
 class Morphology(Sliding):

@@ -58,8 +58,8 @@ class Pool(Sliding):
 
     def as_planar_pools(self, op_type: str, x: Any) -> Any:
         """The pool as NHWC pools: one over the last two spatial axes, then one over the first."""
-        x = self.to_channels_last(x)
         taps, strides = self.split(self.ksize)[1], self.split(self.strides)[1]
+        x = self.to_channels_last(self.trimmed(x, taps))
         attrs: dict[str, Any] = {"padding": self.padding}
         if self.explicit_paddings:
             pairs = self.split(self.pad_pairs())[1]
@@ -139,6 +139,7 @@ class MaxPool(Pool):
         return self.join(batch, lengths, channels // self.channel_taps)
 
     def run(self, x: Array) -> Array:
+        x = self.trimmed(x, self.split(self.ksize)[1])
         windows = self.windows(x.shape)
         x = self.channels_last(x)
         if self.channel_taps > 1:
@@ -171,6 +172,7 @@ class AvgPool(Pool):
         return self.result_dims(x.require_rank(self.rank))
 
     def run(self, x: Array) -> Array:
+        x = self.trimmed(x, self.split(self.ksize)[1])
         windows = self.windows(x.shape)
         sums = reduce_windows(self.channels_last(x), windows, np.add, 0)
         return self.own_layout(sums / window_sizes(windows, x.dtype))

@@ -1,6 +1,7 @@
 """The gradients of pools, and the pools that tell where each maximum was."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,22 +84,28 @@ class MaxPoolGrad(PoolGradient):
         )
 
     def decompose(self, x: Any, y: Any, dy: Any) -> Any:
-        """For small windows that tile the input: each tap takes what the earlier ones left."""
-        windows = self.windows(x.spec.shape)
+        """For small windows that lie side by side: each tap takes what the earlier ones left."""
+        found = self.windows(x.spec.shape)
+        windows = [replace(w, length=w.output * w.taps) for w in found]
         taps = math.prod(window.taps for window in windows)
         if self.rank != 4 or not 1 < taps <= 16 or not all(w.tiles_input for w in windows):
             return None
-        if not x.spec.size:
+        if not y.spec.size:
             return None
         x, y, left = (self.to_channels_last(tensor) for tensor in (x, y, dy))
         batch, rows, columns, channels = y.spec.shape
+        margins = [[0, whole.length - part.length] for whole, part in zip(found, windows)]
+        has_margin = found != windows
+        if has_margin:
+            x = x[:, : windows[0].length, : windows[1].length]
         patches = patches_with_ops(x, windows)
         shares = []
         for start in range(0, taps * channels, channels):
             shares.append(where(patches[..., start : start + channels] >= y, left))
             left = left - shares[-1]
         grid = raw.Reshape(raw.ConcatV2(shares, -1), [batch * rows, columns, windows[0].taps, -1])
-        return self.to_own_layout(raw.Reshape(raw.Transpose(grid, [0, 2, 1, 3]), x.spec.shape))
+        dx = raw.Reshape(raw.Transpose(grid, [0, 2, 1, 3]), x.spec.shape)
+        return self.to_own_layout(raw.Pad(dx, [[0, 0], *margins, [0, 0]]) if has_margin else dx)
 
 
 @op("MaxPool3DGrad")

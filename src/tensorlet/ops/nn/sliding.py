@@ -109,6 +109,18 @@ class Sliding(Op):
         ]
         return self.join(batch, outputs, channels)
 
+    def trimmed(self, x: Any, taps: Sequence[int]) -> Any:
+        """An array or a tensor, from where its first window starts.
+
+        In three dimensions, TensorFlow's forward ops centre SAME windows that fall short of the
+        input. In fewer, and in the gradients, they start at its edge.
+        """
+        if self.rank != 5 or self.padding != "SAME":
+            return x
+        windows = self.windows_for(tuple(x.shape), taps)
+        starts = [max(w.length - (w.output - 1) * w.stride - w.span, 0) // 2 for w in windows]
+        return x[tuple(slice(at, None) for at in self.join(0, starts, 0))] if any(starts) else x
+
     def channels_last(self, x: Array) -> Array:
         return np.moveaxis(x, 1, -1) if self.channels_first else x
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
+from tests.support.quantization import scheme_attrs
 
 f32 = np.float32
 BOTH = (False, True)
@@ -104,3 +105,32 @@ def test_round_trips(agrees, normal):
             agrees("QuantizeAndDequantizeV4", x, *f32(RANGES).T, axis=1, **attrs)
         agrees("QuantizeAndDequantizeV4", x * 0, *RANGES[0], **attrs)
     agrees("QuantizeAndDequantizeV4Grad", normal(9, 5), x, *f32(RANGES).T, axis=1)
+
+
+@pytest.mark.parametrize("axis", [-1, 1])
+def test_uniform_schemes(agrees, normal, codes, axis):
+    single, other = (f32(0.031), -5), (f32(0.4), 3)
+    own = single if axis == -1 else (f32([0.02, 0.7, 0.11]), [0, 9, -4])
+    x, wide = codes(tl.qint8, 40, 3), codes(tl.qint8, 40, 3).astype(np.int32) * 7
+    attrs = scheme_attrs("", axis)
+    agrees("UniformQuantize", normal(40, 3), *own, Tout=tl.qint8, **attrs)
+    agrees("UniformDequantize", x, *own, Tin=tl.qint8, Tout=f32, **attrs)
+    agrees(
+        "UniformQuantizedClipByValue", wide, -90, 70, *own, T=tl.qint32, **attrs
+    )
+    attrs = scheme_attrs("input_", axis) | scheme_attrs("output_")
+    agrees("UniformRequantize", wide, *own, *other, Tin=tl.qint32, Tout=tl.qint8, **attrs)
+    attrs = scheme_attrs("lhs_") | scheme_attrs("rhs_", axis) | scheme_attrs("output_", axis, 2**31)
+    agrees("UniformQuantizedDot", x.T, x, *other, *own, *own, Tin=tl.qint8, Tout=tl.qint32, **attrs)
+    attrs |= scheme_attrs("lhs_", axis)
+    agrees(
+        "UniformQuantizedAdd",
+        wide,
+        wide[::-1],
+        *own,
+        *own,
+        own[0] * f32(1.7),
+        own[1],
+        T=tl.qint32,
+        **attrs,
+    )

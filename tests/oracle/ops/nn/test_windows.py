@@ -104,12 +104,22 @@ def test_strides_longer_than_the_window(agrees, rng):
     x = rng.normal(size=(1, 6, 8, 7, 2)).astype(f32)
     window, attrs = [1, 1, 2, 1, 1], {"strides": [1, 3, 4, 4, 1], "padding": "SAME"}
     agrees("ExtractVolumePatches", x, ksizes=window, **attrs)
-    agrees("Conv3D", x, x[0, :1, :2, :2].reshape(1, 2, 1, 2, 2), **attrs)
+    w = rng.normal(size=(1, 2, 1, 2, 2)).astype(f32)
+    y = run_op("MaxPool3D", x, ksize=window, **attrs)
+    agrees("Conv3D", x, w, **attrs)
+    agrees("Conv", x, w, **attrs)
+    agrees("Conv3DBackpropInputV2", x.shape, w, y, **attrs)
+    agrees("Conv3DBackpropFilterV2", x, w.shape, y, **attrs)
+    agrees("AvgPool3DGrad", x.shape, y, ksize=window, **attrs)
+    agrees("MaxPool3DGrad", x, y, y, ksize=window, **attrs)
     agrees("AvgPool3D", x, ksize=window, **attrs)
     agrees("MaxPool3D", x, ksize=window, **attrs)
     flat = {"strides": [1, 4, 4, 1], "rates": [1] * 4, "padding": "SAME"}
     agrees("ExtractImagePatches", x[0], ksizes=[1] * 4, **flat)
     agrees("Dilation2D", x[0], x[0, 0, :1, :1], **flat)
+    del flat["rates"]
+    for name in ("Conv2D", "DepthwiseConv2dNative"):
+        agrees(name, x[0], w[0], **flat)
 
 
 def test_edges_and_errors_of_pools(agrees):

@@ -155,12 +155,10 @@ class QuantizedResizeBilinear(Quantized):
         return [self.float_op.infer(*inputs[:2]), (), ()]
 
     def run(self, codes: Array, size: Array, low: Array, high: Array) -> list[Array]:
-        own = Range.of(codes, low, high)
         if codes.dtype == np.float32:
             return [self.float_op.run(codes, size), low, high]
-        if codes.dtype == np.int32:
-            return [own.codes(self.float_op.run(own.values(codes), size)), low, high]
-        one = 1 << 7
+        one = 1 << (7 if codes.dtype == np.uint8 else 30)
+        codes = codes.astype(np.float32)  # TensorFlow reads each code through a float.
         rows, columns = self.float_op.resamplers(codes.shape[1:3], size.tolist())
         down, across = ((axis.weights[1] * one).astype(np.int64) for axis in (rows, columns))
         left, right = (codes.take(side, 2).astype(np.int64) for side in columns.indices)
