@@ -47,11 +47,21 @@ def test_jpeg():
     assert run_op("EncodeJpegVariableQuality", PICTURE, 95) == run_op("EncodeJpeg", PICTURE)
 
 
-def test_a_recovered_jpeg_repeats_its_last_whole_row():
+@pytest.mark.parametrize(
+    ("attrs", "rest"), [({"try_recover_truncated": True}, 128), ({"acceptable_fraction": 0.4}, 0)]
+)
+def test_what_is_left_of_a_jpeg_that_is_cut_short(attrs, rest):
     data = saved(scene(64, 64), "JPEG")
-    recovered = run_op("DecodeJpeg", data[:-150], try_recover_truncated=True)
+    recovered = run_op("DecodeJpeg", data[:-150], **attrs)
     assert_close(recovered[:30], run_op("DecodeJpeg", data)[:30])
-    assert (recovered[30:] == recovered[29]).all()
+    assert (recovered[50:] == rest).all()
+
+
+def test_harmless_faults_in_a_jpeg_header_are_passed_over():
+    data = saved(PICTURE, "JPEG")
+    with_stray_bytes = data.replace(b"\xff\xda", b"\0\1\2\xff\xda")
+    for odd in (with_stray_bytes, data.replace(b"JFIF\0\1", b"JFIF\0\3")):
+        assert_close(run_op("DecodeJpeg", odd), run_op("DecodeJpeg", data))
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])

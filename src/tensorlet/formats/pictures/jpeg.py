@@ -11,10 +11,10 @@ from tensorlet.core.spec import Array
 from tensorlet.formats.pictures import SizeCheck
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_START_OF_SCAN, _ADOBE = 0xDA, 0xEE
+_START_OF_SCAN, _JFIF, _ADOBE = 0xDA, 0xE0, 0xEE
 _XMP_NAMESPACE = b"http://ns.adobe.com/xap/1.0/\0"
 _DENSITY_AT, _JFIF_END = 13, 20
-_END = b"\xff\xd9"
+_START, _END = b"\xff\xd8", b"\xff\xd9"
 _FILLER = b"\xe5\xba" * 64
 _LONGEST_SIDE = 65500
 
@@ -29,6 +29,8 @@ class Header:
     is_adobe: bool
     """Adobe's programs store CMYK inverted."""
     scan_at: int
+    tidy: bytes
+    """What precedes the scan, less stray bytes and odd versions, at which simplejpeg gives up."""
 
 
 @dataclass(frozen=True)
@@ -41,19 +43,24 @@ class Options:
 
 
 def read_header(data: bytes) -> Header:
-    frame, is_adobe, at = None, False, 2
-    while data.startswith(b"\xff\xd8") and 0 <= (at := data.find(b"\xff", at)) <= len(data) - 12:
+    frame, is_adobe, segments, at = None, False, [], len(_START)
+    while data.startswith(_START) and 0 <= (at := data.find(b"\xff", at)) <= len(data) - 12:
         marker = data[at + 1]
         if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9:
             at += 1  # Filling, or a marker with nothing after it.
             continue
         if marker == _START_OF_SCAN and frame is not None and all(frame):
             height, width, components, sampling = frame
-            return Header(height, width, components, 8 * (sampling & 15), is_adobe, at)
+            tidy = b"".join([_START, *segments])
+            return Header(height, width, components, 8 * (sampling & 15), is_adobe, at, tidy)
         if marker in _FRAME_MARKERS:
             frame = struct.unpack_from(">HHBxB", data, at + 5)
         is_adobe |= marker == _ADOBE and data.startswith(b"Adobe", at + 4)
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+        segment = data[at : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
+        if marker == _JFIF and segment.startswith(b"JFIF\0", 4):
+            segment = segment[:9] + b"\x01" + segment[10:]
+        segments.append(segment)
+        at += len(segment)
     raise InvalidArgumentError("the data has no valid JPEG header")
 
 
@@ -64,7 +71,10 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, options: Options) 
         raise InvalidArgumentError(f"this JPEG file cannot be decoded to {channels} channels")
     check_size(1, header.height, header.width, channels)
     is_whole = data.find(_END, header.scan_at) >= 0
-    return (_pixels if is_whole else _salvaged)(data, header, channels, options)[None]
+    data = header.tidy + data[header.scan_at :]
+    if is_whole or options.recover_truncated:
+        return _pixels(data if is_whole else data + _END, header, channels, options)[None]
+    return _salvaged(data, header, channels, options)[None]
 
 
 def _pixels(data: bytes, header: Header, channels: int, options: Options) -> Array:
@@ -91,7 +101,7 @@ def _pixels(data: bytes, header: Header, channels: int, options: Options) -> Arr
 
 
 def _salvaged(data: bytes, header: Header, channels: int, options: Options) -> Array:
-    """The whole bands of a file that is cut short; the rest repeats their last row, or is black."""
+    """The whole bands of a file that is cut short, if there are enough; the rest is black."""
     # The first row that depends on how the file is completed is in the band that was cut.
     pixels, other = (
         _pixels(data + end, header, channels, options) for end in (_END, _FILLER + _END)
@@ -101,9 +111,9 @@ def _salvaged(data: bytes, header: Header, channels: int, options: Options) -> A
     # Upscaled colour blends with the next band, so the last rows of a band wait for that one.
     waiting = 2 * (options.fancy_upscaling and header.band_height > 8 and channels > 1)
     rows = max((first_lost + waiting) // band * band - waiting, 0)
-    if not options.recover_truncated and rows < options.acceptable_fraction * len(pixels):
+    if rows < options.acceptable_fraction * len(pixels):
         raise InvalidArgumentError(f"the JPEG data is cut short after {rows} rows")
-    pixels[rows:] = pixels[rows - 1] if options.recover_truncated and rows else 0
+    pixels[rows:] = 0
     return pixels
 
 

@@ -35,9 +35,9 @@ def test_jpeg(agrees, options):
 
 def test_jpeg_that_is_cut_short(agrees):
     data = saved(scene(64, 64), "JPEG")
-    for length, recover in itertools.product((50, -150, -40), BOTH):
-        agrees("DecodeJpeg", data[:length], try_recover_truncated=recover)
-        agrees("DecodeJpeg", data[:length], acceptable_fraction=0.4, fancy_upscaling=recover)
+    for length, fancy in itertools.product((50, -150, -40), BOTH):
+        agrees("DecodeJpeg", data[:length])
+        agrees("DecodeJpeg", data[:length], acceptable_fraction=0.4, fancy_upscaling=fancy)
 
 
 def test_png(agrees):
