@@ -38,6 +38,8 @@ class Counters:
             for counter, (start, step) in self._counters.items()
         }
         for op in Body(scalar.graph, list(known), [scalar]).needed_nodes():
+            if op.type == "Const" and op.outputs[0].spec.size != 1:
+                continue  # Only a Reshape can take it and give one element, and it ignores it here.
             if len(op.outputs) != 1 or op.outputs[0].spec.size != 1:
                 return None
             if op.type == "Const":
