@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from tensorlet.cli import terminal
-from tensorlet.cli.commands import compile, profile, run, show
+from tensorlet.cli.commands import check, compile, profile, run, show
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.command("show")(show.show)
 app.command("run")(run.run)
+app.command("check")(check.check)
 app.command("profile")(profile.profile)
 app.command("compile")(compile.compile_model)
 
@@ -45,6 +46,8 @@ def tensorlet(
     Examples:
       tensorlet show model.tflite
       tensorlet run model.tflite --input photo.jpg --top 5
+      tensorlet check saved_model/
+      tensorlet profile frozen.pb
     """
 
 

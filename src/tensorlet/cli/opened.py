@@ -1,8 +1,8 @@
 """A loaded model as the commands see it. Only this module looks behind `tl.Model`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class OpenModel:
         self.path = path
         self.loaded = self.model._loaded
         self.origin = self.model._origin
+        self.keras = getattr(self.loaded, "keras", None)
 
     @cached_property
     def lite_file(self) -> LiteFile | None:
@@ -91,7 +92,8 @@ class OpenModel:
         if file is None:
             return port
         in_file = file.signatures.get(signature or "")
-        subgraph = file.subgraphs[in_file.subgraph if in_file else 0]
+        number = in_file.subgraph if in_file else 0
+        subgraph = file.subgraphs[number]
         ends = getattr(subgraph, side)
         candidates = (*ends, *range(len(subgraph.tensors)))
         named = (index for index in candidates if subgraph.tensors[index].name == port.name)
@@ -99,10 +101,11 @@ class OpenModel:
         if index is None:
             return port
         tensor = subgraph.tensors[index]
+        port = replace(port, lite_place=(number, index))
         if tensor.scale and port.dtype.is_integer:
             port = replace(port, quantization=Quantization(float(tensor.scale), tensor.zero_point))
         described = dict(zip(ends, getattr(self.metadata, side, ())))
-        if subgraph is file.subgraphs[0] and index in described:
+        if number == 0 and index in described:
             port = replace(port, metadata=described[index])
         return port
 
@@ -151,6 +154,11 @@ class Entry:
             return self.opened.model.run(
                 feed, signature=self.signature, outputs=list(self.outputs) or None, timeout=timeout
             )
+
+    def caller(self, feed: Feed) -> Callable[[], object]:
+        """The run as a user's program would make it, for timing."""
+        run = self.opened.model.run
+        return partial(run, feed, signature=self.signature, outputs=list(self.outputs))
 
     def program(self, feed: Feed) -> tuple[Program, list[Array]]:
         """What `run` executes, and the arrays that it is given."""

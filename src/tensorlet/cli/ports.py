@@ -40,6 +40,8 @@ class Port:
     layout: str = "dense"
     quantization: Quantization | None = None
     metadata: TensorMetadata = field(default_factory=TensorMetadata)
+    lite_place: tuple[int, int] | None = None
+    """In a .tflite file, the index of its subgraph and its own."""
 
     @property
     def has_default(self) -> bool:

@@ -1,11 +1,10 @@
 """Where the time of a run goes, kernel by kernel."""
 
-import copy
 import math
 import re
 import statistics
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -74,7 +73,7 @@ class Profiler:
         while program is not None:
             plan = program.plan_for(values)
             with np.errstate(all="ignore"):
-                values = self._timed_plan(plan).execute(self._context, values)
+                values = self._execute(plan, values)
             program = plan.continuation
         by_kernel: dict[KernelProfile, list[Interval]] = {}
         for interval in self.timeline:
@@ -84,13 +83,16 @@ class Profiler:
             kernel.operations = sum(interval.operations for interval in intervals)
         return values
 
-    def _timed_plan(self, plan: Plan) -> Plan:
-        """A copy of the plan whose steps record their time."""
-        timed = copy.copy(plan)
-        timed.steps = [
-            replace(step, action=partial(self._run_step, plan, step.action)) for step in plan.steps
-        ]
-        return timed
+    def _execute(self, plan: Plan, inputs: Sequence[Any]) -> list[Any]:
+        slots = [*inputs, *plan._preset]
+        for step in plan.steps:
+            arguments = [slots[slot] for slot in step.inputs]
+            results = self._run_step(plan, step.action, self._context, arguments)
+            for slot, result in zip(step.outputs, results):
+                slots[slot] = result
+            for slot in step.expired:
+                slots[slot] = None
+        return [slots[slot] for slot in plan.results]
 
     def _run_step(
         self, plan: Plan, action: Any, context: KernelContext, inputs: Sequence[Any]

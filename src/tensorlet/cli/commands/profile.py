@@ -70,8 +70,7 @@ def profile(
     program, arrays = entry.program(feed)
     profiler = profiling.Profiler(program, runtime.context)
     with terminal.working("Timing"), terminal.model_prints_aside():
-        call = partial(opened.model.run, feed, signature=entry.signature, outputs=[*entry.outputs])
-        times = profiling.time_calls(call, _SECONDS, runs)
+        times = profiling.time_calls(entry.caller(feed), _SECONDS, runs)
         profiling.time_calls(partial(profiler.run, arrays), _SECONDS, runs)
         target = None if engine is options.Engine.REFERENCE else find_target()
         peak = None if target is None else profiling.peak_flops(target) * runtime.threads

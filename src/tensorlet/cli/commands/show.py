@@ -11,6 +11,10 @@ from tensorlet.core.errors import Error
 def show(
     path: options.ModelPath,
     as_json: options.AsJson = False,
+    page: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a page with the graph, to browse."),
+    ] = None,
     in_full: Annotated[
         bool, typer.Option("--all", help="List every tensor of a long checkpoint.")
     ] = False,
@@ -25,19 +29,24 @@ def show(
       tensorlet show model.tflite
       tensorlet show saved_model/ --json
       tensorlet show training/model.ckpt-1000
+      tensorlet show frozen.pb --html graph.html
     """
     from tensorlet.cli import summary, summary_text
     from tensorlet.cli.opened import OpenModel
+    from tensorlet.cli.page.writing import write_page
     from tensorlet.formats.checkpoints import finding
 
     try:
         opened = OpenModel(path, tags=tags, weights=weights, allow_files=allow_files)
     except Error as error:
-        if "a checkpoint without its graph" not in error.message:
+        if "a checkpoint without its graph" not in error.message or page is not None:
             raise
         facts = summary.summarize_checkpoint(finding.open_prefix(finding.find_prefix(path)))
     else:
         facts = summary.summarize(opened)
+        if page is not None:
+            write_page(page, opened, facts)
+            terminal.note(f"Wrote {page}")
     if as_json:
         terminal.say_json(facts)
     else:
