@@ -129,6 +129,9 @@ class Epilogue:
     def split(self, axis: int, blocks: Blocks) -> "Epilogue":
         return self.map(lambda view: view.split(axis, blocks))
 
+    def pick(self, axis: int, index: int) -> "Epilogue":
+        return self.map(lambda view: view.pick(axis, index))
+
     def arguments(self) -> dict[str, Any]:
         found: dict[str, Any] = {"out": self.out, "out_stride": self.out.strides[-2]}
         for index, view in enumerate(self.operands):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.compiler.attention import fuse_attention
 from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
 from tensorlet.compiler.native import jit, threads
 from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, State
@@ -76,6 +77,7 @@ class Region:
         builder.destinations.update(zip(outputs, self._outputs))
         translate(builder, nodes, set(outputs))
         fuse_strips(builder)
+        fuse_attention(builder)
 
         self.table = encode(builder.steps, target, thread_count)
         self.needs = list(builder.weights.values())

@@ -4,13 +4,12 @@ The pictures between them are the largest of such a network. In strips they neve
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import load
 from tensorlet.compiler.table import Banded, Call, Group, Step
-from tensorlet.compiler.views import Blocks, Buffer, View, ceil_div
+from tensorlet.compiler.views import Blocks, Buffer, ceil_div
 
 _FEWEST_ROWS_PER_TASK = 12
 """A task computes the rows that it shares with its neighbour again."""
@@ -28,12 +27,10 @@ def fuse_strips(builder: Builder) -> None:
         if first is None or second is None or second.source is None:
             return False
         picture = second.source
-        is_whole = picture.is_dense and picture.size * picture.dtype.size == picture.buffer.nbytes
         return (
             picture.buffer is first.out
-            and is_whole
+            and picture.is_whole_intermediate
             and picture.shape[:2] == (first.images, first.window.output)
-            and picture.buffer.slot is None
             and uses[picture.buffer] == 2
             and all(x.buffer is not picture.buffer for x in second.operands)
             and picture.buffer.nbytes // first.images > builder.target.cache_bytes
@@ -120,29 +117,16 @@ class _Strips:
                     calls.append(self.builder.assignment(scratch.narrow(0, 0, kept), load(source)))
                 if len(needed) > kept:
                     fresh = Blocks(needed.start + kept, len(needed) - kept)
-                    calls += _moved(self.before.calls(fresh), self._mover(tops))
+                    calls += self._moved(self.before.calls(fresh), tops)
                 held = needed
             if self.outputs is not None:
                 tops[self.outputs.buffer] = first
             later = [*self.middle.calls(rows), *(self.after.calls(rows) if self.after else ())]
-            calls += _moved(later, self._mover(tops))
+            calls += self._moved(later, tops)
         return calls
 
-    def _mover(self, tops: dict[Buffer, int]) -> Callable[[View], View]:
-        """Takes a view of a whole picture to the strip that holds its rows from `tops` on."""
-
-        def move(view: View) -> View:
-            if view.buffer not in tops:
-                return view
-            strip = self.scratch[view.buffer]
-            offset = view.offset - tops[view.buffer] * strip.strides[0]
-            return replace(view, buffer=strip.buffer, offset=offset, per_task=0)
-
-        return move
-
-
-def _moved(calls: Sequence[Call], move: Callable[[View], View]) -> list[Call]:
-    return [
-        Call(kernel, {k: move(x) if isinstance(x, View) else x for k, x in arguments.items()})
-        for kernel, arguments in calls
-    ]
+    def _moved(self, calls: Sequence[Call], tops: dict[Buffer, int]) -> list[Call]:
+        """The calls on strips, which hold the pictures' rows from `tops` on."""
+        strips = {buffer: self.scratch[buffer] for buffer in tops}
+        places = {key: (view.buffer, tops[key] * view.strides[0]) for key, view in strips.items()}
+        return [call.redirected(places) for call in calls]

@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,17 @@ class Call(NamedTuple):
     arguments: Mapping[str, int | PerTask | View]
     """A view stands for its address, and must cover all that the kernel reaches through it."""
 
+    def redirected(self, scratch: Mapping[Buffer, tuple[Buffer, int]]) -> "Call":
+        """With some buffers replaced by scratch space that holds their elements from an offset."""
+        arguments = dict(self.arguments)
+        for name, view in arguments.items():
+            if isinstance(view, View) and view.buffer in scratch:
+                buffer, start = scratch[view.buffer]
+                arguments[name] = replace(
+                    view, buffer=buffer, offset=view.offset - start, per_task=0
+                )
+        return Call(self.kernel, arguments)
+
 
 class Group(NamedTuple):
     """`tasks` tasks, each of which makes these calls in order."""
@@ -63,6 +74,20 @@ class Banded(NamedTuple):
     is_product: bool
 
 
+class Rowwise(NamedTuple):
+    """Another way to make a step's matrices, each row of which needs only that row of `source`."""
+
+    source: View
+    out: View
+    """Both end in rows and columns."""
+    operands: Sequence[View]
+    """What else it reads."""
+    items_together: int
+    """How many neighbouring matrices may be the tasks of one group."""
+    calls: Callable[[Blocks, Blocks], Sequence[Call]]
+    """Those for these matrices, one for each task, and these rows."""
+
+
 @dataclass
 class Step:
     """Tasks that may run at the same time."""
@@ -75,6 +100,7 @@ class Step:
     """The arithmetic of the plain way to compute it, for the profile."""
     loop: "Loop | None" = None
     banded: Banded | None = None
+    rowwise: Rowwise | None = None
 
     @property
     def tasks(self) -> int:

@@ -76,6 +76,12 @@ class View:
         pairs = zip(self.shape, self.strides, dense_strides(self.shape))
         return all(length == 1 or stride == dense for length, stride, dense in pairs)
 
+    @property
+    def is_whole_intermediate(self) -> bool:
+        """Whether it is all of a planned buffer, in order."""
+        is_all = self.size * self.dtype.size == self.buffer.nbytes
+        return is_all and self.is_dense and self.buffer.slot is None
+
     def is_same(self, other: "View") -> bool:
         """Whether both show the same elements; the strides of axes of length 1 do not count."""
         return self.broadcast(self.shape) == other.broadcast(other.shape)

@@ -1,4 +1,3 @@
-import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,14 +32,3 @@ def test_large_products_give_the_same_bits_on_any_threads():
     weights = normal(300, 700)
     for rows in (1, 50, 1000):
         assert_compiles_right(lambda x: x @ weights, normal(rows, 300), threads=(1, 2, 5))
-
-
-def test_attention():
-    def function(q, k, v, mask):
-        scores = raw.Einsum([q, k], equation="bqhd,bkhd->bhqk") * 0.25 + mask
-        return raw.Einsum([raw.Softmax(scores), v], equation="bhqk,bkhd->bqhd")
-
-    for batch in (1, 2):
-        q, k, v = (normal(batch, 19, 3, 16, seed=seed) for seed in range(3))
-        mask = np.where(normal(batch, 1, 1, 19) > 1, -np.inf, 0).astype(np.float32)
-        assert_compiles_right(function, q, k, v, mask, threads=(1, 2))

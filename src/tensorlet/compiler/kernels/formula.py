@@ -147,6 +147,7 @@ class MatrixWriter:
         self._out = k.pointer("out", formula.dtype) + column
         self._out_stride = k.integer("out_stride")
         self._operands = []
+        self._hoisted: dict[tuple[int, int], Value] = {}
         for index, (dtype, access) in enumerate(formula.operands):
             start = k.pointer(f"operand{index}", dtype)
             is_dense = access in ("column", "vector")
@@ -172,6 +173,13 @@ class MatrixWriter:
         for index, row in enumerate(values):
             for place, value in enumerate(row):
                 (spilled + index * width + place * k.lanes).store(value)
+        if self._formula.dtype.size < 4 and all(span.mask is None for span, _ in places):
+            # Results narrow in fewer instructions when several vectors do so together.
+            places = [(Span(sum(span.lanes for span, _ in places)), 0)]
+        for span, offset in places:
+            for index, (_, stride, _) in enumerate(self._operands):
+                if stride is None:
+                    self._hoisted[index, offset] = self._load(index, None, span, offset)
         with k.loop(len(values), runs_once=True) as turn:
             for place, (span, offset) in enumerate(places):
                 value = (spilled + turn * width + place * k.lanes).load(Span(span.lanes))
@@ -189,14 +197,17 @@ class MatrixWriter:
 
     def write(self, value: Value, row: Value, span: Span, offset: int = 0) -> None:
         """Stores the result for `span`, which begins `offset` columns on."""
-
-        def load(index: int) -> Value:
-            start, stride, is_dense = self._operands[index]
-            place = start if stride is None else start + row * stride
-            return (place + offset).load(span) if is_dense else place.load()
-
-        result = self._formula.evaluate(self._k, span.lanes, load, value)
+        result = self._formula.evaluate(
+            self._k, span.lanes, lambda index: self._load(index, row, span, offset), value
+        )
         (self._out + row * self._out_stride + offset).store(result, span)
+
+    def _load(self, index: int, row: Value | None, span: Span, offset: int) -> Value:
+        if (index, offset) in self._hoisted:
+            return self._hoisted[index, offset]
+        start, stride, is_dense = self._operands[index]
+        place = start if stride is None else start + stride * row
+        return (place + offset).load(span) if is_dense else place.load().splat(span.lanes)
 
 
 def identity_of(mode: str, dtype: DType) -> Any:

@@ -108,10 +108,14 @@ class _Tiles:
         """Computes and stores `height` rows of `count` panels."""
         spec, k = self.spec, self.k
 
-        def row_at(index: Value | int) -> Value:
-            return at_most(top + index, k.integer("rows") - 1)
+        # Each from the one before, or LLVM would keep a counter on the stack for every row.
+        rows, last = [top], k.integer("rows") - 1
+        while len(rows) < height:
+            rows.append(at_most(rows[-1] + 1, last))
 
-        rows = [row_at(index) for index in range(height)]
+        def row_at(index: Value | int) -> Value:
+            return rows[index] if isinstance(index, int) else at_most(top + index, last)
+
         column = panel * spec.columns
         if height > 1 and any(access == "vector" for _, access in spec.formula.operands):
             writer = MatrixWriter(k, spec.formula, column)

@@ -10,7 +10,17 @@ from tensorlet.compiler.layers import (
     movement,
     quantized,
     reductions,
+    softmax,
     windows,
 )
 
-__all__ = ["convolution", "elementwise", "matmul", "movement", "quantized", "reductions", "windows"]
+__all__ = [
+    "convolution",
+    "elementwise",
+    "matmul",
+    "movement",
+    "quantized",
+    "reductions",
+    "softmax",
+    "windows",
+]

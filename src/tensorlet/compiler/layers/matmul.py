@@ -7,9 +7,12 @@ from tensorlet.compiler.builder import Builder, Result, has_dense_rows
 from tensorlet.compiler.layers.multiplication import Multiplication, add_multiplication
 from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.primitives import ANCHORS, primitive, shape_of
-from tensorlet.compiler.views import View
+from tensorlet.compiler.table import Call, Rowwise
+from tensorlet.compiler.views import Blocks, View
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
+
+_MOST_SEPARATE_JOBS = 64
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,11 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     a = transposed_matrices(a) if flips_a else a
     depth, second = a.shape[-1], op.inputs[1]
     items, own_items = math.prod(batch), math.prod(shape_of(second)[:-2])
+    # Two batch axes, such as examples and heads, can have any strides; more may need a copy.
+    outer = batch[0] if len(batch) > 1 and batch[0] <= _MOST_SEPARATE_JOBS else 1
     if own_items == 1:
-        items, rows = 1, items * rows
+        outer, items, rows = 1, 1, items * rows
+    stack = (outer, items // outer)
 
     target = builder.target
     is_packed = builder.is_weight(second) and own_items == items
@@ -46,14 +52,25 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     if is_packed:
         packing = Packing(width, target.lanes)
         size = packing.item_size(depth, columns)
-        b = builder.weight(_PackMatrices(packing, flips_b), [second], (items, size))
+        b = builder.weight(_PackMatrices(packing, flips_b), [second], (*stack, size))
     else:
         b = builder.view(second)
         b = transposed_matrices(b) if flips_b else b
-        b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], items, depth, columns)
-    a = _stacked(builder, a, batch, items, rows, depth)
-    epilogue = result.epilogue(items, rows, columns, takes_bias=True)
-    add_multiplication(builder, Multiplication(target, a, b, epilogue, width, is_packed))
+        b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], *stack, depth, columns)
+    a = _stacked(builder, a, batch, *stack, rows, depth)
+    epilogue = result.epilogue(*stack, rows, columns, takes_bias=True)
+    jobs = [
+        Multiplication(target, a.pick(0, i), b.pick(0, i), epilogue.pick(0, i), width, is_packed)
+        for i in range(outer)
+    ]
+    add_multiplication(builder, *jobs)
+
+    def calls(matrices: Blocks, some_rows: Blocks) -> list[Call]:
+        job, first = divmod(matrices.start, stack[1])
+        return jobs[job].split_items(matrices._replace(start=first)).split_rows(some_rows).calls()
+
+    others = [b, *epilogue.operands]
+    builder.steps[-1].rowwise = Rowwise(a, epilogue.out, others, stack[1], calls)
 
 
 def _stacked(builder: Builder, view: View, batch: list[int] | tuple[int, ...], *shape: int) -> View:

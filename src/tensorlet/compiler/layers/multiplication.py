@@ -139,10 +139,11 @@ class Multiplication:
         return Call(kernel, arguments | self.epilogue.arguments())
 
 
-def add_multiplication(builder: Builder, job: Multiplication) -> None:
-    """Adds a step whose tasks each take one item, and as many rows as stay in cache."""
+def add_multiplication(builder: Builder, *jobs: Multiplication) -> None:
+    """Adds a step for jobs of one shape. A task takes one item, and rows that stay in cache."""
+    job, instructions = jobs[0], jobs[0].instructions * len(jobs)
     items, rows, columns = job.shape
-    wanted = ceil_div(builder.task_count(job.instructions), items)
+    wanted = ceil_div(builder.task_count(instructions), items * len(jobs))
     row_bytes = 4 * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
     weight_bytes = 4 * job.depth * columns
     cache = builder.target.cache_bytes
@@ -167,7 +168,8 @@ def add_multiplication(builder: Builder, job: Multiplication) -> None:
         (Multiplication.split_columns, columns, column_size),
         (Multiplication.split_rows, rows, row_size),
     ]
-    builder.add_step(_groups(job, cuts), job.instructions, job.operations)
+    groups = [group for each in jobs for group in _groups(each, cuts)]
+    builder.add_step(groups, instructions, job.operations * len(jobs))
 
 
 _NEAR_CACHE_BYTES = 24 << 10

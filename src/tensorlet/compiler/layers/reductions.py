@@ -1,4 +1,4 @@
-"""Sums, means, maxima, minima and softmax."""
+"""Sums, means, maxima and minima."""
 
 import math
 from collections.abc import Collection
@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorlet.compiler.builder import Builder, Result, has_dense_rows
+from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import load
-from tensorlet.compiler.kernels.reductions import Reduce, Softmax
-from tensorlet.compiler.primitives import ANCHORS, OTHERS, primitive, shape_of, value_of
+from tensorlet.compiler.kernels.reductions import Reduce
+from tensorlet.compiler.primitives import ANCHORS, primitive, shape_of, value_of
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View, ceil_div
 from tensorlet.core import dtypes
@@ -18,7 +18,6 @@ from tensorlet.graph.operation import Operation
 Mode = Literal["sum", "max", "min"]
 
 _MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
-_SOFTMAX_COST = 24
 
 
 def reduced_axes(op: Operation) -> set[int]:
@@ -72,23 +71,3 @@ def add_reduction(
         arguments |= epilogue.split(0 if by_rows else 1, blocks).arguments()
         groups.append(Group([Call(kernel, arguments)], blocks.count))
     builder.add_step(groups, instructions, x.size)
-
-
-@primitive(OTHERS, "Softmax")
-def _softmax(builder: Builder, op: Operation) -> View:
-    x = builder.view(op.inputs[0])
-    length = x.shape[-1]
-    shape = (x.size // length, length)
-    whole = builder.destination(op.outputs[0])
-    if not has_dense_rows(whole.reshaped(shape)):
-        whole = builder.allocate(x.shape)
-    x, out = builder.rows(x, *shape), whole.reshape(*shape)
-    instructions = shape[0] * (ceil_div(length, builder.target.lanes) * _SOFTMAX_COST + 40)
-    groups = []
-    for blocks in builder.blocks(shape[0], instructions):
-        arguments: dict[str, Any] = {"rows": blocks.size, "length": length}
-        for name, view in (("x", x), ("out", out)):
-            arguments |= {name: view.split(0, blocks), f"{name}_stride": view.strides[0]}
-        groups.append(Group([Call(Softmax(), arguments)], blocks.count))
-    builder.add_step(groups, instructions)
-    return whole
