@@ -1,5 +1,6 @@
 """`tensorlet show`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
