@@ -70,11 +70,11 @@ class UniformDequantize(OneScheme):
 class UniformClipByValue(OneScheme):
     def infer(self, x: Spec, *rest: Spec) -> Shape:
         for limit in rest[:2]:
-            if limit.rank not in (0, None):
-                shapes.merge(limit.shape, x.shape, "the shapes of a limit and the operand")
+            shapes.merge(limit.shape, rest[2].shape, "the shapes of a limit and of the scales")
         return super().infer(x, *rest)
 
-    def run(self, codes: Array, least: Array, greatest: Array, *parameters: Array) -> Array:
+    def run(self, codes: Array, *rest: Array) -> Array:
+        least, greatest = (along_axis(end, self.quantization_axis, codes.ndim) for end in rest[:2])
         return np.minimum(np.maximum(codes, least), greatest)
 
 
