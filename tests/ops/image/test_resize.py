@@ -22,6 +22,7 @@ CORNERS, CENTRES = {"align_corners": True}, {"half_pixel_centers": True}
         ("ResizeNearestNeighbor", {}, [0, 0, 12, 12]),
         ("ResizeBicubic", {}, [0, 6, 12, 13.125]),
         ("ResizeArea", {}, [0, 0, 12, 12]),
+        ("ResizeArea", CORNERS, [0, 0, 0, 12]),
     ],
 )
 def test_doubling_a_row(name, attrs, expected):

@@ -242,7 +242,7 @@ class EncodePng(Op):
     def infer(self, images: Spec) -> Shape:
         shape = images.require_min_rank(3, "the pictures")
         _check_channels(images, (1, 2, 3, 4))
-        if images.size == 0:
+        if shape is not None and 0 in shape[-3:]:
             raise InvalidArgumentError(f"the pictures have no pixels: {shapes.describe(shape)}")
         return None if shape is None else shape[:-3]
 

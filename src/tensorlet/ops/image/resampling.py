@@ -103,6 +103,8 @@ def cubic(grid: Grid) -> Resampler:
 
 def area(grid: Grid) -> Resampler:
     """The weights are the lengths covered; they add up to the step, not to 1."""
+    if grid.step == 0:
+        return nearest(grid)
     edges = np.arange(grid.size + 1, dtype=np.float32) * grid.step
     start, stop = edges[:-1], edges[1:]
     count = int((np.ceil(stop) - np.floor(start)).max())

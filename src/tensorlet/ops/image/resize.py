@@ -192,7 +192,7 @@ class ResizeArea(Resize):
 
     def run(self, images: Array, size: Array) -> Array:
         pairs = zip(images.shape[1:3], size.tolist())
-        height, width = (Grid(*pair, self.align_corners).step for pair in pairs)
+        height, width = (Grid(*pair, self.align_corners).step or 1 for pair in pairs)
         return super().run(images, size) * (1 / (height * width))
 
 

@@ -158,6 +158,11 @@ class DepthwiseConv2D(Depthwise, Conv2D):
 
 @op("Conv3D")
 class Conv3D(Volumetric, Conv2D):
+    def infer(self, x: Spec, filter: Spec) -> Shape:
+        if filter.size == 0:
+            raise InvalidArgumentError(f"the filter is empty: {shapes.describe(filter.shape)}")
+        return super().infer(x, filter)
+
     def decompose(self, x: Any, filter: Any) -> Any:
         """A sum of one Conv2D for each tap in depth, with the depth as part of the batch."""
         x = self.trimmed(x, filter.spec.shape[:-2])

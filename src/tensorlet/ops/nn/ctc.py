@@ -25,7 +25,7 @@ class Temporal(Op):
 
     def logit_dims(self, logits: Spec, lengths: Spec) -> Dims:
         time, batch, classes = logits.require_rank(3, "the logits")
-        if time == 0 or classes == 0:
+        if logits.size == 0:
             raise InvalidArgumentError(f"the logits are empty: {shapes.describe(logits.shape)}")
         (count,) = lengths.require_rank(1, "the sequence lengths")
         if None not in (batch, count) and batch != count:
@@ -55,8 +55,6 @@ class CTCLoss(Temporal):
         dims = self.logit_dims(logits, lengths)
         (count,) = values.require_rank(1, "the label values")
         shapes.merge(indices.shape, (count, 2), "the label indices' shape and the one expected")
-        if dims[1] == 0:
-            raise InvalidArgumentError("the batch is empty")
         return [dims[1:2], dims]
 
     def run(self, logits: Array, indices: Array, values: Array, lengths: Array) -> list[Array]:

@@ -161,7 +161,10 @@ class MaxPool(Pool):
 
 @op("MaxPool3D")
 class MaxPool3D(VolumetricPool, MaxPool):
-    pass
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.channel_taps > 1:
+            raise UnimplementedError(f"ksize must be 1 for the channels, but is {list(self.ksize)}")
 
 
 @op("AvgPool")

@@ -145,7 +145,10 @@ class MaxPoolGradGrad(PoolGradient):
 
 @op("MaxPool3DGradGrad")
 class MaxPool3DGradGrad(VolumetricPool, MaxPoolGradGrad):
-    pass
+    def infer(self, x: Spec, y: Spec, values: Spec) -> Shape:
+        if x.size == 0 or y.size == 0:
+            raise InvalidArgumentError("the pool's input or its result is empty")
+        return super().infer(x, y, values)
 
 
 @op("AvgPoolGrad")

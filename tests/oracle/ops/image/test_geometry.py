@@ -29,6 +29,7 @@ def test_resizes(agrees, uniform):
             agrees("ResizeBicubicGrad", dy, x, **attrs)
             agrees("ResizeNearestNeighborGrad", dy, [7, 5], **attrs)
         agrees("ResizeArea", x, size, align_corners=corners)
+        agrees("ResizeArea", x[:, :1], size, align_corners=corners)
     for shape, size in [((0, 2, 2, 1), [3, 3]), ((1, 0, 2, 1), [3, 3]), ((1, 2, 2, 1), [0, 3])]:
         agrees("ResizeBilinear", uniform(*shape), size)
 

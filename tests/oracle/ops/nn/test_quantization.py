@@ -116,7 +116,13 @@ def test_uniform_schemes(agrees, normal, codes, axis):
     agrees("UniformQuantize", normal(40, 3), *own, Tout=tl.qint8, **attrs)
     agrees("UniformDequantize", x, *own, Tin=tl.qint8, Tout=f32, **attrs)
     agrees(
-        "UniformQuantizedClipByValue", wide, own[1], np.int32(own[1]) + 70, *own, T=tl.qint32, **attrs
+        "UniformQuantizedClipByValue",
+        wide,
+        own[1],
+        np.int32(own[1]) + 70,
+        *own,
+        T=tl.qint32,
+        **attrs,
     )
     attrs = scheme_attrs("input_", axis) | scheme_attrs("output_")
     agrees("UniformRequantize", wide, *own, *other, Tin=tl.qint32, Tout=tl.qint8, **attrs)

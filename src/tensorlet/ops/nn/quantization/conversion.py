@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
@@ -72,7 +73,11 @@ class Quantize(Conversion):
 
 @op("Dequantize")
 class Dequantize(Conversion):
+    dtype: DType
+
     def infer(self, codes: Spec, low: Spec, high: Spec) -> Shape:
+        if self.dtype is dtypes.bfloat16 and self.mode != "MIN_COMBINED":
+            raise InvalidArgumentError(f"a bfloat16 result needs MIN_COMBINED, not {self.mode}")
         check_axis_bounds(codes, self.axis, low, high)
         return codes.shape
 

@@ -101,6 +101,7 @@ def check_axis_bounds(x: Spec, axis: int, *bounds: Spec) -> None:
     """Bounds for the whole tensor if `axis` is -1, else for each slice along it."""
     if axis < -1:
         raise InvalidArgumentError(f"axis must be -1 or more, but is {axis}")
+    x.require_min_rank(axis + 1)
     for bound in bounds:
         if axis == -1:
             bound.item("the bound of a range")

@@ -12,7 +12,12 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.lite_rescale import round_away
-from tensorlet.ops.nn.quantization.ranges import along_axis, check_axis_bounds, symmetric_scales
+from tensorlet.ops.nn.quantization.ranges import (
+    along_axis,
+    check_axis_bounds,
+    check_bounds,
+    symmetric_scales,
+)
 
 
 class Levels(NamedTuple):
@@ -196,6 +201,8 @@ class QuantizeAndDequantizeV4Grad(Op):
 
     def infer(self, dy: Spec, x: Spec, low: Spec, high: Spec) -> list[Shape]:
         check_axis_bounds(x, self.axis, low, high)
+        if self.axis == -1:
+            check_bounds(low, high)
         shape = shapes.merge(dy.shape, x.shape, "the shapes of the gradient and the input")
         return [shape, low.shape, high.shape]
 
