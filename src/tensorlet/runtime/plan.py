@@ -40,9 +40,6 @@ class Plan:
         self._derived: dict[int, Source] = {}
         self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
         self._preset: list[Any] = []
-        self._cells: list[Cell] = []
-        """The variables behind the derived values."""
-        self._versions: list[int] | None = None
         self._seen_write: object = None
         self._may_be_stale = True
         """False once it holds derived values that come from constants alone."""
@@ -74,8 +71,6 @@ class Plan:
                     needed.add(slot)
                     step.expired.append(slot)
         self._slots.clear()
-        sources = [*self._derived.values(), *(x for _, some in self._listeners for x in some)]
-        self._cells = list({cell for recipe, _ in sources for cell in recipe.cells})
         for step in self.steps:
             only = step.outputs[0] if len(step.outputs) == 1 else None
             self._tape.append((step.action, _getter(step.inputs), only, step.outputs, step.expired))
@@ -98,13 +93,6 @@ class Plan:
         return True
 
     def _fetch_derived(self) -> None:
-        versions = [cell.version for cell in self._cells]
-        if versions != self._versions:
-            self._load_derived()
-        self._versions, self._seen_write = versions, latest_write
-        return True
-
-    def _load_derived(self) -> None:
         subscribed = [source for _, sources in self._listeners for source in sources]
         wanted = [*self._derived.values(), *subscribed]
         values = iter(self._weights.values(wanted))
