@@ -41,8 +41,9 @@ class Plan:
         self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
         self._preset: list[Any] = []
         self._seen_write: object = None
-        self._may_be_stale = True
-        """False once it holds derived values that come from constants alone."""
+        self._cells: list[Cell] = []
+        """The variables behind the derived values."""
+        self._versions: list[int] | None = None
         self._tape: list[tuple[Action, Any, int | None, Sequence[int], list[int]]] = []
         self.sole_action: Action | None = None
         """Set if the plan is one region, from its inputs as they are to fresh results."""
@@ -71,6 +72,7 @@ class Plan:
                     needed.add(slot)
                     step.expired.append(slot)
         self._slots.clear()
+        self._cells = list({cell for recipe, _ in self._sources() for cell in recipe.cells})
         for step in self.steps:
             only = step.outputs[0] if len(step.outputs) == 1 else None
             self._tape.append((step.action, _getter(step.inputs), only, step.outputs, step.expired))
@@ -87,22 +89,24 @@ class Plan:
         for cell, shape in self.cell_shapes.items():
             if getattr(cell.value, "shape", None) != shape:
                 return False
-        if self._may_be_stale:
+        versions = [cell.version for cell in self._cells]
+        if versions != self._versions:
             self._fetch_derived()
-        self._seen_write = latest_write
+        self._versions, self._seen_write = versions, latest_write
         return True
 
-    def _fetch_derived(self) -> None:
+    def _sources(self) -> list[Source]:
         subscribed = [source for _, sources in self._listeners for source in sources]
-        wanted = [*self._derived.values(), *subscribed]
-        values = iter(self._weights.values(wanted))
+        return [*self._derived.values(), *subscribed]
+
+    def _fetch_derived(self) -> None:
+        values = iter(self._weights.values(self._sources()))
         preset: list[Any] = [None] * self._slot_count
         for slot in self._derived:
             preset[slot] = next(values)
         for listener, sources in self._listeners:
             listener([next(values) for _ in sources])
         self._preset = preset[self._input_count :]
-        self._may_be_stale = any(recipe.cells for recipe, _ in wanted)
 
     def execute(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
         slots = [*inputs, *self._preset]
