@@ -141,7 +141,8 @@ class Entry:
         missing = {
             port.tensors: port
             for port in self.inputs.values()
-            if port.tensors[0].op in needed and not port.has_default and port.key not in given
+            if not port.has_default and port.key not in given
+            if port.tensors[0].op in needed
         }
         return list(missing.values())
 

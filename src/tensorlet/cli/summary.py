@@ -16,6 +16,9 @@ from tensorlet.runtime.support import can_run
 
 Facts = dict[str, Any]
 
+_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
+_CLASS_SCORES = ("Softmax", "LogSoftmax", "ArgMax")
+
 
 def summarize(opened: OpenModel) -> Facts:
     model, origin, file = opened.model, opened.origin, opened.lite_file
@@ -38,6 +41,11 @@ def summarize(opened: OpenModel) -> Facts:
     }
     if not model.signatures:
         facts |= _entry(entries[0])
+    if model.format == "MetaGraph":
+        facts["predictions"] = _predictions(entries[0])
+    if opened.keras is not None:
+        facts["layers"] = [_layer(row) for row in opened.keras.layers]
+        facts["metadata"] = {"name": opened.keras.name, "keras": opened.keras.keras_version}
     if opened.loaded.meta_graph is not None:
         facts["tags"] = list(opened.loaded.meta_graph.header.meta_info_def.tags)
     if opened.loaded.checkpoint is not None:
@@ -83,6 +91,27 @@ def unsupported_ops(nodes: Iterable[Operation], entries: Iterable[Entry]) -> Fac
         blank = {"count": 0, "needed": op.type in needed, "reason": reason_at(op)}
         facts.setdefault(op.type, blank)["count"] += 1
     return facts
+
+
+def _predictions(entry: Entry) -> Facts:
+    """A training graph ends in losses and metrics. What they are computed from is of more use."""
+    found = {}
+    for op in entry.needed_nodes():
+        if op.type in _LOSSES or op.type in _CLASS_SCORES:
+            tensor = op.inputs[0] if op.type in _LOSSES else op.outputs[0]
+            if tensor.name not in entry.outputs and tensor.op.inputs:
+                found[tensor.name] = _port(entry.port(tensor.name, "outputs"))
+    return found
+
+
+def _layer(row: Any) -> Facts:
+    return {
+        "name": row.name,
+        "class": row.class_name,
+        "output_shapes": [None if shape is None else list(shape) for shape in row.output_shapes],
+        "parameters": row.parameter_count,
+        "inbound": list(row.inbound),
+    }
 
 
 def _entry(entry: Entry) -> Facts:

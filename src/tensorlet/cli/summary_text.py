@@ -20,6 +20,11 @@ def print_summary(facts: Facts, *, in_full: bool) -> None:
         is_guess = facts["format"] in ("GraphDef", "MetaGraph")
         terminal.heading("Likely inputs and outputs" if is_guess else "Inputs and outputs")
         terminal.table(port_rows(facts) or [["none"]])
+    if facts.get("predictions"):
+        terminal.heading("Inner tensors that may be predictions, for --output")
+        terminal.table((name, _type(tensor)) for name, tensor in facts["predictions"].items())
+    if "layers" in facts:
+        _print_layers(facts["layers"])
     if "checkpoint" in facts:
         _print_checkpoint(facts["checkpoint"], in_full or facts["format"] == "Checkpoint")
     if "ops" in facts:
@@ -73,6 +78,23 @@ def _remarks(port: Facts) -> list[str]:
         shown = ", ".join(labels[:_SHOWN_LABELS] + ["..."] * (len(labels) > _SHOWN_LABELS))
         remarks.append(f"{terminal.counted(len(labels), 'label')}: {shown}")
     return remarks
+
+
+def _print_layers(layers: list[Facts]) -> None:
+    terminal.heading(f"Layers ({len(layers)})")
+    rows = []
+    for previous, layer in zip([None, *layers], layers):
+        follows_previous = previous is not None and layer["inbound"] == [previous["name"]]
+        rows.append(
+            (
+                layer["name"],
+                layer["class"],
+                " ".join(map(shapes.describe, layer["output_shapes"])),
+                f"{layer['parameters']:,}",
+                "" if follows_previous else ", ".join(layer["inbound"]),
+            )
+        )
+    terminal.table(rows, header=("name", "class", "output", "parameters", "fed by"), right=[3])
 
 
 def _print_checkpoint(tensors: Facts, in_full: bool) -> None:

@@ -9,18 +9,20 @@ from tensorlet.core.spec import Array
 
 _FORMAT = struct.Struct("<HHIIHH")
 _PCM = 1
+_OPEN_LENGTHS = (0, 2**31 - 1, 2**32 - 1)
 _FULL_SCALE = np.float32(2**15)
 
 
-def _read_chunks(data: bytes) -> dict[bytes, memoryview]:
-    """The chunks up to that of the samples."""
+def read_chunks(data: bytes, *, is_streamed: bool = False) -> dict[bytes, memoryview]:
+    """The chunks up to that of the samples, whose length a streaming writer may leave open."""
     if not (data.startswith(b"RIFF") and data.startswith(b"WAVE", 8)):
         raise InvalidArgumentError(f"the data is not a WAV file: it starts with {data[:12]!r}")
     chunks: dict[bytes, memoryview] = {}
     at = 12
     while b"data" not in chunks:
         size = int.from_bytes(data[at + 4 : at + 8], "little")
-        end = at + 8 + size
+        is_open = is_streamed and size in _OPEN_LENGTHS and data.startswith(b"data", at)
+        end = len(data) if is_open else at + 8 + size
         if end > len(data):
             raise InvalidArgumentError("the WAV data is cut short")
         chunks[data[at : at + 4]] = memoryview(data)[at + 8 : end]
@@ -31,7 +33,7 @@ def _read_chunks(data: bytes) -> dict[bytes, memoryview]:
 
 def decode(data: bytes) -> tuple[Array, int]:
     """The samples and the sample rate."""
-    chunks = _read_chunks(data)
+    chunks = read_chunks(data)
     if len(chunks.get(b"fmt ", b"")) < _FORMAT.size:
         raise InvalidArgumentError("the WAV data has no format chunk")
     coding, channels, rate, byte_rate, frame_bytes, bits = _FORMAT.unpack_from(chunks[b"fmt "])

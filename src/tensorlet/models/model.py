@@ -251,6 +251,12 @@ class Model:
         signatures = f", signatures {listing(self.signatures)}" if self.signatures else ""
         return f"<tl.Model {self._origin.source.name!r}: {self.format}{signatures}>"
 
+    def _repr_html_(self) -> str:
+        from tensorlet.models.notebook import signatures_as_html
+
+        title = f"{self._origin.source.name} ({self.format})"
+        return signatures_as_html(title, self.signatures or {"": self._loaded.ends})
+
     def _call(
         self,
         inputs: tuple[str, ...],

@@ -35,7 +35,7 @@ class Peer:
         self._python = found
 
     def run(self, entry: Entry, feed: Feed, *, is_inner: bool = False) -> PeerRun:
-        """With `is_inner`, the outputs are inner tensors; those that it cannot give are left out."""
+        """With `is_inner`, the outputs are inner tensors, and it may leave some out."""
         inputs = [entry.port(key) for key in feed]
         with tempfile.TemporaryDirectory(prefix="tensorlet-") as name:
             folder = Path(name)

@@ -43,6 +43,7 @@ def run(
     min_score: Annotated[
         float, typer.Option("--min-score", metavar="S", help="The least score of a detection.")
     ] = 0.5,
+    shapes: options.Shapes = None,
     mean: options.Mean = None,
     scale: options.Scale = None,
     bgr: options.Bgr = False,
@@ -87,7 +88,7 @@ def run(
         weights=weights,
         allow_files=allow_files,
     )
-    entry = opened.entry(signature, outputs)
+    entry = gathering.with_shapes(opened.entry(signature, outputs), shapes or [])
     values = gathering.gather(entry, inputs or [], preparation)
     gathering.require_all(entry, values)
     picture = next((value.picture for value in values.values() if value.picture), None)

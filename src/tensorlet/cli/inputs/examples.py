@@ -1,17 +1,17 @@
-"""What a model does with a string input: parse it as a `tf.Example`, or decode it."""
+"""The features of the `tf.Example` records that a model parses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.cli.inputs import text
+from tensorlet.cli.inputs.usage import nodes_after
 from tensorlet.cli.inputs.values import Value, converted
 from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.formats.examples import encode_example
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.calls import with_nested
 
 _PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
 
@@ -20,17 +20,6 @@ _PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
 class Feature:
     dtype: DType
     size: int = 1
-
-
-def nodes_after(port: Port) -> list[Operation]:
-    """The nodes that depend on an input, and those of the functions that they call."""
-    reached = [port.tensors[0].op]
-    seen = set(reached)
-    for op in reached:
-        users = {use.op for output in op.outputs for use in output.consumers} - seen
-        reached += sorted(users, key=lambda user: user.index)
-        seen |= users
-    return list(with_nested(reached))
 
 
 def features_of(port: Port) -> dict[str, Feature]:

@@ -1,9 +1,11 @@
 """Matches the `--input` arguments with a model's inputs."""
 
+import math
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,14 @@ from tensorlet.cli.inputs.values import Preparation, Value
 from tensorlet.cli.opened import Entry, Feed
 from tensorlet.cli.ports import describe
 from tensorlet.core import dtypes
-from tensorlet.core.errors import Error, InvalidValueError, NotFoundError, suggest
+from tensorlet.core.errors import (
+    Error,
+    InvalidValueError,
+    NotFoundError,
+    ResourceExhaustedError,
+    listing,
+    suggest,
+)
 from tensorlet.formats import files
 
 _FILE_NAME = re.compile(r"[^\[{\"].*\.(np[yz]|jsonl?|[ct]sv|txt|wav|png|jpe?g|gif|bmp|webp|tiff?)")
@@ -39,6 +48,25 @@ def gather(entry: Entry, arguments: Sequence[str], preparation: Preparation) -> 
             values[key] = value
             report(key, origin, value)
     return values
+
+
+def with_shapes(entry: Entry, arguments: Sequence[str]) -> Entry:
+    """The entry, with the shapes that `--shape` gives its inputs."""
+    inputs = dict(entry.inputs)
+    for argument in arguments:
+        name, _, spelled = argument.rpartition("=")
+        ports = [entry.port(name)] if name else entry.missing_inputs()
+        if len(ports) != 1:
+            keys = listing(port.key for port in ports)
+            raise InvalidValueError(f"say which input --shape is for, as in NAME={spelled}: {keys}")
+        dims = spelled.strip("[]()").replace("x", " ").replace(",", " ").split()
+        if not all(dim.isdecimal() for dim in dims):
+            raise InvalidValueError(f"--shape takes lengths such as 1,224,224,3, not {spelled!r}")
+        shape = tuple(map(int, dims))
+        if math.prod(filter(None, shape)) * 8 > entry.opened.model.session.runtime.max_memory:
+            raise ResourceExhaustedError(f"an input of shape {spelled} does not fit in memory")
+        inputs[ports[0].key] = replace(ports[0], shape=shape)
+    return replace(entry, inputs=inputs)
 
 
 def report(key: str, origin: str, value: Value) -> None:
@@ -93,7 +121,10 @@ def _looks_like_file(source: str, reader: Reader) -> bool:
 def require_all(entry: Entry, values: Values) -> None:
     if missing := entry.missing_inputs(list(values)):
         wanted = ", ".join(f"{port.key!r} ({port.type})" for port in missing)
-        raise InvalidValueError(f"the model needs a value for {wanted}. Give --input NAME=VALUE.")
+        hint = "Give --input NAME=VALUE"
+        if entry.opened.model.format == "MetaGraph":
+            hint += ", or with --output a tensor that needs fewer inputs"
+        raise InvalidValueError(f"the model needs a value for {wanted}. {hint}.")
 
 
 def feeds_of(values: Mapping[str, Value]) -> list[Feed]:

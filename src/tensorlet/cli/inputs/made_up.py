@@ -1,5 +1,6 @@
 """Plausible values for the inputs that a user does not give."""
 
+import base64
 import io
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet.cli import terminal
-from tensorlet.cli.inputs import examples
-from tensorlet.cli.inputs.gathering import feeds_of, gather, report
+from tensorlet.cli.inputs import examples, usage
+from tensorlet.cli.inputs.gathering import feeds_of, gather, report, with_shapes
 from tensorlet.cli.inputs.values import Preparation, Value
 from tensorlet.cli.opened import Entry, Feed
 from tensorlet.cli.ports import Port
@@ -18,9 +19,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
     DeadlineExceededError,
     InvalidArgumentError,
-    InvalidValueError,
     OutOfRangeError,
-    listing,
 )
 from tensorlet.core.spec import Array
 from tensorlet.formats import wav
@@ -40,10 +39,9 @@ def complete_feed(
     entry: Entry, inputs: Sequence[str], shapes: Sequence[str], preparation: Preparation
 ) -> tuple[Feed, bool]:
     """The feed for one run, and whether any of it is made up."""
+    entry = with_shapes(entry, shapes)
     values = gather(entry, inputs, preparation)
-    given_shapes = _parse_shapes(entry, shapes, list(values))
-    missing = {port.key: port for port in entry.missing_inputs([*values, *given_shapes])}
-    missing |= {key: replace(entry.port(key), shape=shape) for key, shape in given_shapes.items()}
+    missing = {port.key: port for port in entry.missing_inputs(list(values))}
     random = np.random.default_rng(0)
     for key, port in missing.items():
         values[key] = Value(_make_up(port, random))
@@ -63,25 +61,8 @@ def run_once(entry: Entry, inputs: Sequence[str], shapes: Sequence[str]) -> Feed
     return feed
 
 
-def _parse_shapes(
-    entry: Entry, arguments: Sequence[str], given: list[str]
-) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for argument in arguments:
-        name, _, spelled = argument.rpartition("=")
-        ports = [entry.port(name)] if name else entry.missing_inputs(given)
-        if len(ports) != 1:
-            keys = listing(port.key for port in ports)
-            raise InvalidValueError(f"say which input --shape is for, as in NAME={spelled}: {keys}")
-        dims = spelled.strip("[]()").replace("x", " ").replace(",", " ").split()
-        if not all(dim.isdecimal() for dim in dims):
-            raise InvalidValueError(f"--shape takes lengths such as 1,224,224,3, not {spelled!r}")
-        shapes[ports[0].key] = tuple(map(int, dims))
-    return shapes
-
-
 def _make_up(port: Port, random: np.random.Generator) -> Any:
-    shape = _concrete_shape(port)
+    shape = _concrete_shape(replace(port, shape=usage.likely_shape(port)))
     if port.layout == "sparse":
         values = _numbers_or_words(port.dtype, (1,), random)
         return np.zeros((1, len(shape)), np.int64), values, np.array(shape, np.int64)
@@ -101,8 +82,6 @@ def _make_up(port: Port, random: np.random.Generator) -> Any:
 def _concrete_shape(port: Port) -> tuple[int, ...]:
     if port.shape is None:
         users = {use.op.type for use in port.tensors[0].consumers}
-        if "Conv2D" in users:
-            return (1, _OPEN_LENGTH, _OPEN_LENGTH, 3)
         return (1,) if any(name.startswith("ParseExample") for name in users) else ()
     defaults = [1, *[_OPEN_LENGTH] * len(port.shape)]
     if len(port.shape) == 4:
@@ -131,7 +110,7 @@ def _string(port: Port, random: np.random.Generator) -> bytes:
         return encode_example(
             {name: _numbers_or_words(x.dtype, (x.size,), random) for name, x in features.items()}
         )
-    op_types = {op.type for op in examples.nodes_after(port)}
+    op_types = usage.op_types_after(port)
     if "DecodeWav" in op_types:
         return wav.encode(random.uniform(-0.5, 0.5, (_SOUND_RATE, 1)), _SOUND_RATE)
     if decoders := op_types & {*_PICTURE_FORMATS, "DecodePng", "DecodeImage"}:
@@ -140,5 +119,6 @@ def _string(port: Port, random: np.random.Generator) -> bytes:
         pixels = random.integers(0, 256, (_OPEN_LENGTH, _OPEN_LENGTH, 3), np.uint8)
         stream = io.BytesIO()
         Image.fromarray(pixels).save(stream, _PICTURE_FORMATS.get(max(decoders), "PNG"))
-        return stream.getvalue()
+        contents = stream.getvalue()
+        return base64.urlsafe_b64encode(contents) if "DecodeBase64" in op_types else contents
     return b"1" if "StringToNumber" in op_types else _WORDS.encode()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from tensorlet.cli.inputs.usage import likely_shape
 from tensorlet.cli.inputs.values import Preparation, Value
 from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
@@ -47,7 +48,7 @@ def open_picture(data: bytes) -> Image.Image | None:
 
 
 def prepare_picture(picture: Image.Image, port: Port, preparation: Preparation) -> Value:
-    layout = layout_of(port.shape)
+    layout = layout_of(likely_shape(port))
     if layout is None or not (port.dtype.is_floating or port.dtype.is_integer):
         raise InvalidValueError(f"{port.key!r} takes {port.type}, which is not a picture")
     steps = [f"{picture.width}x{picture.height} picture"]
@@ -59,6 +60,8 @@ def prepare_picture(picture: Image.Image, port: Port, preparation: Preparation) 
     if size != picture.size:
         pixels = _resized(pixels, size)
         steps.append(f"resized to {size[0]}x{size[1]}")
+    elif layout.height is None:
+        steps.append("kept at that size (--shape sets another)")
     if preparation.bgr and pixels.shape[2] >= 3:
         pixels[..., :3] = pixels[..., [2, 1, 0]]
         steps.append("reordered to BGR")

@@ -21,7 +21,7 @@ def is_wav(data: bytes) -> bool:
 
 def read_wav(data: bytes) -> tuple[Array, int]:
     """float32 [frames, channels] from -1 to 1, and the sample rate."""
-    chunks = wav._read_chunks(data)
+    chunks = wav.read_chunks(data, is_streamed=True)
     layout, samples = chunks.get(b"fmt ", b""), chunks[b"data"]
     if len(layout) < 16:
         raise DataLossError("the WAV file has no format chunk")
@@ -60,7 +60,7 @@ def resampled(audio: Array, rate: int, new_rate: int) -> Array:
 def prepare_sound(data: bytes, port: Port, preparation: Preparation) -> Value:
     audio, rate = read_wav(data)
     steps = [f"{len(audio) / rate:.2f} s of sound at {rate} Hz"]
-    wanted_rate = preparation.rate
+    wanted_rate = preparation.rate or port.metadata.sample_rate
     if not wanted_rate:
         steps[0] += " (--rate resamples it)"
     elif wanted_rate != rate:

@@ -1,5 +1,6 @@
 """Reads one `--input`: a file, told by its content and its suffix, or a literal."""
 
+import base64
 import io
 import re
 import zipfile
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.cli import terminal
-from tensorlet.cli.inputs import examples, numbers, pictures, records, sound, tables, text
+from tensorlet.cli.inputs import examples, numbers, pictures, records, sound, tables, text, usage
 from tensorlet.cli.inputs.values import Preparation, Value, converted, fitted, fitted_rows
 from tensorlet.cli.opened import Entry
 from tensorlet.cli.ports import Port
@@ -116,6 +117,8 @@ class Reader:
             value = fitted_rows(np.array(lines, object), self.port)
             value.steps.insert(0, terminal.counted(len(lines), "line"))
             return self._one(value)
+        if "DecodeBase64" in usage.op_types_after(self.port) and not data.isascii():
+            return self._one(self._as_string(Value(base64.urlsafe_b64encode(data), ["as base64"])))
         if self.preparation.encoding or data.startswith(text.BYTE_ORDER_MARKS):
             data = self._decode(data).encode()
         return self._one(self._as_string(Value(data, [f"its {len(data):,} bytes as one string"])))

@@ -11,6 +11,7 @@ from tensorlet.formats.tflite.model import LiteFile
 
 _BUFFER_NAME = "TFLITE_METADATA"
 _NORMALIZATION = 1
+_AUDIO_PROPERTIES = 4
 _AXIS_LABELS = 2
 _VALUE_LABELS = 3
 _LARGEST_LABEL_FILE = 64 << 20
@@ -26,6 +27,8 @@ class TensorMetadata:
     labels: tuple[str, ...] = ()
     labels_values: bool = False
     """Whether the labels name the tensor's values, rather than the positions on its last axis."""
+    sample_rate: int = 0
+    """In Hz, if the tensor holds sound."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,14 @@ def _tensor(table: Table, file: LiteFile) -> TensorMetadata:
             return TensorMetadata(
                 table.text(0), table.text(1), mean, std, labels, kind == _VALUE_LABELS
             )
-    return TensorMetadata(table.text(0), table.text(1), mean, std)
+    return TensorMetadata(table.text(0), table.text(1), mean, std, sample_rate=_sample_rate(table))
+
+
+def _sample_rate(table: Table) -> int:
+    content = table.table(3)
+    is_sound = content and content.scalar(0, "B") == _AUDIO_PROPERTIES
+    properties = content.table(1) if content and is_sound else None
+    return properties.scalar(0, "I") if properties else 0
 
 
 def _lines(file: LiteFile, name: str) -> tuple[str, ...]:
