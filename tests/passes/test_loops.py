@@ -59,10 +59,11 @@ def test_state_that_is_swapped_is_read_before_it_is_written():
     "function",
     [
         lambda x: tl.while_loop(lambda v: tl.reduce_sum(v * v) < 1e3, lambda v: (v * 2,), (x,)),
-        lambda x: tl.while_loop(lambda i, v: i < 0, lambda i, v: (i + 1, v * 2), (0, x)),
-        lambda x: tl.while_loop(lambda i, v: i < 3, lambda i, v: (i + 1, raw.Sin(v)), (0, x)),
+        lambda x: tl.while_loop(
+            lambda i, v: i < 30, lambda i, v: (i + 1, raw.Cumsum(v, 0)), (0, x)
+        ),
     ],
-    ids=["trips from data", "no trips", "an op with no compiled kernel"],
+    ids=["trips from data", "an op with no compiled kernel"],
 )
 def test_other_loops_stay_loops(function):
     x = normal(4)
@@ -101,3 +102,103 @@ def test_a_long_compiled_loop_stops_at_the_deadline_and_works_afterwards():
     for _ in range(2):
         with pytest.raises(tl.errors.DeadlineExceededError):
             program.run([x], timeout=0.05)
+
+
+def repeat(trips, step, *start):
+    """The last values of `step(i, *values)`."""
+    return tl.while_loop(lambda i, *_: i < trips, lambda i, *v: (i + 1, *step(i, *v)), (0, *start))[
+        1:
+    ]
+
+
+def with_row_between(rows, index, row):
+    head = raw.Slice(rows, [0, 0], raw.Pack([index, -1]))
+    return raw.ConcatV2([head, row, raw.Slice(rows, raw.Pack([index + 1, 0]), [-1, -1])], 0)
+
+
+def with_row_updated(rows, index, row):
+    return raw.XlaDynamicUpdateSlice(rows, row, raw.Pack([index, 0]))
+
+
+@pytest.mark.parametrize("write", [with_row_between, with_row_updated])
+@pytest.mark.parametrize("place", [lambda i: i, lambda i: 11 - i, lambda i: raw.Minimum(i, 4)])
+def test_a_list_that_is_kept_as_a_tensor(write, place):
+    def function(x, rows):
+        def step(i, state, rows):
+            state = raw.Tanh(state + x[:, i])
+            return state, write(rows, place(i), state)
+
+        return repeat(12, step, tl.zeros([1, 3]), rows)
+
+    assert_compiles_right(function, normal(1, 12, 3), normal(12, 3))
+
+
+def test_a_tensor_that_the_loop_also_reads_is_written_trip_by_trip():
+    def function(rows):
+        def step(i, rows):
+            return (with_row_updated(rows, i, raw.Sum(rows, [0], keep_dims=True)),)
+
+        return repeat(10, step, rows)
+
+    x = normal(10, 2)
+    (got,) = Runtime(engine="compiled").prepare(body_of(function, x)).run([x])
+    expected = x.copy()
+    for i in range(10):
+        expected[i] = expected.sum(0)
+    assert_close(got, expected)
+
+
+def test_tensor_arrays_leave_nothing_behind():
+    def function(x):
+        source, flow = raw.TensorArrayV3(20, dtype=tl.float32)
+        filled = raw.TensorArrayScatterV3(source, raw.Range(0, 20, 1), x, flow)
+        results, flow = raw.TensorArrayV3(20, dtype=tl.float32)
+
+        def step(i, state, flow):
+            state = raw.Tanh(state + raw.TensorArrayReadV3(source, i, filled, dtype=tl.float32))
+            return state, raw.TensorArrayWriteV3(results, i, state, flow)
+
+        _, flow = repeat(20, step, tl.zeros([3]), flow)
+        indices = raw.Range(0, raw.TensorArraySizeV3(results, flow), 1)
+        return raw.TensorArrayGatherV3(results, indices, flow, dtype=tl.float32)
+
+    assert_compiles_right(function, normal(20, 3))
+
+
+def test_short_loops_are_unrolled_within_others_or_around_other_ops():
+    def nested(x):
+        return repeat(20, lambda i, v: repeat(3, lambda j, w: (raw.Sin(w) + v,), v), x)
+
+    assert_compiles_right(nested, normal(4) / 1e6, tolerance=1e-3)
+    for trips in (0, 3):
+        plan = plan_of(lambda x: repeat(trips, lambda i, v: (raw.Cumsum(v, 0),), x), normal(4))  # noqa: B023
+        assert [op.type for op in plan.reasons] == ["Cumsum"] * trips
+
+
+def test_integer_and_dynamic_range_products_are_compiled_in_a_loop():
+    weights = (normal(150, 150) * 30).astype(np.int8)
+    attrs = {"out_type": tl.int8, "output_min": -128, "output_max": 127, "rounding": "twice"}
+    attrs |= {"input_zero_point": 3, "filter_zero_point": 0, "output_zero_point": -2}
+
+    def function(x, state):
+        def step(i, state, total):
+            steps, scale = raw._LiteDynamicQuantize(x[i], asymmetric=True, axes=[1])
+            bias = raw.ConcatV2([np.arange(75, dtype=np.int32)] * 2, 0)
+            state = raw._LiteMatMul(state, weights, bias, np.full(150, 0.003), **attrs)
+            return state, total + steps * scale
+
+        return repeat(10, step, state, tl.zeros([2, 4]))
+
+    assert_compiles_right(function, normal(10, 2, 4), weights[:2])
+
+
+def test_each_trip_gets_random_numbers_of_its_own():
+    def function(x):
+        return repeat(400, lambda i, v: (v + raw.RandomUniform([8], dtype=tl.float32),), x)
+
+    x = np.zeros(8, np.float32)
+    program = Runtime(engine="compiled").prepare(body_of(function, x))
+    assert [op.type for op in program.plan_for([x]).reasons] == ["RandomUniform"]
+    (first,), (second,) = program.run([x]), program.run([x])
+    assert (abs(first - 200) < 50).all()  # More than eight standard deviations.
+    assert (first != second).any()

@@ -55,9 +55,9 @@ def partition(
     return [stage for stage in stages if stage.nodes], reasons
 
 
-def compiles_as_loop(nodes: Sequence[Operation]) -> bool:
-    """Whether all these nodes can be compiled. Loops do not nest, and take no packed integers."""
-    return all(op.type != "_Scan" and primitives.objection(op, ()) is None for op in nodes)
+def compiles_as_loop(nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
+    """Whether all these nodes can be compiled, given which never change. Loops do not nest."""
+    return all(op.type != "_Scan" and primitives.objection(op, constant) is None for op in nodes)
 
 
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:

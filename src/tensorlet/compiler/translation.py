@@ -59,7 +59,8 @@ def _scan(builder: Builder, op: Operation) -> list[View]:
         first_places = {y: builder.allocate(shape_of(y), y.dtype) for y in body.outputs[:carried]}
         first_places.update(zip(body.outputs[carried:], places[carried:]))
         builder.destinations.update(first_places)
-        translate(builder, body.needed_nodes(), first_places)
+        nodes = [node for node in body.needed_nodes() if node.type != "Const"]
+        translate(builder, nodes, first_places)
         pairs = [(place, first_places[y]) for place, y in zip(places, body.outputs)]
         builder.assign_all([(place, load(view)) for place, view in pairs if place is not view])
     return results

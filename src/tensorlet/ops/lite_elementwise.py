@@ -4,12 +4,9 @@ A `multiplier` and a `shift` stand for the real number multiplier * 2**(shift - 
 with it is rounded twice (see `lite_rescale`).
 """
 
-from typing import Any
-
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
-from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
@@ -189,27 +186,6 @@ class DynamicQuantize(Op):
         zero_point = np.clip(zero_point, -128, 127).astype(np.float32)
         scale = exact_scale.astype(np.float32)
         return [np.clip(round_away(x * (1 / scale)), -128 - zero_point, 127 - zero_point), scale]
-
-    def decompose(self, x: Any) -> list[Any] | None:
-        """In float32 throughout, so a zero point that falls on a half may round the other way."""
-        if not x.spec.size:
-            return None
-        low = raw.Minimum(raw.Min(x, self.axes, keep_dims=True), 0)
-        high = raw.Maximum(raw.Max(x, self.axes, keep_dims=True), 0)
-        is_zero = raw.Equal(low, high)
-        if self.asymmetric:
-            scale = raw.SelectV2(is_zero, 1, (high - low) / 255)
-            per_unit, least = 1 / scale, -128 - _round_away(-128 - low / scale)
-            most = least + 255
-        else:
-            extent = raw.SelectV2(is_zero, 127, raw.Maximum(-low, high))
-            scale, per_unit, least, most = extent / 127, 127 / extent, -127, 127
-        return [raw.Minimum(raw.Maximum(_round_away(x * per_unit), least), most), scale]
-
-
-def _round_away(x: Any) -> Any:
-    magnitude = raw.Floor(raw.Abs(x) + np.nextafter(np.float32(0.5), np.float32(0)))
-    return raw.SelectV2(x < 0, -magnitude, magnitude)
 
 
 @private_op(

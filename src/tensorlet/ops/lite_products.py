@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
 from tensorlet.ops.lite_rescale import OUTPUT_ATTRS, QuantizedResult, centred, rescaler
+from tensorlet.ops.nn.convolution_gradients import transposed
 from tensorlet.ops.nn.convolution_kernels import convolve, input_gradient
 from tensorlet.ops.nn.pooling import reduce_windows, window_sizes
 
@@ -32,6 +34,7 @@ _ATTRS = (
     "rounding: {'twice', 'short', 'float'}",
     *OUTPUT_ATTRS,
 )
+_ARITHMETIC_ATTRS = [attr.partition(":")[0] for attr in _ATTRS if not attr.startswith("T")]
 WINDOW_ATTRS = ("strides: list(int)", "padding: {'SAME', 'VALID'}")
 
 
@@ -149,6 +152,30 @@ class Conv2DTranspose(_Product, Windowed):
         windows = self.windows(output_shape.tolist(), (height, width))
         x, filter = self.centre(x, filter, height * width * depth)
         return self.finish(input_gradient(x, filter, windows, filters), bias, multiplier)
+
+    def decompose(self, output_shape: Any, x: Any, filter: Any, bias: Any, multiplier: Any) -> Any:
+        sizes, scales = output_shape.spec.value, multiplier.spec.value
+        if sizes is None or scales is None or self.filter_zero_point or not x.spec.size:
+            return None
+        if not sizes.all() or not x.dtype.min <= self.input_zero_point <= x.dtype.max:
+            return None
+        filters, phases = filter.spec.shape[2], math.prod(self.strides)
+
+        def convolve_phases(_: str, x: Any, weights: Any, windows: Sequence[Window]) -> Any:
+            margins = [[0, 0], *([window.before, window.after] for window in windows), [0, 0]]
+            return raw._LiteConv2D(
+                raw.PadV2(x, margins, self.input_zero_point),
+                weights,
+                raw.Reshape(raw.BroadcastTo(bias, [phases, filters]), [-1]),
+                np.broadcast_to(scales, (phases, filters)).ravel(),
+                strides=[1, 1],
+                dilations=[1, 1],
+                padding="VALID",
+                **{name: getattr(self, name) for name in _ARITHMETIC_ATTRS},
+            )
+
+        windows = self.windows(sizes.tolist(), filter.spec.shape[:2])
+        return transposed(x, filter, windows, False, convolve_phases)
 
 
 @private_op(

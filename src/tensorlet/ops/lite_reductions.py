@@ -31,7 +31,7 @@ _REDUCTION_ATTRS = ("T: type", "keep_dims: bool", "input_zero_point: int")
 
 DIFFERENCE_BITS = 5
 """The integer bits of a logit's distance from the largest, in an 8-bit softmax."""
-_SUM_BITS = 12
+SUM_BITS = 12
 """The integer bits of the sum of its exponentials."""
 
 
@@ -135,15 +135,15 @@ class Softmax(_OfRows):
         exponentials = table.take(_below_largest(x)).astype(np.int64)
         if x.itemsize == 2:
             return _normalize_16_bits(exponentials)
-        total = rounding_shift(exponentials, _SUM_BITS).sum(-1, keepdims=True)
+        total = rounding_shift(exponentials, SUM_BITS).sum(-1, keepdims=True)
         inverse, inverse_shift = fixed.reciprocal(clamp(total, 1, 2**31 - 1))
-        bits = inverse_shift + _SUM_BITS - 8 * self.out_type.size
+        bits = inverse_shift + SUM_BITS - 8 * self.out_type.size
         shares = rounding_shift(high_product(inverse, exponentials), bits)
         return saturate(shares + self.out_type.min, self.out_type.dtype)
 
 
 @cache
-def _reciprocal_knots() -> Array:
+def reciprocal_knots() -> Array:
     return fixed.interpolation_knots(lambda x: 1 / (1 + x), np.float64(0), np.float64(1), 2.0)
 
 
@@ -152,7 +152,7 @@ def _normalize_16_bits(exponentials: Array) -> Array:
     length = fixed.bit_length(total)
     # The total's mantissa, from 1 to 2, spread over the range of int16.
     mantissa = (((total << (31 - length)) + (1 << 13)) >> 14) - (3 << 15)
-    inverse = fixed.interpolate(_reciprocal_knots(), clamp(mantissa, -32768, 32767))
+    inverse = fixed.interpolate(reciprocal_knots(), clamp(mantissa, -32768, 32767))
     return clamp(high_product(exponentials, inverse, length), 0, 32767)
 
 
@@ -171,8 +171,8 @@ class LogSoftmax(_OfRows):
     def run(self, x: Array, table: Array) -> Array:
         table, index = table.astype(np.int64), _below_largest(x)
         exponentials = fixed.exp_of_negative(table, DIFFERENCE_BITS)
-        total = rounding_shift(exponentials, _SUM_BITS).take(index).sum(-1, keepdims=True)
-        log_total = fixed.log(clamp(total, 1, 2**31 - 1), _SUM_BITS, DIFFERENCE_BITS)
+        total = rounding_shift(exponentials, SUM_BITS).take(index).sum(-1, keepdims=True)
+        log_total = fixed.log(clamp(total, 1, 2**31 - 1), SUM_BITS, DIFFERENCE_BITS)
         steps = rounding_shift(table.take(index) - log_total, 31 - DIFFERENCE_BITS - 4)
         return saturate(steps + np.iinfo(x.dtype).max, x.dtype)
 

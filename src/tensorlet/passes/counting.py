@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tensorlet.core.spec import Array
+from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Output
 
 MAX_TRIPS = 1 << 20
+_LONGEST = 8
 
 _ELEMENTWISE = frozenset(
     {"AddV2", "Sub", "Mul", "Neg", "Minimum", "Maximum", "Cast", "Equal", "NotEqual", "Less"}
@@ -27,32 +28,42 @@ def counter_step(body: Body, index: int) -> int | None:
     return None
 
 
+def _is_short(spec: Spec) -> bool:
+    return spec.size == 1 or (spec.rank == 1 and spec.size is not None and spec.size <= _LONGEST)
+
+
 class Counters:
     def __init__(self, starts_and_steps: Mapping[Output, tuple[int, int]]) -> None:
         self._counters = starts_and_steps
 
     def values(self, scalar: Output, trips: int) -> Array | None:
         """Its value on each trip; None if it depends on anything but counters and constants."""
+        found = self.vectors(scalar, trips) if scalar.spec.size == 1 else None
+        return None if found is None else found[:, 0]
+
+    def vectors(self, vector: Output, trips: int) -> Array | None:
+        """The same of a short vector, as [trips, its length]."""
         known = {
-            counter: (start + step * np.arange(trips)).astype(counter.dtype.dtype)
+            counter: (start + step * np.arange(trips)[:, None]).astype(counter.dtype.dtype)
             for counter, (start, step) in self._counters.items()
         }
-        for op in Body(scalar.graph, list(known), [scalar]).needed_nodes():
-            if op.type == "Const" and op.outputs[0].spec.size != 1:
-                continue  # Only a Reshape can take it and give one element, and it ignores it here.
-            if len(op.outputs) != 1 or op.outputs[0].spec.size != 1:
+        for op in Body(vector.graph, list(known), [vector]).needed_nodes():
+            if len(op.outputs) != 1 or not _is_short(op.outputs[0].spec):
                 return None
+            inputs = [known[source] for source in op.inputs]
             if op.type == "Const":
-                value = op.attrs["value"].reshape(1)
+                value = np.broadcast_to(op.attrs["value"].ravel(), (trips, op.attrs["value"].size))
             elif op.type == "Reshape":
-                value = known[op.inputs[0]]
+                value = inputs[0]
+            elif op.type == "ConcatV2":
+                value = np.concatenate(inputs[:-1], axis=1)
             elif op.type in _ELEMENTWISE and op.rules is not None:
                 with np.errstate(all="ignore"):
-                    value = op.rules.run(*(known[source] for source in op.inputs))
+                    value = op.rules.run(*inputs)
             else:
                 return None
             known[op.outputs[0]] = np.asarray(value, op.outputs[0].dtype.dtype)
-        return np.broadcast_to(known[scalar], (trips,))
+        return known[vector]
 
     def trips(self, condition: Output) -> int | None:
         """How many trips pass before it is first false; None if that is unknown or very many."""

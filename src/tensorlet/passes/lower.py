@@ -30,5 +30,6 @@ class Lowerer(Folder):
 def _can_decompose(op: Operation) -> bool:
     if not op.inputs or not op.outputs or not is_static(op.outputs[0].spec.shape):
         return False
-    is_plain = all(x.dtype.name in _LOWERED_DTYPES and is_static(x.spec.shape) for x in op.inputs)
+    data = [x for x in op.inputs if x.op.type != "Const"] or op.inputs
+    is_plain = all(x.dtype.name in _LOWERED_DTYPES and is_static(x.spec.shape) for x in data)
     return is_plain and hasattr(op.rules, "decompose")

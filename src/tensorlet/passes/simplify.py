@@ -60,6 +60,8 @@ def _identity(op: Operation, inputs: Sequence[Output]) -> Hashable:
     """Equal for nodes that give the same results; None for one that is like no other."""
     if op.type == "Const":
         value = op.attrs["value"]
+        if op.attrs["dtype"] is dtypes.string and value.size <= SMALL:
+            return (dtypes.string, value.shape, *value.flat)
         is_small = value.size <= SMALL and not value.dtype.hasobject
         return (op.attrs["dtype"], value.shape, value.tobytes()) if is_small else None
     attrs = tuple(op.attrs[name] for name in op.signature.attrs)

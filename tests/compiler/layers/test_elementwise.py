@@ -20,7 +20,7 @@ from tests.support.engines import (
 SPECIAL = np.array([0, -0.0, 1, -1, 0.5, 2.5, -3.5, 7, 1e30, -1e30, np.inf, -np.inf, np.nan], "f")
 UNARY = (
     "Neg Abs Square Sqrt Rsqrt Reciprocal Floor Ceil Round Exp Log Tanh Sigmoid Erf Erfc Relu "
-    "Relu6 LeakyRelu Elu Selu Softplus"
+    "Relu6 LeakyRelu Elu Selu Softplus Sin Cos"
 )
 BINARY = (
     "AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference Less LessEqual Greater GreaterEqual "
@@ -97,3 +97,9 @@ def test_a_chain_is_one_step_and_a_very_long_one_is_a_few():
 
     assert chain(5) == 1
     assert chain(600) <= 50
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_one_hot(axis):
+    indices = np.int32([[0, 3, -1], [4, 9, 2]])
+    assert_compiles_right(lambda x: raw.OneHot(x, 5, 2.0, -1.0, axis=axis), indices)

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import ALL_TARGETS, assert_compiles_right
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import ALL_TARGETS, assert_compiles_right, body_of, normal
 
 targets = st.sampled_from(ALL_TARGETS)
 narrow_types = st.sampled_from([np.int8, np.uint8])
@@ -101,3 +103,106 @@ def test_quantize_rounds_halves_away_from_zero():
     x = np.concatenate([np.arange(-80, 80, 0.25), [np.nan, np.inf, -np.inf, 0.24999999]], dtype="f")
     attrs = {"out_type": np.int8, "output_min": -128, "output_max": 127}
     assert_compiles_right(lambda x: raw._LiteQuantize(x, 0.5, 3, **attrs), x)
+
+
+WIDE = {"out_type": np.int16, "output_zero_point": 0, "output_min": -32768, "output_max": 32767}
+SYMMETRIC = {"input_zero_point": 0, "filter_zero_point": 0}
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS[::2], ids=lambda target: target.name)
+@pytest.mark.parametrize(("depth", "groups"), [(5, 1), (80, 1), (1, 6)])
+def test_16_bit_convolution(target, depth, groups):
+    rng = np.random.default_rng(depth)
+    x = random_values(rng, np.int16, 2, 5, 4, depth * groups)
+    filter = random_values(rng, np.int8, 3, 3, depth, 6)
+    x[0], filter[..., 0] = -32768, -128  # With a depth of 80, such a sum passes 2**31.
+    bias, multiplier = rng.integers(-(2**22), 2**22, 6), 2.0 ** rng.uniform(-19, -17, 6)
+    attrs = WIDE | SYMMETRIC | {"strides": [1, 1], "dilations": [1, 1], "padding": "SAME"}
+    assert_compiles_right(
+        lambda x: raw._LiteConv2D(x, filter, bias, multiplier, rounding="short", **attrs),
+        x,
+        target=target,
+    )
+
+
+def test_huge_biases_tiny_scales_and_wide_results():
+    rng = np.random.default_rng(0)
+    x, filter = random_values(rng, np.int8, 3, 20), random_values(rng, np.int8, 20, 4)
+    bias, multiplier = np.int32([2**31 - 1, -(2**31), 2**30, 5]), [4e-8, 3e-10, 1e-12, 3.5]
+    whole = {"out_type": np.int32, "output_min": -(2**31), "output_max": 2**31 - 1}
+
+    def function(x):
+        return [
+            raw._LiteMatMul(x, filter, bias, multiplier, rounding=name, **SYMMETRIC, **attrs)
+            for name, attrs in (("twice", WIDE), ("twice", WIDE | whole), ("float", WIDE | whole))
+        ]
+
+    assert_compiles_right(function, x)
+
+
+@settings(max_examples=6)
+@given(st.sampled_from([np.int8, np.int16]), seeds)
+def test_transposed_convolution(dtype, seed):
+    rng = np.random.default_rng(seed)
+    taps, strides = rng.integers(1, 5, 2), rng.integers(1, 4, 2)
+    inputs, attrs = product_inputs(rng, np.int8, (*taps, 3, 5), 3)
+    attrs |= {"rounding": "twice", "strides": strides.tolist(), "padding": "SAME"}
+    if dtype is np.int16:
+        attrs |= WIDE | SYMMETRIC | {"rounding": "short"}
+    x, shape = random_values(rng, dtype, 2, 3, 4, 5), np.int32([2, *(strides * [3, 4]), 3])
+    assert_compiles_right(lambda x: raw._LiteConv2DTranspose(shape, x, *inputs, **attrs), x)
+
+
+@settings(max_examples=4)
+@given(targets, seeds)
+def test_16_bit_elementwise_ops_pools_and_means(target, seed):
+    rng = np.random.default_rng(seed)
+    x, y = (random_values(rng, np.int16, 2, 6, 7, 9) for _ in range(2))
+    x[0, 0] = y[0, 0] = -32768
+    a, b, c = rng.integers(2**30, 2**31, 3).tolist()
+    binary = WIDE | {"multiplier": c, "x_zero_point": 0, "y_zero_point": 0}
+    inputs = {"left_shift": 15, "x_multiplier": a, "x_shift": 0, "y_multiplier": b, "y_shift": -2}
+    unary = {"input_zero_point": 0, "multiplier": c}
+
+    def function(x, y):
+        return [
+            raw._LiteAdd(x, y, combine="add", shift=-15, **inputs, **binary),
+            raw._LiteMul(x, y, shift=-14, **binary),
+            raw._LiteRequantize(x, shift=-8, **unary, **output_attrs(rng, np.int8)),
+            raw._LiteRequantize(raw.Cast(x, DstT=np.int32) * 60000, shift=-16, **unary, **WIDE),
+            raw._LiteAvgPool(x, ksize=[2, 3], strides=[1, 2], padding="SAME"),
+            raw._LiteSum(x, [1, 2], mean=True, keep_dims=False, shift=1, **unary, **WIDE),
+        ]
+
+    assert_compiles_right(function, x, y, target=target)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_type"),
+    [(np.int8, np.int8), (np.uint8, np.uint8), (np.int8, np.int16), (np.int16, np.int16)],
+)
+def test_softmax(dtype, out_type):
+    rng, count = np.random.default_rng(0), 256 ** np.dtype(dtype).itemsize
+    one = 2**31 - 1 if count == 256 else 2**15 - 1
+    table = (one * np.exp(-np.linspace(0, 12, count))).astype(np.int32)
+    for length in (1, 3, 37, 5000):
+        x = random_values(rng, dtype, 20000 // length, length)
+        x[0] = 7
+        assert_compiles_right(lambda x: raw._LiteSoftmax(x, table, out_type=out_type), x)
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+@pytest.mark.parametrize("axes", [[1], [-1], [1, 2]])
+def test_dynamic_quantize_has_the_same_bits(asymmetric, axes):
+    x = normal(50, 5, 19)
+    x[0], x[1], x[2], x[3] = 0, abs(x[1]), -abs(x[2]), np.sign(x[3])
+
+    def function(x):
+        return raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=axes)
+
+    assert_compiles_right(function, x, tolerance=0)
+    x[4:7, 0, 0] = np.nan, np.inf, 3e38
+    body = body_of(function, x)
+    results = (Runtime(engine=name).prepare(body).run([x]) for name in ("compiled", "reference"))
+    for got, want in zip(*results):
+        np.testing.assert_array_equal(got, want)

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import assert_compiles_right, normal, targets
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import assert_compiles_right, body_of, normal, targets
 
 shapes = st.lists(st.sampled_from([1, 2, 3, 7, 16, 37]), min_size=1, max_size=4)
 
@@ -39,3 +41,24 @@ def test_softmax_of_special_values():
     x = normal(4, 11)
     x[0, 3], x[1, 10], x[2, 0], x[3] = np.nan, np.inf, -np.inf, -np.inf
     assert_compiles_right(raw.Softmax, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+def test_the_first_of_equal_extremes_is_found(dtype):
+    x = (np.round(normal(3, 21, 40)) + 5).astype(dtype)
+
+    def function(x):
+        return [raw.ArgMax(x, 1), raw.ArgMax(x, 0), raw.ArgMin(x, -1, output_type=np.int32)]
+
+    assert_compiles_right(function, x)
+
+
+def test_the_search_for_an_extreme_passes_over_nan():
+    x = np.float32([[1, np.nan, 3], [np.nan, -np.inf, -np.inf]])
+    program = Runtime(engine="compiled").prepare(body_of(lambda x: raw.ArgMax(x, 1), x))
+    assert program.run([x])[0].tolist() == [2, 0]
+
+
+def test_int32_reductions_wrap():
+    x = (normal(5, 19) * 4e8).astype(np.int32)
+    assert_compiles_right(lambda x: [raw.Sum(x, 1), raw.Max(x, 0), raw.Min(x, [0, 1])], x)

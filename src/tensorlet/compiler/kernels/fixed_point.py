@@ -5,11 +5,11 @@ from tensorlet.core import dtypes
 
 
 def high_product(x: Value, multiplier: Value) -> Value:
-    """(x * multiplier + 2**30) >> 31, of int32 vectors."""
+    """(x * multiplier + 2**30) >> 31, of int32 or int64."""
     lanes = x.lanes
-    if lanes % 2 or not lanes:
+    if lanes % 2 or not lanes or x.dtype is dtypes.int64:
         wide = x.cast(dtypes.int64) * multiplier.cast(dtypes.int64)
-        return ((wide + (1 << 30)) >> 31).cast(dtypes.int32)
+        return ((wide + (1 << 30)) >> 31).cast(x.dtype)
     # Even and odd lanes apart, since that is how x86 multiplies 32 bits into 64.
     odd_first = [lane | 1 for lane in range(lanes)]
     pairs = ((x, multiplier), (x.shuffle(odd_first), multiplier.shuffle(odd_first)))
@@ -24,13 +24,14 @@ def _low_halves(x: Value) -> Value:
 
 
 def rounding_shift(x: Value, bits: Value, half: Value) -> Value:
-    """x / 2**bits with halves away from zero, given `half` = 2**bits >> 1 and bits < 31."""
-    return (x + half + ((x >> 31) & select(half > 0, half.like(-1), 0))) >> bits
+    """x / 2**bits with halves away from zero, given `half` = 2**bits >> 1."""
+    sign = x >> (8 * x.dtype.size - 1)
+    return (x + half + (sign & select(half > 0, half.like(-1), 0))) >> bits
 
 
 def saturating_shift(x: Value, bits: Value) -> Value:
     wide = x.cast(dtypes.int64) << bits.cast(dtypes.int64)
-    return clamp(wide, -(2**31), 2**31 - 1).cast(dtypes.int32)
+    return clamp(wide, -(2**31), 2**31 - 1).cast(x.dtype)
 
 
 def round_away(x: Value) -> Value:

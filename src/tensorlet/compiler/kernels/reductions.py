@@ -48,7 +48,7 @@ class Reduce:
                 MatrixWriter(k, self.formula, column).write(total, row, span)
 
             if self.is_last_axis:
-                total = _reduce_row(k, self.mode, identity, x, length).splat(1)
+                total = reduce_row(k, self.mode, identity, x, length).splat(1)
                 MatrixWriter(k, self.formula, k.constant(0)).write(total, row, Span(1))
             else:
                 k.sweep(k.integer("columns"), reduce_columns)
@@ -68,18 +68,50 @@ class Softmax:
             highest = k.variable(zero.like(identity_of("max", dtypes.float32)))
 
             def compare(start: Value, span: Span) -> None:
-                values = _or_else((x + start).load(span), span, highest.get())
+                values = or_else((x + start).load(span), span, highest.get())
                 highest.set(at_least(highest.get(), values))
 
             k.sweep(length, compare)
-            largest = _across_lanes(at_least, highest.get())
+            largest = across_lanes(at_least, highest.get())
 
             def exponentiate(start: Value, span: Span) -> None:
                 (out + start).store(exp_of_negative((x + start).load(span) - largest), span)
 
             k.sweep(length, exponentiate)
-            share = 1 / _reduce_row(k, "sum", zero, out, length)
+            share = 1 / reduce_row(k, "sum", zero, out, length)
             k.sweep(length, lambda at, span: (out + at).store((out + at).load(span) * share, span))
+
+
+@dataclass(frozen=True)
+class ArgExtreme:
+    """The place of the first largest or smallest of each row. One not finite sets `fault`."""
+
+    mode: Literal["max", "min"]
+    dtype: DType
+    out_dtype: DType
+
+    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length", "fault")
+
+    def emit(self, k: Emitter) -> None:
+        length = k.integer("length")
+        identity = k.constant(identity_of(self.mode, self.dtype), self.dtype, k.lanes)
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", self.dtype) + row * k.integer("x_stride")
+            best = reduce_row(k, self.mode, identity, x, length)
+            first = k.variable(k.constant(dtypes.int32.max, dtypes.int32, k.lanes))
+
+            def search(start: Value, span: Span) -> None:
+                places = k.constant(list(range(k.lanes)), dtypes.int32) + start.cast(dtypes.int32)
+                # Lanes past the end may match too, but a real one does so earlier.
+                found = select((x + start).load(span).equals(best), places, dtypes.int32.max)
+                first.set(at_most(first.get(), found))
+
+            k.sweep(length, search)
+            out = k.pointer("out", self.out_dtype) + row * k.integer("out_stride")
+            out.store(across_lanes(at_most, first.get()).cast(self.out_dtype))
+            if self.dtype.is_floating:
+                with k.when(~(best.intrinsic("fabs") < self.dtype.max)):
+                    k.pointer("fault", dtypes.int64)[0] = 1
 
 
 def _fold(
@@ -99,7 +131,7 @@ def _fold(
     return total.get()
 
 
-def _reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Value) -> Value:
+def reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Value) -> Value:
     def load(index: Value) -> Value:
         return (x + index * k.lanes).load(Span(k.lanes)).cast(identity.dtype)
 
@@ -108,15 +140,15 @@ def _reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Valu
     with k.when(length % k.lanes > 0):
         span = k.masked(length % k.lanes)
         rest = (x + vectors * k.lanes).load(span).cast(identity.dtype)
-        total.set(combine(mode, [total.get(), _or_else(rest, span, identity)]))
-    return _across_lanes(lambda a, b: combine(mode, [a, b]), total.get())
+        total.set(combine(mode, [total.get(), or_else(rest, span, identity)]))
+    return across_lanes(lambda a, b: combine(mode, [a, b]), total.get())
 
 
-def _or_else(value: Value, span: Span, other: Value) -> Value:
+def or_else(value: Value, span: Span, other: Value) -> Value:
     return value if span.mask is None else select(span.mask, value, other)
 
 
-def _across_lanes(function: Callable[[Value, Value], Value], vector: Value) -> Value:
+def across_lanes(function: Callable[[Value, Value], Value], vector: Value) -> Value:
     while vector.lanes > 1:
         half = vector.lanes // 2
         vector = function(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))

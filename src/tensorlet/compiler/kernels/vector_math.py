@@ -34,6 +34,17 @@ _ERFC = (
     0.0414354334,
 )
 _ERFC_LIMIT = 10.1
+# sin(x) / x as a function of x**2, by its Taylor series
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7))
+
+_TURNS_PER_RADIAN = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163AB
+"""1 / (2 pi), times 2**226."""
+_PIECE_BITS = 29
+"""The product of so many bits with a float32 is exact in float64."""
+_TURN_PIECES = tuple(
+    math.ldexp((_TURNS_PER_RADIAN >> low) % 2**_PIECE_BITS, low - 226)
+    for low in range(224 - _PIECE_BITS, 0, -_PIECE_BITS)
+)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -93,6 +104,29 @@ def log(x: Value) -> Value:
     result = fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, series))
     special = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
     return select((x > 0) & (x < math.inf), result, special)
+
+
+def _fraction(x: Value) -> Value:
+    return x - x.intrinsic("roundeven")
+
+
+def _sine(x: Value, extra_turns: float) -> Value:
+    """Whole turns are taken off exactly, however large x is."""
+    wide = x.cast(dtypes.float64)
+    turns = wide.like(extra_turns)
+    for piece in _TURN_PIECES:
+        turns = _fraction(turns + _fraction(wide * piece))
+    mirrored = turns.like(0.5).intrinsic("copysign", turns) - turns
+    angle = (select(turns.intrinsic("fabs") > 0.25, mirrored, turns) * math.tau).cast(x.dtype)
+    return angle * polynomial(angle * angle, _SIN)
+
+
+def sin(x: Value) -> Value:
+    return select(x.equals(0), x, _sine(x, 0))
+
+
+def cos(x: Value) -> Value:
+    return _sine(x, 0.25)
 
 
 def _erfc_of_magnitude(x: Value) -> Value:

@@ -42,6 +42,8 @@ _ON_FLOATS: dict[str, Callable[..., Expression]] = {
     "Rint": _calling("roundeven"),
     "Exp": _calling("exp"),
     "Log": _calling("log"),
+    "Sin": _calling("sin"),
+    "Cos": _calling("cos"),
     "Tanh": _calling("tanh"),
     "Sigmoid": _calling("sigmoid"),
     "Erf": _calling("erf"),

@@ -1,15 +1,16 @@
-"""Sums, means, maxima and minima."""
+"""Sums, means, maxima, minima and their places."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import load
-from tensorlet.compiler.kernels.reductions import Reduce
-from tensorlet.compiler.primitives import ANCHORS, primitive, shape_of, value_of
+from tensorlet.compiler.kernels.reductions import ArgExtreme, Reduce
+from tensorlet.compiler.native.jit import NativeKernel
+from tensorlet.compiler.primitives import ANCHORS, OTHERS, is_float, primitive, shape_of, value_of
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View, ceil_div
 from tensorlet.core import dtypes
@@ -18,6 +19,8 @@ from tensorlet.graph.operation import Operation
 Mode = Literal["sum", "max", "min"]
 
 _MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
+_SEARCH_COST = 10
+_ROW_COST = 40
 
 
 def reduced_axes(op: Operation) -> set[int]:
@@ -25,7 +28,11 @@ def reduced_axes(op: Operation) -> set[int]:
     return {axis % rank for axis in value_of(op.inputs[1]).ravel().tolist()} if rank else set()
 
 
-@primitive(ANCHORS, *_MODES, constant_inputs=(1,))
+def _accepts_reduction(op: Operation) -> bool:
+    return is_float(op) or (op.inputs[0].dtype is dtypes.int32 and op.type != "Mean")
+
+
+@primitive(ANCHORS, *_MODES, accepts=_accepts_reduction, constant_inputs=(1,))
 def _reduction(builder: Builder, op: Operation, result: Result) -> None:
     x, axes = builder.view(op.inputs[0]), reduced_axes(op)
     if op.type == "Mean":
@@ -71,3 +78,42 @@ def add_reduction(
         arguments |= epilogue.split(0 if by_rows else 1, blocks).arguments()
         groups.append(Group([Call(kernel, arguments)], blocks.count))
     builder.add_step(groups, instructions, x.size)
+
+
+def _has_numbers(op: Operation) -> bool:
+    return not op.inputs[0].dtype.is_bool and op.outputs[0].dtype.size >= 4
+
+
+@primitive(OTHERS, "ArgMax", "ArgMin", accepts=_has_numbers, constant_inputs=(1,))
+def _arg_extreme(builder: Builder, op: Operation) -> View:
+    x = rows_along(builder, builder.view(op.inputs[0]), reduced_axes(op))
+    out = builder.allocate((x.shape[0], 1), op.outputs[0].dtype)
+    kernel = ArgExtreme("max" if op.type == "ArgMax" else "min", x.dtype, out.dtype)
+    add_rows(builder, kernel, {"x": x, "out": out}, _SEARCH_COST)
+    return out.reshape(*shape_of(op.outputs[0]))
+
+
+def moved_last(rank: int, axes: Collection[int]) -> list[int]:
+    """The order of axes in which these come last."""
+    return sorted(range(rank), key=lambda axis: axis in axes)
+
+
+def rows_along(builder: Builder, x: View, axes: Collection[int]) -> View:
+    """A matrix whose dense rows run along these axes."""
+    length = math.prod(x.shape[axis] for axis in axes)
+    return builder.rows(x.transposed(moved_last(len(x.shape), axes)), x.size // length, length)
+
+
+def add_rows(
+    builder: Builder, kernel: NativeKernel, matrices: Mapping[str, View], cost: int, **others: View
+) -> None:
+    """Adds a step for a kernel that takes matrices a row at a time, at `cost` per vector of `x`."""
+    rows, length = matrices["x"].shape
+    instructions = rows * (ceil_div(length, builder.target.lanes) * cost + _ROW_COST)
+    groups = []
+    for blocks in builder.blocks(rows, instructions):
+        arguments: dict[str, Any] = {"rows": blocks.size, "length": length, "fault": builder.fault}
+        for name, view in matrices.items():
+            arguments |= {name: view.split(0, blocks), f"{name}_stride": view.strides[0]}
+        groups.append(Group([Call(kernel, arguments | others)], blocks.count))
+    builder.add_step(groups, instructions)

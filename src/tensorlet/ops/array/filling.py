@@ -190,3 +190,10 @@ class OneHot(Op):
         (rows,) = np.nonzero((flat >= 0) & (flat < count))
         y[rows, flat[rows]] = on
         return np.moveaxis(y.reshape(*indices.shape, count), -1, self.axis)
+
+    def decompose(self, indices: Any, depth: Any, on: Any, off: Any) -> Any:
+        rank = len(indices.spec.shape)
+        axis = self.axis % (rank + 1)
+        places = np.arange(depth.spec.item()).reshape(-1, *[1] * (rank - axis))
+        wide = raw.Cast(raw.ExpandDims(indices, axis), DstT=dtypes.int64)
+        return raw.SelectV2(raw.Equal(wide, places), on, off)

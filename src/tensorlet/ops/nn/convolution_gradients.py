@@ -1,6 +1,6 @@
 """The gradients of convolutions. That of the input is also the transposed convolution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlet.core import shapes
@@ -72,7 +72,7 @@ class BackpropInput(Backprop):
         if is_grouped or any(w.stride > 1 and w.dilation > 1 for w in windows):
             return None
         dy = self.to_channels_last(dy)
-        return self.to_own_layout(_transposed(dy, filter, windows, isinstance(self, Depthwise)))
+        return self.to_own_layout(transposed(dy, filter, windows, isinstance(self, Depthwise)))
 
 
 def _phase_window(window: Window) -> tuple[Window, int]:
@@ -90,7 +90,13 @@ def _phase_window(window: Window) -> tuple[Window, int]:
     return phase, window.before - first * window.stride
 
 
-def _transposed(dy: Any, filter: Any, windows: Sequence[Window], is_depthwise: bool) -> Any:
+def transposed(
+    dy: Any,
+    filter: Any,
+    windows: Sequence[Window],
+    is_depthwise: bool,
+    convolve: Callable[[str, Any, Any, Sequence[Window]], Any] = convolve_2d,
+) -> Any:
     """One stride-1 convolution gives every phase as channels, which are then interleaved."""
     (rows, top), (columns, left) = map(_phase_window, windows)
     down, across = (window.stride for window in windows)
@@ -105,14 +111,14 @@ def _transposed(dy: Any, filter: Any, windows: Sequence[Window], is_depthwise: b
     if is_depthwise:
         weights = raw.Transpose(flipped, [0, 2, 4, 5, 1, 3])
         weights = raw.Reshape(weights, [rows.taps, columns.taps, channels * outputs, -1])
-        phases = convolve_2d("DepthwiseConv2dNative", dy, weights, [rows, columns])
+        phases = convolve("DepthwiseConv2dNative", dy, weights, [rows, columns])
         if outputs > 1:
             phases = raw.Sum(raw.Reshape(phases, [*grid, channels, outputs, -1]), 4)
         layout, order = [channels, down, across], [0, 1, 4, 2, 5, 3]
     else:
         weights = raw.Transpose(flipped, [0, 2, 5, 1, 3, 4])
         weights = raw.Reshape(weights, [rows.taps, columns.taps, outputs, -1])
-        phases = convolve_2d("Conv2D", dy, weights, [rows, columns])
+        phases = convolve("Conv2D", dy, weights, [rows, columns])
         layout, order = [down, across, channels], [0, 1, 3, 2, 4, 5]
     if down * across > 1:
         phases = raw.Transpose(raw.Reshape(phases, [*grid, *layout]), order)

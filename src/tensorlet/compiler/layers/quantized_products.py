@@ -1,0 +1,266 @@
+"""The convolutions and matrix products of quantised .tflite models, with the reference's bits."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.builder import Builder, Result
+from tensorlet.compiler.expressions import Expression, load
+from tensorlet.compiler.kernels.product import Arithmetic, byte_dot_input
+from tensorlet.compiler.layers.convolution import (
+    PackFilter,
+    add_convolution,
+    has_room_for_padding,
+    padded_shape,
+)
+from tensorlet.compiler.layers.movement import fill_around
+from tensorlet.compiler.layers.rescaling import (
+    LARGEST_SHIFT,
+    has_integers,
+    has_small_attrs,
+    in_memory,
+    short_rounded,
+    to_output,
+    twice_rounded,
+)
+from tensorlet.compiler.layers.tiling import Packing, panel_width
+from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
+from tensorlet.compiler.primitives import ANCHORS, primitive, shape_of, value_of
+from tensorlet.compiler.views import View, round_up
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.spec import Array, Spec
+from tensorlet.core.windows import Window
+from tensorlet.graph.operation import Operation
+from tensorlet.ops.lite_rescale import split_multiplier
+
+_LARGEST_PRODUCT = 255 * 255
+"""Of two 8-bit values less their zero points."""
+_LARGEST_WIDE_PRODUCT = 2**15 * 2**7
+"""Of an int16 and an int8."""
+
+
+def _windows(op: Operation) -> list[Window]:
+    if op.type == "_LiteMatMul":
+        return [Window.of(1, 1), Window.of(1, 1)]
+    rules: Any = op.rules
+    return rules.windows(shape_of(op.inputs[0]), shape_of(op.inputs[1])[:2], op.attrs["dilations"])
+
+
+def _filter_shape(op: Operation) -> tuple[int, ...]:
+    """As HWIO, for a matrix too."""
+    shape = shape_of(op.inputs[1])
+    if op.type == "_LiteMatMul":
+        return (1, 1, *(shape[::-1] if op.attrs["adj_y"] else shape))
+    return shape
+
+
+def _is_depthwise(op: Operation) -> bool:
+    height, width, depth, _ = _filter_shape(op)
+    is_exact_in_floats = height * width * _LARGEST_PRODUCT < 2**24
+    has_channels = op.type == "_LiteConv2D" and shape_of(op.inputs[0])[3] > 1
+    return depth == 1 and has_channels and is_exact_in_floats and fits_window_kernel(_windows(op))
+
+
+def _terms(op: Operation) -> int:
+    """Of one sum."""
+    return math.prod(_filter_shape(op)[:3])
+
+
+def _is_stored_value(number: int, dtype: DType) -> bool:
+    return dtype.min <= number <= dtype.max
+
+
+def _accepts(op: Operation) -> bool:
+    x, filter, bias, multiplier = op.inputs
+    zero_point, filter_zero_point = op.attrs["input_zero_point"], op.attrs["filter_zero_point"]
+    if not (has_integers(op, 2) and has_small_attrs(op) and bias.dtype.is_integer):
+        return False
+    if filter.dtype not in (dtypes.int8, dtypes.uint8):
+        return False
+    if not _is_stored_value(filter_zero_point, filter.dtype):
+        return False
+    is_symmetric = filter.dtype is dtypes.int8 and zero_point == filter_zero_point == 0
+    if x.dtype.size == 2 and not is_symmetric:
+        return False
+    if op.type == "_LiteMatMul" and (op.attrs["adj_x"] or filter.rank != 2):
+        return False
+    if op.type == "_LiteConv2D" and not has_room_for_padding(shape_of(x), _windows(op)):
+        return False
+    scales = value_of(multiplier)
+    is_sane = bool(((scales >= 0) & (scales < 2.0**20)).all())
+    largest = (255 + abs(zero_point) * (not _is_stored_value(zero_point, x.dtype))) * 255
+    return is_sane and _terms(op) * largest < 2**31
+
+
+def _totals_dtype(op: Operation) -> DType:
+    """The narrowest type that is sure to hold the sums with their bias, and to rescale them."""
+    x, _, bias, multiplier = op.inputs
+    if x.dtype.size > 1 or bias.spec.value is None or op.attrs["rounding"] == "short":
+        return dtypes.int64
+    largest = _terms(op) * 2 * _LARGEST_PRODUCT + np.abs(bias.spec.value, dtype=float).max()
+    shifts = split_multiplier(value_of(multiplier))[1]
+    return dtypes.int32 if largest < 2**30 and shifts.min() >= -LARGEST_SHIFT else dtypes.int64
+
+
+def _requantized(builder: Builder, op: Operation, totals: Expression) -> Expression:
+    attrs, operand = op.attrs, in_memory(builder)
+    scales = np.broadcast_to(value_of(op.inputs[3]), _filter_shape(op)[3:])
+    if attrs["rounding"] == "float":
+        scaled = totals.cast(dtypes.float64) * operand(scales, dtypes.float64)
+        bounded = scaled.clamp(dtypes.int32.min, dtypes.int32.max)
+        steps = bounded.apply("round_away").cast(dtypes.int32)
+    elif attrs["rounding"] == "short":
+        steps = short_rounded(totals, *split_multiplier(scales), operand)
+    else:
+        may_be_negative = attrs["output_min"] < attrs["output_zero_point"]
+        scaling = split_multiplier(scales)
+        steps = twice_rounded(totals, *scaling, operand, may_be_negative=may_be_negative)
+    return to_output(steps, op, operand)
+
+
+@dataclass(frozen=True)
+class _CentreFilter:
+    zero_point: int
+
+    def __call__(self, filter: Array) -> Array:
+        return np.subtract(filter, self.zero_point, dtype=np.float32, order="C")
+
+
+@dataclass(frozen=True)
+class _PackWords:
+    """Packs a filter whose neighbouring input channels share a 32-bit word."""
+
+    pack: PackFilter
+    dtype: DType
+    zero_point: int
+    is_transposed: bool
+
+    def __call__(self, filter: Array) -> Array:
+        filter = filter.T if self.is_transposed else filter
+        *taps, depth, filters = filter.shape
+        per_word = 4 // self.dtype.size
+        rows = np.zeros((filters, *taps, round_up(depth, per_word)), self.dtype.dtype)
+        rows[..., :depth] = np.moveaxis(filter, -1, 0).astype(np.int16) - self.zero_point
+        return self.pack(np.moveaxis(rows.view(np.int32), 0, -1))
+
+
+@dataclass(frozen=True)
+class _OffsetBias:
+    """The bias, less what the input's zero point adds to each sum."""
+
+    zero_point: int
+    is_transposed: bool
+    dtype: DType
+
+    def __call__(self, bias: Array, filter: Array) -> Array:
+        filter = filter.T if self.is_transposed else filter
+        totals = filter.sum(tuple(range(filter.ndim - 1)), np.int64)
+        return (bias - self.zero_point * totals).astype(self.dtype.dtype)
+
+
+class _Sums:
+    """Adds the steps that sum an op's products in int32, for any input of its shape."""
+
+    def __init__(self, builder: Builder, op: Operation) -> None:
+        self._builder, self._op = builder, op
+        self._filter, self._filter_zero_point = op.inputs[1], op.attrs["filter_zero_point"]
+        self.is_depthwise = _is_depthwise(op)
+
+    def _takes_bytes(self, dtype: DType, zero_point: int) -> bool:
+        if self.is_depthwise or not self._builder.target.has_byte_dot:
+            return False
+        is_symmetric = self._filter.dtype is dtypes.int8 and self._filter_zero_point == 0
+        return is_symmetric and dtype.size == 1 and _is_stored_value(zero_point, dtype)
+
+    def kept_zero_point(self, dtype: DType, zero_point: int) -> int:
+        """Bytes keep one, which the bias must make up for; wider values lose theirs."""
+        if not self._takes_bytes(dtype, zero_point):
+            return 0
+        return zero_point + int(byte_dot_input(self._builder.target.architecture).min - dtype.min)
+
+    def add(self, x: View, zero_point: int, result: Result) -> None:
+        builder, op, filter = self._builder, self._op, self._filter
+        height, width, depth, filters = _filter_shape(op)
+        windows, target = _windows(op), builder.target
+        if self.is_depthwise:
+            centre = _CentreFilter(self._filter_zero_point)
+            weights = builder.weight(centre, [filter], shape_of(filter))
+            whole = result.after(lambda sums: sums.cast(dtypes.int32))
+            add_depthwise(builder, x, weights, windows, whole, zero_point)
+            return
+
+        if op.type == "_LiteMatMul":
+            x = builder.reshape(x, x.size // depth, 1, 1, depth)
+        groups, takes_bytes = x.shape[3] // depth, self._takes_bytes(x.dtype, zero_point)
+        arithmetic: Arithmetic = "quads" if takes_bytes else "pairs"
+        dtype = byte_dot_input(target.architecture) if takes_bytes else dtypes.int16
+        kept = self.kept_zero_point(x.dtype, zero_point)
+        words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
+
+        packing = Packing(panel_width(target, arithmetic, filters // groups), target.lanes)
+        size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
+        pack = _PackWords(
+            PackFilter(packing, groups),
+            dtypes.int8 if takes_bytes else dtypes.int16,
+            self._filter_zero_point,
+            op.attrs.get("adj_y", False),
+        )
+        b = builder.weight(pack, [filter], (groups, size), dtypes.int32)
+        add_convolution(builder, words, b, windows, filters, packing.width, result, arithmetic)
+
+
+@primitive(
+    ANCHORS,
+    "_LiteConv2D",
+    "_LiteMatMul",
+    accepts=_accepts,
+    constant_inputs=(3,),
+    weight_inputs=(1, 2),
+)
+def _product(builder: Builder, op: Operation, result: Result) -> None:
+    x, filter, bias = builder.view(op.inputs[0]), op.inputs[1], op.inputs[2]
+    sums, dtype, zero_point = _Sums(builder, op), _totals_dtype(op), op.attrs["input_zero_point"]
+
+    def with_bias(kept_zero_point: int) -> Result:
+        transform = _OffsetBias(kept_zero_point, op.attrs.get("adj_y", False), dtype)
+        start = load(builder.weight(transform, [bias, filter], _filter_shape(op)[3:], dtype))
+        return result.after(lambda total: _requantized(builder, op, total.cast(dtype) + start))
+
+    may_overflow = sums.is_depthwise or _terms(op) * _LARGEST_WIDE_PRODUCT >= 2**31
+    if x.dtype.size == 1 or not may_overflow:
+        sums.add(x, zero_point, with_bias(sums.kept_zero_point(x.dtype, zero_point)))
+        return
+
+    # The high and the low bytes are summed apart, and meet in int64.
+    high, low = (builder.allocate(x.shape, half) for half in (dtypes.int8, dtypes.uint8))
+    shifted = load(x).apply("shift_right", 8)
+    builder.assign_all([(high, shifted.cast(high.dtype)), (low, load(x).cast(low.dtype))])
+    of_high = op.graph.insert_placeholder(Spec(dtypes.int32, shape_of(result.output)), op.name)
+    sums.add(high, 0, Result(builder, of_high, lambda total: total))
+    carried = load(builder.view(of_high)).cast(dtype).apply("shift_left", 8)
+    kept = 256 * sums.kept_zero_point(high.dtype, 0) + sums.kept_zero_point(low.dtype, 0)
+    sums.add(low, 0, with_bias(kept).after(lambda total: total.cast(dtype) + carried))
+
+
+def _as_words(
+    builder: Builder,
+    x: View,
+    groups: int,
+    windows: list[Window],
+    dtype: DType,
+    shift: int,
+    zero: int,
+) -> View:
+    """x + shift as `dtype`, padded with `zero`, in words. Spare channels meet weights of zero."""
+    depth = x.shape[3] // groups
+    whole = round_up(depth, 4 // dtype.size)
+    grouped = builder.reshape(x, *x.shape[:3], groups, depth)
+    out = builder.allocate((*padded_shape(x.shape, windows)[:3], groups, whole), dtype)
+    moved = load(grouped).cast(dtype) + load(builder.constant(np.array(shift).astype(dtype.dtype)))
+    before = (0, *(window.before for window in windows), 0, 0)
+    filler = load(builder.constant(np.array(zero, dtype.dtype)))
+    fill_around(builder, out.narrow(4, 0, depth), before, grouped.shape, moved, filler)
+    return out.reshape(*out.shape[:3], groups * whole).as_words(dtypes.int32)

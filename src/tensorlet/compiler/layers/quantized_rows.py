@@ -1,0 +1,54 @@
+"""The integer softmax of .tflite models, and the rounding of dynamic-range inputs."""
+
+import numpy as np
+
+from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.kernels.quantized_rows import DynamicQuantize, IntegerSoftmax
+from tensorlet.compiler.layers.reductions import add_rows, moved_last, rows_along
+from tensorlet.compiler.primitives import OTHERS, primitive, shape_of, value_of
+from tensorlet.compiler.views import View
+from tensorlet.core import dtypes
+from tensorlet.graph.operation import Operation
+from tensorlet.ops.lite_reductions import reciprocal_knots
+
+_QUANTIZE_COST = 16
+_SOFTMAX_COST_PER_LANE = 20
+
+
+@primitive(OTHERS, "_LiteDynamicQuantize")
+def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
+    whole = builder.view(op.inputs[0])
+    rank = len(whole.shape)
+    axes = {axis % rank for axis in op.attrs["axes"]}
+    x = rows_along(builder, whole, axes)
+    steps, scale = builder.allocate(x.shape), builder.allocate((x.shape[0], 1))
+    kernel = DynamicQuantize(op.attrs["asymmetric"])
+    add_rows(builder, kernel, {"x": x, "out": steps, "scale": scale}, _QUANTIZE_COST)
+    order = moved_last(rank, axes)
+    steps = steps.reshape(*whole.transposed(order).shape).transposed(np.argsort(order).tolist())
+    return [steps, scale.reshape(*shape_of(op.outputs[1]))]
+
+
+def _accepts_softmax(op: Operation) -> bool:
+    x, y, table = op.inputs[0].dtype, op.outputs[0].dtype, value_of(op.inputs[1])
+    if not (x.is_integer and y.is_integer and x.size <= y.size <= 2):
+        return False
+    # The largest logit alone then gives a total that every shift in the kernel can take.
+    least_total = 2**8 if x is dtypes.int16 else 2**24
+    return table.shape == (256**x.size,) and table[0] >= least_total and table.min() >= 0
+
+
+@primitive(OTHERS, "_LiteSoftmax", accepts=_accepts_softmax, constant_inputs=(1,))
+def _softmax(builder: Builder, op: Operation) -> View:
+    whole = builder.view(op.inputs[0])
+    x = rows_along(builder, whole, [len(whole.shape) - 1])
+    out = builder.allocate(x.shape, op.outputs[0].dtype)
+    add_rows(
+        builder,
+        IntegerSoftmax(x.dtype, out.dtype),
+        {"x": x, "out": out},
+        _SOFTMAX_COST_PER_LANE * builder.target.lanes,
+        table=builder.view(op.inputs[1]),
+        knots=builder.constant(reciprocal_knots()),
+    )
+    return out.reshape(*whole.shape)

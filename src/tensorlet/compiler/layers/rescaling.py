@@ -1,0 +1,88 @@
+"""The roundings of `ops/lite_rescale.py` as expressions, in int32 or in int64."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.expressions import Expression, literal, load
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.graph.operation import Operation
+from tensorlet.ops.lite_rescale import short_multiplier
+
+LARGEST_SHIFT = 30
+"""Of a rescaling in int32, either way."""
+
+Operand = Callable[[Any, DType], Expression]
+"""Makes an expression of numbers: `literal`, or the result of `in_memory`."""
+
+
+def in_memory(builder: Builder) -> Operand:
+    """Operands that are no part of the kernel, so that layers with other scales share it."""
+    return lambda numbers, dtype: load(builder.constant(np.asarray(numbers, dtype.dtype)))
+
+
+def twice_rounded(
+    x: Expression,
+    multiplier: Any,
+    shift: Any,
+    operand: Operand = literal,
+    *,
+    may_be_negative: bool = True,
+) -> Expression:
+    """x * multiplier * 2**(shift - 31). Negative results may be left inexact."""
+    dtype, shift = x.dtype, np.asarray(shift, np.int64)
+    left, right = np.clip(shift, 0, LARGEST_SHIFT), np.clip(-shift, 0, 62)
+    if left.any():
+        x = x.apply("saturating_shift", operand(left, dtype))
+    x = x.apply("high_product", operand(multiplier, dtype))
+    if not right.any():
+        return x
+    bits, half = operand(right, dtype), operand((1 << right) >> 1, dtype)
+    if may_be_negative:
+        return x.apply("rounding_shift", bits, half)
+    return (x + half).apply("shift_right", bits)
+
+
+def short_rounded(x: Expression, multiplier: Any, shift: Any, operand: Operand) -> Expression:
+    """The same of an int64, with the multiplier's top 15 bits and one rounding."""
+    bits = np.maximum(15 - shift, 1)
+    product = x * operand(short_multiplier(multiplier), x.dtype)
+    return (product + operand(1 << (bits - 1), x.dtype)).apply(
+        "shift_right", operand(bits, x.dtype)
+    )
+
+
+def to_output(x: Expression, op: Operation, operand: Operand = literal) -> Expression:
+    """Adds the op's zero point, and clamps."""
+    zero_point, dtype = op.attrs["output_zero_point"], op.outputs[0].dtype
+    low, high = (
+        operand(op.attrs[name] - zero_point, x.dtype) for name in ("output_min", "output_max")
+    )
+    clamped = x.clamp(low, high)
+    # Nothing in memory is added to wider types, whose zero point is nearly always 0.
+    if zero_point or dtype.size == 1:
+        clamped += operand(zero_point, x.dtype)
+    return clamped.cast(dtype)
+
+
+def has_integers(op: Operation, most_bytes: int) -> bool:
+    """Whether it maps integers of up to this size to integers."""
+    x, y = op.inputs[0].dtype, op.outputs[0].dtype
+    return x.is_integer and x.size <= most_bytes and y.is_integer and y.size <= 4
+
+
+def has_small_attrs(op: Operation) -> bool:
+    """Whether its parameters are such as arithmetic in int32 can hold."""
+    attrs = op.attrs
+    limits = {"shift": LARGEST_SHIFT, "multiplier": 2**31 - 1, "zero_point": 255}
+    fits = all(
+        abs(attrs[name]) <= limit
+        for suffix, limit in limits.items()
+        for name in attrs
+        if name.endswith(suffix)
+    )
+    bounds = (attrs[name] - attrs["output_zero_point"] for name in ("output_min", "output_max"))
+    return fits and all(dtypes.int32.min <= bound <= dtypes.int32.max for bound in bounds)

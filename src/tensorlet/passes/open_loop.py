@@ -1,0 +1,216 @@
+"""A counted loop whose body is being spliced: what it reads, writes, and can do ahead of time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensorlet.core.dispatch import raw
+from tensorlet.core.shapes import is_static
+from tensorlet.core.spec import Array, Spec
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.counting import Counters
+from tensorlet.passes.sequences import Write, rows_of_list, rows_of_tensor_array
+
+_STACKABLE = frozenset({"AddV2", "Sub", "Mul"})
+_DRAWS = frozenset({"RandomUniform", "RandomStandardNormal"})
+_MOST_DRAWN_AHEAD = 1 << 22
+
+
+@dataclass
+class OpenLoop:
+    graph: Graph
+    counters: Counters
+    trips: int
+    inner: set[Operation]
+    """The nodes that change from trip to trip."""
+    stacked: dict[Output, Output] = field(default_factory=dict)
+    """For each placeholder of a row, the tensor whose rows it takes."""
+    writes: dict[Output, tuple[Output, Write]] = field(default_factory=dict)
+    """By the placeholder of the list: what stands for the written list, and the write."""
+    draws: set[Operation] = field(default_factory=set)
+    """The nodes that draw the random numbers of all trips."""
+
+    def visit(self, op: Operation, inputs: Sequence[Output]) -> Output | None:
+        """What stands for a read or a write at an index that follows from the counters."""
+        match op.type:
+            case "TensorListGetItem":
+                return self._read(rows_of_list(inputs[0]), self._indices(inputs[1]), op)
+            case "TensorArrayReadV3":
+                rows = rows_of_tensor_array(inputs[0], inputs[2])
+                return self._read(rows, self._indices(inputs[1]), op)
+            case "GatherV2" if inputs[1].spec.shape == () and not op.attrs["batch_dims"]:
+                axis = inputs[2].spec.item() if inputs[2].spec.shape == () else None
+                return self._read(inputs[0], self._indices(inputs[1]), op, axis)
+            case "StridedSlice":
+                return self._read_slice(op, *inputs)
+            case "TensorListSetItem":
+                return self._write(inputs[0], None, self._indices(inputs[1]), inputs[2])
+            case "TensorArrayWriteV3":
+                return self._write(inputs[3], inputs[0], self._indices(inputs[1]), inputs[2])
+            case "XlaDynamicUpdateSlice":
+                return self._write_row(inputs[0], self._row_starts(inputs[2]), inputs[1])
+            case "ConcatV2" if len(inputs) == 4 and np.array_equal(inputs[3].spec.value, 0):  # type: ignore[arg-type]
+                return self._write_between(*inputs[:3])
+        return self._draw(op, inputs[0]) if op.type in _DRAWS else None
+
+    def _indices(self, index: Output) -> Array | None:
+        return self.counters.values(index, self.trips)
+
+    def _vectors(self, vector: Output) -> Array | None:
+        is_vector = vector.spec.rank == 1 and vector.spec.size
+        return self.counters.vectors(vector, self.trips) if is_vector else None
+
+    def _row_starts(self, corner: Output) -> Array | None:
+        """The first item of a vector on each trip, if the others are zero."""
+        corners = self._vectors(corner)
+        return None if corners is None or corners[:, 1:].any() else corners[:, 0]
+
+    def _placeholder(self, spec: Spec, name: str) -> Output:
+        placeholder = self.graph.insert_placeholder(spec, name)
+        self.inner.add(placeholder.op)
+        return placeholder
+
+    def _row(self, rows: Output) -> Output:
+        row = self._placeholder(Spec(rows.dtype, (rows.spec.shape or ())[1:]), rows.op.name)
+        self.stacked[row] = rows
+        return row
+
+    def _read(
+        self, rows: Output | None, indices: Array | None, op: Operation, axis: int | None = 0
+    ) -> Output | None:
+        if rows is None or rows.op in self.inner or rows.dtype is not op.outputs[0].dtype:
+            return None
+        shape = rows.spec.shape
+        if indices is None or not is_static(shape) or axis not in range(len(shape)):
+            return None
+        assert axis is not None
+        if indices.min() < 0 or indices.max() >= shape[axis]:
+            return None
+        if axis:
+            rows = raw.Transpose(rows, [axis, *np.delete(np.arange(len(shape)), axis).tolist()])
+        in_order = np.array_equal(indices, np.arange(shape[axis]))
+        return self._row(rows if in_order else raw.GatherV2(rows, indices, 0))
+
+    def _read_slice(self, op: Operation, x: Output, *bounds: Output) -> Output | None:
+        """x[..., i, ...], where only the one index i changes."""
+        if op.attrs["ellipsis_mask"] or op.attrs["new_axis_mask"] or x.op in self.inner:
+            return None
+        begins, ends, strides = map(self._vectors, bounds)
+        if begins is None or ends is None or strides is None:
+            return None
+        if not begins.shape == ends.shape == strides.shape or (strides != 1).any():
+            return None
+        (changing,) = np.nonzero(((begins != begins[0]) | (ends != ends[0])).any(0))
+        if len(changing) != 1:
+            return None
+        axis = changing.item()
+        masks = {name: op.attrs[name] for name in ("begin_mask", "end_mask", "shrink_axis_mask")}
+        if [mask >> axis & 1 for mask in masks.values()] != [0, 0, 1]:
+            return None
+        row = self._read(x, begins[:, axis], op, axis)
+        if row is None:
+            return None
+        begin, end = begins[0].copy(), ends[0].copy()
+        begin[axis], end[axis] = 0, 1
+        return raw.StridedSlice(raw.ExpandDims(row, axis), begin, end, strides[0], **masks)
+
+    def _write(
+        self, state: Output, handle: Output | None, indices: Array | None, item: Output
+    ) -> Output | None:
+        is_loop_variable = state.op.type == "Placeholder" and state.op in self.inner
+        if indices is None or not is_loop_variable or state in self.writes or state in self.stacked:
+            return None
+        if not is_static(item.spec.shape) or (handle is not None and handle.op in self.inner):
+            return None
+        written = self._placeholder(Spec(state.dtype), state.op.name)
+        self.writes[state] = written, Write(handle, indices, item)
+        return written
+
+    def _write_row(self, state: Output, indices: Array | None, row: Output) -> Output | None:
+        """The .tflite converter keeps a list as a tensor, and replaces one row of it."""
+        shape = state.spec.shape
+        if indices is None or not is_static(shape) or row.spec.shape != (1, *shape[1:]):
+            return None
+        if not shape or indices.min() < 0 or indices.max() >= shape[0]:
+            return None
+        return self._write(state, None, indices, raw.Reshape(row, np.array(shape[1:], np.int64)))
+
+    def _write_between(self, head: Output, row: Output, tail: Output) -> Output | None:
+        """concat(state[:i], row, state[i + 1:])"""
+        if head.op.type != "Slice" or tail.op.type != "Slice":
+            return None
+        (state, head_corner, head_size), (same, tail_corner, tail_size) = (
+            part.op.inputs for part in (head, tail)
+        )
+        first, resumed = self._row_starts(head_corner), self._row_starts(tail_corner)
+        kept, rest = self._vectors(head_size), self._vectors(tail_size)
+        if same is not state or first is None or resumed is None or kept is None or rest is None:
+            return None
+        if first.any() or (resumed != kept[:, 0] + 1).any():
+            return None
+        if (kept[:, 1:] != -1).any() or (rest != -1).any():
+            return None
+        return self._write_row(state, kept[:, 0], row)
+
+    def _draw(self, op: Operation, shape: Output) -> Output | None:
+        """Without a seed, nobody can tell in what order the numbers were drawn."""
+        sizes = shape.spec.value
+        if op.attrs["seed"] or op.attrs["seed2"] or sizes is None or sizes.ndim != 1:
+            return None
+        dims = [self.trips, *sizes.tolist()]
+        if min(dims) < 1 or math.prod(dims) > _MOST_DRAWN_AHEAD:
+            return None
+        rows = getattr(raw, op.type)(dims, dtype=op.attrs["dtype"])
+        self.draws.add(rows.op)
+        return self._row(rows)
+
+    def hoisted(self, op: Operation) -> list[Output] | None:
+        """Work on stacked rows alone is done for all trips at once, as one large product."""
+        if op not in self.inner or any(x.op in self.inner for x in op.inputs[1:]):
+            return None
+        if not op.outputs or not all(is_static(y.spec.shape) for y in op.outputs):
+            return None
+        x, *others = op.inputs
+        if op.type == "MatMul" and not op.attrs["transpose_a"] and x.op.type == "ConcatV2":
+            return self._split_product(op)
+        if x not in self.stacked:
+            return None
+        rows = self.stacked[x]
+        if _takes_rows_apart(op):
+            attrs = {name: op.attrs[name] for name in op.signature.attrs}
+            found = getattr(raw, op.type)(raw.Reshape(rows, [-1, x.spec.dim(1)]), *others, **attrs)
+            results = [found] if len(op.outputs) == 1 else found
+        elif op.type in _STACKABLE and x.spec.shape == op.outputs[0].spec.shape:
+            results = [getattr(raw, op.type)(rows, *others)]
+        elif op.type == "Reshape":
+            results = [rows]
+        else:
+            return None
+        return [
+            self._row(raw.Reshape(result, [self.trips, *(y.spec.shape or ())]))
+            for result, y in zip(results, op.outputs)
+        ]
+
+    def _split_product(self, op: Operation) -> list[Output] | None:
+        """concat(x, h) @ w = x @ w[:n] + h @ w[n:], of which the first part can be hoisted."""
+        *parts, axis = op.inputs[0].op.inputs
+        if len(parts) != 2 or axis.spec.item() not in (1, -1) or parts[0] not in self.stacked:
+            return None
+        weights = op.inputs[1]
+        weights = raw.Transpose(weights, [1, 0]) if op.attrs["transpose_b"] else weights
+        width = parts[0].spec.dim(1)
+        return [raw.MatMul(parts[0], weights[:width]) + raw.MatMul(parts[1], weights[width:])]
+
+
+def _takes_rows_apart(op: Operation) -> bool:
+    """Whether each row of its results depends on the same row of its first input, a matrix."""
+    if op.inputs[0].spec.rank != 2 or not op.inputs[0].spec.size:
+        return False
+    if op.type == "MatMul":
+        return not op.attrs["transpose_a"]
+    if op.type == "_LiteMatMul":
+        return not op.attrs["adj_x"] and op.inputs[1].spec.rank == 2
+    return op.type == "_LiteDynamicQuantize" and tuple(op.attrs["axes"]) == (1,)

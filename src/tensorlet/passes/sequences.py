@@ -1,0 +1,140 @@
+"""Lists and TensorArrays that are known to hold the rows of one tensor."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import shapes
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import Error
+from tensorlet.core.spec import Array
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.rewriter import schedule
+
+
+class Write(NamedTuple):
+    """Each trip of a loop stores `item` at one of `indices` of a list, TensorArray or tensor."""
+
+    handle: Output | None
+    """Of a TensorArray."""
+    indices: Array
+    item: Output
+
+
+def rows_of_list(items: Output) -> Output | None:
+    if items.op.type != "TensorListFromTensor" or items.spec.handle is None:
+        return None
+    rows = items.op.inputs[0]
+    return rows if shapes.is_static(rows.spec.shape) else None
+
+
+def rows_of_tensor_array(handle: Output, flow: Output) -> Output | None:
+    """The tensor that was unstacked into a TensorArray, if that is all that happened to it."""
+    scatter = flow.op
+    if scatter.type != "TensorArrayScatterV3" or scatter.inputs[0] is not handle:
+        return None
+    _, indices, rows, earlier = scatter.inputs
+    if earlier.op is not handle.op or not rows.spec.rank:
+        return None
+    return rows if _is_range(indices, rows.spec.dim(0)) else None
+
+
+def _is_range(indices: Output, count: int | None) -> bool:
+    if count is None:
+        return False
+    if indices.op.type == "Range":
+        return [bound.spec.item() for bound in indices.op.inputs] == [0, count, 1]
+    return np.array_equal(indices.spec.value, np.arange(count))  # type: ignore[arg-type]
+
+
+def _fixed_size(handle: Output) -> int | None:
+    array = handle.op
+    if array.type != "TensorArrayV3" or array.attrs["dynamic_size"]:
+        return None
+    return array.inputs[0].spec.item() if array.inputs[0].spec.shape == () else None
+
+
+def _are_rows_like(rows: Output, dtype: Any, element_shape: Any) -> bool:
+    if rows.dtype is not dtype or not shapes.is_static(rows.spec.shape):
+        return False
+    try:
+        shapes.merge(rows.spec.shape[1:], element_shape.dims)
+    except Error:
+        return False
+    return True
+
+
+def known_result(op: Operation, inputs: Sequence[Output]) -> Any:
+    """What stands for a node that stacks or counts known rows; else None."""
+    if op.type == "TensorArraySizeV3":
+        return _fixed_size(inputs[0])
+    if op.type == "TensorListStack":
+        rows = rows_of_list(inputs[0])
+        if rows is not None and op.attrs["num_elements"] in (-1, rows.spec.dim(0)):
+            return rows if rows.dtype is op.outputs[0].dtype else None
+    if op.type == "TensorArrayGatherV3":
+        rows = rows_of_tensor_array(inputs[0], inputs[2])
+        if rows is not None and _is_range(inputs[1], rows.spec.dim(0)):
+            fits = _are_rows_like(rows, op.attrs["dtype"], op.attrs["element_shape"])
+            return rows if fits else None
+    return None
+
+
+def without_unread_arrays(body: Body) -> Body:
+    """Drops each TensorArray that is only filled, in a way that cannot fail."""
+    scatters = [op for op in body.targets if op.type == "TensorArrayScatterV3"]
+    if not scatters:
+        return body
+    nodes = schedule(body)
+    uses = Counter(other for op in nodes for other in set(op.predecessors()))
+    uses.update(output.op for output in body.outputs)
+    unread: set[Operation] = set()
+    for scatter in scatters:
+        handle = scatter.inputs[0]
+        array, rows = handle.op, rows_of_tensor_array(handle, scatter.outputs[0])
+        if rows is None or uses[scatter] or uses[array] > 1:
+            continue
+        if _fixed_size(handle) == rows.spec.dim(0) and _are_rows_like(
+            rows, array.attrs["dtype"], array.attrs["element_shape"]
+        ):
+            unread |= {scatter, array}
+    targets = [op for op in body.targets if op not in unread]
+    return Body(body.graph, body.inputs, body.outputs, targets)
+
+
+def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
+    """The list, tensor or flow once every trip has written its row; None if that is not plain."""
+    indices = write.indices
+    if write.handle is not None:
+        return raw.TensorArrayScatterV3(write.handle, indices, rows, before)
+    if before.dtype is rows.dtype and before.spec.rank:
+        return _overwritten(before.spec.dim(0), indices, rows, before)
+    reserve = before.op
+    if reserve.type != "TensorListReserve" or reserve.attrs["element_dtype"] is not rows.dtype:
+        return None
+    items = _overwritten(reserve.inputs[1].spec.item(), indices, rows, None)
+    return None if items is None else raw.TensorListFromTensor(items, reserve.inputs[0])
+
+
+def _overwritten(
+    length: int | None, indices: Array, rows: Output, before: Output | None
+) -> Output | None:
+    """At each place the last row that was written there, or else the one from `before`."""
+    trips = len(indices)
+    if length is None or indices.min() < 0 or indices.max() >= length:
+        return None
+    if before is None and length > trips:
+        return None
+    last_trips = np.full(length, -1)
+    np.maximum.at(last_trips, indices, np.arange(trips))
+    if np.array_equal(last_trips, np.arange(trips - length, trips)) and length <= trips:
+        return rows if length == trips else rows[-length:]
+    if last_trips.min() >= 0:
+        return raw.GatherV2(rows, last_trips, 0)
+    if before is None:
+        return None
+    sources = np.where(last_trips < 0, trips + np.arange(length), last_trips)
+    return raw.GatherV2(raw.ConcatV2([rows, before], 0), sources, 0)
