@@ -1,0 +1,132 @@
+"""Random graphs must give the same results compiled as on the reference kernels."""
+
+import math
+from contextlib import nullcontext
+
+import numpy as np
+
+import tensorlet as tl
+from fuzz import makers
+from fuzz.drawing import MOST_ELEMENTS, Drawing, dims
+from fuzz.guards import guard_pages
+from tests.support.engines import FLOAT_TARGETS, compiling_for
+
+TOLERANCE = 2e-4
+"""As a share of the largest finite value in the whole run, since sums may cancel."""
+RUNS = 3
+"""Later runs meet used arenas and changed variables. The last may have NaN and infinity."""
+
+
+def draw_graph(seed):
+    d = Drawing(seed)
+    # Leaving kinds out at random makes rare neighbours meet more often.
+    kinds = d.sample(list(makers.WEIGHTS), d.choice((3, 5, 8, len(makers.WEIGHTS))))
+    weights = [makers.WEIGHTS[kind] for kind in kinds]
+    with d.graph.as_default():
+        d.tensor()
+        for make in d.choices(kinds, weights, k=d.randint(2, 10)):
+            try:
+                made = make(d)
+            except tl.errors.InvalidArgumentError:
+                if not d.allows_empty:
+                    raise
+                continue
+            for y in made if isinstance(made, list) else [made]:
+                is_small = math.prod(dims(y)) <= MOST_ELEMENTS and max(dims(y), default=0) < 2000
+                is_wanted = d.allows_empty or 0 not in dims(y)
+                (d.pool if is_small and is_wanted else d.results).append(y)
+    d.results += [y for y in d.pool if not y.consumers or d.chance(0.1)]
+    d.results += [d.pool[-1]] * d.choice((0, 0, 0, 1)) if d.results else d.pool[-1:]
+    return d
+
+
+def draw_feeds(d, *, is_wild):
+    feeds = {}
+    for x in d.inputs:
+        if x.dtype.is_floating:
+            value = d.array(dims(x))
+            for special in (np.nan, np.inf, -np.inf) if is_wild and value.size else ():
+                if d.chance(0.3):
+                    value.flat[d.randrange(value.size)] = special
+        else:
+            limit = d.index_limits.get(x.name, 2)
+            is_bad = is_wild and d.chance(0.2)
+            value = d.numbers.integers(-is_bad, limit + is_bad, dims(x)).astype(x.dtype.dtype)
+        feeds[x] = np.asfortranarray(value) if value.ndim and d.chance(0.1) else value
+    return feeds
+
+
+def run_all(d, runs, fetches, **options):
+    """For each run, its results or the class of its error."""
+    outcomes = []
+    with tl.Session(d.graph, **options) as session:
+        session.run([], targets=d.initializers)
+        for feeds in runs:
+            try:
+                outcomes.append(session.run(fetches, feeds, targets=d.assignments))
+            except tl.errors.InvalidArgumentError as error:
+                outcomes.append(type(error))
+    return outcomes
+
+
+def check(seed):
+    d = draw_graph(seed)
+    try:
+        _compare_engines(d)
+    except Exception as error:
+        error.add_note(_described(d))
+        raise
+
+
+def _compare_engines(d):
+    # A compiled transposed convolution spreads NaN to neighbouring pixels, as the docs say.
+    spreads = any(op.type == "Conv2DBackpropInput" for op in d.graph.operations)
+    ends_wild = d.chance(0.5) and not spreads
+    runs = [draw_feeds(d, is_wild=ends_wild and index == RUNS - 1) for index in range(RUNS)]
+    given = [[value.copy() for value in feeds.values()] for feeds in runs]
+    expected = run_all(d, runs, d.results, engine="reference")
+    inner = run_all(d, runs, d.pool, engine="reference")
+    target, engine = d.choice(FLOAT_TARGETS), d.choice(("compiled",) * 5 + ("auto",))
+    with compiling_for(target), guard_pages(at_end=d.chance(0.7)):
+        alone = run_all(d, runs, d.results, engine=engine, threads=1)
+    with compiling_for(target), guard_pages(at_end=True) if d.chance(0.3) else nullcontext():
+        shared = run_all(d, runs, d.results, engine=engine, threads=d.choice((2, 3, 4)))
+
+    for index, (want, got, same, others) in enumerate(zip(expected, alone, shared, inner)):
+        for before, after in zip(given[index], runs[index].values()):
+            assert before.tobytes() == after.tobytes(), "an input was changed"
+        if not all(isinstance(outcome, list) for outcome in (want, got, same)):
+            assert want is got is same, f"only one engine refuses run {index}"
+            continue
+        others = others if isinstance(others, list) else []
+        scale = max(map(_largest, [*want, *others]))
+        for y, a, b, c in zip(d.results, want, got, same, strict=True):
+            place = f"{y.name} in run {index} for {target.name}"
+            assert (a.dtype, a.shape) == (b.dtype, b.shape), place
+            limit = TOLERANCE * scale if y.dtype.is_floating else 0
+            np.testing.assert_allclose(b, a, rtol=0, atol=limit, err_msg=place)
+            np.testing.assert_array_equal(c, b, err_msg=f"threads change {place}")
+
+
+def _described(d):
+    """The graph, a node to a line."""
+    lines = []
+    for op in d.graph.operations:
+        if op.type != "Const":
+            attrs = {name: op.get_attr(name) for name in op.node_def.attr if name not in "T dtype"}
+            inputs = ", ".join(map(_spelled, op.inputs))
+            lines.append(f"{op.name} {[str(y.shape) for y in op.outputs]} = ({inputs}) {attrs}")
+    return "\n".join([*lines, f"results: {[y.name for y in d.results]}"])
+
+
+def _spelled(x):
+    if x.op.type != "Const":
+        return x.name
+    value = x.op.get_attr("value")
+    return str(value.tolist()) if value.size <= 10 else f"constant{x.shape}"
+
+
+def _largest(array):
+    if array.dtype.kind != "f":
+        return 1.0
+    return float(np.abs(array[np.isfinite(array)]).max(initial=1))
