@@ -33,12 +33,8 @@ def conv(x, taps=3, filters=4, strides=ONES):
     return raw.Conv2D(x, normal(taps, taps, 8, filters), strides=strides, padding="SAME")
 
 
-def max_pool(x, taps):
-    return raw.MaxPool(x, ksize=[1, taps, taps, 1], strides=[1, 2, 2, 1], padding="VALID")
-
-
-def average(x):
-    return raw.AvgPool(x, ksize=[1, 3, 3, 1], strides=ONES, padding="SAME")
+def average(x, taps=3, padding="SAME"):
+    return raw.AvgPool(x, ksize=[1, taps, taps, 1], strides=ONES, padding=padding)
 
 
 def test_zero_padding_moves_into_a_convolution():
@@ -47,15 +43,9 @@ def test_zero_padding_moves_into_a_convolution():
     assert types_after(lambda x: conv(raw.Pad(x, [[1, 0], *FRAME[1:]]))) == ["PadV2", "Conv2D"]
 
 
-def test_zero_padding_moves_into_a_max_pool_only_if_it_cannot_win():
-    assert types_after(lambda x: max_pool(raw.Pad(raw.Relu(x), FRAME), 3)) == ["Relu", "MaxPool"]
-    assert "PadV2" in types_after(lambda x: max_pool(raw.Pad(x, FRAME), 3))
-    assert "PadV2" in types_after(lambda x: max_pool(raw.Pad(raw.Relu(x), FRAME), 2))
-
-
-def test_a_pool_over_everything_is_a_reduction():
-    assert types_after(lambda x: max_pool(x, 6)) == ["Max"]
-    assert types_after(lambda x: max_pool(x, 5)) == ["MaxPool"]
+def test_an_average_of_everything_is_a_mean():
+    assert types_after(lambda x: average(x, 6, "VALID")) == ["Mean"]
+    assert types_after(lambda x: average(x, 5, "VALID")) == ["AvgPool"]
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def windows_of(op: Operation) -> list[Window]:
 def with_geometry(
     op: Operation, inputs: Sequence[Output], pads: Sequence[tuple[int, int]], **changes: Any
 ) -> Output:
-    """The convolution or max pool `op`, on these inputs and with explicit padding."""
+    """The convolution `op`, on these inputs and with explicit padding."""
     attrs = {name: op.attrs[name] for name in op.signature.attrs} | changes
     attrs |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *pads[0], *pads[1], 0, 0]}
     return getattr(raw, op.type)(*inputs, **attrs)
@@ -123,29 +123,14 @@ def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None
     return None if margins is None else with_geometry(conv, [padded.op.inputs[0], filter], margins)
 
 
-@rewrite("MaxPool")
-def _pad_within_max_pool(pass_: Simplifier, pool: Operation) -> Output | None:
-    """Zeros around values that are not negative change no maximum that sees one of the values."""
-    margins = _zero_margins(pool)
-    if margins is None:
-        return None
-    x = pool.inputs[0].op.inputs[0]
-    if x.op.type not in ("Relu", "Relu6") or not x.spec.size:
-        return None
-    if any(max(margin) >= window.taps for margin, window in zip(margins, windows_of(pool))):
-        return None
-    return with_geometry(pool, [x], margins)
-
-
-@rewrite("AvgPool", "MaxPool")
+@rewrite("AvgPool")
 def _pool_of_everything(pass_: Simplifier, pool: Operation) -> Output | None:
-    """One window over the whole picture is a reduction."""
+    """One window over the whole picture is a mean."""
     if not _is_float_picture(pool) or pool.attrs["ksize"][3] != 1:
         return None
     if any(w.output != 1 or w.taps - w.before < w.length for w in windows_of(pool)):
         return None
-    reduce = raw.Mean if pool.type == "AvgPool" else raw.Max
-    return reduce(pool.inputs[0], [1, 2], keep_dims=True)
+    return raw.Mean(pool.inputs[0], [1, 2], keep_dims=True)
 
 
 @rewrite("Conv2D")

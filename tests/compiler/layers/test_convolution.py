@@ -136,3 +136,14 @@ def test_branches_write_straight_into_their_concatenation():
 
     (region,) = regions_of(assert_compiles_right(function, normal(2, 5, 5, 8)))
     assert len(region.table.steps) == 3
+
+
+def test_a_max_pool_skips_nan_and_starts_from_the_lowest_finite_number():
+    x = np.float32([np.nan, np.nan, 1, np.nan, -np.inf, -np.inf]).reshape(1, 1, 6, 1)
+    lowest, moves = np.finfo(np.float32).min, [1, 1, 2, 1]
+
+    def function(x):
+        return raw.MaxPool(x, ksize=moves, strides=moves, padding="VALID")
+
+    assert function(x).numpy().ravel().tolist() == [lowest, 1, lowest]
+    assert_compiles_right(function, x)

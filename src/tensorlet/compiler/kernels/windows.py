@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tensorlet.compiler.kernels.formula import Formula, MatrixWriter, identity_of
+from tensorlet.compiler.kernels.formula import Formula, MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, fma
 from tensorlet.core import dtypes
@@ -48,7 +48,7 @@ class Windows:
     @cached_property
     def parameters(self) -> tuple[str, ...]:
         names = ["x", "x_stride", "height", "top", "rows", "row_taps", "row_step", "before"]
-        names += ["inner_tiles", "zero_point", "fault"]
+        names += ["inner_tiles", "zero_point"]
         names += ["weights"] * (self.mode == "weighted") + ["bias"] * self.has_bias
         return (*names, *self.formula.matrix_parameters)
 
@@ -94,8 +94,8 @@ class Windows:
         if self.has_bias:
             initial = (k.pointer("bias", dtype) + channel).load(span)
         else:
-            start = identity_of("max" if self.mode == "max" else "sum", dtype)
-            initial = k.constant(start, dtype, span.lanes)
+            # Like TensorFlow's, a maximum starts from the lowest finite number and skips NaN.
+            initial = k.constant(dtype.min if self.mode == "max" else 0, dtype, span.lanes)
         sums = [k.variable(initial) for _ in range(tile.pixels)]
         users: dict[int, list[tuple[int, int]]] = {}
         for place in range(tile.pixels):
@@ -104,9 +104,6 @@ class Windows:
                 if tile.first <= column < tile.stop:
                     users.setdefault(column, []).append((place, tap))
 
-        # A maximum that passes NaN on costs three times the plain one, so one sets `fault`.
-        checks_nan = self.mode == "max" and dtype.is_floating
-        has_nan = k.variable(k.constant(0, dtypes.bool, span.lanes))
         first, stop = row_taps
         row_stride = k.integer("x_stride") * self.row_dilation
         with k.loop(stop, start=first) as row_tap:
@@ -122,16 +119,11 @@ class Windows:
                         sums[place].set(fma(x, weights[tap], total))
                     else:
                         sums[place].set(at_least(total, x) if self.mode == "max" else total + x)
-                if checks_nan:
-                    has_nan.set(has_nan.get() | x.differs(x))
 
         values = [variable.get() for variable in sums]
         if self.mode == "mean":
             columns = Counter(place for found in users.values() for place, _ in found)
             values = [x / ((stop - first) * columns[i]).cast(dtype) for i, x in enumerate(values)]
-        if checks_nan:
-            with k.when(has_nan.get().any()):
-                k.pointer("fault", dtypes.int64)[0] = 1
         writer = MatrixWriter(k, self.formula, channel)
         writer.write_rows([[value] for value in values], lambda place: pixel + place, [(span, 0)])
 

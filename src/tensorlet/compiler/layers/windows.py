@@ -6,6 +6,7 @@ from typing import Any, Literal
 from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Epilogue
 from tensorlet.compiler.kernels.windows import Tile, Windows
+from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.primitives import ANCHORS, is_float, primitive, shape_of
 from tensorlet.compiler.table import Banded, Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, ceil_div
@@ -88,7 +89,7 @@ def add_windows(
         dtype=x.dtype if mode == "max" else dtypes.float32,
         takes_bias=mode == "weighted",
     )
-    job = WindowJob(builder, mode, down, across, weights, zero_point)
+    job = WindowJob(builder.target, mode, down, across, weights, zero_point)
     taps = down.taps * across.taps
     vectors = epilogue.out.size / channels * ceil_div(channels, builder.target.lanes)
     instructions = vectors * (2 * taps + epilogue.formula.cost)
@@ -119,7 +120,7 @@ def add_windows(
             images,
             down,
             x,
-            [*epilogue.operands, weights or builder.fault],
+            [*epilogue.operands, *filter(None, [weights])],
             epilogue.out.buffer,
             band,
             False,
@@ -129,7 +130,7 @@ def add_windows(
 class WindowJob:
     def __init__(
         self,
-        builder: Builder,
+        target: Target,
         mode: Mode,
         down: Window,
         across: Window,
@@ -138,8 +139,7 @@ class WindowJob:
     ) -> None:
         self.mode, self.down, self.across = mode, down, across
         self.weights, self.zero_point = weights, zero_point
-        self.fault = builder.fault
-        spare = builder.target.registers - 2 - (across.taps if mode == "weighted" else 1)
+        spare = target.registers - 2 - (across.taps if mode == "weighted" else 1)
         most = min(max(spare, 4), _MOST_TILE_PIXELS)
         # Equal tiles if the row allows, since a short one cannot hide the latency of its sums.
         self.pixels = ceil_div(across.output, ceil_div(across.output, most))
@@ -177,7 +177,6 @@ class WindowJob:
             "inner_tiles": count,
             "zero_point": self.zero_point,
             "weights": self.weights,
-            "fault": self.fault,
         }
         return Call(kernel, arguments | epilogue.arguments())
 

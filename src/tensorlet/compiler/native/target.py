@@ -5,6 +5,8 @@ import platform
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from tensorlet.core.errors import InvalidValueError, listing
 
 SETTING = "TENSORLET_TARGET"
@@ -51,7 +53,7 @@ _NEEDED_FEATURES = {
     "avxvnni": _AVX2 | {"avxvnni"},
     "avx2": _AVX2,
     "sse4": {"sse4.2", "popcnt"},
-    "neondot": {"dotprod"},
+    "neondot": {"ASIMDDP"},
     "neon": set(),
 }
 _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
@@ -67,6 +69,10 @@ def runnable_targets() -> dict[str, Target]:
         features = {name for name, is_on in binding.get_host_cpu_features().items() if is_on}
     except RuntimeError:  # LLVM cannot list them on every system.
         features = set()
+    if architecture == "aarch64":
+        # LLVM does not report the dot product there, but NumPy does.
+        simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
+        features.update(simd.get("baseline", ()), simd.get("found", ()))
     return {
         name: target
         for name, target in TARGETS.items()

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
@@ -110,6 +111,8 @@ def window_sizes(windows: Windows, dtype: np.dtype[Any]) -> Array:
 class MaxPool(Pool):
     """Pools over the spatial axes, or else over disjoint runs of channels."""
 
+    T: DType
+
     def __post_init__(self) -> None:
         self.check_positive("ksize", self.ksize)
         self.check_positive("strides", self.strides)
@@ -145,6 +148,9 @@ class MaxPool(Pool):
         if self.channel_taps > 1:
             runs = x.reshape(*x.shape[:-1], x.shape[-1] // self.channel_taps, self.channel_taps)
             return self.own_layout(runs.max(axis=-1))
+        if len(windows) == 2 and self.T.is_floating:
+            # TensorFlow's 2-D kernel starts from the lowest finite number, and skips NaN.
+            x = np.fmax(x, x.dtype.type(self.T.min))
         return self.own_layout(reduce_windows(x, windows, np.maximum, lowest(x.dtype)))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
