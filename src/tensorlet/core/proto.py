@@ -78,15 +78,20 @@ def _reduce(message: Any) -> tuple[Any, ...]:
 
 
 def _unpickle(full_name: str, data: bytes) -> Any:
-    return _shared_schemas().find(full_name).FromString(data)
+    return find(full_name).FromString(data)
 
 
 def __getattr__(name: str) -> Any:
     full_name = f"{_PACKAGE}.{name}"
     if not name[:1].isupper() or full_name not in _shared_schemas().file_names:
         raise AttributeError(f"there is no message named {name!r}")
-    globals()[name] = _shared_schemas().find(full_name)
+    globals()[name] = find(full_name)
     return globals()[name]
+
+
+def find(full_name: str) -> Any:
+    """A message class or an enum of any package."""
+    return _shared_schemas().find(full_name)
 
 
 def message_names() -> list[str]:

@@ -1,0 +1,1 @@
+"""A server for the clients of TensorFlow Serving. `server.run` starts it."""

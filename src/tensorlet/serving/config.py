@@ -1,0 +1,82 @@
+"""What to serve, and within which limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.formats import files, text_proto
+from tensorlet.serving import messages
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    rest_port: int | None = None
+    grpc_port: int | None = None
+    """None leaves a protocol out, and 0 takes any free port."""
+    max_body: int = 64 << 20
+    max_queue: int = 512
+    """How many requests may be arriving, waiting or running."""
+    timeout: float = 30.0
+    max_batch: int = 1
+    """How many rows of different requests may run together."""
+    batch_wait: float = 0.001
+    version_poll: float = 1.0
+    config_poll: float = 0.0
+    """The seconds between looks at the version folders and at the configuration; 0 for never."""
+    load_options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `tl.load`."""
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    name: str
+    path: Path
+    """A model, or a folder of numbered versions."""
+    latest: int | None = 1
+    """How many of the highest versions to serve; None for all."""
+    specific: frozenset[int] | None = None
+    """The only versions to consider."""
+    labels: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            raise InvalidArgumentError("a model needs a name")
+
+
+def read_config_file(path: Path) -> list[ModelConfig]:
+    """The models of a ModelServerConfig in text format."""
+    data = files.read(path)
+    try:
+        config = text_proto.parse(messages.ModelServerConfig, data)
+        models = [_model_config(item) for item in config.model_config_list.config]
+        if not models:
+            raise InvalidArgumentError("it lists no models")
+        names = [model.name for model in models]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InvalidArgumentError(f"it lists the model {repeated[0]!r} more than once")
+    except Error as error:
+        raise error.within(path) from None
+    return models
+
+
+def _model_config(item: Any) -> ModelConfig:
+    if not item.base_path:
+        raise InvalidArgumentError(f"the model {item.name!r} has no base_path")
+    if item.model_platform not in ("", "tensorflow"):
+        raise InvalidArgumentError(
+            f"the model_platform of {item.name!r} must be 'tensorflow', not {item.model_platform!r}"
+        )
+    policy = item.model_version_policy
+    choice = policy.WhichOneof("policy_choice")
+    if choice == "specific" and not policy.specific.versions:
+        raise InvalidArgumentError(f"the version policy of {item.name!r} lists no versions")
+    return ModelConfig(
+        item.name,
+        files.as_path(item.base_path),
+        latest=None if choice in ("all", "specific") else policy.latest.num_versions or 1,
+        specific=frozenset(policy.specific.versions) or None,
+        labels=dict(item.version_labels),
+    )

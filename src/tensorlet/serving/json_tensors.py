@@ -1,0 +1,119 @@
+"""Tensors in TensorFlow Serving's JSON, which has NaN, Infinity and {"b64": ...}."""
+
+import base64
+import json
+import reprlib
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.spec import Array
+
+_BINARY_SUFFIX = "_bytes"
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(body)
+    except ValueError as error:
+        cause = error if body.strip() else "The document is empty"
+        raise InvalidArgumentError(f"JSON Parse error: {cause}") from None
+    except RecursionError:
+        raise InvalidArgumentError("JSON Parse error: it is nested too deeply") from None
+    if not isinstance(document, dict):
+        raise InvalidArgumentError(f"the body must be a JSON object, not {show(document)}")
+    return document
+
+
+def serialize(document: Any) -> bytes:
+    return json.dumps(document).encode()
+
+
+def show(value: Any) -> str:
+    return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)
+
+
+def is_named(value: Any) -> bool:
+    """Whether this is an object of named values, and not one that stands for bytes."""
+    return isinstance(value, dict) and not (len(value) == 1 and isinstance(value.get("b64"), str))
+
+
+def decode(value: Any, dtype: DType) -> Array:
+    shape, items = _flatten(value)
+    if dtype is dtypes.string:
+        return to_array(np.array([decode_string(x) for x in items], object), dtype).reshape(shape)
+    if dtype.is_complex:
+        raise UnimplementedError(f"JSON cannot hold {dtype} values; use gRPC")
+    allowed = {bool} if dtype.is_bool else {int, float} if dtype.is_floating else {int}
+    if not set(map(type, items)) <= allowed:
+        raise _wrong_type(next(item for item in items if type(item) not in allowed), dtype)
+    try:
+        with np.errstate(over="raise"):
+            return np.array(items, dtype.dtype).reshape(shape)
+    except (OverflowError, FloatingPointError):
+        misfit = next((x for x in items if not float(dtype.min) <= x <= float(dtype.max)), max(items))
+        raise InvalidArgumentError(f"{show(misfit)} does not fit in {dtype}") from None
+
+
+def _flatten(value: Any) -> tuple[list[int], list[Any]]:
+    shape, items = [], [value]
+    while items and type(items[0]) is list:
+        if set(map(type, items)) != {list}:
+            raise InvalidArgumentError(f"lists and values are mixed at depth {len(shape)}")
+        lengths = sorted(set(map(len, items)))
+        if len(lengths) > 1:
+            raise InvalidArgumentError(
+                f"the lists at depth {len(shape)} differ in length: {lengths[0]} and {lengths[-1]}"
+            )
+        shape += lengths
+        if len(shape) > shapes.MAX_RANK:
+            raise InvalidArgumentError("the lists are nested too deeply for a tensor")
+        items = list(chain.from_iterable(items))
+    return shape, items
+
+
+def decode_string(value: Any) -> str | bytes:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, dict) or is_named(value):
+        raise _wrong_type(value, dtypes.string)
+    # Encoders differ in line breaks, padding and the last two letters of the alphabet.
+    letters = "".join(value["b64"].split()).rstrip("=")
+    try:
+        return base64.b64decode(letters + "=" * (-len(letters) % 4), b"-_", validate=True)
+    except ValueError:
+        raise InvalidArgumentError(f"{show(value['b64'])} is not base64") from None
+
+
+def _wrong_type(value: Any, dtype: DType) -> InvalidArgumentError:
+    return InvalidArgumentError(f"JSON Value: {show(value)} is not of expected type: {dtype}")
+
+
+def encode(array: Array, name: str = "") -> Any:
+    """Nested lists. Strings are base64 if they are not text, or if the name ends in `_bytes`."""
+    dtype = dtypes.of_numpy(array.dtype)
+    if dtype is dtypes.string:
+        spell = _as_base64 if name.endswith(_BINARY_SUFFIX) else _as_text
+        return np.array(list(map(spell, array.flat)), object).reshape(array.shape).tolist()
+    if dtype.is_complex:
+        raise UnimplementedError(f"JSON cannot hold the {dtype} output {name!r}; use gRPC")
+    if dtype.is_floating and dtype is not dtypes.float64:
+        # By way of its shortest spelling, 0.2 stays 0.2 and not 0.20000000298023224.
+        array = array.astype(np.float32).astype(bytes).astype(np.float64)
+    return array.tolist()
+
+
+def _as_base64(data: bytes) -> Any:
+    return {"b64": base64.b64encode(data).decode()}
+
+
+def _as_text(data: bytes) -> Any:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return _as_base64(data)

@@ -1,0 +1,171 @@
+"""TensorFlow Serving's REST API, with health and metrics beside it."""
+
+import asyncio
+import contextlib
+import re
+import zlib
+from typing import Any
+
+from google.protobuf import json_format
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from tensorlet.core import errors
+from tensorlet.core.errors import Code
+from tensorlet.serving import json_requests, messages
+from tensorlet.serving.dispatcher import Dispatcher
+from tensorlet.serving.json_tensors import serialize
+
+_MODEL = r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>\d{1,19})|/labels/(?P<label>[^/:]+))?"
+_INFERENCE_PATH = re.compile(_MODEL + ":(?P<method>predict|classify|regress)", re.IGNORECASE)
+_STATUS_PATH = re.compile(_MODEL + "(?P<metadata>/metadata)?", re.IGNORECASE)
+_METHODS = {
+    "Predict": json_requests.predict,
+    "Classify": json_requests.classify,
+    "Regress": json_requests.regress,
+}
+_HTTP_STATUSES = {
+    Code.INVALID_ARGUMENT: 400,
+    Code.FAILED_PRECONDITION: 400,
+    Code.OUT_OF_RANGE: 400,
+    Code.UNAUTHENTICATED: 401,
+    Code.PERMISSION_DENIED: 403,
+    Code.NOT_FOUND: 404,
+    Code.ALREADY_EXISTS: 409,
+    Code.ABORTED: 409,
+    Code.RESOURCE_EXHAUSTED: 429,
+    Code.CANCELLED: 499,
+    Code.UNIMPLEMENTED: 501,
+    Code.UNAVAILABLE: 503,
+    Code.DEADLINE_EXCEEDED: 504,
+}
+_JSON = "application/json"
+_PROMETHEUS = "text/plain; version=0.0.4"
+_GZIP_WINDOW_BITS = zlib.MAX_WBITS + 16
+_LINGERING_SECONDS = 5
+
+
+class BodyTooLargeError(errors.ResourceExhaustedError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the request's body is above the limit of {limit:,} bytes")
+
+
+def make_app(dispatcher: Dispatcher) -> Starlette:
+    async def models(request: Request) -> Response:
+        path = request.scope["path"]
+        if request.method == "POST" and (match := _INFERENCE_PATH.fullmatch(path)):
+            return Response(await _infer(dispatcher, request, match), media_type=_JSON)
+        if request.method != "POST" and (match := _STATUS_PATH.fullmatch(path)):
+            return Response(serialize(_describe(dispatcher, match)), media_type=_JSON)
+        raise errors.InvalidArgumentError(f"Malformed request: {request.method} {path}")
+
+    async def health(request: Request) -> Response:
+        return Response(serialize({"status": "ok"}), media_type=_JSON)
+
+    async def metrics(request: Request) -> Response:
+        return Response(dispatcher.metrics_page(), media_type=_PROMETHEUS)
+
+    routes = [
+        Route("/v1/{rest:path}", models, methods=["GET", "POST"]),
+        *(Route(path, health) for path in ("/health", "/healthz")),
+        *(Route(path, metrics) for path in ("/metrics", "/monitoring/prometheus/metrics")),
+    ]
+    handlers = dict.fromkeys([errors.Error, HTTPException], _refuse)
+    return Starlette(routes=routes, exception_handlers=handlers)
+
+
+def _model_spec(match: re.Match[str]) -> Any:
+    spec = messages.ModelSpec(name=match["name"], version_label=match["label"])
+    if match["version"]:
+        try:
+            spec.version.value = int(match["version"])
+        except ValueError:
+            raise errors.InvalidArgumentError(f"{match['version']} is not a version") from None
+    return spec
+
+
+async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str]) -> bytes:
+    method = match["method"].casefold().capitalize()
+    async with dispatcher.admit(match["name"], method, "REST") as deadline:
+        body = await _read_body(request, dispatcher.settings.max_body)
+        servable = dispatcher.repository.find(_model_spec(match))
+        return await dispatcher.answer(lambda: _METHODS[method](servable, body), len(body), deadline)
+
+
+def _describe(dispatcher: Dispatcher, match: re.Match[str]) -> Any:
+    if not match["metadata"]:
+        return _as_json(dispatcher.repository.status(_model_spec(match)))
+    servable = dispatcher.repository.find(_model_spec(match))
+    return {
+        "model_spec": _as_json(servable.model_spec()),
+        "metadata": {"signature_def": _as_json(servable.signature_defs)},
+    }
+
+
+def _as_json(message: Any) -> Any:
+    return json_format.MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise BodyTooLargeError(limit)
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                raise BodyTooLargeError(limit)
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise errors.CancelledError("the client has gone") from None
+    request.state.is_read = True
+    body = b"".join(chunks)
+    return _unzip(body, limit) if request.headers.get("content-encoding") == "gzip" else body
+
+
+def _unzip(data: bytes, limit: int) -> bytes:
+    try:
+        body = zlib.decompressobj(_GZIP_WINDOW_BITS).decompress(data, limit + 1)
+    except zlib.error as error:
+        raise errors.InvalidArgumentError(f"the body is not valid gzip data ({error})") from None
+    if len(body) > limit:
+        raise BodyTooLargeError(limit)
+    return body
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, f"{error.detail}: {request.method} {request.url.path}"
+    elif isinstance(error, BodyTooLargeError):
+        status, message = 413, error.message
+    else:
+        status, message = _HTTP_STATUSES.get(error.code, 500), error.message
+    is_read = request.method != "POST" or hasattr(request.state, "is_read")
+    headers = {"Retry-After": "1"} if status == 503 else None
+    return (Response if is_read else _EarlyResponse)(
+        serialize({"error": message}), status, headers, _JSON
+    )
+
+
+class _EarlyResponse(Response):
+    """Answers at once, then discards the rest of the request.
+
+    Many clients read only after they have sent everything. Were the connection closed before
+    that, they would see a reset and not the answer.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINGERING_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})

@@ -1,0 +1,147 @@
+"""One loaded version of a model, which clients reach only through its signatures."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tensorlet.core.errors import (
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    UnimplementedError,
+    listing,
+)
+from tensorlet.core.spec import Array
+from tensorlet.graph.body import Body
+from tensorlet.models.model import Model
+from tensorlet.models.signature_defs import write_signature
+from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
+from tensorlet.passes.calls import with_nested
+from tensorlet.serving import messages
+
+Arrays = Mapping[str, Array]
+
+_CHANGES_STATE = re.compile("Assign|Apply|^(Resource)?Scatter(?!Nd$)|CountUpTo|Insert|Remove")
+
+
+class Servable:
+    def __init__(self, name: str, version: int, model: Model) -> None:
+        self.name = name
+        self.version = version
+        self.model = model
+        signatures = model.signatures or {DEFAULT_SIGNATURE: Signature(model.inputs, model.outputs)}
+        self.endpoints = {key: Endpoint(self, key, value) for key, value in signatures.items()}
+        self.default_name = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
+
+    def endpoint(self, name: str, if_missing: type[Error] = InvalidArgumentError) -> "Endpoint":
+        name = self.default_name if name in ("", DEFAULT_SIGNATURE) else name
+        if name not in self.endpoints:
+            raise if_missing(
+                f'Serving signature name: "{name:.200}" not found in signature def.'
+                f" The model has {listing(self.endpoints)}."
+            )
+        return self.endpoints[name]
+
+    def model_spec(self, signature_name: str = "") -> Any:
+        version = {"value": self.version}
+        return messages.ModelSpec(name=self.name, version=version, signature_name=signature_name)
+
+    @cached_property
+    def signature_defs(self) -> Any:
+        """A SignatureDefMap: that in the file or, for a model without one, an equivalent."""
+        stored = self.model._loaded.meta_graph
+        if stored is not None and self.model.signatures:
+            return messages.SignatureDefMap(signature_def=stored.header.signature_def)
+        described = messages.SignatureDefMap()
+        for name, endpoint in self.endpoints.items():
+            write_signature(endpoint.signature, described.signature_def[name])
+        return described
+
+
+class Endpoint:
+    """A signature of a servable."""
+
+    def __init__(self, servable: Servable, name: str, signature: Signature) -> None:
+        self.servable = servable
+        self.name = name
+        self.signature = signature
+
+    @cached_property
+    def required_inputs(self) -> list[str]:
+        graph = self.servable.model.graph
+        return [
+            key
+            for key, spec in self.signature.inputs.items()
+            if graph.output(spec.components[0]).op.type != "PlaceholderWithDefault"
+        ]
+
+    @cached_property
+    def takes_batches(self) -> bool:
+        """Whether every tensor may have any number of rows, and a run leaves no trace."""
+        inputs = [self.signature.inputs[key] for key in self.required_inputs]
+        outputs = list(self.signature.outputs.values())
+        if not inputs or not all(map(_has_open_rows, inputs + outputs)):
+            return False
+        graph = self.servable.model.graph
+        feeds, fetches = ([graph.output(x.components[0]) for x in xs] for xs in (inputs, outputs))
+        nodes = with_nested(Body(graph, list(dict.fromkeys(feeds)), fetches).needed_nodes())
+        return not any(_CHANGES_STATE.search(op.type) for op in nodes)
+
+    def input_spec(self, key: str) -> TensorSpec:
+        return self._spec(key, self.signature.inputs, "input")
+
+    def check_outputs(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._spec(key, self.signature.outputs, "output")
+
+    def _spec(self, key: str, specs: Mapping[str, TensorSpec], side: str) -> TensorSpec:
+        spec = specs.get(key)
+        if spec is None and not self.servable.model.signatures:
+            # The keys are then tensor names, whose ":0" is optional.
+            spec = specs.get(f"{key}:0") or specs.get(key.removesuffix(":0"))
+        if spec is None:
+            raise InvalidArgumentError(
+                f"the signature {self.name!r} has no {side} {key!r:.200}."
+                f" Its {side}s are {listing(specs)}."
+            )
+        if spec.layout != "dense" or spec.dtype.kind == "handle":
+            kind = spec.dtype.name if spec.layout == "dense" else spec.layout
+            raise UnimplementedError(f"the {side} {key!r} is a {kind} tensor, which cannot be sent")
+        return spec
+
+
+def _has_open_rows(spec: TensorSpec) -> bool:
+    dims = spec.shape.dims
+    return spec.layout == "dense" and (dims is None or dims[:1] == (None,))
+
+
+@dataclass(frozen=True)
+class Job:
+    """A decoded request: one run of a model, and the way from its results to the reply."""
+
+    endpoint: Endpoint
+    inputs: Arrays
+    reply: Callable[[Arrays], Any]
+    outputs: tuple[str, ...] = ()
+    """By default, all."""
+
+    def __post_init__(self) -> None:
+        self.endpoint.check_outputs(self.outputs or self.endpoint.signature.outputs)
+
+    def results(self, deadline: float) -> Arrays:
+        """`deadline` is on the clock of `time.monotonic`."""
+        remaining = deadline - time.monotonic()
+        if remaining <= 0:
+            raise DeadlineExceededError("the request passed its deadline before it could run")
+        return self.endpoint.servable.model.run(
+            self.inputs,
+            signature=self.endpoint.name,
+            outputs=self.outputs or None,
+            timeout=remaining,
+        )
+
+    def answer(self, deadline: float) -> Any:
+        return self.reply(self.results(deadline))
