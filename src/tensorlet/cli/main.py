@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from tensorlet.cli import terminal
-from tensorlet.cli.commands import check, compile, profile, run, show
+from tensorlet.cli.commands import check, compile, profile, run, serve, show
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
@@ -25,6 +25,7 @@ app.command("run")(run.run)
 app.command("check")(check.check)
 app.command("profile")(profile.profile)
 app.command("compile")(compile.compile_model)
+app.command("serve", cls=serve.Command)(serve.serve)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -25,9 +25,8 @@ def classify(
         for key, result in results.items():
             if result.ndim != 2 or result.shape != (len(examples), shape[-1]):
                 raise _wrong_shape(key, result, f"[{len(examples)}, classes]")
-        labels = np.full(shape, "", object)
-        if _CLASSES in results:
-            labels.flat = [label.decode(errors="replace") for label in results[_CLASSES].flat]
+        classes = results.get(_CLASSES, np.full(shape, b"", object))
+        labels = np.array([x.decode(errors="replace") for x in classes.flat], object).reshape(shape)
         return reply(labels, results.get(_SCORES, np.zeros(shape, np.float32)))
 
     return Job(endpoint, _inputs(endpoint, examples), finish, outputs)

@@ -39,7 +39,9 @@ def make_server(dispatcher: Dispatcher) -> grpc.aio.Server:
     models = {"GetModelStatus": _handler(messages.GetModelStatusRequest, service.status)}
     return grpc.aio.server(
         handlers=[
-            grpc.method_handlers_generic_handler("tensorflow.serving.PredictionService", prediction),
+            grpc.method_handlers_generic_handler(
+                "tensorflow.serving.PredictionService", prediction
+            ),
             grpc.method_handlers_generic_handler("tensorflow.serving.ModelService", models),
         ],
         options=[
@@ -88,7 +90,9 @@ class _Service:
                 job = partial(decode, servable, request)
                 reply = await self._dispatcher.answer(job, request.ByteSize(), deadline)
                 kind = "classification" if decode is proto_requests.classify else "regression"
-                response.results.add(model_spec=reply.model_spec, **{f"{kind}_result": reply.result})
+                response.results.add(
+                    model_spec=reply.model_spec, **{f"{kind}_result": reply.result}
+                )
         return response
 
     async def metadata(self, request: Any, timeout: float | None) -> Any:

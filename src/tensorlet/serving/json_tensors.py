@@ -56,12 +56,15 @@ def decode(value: Any, dtype: DType) -> Array:
         with np.errstate(over="raise"):
             return np.array(items, dtype.dtype).reshape(shape)
     except (OverflowError, FloatingPointError):
-        misfit = next((x for x in items if not float(dtype.min) <= x <= float(dtype.max)), max(items))
+        misfit = next(
+            (x for x in items if not float(dtype.min) <= x <= float(dtype.max)), max(items)
+        )
         raise InvalidArgumentError(f"{show(misfit)} does not fit in {dtype}") from None
 
 
 def _flatten(value: Any) -> tuple[list[int], list[Any]]:
-    shape, items = [], [value]
+    shape: list[int] = []
+    items = [value]
     while items and type(items[0]) is list:
         if set(map(type, items)) != {list}:
             raise InvalidArgumentError(f"lists and values are mixed at depth {len(shape)}")

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class _Versions:
     config: ModelConfig
     serving: Mapping[int, Servable] = field(default_factory=dict)
     attempts: Mapping[int, _Attempt] = field(default_factory=dict)
+    numbered_folder: Path | None = None
+    """Where numbered versions have been seen. Anything else in there is not a model."""
 
 
 class Repository:
@@ -86,7 +88,7 @@ class Repository:
 
     def _reconfigure(self, model: _Versions, config: ModelConfig) -> None:
         # New labels may point at new versions, so they take effect only after the loading.
-        staged = _Versions(config, model.serving, model.attempts)
+        staged = replace(model, config=config)
         self._update(staged)
         model.serving, model.config, model.attempts = staged.serving, config, staged.attempts
 
@@ -97,14 +99,19 @@ class Repository:
 
     def _update(self, model: _Versions, *, is_starting: bool = False) -> None:
         """Loads what should be served, and only then lets go of the rest."""
-        config, before = model.config, model.serving
+        config, before = model.config, set(map(id, model.serving.values()))
+        folders = _folders_of(config)
+        if folders and config.path not in folders.values():
+            model.numbered_folder = config.path
+        elif model.numbered_folder == config.path:
+            return
         wanted: dict[int, Servable] = {}
-        for version, path in sorted(_folders_of(config).items(), reverse=True):
+        for version, path in sorted(folders.items(), reverse=True):
             if len(wanted) == config.latest:
                 break
             if servable := self._servable(model, version, path, is_starting):
                 wanted[version] = servable
-        if wanted and wanted != before:
+        if wanted and set(map(id, wanted.values())) != before:
             model.serving = wanted
             _log.info("Serving %r, version %s", config.name, ", ".join(map(str, wanted)))
             gc.collect()  # A model's graph is full of cycles, and its weights are large.

@@ -93,7 +93,9 @@ async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str])
     async with dispatcher.admit(match["name"], method, "REST") as deadline:
         body = await _read_body(request, dispatcher.settings.max_body)
         servable = dispatcher.repository.find(_model_spec(match))
-        return await dispatcher.answer(lambda: _METHODS[method](servable, body), len(body), deadline)
+        return await dispatcher.answer(
+            lambda: _METHODS[method](servable, body), len(body), deadline
+        )
 
 
 def _describe(dispatcher: Dispatcher, match: re.Match[str]) -> Any:

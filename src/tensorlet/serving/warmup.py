@@ -72,7 +72,9 @@ def _run_on_zeros(endpoint: Endpoint, settings: Settings) -> None:
     if settings.load_options.get("allow_files"):
         return
     deadline = time.monotonic() + _SECONDS_PER_SIGNATURE
-    specs = {key: endpoint.input_spec(key) for key in endpoint.required_inputs}
+    specs = {key: endpoint.signature.inputs[key] for key in endpoint.required_inputs}
+    if any(x.layout != "dense" for x in (*specs.values(), *endpoint.signature.outputs.values())):
+        return
     is_batched = settings.max_batch > 1 and endpoint.takes_batches
     for rows in batching.batch_sizes(settings.max_batch) if is_batched else [1]:
         inputs = {key: _zeros(spec, rows) for key, spec in specs.items()}

@@ -127,6 +127,7 @@ def serve(
 
     if path and (model_base_path or config_file):
         raise InvalidValueError("give only one of MODEL, --model_base_path and --model_config_file")
+    rest_port: int | None
     if (model_name, model_base_path, rest_api_port, config_file) == (None,) * 4:
         rest_port = _REST_PORT if port is None else port
     else:
