@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import lzma
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -26,6 +27,7 @@ MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 1 << 30
 
 _CHUNK_BYTES = 1 << 20
+_ZIP_HEADER = struct.Struct("<26xHH")
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.open}
 _DAMAGE = (
     EOFError,
@@ -34,16 +36,21 @@ _DAMAGE = (
     RuntimeError,
     ValueError,
     lzma.LZMAError,
+    struct.error,
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
 )
 
 
+def expansion_limit(size: int) -> int:
+    return max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * size)
+
+
 def unpack(data: memoryview, name: object, folder: Path) -> Path:
     """Unpacks a zip, a tar or one compressed file. Returns `folder`, or that one file in it."""
-    unpacker = _Unpacker(name, folder, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * len(data)))
-    stream: Any = io.BufferedReader(_ViewReader(data))
+    unpacker = _Unpacker(name, folder, expansion_limit(len(data)))
+    stream: Any = io.BufferedReader(ViewReader(data))
     with _reading(name):
         kind = sniffing.identify(data)
         if kind is sniffing.Kind.COMPRESSED:
@@ -60,8 +67,40 @@ def unpack(data: memoryview, name: object, folder: Path) -> Path:
 
 
 def zip_members(data: memoryview, name: object) -> list[str]:
-    with _reading(name), zipfile.ZipFile(io.BufferedReader(_ViewReader(data))) as archive:
+    with _reading(name), zipfile.ZipFile(io.BufferedReader(ViewReader(data))) as archive:
         return archive.namelist()
+
+
+def zip_contents(data: memoryview, name: object) -> dict[str, memoryview]:
+    """Every file of a zip, in memory. One that is not compressed is a view of `data`."""
+    with _reading(name), zipfile.ZipFile(io.BufferedReader(ViewReader(data))) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        size = sum(member.file_size for member in members)
+        _check_limits(name, size, len(members), expansion_limit(len(data)))
+        return {
+            member.filename.replace("\\", "/"): _zip_content(archive, member, data)
+            for member in members
+        }
+
+
+def _zip_content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memoryview) -> memoryview:
+    with archive.open(member) as stream:  # This checks the member's header.
+        if member.compress_type != zipfile.ZIP_STORED:
+            return memoryview(stream.read(member.file_size))
+    name_and_extra = _ZIP_HEADER.unpack_from(data, member.header_offset)
+    start = member.header_offset + _ZIP_HEADER.size + sum(name_and_extra)
+    content = data[start : start + member.file_size]
+    if zlib.crc32(content) != member.CRC:
+        raise zipfile.BadZipFile(f"{member.filename!r} fails its checksum")
+    return content
+
+
+def _check_limits(name: object, size: int, members: int, limit: int) -> None:
+    if size > limit or members > MAX_MEMBERS:
+        raise ResourceExhaustedError(
+            f"the archive {name} unpacks to more than the limit of {limit:,} bytes"
+            f" or {MAX_MEMBERS:,} files. If you trust it, unpack it yourself."
+        )
 
 
 @contextlib.contextmanager
@@ -72,7 +111,7 @@ def _reading(name: object) -> Iterator[None]:
         raise DataLossError(f"the archive {name} is damaged or cut off: {error}") from None
 
 
-class _ViewReader(io.RawIOBase):
+class ViewReader(io.RawIOBase):
     """A file over memory. BytesIO would copy it."""
 
     def __init__(self, data: memoryview) -> None:
@@ -162,8 +201,4 @@ class _Unpacker:
                 yield chunk
 
     def _check_limits(self, size: int, members: int) -> None:
-        if size > self._limit or members > MAX_MEMBERS:
-            raise ResourceExhaustedError(
-                f"the archive {self._name} unpacks to more than the limit of {self._limit:,} bytes"
-                f" or {MAX_MEMBERS:,} files. If you trust it, unpack it yourself."
-            )
+        _check_limits(self._name, size, members, self._limit)

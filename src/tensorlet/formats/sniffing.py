@@ -19,6 +19,9 @@ class Kind(enum.Enum):
     SAVED_MODEL = enum.auto()
     TFLITE = enum.auto()
     HDF5 = enum.auto()
+    KERAS_JSON = enum.auto()
+    KERAS_ARCHIVE = enum.auto()
+    """`identify` takes it for any zip."""
     CHECKPOINT = enum.auto()
     ZIP = enum.auto()
     TAR = enum.auto()
@@ -43,6 +46,7 @@ _TEXT_FIELDS = {
 }
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*"
+_KERAS_JSON = _TEXT_START + rb'"?\{(?!.*"modelTopology").*"class_name\\?"\s*:'
 _ONNX = "an ONNX model. Run it with ONNX Runtime, or load the model that it was converted from"
 PYTORCH = "a PyTorch file. Run it with PyTorch, or convert it to .tflite"
 TENSORFLOW_JS = "a TensorFlow.js model. Load the SavedModel that it was converted from"
@@ -78,6 +82,8 @@ def identify(data: memoryview) -> Kind | None:
         return Kind.CHECKPOINT
     if head[257:262] == b"ustar" and re.match(_TAR_MAGIC, head, re.DOTALL):
         return Kind.TAR
+    if re.match(_KERAS_JSON, head, re.DOTALL):
+        return Kind.KERAS_JSON
     return _binary_proto_kind(data) or text_proto_kind(data)
 
 
@@ -157,6 +163,6 @@ def refusal(name: object, data: memoryview) -> DataLossError | InvalidArgumentEr
     if description is not None:
         return InvalidArgumentError(f"{name} is {description}.")
     return InvalidArgumentError(
-        f"{name} is not a SavedModel, a GraphDef, a .meta file or a .tflite model, or else is"
-        f" damaged or cut off: it has {len(data)} bytes and starts with {bytes(data[:16])!r}"
+        f"{name} is not a SavedModel, a GraphDef, a .meta file, a .tflite or a Keras model, or else"
+        f" is damaged or cut off: it has {len(data)} bytes and starts with {bytes(data[:16])!r}"
     )

@@ -4,14 +4,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tensorlet.core.spec import Array
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.graph.graph import Graph
 from tensorlet.models.graph_ends import placeholders_and_results
 from tensorlet.models.savers import Assignment
 from tensorlet.models.signatures import Signature
+
+if TYPE_CHECKING:
+    from tensorlet.models.keras.table import ModelTable
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Source:
     """What to call the file in a message."""
     allow_files: bool = False
     """Whether the loader may read files that the model names."""
+    parts: Mapping[str, memoryview] | None = None
+    """The other files of a Keras architecture, once they have been read."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +61,17 @@ class LoadedModel:
     checkpoint: Checkpoint | None = None
     assignments: Sequence[Assignment] = ()
     """What to take from the checkpoint, before the setup steps run."""
+    initial_values: Mapping[str, Array] = field(default_factory=dict)
+    """The values of variables that no checkpoint holds, by node."""
     setup: Sequence[SetupStep] = ()
     own_paths: Sequence[Path] = ()
     """The only files and folders that the model's ops may read."""
     meta_graph: MetaGraph | None = None
     trainable: Callable[[], Collection[str] | None] | None = None
     """Lists the nodes of the variables that training changes. None means all that are floats."""
+    parts: Mapping[str, memoryview] | None = None
+    """What `Source.parts` must be to load the model again without the disk."""
+    keras: "ModelTable | None" = None
 
     @cached_property
     def ends(self) -> Signature:

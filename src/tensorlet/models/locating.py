@@ -14,7 +14,7 @@ from tensorlet.formats.sniffing import Kind
 
 _MAX_STEPS = 16
 """How many folders and archives may lie between the given path and the model."""
-_MODEL_SUFFIXES = {".pb", ".pbtxt", ".tflite", ".lite", ".meta", ".keras", ".h5"}
+_MODEL_SUFFIXES = {".pb", ".pbtxt", ".tflite", ".lite", ".meta", ".keras", ".h5", ".hdf5"}
 _FOREIGN_SUFFIXES = {".onnx", ".pt", ".pth", ".safetensors"}
 
 
@@ -73,6 +73,8 @@ def locate(source: Any) -> Located:
                 # A folder or a missing file that has got this far stands for a checkpoint.
                 data = files.read(path) if path.is_file() else memoryview(b"")
         kind = sniffing.identify(data)
+        if kind is Kind.ZIP and _is_keras_archive(data, name):
+            kind = Kind.KERAS_ARCHIVE
         if kind is Kind.CHECKPOINT or (kind is None and _names_checkpoint(path)):
             checkpoint = finding.find_prefix(path) if path else None
             path = _graph_of(checkpoint, name)
@@ -86,22 +88,20 @@ def locate(source: Any) -> Located:
     raise errors.InvalidArgumentError(f"{name}: no model within {_MAX_STEPS} folders and archives")
 
 
+def _is_keras_archive(data: memoryview, name: str) -> bool:
+    from tensorlet.formats import archives
+
+    members = set(archives.zip_members(data, name))
+    return "config.json" in members and bool({"metadata.json", "model.weights.h5"} & members)
+
+
 def _unpack(data: memoryview, kind: Kind, name: str, folder: Path) -> Path:
     from tensorlet.formats import archives
 
     members = archives.zip_members(data, name) if kind is Kind.ZIP else []
     if any(member.endswith("/data.pkl") for member in members):
         raise errors.InvalidArgumentError(f"{name} is {sniffing.PYTORCH}.")
-    if {"config.json", "metadata.json"} <= set(members):
-        raise keras_refusal(name)
     return archives.unpack(data, name, folder)
-
-
-def keras_refusal(name: object) -> errors.UnimplementedError:
-    return errors.UnimplementedError(
-        f"{name} is a Keras model, which cannot be loaded directly."
-        " Make a SavedModel of it with Keras's `model.export(folder)`."
-    )
 
 
 def _names_checkpoint(path: Path | None) -> bool:
@@ -158,6 +158,11 @@ def _saved_model_in(folder: Path) -> Path | None:
     return None
 
 
+def _is_keras_architecture(path: Path) -> bool:
+    is_json = path.suffix.lower() == ".json" and path.is_file()
+    return is_json and sniffing.identify(files.read(path)) is Kind.KERAS_JSON
+
+
 def _choose_in(folder: Path) -> Path | None:
     """The file or subfolder to go on with; None for the folder of a checkpoint."""
     if found := _saved_model_in(folder):
@@ -169,7 +174,7 @@ def _choose_in(folder: Path) -> Path | None:
     if "saved_model.cpb" in present:
         raise errors.UnimplementedError(f"{folder} is a chunked SavedModel, which cannot be read")
     if {"config.json", "model.weights.h5"} <= present:
-        raise keras_refusal(folder)
+        return folder / "config.json"
     folders = [path for path in entries if path.is_dir() and any(path.iterdir())]
     if versions := [path for path in folders if path.name.isdecimal()]:
         return max(versions, key=lambda path: int(path.name))
@@ -184,6 +189,8 @@ def _choose_in(folder: Path) -> Path | None:
     has_meta_file = any(path.suffix == ".meta" for path in models)
     if (has_meta_file or not models) and finding.prefixes_in(folder):
         return None
+    if all(path.suffix.lower() in (".h5", ".hdf5") for path in models):
+        models = [path for path in entries if _is_keras_architecture(path)] or models
     # A foreign model is chosen too, so that the refusal can name it for what it is.
     foreign = [p for p in entries if p.suffix in _FOREIGN_SUFFIXES or p.name == "model.json"]
     candidates = models or foreign[:1] or (entries if len(entries) == 1 else folders)

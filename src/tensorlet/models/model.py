@@ -51,7 +51,7 @@ def load(
     weights: files.PathLike | None = None,
     custom_layers: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> "Model":
-    """Loads a SavedModel, a GraphDef, a `.meta` file with its checkpoint, or a `.tflite` file.
+    """Loads a SavedModel, a GraphDef, a `.meta` file, a `.tflite` file or a Keras model.
 
     Args:
         source: A file, folder or archive, or the bytes of a one-file model. The content decides
@@ -62,13 +62,15 @@ def load(
         engine: `"auto"` compiles where that pays, `"compiled"` all it can, `"reference"` nothing.
         allow_files: Whether the model's ops may read and write files other than its own.
         max_memory: The most bytes that one op's results may take.
-        weights: For a `.meta` file, the checkpoint to restore; by default the one beside it.
-        custom_layers: For a Keras model, functions that stand in for its own layers.
+        weights: For a `.meta` file, the checkpoint to restore, and for a Keras architecture in
+            JSON, the weights file; by default the one beside it.
+        custom_layers: For a Keras model, `fn(inputs, config, weights)` by the name or class of
+            each layer that it stands in for.
     """
     if device is not None:
         devices.resolve(device)
     found = locate(source)
-    if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.HDF5):
+    if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.KERAS_JSON):
         raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
     weights_path = found.checkpoint if weights is None else files.as_path(weights)
     read = Source(
@@ -130,7 +132,7 @@ class Model:
 
     @property
     def format(self) -> str:
-        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"` or `"TFLite"`."""
+        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"` or `"Keras"`."""
         return self._loaded.format
 
     @property

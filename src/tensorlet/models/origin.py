@@ -30,6 +30,8 @@ class Origin:
 
     def with_files_of(self, model: LoadedModel) -> "Origin":
         path = self.source.path
+        if model.parts is not None:
+            return replace(self, source=replace(self.source, parts=model.parts))
         if path is None:
             return self
         source, checkpoint_files, assets = self.source, {}, {}
@@ -49,6 +51,9 @@ class Origin:
         others = self.checkpoint_files | self.assets
         contents = {name: checked_bytes(data) for name, data in others.items()}
         source = replace(self.source, data=checked_bytes(self.source.data))  # type: ignore[arg-type]
+        if source.parts is not None:
+            parts: Any = {name: checked_bytes(data) for name, data in source.parts.items()}
+            source = replace(source, parts=parts)
         return _unpickle, (self.kind, source, contents)
 
 
@@ -77,6 +82,9 @@ def write_files(folder: Path, contents: dict[str, Any]) -> None:
 
 def _unpickle(kind: Kind, source: Source, contents: dict[str, bytes]) -> Origin:
     source = replace(source, data=memoryview(source.data))
+    if source.parts is not None:
+        parts = {name: memoryview(data) for name, data in source.parts.items()}
+        source = replace(source, parts=parts)
     if not contents or source.path is None:
         return Origin(
             kind, source if kind is Kind.TFLITE else replace(source, path=None, weights=None)

@@ -36,6 +36,8 @@ def set_up(model: LoadedModel, runtime: Runtime) -> None:
                 f" and {shapes.describe(cell.declared_shape)} in the other"
             )
         cell.write(value, is_fresh=True)
+    for name, value in model.initial_values.items():
+        cell_of(model.graph.operation(name), runtime).write(value, is_fresh=True)
     for step in model.setup:
         _run_step(model, step, one_off_runtime(runtime))
 

@@ -1,0 +1,107 @@
+"""The two ways in which Keras lays out weights in HDF5."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensorlet.core.errors import DataLossError
+from tensorlet.core.spec import Array
+from tensorlet.formats.keras.hdf5 import Hdf5File
+
+_OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
+_TRAINING_STATE = re.compile(r"(^|/)_?(optimizer|metrics|compile_metrics|seed_generator)/")
+
+
+class Weight(NamedTuple):
+    name: str
+    value: Array
+
+
+@dataclass
+class ListedWeights:
+    """The layout of an `.h5` file: one list for each layer of the outermost model."""
+
+    layers: dict[str, list[Weight]]
+
+
+@dataclass
+class WeightTree:
+    """The layout of a `.keras` archive: each object's own weights, by its path of attributes."""
+
+    own: dict[str, list[Weight]] = field(default_factory=dict)
+    paths: set[str] = field(default_factory=set)
+    """Those that have weights, or hold an object that does."""
+
+
+def read_weights(file: Hdf5File) -> ListedWeights | WeightTree | None:
+    for root in "model_weights", "":
+        names = file.names(root, "layer_names") if root in file.groups else None
+        if names is not None:
+            return ListedWeights({name: _listed(file, _joined(root, name)) for name in names})
+    if any(_portable(path).rpartition("/")[2] == "vars" for path in file.groups):
+        return _tree(file)
+    return None
+
+
+def _listed(file: Hdf5File, group: str) -> list[Weight]:
+    if group not in file.groups:
+        raise DataLossError(f"the layer {group!r} is listed, but missing")
+    return [
+        Weight(name, file.array(_joined(group, name)))
+        for name in file.names(group, "weight_names") or ()
+        # The augmenting layers of Keras 2 count the state of their generator as a weight.
+        if not re.search(r"(^|/)StateVar(_\d+)?:0$", name)
+    ]
+
+
+def _tree(file: Hdf5File) -> WeightTree:
+    renamed = _modern_paths({_portable(path) for path in file.groups})
+    tree = WeightTree()
+    for path in sorted(file.datasets, key=natural_order):
+        owner, found, name = f"/{_portable(path)}".rpartition("/vars/")
+        if found and not _TRAINING_STATE.search(f"{owner}/"):
+            owner = renamed.get(owner[1:], owner[1:])
+            tree.own.setdefault(owner, []).append(Weight(name, file.array(path)))
+            while owner and owner not in tree.paths:
+                tree.paths.add(owner)
+                owner = owner.rpartition("/")[0]
+    return tree
+
+
+def _modern_paths(groups: set[str]) -> dict[str, str]:
+    """Keras 2.12 and 2.13 have another name for `layers`, and leave gaps in the numbers."""
+    renamed = {"": ""}
+    counts: dict[tuple[str, str], int] = defaultdict(int)
+    for group in sorted(groups, key=natural_order):
+        old_parent = ""
+        for name in group.split("/") if _OLD_LAYERS_GROUP in group else ():
+            path = _joined(old_parent, name)
+            if path not in renamed:
+                if name == _OLD_LAYERS_GROUP:
+                    name = "layers"
+                elif old_parent.endswith(_OLD_LAYERS_GROUP):
+                    stem = re.sub(r"_\d+$", "", name)
+                    name = numbered(stem, counts[old_parent, stem])
+                    counts[old_parent, stem] += 1
+                renamed[path] = _joined(renamed[old_parent], name)
+            old_parent = path
+    return renamed
+
+
+def numbered(stem: str, index: int) -> str:
+    return f"{stem}_{index}" if index else stem
+
+
+def natural_order(path: str) -> list[str]:
+    """A key that sorts `dense_2` before `dense_10`."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(9), part) for part in path.split("/")]
+
+
+def _portable(path: str) -> str:
+    """Keras 2 on Windows joins the parts of a path with backslashes."""
+    return path.replace("\\", "/")
+
+
+def _joined(group: str, name: str) -> str:
+    return "/".join(part for part in f"{group}/{name}".split("/") if part)

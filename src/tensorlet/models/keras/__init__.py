@@ -1,0 +1,1 @@
+"""Translates Keras models of every generation into graphs."""

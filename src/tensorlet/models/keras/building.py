@@ -1,0 +1,167 @@
+"""Makes the Layer that an entry of a config describes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tensorlet.core import nest
+from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.formats.keras.weights import numbered
+from tensorlet.models.keras import upgrade
+from tensorlet.models.keras.activations import ACTIVATIONS
+from tensorlet.models.keras.layer import LAYERS, Layer, UnsupportedLayerError
+from tensorlet.models.keras.translation import Translation, reporting, tensors_in
+
+KERAS_OPERATION = "keras.ops"
+"""The key in LAYERS of the one class for all operations of Keras 3."""
+_OWN_MODULES = re.compile(r"(keras|tf_keras|keras_core|tensorflow)(\.|$)")
+_ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax", "ThresholdedReLU", "PReLU")
+
+
+class Foreign(Layer):
+    """A layer that is not Keras's own, or for which the user has given a function.
+
+    It takes all the weights that the file holds under its name.
+    """
+
+    ignored = None
+
+    def __init__(self, *arguments: Any, function: Callable[..., Any] | None = None) -> None:
+        super().__init__(*arguments)
+        self.function = function
+
+    def call(self, *inputs: Any, **options: Any) -> Any:
+        assert self.function is not None
+        others = tensors_in([inputs[1:], list(options.values())])
+        given = [*nest.flatten(inputs[:1]), *others] if others else inputs[0]
+        weights = [
+            self.weight(name) if value.dtype.is_floating and self.dtype.is_floating else value
+            for name, value in self.variables.items()
+        ]
+        return call_custom(self.translation, self.function, given, self.entry["config"], weights)
+
+
+def call_custom(translation: Translation, function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        result = function(*arguments)
+    except Error:
+        raise
+    except Exception as error:
+        message = f"its function in custom_layers raised {type(error).__name__}: {error}"
+        raise InvalidArgumentError(message) from error
+    if result is None:
+        raise InvalidArgumentError("its function in custom_layers returned None")
+    return nest.map_leaves(translation.graph.convert, result)
+
+
+def build(translation: Translation, entry: Any, parent: str = "", name: str | None = None) -> Layer:
+    """`name` is for a layer that is part of another, such as a cell; it replaces its own."""
+    match entry:
+        case {"class_name": str(class_name), "config": dict() | list() as stored}:
+            pass
+        case _:
+            raise InvalidArgumentError(f"{str(entry)[:80]} does not describe a layer")
+    with reporting(class_name):
+        class_name, config = upgrade.upgraded_model(class_name, stored)
+        own_name = str(entry.get("name") or config.get("name") or snake_case(class_name))
+    path = "/".join(filter(None, [parent, own_name if name is None else name]))
+    with reporting(f"layer {own_name!r} ({class_name})"):
+        made = _built(translation, entry, class_name, {**config, "name": own_name}, path)
+    made.entry = entry
+    return made
+
+
+def _built(
+    translation: Translation, entry: Any, class_name: str, config: dict[str, Any], path: str
+) -> Layer:
+    short_name = class_name.rpartition(">")[2]
+    keys = (path, config["name"], class_name, short_name, entry.get("registered_name"))
+    functions = translation.custom_layers
+    plain = {key: config[key] for key in ("name", "trainable", "dtype") if key in config}
+    for key in keys:
+        if path and key in functions:
+            return Foreign(translation, class_name, plain, path, function=functions[key])
+    try:
+        kind, modern_name, config = _resolve(translation, entry, class_name, config)
+        return kind(translation, modern_name, config, path)
+    except UnsupportedLayerError as reason:
+        made = Foreign(translation, class_name, {"name": config["name"]}, path)
+        made.unsupported.append(f"{path or made.name!r} ({class_name}): {reason}")
+        return made
+
+
+def _resolve(
+    translation: Translation, entry: Any, class_name: str, config: dict[str, Any]
+) -> tuple[type[Layer], str, dict[str, Any]]:
+    module = entry.get("module")
+    if {"layers", "input_layers", "output_layers"} <= config.keys():
+        return LAYERS["Functional"], "Functional", config
+    if class_name == "Lambda":
+        raise UnsupportedLayerError("it holds Python code, which is never run")
+    is_own = _OWN_MODULES.match(module) if module else not entry.get("registered_name")
+    if is_own and _is_operation(translation, module, class_name, config):
+        return LAYERS[KERAS_OPERATION], class_name, config
+    class_name, config = upgrade.upgraded(class_name, config, translation.writer)
+    if not is_own or class_name not in LAYERS or class_name == "Functional":
+        raise UnsupportedLayerError("it is a custom layer")
+    return LAYERS[class_name], class_name, config
+
+
+def _is_operation(
+    translation: Translation, module: str | None, class_name: str, config: Mapping[str, Any]
+) -> bool:
+    if module:
+        return (
+            bool(re.search(r"\.(ops|activations)\b(?!\.\w*_)", module)) and "layers" not in module
+        )
+    # An .h5 file has no modules. There, only layers say whether they are trainable.
+    if translation.writer.generation < 3 or "trainable" in config:
+        return False
+    return class_name not in ("InputLayer", "Discretization", "HashedCrossing", "Pipeline")
+
+
+def add_child(parent: Layer, key: str, entry: Any) -> Any:
+    child = parent.children[key] = build(parent.translation, entry, parent.path, key)
+    return child
+
+
+def add_children(parent: Layer, container: str, entries: Iterable[Any]) -> list[Layer]:
+    """In a `.keras` file the members of a list go by their classes, numbered in order."""
+    counts: Counter[str] = Counter()
+    members = []
+    for entry in entries:
+        member = build(parent.translation, entry, parent.path)
+        is_layer = not isinstance(member, LAYERS[KERAS_OPERATION])
+        stem = snake_case(entry["class_name"].rpartition(">")[2]) if is_layer else "(operation)"
+        parent.children[f"{container}/{numbered(stem, counts[stem])}"] = member
+        counts[stem] += 1
+        members.append(member)
+    return members
+
+
+def add_activation(parent: Layer, key: str) -> Callable[..., Any]:
+    """The function that a setting names. It may also be a whole layer."""
+    translation, given = parent.translation, getattr(parent, key)
+    if given in _ACTIVATION_LAYERS:
+        given = {"class_name": given, "config": {}}
+    if isinstance(given, dict) and given.get("class_name") not in ("function", "__lambda__"):
+        return add_child(parent, key, given)
+    is_custom = False
+    if isinstance(given, dict):
+        is_custom = not _OWN_MODULES.match(given.get("module") or "")
+        given = given["config"] if given["class_name"] == "function" else "<lambda>"
+    name = "linear" if given is None else str(given)
+    function = translation.custom_layers.get(name) or translation.custom_layers.get(
+        name.rpartition(">")[2]
+    )
+    if function is not None:
+        return lambda x: call_custom(translation, function, x, {}, [])
+    modern = upgrade.modern_activation(name, translation.writer)
+    if modern not in ACTIVATIONS or (is_custom and ">" in name):
+        parent.unsupported.append(f"{name!r}: it is a custom activation")
+    return ACTIVATIONS.get(modern, ACTIVATIONS["linear"])
+
+
+def snake_case(class_name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", class_name).lower()

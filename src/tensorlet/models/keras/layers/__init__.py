@@ -1,0 +1,19 @@
+"""One translation for each built-in layer. Importing this package registers them all."""
+
+from tensorlet.models.keras.layers import (  # noqa: F401
+    attention,
+    audio,
+    categories,
+    cells,
+    convolution,
+    dense,
+    elementwise,
+    merging,
+    normalization,
+    pictures,
+    pooling,
+    recurrent,
+    reshaping,
+    text,
+    wrappers,
+)

@@ -1,0 +1,237 @@
+"""Presents a Keras file as a model, under the names of its layers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tensorlet.core import dtypes, nest
+from tensorlet.core.errors import (
+    Error,
+    InvalidArgumentError,
+    InvalidTypeError,
+    UnimplementedError,
+)
+from tensorlet.formats import files
+from tensorlet.formats.keras import containers
+from tensorlet.formats.keras.containers import KerasFile
+from tensorlet.graph.operation import Output
+from tensorlet.models.keras import layers, operations  # noqa: F401  (they register themselves)
+from tensorlet.models.keras.binding import bind_weights
+from tensorlet.models.keras.building import build
+from tensorlet.models.keras.layer import Layer
+from tensorlet.models.keras.networks import Functional, InputLayer, Network
+from tensorlet.models.keras.table import ModelTable, describe_layer
+from tensorlet.models.keras.topology import Reference, references, substitute
+from tensorlet.models.keras.translation import Translation, node_name, reporting, tensors_in
+from tensorlet.models.keras.writer import identify_writer
+from tensorlet.models.loaded import LoadedModel, SetupStep, Source
+from tensorlet.models.signatures import Signature, TensorSpec
+
+_LIKELY_RANKS = (2, 3, 4, 5, 1)
+_READERS_OF_STRINGS = ("TextVectorization", "StringLookup")
+
+
+def load_h5(source: Source) -> LoadedModel:
+    with _loading(source):
+        return _translate(containers.read_h5(source.data), source)
+
+
+def load_archive(source: Source) -> LoadedModel:
+    with _loading(source):
+        return _translate(containers.read_archive(source.data), source)
+
+
+def load_json(source: Source) -> LoadedModel:
+    with _loading(source):
+        parts = source.parts or containers.parts_beside(source.path, source.weights)
+        file = containers.read_parts(source.data, parts)
+        for data in parts.values():
+            files.release_pages(data)
+        return replace(_translate(file, source), parts=parts)
+
+
+@contextmanager
+def _loading(source: Source) -> Iterator[None]:
+    try:
+        with reporting(source.name):
+            yield
+    except RecursionError:
+        raise InvalidArgumentError(f"{source.name}: its config is nested too deeply") from None
+
+
+def _translate(file: KerasFile, source: Source) -> LoadedModel:
+    files.release_pages(source.data)
+    custom_layers = _by_names(source.custom_layers or {})
+    model = _prepared_model(file, custom_layers)
+    if isinstance(model, Functional):
+        return _functional(model, file)
+    shape = _stored_input_shape(model)
+    if shape is not None:
+        return _sequential(model, file, shape)
+    # The file does not say what the model takes, so go by what its layers accept.
+    failures = []
+    for rank in _LIKELY_RANKS:
+        try:
+            return _sequential(_prepared_model(file, custom_layers), file, [None] * rank)
+        except Error as error:
+            failures.append(error)
+    raise failures[0].within("it stores no input shape, and none that is usual fits")
+
+
+def _by_names(custom_layers: Any) -> dict[str, Callable[..., Any]]:
+    if not isinstance(custom_layers, Mapping) or not all(map(callable, custom_layers.values())):
+        raise InvalidTypeError(
+            "custom_layers must map names to functions (inputs, config, weights)"
+        )
+    return {str(getattr(key, "__name__", key)): function for key, function in custom_layers.items()}
+
+
+def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]]) -> Network:
+    """The model's layers, each with its variables."""
+    translation = Translation(identify_writer(file), custom_layers)
+    model = build(translation, {"config": {}, **file.config}, name="")
+    if not isinstance(model, Network):
+        raise UnimplementedError(
+            f"it is a subclassed model ({model.class_name}): what it computes is in its Python"
+            " code, not in the file. Make a SavedModel of it with Keras's `model.export(folder)`."
+        )
+    if obstacles := dict.fromkeys(model.obstacles()):
+        raise UnimplementedError(
+            "the file does not say enough about these layers to run them:\n"
+            + "".join(f"  {obstacle}\n" for obstacle in obstacles)
+            + "Write each with tensorlet's ops as fn(inputs, config, weights), and pass"
+            ' custom_layers={"its name or class": fn}.'
+        )
+    bind_weights(model, file)
+    with translation.graph.as_default():
+        model.add_variables()
+    return model
+
+
+def _placeholder(layer: Layer, name: str, shape: Any, dtype: Any) -> Output:
+    with reporting(f"the input {name!r}"):
+        x = layer.translation.graph.placeholder(dtype, shape, name=node_name(name))
+    if isinstance(layer, InputLayer):
+        layer.calls.append((x, x))
+    return x
+
+
+def _functional(model: Functional, file: KerasFile) -> LoadedModel:
+    inputs = {
+        layer.name: _placeholder(layer, layer.name, layer.config.get("batch_shape"), layer.dtype)
+        for layer in model.input_layers
+    }
+    with model.translation.graph.as_default():
+        results = model.run(inputs)
+    outputs: dict[str, Output] = {}
+    keys: dict[Reference, str] = {}
+    topology = model.topology
+    for found, tensor in zip(nest.flatten(topology.outputs), nest.flatten(results), strict=True):
+        if found not in keys:
+            # A layer that is called twice may give two of the outputs.
+            name, number = found.layer, 0
+            while _result_key(name, found.index) in outputs or (number and name in model.by_name):
+                number += 1
+                name = f"{found.layer}_{number}"
+            keys[found] = _result_key(name, found.index)
+            outputs[keys[found]] = tensor
+    keys |= {found: found.layer for found in references(topology.inputs) if found not in keys}
+    nesting = [substitute(side, keys.get) for side in (topology.inputs, topology.outputs)]
+    return _loaded(model, file, inputs, outputs, nesting)
+
+
+def _sequential(model: Network, file: KerasFile, shape: Any) -> LoadedModel:
+    if not model.members:
+        raise InvalidArgumentError("the model has no layers")
+    first = model.members[0]
+    name = first.name if isinstance(first, InputLayer) else "input"
+    x = _placeholder(first, name, shape, _input_dtype(_first_layers(model)[-1]))
+    with model.translation.graph.as_default():
+        results = tensors_in(model.call(x))
+    outputs = {_result_key(model.members[-1].name, index): y for index, y in enumerate(results)}
+    return _loaded(model, file, {name: x}, outputs, [[name], list(outputs)])
+
+
+def _first_layers(model: Layer) -> list[Layer]:
+    """The model, its first layer, and so on while that is a model too."""
+    found = [model]
+    while isinstance(model, Network) and model.members:
+        model = model.input_layers[0] if isinstance(model, Functional) else model.members[0]
+        found.append(model)
+    return found
+
+
+def _stored_input_shape(model: Network) -> Any:
+    first_layers = _first_layers(model)
+    shapes = [layer.config.get("batch_shape") for layer in first_layers]
+    shapes += [
+        layer.entry.get("config", {}).get("batch_input_shape") for layer in first_layers[-1:]
+    ]
+    for layer in first_layers:
+        built = layer.config.get("build_input_shape") or (
+            layer.entry.get("build_config") or {}
+        ).get("input_shape")
+        # This is the shape of the first batch that the model saw, not a demand on later ones.
+        is_stateful = any(part.config.get("stateful") for part in model.family())
+        shapes.append(built if is_stateful or not built else [None, *built[1:]])
+    return next((shape for shape in shapes if shape is not None), None)
+
+
+def _input_dtype(first: Layer) -> Any:
+    if first.class_name in _READERS_OF_STRINGS and not first.config.get("invert"):
+        return dtypes.string
+    return first.stored_dtype
+
+
+def _result_key(name: str, index: int) -> str:
+    return f"{name}:{index}" if index else name
+
+
+def _specs(tensors: Mapping[str, Output]) -> dict[str, TensorSpec]:
+    return {
+        key: TensorSpec(key, x.dtype, x.shape, components=(x.name,)) for key, x in tensors.items()
+    }
+
+
+def _loaded(
+    model: Network,
+    file: KerasFile,
+    inputs: Mapping[str, Output],
+    outputs: Mapping[str, Output],
+    nesting: list[Any],
+) -> LoadedModel:
+    translation = model.translation
+    aliases = {
+        _result_key(layer.path, index): y.name
+        for layer in model.family()
+        for _, results in layer.calls[:1]
+        for index, y in enumerate(tensors_in(results))
+    }
+    aliases |= {key: x.name for side in (outputs, inputs) for key, x in side.items()}
+    signature = Signature(_specs(inputs), _specs(outputs))
+    whole = describe_layer(model)
+    input_keys, output_keys = (
+        keys[0] if isinstance(keys, list) and len(keys) == 1 else keys for keys in nesting
+    )
+    table = ModelTable(
+        name=model.name,
+        class_name=model.class_name,
+        keras_version=file.version,
+        config=file.config,
+        inputs=input_keys,
+        outputs=output_keys,
+        layers=whole.layers,
+        parameter_count=whole.parameter_count,
+        trainable_count=whole.trainable_count,
+    )
+    return LoadedModel(
+        "Keras",
+        translation.graph,
+        implicit_signature=lambda: signature,
+        aliases=aliases,
+        initial_values=translation.initial_values,
+        setup=[SetupStep(translation.setup)] if translation.setup else [],
+        trainable=lambda: translation.trainable,
+        keras=table,
+    )

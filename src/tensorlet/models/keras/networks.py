@@ -1,0 +1,129 @@
+"""Models: the layers that are made of other layers and the calls between them."""
+
+from typing import Any
+
+from tensorlet.core import dtypes, nest
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.graph.operation import Output
+from tensorlet.models.keras.building import add_children
+from tensorlet.models.keras.layer import Layer, layer
+from tensorlet.models.keras.topology import Reference, Topology, references, substitute
+from tensorlet.models.keras.translation import node_name
+from tensorlet.ops.gradient_support import cast
+
+
+@layer("InputLayer")
+class InputLayer(Layer):
+    """A sparse or ragged input is taken as a dense one."""
+
+    batch_shape: Any = None
+    ignored = None
+    casts_inputs = False
+
+    def call(self, x: Any) -> Any:
+        """Fits a nested model's argument to what it was built for."""
+        mask = self.translation.masks.get(x)
+        if dtypes.string not in (x.dtype, self.dtype):
+            x = cast(x, self.dtype)
+        if self.batch_shape and x.rank is not None:
+            if x.rank == len(self.batch_shape) + 1 and x.spec.dim(-1) == 1:
+                x = raw.Squeeze(x, squeeze_dims=[-1])
+            elif x.rank == len(self.batch_shape) - 1 and self.batch_shape[-1] == 1:
+                x = raw.ExpandDims(x, -1)
+        return self.translation.with_mask(x, mask)
+
+
+class Network(Layer):
+    layers: Any
+    ignored = None
+    casts_inputs = False
+
+    def prepare(self) -> None:
+        self.members = add_children(self, "layers", self.layers)
+
+    def call_member(self, member: Layer, /, *arguments: Any, **options: Any) -> Any:
+        """Calls a layer, and names its results after it so that they can be fetched and fed."""
+        result = member(*arguments, **options)
+        name = node_name(member.path) + (f"/call_{len(member.calls)}" if member.calls else "")
+        named = []
+        with self.translation.naming(""):
+            for index, y in enumerate(nest.flatten(result)):
+                if isinstance(y, Output):
+                    mask = self.translation.masks.get(y)
+                    y = self.translation.with_mask(y, mask, f"{name}/{index}" if index else name)
+                named.append(y)
+        result = nest.pack_as(result, named)
+        member.calls.append(([arguments, list(options.values())], result))
+        return result
+
+
+@layer("Sequential", "Pipeline")
+class Sequential(Network):
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        if isinstance(inputs, Output) and mask is not self.translation.masks.get(inputs):
+            inputs = self.translation.with_mask(inputs, mask)
+        for member in self.members:
+            # The outermost model's input layer is a placeholder already.
+            if self.path or not isinstance(member, InputLayer):
+                inputs = self.call_member(member, inputs)
+        return inputs
+
+
+@layer("Functional")
+class Functional(Network):
+    def prepare(self) -> None:
+        super().prepare()
+        self.by_name = {member.name: member for member in self.members}
+        if len(self.by_name) < len(self.members):
+            raise InvalidArgumentError("two of its layers have the same name")
+        self.topology = Topology(self.config, dict(zip(self.by_name, self.layers)))
+        self.order = self.topology.needed_calls()
+
+    @property
+    def input_layers(self) -> list[Layer]:
+        return [self.by_name[found.layer] for found in nest.flatten(self.topology.inputs)]
+
+    def obstacles(self) -> list[str]:
+        """Layers that feed only a loss or a metric are never called, so they do not count."""
+        needed = dict.fromkeys(name for name, _ in self.order)
+        return [found for name in needed for found in self.by_name[name].obstacles()]
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        sources = self.input_layers
+        if isinstance(inputs, dict) and not isinstance(self.topology.inputs, dict):
+            inputs, mask = [inputs[source.name] for source in sources], None
+        given = nest.flatten(inputs)
+        if len(given) != len(sources):
+            raise InvalidArgumentError(f"it takes {len(sources)} inputs, not {len(given)}")
+        if len(masks := nest.flatten(mask)) == len(given):
+            given = [
+                x if found is None else self.translation.with_mask(x, found)
+                for x, found in zip(given, masks)
+            ]
+        outputs = self.run({x.name: self.call_member(x, value) for x, value in zip(sources, given)})
+        return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+
+    def run(self, inputs: dict[str, Output]) -> Any:
+        """The outputs, from the results of the input layers."""
+        results = {(name, 0): [x] for name, x in inputs.items()}
+
+        def look_up(found: Reference) -> Any:
+            values = results[
+                (found.layer, 0) if found.layer in inputs else self.topology.key(found)
+            ]
+            if not 0 <= found.index < len(values):
+                raise InvalidArgumentError(f"the layer {found.layer!r} has no result {found.index}")
+            return values[found.index]
+
+        for name, number in self.order:
+            call = self.topology.calls[name][number]
+            arguments, options = substitute([call.arguments, call.options], look_up)
+            result = self.call_member(self.by_name[name], *arguments, **options)
+            results[name, number] = nest.flatten(result)
+        return substitute(self.topology.outputs, look_up)
+
+    def inbound(self, name: str) -> tuple[str, ...]:
+        calls = self.topology.calls[name]
+        found = references([[call.arguments, call.options] for call in calls])
+        return tuple(dict.fromkeys(reference.layer for reference in found))

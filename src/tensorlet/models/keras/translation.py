@@ -1,0 +1,89 @@
+"""What all layers share while a model is turned into a graph."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from tensorlet.core import dtypes, nest
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.core.spec import Array
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.operation import Output
+from tensorlet.models.keras.writer import Writer
+
+_SIGNS_OF_BAD_CONFIG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+
+
+class _ScopedGraph(Graph):
+    """Nodes are named after the layer that adds them."""
+
+    prefix = ""
+
+    def unique_name(self, name: str) -> str:
+        return super().unique_name(self.prefix + name)
+
+
+class Translation:
+    def __init__(self, writer: Writer, custom_layers: Mapping[str, Callable[..., Any]]) -> None:
+        self.writer = writer
+        self.custom_layers = custom_layers
+        self.graph = _ScopedGraph()
+        self.initial_values: dict[str, Array] = {}
+        self.trainable: set[str] = set()
+        self.setup: list[str] = []
+        """The nodes that fill tables."""
+        self.masks: dict[Output, Output] = {}
+        """For a tensor with a mask, whether each of its steps counts."""
+
+    @contextmanager
+    def naming(self, path: str) -> Iterator[None]:
+        outer, self.graph.prefix = self.graph.prefix, path and f"{node_name(path)}/"
+        try:
+            yield
+        finally:
+            self.graph.prefix = outer
+
+    def add_variable(self, name: str, value: Array, *, is_trainable: bool = False) -> Output:
+        """Returns its handle."""
+        name = node_name(name)
+        shared_name = f"{self.graph.prefix}{name}/{len(self.initial_values)}"
+        dtype = dtypes.of_numpy(value.dtype)
+        handle = raw.VarHandleOp(shared_name=shared_name, dtype=dtype, shape=value.shape, name=name)
+        self.initial_values[handle.op.name] = value
+        if is_trainable:
+            self.trainable.add(handle.op.name)
+        return handle
+
+    def masks_of(self, structure: Any) -> Any:
+        return nest.map_leaves(
+            lambda x: self.masks.get(x) if isinstance(x, Output) else None, structure
+        )
+
+    def with_mask(self, x: Output, mask: Output | None, name: str | None = None) -> Output:
+        """A copy of `x` that carries this mask, or none."""
+        copy = raw.Identity(x, name=name)
+        if mask is not None:
+            self.masks[copy] = mask
+        return copy
+
+
+def node_name(name: str) -> str:
+    return re.sub(r"[:^]", "_", name) or "_"
+
+
+def tensors_in(structure: Any) -> list[Output]:
+    return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, Output)]
+
+
+@contextmanager
+def reporting(place: str) -> Iterator[None]:
+    """Names the place in an error. A config is free-form, so any value may be of the wrong kind."""
+    try:
+        yield
+    except Error as error:
+        raise error.within(place) from error.__cause__
+    except _SIGNS_OF_BAD_CONFIG as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InvalidArgumentError(f"{place}: its config or input is not valid: {cause}") from error

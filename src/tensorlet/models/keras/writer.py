@@ -1,0 +1,49 @@
+"""Which Keras wrote a file. Where a meaning has changed over time, this decides."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tensorlet.formats.keras.containers import KerasFile
+from tensorlet.formats.keras.weights import ListedWeights
+
+_KEYS_OF_KERAS_1 = {"nb_filter", "border_mode", "W_regularizer", "inner_activation", "input_dtype"}
+_KEYS_OF_KERAS_3 = {"batch_shape", "keras_history"}
+
+
+@dataclass(frozen=True)
+class Writer:
+    generation: int
+    is_theano: bool = False
+    is_standalone: bool = False
+    """Whether it is Keras up to 2.3, which was not yet a part of TensorFlow."""
+
+
+def identify_writer(file: KerasFile) -> Writer:
+    found = re.match(r"(\d{1,4})\.(\d{1,4})", file.version or "")
+    if found:
+        major, minor = int(found[1]), int(found[2])
+    else:
+        keys = _all_keys(file.config)
+        major = 1 if keys & _KEYS_OF_KERAS_1 else 3 if keys & _KEYS_OF_KERAS_3 else 2
+        minor = 4
+    is_theano = file.backend == "theano"
+    if file.backend is None and major <= 1 and isinstance(file.weights, ListedWeights):
+        # Keras 1 does not store its back end, but only TensorFlow's names end in an index.
+        names = [weight.name for layer in file.weights.layers.values() for weight in layer]
+        is_theano = not any(name.endswith(":0") for name in names)
+    is_standalone = (major, minor) < (2, 4) and not (file.version or "").endswith("-tf")
+    return Writer(max(major, 1), is_theano, is_standalone)
+
+
+def _all_keys(config: Any) -> set[str]:
+    keys: set[str] = set()
+    pending = [config]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            keys.update(item)
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+    return keys
