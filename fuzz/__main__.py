@@ -57,7 +57,9 @@ def supervise(name, first_seed, seconds):
         child.start()
         child.join()
         if child.exitcode:
-            print(f"{name} --case {seed.value}: the process ended with {child.exitcode}", flush=True)
+            print(
+                f"{name} --case {seed.value}: the process ended with {child.exitcode}", flush=True
+            )
             faults.value += 1
             seed.value += 1
     print(f"{name}: cases {first_seed} to {seed.value - 1}, {faults.value} faults", flush=True)

@@ -161,7 +161,7 @@ def examples(seed):
     damaged = _damaged(rng, proto.Example.FromString(good))
     if rng.random() < 0.5:
         damaged = mutate_bytes(rng, good)
-    batch = rng.sample([damaged, *[good] * rng.choice((0, 3, 70))], k=1) + [damaged, good]
+    batch = [good, damaged, good]
     with only_our_errors():
         raw.ParseExampleV2(
             serialized=np.array(batch * rng.choice((1, 30)), object),

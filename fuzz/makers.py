@@ -314,7 +314,9 @@ def loop(d):
     reads_backwards, writes_backwards, reads_own = d.chance(0.3), d.chance(0.3), d.chance(0.1)
 
     def step(time, a, b, results):
-        source, place = (length - 1 - time if b else time for b in (reads_backwards, writes_backwards))
+        source, place = (
+            length - 1 - time if b else time for b in (reads_backwards, writes_backwards)
+        )
         if d.chance(0.7):
             item = raw.TensorListGetItem(results if reads_own else items, source, shape, **LIST)
         else:
@@ -352,7 +354,9 @@ def assignment(d):
     write = d.graph.add_operation(op_type, [handle, change], control_inputs=earlier)
     d.assignments.append(write)
     attrs = {"dtype": tl.float32}
-    return d.graph.add_operation("ReadVariableOp", [handle], attrs, control_inputs=[write]).outputs[0]
+    return d.graph.add_operation("ReadVariableOp", [handle], attrs, control_inputs=[write]).outputs[
+        0
+    ]
 
 
 WEIGHTS = {

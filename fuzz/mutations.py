@@ -86,7 +86,9 @@ def _mutate_field(rng, part, field, parts):
 def _scalar(rng, field, old, parts):
     kind = field.cpp_type
     if kind == FieldDescriptor.CPPTYPE_STRING:
-        kin = [getattr(part, field.name) for part in parts if part.DESCRIPTOR is field.containing_type]
+        kin = [
+            getattr(part, field.name) for part in parts if part.DESCRIPTOR is field.containing_type
+        ]
         others = [item for items in kin for item in items] if field.is_repeated else kin
         if others and rng.random() < 0.6:
             return rng.choice(others)
@@ -110,7 +112,9 @@ def mutate_json(rng, original):
         places = [(root, 0)]
         for holder, key in places:
             if isinstance(item := holder[key], dict | list):
-                places += [(item, k) for k in (item if isinstance(item, dict) else range(len(item)))]
+                places += [
+                    (item, k) for k in (item if isinstance(item, dict) else range(len(item)))
+                ]
         holder, key = rng.choice(places)
         if holder is not root and rng.random() < 0.15:
             del holder[key]

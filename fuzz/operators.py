@@ -10,9 +10,10 @@ from fuzz.mutations import FLOATS, INTEGERS, TEXTS, WIDE_INTEGERS
 from fuzz.running import MAX_MEMORY, TIMEOUT, only_our_errors
 from tensorlet.core import registry
 from tensorlet.core.attrs import REQUIRED
+from tensorlet.models.file_policy import FilePolicy
 
-ATTEMPTS = 12
-"""Most draws are refused at once, so a case makes several for its op."""
+TAME_DRAWS = 40
+WILD_DRAWS = 9
 
 _USUAL_DTYPES = (tl.float32, tl.float32, tl.int32, tl.int64, tl.string, tl.bool, tl.uint8)
 
@@ -24,18 +25,21 @@ def _signatures():
 
 
 class _Draw(random.Random):
-    def __init__(self, seed):
+    def __init__(self, seed, wild_seed=0, wildness=0.0):
         super().__init__(seed)
         self.graph = tl.Graph()
         self.feeds = {}
-        self.wildness = self.choice((0, 0.05, 0.3))
+        self.wild, self.wildness = random.Random(f"{seed} {wild_seed}"), wildness
         self.usual_shape = [self.choice((0, 1, 2, 2, 3, 4)) for _ in range(self.randrange(5))]
 
     def integer(self, extremes=WIDE_INTEGERS):
-        return self.choice(extremes if self.random() < self.wildness else (0, 1, 1, 1, 2, 2, 3))
+        return self.or_extreme(self.choice((0, 0, 1, 1, 1, 2, 2, 3)), extremes)
 
     def real(self):
-        return self.choice(FLOATS) if self.random() < self.wildness else self.uniform(0, 2)
+        return self.or_extreme(self.uniform(0, 2), FLOATS)
+
+    def or_extreme(self, value, extremes):
+        return self.wild.choice(extremes) if self.wild.random() < self.wildness else value
 
     def attr(self, definition):
         if definition.is_list:
@@ -121,18 +125,27 @@ class _Draw(random.Random):
         return self.graph.add_operation(signature.name, signature.group_inputs(flat, whole), attrs)
 
 
+def _runs(signature, draw):
+    """Whether the op ran, rather than being refused."""
+    with only_our_errors():
+        op = draw.node(signature)
+        engine = draw.wild.choice(("reference", "reference", "compiled"))
+        no_files = FilePolicy(None, (), ())
+        session = tl.Session(draw.graph, engine=engine, max_memory=MAX_MEMORY, files=no_files)
+        session.run(op.outputs, draw.feeds, targets=[op], timeout=TIMEOUT)
+        return True
+    return False
+
+
 def check(seed):
+    """Looks for a tame draw that the op accepts, and then makes some of its values extreme."""
     signature = _signatures()[seed % len(_signatures())]
-    for attempt in range(ATTEMPTS):
-        draw = _Draw(seed * ATTEMPTS + attempt)
-        try:
-            with only_our_errors():
-                op = draw.node(signature)
-                engine = draw.choice(("reference", "compiled"))
-                # As a loaded model, it may touch no files.
-                model = tl.load(draw.graph.as_graph_def(), engine=engine, max_memory=MAX_MEMORY)
-                outputs = [y.name for y in op.outputs]
-                model.run(draw.feeds, outputs=outputs, targets=[op.name], timeout=TIMEOUT)
-        except Exception as error:
-            error.add_note(f"{signature.name}, attempt {attempt}")
-            raise
+    try:
+        for tame in range(seed * TAME_DRAWS, (seed + 1) * TAME_DRAWS):
+            if _runs(signature, _Draw(tame)):
+                break
+        for wild in range(WILD_DRAWS):
+            _runs(signature, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
+    except Exception as error:
+        error.add_note(f"in {signature.name}")
+        raise

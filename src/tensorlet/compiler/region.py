@@ -126,11 +126,13 @@ class Region:
             space.weights = weights
 
         held = []
-        for array, (shape, slot, staging) in zip(inputs, space.inputs):
+        for array, (shape, dtype, slot, staging) in zip(inputs, space.inputs):
             if array.shape != shape:
                 return None  # Another thread has reshaped a variable.
             if staging is not None:
                 staging[...] = array
+            elif array.dtype != dtype:
+                return None  # Native code would read past its end.
             else:
                 held.append(as_dense(array))
                 words[slot] = held[-1].ctypes.data
@@ -162,8 +164,8 @@ class Region:
             arena = self._arenas.borrow(table.arena_bytes)
             words[_BASES + ARENA_BASE] = arena[1]
         pool = threads.pool_of(self._thread_count, self._target) if table.is_shared else None
-        has_pool = pool is not None and pool.enter()
         try:
+            has_pool = pool is not None and pool.enter(space)
             words[_POOL] = pool.address if pool is not None and has_pool else 0
             words[State.SLICE] = SLICE_NANOSECONDS if after_step is None else 1
             while (step := words[_STEP]) < len(table.steps) and not words[_FAULT]:
@@ -173,8 +175,8 @@ class Region:
                     after_step(step)
         finally:
             words[State.SLICE] = SLICE_NANOSECONDS
-            if pool is not None and has_pool:
-                pool.leave()
+            if pool is not None:
+                pool.leave(space)
             if arena is not None:
                 self._arenas.give_back(arena)
 
@@ -198,7 +200,7 @@ class _Workspace:
             self.words[_BASES + ARENA_BASE] = self.arena.ctypes.data
         self.is_plain = self.arena is not None and not table.is_shared and table.is_brief
         self.inputs = [
-            (view.shape, _BASES + (view.buffer.slot or 0), self._staging(view))
+            (view.shape, view.dtype.dtype, _BASES + (view.buffer.slot or 0), self._staging(view))
             for view in region._inputs
         ]
         self.staged_outputs: list[Array] = [self._staging(view) for view in region._outputs]  # type: ignore[misc]

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -31,6 +32,17 @@ class Lock:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+    @contextmanager
+    def held(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+        """Like `with`, but it calls `while_waiting` now and then, which may raise to give up."""
+        lock = self._lock
+        while not lock.acquire(timeout=0.02):
+            while_waiting()
+        try:
+            yield
+        finally:
+            lock.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lock, ()
@@ -83,15 +95,36 @@ class Cell:
         self.value: Array | None = None
         self.version = 0
         self.lock = Lock()
+        self._detach: Callable[[Array], Array] | None = None
+        self._detached: Array | None = None
 
     def read(self) -> Array:
+        """The value, in memory that nothing can change."""
+        with self.lock:
+            if self._detach is None:
+                return self.read_in_place()
+            if self._detached is None:
+                self._detached = self._detach(self.read_in_place())
+            return self._detached
+
+    def read_in_place(self) -> Array:
+        """The value, which may lie in a mapped file; the caller checks that it is unchanged."""
         value = self.value
         if value is None:
             raise FailedPreconditionError(f"the variable {self.name!r} has no value yet")
         return value
 
-    def write(self, value: Array | None, *, is_fresh: bool = False) -> None:
-        """Stores a value (None: none). `is_fresh` spares the copy if nobody else holds it."""
+    def write(
+        self,
+        value: Array | None,
+        *,
+        is_fresh: bool = False,
+        detach: Callable[[Array], Array] | None = None,
+    ) -> None:
+        """Stores a value (None: none). `is_fresh` spares the copy if nobody else holds it.
+
+        A value that may lie in a mapped file comes with `detach`, which moves it into memory.
+        """
         if value is not None:
             value = np.asarray(value)
             if value.dtype != self.dtype.dtype:
@@ -103,9 +136,13 @@ class Cell:
             else:
                 value = frozen(value)
         with self.lock:
-            self.value = value
+            self.value, self._detach, self._detached = value, detach, None
             self.version += 1
         Cell.latest_write = object()
+
+    def __getstate__(self) -> dict[str, Any]:
+        value = None if self.value is None else self.read()
+        return vars(self) | {"value": value, "_detach": None, "_detached": None}
 
 
 class Resources:

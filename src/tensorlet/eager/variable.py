@@ -13,7 +13,6 @@ from tensorlet.core.resources import Cell, Lock, box
 from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.context import current_context
 from tensorlet.eager.tensor import Concrete, Tensor, wrap
-from tensorlet.formats import files
 
 _by_cell: "weakref.WeakValueDictionary[int, Variable]" = weakref.WeakValueDictionary()
 _by_cell_lock = Lock()
@@ -33,7 +32,7 @@ class Variable(Concrete):
     `shape` may be less exact than that of `initial_value`, to allow values of other shapes later.
     """
 
-    __slots__ = ("__weakref__", "_may_be_mapped", "cell", "dtype", "handle", "name", "trainable")
+    __slots__ = ("__weakref__", "cell", "dtype", "handle", "name", "trainable")
 
     def __init__(
         self,
@@ -53,7 +52,6 @@ class Variable(Concrete):
         cell = Cell(name or "Variable", value.dtype, declared)
         cell.write(value.array)
         self._adopt(cell, cell.name, trainable)
-        self._may_be_mapped = False
         creations.count += 1
 
     @classmethod
@@ -64,7 +62,6 @@ class Variable(Concrete):
             if variable is None:
                 variable = cls.__new__(cls)
                 variable._adopt(cell, cell.name, True)
-                variable._may_be_mapped = True
         variable.name = name or variable.name
         variable.trainable = variable.trainable if trainable is None else trainable
         return variable
@@ -86,7 +83,6 @@ class Variable(Concrete):
                 "today's value for ever. Use ops on it, and tl.cond in place of `if`."
             )
         current_context().executor.drain()
-        files.check_unchanged(self.cell.value)
         return self.cell.read()
 
     @property
@@ -98,11 +94,6 @@ class Variable(Concrete):
 
     def access(self) -> Tensor:
         """The handle, for an op that reads it; the open tapes are told."""
-        if self._may_be_mapped:
-            # A tensor never changes, but a loaded value may be a view of a file that can.
-            with self.cell.lock:
-                if self.cell.value is not None:
-                    self.cell.value = files.detached(self.cell.value)
         for recorder in dispatch.state.recorders:
             recorder.note_access(self)  # type: ignore[attr-defined]
         return self.handle
@@ -174,10 +165,9 @@ class Variable(Concrete):
         return self
 
     def __repr__(self) -> str:
-        value = self.cell.value
-        if value is None:
+        if self.cell.value is None:
             return f"<tl.Variable {self.name!r} {self.spec} without a value>"
-        files.check_unchanged(value)
+        value = self.cell.read()
         return wrap(value, self.dtype)._describe("tl.Variable(")[:-1] + f", name={self.name!r})"
 
 

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 _MOST_REMEMBERED = 64
 _DEEPEST_CALL = 24
+_MOST_NESTED_NODES = 50_000
+"""For one outermost call. Nested calls that each pass other values would never be done."""
 
 
 class _Calls(threading.local):
     def __init__(self) -> None:
         self.open: list[Function] = []
+        self.nested_nodes = 0
 
 
 _calls = _Calls()
@@ -51,6 +54,9 @@ class BodyShapes:
             if self._nodes is None:
                 self._nodes = body.needed_nodes()
         except Error:
+            return None
+        _calls.nested_nodes = _calls.nested_nodes + len(self._nodes) if _calls.open else 0
+        if _calls.nested_nodes > _MOST_NESTED_NODES:
             return None
         specs: dict[Output, Spec] = dict(zip(body.inputs, inputs, strict=True))
         _calls.open.append(self._function)

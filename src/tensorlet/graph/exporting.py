@@ -80,7 +80,7 @@ def _add_initializer(graph_def: Any, cell: Cell, handle: Operation) -> None:
     if cell.value is None:
         return
     value = graph_def.node.add(name=handle.graph.unique_name(f"{handle.name}/value"), op="Const")
-    attr_values.encode(cell.value, value.attr["value"], cell.dtype)
+    attr_values.encode(cell.read(), value.attr["value"], cell.dtype)
     assign = graph_def.node.add(
         name=handle.graph.unique_name(f"{handle.name}/Assign"),
         op="AssignVariableOp",

@@ -1,6 +1,7 @@
 """`tl.load`, and the Model that it returns."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -11,9 +12,11 @@ from tensorlet.core.errors import (
     Error,
     InvalidTypeError,
     InvalidValueError,
+    ResourceExhaustedError,
     listing,
     suggest,
 )
+from tensorlet.core.forking import delaying_fork
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.graph import Graph
@@ -39,6 +42,7 @@ class Options:
     max_memory: int | None
 
 
+@delaying_fork()
 def load(
     source: Any,
     *,
@@ -96,6 +100,16 @@ def _tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
     return frozenset(tag.strip() for tag in items if tag)
 
 
+@contextmanager
+def _within_limits(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise ResourceExhaustedError(f"{name}: there is not enough memory to load it") from None
+    except RecursionError:
+        raise ResourceExhaustedError(f"{name}: its parts are nested too deeply") from None
+
+
 class Model:
     """A loaded model with its state. `tl.load` makes one.
 
@@ -103,6 +117,10 @@ class Model:
     """
 
     def __init__(self, origin: Origin, options: Options) -> None:
+        with _within_limits(origin.source.name):
+            self._set_up(origin, options)
+
+    def _set_up(self, origin: Origin, options: Options) -> None:
         loaded = self._loaded = read_model(origin.kind, origin.source)
         self._options = options
         self._policy = FilePolicy(
@@ -266,9 +284,6 @@ class Model:
         outputs: tuple[str, ...] | None,
         targets: tuple[str, ...],
     ) -> Call:
-        # A run that changes a variable reads its old value straight from the file.
-        for mapped in self._mapped_shards:
-            mapped.check_unchanged()
         key = (inputs, signature, outputs, targets)
         try:
             return self._calls[key]

@@ -5,13 +5,17 @@ import warnings
 from typing import Any
 
 from tensorlet.core import shapes
-from tensorlet.core.errors import DataLossError, Error, UnimplementedError
+from tensorlet.core.errors import DataLossError, Error, ResourceExhaustedError, UnimplementedError
 from tensorlet.core.resources import Cell, Resources, unbox
+from tensorlet.formats import files
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
-from tensorlet.runtime.runtime import Runtime
+from tensorlet.passes.calls import with_nested
+from tensorlet.runtime.runtime import RunContext, Runtime
+
+MAX_SETUP_STEPS = 2_000_000
 
 Key = tuple[str, str]
 """A resource's container and name."""
@@ -35,11 +39,25 @@ def set_up(model: LoadedModel, runtime: Runtime) -> None:
                 f" the shape {shapes.describe(value.shape)} in the one,"
                 f" and {shapes.describe(cell.declared_shape)} in the other"
             )
-        cell.write(value, is_fresh=True)
+        cell.write(value, is_fresh=True, detach=files.detached)
     for name, value in model.initial_values.items():
-        cell_of(model.graph.operation(name), runtime).write(value, is_fresh=True)
+        cell = cell_of(model.graph.operation(name), runtime)
+        cell.write(value, is_fresh=True, detach=files.detached)
     for step in model.setup:
-        _run_step(model, step, one_off_runtime(runtime))
+        limited = one_off_runtime(runtime)
+        limited.context = _SetupContext(limited)
+        _run_step(model, step, limited)
+
+
+class _SetupContext(RunContext):
+    """Loading has no timeout, so a count of steps is what stops an init op that never ends."""
+
+    _steps = 0
+
+    def check_deadline(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_SETUP_STEPS:
+            raise ResourceExhaustedError(f"its init op takes more than {MAX_SETUP_STEPS:,} steps")
 
 
 def one_off_runtime(runtime: Runtime) -> Runtime:
@@ -68,9 +86,19 @@ def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
     targets = savers.ungrouped(savers.node_named(model.graph, name) for name in step.targets)
     if targets and attempt(targets):
         # What cannot be set up should stop only the runs that need it, so do the rest.
-        failures = [error for op in targets if (error := attempt([op]))]
+        failures = {op: error for op in targets if (error := attempt([op]))}
+        for op, error in failures.items():
+            if _needs_mutable_table(op):
+                raise error.within("a table cannot be filled")
         if failures:
-            warnings.warn(f"part of the model is left uninitialised: {failures[0]}", stacklevel=5)
+            first = next(iter(failures.values()))
+            warnings.warn(f"part of the model is left uninitialised: {first}", stacklevel=5)
+
+
+def _needs_mutable_table(target: Operation) -> bool:
+    """Reading other state that was not set up is an error, but such a table gives its default."""
+    nodes = with_nested(Body(target.graph, (), (), [target]).needed_nodes())
+    return any("Mutable" in op.type and "HashTable" in op.type for op in nodes)
 
 
 def snapshot(resources: Resources) -> Snapshot:
@@ -107,7 +135,7 @@ def _set_state(resources: Resources, key: Key, resource: Any, state: Any) -> Non
     """Variables and tables change in place, since plans hold them. The rest go by their names."""
     if isinstance(resource, Cell):
         if resource.value is not state or (state is not None and state.flags.writeable):
-            resource.write(state)
+            resource.write(state, detach=files.detached)
     elif hasattr(resource, "snapshot"):
         resource.restore(state)
     else:

@@ -11,6 +11,7 @@ from tensorlet.core.binding import complete_attrs
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
@@ -19,6 +20,8 @@ from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.rewriter import Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
+MAX_REPEATED_NODES = 20_000
+"""Functions that each call the next twice would unfold without bound; past this, calls stay."""
 
 _PASS_THROUGH = frozenset(
     {"Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot"}
@@ -35,6 +38,8 @@ class Inliner(Rewriter):
         super().__init__()
         self.context = context
         self._open_functions: list[Any] = []
+        self._inlined: set[Any] = set()
+        self._repeated_nodes = 0
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
         inputs = self.read_inputs(op, inputs)
@@ -56,12 +61,17 @@ class Inliner(Rewriter):
         body = function.body
         return (
             len(self._open_functions) < MAX_INLINE_DEPTH
+            and (function not in self._inlined or self._repeated_nodes < MAX_REPEATED_NODES)
             and all(function is not other for other in self._open_functions)
             and [x.dtype for x in body.inputs] == [x.dtype for x in inputs]
             and [y.dtype for y in body.outputs] == [y.dtype for y in op.outputs]
         )
 
     def inline(self, function: Any, op: Operation, inputs: Sequence[Output]) -> Values:
+        if function in self._inlined:
+            check_deadline()
+            self._repeated_nodes += len(function.body.graph.nodes)
+        self._inlined.add(function)
         outer_prefix = self.prefix
         self.prefix = f"{outer_prefix}{op.name}/"
         self._open_functions.append(function)

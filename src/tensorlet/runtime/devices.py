@@ -1,10 +1,10 @@
 """Devices and their names."""
 
-import os
 import re
 from dataclasses import dataclass
 
 from tensorlet.core.errors import InvalidValueError, listing
+from tensorlet.core.limits import physical_memory
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -28,14 +28,6 @@ class Device:
 def list_devices() -> list[Device]:
     """The devices that ops can run on. The CPU is always the first."""
     return [Device(CPU, "CPU", physical_memory())]
-
-
-def physical_memory() -> int:
-    """The machine's memory in bytes; 0 where the system does not tell."""
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        return 0
 
 
 def full_name(name: str) -> str:

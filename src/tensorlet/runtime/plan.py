@@ -31,6 +31,7 @@ class Plan:
         self.continuation: Any = None
         """A Program that takes the results, if the rest must be planned from their shapes."""
         self.uses_numpy = False
+        self.writes_variables = False
         self.reasons: dict[Any, str] = {}
         """Why nodes were left to the reference kernels."""
         self._weights = weights
@@ -83,9 +84,14 @@ class Plan:
 
     def refresh(self) -> bool:
         """Brings the derived values up to date. False if the plan no longer fits the variables."""
-        latest_write = Cell.latest_write
-        if latest_write is self._seen_write:
+        if Cell.latest_write is self._seen_write:
             return True
+        # Without the lock, a slower thread could put older values in the place of newer ones.
+        with self._weights.lock:
+            return self._take_current_values()
+
+    def _take_current_values(self) -> bool:
+        latest_write = Cell.latest_write
         for cell, shape in self.cell_shapes.items():
             if getattr(cell.value, "shape", None) != shape:
                 return False

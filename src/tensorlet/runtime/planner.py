@@ -55,6 +55,7 @@ def make_plan(
             recipes[op] = runtime.weights.recipe(op, [(recipes[x.op], x.index) for x in op.inputs])
     builder = _PlanBuilder(runtime.weights, recipes, guards, body.inputs)
     builder.plan.cell_shapes = folder.variables.shapes
+    builder.plan.writes_variables = bool(folder.variables.written or folder.variables.may_write_any)
     for op in body.targets:
         if op in recipes and op.outputs:
             builder.slot(op.outputs[0])  # It must run once, though nothing reads it.

@@ -10,7 +10,9 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.conversion import frozen
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
+from tensorlet.core.forking import delaying_fork
+from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
@@ -37,7 +39,8 @@ class Program:
         """Plans are specialised on the values of the small inputs at `keyed_by_value`."""
         self._runtime = runtime
         self._output_names = [output.name for output in body.outputs]
-        self._body = inline(body, runtime.context)
+        with delaying_fork():
+            self._body = inline(body, runtime.context)
         nodes = self._body.graph.nodes
         has_branches = any(op.type in SWITCHES or op.type in IFS for op in nodes)
         self._keyed_by_value = keyed_by_value
@@ -58,10 +61,23 @@ class Program:
         """Runs on arrays of the inputs' dtypes, and returns arrays that the caller owns."""
         runtime = self._runtime
         context = runtime.context if timeout is None else runtime.context_until(timeout)
-        plan = self.plan_for(inputs)
-        if plan.sole_action is not None and plan.continuation is None and timeout is None:
-            return plan.sole_action(context, inputs)  # type: ignore[return-value]
-        results = _execute(plan, context, inputs)
+        outer_run = current_run.set(context)
+        try:
+            plan = self.plan_for(inputs)
+            if plan.sole_action is not None and plan.continuation is None and timeout is None:
+                return plan.sole_action(context, inputs)  # type: ignore[return-value]
+            if not plan.writes_variables:
+                return self._owned(_execute(plan, context, inputs), inputs)
+            with runtime.writing.held(context.check_deadline):
+                return self._owned(self.call(context, inputs), inputs)
+        except MemoryError as error:
+            raise ResourceExhaustedError(str(error) or "out of memory") from None
+        except RecursionError:
+            raise ResourceExhaustedError("the graph's functions are nested too deeply") from None
+        finally:
+            current_run.reset(outer_run)
+
+    def _owned(self, results: list[Any], inputs: Sequence[Array]) -> list[Array]:
         seen = {id(array) for array in inputs}
         for index, array in enumerate(results):
             if array is DEAD:
@@ -102,8 +118,8 @@ class Program:
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
-        target = find_target() if compiles else None
-        with _collector_paused():
+        with delaying_fork(), _collector_paused():
+            target = find_target() if compiles else None
             plan, cut = make_plan(self._runtime, self._body, specs, target)
         if cut is not None:
             plan.continuation = Program(self._runtime, cut.tail, cut.shape_inputs)

@@ -16,10 +16,10 @@ from tensorlet.core.errors import (
     ResourceExhaustedError,
     listing,
 )
-from tensorlet.core.resources import Resources
+from tensorlet.core.limits import physical_memory
+from tensorlet.core.resources import Lock, Resources
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
-from tensorlet.runtime.devices import physical_memory
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.weights import Weights
@@ -58,6 +58,8 @@ class Runtime:
         self.max_memory = int(max_memory or physical_memory() or sys.maxsize)
         self.files = files
         self.resources = Resources() if resources is None else resources
+        self.writing = Lock()
+        """Held by a run that changes variables, so that no other's change falls within it."""
         self.context = RunContext(self)
         self.weights: Weights = Weights(self.context)
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()

@@ -9,6 +9,8 @@ import numpy as np
 
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
+from tensorlet.core.forking import delaying_fork
+from tensorlet.core.limits import check_deadline, require_memory
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import check_unchanged, detached, release_pages
@@ -51,7 +53,7 @@ class Weights:
     def __init__(self, context: KernelContext) -> None:
         self._context = context
         self._recipes: weakref.WeakValueDictionary[Hashable, Recipe] = weakref.WeakValueDictionary()
-        self._lock = Lock()
+        self.lock = Lock()
 
     def recipe(self, op: Operation, inputs: Sequence[Source]) -> Recipe:
         """The recipe of a derived node, given those of its inputs."""
@@ -68,7 +70,7 @@ class Weights:
     def _intern(
         self, key: Hashable, compute: Any, inputs: Sequence[Source], cells: Iterable[Cell] = ()
     ) -> Recipe:
-        with self._lock:
+        with self.lock:
             found = self._recipes.get(key)
             if found is None:
                 found = self._recipes[key] = Recipe(compute, inputs, cells)
@@ -76,10 +78,11 @@ class Weights:
 
     def values(self, sources: Sequence[Source]) -> list[Array]:
         """The current arrays, computing those that are stale."""
-        with self._lock, np.errstate(all="ignore"):
+        with self.lock, np.errstate(all="ignore"):
             stale = [recipe for recipe in dict(sources) if not recipe.is_fresh()]
             if stale:
-                _refresh(stale)
+                with delaying_fork():
+                    _refresh(stale)
             return [recipe.results[index] for recipe, index in sources]  # type: ignore[index]
 
 
@@ -89,6 +92,7 @@ def _refresh(roots: Sequence[Recipe]) -> None:
     uses = Counter(source for recipe in order for source, _ in recipe.inputs)
     versions = {recipe: recipe.current_versions() for recipe in roots}
     for recipe in order:
+        check_deadline()
         inputs = [fresh[source][index] for source, index in recipe.inputs]
         for array in inputs:
             check_unchanged(array)
@@ -146,7 +150,12 @@ def _node_function(op: Operation, context: KernelContext) -> Callable[..., list[
     """Runs the node, without keeping its graph alive."""
     if op.type == "Const":
         value = op.attrs["value"]
+        if 0 in value.strides:
+            # One number in a file may stand for any number of them, and kernels spell them out.
+            require_memory(value.nbytes, f"the constant {op.name!r}")
         return lambda inputs: [value]
+    if op.type == "_CellValue" and (cell := known_cell(op.outputs[0])):
+        return lambda inputs: [cell.read_in_place()]
     op_type, name = op.type, op.name
     kernel = make_kernel(op)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import os
 import threading
 import weakref
 from collections import deque
@@ -17,6 +16,7 @@ from llvmlite import binding
 from tensorlet.compiler.native import cache as disk
 from tensorlet.compiler.native.emitter import ENTRY_NAME, Emitter
 from tensorlet.compiler.native.target import Target
+from tensorlet.core.forking import hold_during_fork
 
 
 class NativeKernel(Protocol):
@@ -44,11 +44,8 @@ _recent: deque[Code] = deque(maxlen=512)
 """Keeps code loaded between one model and the next."""
 _library_numbers = itertools.count()
 
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM in the middle of a change.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+# A child must not inherit LLVM in the middle of a change.
+hold_during_fork(_lock)
 
 
 def load(kernel: NativeKernel, target: Target) -> Code:

@@ -27,7 +27,8 @@ class ThreadPool:
         self._words[Pool.THREADS] = threads
         self.address: int = self._words.ctypes.data
         self._code = jit.load(Worker(), target)
-        self._in_use = threading.Lock()
+        self._user: dict[str, object] = {}
+        """Unlike a lock, it tells a caller that Ctrl-C has stopped whether the pool is its own."""
         self._alarms = [threading.Lock() for _ in range(1, threads)]
         for worker, alarm in enumerate(self._alarms, start=1):
             alarm.acquire()
@@ -39,9 +40,9 @@ class ThreadPool:
             except RuntimeError:
                 break  # The system has no more threads; the others take over this one's share.
 
-    def enter(self) -> bool:
+    def enter(self, caller: object) -> bool:
         """Takes the pool and wakes its workers, unless another caller has it."""
-        if not self._in_use.acquire(blocking=False):
+        if self._user.setdefault("caller", caller) is not caller:
             return False
         self._words[Pool.IS_ACTIVE] = 1
         for alarm in self._alarms:
@@ -49,9 +50,10 @@ class ThreadPool:
                 alarm.release()
         return True
 
-    def leave(self) -> None:
-        self._words[Pool.IS_ACTIVE] = 0
-        self._in_use.release()
+    def leave(self, caller: object) -> None:
+        if self._user.get("caller") is caller:
+            self._words[Pool.IS_ACTIVE] = 0
+            self._user.clear()
 
     def _work(self, worker: int, alarm: threading.Lock) -> None:
         help_out = callable_of(self._code)

@@ -1,12 +1,15 @@
 """An immutable sequence whose changed copies share most of their storage."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from tensorlet.core.limits import require_memory
 
 _BITS = 5
 _WIDTH = 1 << _BITS
 _MASK = _WIDTH - 1
+_ITEM_BYTES = 8
 _BLANK = (None,) * _WIDTH
 
 
@@ -44,6 +47,7 @@ class PersistentVector:
         return node
 
     def to_list(self) -> list[Any]:
+        require_memory(self.length * _ITEM_BYTES, f"a list of {self.length:,} items")
         nodes = [self.root]
         for level in reversed(range(self.height)):
             needed = -(-self.length >> level * _BITS)
@@ -60,7 +64,7 @@ class PersistentVector:
         if length == self.length - 1:
             return PersistentVector(length, self.set(length, None).root, self.height)
         if length < self.length:
-            return self.of(self[index] for index in range(length))
+            return self.of(replace(self, length=length).to_list())
         height = max(self.height, -(-max(length - 1, 0).bit_length() // _BITS))
         return PersistentVector(length, self._root_at(height), height)
 

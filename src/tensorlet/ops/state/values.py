@@ -1,5 +1,6 @@
 """Zeros, sums and rows of tensors of any dtype, for the containers that hold them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.spec import Array
 from tensorlet.ops.array import support
 from tensorlet.ops.text.arrays import map_strings
@@ -25,6 +27,7 @@ class BlankVariant:
 
 
 def zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+    require_memory(math.prod(shape) * dtype.dtype.itemsize)
     if dtype.kind == "handle":
         return np.full(shape, BlankVariant(), object)
     return support.zeros(shape, dtype.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -116,9 +117,19 @@ class StringNGrams(Op):
         if tokens.size == 0 or splits.size == 0:
             return [strings([]), np.zeros_like(splits)]
         words, bounds = flat(tokens), flat(splits)
+        require_memory(self._least_bytes(len(words), len(bounds) - 1))
         rows = [self._row(words[start:stop]) for start, stop in pairwise(bounds)]
         grams = strings([gram for row in rows for gram in row])
         return [grams, row_splits([len(row) for row in rows])]
+
+    def _least_bytes(self, words: int, rows: int) -> int:
+        """An estimate at a byte for each word and pad, since the widths may be anything."""
+        widths = list(self.ngram_widths)
+        if self.preserve_short_sequences and self.pad_width > 0:
+            widths.append(self.pad_width + 1)
+        pads = [w - 1 if self.pad_width < 0 else min(self.pad_width, w - 1) for w in widths]
+        counts = [max(words + rows * (2 * pad - w + 1), 0) for pad, w in zip(pads, widths)]
+        return sum(count * w + 16 * pad for count, w, pad in zip(counts, widths, pads))
 
     def _row(self, words: list[bytes]) -> list[bytes]:
         grams = [gram for width in self.ngram_widths for gram in self._grams(words, width)]

@@ -11,6 +11,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
 from tensorlet.ops.text.arrays import Elementwise, flat, map_strings, quoted
@@ -109,6 +110,7 @@ class AsString(Elementwise):
 
     def run(self, x: Array) -> Array:
         form = self._format()
+        require_memory(x.size * max(self.width, self.precision))
         if self.T.kind == "handle":
             raise UnimplementedError(f"it cannot describe {self.T.name} values")
         if self.T is dtypes.string and self.width <= 0:
