@@ -73,36 +73,6 @@ def test_a_loop_variable_may_grow():
     assert_array_equal(result["y"], [1, 2] * 4)
 
 
-def row_writer(step):
-    """concat(rows[:i], [item], rows[i + step:]), spelt as the converter spells it."""
-    rows, i, item = Tensor(name="rows"), Tensor("int32", name="i"), Tensor(name="item")
-    y = Tensor(name="y")
-    graph = Subgraph([rows, i, item], [y])
-
-    def apply(name, *inputs):
-        result = Tensor(inputs[0].dtype)
-        graph.add(name, inputs, [result])
-        return result
-
-    def vector(first, second):
-        return apply("CONCATENATION", apply("RESHAPE", first, constant([1])), constant([second]))
-
-    before = apply("SLICE", rows, constant([0, 0]), vector(i, -1))
-    after = apply("SLICE", rows, vector(apply("ADD", i, constant(step)), 0), constant([-1, -1]))
-    row = apply("EXPAND_DIMS", item, constant(0))
-    return load(write(graph.add("CONCATENATION", [before, row, after], [y])))
-
-
-def test_a_row_write_has_a_fixed_shape_and_still_checks_its_index():
-    inputs = {"rows": [[1, 2], [3, 4], [5, 6]], "i": 1, "item": [8, 9]}
-    model = row_writer(step=1)
-    assert "SelectV2" in {op.type for op in model.graph.operations}
-    assert model.run(inputs)["y"].tolist() == [[1, 2], [8, 9], [5, 6]]
-    with pytest.raises(tl.errors.InvalidArgumentError):
-        model.run(inputs | {"i": 3})
-    assert row_writer(step=2).run(inputs)["y"].tolist() == [[1, 2], [8, 9]]
-
-
 def unary_subgraph(name):
     x, y = Tensor(), Tensor()
     return Subgraph([x], [y]).add(name, [x], [y])

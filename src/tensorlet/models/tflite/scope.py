@@ -52,7 +52,6 @@ class Scope:
         self.graph = graph
         self.outputs: dict[int, Output] = {}
         """The graph's tensor for each of the file's; for a variable tensor, its first read."""
-        self.producers: dict[int, Operator] = {}
         self.resource_names: dict[int, str] = {}
         self.effects = Effects()
         self._values: dict[int, Value] = {}
@@ -147,7 +146,6 @@ class Scope:
             )
         for index, result in zip(operator.outputs, results):
             if index != ABSENT:
-                self.producers[index] = operator
                 self._define(index, result)
 
     def _define(self, index: int, result: Any) -> None:

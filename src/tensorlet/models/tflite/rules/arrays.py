@@ -10,7 +10,6 @@ from tensorlet.formats.tflite.model import Tensor
 from tensorlet.models.tflite.node import Node, Value, checked_scale, is_quantized, required, rule
 from tensorlet.models.tflite.quantization import every_value, lookup
 from tensorlet.models.tflite.rules.activations import activate
-from tensorlet.models.tflite.rules.row_writes import as_row_write
 from tensorlet.ops.lite_rescale import round_away
 
 _SAME_OPS = {
@@ -68,9 +67,7 @@ def reshape(node: Node, x: Value, shape: Value | None = None) -> Any:
 @rule("CONCATENATION")
 def concatenation(node: Node, *inputs: Value | None) -> Any:
     parts = [_on_scale_of(node.result, x) for x in required(inputs)]
-    joined = as_row_write(node, parts) if all(isinstance(x, Value) for x in parts) else None
-    if joined is None:
-        joined = parts[0] if len(parts) == 1 else raw.ConcatV2(parts, node.options["axis"])
+    joined = parts[0] if len(parts) == 1 else raw.ConcatV2(parts, node.options["axis"])
     return joined if is_quantized(node.result) else activate(joined, node.options["activation"])
 
 
