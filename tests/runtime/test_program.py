@@ -10,7 +10,7 @@ import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime import compiled, program
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import kernels_of, normal, plan_of, regions_of
+from tests.support.engines import body_of, kernels_of, normal, plan_of, regions_of
 from tests.support.ops import assert_close
 
 
@@ -133,3 +133,18 @@ def test_without_llvmlite_everything_runs_with_one_warning(monkeypatch):
         results = [prepared.run([normal(batch, 200)])[0] for batch in (1, 2)]
     assert len(caught) == 1
     assert_close(results[1], reference.run([normal(2, 200)])[0])
+
+
+def test_heavy_work_on_a_computed_branch_is_compiled():
+    weights = normal(64, 64)
+
+    def function(x):
+        otherwise, then = raw.Switch(x, raw.Sum(x, [0, 1]) > 0)
+        return raw.Merge([raw.MatMul(then, weights), raw.Neg(otherwise)])[0]
+
+    x = abs(normal(4, 64))
+    prepared = Runtime(engine="auto").prepare(body_of(function, x))
+    np.testing.assert_allclose(prepared.run([x])[0], x @ weights, atol=1e-4)
+    (tail,) = prepared.plan_for([x]).continuation._plans.values()
+    assert len(tail.steps) == len(regions_of(tail)) == 1
+    np.testing.assert_array_equal(prepared.run([-x])[0], x)

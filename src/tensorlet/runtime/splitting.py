@@ -1,4 +1,4 @@
-"""Cuts a body where heavy work waits on shapes that only the run can tell."""
+"""Cuts a body where heavy work waits on shapes or branches that only the run can tell."""
 
 import re
 from collections.abc import Container, Sequence
@@ -8,10 +8,13 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import WHILES, with_nested
+from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.rewriter import guards_of, has_effect
 
 _HEAVY = re.compile(r"(_Lite|_Fused|Batch|Depthwise)?(Conv|MatMul|Einsum|(Max|Avg)Pool)|BlockLSTM")
 _SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size"})
+_MOST_PREDICATES = 4
+"""Each may double the number of plans."""
 
 
 def is_heavy(op: Operation) -> bool:
@@ -30,6 +33,31 @@ class Split(NamedTuple):
 
 def split(body: Body, nodes: Sequence[Operation], derived: Container[Operation]) -> Split | None:
     """None if no heavy node waits, or if a dead value or a reference would cross the cut."""
+    predicates = _predicates_of_heavy_work(body, nodes, derived)
+    at_branches = _split(body, nodes, derived, predicates) if predicates else None
+    return at_branches or _split(body, nodes, derived, ())
+
+
+def _predicates_of_heavy_work(
+    body: Body, nodes: Sequence[Operation], derived: Container[Operation]
+) -> set[Output]:
+    """Those that the run computes. Once one is known, its branch is plain code that compiles."""
+    guards = guards_of(body)
+    conditions = {
+        x for op in nodes if guards.of_node(op) and is_heavy(op) for x, _ in guards.of_node(op)
+    }
+    if len(conditions) > _MOST_PREDICATES:
+        return set()
+    computed = {x for x in conditions if isinstance(x, Output)} - set(body.inputs)
+    return {x for x in computed if x.op not in derived and not guards.of_output(x)}
+
+
+def _split(
+    body: Body,
+    nodes: Sequence[Operation],
+    derived: Container[Operation],
+    predicates: Container[Output],
+) -> Split | None:
     guards, pinned = guards_of(body), set(body.targets)
     late: set[Operation] = set()
     from_shapes = {op for op in nodes if op.type == "Const"}
@@ -39,6 +67,7 @@ def split(body: Body, nodes: Sequence[Operation], derived: Container[Operation])
         if (
             any(other in late for other in op.predecessors())
             or (is_ordered and has_late_effect)
+            or (op.type in SWITCHES and op.inputs[1] in predicates)
             or (op not in derived and not guards.touches(op) and _waits_for_shapes(op))
         ):
             late.add(op)
