@@ -68,3 +68,17 @@ def test_a_sampled_box_covers_the_object(name, rest, attrs):
     assert 2000 <= size[0] * size[1] <= 3000
     assert (begin[:2] <= 40).all() and (begin[:2] + size[:2] >= 50).all()
     assert_close(box.ravel() * 100, [*begin[:2], *(begin + size)[:2]])
+
+
+@pytest.mark.parametrize("quota", [3, 100, 2000])
+def test_suppression_of_many_boxes_is_greedy(quota):
+    rng = np.random.default_rng(0)
+    corners = rng.integers(0, 60, (1500, 2)).astype(np.float32)
+    scores = rng.random(1500, np.float32)
+    kept = []
+    for index in np.argsort(-scores, kind="stable"):
+        shared = np.maximum(4 - abs(corners[kept] - corners[index]), 0).prod(1)
+        if not (shared / (32 - shared) > 0.25).any():
+            kept.append(index)
+    got = run_op("NonMaxSuppressionV2", np.hstack([corners, corners + 4]), scores, quota, 0.25)
+    assert got.tolist() == kept[:quota]

@@ -71,8 +71,10 @@ def _positions(start: Array, stop: Array, length: int, size: int) -> Array:
 
 def _corners(images: Array, pictures: Array, rows: Samples, columns: Samples) -> list[Array]:
     """The pixels to the top left, top right, bottom left and bottom right of each sample."""
+    batch, height, width, channels = images.shape
+    pixels = images.reshape(batch * height * width, channels)
     return [
-        images[pictures, row, column].astype(np.float32, copy=False)
+        pixels.take((pictures * height + row) * width + column, 0).astype(np.float32, copy=False)
         for row in (rows.low, rows.high)
         for column in (columns.low, columns.high)
     ]
@@ -102,8 +104,11 @@ class CropAndResize(Cropping):
             crops = images[pictures, rows.low, columns.low].astype(np.float32)
         else:
             a, b, c, d = _corners(images, pictures, rows, columns)
-            crops = _mix(_mix(a, b, columns.fraction), _mix(c, d, columns.fraction), rows.fraction)
-        return np.where(_inside(rows, columns), crops, self.extrapolation_value)
+            # Spelt out for each channel, so that NumPy's inner loop is a whole row.
+            across = columns.fraction.repeat(images.shape[3], -1)
+            crops = _mix(_mix(a, b, across), _mix(c, d, across), rows.fraction)
+        crops[~(rows.is_inside & columns.is_inside)] = self.extrapolation_value
+        return crops
 
     def gradient(
         self, dy: Any, y: Any, images: Any, boxes: Any, pictures: Any, size: Any

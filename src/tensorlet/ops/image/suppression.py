@@ -11,12 +11,14 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 
-Similarity = Callable[[int, Array], Array]
-"""How much one box overlaps each of some others, all given by index."""
+Similarity = Callable[[Array | int, Array], Array]
+"""How much boxes overlap others, given by indices that broadcast."""
 
 _ANY_SCORE = np.array(np.finfo(np.float32).min)
-_BLOCK = 512
-"""Candidates are weighed in blocks, since the quota is often met long before the last."""
+_BLOCK = 64
+"""So many candidates are weighed against each other at once."""
+_FIRST_POOL, _LARGEST_POOL = 256, 4096
+"""Candidates are taken up in growing pools, since the quota is often met long before the last."""
 
 
 def intersection_over_union(boxes: Array) -> Similarity:
@@ -25,7 +27,7 @@ def intersection_over_union(boxes: Array) -> Similarity:
     bottom, right = np.maximum(boxes[:, :2], boxes[:, 2:]).T
     areas = (bottom - top) * (right - left)
 
-    def similarity(one: int, others: Array) -> Array:
+    def similarity(one: Array | int, others: Array) -> Array:
         height = np.minimum(bottom[others], bottom[one]) - np.maximum(top[others], top[one])
         width = np.minimum(right[others], right[one]) - np.maximum(left[others], left[one])
         shared = np.maximum(height, 0) * np.maximum(width, 0)
@@ -45,16 +47,32 @@ def suppress(
     """The indices of the boxes that are kept, best first."""
     ranked = _ranked(scores, least_score)
     kept: list[int] = []
-    start, size = 0, _BLOCK
+    start, size = 0, _FIRST_POOL
+
+    def clashes(better: Array, worse: Array) -> Array:
+        return similarity(better[:, None], worse) > most_overlap
+
     while start < len(ranked) and len(kept) < quota:
-        block = ranked[start : start + size]
-        for index in kept:
-            block = block[~(similarity(index, block) > most_overlap)]
-        while len(block) and len(kept) < quota:
-            kept.append(block[0])
-            block = block[1:][~(similarity(block[0], block[1:]) > most_overlap)]
-        start, size = start + size, size * 4
-    return np.array(kept, np.intp)
+        pool, seen = ranked[start : start + size], 0
+        while len(pool) and len(kept) < quota:
+            if seen < len(kept):
+                unseen = np.array(kept[seen : seen + _BLOCK])
+                pool, seen = pool[~clashes(unseen, pool).any(0)], seen + len(unseen)
+            else:
+                block, pool = pool[:_BLOCK], pool[_BLOCK:]
+                kept += block[_survivors(clashes(block, block))].tolist()
+        start, size = start + size, min(size * 4, _LARGEST_POOL)
+    return np.array(kept[:quota], np.intp)
+
+
+def _survivors(clashes: Array) -> list[int]:
+    """Those of a block, best first, that clash with no better survivor."""
+    found, removed = [], 0
+    for place, row in enumerate(np.packbits(clashes, axis=1, bitorder="little")):
+        if not removed >> place & 1:
+            found.append(place)
+            removed |= int.from_bytes(row.tobytes(), "little")
+    return found
 
 
 def suppress_softly(
