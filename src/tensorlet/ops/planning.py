@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
@@ -19,8 +20,10 @@ class Handle(Op):
 
     resource: Array
 
-    def infer(self) -> Shape:
-        return None if self.op_type == "_RefHandle" else ()
+    def infer(self) -> Shape | Spec:
+        if self.op_type == "_RefHandle":
+            return None
+        return Spec(dtypes.resource, (), handle=getattr(self.resource.flat[0], "entry_specs", None))
 
     def run(self) -> Array:
         return self.resource

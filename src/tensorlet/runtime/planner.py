@@ -34,10 +34,12 @@ def make_plan(
         from tensorlet.compiler.partition import compiles_as_loop
         from tensorlet.passes.loops import LoopLowerer
         from tensorlet.passes.simplify import Simplifier
+        from tensorlet.passes.sparse_features import shorten_sparse_features
         from tensorlet.passes.subsample import subsample
 
         folder = LoopLowerer(runtime.context, compiles_as_loop)
-        body = subsample(Simplifier().rewrite(folder.rewrite(body, specs)))
+        body = shorten_sparse_features(folder.rewrite(body, specs))
+        body = subsample(Simplifier().rewrite(body))
     nodes, guards = schedule(body), guards_of(body)
     check_runnable(nodes, guards)
     derived = DerivedNodes(guards, folder.variables.written)

@@ -154,3 +154,9 @@ def test_other_gradients():
     check_gradient("ApproxTopK", x.astype("f"), k=2, reduction_dimension=1)
     check_gradient("NthElement", x, 1)
     check_gradient("IsotonicRegression", x, output_dtype="float64")
+
+
+def test_long_segments_with_a_gap_between():
+    data, ids = np.arange(6000).reshape(600, 10), np.repeat([0, 2], 300)
+    expected = [data[:300].sum(0), np.zeros(10), data[300:].sum(0)]
+    np.testing.assert_array_equal(run_op("SegmentSum", data, ids), expected)

@@ -1,6 +1,7 @@
 """Ops that read and write the slices that tuples of coordinates name."""
 
 import math
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.registry import Op, op
+from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.gathering import sparse_gradient
@@ -49,6 +50,9 @@ def flat_positions(
     then marks those that were kept.
     """
     table = indices.reshape(math.prod(indices.shape[:-1]), len(dims)).astype(np.int64, copy=False)
+    if not skip_bad and min(dims, default=0) > 0:
+        with suppress(ValueError):
+            return np.ravel_multi_index(tuple(table.T), dims), None  # type: ignore[return-value]
     fits: Any = ((table >= 0) & (table < np.array(dims, np.int64))).all(axis=1)
     strides = np.array([math.prod(dims[axis + 1 :]) for axis in range(len(dims))], np.int64)
     if fits.all():
@@ -145,6 +149,21 @@ class CoordinateOp(Op):
             )
         self.skip_bad = self.bad_indices_policy == b"IGNORE"
         self.policy = {"bad_indices_policy": self.bad_indices_policy}
+
+
+@private_op("_Masked", inputs=["x: T", "mask: bool"], outputs=["kept: T"], attrs=["T: type"])
+class Masked(Op):
+    """`GatherNd(x, Where(mask))`, which a pass puts in their place."""
+
+    def infer(self, x: Spec, mask: Spec) -> Shape:
+        return gathered_nd_shape(x.shape, (None, mask.rank))
+
+    def run(self, x: Array, mask: Array) -> Array:
+        if x.shape[: mask.ndim] != mask.shape:
+            return gather_nd(x, np.argwhere(mask))
+        if np.count_nonzero(mask) < mask.size:
+            return x[mask]
+        return x.reshape(mask.size, *x.shape[mask.ndim :])
 
 
 @op("GatherNd")

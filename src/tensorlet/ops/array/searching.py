@@ -46,7 +46,9 @@ class Where(Op):
         return (None, x.rank)
 
     def run(self, x: Array) -> Array:
-        return np.argwhere(x.astype(bool, copy=False))
+        if not x.ndim:
+            return np.argwhere(x)
+        return np.array(x.astype(bool, copy=False).nonzero()).T
 
 
 @op("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")

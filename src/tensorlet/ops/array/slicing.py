@@ -178,6 +178,9 @@ def _indexed_shape(shape: Shape, index: tuple[Any, ...] | None) -> Shape:
 
 @op("StridedSlice")
 class StridedSlice(StridedOp):
+    _latest: tuple[Any, Any] = None, None
+    """The arguments of the last call and their index, which takes longer to find than to use."""
+
     def infer(self, x: Spec, begin: Spec, end: Spec, strides: Spec) -> Shape | Spec:
         index = self.partial_index(x.shape, begin, end, strides)
         shape = _indexed_shape(x.shape, index)
@@ -186,7 +189,12 @@ class StridedSlice(StridedOp):
         return with_known_items(shape, [x], lambda items: items[index])
 
     def run(self, x: Array, begin: Array, end: Array, strides: Array) -> Array:
-        return x[(*self.index(x.shape, begin, end, strides), ...)]
+        key = x.shape, begin.tolist(), end.tolist(), strides.tolist()
+        latest_key, index = self._latest
+        if key != latest_key:
+            index = (*self.index(*key), ...)
+            self._latest = key, index
+        return x[index]
 
     def gradient(self, dy: Any, y: Any, x: Any, begin: Any, end: Any, strides: Any) -> Gradients:
         shape = shape_vector(x, begin.dtype)

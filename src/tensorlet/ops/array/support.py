@@ -13,6 +13,9 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 
+FEW = 32
+"""Python looks through this many numbers sooner than NumPy can start."""
+
 
 def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     """Zeros, or empty strings."""
@@ -79,7 +82,10 @@ def _may_spell_a_shape(shape: Shape) -> bool:
 
 
 def are_in_range(indices: Array, limit: int) -> bool:
-    return not indices.size or bool(indices.min() >= 0 and int(indices.max()) < limit)
+    if indices.size > FEW:
+        return bool(indices.min() >= 0 and int(indices.max()) < limit)
+    items = indices.ravel().tolist()
+    return not items or (min(items) >= 0 and max(items) < limit)
 
 
 def check_indices(indices: Array, limit: int, what: str = "indices") -> None:

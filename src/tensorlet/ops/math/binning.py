@@ -31,8 +31,15 @@ def _count_rows(values: Array, size: int, weights: Array) -> Array:
     return counts.reshape(len(values), size)
 
 
+def _is_ordered(row: Array) -> bool:
+    """Whether it is sorted and has no NaN, so that any way of searching finds the same."""
+    return row.dtype.kind in "iuf" and np.count_nonzero(row[:-1] <= row[1:]) == len(row) - 1 > 0
+
+
 def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
     """Where each value belongs in its own sorted row: before its equals, or after them."""
+    if len(rows) == 1 and _is_ordered(rows[0]) and not np.count_nonzero(values != values):
+        return rows[0].searchsorted(values, "right" if after else "left")
     # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
     first = np.zeros(values.shape, np.intp)
     length = np.full(values.shape, rows.shape[1])

@@ -1,5 +1,6 @@
 """Reductions over the rows that share a segment id."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.support import are_in_range
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
 from tensorlet.ops.math.arithmetic import truncating_divide
 
@@ -22,17 +24,26 @@ _UFUNCS: dict[str, np.ufunc] = {
     "Max": np.maximum,
     "Min": np.minimum,
 }
+_LARGE_SEGMENT = 2048
+"""From so many elements, a call for each segment is quicker than `reduceat`."""
 
 
 def _reduce_rows(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any = 0) -> Array:
     """One row for each of `count` segments. The ids are in range, in any order."""
-    if (ids[1:] < ids[:-1]).any():
+    if np.count_nonzero(ids[1:] < ids[:-1]):
         order = np.argsort(ids, kind="stable")
         rows, ids = rows[order], ids[order]
+    is_first = np.ones(len(ids), bool)
+    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
+    (starts,) = is_first.nonzero()
+    if len(starts) == len(ids) == count:
+        return rows
     result = np.full((count, *rows.shape[1:]), empty, rows.dtype)
-    starts = np.flatnonzero(np.diff(ids, prepend=-1))
     if len(starts) == len(ids):
         result[ids] = rows
+    elif rows.ndim > 1 and rows.size >= len(starts) * _LARGE_SEGMENT:
+        for start, stop in pairwise([*starts.tolist(), len(ids)]):
+            result[ids[start]] = ufunc.reduce(rows[start:stop], 0, rows.dtype)
     else:
         result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
     return result
@@ -45,13 +56,13 @@ def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
 
 
 def _check_range(values: Array, limit: int, what: str) -> None:
-    if values.size and not (values.min() >= 0 and values.max() < limit):
+    if not are_in_range(values, limit):
         place = np.flatnonzero((values < 0) | (values >= limit))[0]
         raise InvalidArgumentError(f"{what}[{place}] = {values[place]} is outside [0, {limit})")
 
 
 def _check_sorted(ids: Array, count: int) -> None:
-    falls = np.flatnonzero(ids[1:] < ids[:-1])
+    (falls,) = (ids[1:] < ids[:-1]).nonzero()
     if falls.size:
         before, after = ids[falls[0] : falls[0] + 2]
         raise InvalidArgumentError(f"the segment ids must be sorted, but {after} follows {before}")
@@ -198,7 +209,8 @@ class SparseSegmentReduction(_SparseSegments):
         length = _implied_count(ids) if count is None else count.item()
         _check_sorted(ids, length)
         _check_range(indices, len(data), "indices")
-        return self.normalized(_reduce_rows(np.add, data[indices], ids, length), ids)
+        rows = data.take(indices, 0) if data.flags.c_contiguous else data[indices]
+        return self.normalized(_reduce_rows(np.add, rows, ids, length), ids)
 
     def gradient(self, dy: Any, y: Any, data: Any, *indexing: Any) -> Gradients:
         arguments = dy, *indexing[:2], dim_of(data, 0)

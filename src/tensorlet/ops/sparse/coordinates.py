@@ -1,5 +1,7 @@
 """Checks, sorts, groups and matches the rows of sparse tensors' indices."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from tensorlet.core import shapes
@@ -49,6 +51,11 @@ def _ascents(indices: Array) -> Array:
 
 def check_canonical(indices: Array, dense_shape: Array) -> None:
     """The indices must be within bounds, in row-major order, and without repeats."""
+    if indices.size:
+        with suppress(ValueError):  # The slower way below says what is wrong.
+            places = np.ravel_multi_index(tuple(indices.T), dense_shape.tolist())
+            if not np.count_nonzero(places[1:] <= places[:-1]):
+                return
     check_bounds(indices, dense_shape)
     ascends = _ascents(indices)
     if not ascends.all():

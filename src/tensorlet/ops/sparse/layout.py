@@ -224,6 +224,8 @@ def _fill_empty_rows(indices: Array, values: Array, count: int, default: Array) 
         raise InvalidArgumentError(f"the number of rows must not be negative, but is {count}")
     check_indices(rows, count, "the row of indices")
     is_empty = np.bincount(rows, minlength=count) == 0
+    if not np.count_nonzero(is_empty) and not np.count_nonzero(rows[1:] < rows[:-1]):
+        return [indices, values, is_empty, np.arange(len(rows))]
     added = np.zeros((np.count_nonzero(is_empty), indices.shape[1]), np.int64)
     (added[:, 0],) = np.nonzero(is_empty)
     all_indices = np.concatenate([indices, added])

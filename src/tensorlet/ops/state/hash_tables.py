@@ -17,7 +17,7 @@ from tensorlet.core.errors import (
     UnimplementedError,
 )
 from tensorlet.core.resources import Lock
-from tensorlet.core.spec import Array
+from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.state.values import zeros
 from tensorlet.ops.text.arrays import flat
 from tensorlet.ops.text.hashes import combine_hashes, murmur64
@@ -35,6 +35,11 @@ class Table:
         self.value_dtype = value_dtype
         self.lock = Lock()
         self.restore(None)
+
+    @property
+    def entry_specs(self) -> tuple[Spec, Spec]:
+        """Of a key and of a value, which never change, so a plan may rely on them."""
+        return Spec(self.key_dtype, self.key_shape), Spec(self.value_dtype, self.value_shape)
 
     def snapshot(self) -> Any:
         """The contents, as a value that later writes leave alone."""

@@ -57,7 +57,9 @@ def rows_of(x: Array) -> list[Array]:
 
 def stack(items: Sequence[Array | None], shape: tuple[int, ...], dtype: DType) -> Array:
     """Tensors of one shape along a new first axis, with zeros for each None."""
-    result = zeros((len(items), *shape), dtype)
+    is_whole = all(item is not None for item in items)
+    stacked = (len(items), *shape)
+    result = np.empty(stacked, dtype.dtype) if is_whole else zeros(stacked, dtype)
     for index, item in enumerate(items):
         if item is not None:
             result[index, ...] = item

@@ -43,6 +43,10 @@ def check_splits(splits: Array, size: int) -> None:
 
 def row_positions(lengths: Sequence[int] | Array) -> Array:
     """The (row, column) of each item in rows of these lengths."""
+    if len(lengths) == 1:
+        positions = np.zeros((lengths[0], 2), np.int64)
+        positions[:, 1] = np.arange(lengths[0])
+        return positions
     counts = np.asarray(lengths, np.int64)
     rows = np.arange(len(counts)).repeat(counts)
     positions = np.empty((len(rows), 2), np.int64)

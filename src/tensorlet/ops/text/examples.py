@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import proto, shapes
+from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
@@ -94,7 +94,9 @@ class _Layout:
 
     def sparse_shapes(self, batch: Shape, inner_rank: int) -> list[Shape]:
         rank = None if batch is None else len(batch) + inner_rank
-        parts: list[Shape] = [(None, rank), (None,), (rank,)]
+        parts: list[Any] = [(None, rank), (None,), (rank,)]
+        if batch is not None:
+            parts[2] = Spec.of_items(dtypes.int64, (*batch, *[None] * inner_rank))
         return [shape for shape in parts for _ in self.sparse_types]
 
     def infer_features(self, batch: Shape, defaults: Sequence[Spec]) -> list[Shape]:

@@ -142,5 +142,9 @@ class StringNGrams(Op):
     def _grams(self, words: list[bytes], width: int) -> list[bytes]:
         pad = width - 1 if self.pad_width < 0 else min(self.pad_width, width - 1)
         padded = [self.left_pad] * pad + words + [self.right_pad] * pad
-        join = self.separator.join
-        return [join(padded[start : start + width]) for start in range(len(padded) - width + 1)]
+        if len(padded) < width:
+            return []
+        count = len(padded) - width + 1
+        return list(
+            map(self.separator.join, zip(*(padded[at : at + count] for at in range(width))))
+        )
