@@ -83,7 +83,10 @@ class OpenModel:
 
     def _port(self, key: str, spec: TensorSpec, signature: str | None, side: str) -> Port:
         tensors = tuple(map(self.model.graph.output, spec.components))
-        port = Port(key, spec.name, spec.dtype, spec.shape.dims, tensors, spec.layout)
+        shape = spec.shape.dims
+        if shape is None and side == "inputs" and spec.layout == "dense":
+            shape = tensors[0].spec.shape
+        port = Port(key, spec.name, spec.dtype, shape, tensors, spec.layout)
         return self.with_file_details(port, signature, side)
 
     def with_file_details(self, port: Port, signature: str | None, side: str) -> Port:

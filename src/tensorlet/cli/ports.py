@@ -48,6 +48,11 @@ class Port:
         return self.tensors[0].op.type == "PlaceholderWithDefault"
 
     @property
+    def spellings(self) -> set[str]:
+        """What a file of values may call it."""
+        return {self.key, self.key.removesuffix(":0"), self.name}
+
+    @property
     def type(self) -> str:
         layout = "" if self.layout == "dense" else f"{self.layout} "
         return f"{layout}{self.dtype.name}{shapes.describe(self.shape)}"

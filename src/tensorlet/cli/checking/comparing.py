@@ -16,7 +16,8 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.guards import MERGES, SWITCHES
 
 _HALF_PRECISION_TOLERANCE = 1e-2
-_NEGLIGIBLE = 1e-6
+_LEAST_SCALE = 0.01
+"""A result that cancels to nearly nothing keeps the rounding errors of its terms."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def _float_difference(found: Array, wanted: Array, tolerance: float) -> Differen
         return Difference(False, "the NaNs or infinities differ")
     errors, sizes = np.abs(found[finite] - wanted[finite]), np.abs(wanted[finite])
     scale = sizes.max(initial=0)
-    agrees = bool((errors <= np.maximum(tolerance * (scale + sizes), _NEGLIGIBLE)).all())
+    agrees = bool((errors <= tolerance * np.maximum(scale + sizes, _LEAST_SCALE)).all())
     largest = errors.max(initial=0)
     return Difference(agrees, f"largest difference {largest:.2g} in values up to {scale:.3g}")
 

@@ -86,7 +86,7 @@ def _from_lines(content: str) -> list[list[str]]:
     bare = [name for name in names[heading + 1 :] if not re.match(r"#\s*\S.* ", name)]
     readings = [bare, names]
     paragraphs = re.split(r"\n{2,}", "\n".join(lines).strip("\n"))
-    if len(paragraphs) == 2 and paragraphs[0].count("\n") < 3 <= paragraphs[1].count("\n"):
+    if len(paragraphs) == 2 and paragraphs[0].count("\n") < min(3, paragraphs[1].count("\n")):
         readings.append(names[paragraphs[0].count("\n") + 1 :])
     # Last, a blank line is a class without a name.
     return [*readings, [_unquoted(line) for line in "\n".join(lines).rstrip("\n").split("\n")]]
@@ -124,6 +124,8 @@ def _from_table(content: str) -> list[list[str]] | None:
     name = next((column for column in _NAME_COLUMNS if column in columns), None)
     if name is None:
         return None
+    if not any(columns[name]):
+        raise InvalidValueError(f"the column {name!r} is empty")
     for column in (*number_columns, *_NAME_COLUMNS):
         numbers = columns.get(column, ())
         if column != name and numbers and all(re.fullmatch(r"\d{1,6}", x) for x in numbers):

@@ -26,7 +26,7 @@ from tensorlet.formats import wav
 from tensorlet.formats.examples import encode_example
 
 HINT = "Made-up inputs may not suit this model: give real ones with --input, or try --shape."
-TIMEOUT = 120
+TIMEOUT = 60
 """A made-up number may keep a loop going for ever."""
 
 _OPEN_LENGTH = 64
@@ -76,7 +76,14 @@ def _make_up(port: Port, random: np.random.Generator) -> Any:
         return array
     if port.quantization is not None or (port.dtype is dtypes.uint8 and len(shape) > 2):
         return random.integers(port.dtype.min, port.dtype.max, shape, port.dtype.dtype, True)
+    if port.dtype.is_floating and not shape:
+        return np.array(_setting(port.key.lower()), port.dtype.dtype)
     return _numbers_or_words(port.dtype, shape, random)
+
+
+def _setting(name: str) -> float:
+    """A lone number. One that seems to control dropout switches it off."""
+    return 1 if "keep" in name else 0 if "drop" in name else 0.5
 
 
 def _concrete_shape(port: Port) -> tuple[int, ...]:
@@ -94,7 +101,7 @@ def _concrete_shape(port: Port) -> tuple[int, ...]:
 
 
 def _numbers_or_words(dtype: DType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """A lone number is 1, which switches dropout off. Integers may be indices, so are small."""
+    """Integers are small, as they may be indices or lengths."""
     if dtype is dtypes.string:
         return np.full(shape, _WORDS.encode(), object)
     if dtype.is_bool:

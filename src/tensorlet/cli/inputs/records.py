@@ -35,7 +35,11 @@ def as_examples(records: Records, port: Port, features: Mapping[str, examples.Fe
 
 def as_inputs(records: Records, ports: Sequence[Port]) -> dict[str, Value]:
     present = {name for record in records.values() for name in record}
-    values = {port.key: _column(records, port) for port in ports if port.key in present}
+    values = {
+        port.key: _column(records, name, port)
+        for port in ports
+        for name in present.intersection(port.spellings)
+    }
     if not values:
         keys = [port.key for port in ports]
         hint = suggest(min(present, default=""), keys)
@@ -43,12 +47,12 @@ def as_inputs(records: Records, ports: Sequence[Port]) -> dict[str, Value]:
     return values
 
 
-def _column(records: Records, port: Port) -> Value:
+def _column(records: Records, name: str, port: Port) -> Value:
     rows: list[Any] = []
     for place, record in records.items():
-        field = record.get(port.key)
+        field = record.get(name)
         try:
-            if field is None and not (port.dtype is dtypes.string and port.key in record):
+            if field is None and not (port.dtype is dtypes.string and name in record):
                 raise InvalidValueError(f"there is no value for {port.key!r}")
             rows.append(text.json_array("" if field is None else field))
             converted(Value(rows[-1]), port.key, port.dtype, port.quantization)

@@ -145,12 +145,7 @@ class Reader:
     def _match(self, names: Mapping[str, Any]) -> dict[str, Port]:
         """The inputs among a file's names. The rest, such as the true labels, is left out."""
         ports = [self.named] if self.named else self.entry.inputs.values()
-        matched = {
-            name: port
-            for port in ports
-            for name in names
-            if name in (port.key, port.key.removesuffix(":0"), port.name)
-        }
+        matched = {name: port for port in ports for name in names if name in port.spellings}
         if not matched:
             keys = listing(port.key for port in ports)
             raise InvalidValueError(f"it holds {listing(names)}, but the model takes {keys}")

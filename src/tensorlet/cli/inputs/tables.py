@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -16,6 +17,7 @@ from tensorlet.core.spec import Array
 # A comma comes late, since it is also a decimal mark.
 _DELIMITERS = "\t;|, "
 _LINES_TO_HEADER = 50
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -111,7 +113,18 @@ def records_of(
                 record[name] = _cell_value(row.cells[index], is_text[name], decimal)
             except Error as error:
                 raise error.within(f"line {row.line}, column {name!r}") from None
+    _refuse_totals(table.rows[-1], list(records.values()))
     return records
+
+
+def _refuse_totals(last: Row, records: list[dict[str, Any]]) -> None:
+    if not _TOTAL.fullmatch(next(filter(None, last.cells))):
+        return
+    for name, total in records[-1].items():
+        column = [record[name] for record in records[:-1]]
+        is_numeric = all(isinstance(item, int | float) for item in (total, *column))
+        if column and is_numeric and math.isclose(sum(column), total, rel_tol=1e-3):
+            raise InvalidValueError(f"line {last.line} holds the totals of the others; remove it")
 
 
 def _cell_value(cell: str, is_text: bool, decimal: str) -> Any:
@@ -123,7 +136,9 @@ def _cell_value(cell: str, is_text: bool, decimal: str) -> Any:
 def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:
     """A table of numbers, whatever its columns are called; and remarks on what was left out."""
     splits = {mark: split_rows(content, mark, strict=False) for mark in _delimiters(decimal)}
-    delimiter = max(splits, key=lambda mark: _share_of_numbers(splits[mark]))
+    # Where a file has tabs or semicolons between numbers, its commas are decimal marks.
+    plain_marks = (mark for mark in "\t;|" if _splits_numbers(splits[mark]))
+    delimiter = next(plain_marks, None) or max(splits, key=lambda mark: _merit(splits[mark]))
     rows = _without_empty_columns(splits[delimiter])
     start = next((at for at, row in enumerate(rows) if _is_data(row, rows[-1])), None)
     if start is None:
@@ -131,21 +146,29 @@ def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:
         raise InvalidValueError(f"it holds no rows of numbers{found}")
     above, rows = rows[:start], _without_empty_columns(rows[start:])
     remarks = [f"from line {rows[0].line} on"] if above else []
-    if above and _has_index_column(above[-1], rows):
-        rows = [Row(row.line, row.cells[1:]) for row in rows]
-        remarks.append("without the row numbers")
     width = Counter(map(_width, rows)).most_common(1)[0][0]
     rows = _of_width(rows, width, "the rest")
-    if width > 1 and len(rows) > 1 and rows[0].cells == list(map(str, range(width))):
+    if above and _width(above[-1]) == width:
+        kept = _number_columns(above[-1], rows)
+        rows = [Row(row.line, [row.cells[index] for index in kept]) for row in rows]
+        remarks.append(f"the columns {listing((above[-1].cells[at] for at in kept), limit=8)}")
+    elif width > 1 and len(rows) > 1 and rows[0].cells == list(map(str, range(width))):
         remarks.append(f"line {rows[0].line} taken as numbers, though it may be a header")
     cells = ((row.line, cell) for row in rows for cell in row.cells)
     decimal = decimal or numbers.decimal_mark(cells, delimiter)
     return text.json_array([_numbers_of(row, decimal) for row in rows]), remarks
 
 
-def _share_of_numbers(rows: list[Row]) -> float:
-    cells = [cell for row in rows[-20:] for cell in row.cells if cell]
-    return sum(map(numbers.is_number, cells)) / max(len(cells), 1)
+def _splits_numbers(rows: list[Row]) -> bool:
+    return any(len(row.cells) > 1 and any(map(numbers.is_number, row.cells)) for row in rows[-20:])
+
+
+def _merit(rows: list[Row]) -> tuple[int, int]:
+    """The right delimiter leaves most rows of numbers. `1,2` is two of them rather than one."""
+    counts = [sum(map(numbers.is_number, row.cells)) for row in rows[-20:]]
+    filled = [sum(map(bool, row.cells)) for row in rows[-20:]]
+    whole_rows = sum(count == cells for count, cells in zip(counts, filled))
+    return whole_rows, sum(counts)
 
 
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
@@ -157,17 +180,20 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
 
 def _is_data(row: Row, last: Row) -> bool:
     """A row with a mistake in it is still data, so that the mistake is reported."""
-    if row.cells[0].startswith("#") or (not row.cells[0] and last.cells[0] and row.cells[1] == "0"):
+    is_pandas_header = row.cells[:2] == ["", "0"] and bool(last.cells[0])
+    if is_pandas_header or row.cells[0].split(" ")[0] == "#":
         return False
     filled = [cell for cell in row.cells if cell]
     count = sum(map(numbers.is_number, filled))
     return count == len(filled) or (2 * count >= len(filled) and _width(row) == _width(last))
 
 
-def _has_index_column(header: Row, rows: list[Row]) -> bool:
-    """pandas and R write the rows' numbers under an empty name."""
-    is_unnamed = header.cells[0] in ("", "Unnamed: 0") and _width(header) == _width(rows[0])
-    return is_unnamed and all(row.cells[0].isdecimal() for row in rows)
+def _number_columns(header: Row, rows: list[Row]) -> list[int]:
+    """Without columns of names, and the row numbers that pandas and R write under no name."""
+    columns = list(zip(*(row.cells for row in rows)))
+    kept = [index for index, cells in enumerate(columns) if any(map(numbers.is_number, cells))]
+    is_unnamed = header.cells[0] in ("", "Unnamed: 0")
+    return kept[1:] if is_unnamed and all(map(str.isdecimal, columns[0])) else kept
 
 
 def _numbers_of(row: Row, decimal: str) -> list[float]:

@@ -31,7 +31,7 @@ def likely_shape(port: Port) -> shapes.Shape:
         users = [use.op for use in tensor.consumers]
         for op in users:
             filter_shape = op.inputs[1].spec.shape if op.type == "Conv2D" else None
-            if filter_shape and op.inputs[0] is tensor and op.attrs["data_format"] == b"NHWC":
+            if filter_shape and op.inputs[0] is tensor and op.attrs["data_format"] == "NHWC":
                 needed = (None, None, None, filter_shape[2])
                 fits = shapes.are_compatible(port.shape, needed)
                 return shapes.merge(port.shape, needed) if fits else port.shape

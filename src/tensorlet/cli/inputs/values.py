@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.cli import terminal
 from tensorlet.cli.ports import Port, Quantization
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
@@ -74,26 +75,22 @@ def fitted_rows(rows: Array, port: Port) -> Value:
     """A matrix with one example in each row, as a batch or else as a series of runs."""
     value = converted(Value(rows), port.key, port.dtype, port.quantization)
     count, width = rows.shape
-    is_batch = (port.shape or ())[:1] in ((None,), (count,))
+    is_open = (port.shape or ())[:1] == (None,)
+    is_batch = is_open or (port.shape or ())[:1] == (count,)
     if port.shape is None:
         value.array = value.array[:, 0] if width == 1 else value.array
     elif is_batch and (row := folded_shape(width, port.shape[1:])) is not None:
         value.array = value.array.reshape(count, *row)
         value.is_batch = True
-    elif port.shape == (None,) and count > 1:
-        raise InvalidValueError(
-            f"{port.key!r} takes {port.type}, one value a row, but the rows have {width}."
-            " If their commas are decimal marks, add --decimal ,"
-        )
-    elif (single := folded_shape(width, port.shape)) is not None:
+    elif (count == 1 or not is_open) and (single := folded_shape(width, port.shape)) is not None:
         value.array = value.array.reshape(count, *single)
         value = as_series(value, "run row by row")
     elif (whole := _shape_with_unit_axes(rows.squeeze().shape, port.shape)) is not None:
         value.array = value.array.reshape(whole)
     else:
-        raise InvalidValueError(
-            f"{port.key!r} takes {port.type}, which {count} rows of {width} values do not make"
-        )
+        found = f"{terminal.counted(count, 'row')} of {terminal.counted(width, 'value')}"
+        hint = ". If the commas are decimal marks, add --decimal ," if width == 2 else ""
+        raise InvalidValueError(f"{port.key!r} takes {port.type}, not {found}{hint}")
     return value
 
 
