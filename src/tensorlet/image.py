@@ -67,6 +67,14 @@ def resize(
     """
     methods = [value for key, value in vars(ResizeMethod).items() if key.isupper()]
     _support.require_choice("method", method, methods)
+    x, size = _pictures_and_size(images, size, preserve_aspect_ratio)
+    if x.rank == 3:
+        resized = _resize_batch(raw.ExpandDims(x, 0), size, method, antialias)
+        return raw.Squeeze(resized, squeeze_dims=[0], name=name)
+    return _support.named(_resize_batch(x, size, method, antialias), name)
+
+
+def _pictures_and_size(images: Any, size: Any, preserve_aspect_ratio: bool) -> tuple[Any, Any]:
     x = _pictures(images)
     size = _cast(convert(_support.as_vector(size), dtypes.int32, beside=x), dtypes.int32)
     if size.spec.shape not in (None, (None,), (2,)):
@@ -75,10 +83,7 @@ def resize(
         extent = _float_vector(_extent(x))
         scale = raw.Min(_cast(size, dtypes.float32) / extent, 0)
         size = raw.Maximum(_cast(raw.Round(scale * extent), dtypes.int32), 1)
-    if x.rank == 3:
-        resized = _resize_batch(raw.ExpandDims(x, 0), size, method, antialias)
-        return raw.Squeeze(resized, squeeze_dims=[0], name=name)
-    return _support.named(_resize_batch(x, size, method, antialias), name)
+    return x, size
 
 
 def _resize_batch(x: Any, size: Any, method: str, antialias: bool) -> Any:

@@ -78,11 +78,11 @@ class TracedFunction:
         bound = vars(instance).get(key)
         if bound is None or bound.python_function.__self__ is not instance:
             method = types.MethodType(self.python_function, instance)
-            bound = vars(instance)[key] = TracedFunction(method, self.input_signature)
+            bound = vars(instance)[key] = type(self)(method, self.input_signature)
         return bound
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TracedFunction, (self.python_function, self.input_signature)
+        return type(self), (self.python_function, self.input_signature)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs or self.input_signature is not None:

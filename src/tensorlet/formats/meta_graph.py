@@ -33,6 +33,14 @@ class MetaGraph:
             return self.header.HasField("object_graph_def")
         return any(tag == _OBJECT_GRAPH for tag, *_ in wire.fields(self.data))
 
+    def parse_objects(self) -> Any:
+        """The SavedObjectGraph."""
+        if self.data is None:
+            return self.header.object_graph_def
+        fields = wire.fields(self.data)
+        parts = [self.data[start:end] for tag, _, start, end in fields if tag == _OBJECT_GRAPH]
+        return proto.coerce(proto.SavedObjectGraph, b"".join(parts))
+
     def parse_graph(self) -> ParsedGraph:
         if self.graph_data is None:
             return ParsedGraph(self.header.graph_def)

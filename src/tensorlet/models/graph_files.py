@@ -22,11 +22,11 @@ from tensorlet.models.signature_defs import INIT_SIGNATURE, read_signatures
 from tensorlet.models.signatures import Signature
 
 INIT_ALL_TABLES = "init_all_tables"
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 _TABLE_INITIALIZERS = "table_initializer"
 _VARIABLES = "variables"
 _TRAINABLE = "trainable_variables"
-_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def load_saved_model(source: Source) -> LoadedModel:
     folder = source.path.parent if source.path else None
     with _within(source):
         meta = meta_graph.choose(graphs, source.tags)
-        assets = _asset_paths(meta, folder)
+        assets = asset_paths(meta, folder)
     model = _load("SavedModel", source, meta, assets)
     prefix = None
     if folder is not None:
@@ -75,8 +75,8 @@ def load_saved_model(source: Source) -> LoadedModel:
     with _within(source):
         if meta.header.HasField("saver_def") or (prefix and finding.files_of(prefix)):
             _restore_from(prefix, model, meta)
-    if init_ops := _init_ops(meta):
-        model.setup = [*model.setup, SetupStep(init_ops, assets)]
+    if targets := init_ops(meta):
+        model.setup = [*model.setup, SetupStep(targets, assets)]
     elif tables := _node_names(meta, _TABLE_INITIALIZERS):
         model.setup = [*model.setup, SetupStep(tables, assets, is_optional=True)]
     if meta.has_object_graph:
@@ -140,11 +140,11 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
         item for item in plan.assignments if saver.restore_op_name or item.key in checkpoint
     ]
     if plan.targets:
-        feeds = {saver.filename_tensor_name: _path_tensor(checkpoint.prefix)}
+        feeds = {saver.filename_tensor_name: path_tensor(checkpoint.prefix)}
         model.setup = [SetupStep([op.name for op in plan.targets], feeds)]
 
 
-def _path_tensor(path: Path) -> Any:
+def path_tensor(path: Path) -> Any:
     tensor = np.array(os.fsencode(path), object)
     tensor.flags.writeable = False
     return tensor
@@ -164,30 +164,30 @@ def _variable_defs(meta: MetaGraph, key: str) -> list[Any]:
     return [proto.coerce(proto.VariableDef, item) for item in items]
 
 
-def _init_ops(meta: MetaGraph) -> list[str]:
+def init_ops(meta: MetaGraph) -> list[str]:
     signature = meta.header.signature_def.get(INIT_SIGNATURE)
     if signature is not None and INIT_SIGNATURE in signature.outputs:
         return [signature.outputs[INIT_SIGNATURE].name]
     return _node_names(meta, names.MAIN_OP_KEY) or _node_names(meta, names.LEGACY_INIT_OP_KEY)
 
 
-def _asset_paths(meta: MetaGraph, folder: Path | None) -> dict[str, Any]:
+def asset_paths(meta: MetaGraph, folder: Path | None) -> dict[str, Any]:
     """What to feed for each asset, by tensor name."""
     assets = meta.header.asset_file_def or [
         proto.coerce(proto.AssetFileDef, item.value)
         for item in _collection(meta, names.ASSETS_KEY).any_list.value
     ]
     base = (folder or Path()) / names.ASSETS_DIRECTORY
-    return {asset.tensor_info.name: _path_tensor(base / asset.filename) for asset in assets}
+    return {asset.tensor_info.name: path_tensor(base / asset.filename) for asset in assets}
 
 
 def _trainable_variables(model: LoadedModel, meta: MetaGraph) -> set[str] | None:
     checkpoint = model.checkpoint
-    if checkpoint is not None and _OBJECT_GRAPH_KEY in checkpoint:
+    if checkpoint is not None and OBJECT_GRAPH_KEY in checkpoint:
         # The checkpoint and the SavedModel number their objects alike.
-        stored = checkpoint.view(_OBJECT_GRAPH_KEY).item()
+        stored = checkpoint.view(OBJECT_GRAPH_KEY).item()
         tracked = proto.coerce(proto.TrackableObjectGraph, stored).nodes
-        objects = meta.whole().object_graph_def.nodes
+        objects = meta.parse_objects().nodes
         keys = {
             attribute.checkpoint_key
             for node, saved in zip(tracked, objects)

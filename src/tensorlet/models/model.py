@@ -81,7 +81,7 @@ def load(
         data=found.data,
         path=found.path,
         name=found.name,
-        tags=_tag_set(tags),
+        tags=tag_set(tags),
         weights=weights_path,
         custom_layers=custom_layers,
         allow_files=bool(allow_files),
@@ -90,7 +90,7 @@ def load(
     return Model(origin, Options(threads, engine, max_memory))
 
 
-def _tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
+def tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
     if tags is None:
         return None
     items = tags.split(",") if isinstance(tags, str) else tags

@@ -1,0 +1,386 @@
+"""TensorFlow 1's graphs: the default graph, name scopes, collections and importing."""
+
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from tensorlet.core import dispatch, nest
+from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import (
+    FailedPreconditionError,
+    InvalidTypeError,
+    InvalidValueError,
+    NotFoundError,
+    listing,
+)
+from tensorlet.core.shapes import TensorShape
+from tensorlet.graph import graph as graphs
+from tensorlet.graph import operation as operations
+from tensorlet.lite.errors import also
+from tensorlet.models.objects import tensors
+
+
+class GraphKeys:
+    """The names of the usual collections."""
+
+    GLOBAL_VARIABLES = VARIABLES = "variables"
+    LOCAL_VARIABLES = "local_variables"
+    MODEL_VARIABLES = "model_variables"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    MOVING_AVERAGE_VARIABLES = "moving_average_variables"
+    GLOBAL_STEP = "global_step"
+    ASSET_FILEPATHS = "asset_filepaths"
+    LOSSES = "losses"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    SAVERS = "savers"
+    SUMMARIES = "summaries"
+    TABLE_INITIALIZERS = "table_initializer"
+    TRAIN_OP = "train_op"
+    UPDATE_OPS = "update_ops"
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.prefix = ""
+        self.control_inputs: list[Any] = []
+        self.sessions: list[Any] = []
+
+
+def session_for(session: Any) -> Any:
+    """The given session, or else the default one."""
+    if session is None and not mode.scopes.sessions:
+        raise InvalidValueError("there is no default session: pass session=, or use `with sess:`")
+    return mode.scopes.sessions[-1] if session is None else session
+
+
+class GraphTensor(operations.Output):
+    __slots__ = ()
+
+    @property
+    def value_index(self) -> int:
+        return self.index
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        return session_for(session).run(self, feed_dict)
+
+
+class Operation(operations.Operation):
+    __slots__ = ()
+
+    def values(self) -> tuple[operations.Output, ...]:
+        return tuple(self.outputs)
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        session_for(session).run(self, feed_dict)
+
+
+tensors.COUNTERPARTS[operations.Output] = GraphTensor
+
+
+def _adopt(op: operations.Operation) -> None:
+    op.__class__ = Operation
+    tensors.as_tensorflow(op.outputs)
+
+
+class Graph(graphs.Graph):
+    """A graph with TensorFlow's methods."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._add_own_state()
+
+    def _add_own_state(self) -> None:
+        self._collections: dict[str, list[Any]] = {}
+        self._scope_names: set[str] = set()
+        self._scopes = _Scopes()
+        self.finalized = False
+
+    @classmethod
+    def adopt(cls, graph: Any) -> "Graph":
+        """Gives TensorFlow's methods to a graph that a loader made."""
+        if type(graph) is graphs.Graph:
+            adopted: Any = graph
+            adopted.__class__ = cls
+            adopted._add_own_state()
+            for op in graph.nodes:
+                _adopt(op)
+        return graph
+
+    def insert(self, *arguments: Any, **keywords: Any) -> operations.Operation:
+        if self.finalized:
+            raise also(RuntimeError, FailedPreconditionError("the graph is finalized"))
+        op = super().insert(*arguments, **keywords)
+        _adopt(op)
+        return op
+
+    def insert_constant(self, array: Any, dtype: Any, name: str = "Const") -> operations.Output:
+        return super().insert_constant(array, dtype, self._scopes.prefix + name)
+
+    def add_operation(
+        self,
+        type: str,
+        inputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        device: str = "",
+        control_inputs: Any = (),
+    ) -> operations.Operation:
+        scopes = self._scopes
+        # A name that ends with a slash is a whole scope, as `name_scope` gave it.
+        name = name[:-1] if name and name.endswith("/") else f"{scopes.prefix}{name or type}"
+        if scopes.control_inputs:
+            control_inputs = [*nest.flatten(control_inputs), *scopes.control_inputs]
+        return super().add_operation(
+            type, inputs, attrs, name=name, device=device, control_inputs=control_inputs
+        )
+
+    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> Any:
+        graph_def = super().as_graph_def()
+        if add_shapes:
+            from tensorlet.formats.tensor_proto import encode_shape
+
+            for op, node in zip(self.nodes, graph_def.node):
+                shapes = node.attr["_output_shapes"].list.shape
+                del shapes[:]
+                shapes.extend(encode_shape(output.spec.shape) for output in op.outputs)
+        return graph_def
+
+    def get_operations(self) -> list[operations.Operation]:
+        return self.operations
+
+    def get_operation_by_name(self, name: str) -> Any:
+        return self.as_graph_element(_as_name(name), allow_tensor=False)
+
+    def get_tensor_by_name(self, name: str) -> Any:
+        return self.as_graph_element(_as_name(name), allow_operation=False)
+
+    def as_graph_element(
+        self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
+    ) -> Any:
+        """The tensor or operation for itself, a variable or a name; `node:0` names a tensor."""
+        obj = getattr(obj, "snapshot", obj)
+        if isinstance(obj, str | bytes):
+            name = _as_name(obj)
+            if ":" in name and not allow_tensor:
+                raise InvalidValueError(f"{name!r} names a tensor; an operation has no `:`")
+            try:
+                obj = self.output(name) if ":" in name else self.operation(name)
+            except NotFoundError as error:
+                raise also(KeyError, error) from None
+            if ":" not in name and not allow_operation:
+                raise InvalidValueError(f"{name!r} names an operation; its tensor is '{name}:0'")
+        is_tensor = isinstance(obj, operations.Output) and allow_tensor
+        if not (is_tensor or (isinstance(obj, operations.Operation) and allow_operation)):
+            raise InvalidTypeError(f"{obj!r} cannot stand for a tensor or operation here")
+        if obj.graph is not self:
+            raise InvalidValueError(f"{obj.name!r} belongs to another graph")
+        return obj
+
+    def finalize(self) -> None:
+        self.finalized = True
+
+    def device(self, name: Any) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def name_scope(self, name: str | None) -> Iterator[str]:
+        """Puts a new, unique prefix on the names of this block. No name means no prefix."""
+        outer, prefix = self._scopes.prefix, name or ""
+        if prefix and not prefix.endswith("/"):
+            scope = stem = outer + graphs.checked_name(prefix)
+            suffix = 0
+            while scope in self._scope_names or scope in self:
+                suffix += 1
+                scope = f"{stem}_{suffix}"
+            self._scope_names.add(scope)
+            prefix = f"{scope}/"
+        self._scopes.prefix = prefix
+        try:
+            yield prefix
+        finally:
+            self._scopes.prefix = outer
+
+    @property
+    def scope_prefix(self) -> str:
+        return self._scopes.prefix
+
+    def get_name_scope(self) -> str:
+        return self.scope_prefix.removesuffix("/")
+
+    @contextmanager
+    def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
+        """The nodes of this block run after these. None lifts the outer blocks' dependencies."""
+        outer = self._scopes.control_inputs
+        added = [self.as_graph_element(item) for item in control_inputs or ()]
+        self._scopes.control_inputs = [] if control_inputs is None else outer + added
+        try:
+            yield
+        finally:
+            self._scopes.control_inputs = outer
+
+    def add_to_collection(self, name: str, value: Any) -> None:
+        self.get_collection_ref(name).append(value)
+
+    def get_collection_ref(self, name: str) -> list[Any]:
+        return self._collections.setdefault(name, [])
+
+    def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
+        """A copy of a collection; with `scope`, the items whose names begin with that pattern."""
+        items = self._collections.get(name, [])
+        if scope is None:
+            return list(items)
+        return [item for item in items if hasattr(item, "name") and re.match(scope, item.name)]
+
+    def clear_collection(self, name: str) -> None:
+        self._collections.pop(name, None)
+
+    def get_all_collection_keys(self) -> list[str]:
+        return list(self._collections)
+
+    collections = property(get_all_collection_keys)
+
+
+def _as_name(name: Any) -> str:
+    if not isinstance(name, str | bytes):
+        raise InvalidTypeError(f"a name is a string, not a {type(name).__name__}")
+    return name.decode(errors="replace") if isinstance(name, bytes) else name
+
+
+class _Mode:
+    """What TensorFlow keeps in globals."""
+
+    def __init__(self) -> None:
+        self.is_eager = True
+        self.graph = Graph()
+        self.scopes = _Scopes()
+
+
+mode = _Mode()
+
+
+def disable_eager_execution() -> None:
+    """From now on, ops become nodes of the default graph."""
+    mode.is_eager = False
+
+
+def enable_eager_execution(*args: Any, **kwargs: Any) -> None:
+    mode.is_eager = True
+
+
+def executing_eagerly() -> bool:
+    return dispatch.state.graphs[-1] is None if dispatch.state.graphs else mode.is_eager
+
+
+def executing_eagerly_outside_functions() -> bool:
+    return mode.is_eager and all(graph is None or graph.is_body for graph in dispatch.state.graphs)
+
+
+def get_default_graph() -> Any:
+    """The graph of the innermost `as_default` block or trace, or else the global one."""
+    innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
+    return mode.graph if innermost is None else Graph.adopt(innermost)
+
+
+def reset_default_graph() -> None:
+    if dispatch.state.graphs:
+        message = "the default graph cannot be reset inside a `with graph.as_default()` block"
+        raise also(AssertionError, FailedPreconditionError(message))
+    mode.graph = Graph()
+
+
+def name_scope(
+    name: str | None, default_name: str | None = None, *args: Any, **kwargs: Any
+) -> AbstractContextManager[str]:
+    graph, name = get_default_graph(), default_name if name is None else name
+    return graph.name_scope(name) if isinstance(graph, Graph) else nullcontext(f"{name}/")
+
+
+def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
+    graph = get_default_graph()
+    if not isinstance(graph, Graph):
+        return nullcontext()  # A trace keeps its effects in order by itself.
+    return graph.control_dependencies(control_inputs and _not_yet_run(control_inputs))
+
+
+def _not_yet_run(items: Any) -> list[Any]:
+    """Eager ops have run already, and return None if they have no result."""
+    return [item for item in nest.flatten(items) if getattr(item, "graph", None) is not None]
+
+
+def add_to_collection(name: str, value: Any) -> None:
+    get_default_graph().add_to_collection(name, value)
+
+
+def get_collection(key: str, scope: str | None = None) -> list[Any]:
+    return get_default_graph().get_collection(key, scope)
+
+
+def get_collection_ref(key: str) -> list[Any]:
+    return get_default_graph().get_collection_ref(key)
+
+
+def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
+    """An input of the default graph. As in TensorFlow 1, it needs no `disable_eager_execution`."""
+    return get_default_graph().placeholder(dtype, shape, name=name)
+
+
+def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Any:
+    with get_default_graph().as_default():
+        return raw.PlaceholderWithDefault(input, shape=shape, name=name)
+
+
+def group(*inputs: Any, name: str | None = None) -> Any:
+    """An operation that runs all of these."""
+    graph = get_default_graph()
+    waited_for = [getattr(item, "snapshot", item) for item in _not_yet_run(inputs)]
+    graph = waited_for[0].graph if waited_for else graph
+    return graph.add_operation("NoOp", name=name or "group_deps", control_inputs=waited_for)
+
+
+def no_op(name: str | None = None) -> Any:
+    return group(name=name or "NoOp")
+
+
+def import_graph_def(
+    graph_def: Any,
+    input_map: Mapping[str, Any] | None = None,
+    return_elements: Sequence[str] | None = None,
+    name: str | None = None,
+    op_dict: Any = None,
+    producer_op_list: Any = None,
+) -> list[Any] | None:
+    """Adds a GraphDef to the default graph, under the prefix `import` unless `name` is given."""
+    with name_scope(name, "import") as prefix:
+        return import_under(prefix, graph_def, input_map, return_elements)
+
+
+def import_under(
+    prefix: str,
+    graph_def: Any,
+    input_map: Mapping[str, Any] | None,
+    return_elements: Sequence[str] | None = None,
+) -> list[Any] | None:
+    if isinstance(return_elements, str):
+        raise InvalidTypeError(f"return_elements is a list of names, not {return_elements!r}")
+    graph = get_default_graph()
+    wanted = [_as_name(item) for item in return_elements or ()]
+    with graph.transaction():
+        result = graph.import_graph_def(
+            graph_def,
+            prefix=prefix.strip("/"),
+            input_map={_as_name(key): value for key, value in (input_map or {}).items()},
+            return_outputs=[item for item in wanted if ":" in item],
+            return_operations=[item for item in wanted if ":" not in item],
+            uniquify_names=True,
+        )
+        if unused := result.unused_input_map_keys:
+            raise InvalidValueError(f"input_map names what the GraphDef lacks: {listing(unused)}")
+    outputs, nodes = iter(result.outputs), iter(result.operations)
+    elements = [next(outputs if ":" in item else nodes) for item in wanted]
+    return None if return_elements is None else tensors.as_tensorflow(elements)

@@ -1,0 +1,223 @@
+"""Functions that TensorFlow has and `tl` has not, or has with another meaning."""
+
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tensorlet import image, nn, strings
+from tensorlet.core import dtypes, nest, proto
+from tensorlet.core.conversion import to_array
+from tensorlet.core.dispatch import convert, isolated, raw
+from tensorlet.core.errors import InvalidValueError, UnimplementedError
+from tensorlet.everyday.arranging import stack, unstack
+from tensorlet.everyday.creation import cast, constant
+from tensorlet.everyday.support import as_vector
+from tensorlet.formats import tensor_proto
+from tensorlet.models.objects.composites import RaggedTensor as RaggedTensor
+from tensorlet.models.objects.composites import SparseTensor as SparseTensor
+from tensorlet.models.objects.composites import zero_of
+from tensorlet.models.objects.structures import TensorSpec as TensorSpec
+
+flatten, pack_sequence_as = nest.flatten, nest.pack_as
+
+
+def is_nested(seq: Any) -> bool:
+    return isinstance(seq, list | tuple | Mapping)
+
+
+def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
+    if len(set(map(nest.outline, structure))) != 1:
+        raise InvalidValueError("map_structure needs one or more structures that are nested alike")
+    return nest.pack_as(structure[0], map(func, *map(nest.flatten, structure)))
+
+
+def map_fn(fn: Callable[[Any], Any], elems: Any, *hints: Any, **more_hints: Any) -> Any:
+    """`fn` of each item along the first axis, whose length must be known and not zero."""
+    tensors = [convert(leaf) for leaf in nest.flatten(elems)]
+    if not all(tensor.rank and tensor.spec.dim(0) for tensor in tensors):
+        raise UnimplementedError("map_fn needs a known, nonzero first length; use tf.while_loop")
+    rows = zip(*map(unstack, tensors), strict=True)
+    results = [fn(nest.pack_as(elems, row)) for row in rows]
+    return map_structure(lambda *items: stack(items), *results)
+
+
+def make_ndarray(tensor: Any) -> Any:
+    return tensor_proto.decode_tensor(proto.coerce(proto.TensorProto, tensor)).copy()
+
+
+def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None, **checks: Any) -> Any:
+    with isolated(None):
+        tensor = constant(values, dtype, shape)
+    return tensor_proto.encode_tensor(tensor.array, tensor.dtype)
+
+
+def to_float(x: Any, name: str = "ToFloat") -> Any:
+    return cast(x, dtypes.float32, name=name)
+
+
+def to_int32(x: Any, name: str = "ToInt32") -> Any:
+    return cast(x, dtypes.int32, name=name)
+
+
+def to_int64(x: Any, name: str = "ToInt64") -> Any:
+    return cast(x, dtypes.int64, name=name)
+
+
+def div(x: Any, y: Any, name: str | None = None) -> Any:
+    """Python 2's division, which rounds integers down."""
+    x = convert(x, getattr(y, "dtype", None) and dtypes.as_dtype(y.dtype), beside=y)
+    return (raw.FloorDiv if x.dtype.is_integer else raw.RealDiv)(x, y, name=name)
+
+
+def where_v1(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+    """Here a vector condition chooses whole rows, and nothing is broadcast."""
+    if x is None and y is None:
+        return raw.Where(condition, name=name)
+    return raw.Select(condition, x, y, name=name)
+
+
+def dropout_v1(
+    x: Any,
+    keep_prob: Any = None,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+    rate: Any = None,
+) -> Any:
+    if (keep_prob is None) == (rate is None):
+        raise InvalidValueError("give either keep_prob or rate")
+    return nn.dropout(x, 1 - keep_prob if rate is None else rate, noise_shape, seed, name)
+
+
+def _resizer(op_type: str) -> Callable[..., Any]:
+    def resize(
+        images: Any, size: Any, align_corners: bool = False, name: str | None = None, **attrs: Any
+    ) -> Any:
+        """Resizes a batch as TensorFlow 1 did: by default, without half-pixel centres."""
+        size = cast(convert(as_vector(size), dtypes.int32, beside=images), dtypes.int32)
+        return getattr(raw, op_type)(images, size, align_corners=align_corners, name=name, **attrs)
+
+    return resize
+
+
+resize_bilinear = _resizer("ResizeBilinear")
+resize_nearest_neighbor = _resizer("ResizeNearestNeighbor")
+resize_bicubic = _resizer("ResizeBicubic")
+resize_area = _resizer("ResizeArea")
+
+
+class ResizeMethodV1:
+    BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
+
+
+_RESIZERS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((ResizeMethodV1.BILINEAR, "bilinear"), resize_bilinear),
+    **dict.fromkeys((ResizeMethodV1.NEAREST_NEIGHBOR, "nearest"), resize_nearest_neighbor),
+    **dict.fromkeys((ResizeMethodV1.BICUBIC, "bicubic"), resize_bicubic),
+    **dict.fromkeys((ResizeMethodV1.AREA, "area"), resize_area),
+}
+
+
+def resize_images(
+    images: Any,
+    size: Any,
+    method: Any = ResizeMethodV1.BILINEAR,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Resizes a picture or a batch as TensorFlow 1 did. One of the right size keeps its dtype."""
+    if method not in _RESIZERS:
+        raise InvalidValueError(f"{method!r} is not a method of resize_images")
+    x, size = image._pictures_and_size(images, size, preserve_aspect_ratio)
+    if size.spec.value is not None and x.shape[-3:-1] == size.spec.value.tolist():
+        return x
+    if x.rank == 4:
+        return _RESIZERS[method](x, size, align_corners, name)
+    resized = _RESIZERS[method](raw.ExpandDims(x, 0), size, align_corners)
+    return raw.Squeeze(resized, squeeze_dims=[0], name=name)
+
+
+def decode_bmp(contents: Any, channels: int = 0, name: str | None = None) -> Any:
+    return raw.DecodeBmp(contents, channels=channels, name=name)
+
+
+def decode_gif(contents: Any, name: str | None = None) -> Any:
+    return raw.DecodeGif(contents, name=name)
+
+
+def non_max_suppression_with_scores(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = float("-inf"),
+    soft_nms_sigma: Any = 0.0,
+    name: str | None = None,
+) -> Any:
+    limits = max_output_size, iou_threshold, score_threshold, soft_nms_sigma
+    return raw.NonMaxSuppressionV5(boxes, scores, *limits, name=name)[:2]
+
+
+def combined_non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_size_per_class: Any,
+    max_total_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = float("-inf"),
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
+    name: str | None = None,
+) -> Any:
+    limits = max_output_size_per_class, max_total_size, iou_threshold, score_threshold
+    return raw.CombinedNonMaxSuppression(
+        boxes, scores, *limits, pad_per_class=pad_per_class, clip_boxes=clip_boxes, name=name
+    )
+
+
+def decode_wav(
+    contents: Any, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None
+) -> Any:
+    """A 16-bit WAV file as `audio` [samples, channels] from -1 to 1, and its `sample_rate`."""
+    return raw.DecodeWav(
+        contents, desired_channels=desired_channels, desired_samples=desired_samples, name=name
+    )
+
+
+def encode_wav(audio: Any, sample_rate: Any, name: str | None = None) -> Any:
+    return raw.EncodeWav(audio, sample_rate, name=name)
+
+
+def split_strings(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:
+    pieces = strings.split(input, sep, maxsplit, name)
+    return RaggedTensor(*pieces) if isinstance(pieces, tuple) else pieces
+
+
+def ragged_constant(pylist: Any, dtype: Any = None, ragged_rank: int | None = None) -> Any:
+    """A ragged tensor of nested lists; by default every axis after the first is ragged."""
+    items = list(pylist)
+    splits: list[Any] = []
+    while items and len(splits) != ragged_rank and all(map(_is_row, items)):
+        splits.append(np.array([0, *accumulate(map(len, items))], np.int64))
+        items = [item for row in items for item in row]
+    values = to_array(items, None if dtype is None else dtypes.as_dtype(dtype))
+    return RaggedTensor.from_nested_row_splits(convert(values), splits)
+
+
+def _is_row(item: Any) -> bool:
+    return isinstance(item, list | tuple) or np.ndim(item) > 0
+
+
+def to_dense(sp_input: SparseTensor, default_value: Any = None, **options: Any) -> Any:
+    default = zero_of(sp_input.dtype) if default_value is None else default_value
+    indices, values, shape = sp_input.components
+    return raw.SparseToDense(indices, shape, values, default, **options)
+
+
+def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
+    x = convert(tensor)
+    indices = raw.Where(raw.NotEqual(x, zero_of(x.dtype)))
+    return SparseTensor(indices, raw.GatherNd(x, indices), raw.Shape(x, out_type=dtypes.int64))
