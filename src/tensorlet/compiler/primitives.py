@@ -11,6 +11,7 @@ from tensorlet.graph.operation import Operation, Output
 MAX_ELEMENTS = 2**31 - 1
 """Tables of offsets are int32."""
 MAX_RANK = 8
+"""Not counting axes of length 1."""
 
 STORED_DTYPES = frozenset(
     {dtypes.float32, dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16}
@@ -98,6 +99,6 @@ def objection(op: Operation, derived: Container[Operation]) -> str | None:
             return f"the compiler has no kernels for {spec.dtype.name}"
         if not is_static(spec.shape):
             return "a shape depends on data"
-        if not 0 < (spec.size or 0) <= MAX_ELEMENTS or len(spec.shape) > MAX_RANK:
+        if not 0 < (spec.size or 0) <= MAX_ELEMENTS or sum(n > 1 for n in spec.shape) > MAX_RANK:
             return f"a tensor is empty or too large: {spec}"
     return None if found.accepts(op) else "the compiler has no kernel for these dtypes and attrs"

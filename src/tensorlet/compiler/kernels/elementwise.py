@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tensorlet.compiler.kernels.formula import Formula
+from tensorlet.compiler.kernels.writer import VECTORS_TOGETHER
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_most
 
@@ -34,6 +35,7 @@ class Elementwise:
         rows = [k.pointer(name, dtype) for name, dtype in zip(names, element_types)]
         strides = [[k.integer(f"{x}_stride{i}") for x in names] for i in range(self.levels + 1)]
         columns = self.columns or k.integer("columns")
+        is_dense = all(access != "strided" for _, access in formula.operands)
         with ExitStack() as loops:
             for level in range(self.levels):
                 index = loops.enter_context(k.loop(k.integer(f"length{level}"), runs_once=True))
@@ -56,7 +58,7 @@ class Elementwise:
 
                 (out + start).store(formula.evaluate(k, span.lanes, load), span)
 
-            k.sweep(columns, body)
+            k.sweep(columns, body, VECTORS_TOGETHER if formula.is_long and is_dense else 1)
 
 
 def _gather(row: Pointer, start: Value, stride: Value, span: Span, last: Value | None) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.compiler.kernels import fixed_point, vector_math
 from tensorlet.compiler.native.emitter import Emitter
-from tensorlet.compiler.native.values import Span, Value, at_least, at_most, fma, select
+from tensorlet.compiler.native.values import Value, at_least, at_most, fma, select
 from tensorlet.core.dtypes import DType
 
 
@@ -113,6 +113,14 @@ class Formula:
         """Roughly, in vector instructions."""
         return sum(_COSTS.get(term.function, 1) for term in self.terms)
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it is best emitted once, in a loop, and on several vectors at a time.
+
+        That keeps compiling quick, and hides the latency of its chain of instructions.
+        """
+        return self.cost > 14
+
     @cached_property
     def matrix_parameters(self) -> tuple[str, ...]:
         """What `MatrixWriter` needs of a kernel's arguments."""
@@ -124,8 +132,6 @@ class Formula:
         return tuple(names)
 
 
-_MOST_UNROLLED_COST = 14
-_LINE_BYTES = 64
 _COSTS = {
     "divide": 6,
     "sqrt": 8,
@@ -140,78 +146,6 @@ _COSTS = {
     "high_product": 8,
     "rounding_shift": 5,
 }
-
-
-class MatrixWriter:
-    """Ends a kernel whose result is a matrix: applies a formula to it, and stores it."""
-
-    def __init__(self, k: Emitter, formula: Formula, column: Value) -> None:
-        self._k = k
-        self._formula = formula
-        self._out = k.pointer("out", formula.dtype) + column
-        self._out_stride = k.integer("out_stride")
-        self._operands = []
-        self._hoisted: dict[tuple[int, int], Value] = {}
-        for index, (dtype, access) in enumerate(formula.operands):
-            start = k.pointer(f"operand{index}", dtype)
-            is_dense = access in ("column", "vector")
-            stride = k.integer(f"operand{index}_stride") if access in ("vector", "row") else None
-            self._operands.append((start + column if is_dense else start, stride, is_dense))
-
-    def write_rows(
-        self,
-        values: Sequence[Sequence[Value]],
-        row_at: Callable[[Value | int], Value],
-        places: Sequence[tuple[Span, int]],
-    ) -> None:
-        """Stores a tile: for each row, one value per (span, offset) of `places`."""
-        k = self._k
-        if self._formula.cost <= _MOST_UNROLLED_COST or len(values) == 1:
-            for index, row in enumerate(values):
-                for value, (span, offset) in zip(row, places):
-                    self.write(value, row_at(index), span, offset)
-            return
-        # A long formula is emitted once, in a loop, which keeps compiling quick.
-        width = len(places) * k.lanes
-        spilled = k.stack_array(values[0][0].dtype, len(values) * width)
-        for index, row in enumerate(values):
-            for place, value in enumerate(row):
-                (spilled + index * width + place * k.lanes).store(value)
-        if self._formula.dtype.size < 4 and all(span.mask is None for span, _ in places):
-            # Results narrow in fewer instructions when several vectors do so together.
-            places = [(Span(sum(span.lanes for span, _ in places)), 0)]
-        for span, offset in places:
-            for index, (_, stride, _) in enumerate(self._operands):
-                if stride is None:
-                    self._hoisted[index, offset] = self._load(index, None, span, offset)
-        with k.loop(len(values), runs_once=True) as turn:
-            for place, (span, offset) in enumerate(places):
-                value = (spilled + turn * width + place * k.lanes).load(Span(span.lanes))
-                self.write(value, row_at(turn), span, offset)
-
-    def prefetch(self, row: Value, columns: int) -> None:
-        """Asks for the lines that `write` will touch in one row."""
-        streams = [(self._out, self._out_stride)]
-        streams += [
-            (x, step) for x, step, is_dense in self._operands if is_dense and step is not None
-        ]
-        for start, stride in streams:
-            for offset in range(0, columns, _LINE_BYTES // start.dtype.size):
-                (start + row * stride + offset).prefetch(level=1)
-
-    def write(self, value: Value, row: Value, span: Span, offset: int = 0) -> None:
-        """Stores the result for `span`, which begins `offset` columns on."""
-        result = self._formula.evaluate(
-            self._k, span.lanes, lambda index: self._load(index, row, span, offset), value
-        )
-        (self._out + row * self._out_stride + offset).store(result, span)
-
-    def _load(self, index: int, row: Value | None, span: Span, offset: int) -> Value:
-        if (index, offset) in self._hoisted:
-            return self._hoisted[index, offset]
-        start, stride, is_dense = self._operands[index]
-        place = start if stride is None else start + stride * row
-        return (place + offset).load(span) if is_dense else place.load().splat(span.lanes)
 
 
 def identity_of(mode: str, dtype: DType) -> Any:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from tensorlet.compiler.kernels.formula import Formula, MatrixWriter
+from tensorlet.compiler.kernels.formula import Formula
+from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter, Variable
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma
 from tensorlet.core import dtypes

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from tensorlet.compiler.kernels.formula import Formula, MatrixWriter, combine, identity_of
+from tensorlet.compiler.kernels.formula import Formula, combine, identity_of
 from tensorlet.compiler.kernels.vector_math import exp_of_negative
+from tensorlet.compiler.kernels.writer import VECTORS_TOGETHER, MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
@@ -77,7 +78,7 @@ class Softmax:
             def exponentiate(start: Value, span: Span) -> None:
                 (out + start).store(exp_of_negative((x + start).load(span) - largest), span)
 
-            k.sweep(length, exponentiate)
+            k.sweep(length, exponentiate, VECTORS_TOGETHER)
             share = 1 / reduce_row(k, "sum", zero, out, length)
             k.sweep(length, lambda at, span: (out + at).store((out + at).load(span) * share, span))
 

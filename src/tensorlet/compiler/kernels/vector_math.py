@@ -82,8 +82,10 @@ def exp_of_negative(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    small = exp_of_negative(-x.intrinsic("fabs"))
-    return select(x < 0, small, 1) / (small + 1)
+    # At the bounds the scale is zero, or so large that the result is flushed to zero.
+    exponent, excess = _split_exp(-clamp(x, -88, 88))
+    scale = _power_of_two(exponent)
+    return 1 / fma(excess, scale, scale + 1)
 
 
 def tanh(x: Value) -> Value:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tensorlet.compiler.kernels.formula import Formula, MatrixWriter
+from tensorlet.compiler.kernels.formula import Formula
+from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, fma
 from tensorlet.core import dtypes

@@ -12,7 +12,8 @@ from functools import cache, cached_property
 from math import prod
 from typing import NamedTuple
 
-from tensorlet.compiler.kernels.formula import Formula, MatrixWriter
+from tensorlet.compiler.kernels.formula import Formula
+from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, fma, select
 from tensorlet.core import dtypes

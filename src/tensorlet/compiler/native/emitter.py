@@ -141,12 +141,21 @@ class Emitter:
         places = self.constant(list(range(lanes)), dtypes.int32)
         return Span(lanes, places < count.cast(dtypes.int32))
 
-    def sweep(self, count: Value | int, body: Callable[[Value, Span], None]) -> None:
-        """Emits `body(start, span)` to cover `count` elements: whole vectors, then the rest."""
+    def sweep(
+        self, count: Value | int, body: Callable[[Value, Span], None], together: int = 1
+    ) -> None:
+        """Emits `body(start, span)` to cover `count` elements: whole vectors, then the rest.
+
+        As far as they last, it takes `together` vectors at a time, which is a power of two.
+        """
         lanes = self.lanes
         whole = count & -lanes
+        wide = count & -(lanes * together) if together > 1 else 0
+        if isinstance(wide, Value) or wide:
+            with self.loop(wide, step=lanes * together) as start:
+                body(start, Span(lanes * together))
         if isinstance(whole, Value) or whole:
-            with self.loop(whole, step=lanes) as start:
+            with self.loop(whole, start=wide, step=lanes) as start:
                 body(start, Span(lanes))
         if isinstance(count, Value):
             with self.when(count > whole):

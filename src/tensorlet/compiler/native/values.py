@@ -94,6 +94,8 @@ class Value:
 
     def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
         """The lanes at `picks`, counting on into `other`."""
+        if list(picks) == list(range(self.lanes)):
+            return self
         mask = ir.Constant(ir.VectorType(_I32, len(picks)), list(picks))
         second = self if other is None else other
         result = self.builder.shuffle_vector(self.ir, second.ir, mask)
@@ -237,6 +239,15 @@ def aligned(*operands: Any) -> list[Value]:
     """Values and numbers, as values of one dtype and lane count."""
     widest = max((x for x in operands if isinstance(x, Value)), key=lambda x: x.lanes)
     return [widest.like(operand) for operand in operands]
+
+
+def concatenate(vectors: Sequence[Value]) -> Value:
+    if len(vectors) == 1:
+        return vectors[0]
+    middle = (len(vectors) + 1) // 2
+    first, second = concatenate(vectors[:middle]), concatenate(vectors[middle:])
+    filled = second.shuffle([min(lane, second.lanes - 1) for lane in range(first.lanes)])
+    return first.shuffle(range(first.lanes + second.lanes), filled)
 
 
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
