@@ -194,8 +194,12 @@ def _multiply_add(arithmetic: Arithmetic, k: Emitter) -> Callable[[Value, Value,
 
     def pairs(x: Value, w: Value, total: Value) -> Value:
         x, w = x.bitcast(dtypes.int16), w.bitcast(dtypes.int16)
-        if not is_x86 or k.target.is_emulated:
+        if k.target.is_emulated:
             return total + _neighbour_sums(x, w, 2)
+        if not is_x86:
+            products = x.cast(dtypes.int32) * w.cast(dtypes.int32)
+            halves = products.shuffle(range(4)), products.shuffle(range(4, 8))
+            return total + k.intrinsic("llvm.aarch64.neon.addp.v4i32", dtypes.int32, 4, *halves)
         name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[bits]
         return total + k.intrinsic(f"llvm.x86.{name}", dtypes.int32, k.lanes, x, w)
 

@@ -27,7 +27,7 @@ def _tile_cost(rows: int, vectors: int) -> float:
 def _most_rows(target: Target, arithmetic: Arithmetic, vectors: int) -> int:
     temporaries = int(arithmetic == "pairs" or not target.has_fma)
     if arithmetic == "pairs" and target.architecture == "aarch64":
-        temporaries = 10  # Each sum is made of two widening products and a pairwise addition.
+        temporaries = 14  # Each sum is made of two widening products and a pairwise addition.
     room = target.registers - vectors - 1 - temporaries
     return min(room // vectors, _MOST_TILE_ROWS)
 
