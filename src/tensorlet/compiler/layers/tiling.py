@@ -26,9 +26,9 @@ def _tile_cost(rows: int, vectors: int) -> float:
 
 def _most_rows(target: Target, arithmetic: Arithmetic, vectors: int) -> int:
     temporaries = int(arithmetic == "pairs" or not target.has_fma)
-    if arithmetic == "pairs" and target.architecture == "aarch64":
-        temporaries = 14  # Each sum is made of two widening products and a pairwise addition.
     room = target.registers - vectors - 1 - temporaries
+    if arithmetic == "pairs" and target.architecture == "aarch64":
+        room = room * 2 // 5  # Each sum takes two widening products, and LLVM makes them early.
     return min(room // vectors, _MOST_TILE_ROWS)
 
 
