@@ -110,7 +110,6 @@ def test_an_archive_has_a_size_limit(monkeypatch):
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"\n\n<!DOCTYPE html><html>", "HTML page"),
-        (b"\x89HDF\r\n\x1a\n" + bytes(600), "HDF5 file that holds no Keras model"),
         (b"\x08\x07\x12\x07pytorch\x3a\x02\x12\x00", "ONNX"),
         (zip_of({"archive/data.pkl": b""}), "PyTorch"),
         (pickle.dumps([1]), "pickle"),

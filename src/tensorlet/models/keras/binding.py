@@ -138,6 +138,9 @@ class _TreeBinder:
         layer.vocabulary_file = self._assets.get(f"{path}/vocabulary.txt")
         if isinstance(layer, Foreign):
             _assign(layer, self._all_within(path))
+        elif layer.class_name == "SpectralNormalization":
+            # Before its own weight comes a second copy of the inner layer's kernel.
+            _assign(layer, self._tree.own.get(path, [])[-1:])
         else:
             _assign(layer, self._tree.own.get(path, []))
         for key, child in layer.children.items():

@@ -16,6 +16,10 @@ from tensorlet.models.keras.translation import Translation, reporting, tensors_i
 KERAS_OPERATION = "keras.ops"
 """The key in LAYERS of the one class for all operations of Keras 3."""
 _OWN_MODULES = re.compile(r"(keras|tf_keras|keras_core|tensorflow)(\.|$)")
+_BOTH_LAYER_AND_OPERATION = (
+    *("Add", "Average", "Concatenate", "Dot", "Maximum", "Minimum", "Multiply", "ReLU"),
+    *("Reshape", "Softmax", "Subtract"),
+)
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax", "ThresholdedReLU", "PReLU")
 
 
@@ -112,13 +116,11 @@ def _is_operation(
     translation: Translation, module: str | None, class_name: str, config: Mapping[str, Any]
 ) -> bool:
     if module:
-        return (
-            bool(re.search(r"\.(ops|activations)\b(?!\.\w*_)", module)) and "layers" not in module
-        )
+        return re.match(r"\w+(\.src)?\.(ops|activations)\b", module) is not None
     # An .h5 file has no modules. There, only layers say whether they are trainable.
     if translation.writer.generation < 3 or "trainable" in config:
         return False
-    return class_name not in ("InputLayer", "Discretization", "HashedCrossing", "Pipeline")
+    return class_name in _BOTH_LAYER_AND_OPERATION or class_name not in LAYERS
 
 
 def add_child(parent: Layer, key: str, entry: Any) -> Any:

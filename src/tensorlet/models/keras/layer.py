@@ -19,7 +19,7 @@ _L = TypeVar("_L", bound=type["Layer"])
 LAYERS: dict[str, type["Layer"]] = {}
 
 _WITHOUT_EFFECT = re.compile(
-    r"""name|trainable|dtype|autocast|dynamic|seed|batch_shape|input_(shape|dim|length)
+    r"""name|trainable|dtype|autocast|dynamic|seed|rng_type|batch_shape|input_(shape|dim|length)
     |\w*(initializer|regularizer|constraint|init)|\w*dropout\w*|lora_(rank|alpha)""",
     re.VERBOSE,
 )

@@ -138,7 +138,12 @@ class Lookup(Encoder):
     oov_method: str = "floormod"
     salt: Any = None
     encoding: str = "utf-8"
-    ignored = ("sparse", "vocabulary_size", "vocabulary_dtype", "has_input_vocabulary")
+    ignored: ClassVar[Any] = (
+        "sparse",
+        "vocabulary_size",
+        "vocabulary_dtype",
+        "has_input_vocabulary",
+    )
     has_tables = True
 
     def prepare(self) -> None:

@@ -27,6 +27,13 @@ def _swap_batch_and_time(x: Any) -> Any:
     return raw.Transpose(x, [1, 0, *range(2, x.rank)])
 
 
+def _heeded_mask(layer: Layer, x: Any, mask: Any, initial_state: Any) -> Any:
+    """Keras 3 hands a layer the mask of its input only if that is its one tensor argument."""
+    is_implicit = mask is layer.translation.masks.get(x)
+    is_dropped = layer.writer.generation >= 3 and is_implicit and initial_state is not None
+    return None if is_dropped else mask
+
+
 @layer("RNN")
 class RNN(Layer):
     return_sequences: bool = False
@@ -50,8 +57,9 @@ class RNN(Layer):
         x, *given = nest.flatten([inputs, [] if initial_state is None else initial_state])
         if len(given) not in (0, sum(cell.state_count for cell in self.cells)):
             raise InvalidArgumentError(f"it cannot start from {len(given)} states")
-        x, mask = cast(x, self.dtype), nest.flatten(mask)[0]
-        x, states = self.scan(x, [cast(state, self.dtype) for state in given], mask)
+        mask = nest.flatten(mask)[0]
+        heeded = _heeded_mask(self, x, mask, initial_state)
+        x, states = self.scan(cast(x, self.dtype), [cast(s, self.dtype) for s in given], heeded)
         x = self.translation.with_mask(x, mask if self.return_sequences else None)
         return [x, *states] if self.return_state else x
 
@@ -229,8 +237,9 @@ class Bidirectional(Layer):
     def call(self, inputs: Any, initial_state: Any = None, mask: Any = None) -> Any:
         x, *given = nest.flatten([inputs, [] if initial_state is None else initial_state])
         half, mask = len(given) // 2, nest.flatten(mask)[0]
-        ahead, *states = nest.flatten(self.forward([x, *given[:half]] if given else x, mask=mask))
-        back, *others = nest.flatten(self.backward([x, *given[half:]] if given else x, mask=mask))
+        x = self.translation.with_mask(x, _heeded_mask(self, x, mask, initial_state))
+        ahead, *states = nest.flatten(self.forward([x, *given[:half]] if given else x))
+        back, *others = nest.flatten(self.backward([x, *given[half:]] if given else x))
         settings = self.layer["config"]
         if settings.get("return_sequences"):
             back = back[::-1] if settings.get("time_major") else back[:, ::-1]
