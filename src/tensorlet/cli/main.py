@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from tensorlet.cli import terminal
-from tensorlet.cli.commands import check, compile, profile, run, serve, show
+from tensorlet.cli.commands import batch, check, compile, profile, run, serve, show
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
@@ -26,6 +26,7 @@ app.command("check")(check.check)
 app.command("profile")(profile.profile)
 app.command("compile")(compile.compile_model)
 app.command("serve", cls=serve.Command)(serve.serve)
+app.command("batch")(batch.batch)
 
 
 def _print_version(is_asked: bool) -> None:

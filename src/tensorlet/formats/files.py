@@ -160,16 +160,16 @@ def read_only_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return copy
 
 
-def scratch_beside(path: Path) -> Path:
+def scratch_beside(path: Path, hidden_by: str = ".") -> Path:
     """An unused hidden name in the same folder, from which a rename is atomic."""
-    return path.with_name(f".{path.name[:40]}.{os.urandom(6).hex()}.tmp")
+    return path.with_name(f"{hidden_by}{path.name[:40]}.{os.urandom(6).hex()}.tmp")
 
 
 @contextlib.contextmanager
-def write_whole(path: PathLike) -> Iterator[BinaryIO]:
+def write_whole(path: PathLike, hidden_by: str = ".") -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once the block has ended well."""
     path = Path(path)
-    scratch = scratch_beside(path)
+    scratch = scratch_beside(path, hidden_by)
     with reporting(path):
         try:
             with scratch.open("xb") as file:

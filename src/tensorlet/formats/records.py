@@ -74,13 +74,21 @@ def read_records(path: files.PathLike) -> Iterator[bytes]:
 
 
 def _records_of(path: Path) -> Iterator[bytes]:
+    for record in salvage_records(path):
+        if isinstance(record, DataLossError):
+            raise record.within(path) from None
+        yield record
+
+
+def salvage_records(path: Path) -> Iterator[bytes | DataLossError]:
+    """Gives an error in the place of each damaged record, and goes on for as long as it can."""
     with files.reporting(path), path.open("rb") as file:
         try:
             yield from _split(_chunks(file))
         except zlib.error as error:
-            raise DataLossError(f"{path}: its compressed data is damaged ({error})") from None
+            yield DataLossError(f"its compressed data is damaged ({error})")
         except DataLossError as error:
-            raise error.within(path) from None
+            yield error
 
 
 def _is_header(data: bytes | bytearray) -> bool:
@@ -111,7 +119,7 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
         data = stream.unused_data or file.read(_CHUNK_BYTES)
 
 
-def _split(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _split(chunks: Iterator[bytes]) -> Iterator[bytes | DataLossError]:
     pending = bytearray()
     count = 0
     for chunk in chunks:
@@ -124,10 +132,11 @@ def _split(chunks: Iterator[bytes]) -> Iterator[bytes]:
             if len(pending) < end + _CRC_BYTES:
                 break
             record = bytes(pending[_HEADER_BYTES:end])
-            if stored_crc(record) != pending[end : end + _CRC_BYTES]:
-                raise DataLossError(f"record {count} is damaged: its checksum is wrong")
+            if stored_crc(record) == pending[end : end + _CRC_BYTES]:
+                yield record
+            else:
+                yield DataLossError(f"record {count} is damaged: its checksum is wrong")
             del pending[: end + _CRC_BYTES]
             count += 1
-            yield record
     if pending:
         raise CutOffError(f"it is cut off in record {count}")

@@ -61,8 +61,8 @@ def comparable(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.removesuffix(":0")).casefold()
 
 
-def named_table(content: str, names: Collection[str], decimal: str | None) -> Table | None:
-    """The table under the row that has most of these names, spelled as given; None if none has."""
+def find_header(content: str, names: Collection[str], decimal: str | None) -> tuple[str, int] | None:
+    """The delimiter and the line of the row that has most of these names; None if none has."""
     known = {comparable(name): name for name in names}
     start = "\n".join(content.split("\n", _LINES_TO_HEADER)[:_LINES_TO_HEADER])
     best_count, delimiter, line = 0, "", 0
@@ -71,8 +71,16 @@ def named_table(content: str, names: Collection[str], decimal: str | None) -> Ta
             count = len(known.keys() & map(comparable, row.cells))
             if count > best_count:
                 best_count, delimiter, line = count, candidate, row.line
-    if not best_count:
+    return (delimiter, line) if best_count else None
+
+
+def named_table(content: str, names: Collection[str], decimal: str | None) -> Table | None:
+    """The table under the header with these names, spelled as given; None if there is none."""
+    found = find_header(content, names, decimal)
+    if found is None:
         return None
+    delimiter, line = found
+    known = {comparable(name): name for name in names}
     # A stray quotation mark in a title must not swallow the table.
     below = "\n" * (line - 1) + content.split("\n", line - 1)[-1]
     first, *rows = split_rows(below, delimiter)

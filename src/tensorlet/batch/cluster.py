@@ -1,0 +1,126 @@
+"""Runs a job's pieces on Ray Data. Workers read and write the files themselves."""
+
+import contextlib
+import logging
+import os
+import pickle
+import site
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tensorlet.batch.job import Fault, Job, Piece, Request
+from tensorlet.batch.sources.base import Survey
+from tensorlet.core.errors import AbortedError, Error, FailedPreconditionError, UnavailableError
+
+LOCAL = "local"
+
+_REPORTED_FAULTS = 20
+"""How many of a piece's bad rows come back to be shown. All are in the output folder."""
+
+
+def run_on_ray(
+    address: str,
+    job: Job,
+    pieces: Sequence[Piece],
+    surveys: Sequence[Survey],
+    advance: Callable[[int], object],
+    workers: int | None = None,
+) -> Iterator[Fault]:
+    """Like `Job.run`. A piece whose worker dies is simply processed again."""
+    threads = job.request.load_options.get("threads") or 1
+    request = replace(job.request, load_options={**job.request.load_options, "threads": threads})
+    with _connected(address) as ray:
+        room = int(ray.cluster_resources().get("CPU", 0)) // threads
+        workers = min(workers or max(room, 1), len(pieces))
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        shared = ray.put((request, job.model_digest, pieces, surveys))
+        outcomes = ray.data.range(len(pieces), override_num_blocks=len(pieces)).map(
+            _Worker,
+            fn_constructor_args=([shared],),
+            compute=ray.data.ActorPoolStrategy(size=workers),
+            num_cpus=threads,
+            max_restarts=-1,
+            max_task_retries=-1,
+        )
+        try:
+            for row in outcomes.iter_batches(batch_size=None):
+                for index, data in zip(row["id"], row["outcome"]):
+                    outcome = pickle.loads(data)
+                    if isinstance(outcome, Error):
+                        raise outcome
+                    advance(pieces[index].rows)
+                    yield from outcome
+        except ray.exceptions.RayError as error:
+            raise AbortedError(f"Ray gave up; run the command again to go on. {error}") from None
+    if not all(job.folder.is_done(piece.number) for piece in pieces):
+        raise FailedPreconditionError(f"the workers do not share {request.output} with this machine")
+
+
+class _Worker:
+    def __init__(self, shared: list[Any]) -> None:
+        import ray
+
+        self._request: Request
+        self._request, self._digest, self._pieces, self._surveys = ray.get(shared[0])
+        self._job: Job | None = None
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        piece = self._pieces[row["id"]]
+        outcome: list[Fault] | Error
+        try:
+            outcome = self._loaded().process(piece, self._surveys[piece.source])[:_REPORTED_FAULTS]
+        except Error as error:
+            outcome = error.within("on a worker")
+        return {"id": row["id"], "outcome": pickle.dumps(outcome)}
+
+    def _loaded(self) -> Job:
+        if self._job is None:
+            self._job = Job(self._request)
+        if self._job.model_digest != self._digest:
+            raise FailedPreconditionError(f"{self._request.model} is a different model there")
+        return self._job
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    with private_environment() if address == LOCAL else contextlib.nullcontext():
+        import ray
+        import ray.data
+
+        options = {"include_dashboard": False} if address == LOCAL else {}
+        try:
+            ray.init(address, logging_level=logging.ERROR, **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise UnavailableError(f"cannot reach Ray at {address!r}: {error}") from None
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def private_environment() -> Iterator[None]:
+    """A cluster that is started in here stays on this machine. Import Ray only inside."""
+    with tempfile.TemporaryDirectory(prefix="tensorlet-") as home:
+        # Without this file, Ray asks the clouds' metadata services where it is, reports or not.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        changes = {
+            "HOME": home,
+            "USERPROFILE": home,
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            # Despite its name, this makes Ray use the loopback address on every system.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        earlier = dict(os.environ)
+        os.environ.update(changes)
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(earlier)

@@ -1,0 +1,99 @@
+"""Finds the files of a job, and their kind."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorlet.batch.sources.base import Reading, Source
+from tensorlet.batch.sources.delimited import CsvSource
+from tensorlet.batch.sources.json_lines import JsonLinesSource
+from tensorlet.batch.sources.parquet import ParquetSource
+from tensorlet.batch.sources.pictures import PictureSource
+from tensorlet.batch.sources.records import RecordSource
+from tensorlet.core.errors import InvalidValueError, NotFoundError
+from tensorlet.formats import files
+
+PICTURES = "pictures"
+
+_SHARD = r"(-\d+(-of-\d+)?)?"
+_ENDINGS = {
+    "parquet": r"\.(parquet|parq|pq)$",
+    "csv": rf"\.(csv|tsv){_SHARD}(\.gz)?$",
+    "jsonl": rf"\.(jsonl|ndjson|json){_SHARD}(\.gz)?$",
+    "tfrecord": rf"\.(tfrecords?|tfrec|tfr|record){_SHARD}(\.gz|\.zlib)?$",
+    PICTURES: r"\.(png|jpe?g|gif|bmp|webp|tiff?|ppm|pgm)$",
+}
+_SOURCES: dict[str, type[Source]] = {
+    "parquet": ParquetSource,
+    "csv": CsvSource,
+    "jsonl": JsonLinesSource,
+    "tfrecord": RecordSource,
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    kind: str
+    folder: Path
+    names: tuple[str, ...]
+    """Paths from the folder, in the order in which they are scored."""
+    left_out: tuple[str, ...] = ()
+
+    def sources(self, reading: Reading) -> list[Source]:
+        if self.kind == PICTURES:
+            return [PictureSource(self.folder, reading, self.names)]
+        return [_SOURCES[self.kind](self.folder / name, reading) for name in self.names]
+
+
+def find_inputs(path: Path, kind: str | None, output: Path) -> Inputs:
+    """A file, or the files below a folder: those of the given kind, or of the commonest."""
+    with files.reporting(path):
+        path.stat()
+    if path.resolve() == output.resolve():
+        raise InvalidValueError(f"{path} cannot be both the input and the output")
+    if path.is_dir():
+        folder, names = path, _names_below(path, output.resolve())
+    elif path.is_file():
+        folder, names = path.parent, [path.name]
+    else:
+        raise InvalidValueError(f"{path} must be a file or a folder, as it is read more than once")
+    by_kind: dict[str | None, list[str]] = defaultdict(list)
+    for name in names:
+        by_kind[_kind_of(name)].append(name)
+    known = [found for found in by_kind if found is not None]
+    chosen = kind or max(known, key=lambda found: len(by_kind[found]), default=None)
+    if chosen is None or not names:
+        raise NotFoundError(
+            f"{path}: found no Parquet, CSV, JSON Lines, TFRecord or picture file."
+            " If a file's name does not tell its kind, give --input-format."
+        )
+    taken = by_kind[chosen] or by_kind[None] or names
+    return Inputs(chosen, folder.absolute(), tuple(taken), tuple(sorted({*names} - {*taken})))
+
+
+def _kind_of(name: str) -> str | None:
+    return next((kind for kind, end in _ENDINGS.items() if re.search(end, name.lower())), None)
+
+
+def _names_below(folder: Path, output: Path) -> list[str]:
+    """Hidden files and bookkeeping, such as `_SUCCESS`, are not input. Cameras write `_DSC1.JPG`."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    names = []
+    with files.reporting(folder):
+        for parent, folders, file_names in os.walk(folder, onerror=refuse):
+            folders[:] = [
+                name
+                for name in folders
+                if name[0] not in "._" and Path(parent, name).resolve() != output
+            ]
+            names += [
+                Path(parent, name).relative_to(folder).as_posix()
+                for name in file_names
+                if name[0] != "." and (name[0] != "_" or _kind_of(name) == PICTURES)
+            ]
+    return sorted(names)

@@ -1,0 +1,29 @@
+"""Picture files, each of them one row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
+
+_PICTURES_PER_PIECE = 256
+
+
+class PictureSource(Source):
+    unit = "picture"
+    has_wholes = True
+
+    def __init__(self, folder: Path, reading: Reading, names: Sequence[str]) -> None:
+        super().__init__(folder, reading)
+        self._names = names
+
+    def survey(self, most_rows: int) -> Survey:
+        step, total = min(most_rows, _PICTURES_PER_PIECE), len(self._names)
+        return Survey([min(step, total - start) for start in range(0, total, step)])
+
+    def read(self, start: int, count: int, survey: Survey) -> Rows:
+        names = self._names[start : start + count]
+        table = pa.table({"path": [x.encode(errors="backslashreplace").decode() for x in names]})
+        paths = [self.path / name for name in names]
+        return Rows(table, range(start + 1, start + count + 1), wholes=paths)

@@ -1,0 +1,198 @@
+"""`tensorlet batch`"""
+
+import contextlib
+import enum
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tensorlet.cli import options, terminal
+from tensorlet.core.errors import InvalidValueError, listing
+from tensorlet.core.extras import require_extra
+
+if TYPE_CHECKING:
+    from tensorlet.batch.job import Job
+
+_SHOWN_FAULTS = 5
+
+
+class OutputFormat(enum.StrEnum):
+    PARQUET = "parquet"
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+class InputFormat(enum.StrEnum):
+    PARQUET = "parquet"
+    CSV = "csv"
+    JSONL = "jsonl"
+    TFRECORD = "tfrecord"
+    PICTURES = "pictures"
+
+
+def batch(
+    path: options.ModelPath,
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT",
+            help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of pictures.",
+        ),
+    ],
+    destination: Annotated[Path, typer.Argument(metavar="OUTPUT", help="A folder for the parts.")],
+    output_format: Annotated[
+        OutputFormat, typer.Option("--format", help="The format of the parts.")
+    ] = OutputFormat.PARQUET,
+    input_format: Annotated[
+        InputFormat | None,
+        typer.Option("--input-format", help="The kind of input; by default as the names say."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="INPUT=COLUMN[,...]",
+            help="The column for an input, or several that make up a vector. May be repeated.",
+        ),
+    ] = None,
+    signature: options.SignatureName = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="[COLUMN=]NAME",
+            help="An output or inner tensor to add; by default the signature's. May be repeated.",
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option("--batch-size", min=1, metavar="ROWS", help="The rows of one run.")
+    ] = None,
+    part_rows: Annotated[
+        int | None, typer.Option("--part-rows", min=1, metavar="ROWS", help="The most in a part.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Discard the results of an earlier job.")
+    ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option("--ray", metavar="ADDRESS", help="A Ray cluster to run on; local starts one."),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option("--workers", min=1, metavar="N", help="On Ray; by default one for each core."),
+    ] = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    bgr: options.Bgr = False,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    engine: options.EngineChoice = options.Engine.AUTO,
+    threads: options.Threads = None,
+    tags: options.Tags = None,
+    weights: options.Weights = None,
+    allow_files: options.AllowFiles = False,
+) -> None:
+    """Score many rows or pictures into a folder. Run it again to go on after an interruption.
+
+    \b
+    Examples:
+      tensorlet batch saved_model/ rows.parquet scores/
+      tensorlet batch model.tflite photos/ scores/ --format csv
+      tensorlet batch saved_model/ iris.csv scores/ --column features=length,width --ray local
+    """
+    if ray is None:
+        require_extra("batch", "pyarrow")
+    else:
+        require_extra("ray", "ray", "pyarrow")
+    from tensorlet.batch.job import Job, Request
+    from tensorlet.batch.sources.finding import find_inputs
+    from tensorlet.cli.inputs.values import Preparation, channel_numbers
+
+    inputs = find_inputs(source, input_format and input_format.value, destination)
+    if inputs.left_out:
+        names = listing(inputs.left_out, limit=3)
+        terminal.note(f"warning: taking only the {inputs.kind} files, so not {names}")
+    request = Request(
+        model=path.expanduser().absolute(),
+        inputs=inputs,
+        output=destination.absolute(),
+        output_kind=output_format.value,
+        signature=signature,
+        outputs={x.partition("=")[0]: x.split("=", 1)[-1] for x in outputs or ()},
+        columns=dict(map(_parse_columns, columns or ())),
+        preparation=Preparation(
+            mean=channel_numbers("--mean", mean),
+            scale=channel_numbers("--scale", scale),
+            bgr=bgr,
+            encoding=encoding,
+            decimal=decimal,
+        ),
+        batch_size=batch_size,
+        part_rows=part_rows,
+        load_options={
+            "engine": engine.value,
+            "threads": threads,
+            "tags": tags,
+            "weights": weights and weights.absolute(),
+            "allow_files": allow_files,
+        },
+    )
+    _run(Job(request), overwrite, ray, workers)
+
+
+def _parse_columns(argument: str) -> tuple[str, list[str]]:
+    key, _, names = argument.partition("=")
+    if not (key and names):
+        raise InvalidValueError(f"--column takes INPUT=COLUMN, not {argument!r}")
+    return key, [name.strip() for name in names.split(",")]
+
+
+def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> None:
+    from tensorlet.batch.cluster import run_on_ray
+    from tensorlet.batch.job import pieces_of
+
+    with terminal.working("Counting the rows"):
+        surveys = job.survey()
+    job.folder.claim(job.identity(surveys), overwrite=overwrite)
+    pieces = pieces_of(surveys)
+    pending = [piece for piece in pieces if not job.folder.is_done(piece.number)]
+    total = sum(piece.rows for piece in pieces)
+    done = total - sum(piece.rows for piece in pending)
+    if done:
+        terminal.note(f"An earlier run has done {done:,} of {terminal.counted(total, 'row')}.")
+    with _progress_bar(done, total) as advance:
+        if ray is not None and pending:
+            faults = run_on_ray(ray, job, pending, surveys, advance, workers)
+        else:
+            faults = job.run(pending, surveys, advance)
+        for index, fault in enumerate(faults):
+            if index < _SHOWN_FAULTS:
+                file, reason = fault.pop("file"), fault.pop("error")
+                place = "".join(f", {unit} {number}" for unit, number in fault.items())
+                terminal.note(f"warning: {file}{place}: {reason}")
+    bad = job.folder.finish(len(pieces), total)
+    if bad == total > 0:
+        raise InvalidValueError(f"no row could be scored; {job.folder.errors_path} says why")
+    terminal.say(f"Scored {terminal.counted(total - bad, 'row')} into {job.folder.path}")
+    if bad:
+        terminal.note(f"warning: {terminal.counted(bad, 'bad row')}; see {job.folder.errors_path}")
+
+
+@contextlib.contextmanager
+def _progress_bar(done: int, total: int) -> Iterator[Callable[[int], object]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(file=sys.stderr),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    ) as progress:
+        task = progress.add_task("Scoring", total=total, completed=done)
+        yield lambda rows: progress.advance(task, rows)

@@ -1,0 +1,61 @@
+import itertools
+from pathlib import Path
+
+from tests.support.batch import faults, results, run_batch, write_line
+
+CONTENT = "x\n0\nbad\n2\n3\nbad\nbad\n6\n"
+
+
+def test_a_job_may_stop_at_any_write(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text(CONTENT)
+    model, rename = write_line(tmp_path / "m.pb"), Path.replace
+    for allowed in itertools.count():
+        out, renames = tmp_path / f"out{allowed}", itertools.count()
+
+        def interrupted(path, target, allowed=allowed, renames=renames):
+            assert path.name.startswith("_")
+            if next(renames) == allowed:
+                raise KeyboardInterrupt
+            return rename(path, target)
+
+        arguments = [model, tmp_path / "a.csv", out, "-o", "y", "--part-rows", 2]
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", interrupted)
+            status = run_batch(*arguments)
+        earlier = {path: path.stat().st_mtime_ns for path in out.glob("part-*")}
+        assert run_batch(*arguments) == 0
+        assert results(out)["y"] == [1, 5, 7, 13]
+        assert [fault["line"] for fault in faults(out)] == [3, 6, 7]
+        assert earlier == {path: path.stat().st_mtime_ns for path in earlier}
+        if status == 0:
+            break
+    assert allowed > 6
+
+
+def test_another_job_is_not_mixed_in(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(CONTENT)
+    arguments = [write_line(tmp_path / "m.pb"), tmp_path / "a.csv", tmp_path / "out", "-o", "y"]
+    assert run_batch(*arguments, "--part-rows", 1) == 0
+    (tmp_path / "a.csv").write_text("x\n5\n")
+    assert run_batch(*arguments) == 1
+    assert "differs in its input" in capsys.readouterr().err
+    assert run_batch(*arguments, "--overwrite") == 0
+    assert (results(tmp_path / "out")["y"], faults(tmp_path / "out")) == ([11], [])
+
+
+def test_other_files_are_never_touched(tmp_path):
+    (tmp_path / "a.csv").write_text(CONTENT)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/part-000000.parquet").write_text("someone's")
+    model = write_line(tmp_path / "m.pb")
+    assert run_batch(model, tmp_path / "a.csv", tmp_path / "out", "--overwrite") == 1
+    assert (tmp_path / "out/part-000000.parquet").read_text() == "someone's"
+
+
+def test_the_output_may_lie_inside_the_input(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("x\n1\n")
+    (tmp_path / "in/b.csv").write_text("note;x\nn;2\n")
+    arguments = [write_line(tmp_path / "m.pb"), tmp_path / "in", tmp_path / "in/out", "-o", "y"]
+    assert run_batch(*arguments) == run_batch(*arguments) == 0
+    assert results(tmp_path / "in/out") == {"x": [1, 2], "note": [None, "n"], "y": [3, 5]}

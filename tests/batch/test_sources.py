@@ -1,0 +1,121 @@
+import gzip
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tensorlet as tl
+from tensorlet.batch.sources.parquet import ParquetSource
+from tests.support.batch import faults, run_batch, write_line
+from tests.support.model_files import DIGITS
+from tests.support.serving import write_model
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,x\n1,0.5\n2,1000\n",
+        '\ufeffid, x\r\n"1" , 0.5 \r\n\r\n2,"1,000",\r\n,\r\n',
+        'Report "2026\n\nid;x\n1;0,5\nid;x\n2;1.000',
+        "id\tx\r1\t5e-1\r2\t1000".encode("utf-16"),
+    ],
+)
+def test_csv_as_people_save_it(score, content):
+    table = score("rows.csv", content)
+    assert (table["x"], table["y"]) == ([0.5, 1000], [2, 2001])
+
+
+def test_csv_types_suit_every_part(score):
+    content = b"x,n,late,zip,none\n1,1,1,01,\n2,,2,02,\n3,3.5,z,03,\n"
+    table = score("rows.csv.gz", gzip.compress(content), "--part-rows", 1)
+    assert table["n"] == [1, None, 3.5]
+    assert (table["late"], table["zip"]) == (["1", "2", "z"], ["01", "02", "03"])
+
+
+def test_bad_csv_rows_are_reported_by_line(score, tmp_path):
+    content = b'x,note\n1,"two\nlines"\nabc,\n,a\n3\n4,"open\n5.5,fine\n6,\xff\n"7,5",a\n8.5,a\n'
+    assert score("rows.csv", content)["y"] == [3, 12, 18]
+    reasons = {4: "'abc'", 5: "no value", 6: "1 cells", 7: "never closed", 9: "encoding", 10: "7,5"}
+    found = faults(tmp_path / "out")
+    assert [fault["line"] for fault in found] == list(reasons)
+    assert all(reasons[fault["line"]] in fault["error"] for fault in found)
+
+
+def test_a_doubtful_decimal_mark_is_not_guessed(score, tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("id;x\n1;1,234\n")
+    assert run_batch(write_line(tmp_path / "m.pb"), tmp_path / "a.csv", tmp_path / "out") == 1
+    assert "--decimal" in capsys.readouterr().err
+    assert score("a.csv", None, "--decimal", ",")["x"] == [1.234]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", f"x\n{2**60 + 1}\n1.5\n"), ("a.jsonl", f'{{"x": {2**60 + 1}}}\n{{"x": 1.5}}')],
+)
+def test_large_integers_stay_exact(score, tmp_path, name, content):
+    model = [write_line(tmp_path / "m.pb", dtype=tl.int64), "-o", "y"]
+    assert score(name, content, "--part-rows", 1, model=model)["y"] == [2**61 + 3]
+
+
+def test_json_lines(score, tmp_path):
+    lines = [
+        '{"x": 1, "tag": 1, "more": {"a": 1}, "empty": {}}',
+        "",
+        '{"x": "abc"}',
+        '{"x": [1, 2]}',
+        "{",
+        "[1]",
+        '{"tag": 3}',
+        '{"x": 2.5, "tag": "b", "more": {"b": "c"}}',
+    ]
+    assert score("rows.jsonl", "\n".join(lines), "--part-rows", 3) == {
+        "x": [1, 2.5],
+        "tag": ["1", "b"],
+        "more": [{"a": 1, "b": None}, {"a": None, "b": "c"}],
+        "empty": ["{}", None],
+        "y": [3, 6],
+    }
+    assert [fault["line"] for fault in faults(tmp_path / "out")] == [3, 4, 5, 6, 7]
+
+
+def test_parquet_pieces_can_be_read_in_any_order(tmp_path):
+    pq.write_table(pa.table({"x": range(50)}), tmp_path / "a.parquet", row_group_size=12)
+    source = ParquetSource(tmp_path / "a.parquet", None)
+    for start, count in (0, 5), (5, 10), (17, 2), (40, 10), (3, 30), (36, 1):
+        assert source.read(start, count, None).table["x"].to_pylist() == [*range(start, start + count)]
+
+
+def write_examples(path, examples):
+    with tl.io.TFRecordWriter(path) as writer:
+        for example in examples:
+            writer.write(tl.io.encode_example(example))
+
+
+def test_a_damaged_record_spoils_only_itself(score, tmp_path):
+    path = tmp_path / "a.tfrecord"
+    names = ["a", "damaged", ["c", "d"], "cut"]
+    write_examples(path, [{"x": float(x), "name": name} for x, name in enumerate(names)])
+    table = score(path.name, path.read_bytes().replace(b"damaged", b"DAMAGED")[:-1], "--part-rows", 2)
+    assert table == {"name": [["a"], ["c", "d"]], "x": [0, 2], "y": [1, 5]}
+    assert [fault["record"] for fault in faults(tmp_path / "out")] == [2, 4]
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.csv"])
+def test_a_model_that_parses_examples(score, tmp_path, name):
+    write_examples(tmp_path / "a.tfrecord", [{"x": 1.0, "id": 1}, {"id": 2}, {"x": 2.0, "id": 3}])
+    (tmp_path / "a.csv").write_text("id,x\n1,1\n2,\n3,2\n")
+    table = score(name, model=[write_model(tmp_path / "model"), "-s", "regress"])
+    assert table == {"id": [1, 3], "x": [1, 2], "outputs": [3, 6]}
+
+
+def test_a_folder_of_pictures(score, tmp_path):
+    (tmp_path / "in/sub").mkdir(parents=True)
+    for name in "_1.PNG", "sub/2.png", ".hidden.png":
+        shutil.copy(DIGITS / "eight.png", tmp_path / "in" / name)
+    (tmp_path / "in/broken.png").write_text("no picture")
+    (tmp_path / "in/notes.txt").write_text("left out")
+    table = score("in", model=[DIGITS / "digits.tflite"])
+    assert table["path"] == ["_1.PNG", "sub/2.png"]
+    assert [row.index(max(row)) for row in table["probabilities"]] == [8, 8]
+    assert [fault["file"] for fault in faults(tmp_path / "out")] == [str(tmp_path / "in/broken.png")]
