@@ -83,7 +83,9 @@ def test_parquet_pieces_can_be_read_in_any_order(tmp_path):
     pq.write_table(pa.table({"x": range(50)}), tmp_path / "a.parquet", row_group_size=12)
     source = ParquetSource(tmp_path / "a.parquet", None)
     for start, count in (0, 5), (5, 10), (17, 2), (40, 10), (3, 30), (36, 1):
-        assert source.read(start, count, None).table["x"].to_pylist() == [*range(start, start + count)]
+        assert source.read(start, count, None).table["x"].to_pylist() == [
+            *range(start, start + count)
+        ]
 
 
 def write_examples(path, examples):
@@ -96,7 +98,9 @@ def test_a_damaged_record_spoils_only_itself(score, tmp_path):
     path = tmp_path / "a.tfrecord"
     names = ["a", "damaged", ["c", "d"], "cut"]
     write_examples(path, [{"x": float(x), "name": name} for x, name in enumerate(names)])
-    table = score(path.name, path.read_bytes().replace(b"damaged", b"DAMAGED")[:-1], "--part-rows", 2)
+    table = score(
+        path.name, path.read_bytes().replace(b"damaged", b"DAMAGED")[:-1], "--part-rows", 2
+    )
     assert table == {"name": [["a"], ["c", "d"]], "x": [0, 2], "y": [1, 5]}
     assert [fault["record"] for fault in faults(tmp_path / "out")] == [2, 4]
 
@@ -118,4 +122,6 @@ def test_a_folder_of_pictures(score, tmp_path):
     table = score("in", model=[DIGITS / "digits.tflite"])
     assert table["path"] == ["_1.PNG", "sub/2.png"]
     assert [row.index(max(row)) for row in table["probabilities"]] == [8, 8]
-    assert [fault["file"] for fault in faults(tmp_path / "out")] == [str(tmp_path / "in/broken.png")]
+    assert [fault["file"] for fault in faults(tmp_path / "out")] == [
+        str(tmp_path / "in/broken.png")
+    ]

@@ -58,7 +58,9 @@ def run_on_ray(
         except ray.exceptions.RayError as error:
             raise AbortedError(f"Ray gave up; run the command again to go on. {error}") from None
     if not all(job.folder.is_done(piece.number) for piece in pieces):
-        raise FailedPreconditionError(f"the workers do not share {request.output} with this machine")
+        raise FailedPreconditionError(
+            f"the workers do not share {request.output} with this machine"
+        )
 
 
 class _Worker:

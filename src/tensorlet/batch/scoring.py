@@ -56,7 +56,9 @@ class Scorer:
                 for good, results in self._run(indices, feed, feeders, rows.faults):
                     scored += good
                     arrays = {name: results[key] for name, key in self._names.items()}
-                    tables.append(pa.table({k: columns.from_numpy(k, x) for k, x in arrays.items()}))
+                    tables.append(
+                        pa.table({k: columns.from_numpy(k, x) for k, x in arrays.items()})
+                    )
             advance(len(batch))
         if not scored:
             return None

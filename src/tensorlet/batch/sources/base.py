@@ -135,7 +135,7 @@ class SequentialSource(Source):
 
 
 def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
-    """The lines with their ends. Bytes that are not text become surrogates, to spoil one row only."""
+    """The lines with their ends. Bytes that are not text become surrogates, and spoil one row."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with files.reporting(path), opener(path, "rb") as file:
         try:

@@ -118,7 +118,9 @@ class CsvSource(SequentialSource):
 
     def read(self, start: int, count: int, survey: Survey) -> Rows:
         items = self.take(start, count)
-        faults = {at: item[2].message for at, item in enumerate(items) if isinstance(item[2], Error)}
+        faults = {
+            at: item[2].message for at, item in enumerate(items) if isinstance(item[2], Error)
+        }
         texts, columns = self._columns(items), {}
         for name, kind in survey.types.items():
             if name not in texts or kind == pa.null():
@@ -233,7 +235,9 @@ class _DecimalBallot:
             cell = cells[index].as_py().strip()
             if numbers.is_number(cell):
                 try:
-                    self._votes[numbers.decimal_mark([(items[index][0], cell)], self._delimiter)] += 1
+                    self._votes[
+                        numbers.decimal_mark([(items[index][0], cell)], self._delimiter)
+                    ] += 1
                 except Error as error:
                     self._doubt = self._doubt or error
 

@@ -78,7 +78,7 @@ def _kind_of(name: str) -> str | None:
 
 
 def _names_below(folder: Path, output: Path) -> list[str]:
-    """Hidden files and bookkeeping, such as `_SUCCESS`, are not input. Cameras write `_DSC1.JPG`."""
+    """Without hidden files and bookkeeping such as `_SUCCESS`, but with a camera's `_DSC1.JPG`."""
 
     def refuse(error: OSError) -> None:
         raise error

@@ -61,7 +61,9 @@ def comparable(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.removesuffix(":0")).casefold()
 
 
-def find_header(content: str, names: Collection[str], decimal: str | None) -> tuple[str, int] | None:
+def find_header(
+    content: str, names: Collection[str], decimal: str | None
+) -> tuple[str, int] | None:
     """The delimiter and the line of the row that has most of these names; None if none has."""
     known = {comparable(name): name for name in names}
     start = "\n".join(content.split("\n", _LINES_TO_HEADER)[:_LINES_TO_HEADER])
