@@ -41,8 +41,9 @@ def test_unsuitable_made_up_inputs_decide_nothing(tmp_path):
 
 
 def test_the_first_node_that_differs_is_named(tmp_path, monkeypatch):
-    def run_wrongly(self, entry, feed, is_inner=False):
-        return PeerRun("Other 1.0", {key: y + 1 for key, y in entry.run(feed).items()}, 0.001)
+    def run_wrongly(self, entry, feed, inner=None):
+        results = entry.opened.model.run(feed, outputs=list(inner or entry.outputs))
+        return PeerRun("Other 1.0", {key: y + 1 for key, y in results.items()}, 0.001)
 
     monkeypatch.setattr(Peer, "run", run_wrongly)
     model = write_graph(tmp_path / "m.pb", frozen_graph())

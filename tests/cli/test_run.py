@@ -11,7 +11,7 @@ from tests.support.model_files import DIGITS, frozen_graph, output, write_graph,
 EIGHT = DIGITS / "eight.png"
 
 
-@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "saved_model"])
+@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "digits.keras", "saved_model"])
 def test_the_example_is_an_eight_in_every_format(name):
     done = tensorlet("run", DIGITS / name, "--input", EIGHT, "--top", 3)
     assert [line.split()[0] for line in done.out.splitlines()[1:]] == ["8", "5", "2"]

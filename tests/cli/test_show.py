@@ -19,7 +19,7 @@ from tests.support.model_files import (
 )
 
 
-@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "saved_model"])
+@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "digits.keras", "saved_model"])
 def test_every_format_has_the_same_parameters_and_input(name):
     text = tensorlet("show", DIGITS / name).out
     assert "30,762 (float32)" in text
@@ -33,6 +33,11 @@ def test_signatures_and_checkpoint_as_json(tmp_path):
     assert inputs["value"].items() >= {"tensor": "x:0", "dtype": "float32"}.items()
     assert facts["checkpoint"]["a"] == {"dtype": "float32", "shape": []}
     assert (facts["ops"]["Mul"], facts["parameters"]) == (1, {"float32": 2})
+
+
+def test_a_keras_model_has_a_layer_table():
+    text = tensorlet("show", DIGITS / "digits.keras").out
+    assert re.search(r"conv2 +Conv2D +\[\?,11,11,32\] +4,640", text)
 
 
 def test_a_checkpoint_without_a_graph(tmp_path):

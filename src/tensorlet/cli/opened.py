@@ -30,7 +30,7 @@ class OpenModel:
         self.path = path
         self.loaded = self.model._loaded
         self.origin = self.model._origin
-        self.keras = getattr(self.loaded, "keras", None)
+        self.keras = self.loaded.keras
 
     @cached_property
     def lite_file(self) -> LiteFile | None:
@@ -132,10 +132,13 @@ class Entry:
         port = Port(key, key, tensors[0].dtype, tensors[0].spec.shape, tensors)
         return self.opened.with_file_details(port, self.signature, side)
 
-    def needed_nodes(self, fed: Sequence[Port] = ()) -> list[Operation]:
+    def body(self, fed: Sequence[Port]) -> Body:
         feeds = [tensor for port in fed for tensor in port.tensors]
         fetches = [tensor for port in self.outputs.values() for tensor in port.tensors]
-        return Body(self.opened.model.graph, feeds, fetches).nodes_in_order()
+        return Body(self.opened.model.graph, feeds, fetches)
+
+    def needed_nodes(self, fed: Sequence[Port] = ()) -> list[Operation]:
+        return self.body(fed).nodes_in_order()
 
     def missing_inputs(self, given: Sequence[str] = ()) -> list[Port]:
         """The inputs that the outputs depend on, and that have neither a value nor a default."""

@@ -48,6 +48,12 @@ class Port:
         return self.tensors[0].op.type == "PlaceholderWithDefault"
 
     @property
+    def has_class_labels(self) -> bool:
+        """Whether the model's own labels name the positions on the last axis."""
+        labels = () if self.metadata.labels_values else self.metadata.labels
+        return bool(labels) and (self.shape or ())[-1:] == (len(labels),)
+
+    @property
     def spellings(self) -> set[str]:
         """What a file of values may call it."""
         return {self.key, self.key.removesuffix(":0"), self.name}

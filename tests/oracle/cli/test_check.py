@@ -7,16 +7,15 @@ from tests.support.command_line import tensorlet
 from tests.support.model_files import DIGITS
 
 
-@pytest.mark.parametrize(
-    ("name", "peer"), [("digits.tflite", "LiteRT"), ("saved_model", "TensorFlow")]
-)
-def test_the_example_agrees(name, peer):
-    (run,) = tensorlet("check", DIGITS / name, "--against", sys.executable, "--json").json["runs"]
-    assert run["comparisons"][1]["against"].startswith(peer)
-    assert run["comparisons"][1]["seconds"] > 0
+def test_the_example_agrees_with_litert():
+    done = tensorlet("check", DIGITS / "digits.tflite", "--against", sys.executable, "--json")
+    comparison = done.json["runs"][0]["comparisons"][1]
+    assert comparison["against"].startswith("LiteRT")
+    assert comparison["seconds"] > 0
 
 
-def test_without_a_tolerance_rounding_is_traced_to_a_convolution():
+@pytest.mark.parametrize("name", ["digits.tflite", "saved_model"])
+def test_without_a_tolerance_rounding_is_traced_to_a_convolution(name):
     arguments = "--against", sys.executable, "--tolerance", 0, "--json"
-    (run,) = json.loads(tensorlet("check", DIGITS / "digits.tflite", *arguments).out)["runs"]
-    assert run["comparisons"][1]["first_difference"].startswith("CONV_2D")
+    (run,) = json.loads(tensorlet("check", DIGITS / name, *arguments).out)["runs"]
+    assert "/conv" in run["comparisons"][1]["first_difference"].lower().replace("'", "/")

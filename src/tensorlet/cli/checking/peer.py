@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -34,17 +35,19 @@ class Peer:
             raise NotFoundError(f"--against takes a Python interpreter, which {python} is not")
         self._python = found
 
-    def run(self, entry: Entry, feed: Feed, *, is_inner: bool = False) -> PeerRun:
-        """With `is_inner`, the outputs are inner tensors, and it may leave some out."""
-        inputs = [entry.port(key) for key in feed]
+    def run(self, entry: Entry, feed: Feed, inner: Mapping[str, Port] | None = None) -> PeerRun:
+        """The outputs, or else those of the `inner` tensors that it can give."""
+        outputs = entry.outputs if inner is None else inner
+        job = _job(entry, [entry.port(key) for key in feed], list(outputs.values()))
+        job["is_inner"] = inner is not None
         with tempfile.TemporaryDirectory(prefix="tensorlet-") as name:
             folder = Path(name)
-            (folder / "job.json").write_text(json.dumps(_job(entry, inputs, is_inner)), "utf-8")
+            (folder / "job.json").write_text(json.dumps(job), "utf-8")
             peer_script.save_arrays(folder / "inputs.npz", entry.program(feed)[1])
             reply = self._start(folder)
             arrays = iter(peer_script.load_arrays(folder / "outputs.npz"))
         results = {}
-        for key, port in entry.outputs.items():
+        for key, port in outputs.items():
             parts = tuple(islice(arrays, len(port.tensors)))
             if all(part is not None for part in parts):
                 results[key] = parts[0] if port.layout == "dense" else parts
@@ -73,7 +76,7 @@ class Peer:
         return reply
 
 
-def _job(entry: Entry, inputs: list[Port], is_inner: bool) -> dict[str, Any]:
+def _job(entry: Entry, inputs: list[Port], outputs: list[Port]) -> dict[str, Any]:
     opened = entry.opened
     source, meta_graph = opened.origin.source, opened.loaded.meta_graph
     job = {
@@ -83,9 +86,8 @@ def _job(entry: Entry, inputs: list[Port], is_inner: bool) -> dict[str, Any]:
         "tags": meta_graph and list(meta_graph.header.meta_info_def.tags),
         "signature": entry.signature,
         "threads": opened.model.session.runtime.threads,
-        "is_inner": is_inner,
     }
-    for side, ports in ("inputs", inputs), ("outputs", list(entry.outputs.values())):
+    for side, ports in ("inputs", inputs), ("outputs", outputs):
         job[side] = [
             {"key": port.key, "tensor": tensor.name, "place": port.lite_place}
             for port in ports

@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import importlib
 import json
+import re
 import statistics
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+CALL_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?/")
 
 
 def save_arrays(path: Path, arrays: list[Any]) -> None:
@@ -77,7 +81,37 @@ def run_graph(job: dict[str, Any], arrays: list[Any]) -> tuple[str, Any, Any]:
             )
     feed = {port["tensor"]: array for port, array in zip(job["inputs"], arrays)}
     fetches = [port["tensor"] for port in job["outputs"]]
+    if job["is_inner"]:
+        return name_of(tensorflow), inner_values(tensorflow, session, job, feed), None
     return name_of(tensorflow), session.run(fetches, feed), lambda: session.run(fetches, feed)
+
+
+def inner_values(tf: Any, session: Any, job: dict[str, Any], feed: dict[str, Any]) -> list[Any]:
+    """None for each tensor that TensorFlow does not have."""
+    names = [port["tensor"] for port in job["outputs"]]
+    present = {y.name for op in session.graph.get_operations() for y in op.outputs}
+    if job["signature"] and any(CALL_SCOPE.match(name) for name in set(names) - present):
+        return values_within_calls(tf, job, feed)
+    found = session.run({name: name for name in names if name in present}, feed)
+    return [found.get(name) for name in names]
+
+
+def values_within_calls(tf: Any, job: dict[str, Any], feed: dict[str, Any]) -> list[Any]:
+    """Freezing a signature inlines its calls, under other names for the calls themselves."""
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    model = tf.saved_model.load(str(Path(job["path"]).parent), job["tags"])
+    frozen = convert_variables_to_constants_v2(model.signatures[job["signature"]])
+    ours = [CALL_SCOPE.sub("", port["tensor"]) for port in job["outputs"]]
+    theirs = [
+        (CALL_SCOPE.sub("", y.name), y) for op in frozen.graph.get_operations() for y in op.outputs
+    ]
+    counts = Counter(ours) + Counter(name for name, _ in theirs)
+    shared = {name: y for name, y in theirs if counts[name] == 2 and name in ours}
+    # A signature takes its inputs in the order of their keys.
+    inputs = [tf.constant(feed[x["tensor"]]) for x in sorted(job["inputs"], key=lambda x: x["key"])]
+    found = frozen.prune(frozen.inputs, shared)(*inputs)
+    return [found[name].numpy() if name in found else None for name in ours]
 
 
 def read_graph_def(tf: Any, data: bytes) -> Any:

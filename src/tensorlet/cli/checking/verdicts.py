@@ -9,15 +9,19 @@ from typing import Any
 
 from tensorlet.cli import terminal
 from tensorlet.cli.checking import comparing
+from tensorlet.cli.checking.inner import inner_tensors
 from tensorlet.cli.checking.peer import Peer
 from tensorlet.cli.inputs import made_up
 from tensorlet.cli.opened import Entry, Feed
+from tensorlet.cli.ports import Port
 from tensorlet.core.errors import Error, UnimplementedError, listing
 from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.profiling import time_calls
 
 _RANDOM_OPS = re.compile(r"(?!Stateless).*(Random|TruncatedNormal|Multinomial).*|Timestamp")
 _TIMING_SECONDS = 0.5
+
+_InnerValues = Callable[[Mapping[str, Port]], Mapping[str, Any]]
 
 
 class Verdict(enum.StrEnum):
@@ -92,8 +96,8 @@ class Check:
             outcome.add_problem(Verdict.UNDECIDED, str(error))
             return
 
-        def inner_of_peer(entry: Entry) -> Mapping[str, Any]:
-            return peer.run(entry, self.feed, is_inner=True).results
+        def inner_of_peer(ports: Mapping[str, Port]) -> Mapping[str, Any]:
+            return peer.run(self.compiled, self.feed, ports).results
 
         self._compare(outcome, theirs.runtime, found, theirs.results, inner_of_peer)
         outcome.comparisons[-1].seconds = theirs.seconds
@@ -106,8 +110,8 @@ class Check:
         with terminal.model_prints_aside():
             return statistics.median(time_calls(self.compiled.caller(self.feed), _TIMING_SECONDS))
 
-    def _inner_of_reference(self, entry: Entry) -> Mapping[str, Any]:
-        return self._fresh_run(comparing.with_outputs(self.reference, list(entry.outputs)))
+    def _inner_of_reference(self, ports: Mapping[str, Port]) -> Mapping[str, Any]:
+        return inner_tensors(self.reference, self.feed).values
 
     def _compare(
         self,
@@ -115,7 +119,7 @@ class Check:
         against: str,
         found: Mapping[str, Any],
         wanted: Mapping[str, Any],
-        inner_of: Callable[[Entry], Mapping[str, Any]],
+        inner_of: _InnerValues,
     ) -> None:
         gaps = {
             key: comparing.difference(found[key], wanted[key], self.tolerance, port)
@@ -138,15 +142,16 @@ class Check:
         else:
             outcome.add_problem(Verdict.FAILED, f"the results differ from those of {against}")
 
-    def _first_difference(self, inner_of: Callable[[Entry], Mapping[str, Any]]) -> str | None:
-        op_types = comparing.inner_tensors(self.compiled, self.feed)
-        entry = comparing.with_outputs(self.compiled, list(op_types))
+    def _first_difference(self, inner_of: _InnerValues) -> str | None:
         try:
-            found, wanted = self._fresh_run(entry), inner_of(entry)
+            ours = inner_tensors(self.compiled, self.feed)
+            theirs = inner_of(ours.ports)
         except Error as error:
             terminal.note(f"warning: the inner tensors cannot be compared: {error}")
             return None
-        if first := comparing.first_difference(entry, found, wanted, self.tolerance):
-            name, gap = first
-            return f"{op_types[name]} {name!r} ({gap.description})"
+        for name in (name for name in ours.ports if name in theirs):
+            port = ours.ports[name]
+            gap = comparing.difference(ours.values[name], theirs[name], self.tolerance, port)
+            if not gap.agrees:
+                return f"{ours.op_types[name]} {name!r} ({gap.description})"
         return None

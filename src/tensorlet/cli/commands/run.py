@@ -106,7 +106,7 @@ def run(
         names = labels.likeliest if labels else None
         detections = find_detections(results, ports, names, min_score)
     is_for_reading = not as_json and destination is None
-    has_labels = labels is not None or any(port.metadata.labels for port in ports.values())
+    has_labels = labels is not None or any(port.has_class_labels for port in ports.values())
     rankings = {}
     if detections is not None:
         detections = detections[:top]

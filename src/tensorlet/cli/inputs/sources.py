@@ -202,7 +202,10 @@ class Reader:
             next(iter(values.values())).steps += remarks
             return values
         if port is None or port.dtype is dtypes.string:
-            raise InvalidValueError(f"no row of it is a header with the names {listing(is_text)}")
+            message = f"no row of it is a header with the names {listing(is_text)}"
+            if port is not None and not features:
+                message += ". To give the whole file as one string, pipe it to --input -"
+            raise InvalidValueError(message)
         matrix, remarks = tables.read_matrix(content, decimal)
         value = fitted_rows(matrix, port)
         size = terminal.counted(len(matrix), "row"), terminal.counted(matrix.shape[1], "number")
