@@ -22,7 +22,7 @@ CASE_SECONDS = 10
 """A case that takes longer counts as a hang."""
 MOST_RESIDENT_KIB = 1 << 20
 """A case that takes more has got past `max_memory`."""
-ADDRESS_SPACE = 4 << 30
+ADDRESS_SPACE = 2 << 30
 
 
 def work(name, seed, faults, deadline):
@@ -40,7 +40,7 @@ def work(name, seed, faults, deadline):
             place = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
             if place not in seen or isinstance(error, AssertionError):
                 seen.add(place)
-                message = " ".join([*str(error).split(), *getattr(error, "__notes__", ())])[:240]
+                message = " ".join(str(error).split())[:240]
                 print(f"{name} --case {seed.value}: {place}: {message}", flush=True)
         if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > MOST_RESIDENT_KIB:
             sys.exit("the case took too much memory")

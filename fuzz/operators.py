@@ -138,8 +138,12 @@ def _runs(signature, draw):
 
 
 def check(seed):
+    check_op(_signatures()[seed % len(_signatures())].name, seed)
+
+
+def check_op(name, seed):
     """Looks for a tame draw that the op accepts, and then makes some of its values extreme."""
-    signature = _signatures()[seed % len(_signatures())]
+    signature = registry.signature_of(name)
     try:
         for tame in range(seed * TAME_DRAWS, (seed + 1) * TAME_DRAWS):
             if _runs(signature, _Draw(tame)):
@@ -147,5 +151,4 @@ def check(seed):
         for wild in range(WILD_DRAWS):
             _runs(signature, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
     except Exception as error:
-        error.add_note(f"in {signature.name}")
-        raise
+        raise AssertionError(f"{signature.name}: {error!r}") from error

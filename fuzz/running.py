@@ -22,8 +22,9 @@ def only_our_errors():
             yield
         except tl.errors.InternalError:
             raise
-        except tl.errors.Error:
-            pass
+        except tl.errors.Error as error:
+            # This is how NumPy fails, when a size has got past `max_memory`.
+            assert "Unable to allocate" not in error.message, error.message
 
 
 def some_value(rng, spec):

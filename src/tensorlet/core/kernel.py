@@ -33,6 +33,10 @@ def apply_shape_rule(
     except _NUMPY_FAULTS as fault:
         raise InvalidArgumentError(str(fault)) from fault
     results = [result] if signature.has_single_output else result or ()
+    if len(results) != len(output_dtypes):
+        raise InvalidArgumentError(
+            f"its attrs disagree on the number of results: {len(results)} or {len(output_dtypes)}"
+        )
     return [
         item if isinstance(item, Spec) else Spec(dtype, item)
         for dtype, item in zip(output_dtypes, results, strict=True)

@@ -33,3 +33,8 @@ def test_adjustments(amount):
     assert_close(run_op("AdjustContrastv2", RGB, amount), stretched)
     assert_close(run_op("AdjustContrast", RGB, amount, 0.2, 0.7), stretched.clip(0.2, 0.7))
     check_gradient("AdjustContrastv2", RGB, amount, wrt=(0, 1))
+
+
+def test_a_hue_that_is_not_a_number_does_not_hang():
+    result = run_op("AdjustHue", np.float32([[[0.2, 0.5, 0.9]]]), np.float32(np.nan))
+    assert np.isnan(result).sum() == 1

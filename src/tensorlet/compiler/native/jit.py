@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,6 +35,9 @@ class Code:
         self._library = library
         self.address: int = library[ENTRY_NAME]
 
+
+_LIBRARIES_PER_LINKER = 128
+"""A linker keeps about 9 KB of each library that it has unloaded, so it is replaced in time."""
 
 _lock = threading.RLock()
 _loaded: "weakref.WeakValueDictionary[tuple[Target, NativeKernel], Code]" = (
@@ -97,11 +100,13 @@ def _optimized(kernel: NativeKernel, target: Target, machine: Any) -> Any:
 
 def _link(code: bytes) -> Code:
     library = binding.JITLibraryBuilder().add_object_img(code).export_symbol(ENTRY_NAME)
-    return Code(library.link(_linker(), f"kernel{next(_library_numbers)}"))
+    number = next(_library_numbers)
+    return Code(library.link(_linker(number // _LIBRARIES_PER_LINKER), f"kernel{number}"))
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """An earlier one lives on until its last library is unloaded."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding.create_lljit_compiler()

@@ -31,7 +31,7 @@ def _to_hsv(rgb: Array) -> list[Array]:
 
 def _arranged(sixths: Array, least: Array, middle: Array, greatest: Array) -> Array:
     """The colours with these three levels, at these hues out of six."""
-    ranks = _RANKS.take(sixths.astype(np.intp), axis=0, mode="wrap")
+    ranks = _RANKS[sixths.astype(np.intp) % 6]
     return np.take_along_axis(np.stack([least, middle, greatest], axis=-1), ranks, axis=-1)
 
 

@@ -8,6 +8,7 @@ from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -45,6 +46,7 @@ class RaggedRange(Op):
         if not lengths.sum() <= self.Tsplits.max:
             raise InvalidArgumentError(f"{self.Tsplits.name} cannot count {lengths.sum()} values")
         lengths = lengths.astype(np.int64)
+        require_memory(int(lengths.sum()) * starts.itemsize)
         splits = splits_of(lengths)
         if is_integer:
             return [splits, starts.repeat(lengths) + steps_within(lengths) * deltas.repeat(lengths)]

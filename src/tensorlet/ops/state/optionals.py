@@ -75,9 +75,6 @@ class OptionalGetValue(Op):
 
     def infer(self, optional: Spec) -> list[Shape]:
         optional.require_rank(0, "the optional")
-        shapes.merge_dims(
-            len(self.output_types), len(self.output_shapes), "the numbers of types and shapes"
-        )
         return [shape.dims for shape in self.output_shapes]
 
     def run(self, optional: Array) -> tuple[Array, ...]:

@@ -1,0 +1,189 @@
+"""Memory limits, timeouts and Ctrl-C stop a run with a clear error, and leave the model working."""
+
+import signal
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import tensorlet as tl
+from tensorlet import raw_ops as raw
+from tensorlet.graph import body_shapes
+from tensorlet.models import state
+from tensorlet.passes import inline
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import body_of, normal, plan_of, regions_of
+from tests.support.model_files import linear_meta_graph, write_saved_model
+
+LIST = {"element_dtype": tl.float32}
+
+
+def one_number_for_many(graph, shape):
+    dims = {"dim": [{"size": size} for size in shape]}
+    value = {"tensor": {"dtype": tl.float32.enum, "tensor_shape": dims, "float_val": [1]}}
+    node = {"name": "c", "op": "Const", "attr": {"value": value, "dtype": {"type": 1}}}
+    graph.import_graph_def(tl.proto.GraphDef(node=[node]))
+    return graph.output("c:0")
+
+
+TOO_LARGE = {
+    "fill": lambda g, n: raw.Fill([n, n], 1.0),
+    "broadcast": lambda g, n: raw.BroadcastTo(1.0, [n, n]),
+    "constant": lambda g, n: one_number_for_many(g, [4000, 4000]),
+    "long list": lambda g, n: raw.TensorListStack(
+        raw.TensorListReserve([1], n * n, **LIST), [1], **LIST
+    ),
+    "wide list": lambda g, n: raw.TensorListStack(
+        raw.TensorListReserve(-1, n, **LIST), [n], **LIST
+    ),
+    "list item": lambda g, n: raw.TensorListGetItem(
+        raw.TensorListReserve(-1, 1, **LIST), 0, [n, n], **LIST
+    ),
+    "wide number": lambda g, n: raw.AsString(n, width=10**7),
+    "wide n-gram": lambda g, n: raw.StringNGrams(
+        [raw.AsString(n)],
+        [0, 1],
+        separator=" ",
+        ngram_widths=[4000],
+        left_pad="<",
+        right_pad=">",
+        pad_width=-1,
+        preserve_short_sequences=False,
+    )[0],
+}
+
+
+@pytest.mark.parametrize("name", TOO_LARGE)
+def test_a_result_that_passes_max_memory_is_refused(name):
+    graph = tl.Graph()
+    with graph.as_default():
+        y = TOO_LARGE[name](graph, graph.placeholder(tl.int32, [], name="n"))
+    session = tl.Session(graph, max_memory=1 << 20)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="the limit is 1,048,576"):
+        session.run(y, {"n": 4000})
+
+
+def test_a_tensor_that_no_machine_holds_is_refused_without_a_limit():
+    with pytest.raises(tl.errors.ResourceExhaustedError):
+        tl.zeros([10**6] * 3).numpy()
+
+
+def test_rank_has_a_limit():
+    with pytest.raises(tl.errors.InvalidArgumentError, match="64"):
+        raw.Reshape(1.0, [1] * 65)
+
+
+def test_deeply_nested_protos_are_refused():
+    text = 'node { name: "a" op: "NoOp" ' + 'attr { key: "f" value { func { ' * 2000
+    with pytest.raises(tl.errors.Error, match=r"nested|deep"):
+        tl.load((text + "} } } " * 2000 + "}").encode())
+
+
+def nested_calls(depth, calls):
+    """A graph whose function at each level calls the next one `calls` times, with new values."""
+    function = None
+    for level in range(depth + 1):
+        graph = tl.Graph()
+        y = x = graph.placeholder(tl.int32, [], name="x")
+        if function is None:
+            y = x + 1
+        else:
+            graph.add_function(function)
+            for _ in range(calls):
+                y = graph.add_operation(function.name, [y]).outputs[0]
+        graph.add_operation("Identity", [y], name="y")
+        function = graph.to_function(f"level{level}", [x], [y])
+    return graph
+
+
+def test_calls_that_multiply_are_not_all_inlined(monkeypatch):
+    monkeypatch.setattr(inline, "MAX_REPEATED_NODES", 30)
+    monkeypatch.setattr(body_shapes, "_MOST_NESTED_NODES", 30)
+    assert tl.Session(nested_calls(7, 2)).run("y", {"x": 0}) == 2**7
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        tl.Session(nested_calls(40, 2)).run("y", {"x": 0}, timeout=0.05)
+
+
+def test_calls_may_nest_deeper_than_they_are_inlined():
+    assert tl.load(nested_calls(100, 1).as_graph_def()).run({"x": 1})["y:0"] == 2
+
+
+def test_an_init_op_that_never_ends_is_refused(tmp_path, monkeypatch):
+    def extend(graph):
+        with graph.as_default():
+            (count,) = tl.while_loop(lambda i: i >= 0, lambda i: (i * 1,), [graph.constant(0)])
+        graph.add_operation("Identity", [count], name="init")
+
+    meta = linear_meta_graph(extend)
+    meta.collection_def[tl.saved_model.MAIN_OP_KEY].node_list.value.append("init")
+    monkeypatch.setattr(state, "MAX_SETUP_STEPS", 1000)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="more than 1,000 steps"):
+        tl.load(write_saved_model(tmp_path, meta))
+
+
+def counted_loop(x):
+    """Compiled, it is one region that would take many minutes for a large input."""
+    weights = normal(256, 256) / 16
+    return tl.while_loop(
+        lambda i, _: i < 10**6, lambda i, h: (i + 1, raw.Tanh(h @ weights)), (0, x)
+    )[1]
+
+
+def open_loop(x):
+    """It never ends for an input with positive numbers."""
+    return tl.while_loop(lambda h: tl.reduce_max(h) > 0, lambda h: (raw.Relu(h),), (x,))
+
+
+@contextmanager
+def interrupted_after(seconds):
+    timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            yield
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.parametrize("loop", [counted_loop, open_loop])
+def test_a_timeout_and_ctrl_c_stop_a_loop_and_leave_the_session_working(loop, engine):
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [64, 256])
+    with graph.as_default():
+        endless, short = loop(x), x @ normal(256, 256)
+    session, feeds = tl.Session(graph, engine=engine, threads=2), {x: normal(64, 256)}
+    before = session.run(short, feeds)
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        session.run(endless, feeds, timeout=0.05)
+    with interrupted_after(0.05):
+        session.run(endless, feeds)
+    assert session.run(short, feeds).tobytes() == before.tobytes()
+
+
+def test_the_counted_loop_is_indeed_compiled():
+    (region,) = regions_of(plan_of(counted_loop, normal(64, 256)))
+    assert any(step.loop for step in region.table.steps)
+
+
+def test_a_timeout_stops_work_on_constants():
+    def function():
+        y = square = raw.Fill([700, 700], 0.001)
+        for _ in range(2000):
+            y = raw.MatMul(y, square)
+        return y
+
+    program = Runtime(engine="reference").prepare(body_of(function))
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        program.run([], timeout=0)
+    assert all(recipe.results is None for recipe in program._runtime.weights._recipes.values())
+
+
+def test_compiled_code_is_never_given_an_array_of_another_dtype():
+    x = normal(200, 200)
+    program = Runtime(engine="compiled").prepare(body_of(lambda x: x * 2 + 1, x))
+    (y,) = program.run([np.ones(x.shape, np.int8)])
+    np.testing.assert_array_equal(y, 3)
