@@ -12,7 +12,7 @@ from tensorlet.core.errors import InvalidTypeError, PermissionDeniedError
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.eager.context import Context
-from tensorlet.eager.tensor import Tensor
+from tensorlet.eager.tensor import Tensor, device_among
 from tensorlet.eager.variable import Variable
 from tensorlet.graph.body import Body
 from tensorlet.graph.function import Function
@@ -20,6 +20,7 @@ from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation
 from tensorlet.graph.tracing import fresh_name
 from tensorlet.passes.calls import with_nested
+from tensorlet.runtime import devices
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
 
@@ -36,6 +37,8 @@ class GraphCall:
         self._body = body
         self._runtime = runtime
         self._captured = list(captured)
+        self._programs: dict[str, Program] = {}
+        self._placement = "" if runtime.device == devices.CPU else runtime.device
         self._arguments = body.inputs[: len(body.inputs) - len(captured)]
         self._output_dtypes = [y.dtype for y in body.outputs]
         held = (x.array.flat[0] for x in captured if x.dtype is dtypes.resource and x.array.size)
@@ -50,13 +53,22 @@ class GraphCall:
                 raise InvalidTypeError(
                     f"{argument.name!r} takes {argument.dtype.name}, not {tensors[-1].spec}"
                 )
+        placement = dispatch.state.device or self._placement
         if not isinstance(builder, Context):
-            with builder.as_default():  # type: ignore[attr-defined]
+            with builder.as_default(), dispatch.placed(placement):  # type: ignore[attr-defined]
                 return self._add_call(tensors)
         if dispatch.state.recorders and self._is_followed(tensors):
             builder.executor.drain()
-            return self._interpreter.run(self._lifted, tensors + self._captured)
-        return builder.executor.submit(self._program.run, tensors, self._output_dtypes)
+            with dispatch.placed(placement):
+                return self._interpreter.run(self._lifted, tensors + self._captured)
+        device = devices.resolve(placement) if placement else device_among(tensors + self._captured)
+        program = self._programs.get(device)
+        if program is None:
+            program = self._programs[device] = self._prepare(self._runtime.on(device))
+        if program.device == devices.CPU:
+            return builder.executor.submit(program.run, tensors, self._output_dtypes)
+        builder.executor.drain()
+        return builder.runner_on(program.device).run(program, tensors, self._output_dtypes)
 
     def _is_followed(self, inputs: list[Tensor]) -> bool:
         handles = [variable.access() for variable in (*self._variables, *self._lifted.variables)]
@@ -89,19 +101,16 @@ class GraphCall:
                     )
         return Function(fresh_name("call"), self._lifted.body)
 
-    @cached_property
-    def _program(self) -> Program:
+    def _prepare(self, runtime: Runtime) -> Program:
         if not self._captured:
-            return self._runtime.prepare(self._body)
+            return runtime.prepare(self._body)
         # As constants, the captured tensors are folded and packed like any weights.
         graph = Graph()
         graph.checks_shapes = False
         inputs = [graph.insert_placeholder(Spec(x.dtype), x.op.name) for x in self._arguments]
         with dispatch.isolated(graph):
             op = _call(Function("trace", self._body), [*inputs, *self._captured])
-        return self._runtime.prepare(
-            Body(graph, inputs, op.outputs, [op] if self._body.targets else [])
-        )
+        return runtime.prepare(Body(graph, inputs, op.outputs, [op] if self._body.targets else []))
 
 
 def _call(function: Function, arguments: Sequence[Any]) -> Any:

@@ -28,6 +28,7 @@ from tensorlet.graph.function import Call
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.ops.control import functional
 from tensorlet.passes.guards import MERGES, SWITCHES
+from tensorlet.runtime import devices
 from tensorlet.runtime.support import unsupported_error
 
 
@@ -110,12 +111,18 @@ class Interpreter:
             if op.rules is None or not hasattr(op.rules, "run"):
                 raise unsupported_error([op])
             kernel = self._kernels[op] = Kernel(op.rules, op.signature, op.attrs)
-        results = kernel(self._context, [x.array for x in inputs])
         applied = EagerOp(current_context(), kernel, inputs, op.name)
-        applied.outputs = [
-            wrap(array, dtypes.resource if y.is_ref else y.dtype)
-            for array, y in zip(results, op.outputs)
-        ]
+        if dispatch.state.device:
+            applied.placement = devices.resolve(dispatch.state.device)
+        if applied.device == devices.CPU or op.signature.has_ref:
+            results = kernel(self._context, [x.array for x in inputs])
+            applied.outputs = [
+                wrap(array, dtypes.resource if y.is_ref else y.dtype)
+                for array, y in zip(results, op.outputs)
+            ]
+        else:
+            runner = applied.context.runner_on(applied.device)
+            applied.outputs = runner.apply(kernel, self._context, inputs)
         for recorder in dispatch.state.recorders:
             recorder.record(applied)
         return applied.outputs

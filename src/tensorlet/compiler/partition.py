@@ -2,57 +2,28 @@
 
 import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
 
 from tensorlet.compiler import primitives
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.rewriter import guards_of, has_effect
+from tensorlet.passes.staging import VIEWS, Stage, into_stages
 
-_VIEWS = frozenset({"Reshape", "Transpose", "Slice", "StridedSlice", "BroadcastTo", "ReverseV2"})
 _WORTHWHILE_PRODUCTS = 2048
 _WORTHWHILE_ELEMENTS = 1 << 16
 _WORTHWHILE_NODES = 5
 """Each node on NumPy costs microseconds, however small it is."""
 
 
-@dataclass(eq=False)
-class Stage:
-    is_compiled: bool
-    nodes: list[Operation] = field(default_factory=list)
-
-
 def partition(
     body: Body, nodes: Sequence[Operation], derived: Container[Operation], *, compiles_all: bool
 ) -> tuple[list[Stage], dict[Operation, str]]:
     """Stages that alternate between the two engines, and why each node is left to NumPy."""
-    guards, pinned = guards_of(body), set(body.targets)
-    stages: list[Stage] = []
-    levels: dict[Operation, int] = {}
-    reasons: dict[Operation, str] = {}
-    last_effect = 0
-    for op in nodes:
-        is_ordered = op in pinned or has_effect(op)
-        reason = primitives.objection(op, derived)
-        if reason is None and (is_ordered or guards.touches(op)):
-            reason = "it is on a branch, or must run in its turn"
-        # Even levels run on NumPy and odd ones are compiled; each node goes as early as it can.
-        level = max((levels.get(other, 0) for other in op.predecessors()), default=0)
-        level = max(level, last_effect) if is_ordered else level
-        level += level % 2 != (reason is None)
-        levels[op] = level
-        last_effect = level if is_ordered else last_effect
-        while len(stages) <= level:
-            stages.append(Stage(len(stages) % 2 == 1))
-        stages[level].nodes.append(op)
-        if reason is not None:
-            reasons[op] = reason
-
-    for stage in stages:
-        if stage.is_compiled and not _is_worth_compiling(stage.nodes, compiles_all):
-            stage.is_compiled = False
-            reasons.update(dict.fromkeys(stage.nodes, "it is too little work to compile"))
-    return [stage for stage in stages if stage.nodes], reasons
+    return into_stages(
+        body,
+        nodes,
+        lambda op: primitives.objection(op, derived),
+        lambda stage: _is_worth_compiling(stage, compiles_all),
+    )
 
 
 def compiles_as_loop(nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
@@ -61,7 +32,7 @@ def compiles_as_loop(nodes: Sequence[Operation], constant: Container[Operation])
 
 
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
-    working = [op for op in nodes if op.type not in _VIEWS]
+    working = [op for op in nodes if op.type not in VIEWS]
     if compiles_all or not working:
         return bool(working)
     elements = sum(op.outputs[0].spec.size or 0 for op in working)

@@ -94,6 +94,16 @@ def isolated(graph: Any) -> Iterator[None]:
         state.graphs, state.recorders, state.device = saved
 
 
+@contextmanager
+def placed(device: str) -> Iterator[None]:
+    """Asks for this device for the ops of the block."""
+    outer, state.device = state.device, device
+    try:
+        yield
+    finally:
+        state.device = outer
+
+
 def first_symbol(value: Any) -> Symbol | None:
     """`value` if it is a Symbol, else one inside its nested lists, an Output for choice."""
     if isinstance(value, Symbol):

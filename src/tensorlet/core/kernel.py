@@ -10,6 +10,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorlet.core.registry import Op
+from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature, ref_flags
 from tensorlet.core.spec import SMALL, Array, Spec
 
@@ -109,6 +110,22 @@ class Kernel:
         """Whether the checks so far would pass on any inputs of the same shapes."""
         return not self._passed[0]
 
+    @property
+    def is_call(self) -> bool:
+        return bool(self.signature.function_attrs) or hasattr(self.signature, "function")
+
+    def values_read(self, shapes: Sequence[Shape], values: Mapping[int, Array]) -> set[int]:
+        """Which of the inputs with these values the shape rule looks into."""
+        if self.is_call or not hasattr(self.rules, "infer"):
+            return set()
+        probes = {index: _Probe(self.input_dtypes[index], x) for index, x in values.items()}
+        specs = [
+            probes.get(index) or Spec(dtype, shapes[index])
+            for index, dtype in enumerate(self.input_dtypes)
+        ]
+        apply_shape_rule(self.rules, self.signature, self.attrs, specs, self.output_dtypes)
+        return {index for index, probe in probes.items() if probe.was_read}
+
     def compute(self, context: KernelContext | None, inputs: Sequence[Any]) -> list[Array]:
         """Runs the kernel on inputs that the shape rule has passed."""
         if self._widened:
@@ -133,8 +150,7 @@ class Kernel:
 
     def _check(self, inputs: Sequence[Array]) -> int:
         # The nodes of a function are checked as they run, so its caller's rule would add nothing.
-        is_call = self.signature.function_attrs or hasattr(self.signature, "function")
-        if is_call or not hasattr(self.rules, "infer"):
+        if self.is_call or not hasattr(self.rules, "infer"):
             return 0
         probes = [_Probe(dtype, array) for dtype, array in zip(self.input_dtypes, inputs)]
         specs: list[Spec] = list(probes)

@@ -33,6 +33,7 @@ from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
     from tensorlet.autodiff.interpreter import Interpreter
+    from tensorlet.eager.placement import DeviceRunner
     from tensorlet.runtime.runtime import Runtime
 
 _MOST_CACHED_KERNELS = 4096
@@ -52,6 +53,7 @@ class Context:
         self.functions: dict[str, Any] = {}
         self._per_thread = threading.local()
         self._kernels: dict[Hashable, Kernel] = {}
+        self._runners: dict[str, DeviceRunner] = {}
 
     def __enter__(self) -> Self:
         _scopes.contexts.append(self)
@@ -80,6 +82,14 @@ class Context:
 
         return Interpreter(self.runtime.context)
 
+    def runner_on(self, device: str) -> "DeviceRunner":
+        """What runs ops on the device of this full name, which is not the CPU's."""
+        if device not in self._runners:
+            from tensorlet.eager.placement import DeviceRunner
+
+            self._runners[device] = DeviceRunner(self.runtime.on(device))
+        return self._runners[device]
+
     def list_devices(self) -> list[devices.Device]:
         return devices.list_devices()
 
@@ -107,7 +117,7 @@ class Context:
         with self._as_builder():
             op = self._prepare(type, inputs, attrs, "")
         if device := device or dispatch.state.device:
-            op.device = devices.resolve(device)
+            op.placement = devices.resolve(device)
         return op
 
     def add_operation(
@@ -119,9 +129,9 @@ class Context:
         name: str | None = None,
     ) -> EagerOp:
         """Runs an op: this is what the dispatch point calls."""
-        if dispatch.state.device:
-            devices.resolve(dispatch.state.device)
         op = self._prepare(type, inputs, attrs, name or "")
+        if dispatch.state.device:
+            op.placement = devices.resolve(dispatch.state.device)
         op.run()
         return op
 
@@ -255,11 +265,7 @@ def current_context() -> Context:
 @contextmanager
 def device(name: str | devices.Device | None) -> Iterator[None]:
     """Places the ops of this block. An eager op on a device that is not there is an error."""
-    outer = dispatch.state.device
     name = name.name if isinstance(name, devices.Device) else name or ""
     devices.full_name(name)  # A malformed name fails here.
-    dispatch.state.device = name
-    try:
+    with dispatch.placed(name):
         yield
-    finally:
-        dispatch.state.device = outer

@@ -11,7 +11,7 @@ from tensorlet.core.kernel import Kernel
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length
 from tensorlet.core.spec import Array, Spec
-from tensorlet.eager.tensor import Tensor, wrap
+from tensorlet.eager.tensor import Tensor, device_among, wrap
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
@@ -21,17 +21,22 @@ if TYPE_CHECKING:
 class EagerOp:
     """An op with its inputs and attrs."""
 
-    __slots__ = ("context", "device", "inputs", "kernel", "name", "outputs", "was_expanded")
+    __slots__ = ("context", "inputs", "kernel", "name", "outputs", "placement", "was_expanded")
 
     def __init__(self, context: "Context", kernel: Kernel, inputs: list[Tensor], name: str) -> None:
         self.context = context
         self.inputs = inputs
         self.kernel = kernel
         self.name = name
-        self.device = devices.CPU
+        self.placement = ""
+        """The full name of the device that was asked for, if any."""
         self.outputs: list[Tensor] = []
         self.was_expanded = False
         """Whether it is a call, branch or loop whose own ops the tapes have seen in its place."""
+
+    @property
+    def device(self) -> str:
+        return self.placement or device_among(self.inputs)
 
     @property
     def signature(self) -> OpSignature:
@@ -60,6 +65,7 @@ class EagerOp:
     def execute(self) -> list[Tensor]:
         """Runs the op, or queues it in an asynchronous context. It can run many times."""
         op = EagerOp(self.context, self.kernel, self.inputs, self.name)
+        op.placement = self.placement
         op.run()
         for recorder in dispatch.state.recorders:
             recorder.record(op)
@@ -69,7 +75,9 @@ class EagerOp:
         kernel = self.kernel
         if kernel.rules.needs_context and dispatch.state.recorders and self._expand():
             return
-        if self.context.asynchronous:
+        if (self.placement or devices.opened) and self.device != devices.CPU:
+            self._run_on_device()
+        elif self.context.asynchronous:
             executor = self.context.executor
             self.outputs = executor.submit(self._compute, self.inputs, kernel.output_dtypes)
         else:
@@ -79,10 +87,22 @@ class EagerOp:
     def _expand(self) -> bool:
         if self.signature.function_attrs or hasattr(self.signature, "function"):
             self.context.executor.drain()
-            outputs = self.context.interpreter.expand(self.rules, self.inputs)
+            with dispatch.placed(self.placement):
+                outputs = self.context.interpreter.expand(self.rules, self.inputs)
             if outputs is not None:
                 self.outputs, self.was_expanded = outputs, True
         return self.was_expanded
+
+    def _run_on_device(self) -> None:
+        """A device has a queue of its own, so the op does not join the context's."""
+        context = self.context
+        context.executor.drain()
+        runner = context.runner_on(self.device)
+        try:
+            self.outputs = runner.apply(self.kernel, context.runtime.context, self.inputs)
+        except Error as error:
+            found = [f"input  {x.spec}" for x in self.inputs[:8]]
+            raise error.at_node(self.type, self.name, found) from None
 
     @np.errstate(all="ignore")
     def _compute(self, arrays: list[Array]) -> list[Array]:

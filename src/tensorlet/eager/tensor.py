@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Callable, Sequence
 from numbers import Number
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dispatch, dtypes
 from tensorlet.core.binding import natural_dtype
 from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dispatch import raw
@@ -15,8 +15,12 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, InvalidTypeError, InvalidValueError
 from tensorlet.core.operand import Operand
 from tensorlet.core.resources import Cell
-from tensorlet.core.spec import Array, Spec
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.spec import SMALL, Array, Spec
 from tensorlet.runtime import devices
+
+if TYPE_CHECKING:
+    from tensorlet.xla.device import Buffer, XlaDevice
 
 _DLPACK_CPU = (1, 0)
 _COMPARABLE = (Operand, Number, Sequence, np.ndarray, np.generic)
@@ -161,9 +165,12 @@ class Tensor(Concrete):
         return self.array.ndim
 
     def to(self, device: str) -> "Tensor":
-        """The same value on that device."""
-        devices.resolve(device)
-        return self
+        """The same value on that device; gradients pass. Strings and handles stay on the CPU."""
+        name = devices.resolve(device)
+        if name == self.backing_device:
+            return self
+        with dispatch.placed(name):
+            return raw.Identity(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap, (self.array, self.dtype)
@@ -178,6 +185,56 @@ def wrap(array: Array, dtype: DType) -> Tensor:
     tensor.array = array
     tensor.dtype = dtype
     return tensor
+
+
+class DeviceTensor(Tensor):
+    """A tensor in a device's memory. Whatever needs its value on the host fetches it."""
+
+    __slots__ = ("_device", "buffer")
+
+    def __init__(self, buffer: "Buffer", dtype: DType, device: "XlaDevice") -> None:
+        self.buffer = buffer
+        self.dtype = dtype
+        self._device = device
+
+    @property
+    def array(self) -> Array:  # type: ignore[override]
+        return self._device.fetch(self.buffer)
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    backing_device = device
+
+    @property
+    def spec(self) -> Spec:
+        # Gradient rules need the values of axes and shapes.
+        is_short = self.dtype.is_integer and self.buffer.size <= SMALL
+        return Spec(self.dtype, self.buffer.shape, self.array if is_short else None)
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self.buffer.shape)
+
+    @property
+    def rank(self) -> int:
+        return self.buffer.ndim
+
+    ndim = rank
+
+    @property
+    def nbytes(self) -> int:
+        return self.buffer.nbytes
+
+
+def device_among(tensors: Sequence[Tensor]) -> str:
+    """Where an op that nobody placed runs: with the first of its inputs that is on a device."""
+    if devices.opened:
+        for tensor in tensors:
+            if isinstance(tensor, DeviceTensor):
+                return tensor.device
+    return devices.CPU
 
 
 class PendingTensor(Tensor):

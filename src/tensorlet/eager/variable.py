@@ -13,6 +13,8 @@ from tensorlet.core.resources import Cell, Lock, box
 from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.context import current_context
 from tensorlet.eager.tensor import Concrete, Tensor, wrap
+from tensorlet.runtime import devices
+from tensorlet.runtime.placement import present_device
 
 _by_cell: "weakref.WeakValueDictionary[int, Variable]" = weakref.WeakValueDictionary()
 _by_cell_lock = Lock()
@@ -32,7 +34,7 @@ class Variable(Concrete):
     `shape` may be less exact than that of `initial_value`, to allow values of other shapes later.
     """
 
-    __slots__ = ("__weakref__", "cell", "dtype", "handle", "name", "trainable")
+    __slots__ = ("__weakref__", "_placement", "cell", "dtype", "handle", "name", "trainable")
 
     def __init__(
         self,
@@ -52,6 +54,8 @@ class Variable(Concrete):
         cell = Cell(name or "Variable", value.dtype, declared)
         cell.write(value.array)
         self._adopt(cell, cell.name, trainable)
+        device = present_device(dispatch.state.device or value.device) or devices.CPU
+        self._placement = "" if device == devices.CPU else device
         creations.count += 1
 
     @classmethod
@@ -67,6 +71,7 @@ class Variable(Concrete):
         return variable
 
     def _adopt(self, cell: Cell, name: str, trainable: bool) -> None:
+        self._placement = ""
         self.cell = cell
         self.dtype = cell.dtype
         self.name = name
@@ -89,6 +94,11 @@ class Variable(Concrete):
     def spec(self) -> Spec:
         return Spec(self.dtype, self.cell.declared_shape)
 
+    @property
+    def device(self) -> str:
+        """Where reads of it go. Assignments are made on the CPU, which keeps the value."""
+        return self._placement or devices.CPU
+
     def resolve(self, dtype: DType | None) -> Any:
         return self.access() if dtype is dtypes.resource else self.read_value()
 
@@ -100,6 +110,9 @@ class Variable(Concrete):
 
     def read_value(self) -> Any:
         """The value now; later assignments do not change it."""
+        if self._placement and not dispatch.state.device:
+            with dispatch.placed(self._placement):
+                return self.read_value()
         return raw.ReadVariableOp(self.access(), dtype=self.dtype)
 
     value = read_value

@@ -15,7 +15,6 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.everyday.support import as_vector, known_rank, named, operands
 from tensorlet.graph.graph import Graph
 from tensorlet.ops import gradient_support
-from tensorlet.runtime import devices
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Any:
@@ -41,9 +40,8 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     builder = dispatch.builder_for(())
     if isinstance(builder, Graph):
         return builder.constant(array, dtype, name=name)
-    if dispatch.state.device:
-        devices.resolve(dispatch.state.device)
-    return builder.convert(array, dtype)
+    tensor = builder.convert(array, dtype)
+    return tensor.to(dispatch.state.device) if dispatch.state.device else tensor
 
 
 def _with_shape(array: Any, shape: shapes.Shape) -> Any:

@@ -40,6 +40,7 @@ class Options:
     threads: int | None
     engine: str
     max_memory: int | None
+    device: str = devices.CPU
 
 
 @delaying_fork()
@@ -62,7 +63,7 @@ def load(
             the format.
         tags: Which of a SavedModel's graphs to load; by default the only one, or `"serve"`.
         threads: How many threads a run may use; by default, the cores that this process has.
-        device: Where to run; by default the CPU.
+        device: Where to run, such as `"GPU:0"`; by default the CPU.
         engine: `"auto"` compiles where that pays, `"compiled"` all it can, `"reference"` nothing.
         allow_files: Whether the model's ops may read and write files other than its own.
         max_memory: The most bytes that one op's results may take.
@@ -71,8 +72,7 @@ def load(
         custom_layers: For a Keras model, `fn(inputs, config, weights)` by the name or class of
             each layer that it stands in for.
     """
-    if device is not None:
-        devices.resolve(device)
+    device = devices.CPU if device is None else devices.resolve(device)
     found = locate(source)
     if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.KERAS_JSON):
         raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
@@ -87,7 +87,7 @@ def load(
         allow_files=bool(allow_files),
     )
     origin = Origin(found.kind, read, tuple(found.scratch))
-    return Model(origin, Options(threads, engine, max_memory))
+    return Model(origin, Options(threads, engine, max_memory, device))
 
 
 def tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
@@ -135,6 +135,7 @@ class Model:
             engine=options.engine,
             max_memory=options.max_memory,
             files=self._policy,
+            device=options.device,
         )
         """The Session that holds the model's variables and tables."""
         self._runtime = self.session.runtime
@@ -152,6 +153,11 @@ class Model:
     def format(self) -> str:
         """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"` or `"Keras"`."""
         return self._loaded.format
+
+    @property
+    def device(self) -> str:
+        """The full name of the device that it runs on."""
+        return self._runtime.device
 
     @property
     def graph(self) -> Graph:

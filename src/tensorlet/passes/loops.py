@@ -64,16 +64,19 @@ class LoopLowerer(Lowerer):
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
         with self.graph.naming(self.prefix + op.name):
-            if op.type in WHILES:
-                results = self._visit_while(op, inputs)
-                if results is not None:
-                    return results
+            results = self.visit_control(op, inputs) if op.signature.function_attrs else None
+            if results is not None:
+                return results
             found = sequences.known_result(op, inputs)
             if found is None and self._loop is not None:
                 found = self._loop.visit(op, inputs)
             if found is not None:
                 return [self.graph.convert(found, op.outputs[0].dtype)]
         return super().visit_plain(op, inputs)
+
+    def visit_control(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
+        """What stands for a node that calls functions; None if it stays."""
+        return self._visit_while(op, inputs) if op.type in WHILES else None
 
     def adopt(self, op: Operation) -> Operation:
         if self._loop is not None and any(x.op in self._loop.inner for x in op.inputs):

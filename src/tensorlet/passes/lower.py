@@ -6,13 +6,13 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.fold import Folder
 from tensorlet.passes.rewriter import Values
 
-_LOWERED_DTYPES = frozenset({"float32", "bool", "int8", "uint8", "int16", "int32", "int64"})
-
 
 class Lowerer(Folder):
+    lowered_dtypes = frozenset({"float32", "bool", "int8", "uint8", "int16", "int32", "int64"})
+
     def settle(self, op: Operation) -> Values:
         results = super().settle(op)
-        if results is not op.outputs or not _can_decompose(op):
+        if results is not op.outputs or not _can_decompose(op, self.lowered_dtypes):
             return results
         rules = op.rules
         assert rules is not None
@@ -27,9 +27,9 @@ class Lowerer(Folder):
         return [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
 
 
-def _can_decompose(op: Operation) -> bool:
+def _can_decompose(op: Operation, dtype_names: frozenset[str]) -> bool:
     if not op.inputs or not op.outputs or not is_static(op.outputs[0].spec.shape):
         return False
     data = [x for x in op.inputs if x.op.type != "Const"] or op.inputs
-    is_plain = all(x.dtype.name in _LOWERED_DTYPES and is_static(x.spec.shape) for x in data)
+    is_plain = all(x.dtype.name in dtype_names and is_static(x.spec.shape) for x in data)
     return is_plain and hasattr(op.rules, "decompose")

@@ -35,6 +35,8 @@ class PlanGraph(Graph):
         self.guards = Guards()
         self.settle: Callable[[Operation], Values] | None = None
         """While a pass runs: what stands for a node that one of its rules has just added."""
+        self.device = ""
+        """The placement of the node that is being visited, which new nodes take on."""
         self._default_name: str | None = None
 
     @contextmanager
@@ -123,7 +125,9 @@ class Rewriter:
         # For nodes that may be dead: the new node, or None if it is known to be.
         doubtful: dict[Operation, Operation | None] = {}
         targets = set(body.targets)
+        outer_device = self.graph.device
         for op in schedule(body) if is_linear else body.needed_nodes():
+            self.graph.device = op.device or outer_device
             sources = [values[source] for source in op.inputs]
             controls = [doubtful[other] for other in op.control_inputs if other in doubtful]
             if controls or op.type in SWITCHES or not all(map(self._is_sure, sources)):
@@ -136,6 +140,7 @@ class Rewriter:
                 values.setdefault(old, new)
             if (op in targets or op.control_outputs) and op.callee is None and not has_effect(op):
                 self._keep_alive(results)
+        self.graph.device = outer_device
         return [self.read(values[output]) for output in body.outputs]
 
     def copy(
@@ -147,6 +152,7 @@ class Rewriter:
 
     def adopt(self, op: Operation) -> Operation:
         """Takes note of a node that was just added to the new graph."""
+        op.device = self.graph.device
         self.graph.guards.add(op)
         if has_effect(op):
             self.effects.append(op)

@@ -1,7 +1,7 @@
 """The runtime's side of the compiler, which is imported only when a plan needs it."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,16 @@ import numpy as np
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.core.spec import Array
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.runtime.plan import Plan
 
 if TYPE_CHECKING:
     from tensorlet.compiler.native.target import Target
     from tensorlet.compiler.region import Region
+    from tensorlet.passes.loops import LoopLowerer
+    from tensorlet.passes.staging import Stage
+    from tensorlet.runtime.runtime import Runtime
 
 
 def find_target() -> "Target | None":
@@ -36,6 +41,50 @@ def _warn_once(cause: str) -> None:
     warnings.warn(f"tensorlet runs on its slower NumPy kernels: {cause}", stacklevel=2)
 
 
+class NativeBackEnd:
+    fetch = None
+
+    def __init__(self, runtime: "Runtime", target: "Target") -> None:
+        self._runtime = runtime
+        self._target = target
+
+    def lowerer(self) -> "LoopLowerer":
+        from tensorlet.compiler.partition import compiles_as_loop
+        from tensorlet.passes.loops import LoopLowerer
+
+        return LoopLowerer(self._runtime.context, compiles_as_loop)
+
+    def partition(
+        self, body: Body, nodes: Sequence[Operation], derived: Container[Operation]
+    ) -> tuple[list["Stage"], dict[Operation, str]]:
+        from tensorlet.compiler.partition import partition
+
+        return partition(body, nodes, derived, compiles_all=self._runtime.engine == "compiled")
+
+    def step(
+        self,
+        nodes: Sequence[Operation],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+        derived: Container[Operation],
+        make_fallback: Callable[[], Plan],
+    ) -> "RegionStep":
+        from tensorlet.compiler.region import Region
+
+        runtime = self._runtime
+        region = Region(
+            nodes,
+            inputs,
+            outputs,
+            derived,
+            target=self._target,
+            thread_count=runtime.threads,
+            arenas=runtime.arenas,
+            max_memory=runtime.max_memory,
+        )
+        return RegionStep(region, make_fallback)
+
+
 class RegionStep:
     """Runs a region. On data that it cannot handle, the reference kernels run the same nodes.
 
@@ -54,7 +103,11 @@ class RegionStep:
             raise ResourceExhaustedError(str(error) or "out of memory") from None
         if results is not None:
             return results
-        plan = self._fallback()
-        plan.refresh()
-        with np.errstate(all="ignore"):
-            return [array.copy() for array in plan.execute(context, inputs)]
+        return run_reference(self._fallback(), context, inputs)
+
+
+def run_reference(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
+    """Runs the plan that stands in for a region, and gives fresh results as that would."""
+    plan.refresh()
+    with np.errstate(all="ignore"):
+        return [array.copy() for array in plan.execute(context, inputs)]

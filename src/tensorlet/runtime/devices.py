@@ -2,11 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-from tensorlet.core.errors import InvalidValueError, listing
+from tensorlet.core.errors import InvalidValueError, UnavailableError, listing
+from tensorlet.core.extras import require_extra
 from tensorlet.core.limits import physical_memory
 
-CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+if TYPE_CHECKING:
+    from tensorlet.xla.device import XlaDevice
+
+_LOCAL = "/job:localhost/replica:0/task:0/device:"
+CPU = f"{_LOCAL}CPU:0"
+XLA_CPU = f"{_LOCAL}XLA_CPU:0"
+
+opened: dict[str, "XlaDevice"] = {}
+"""The devices in use, by full name. While it is empty, every tensor is on the CPU."""
 
 _NAME = re.compile(
     r"/?(?:job:(?P<job>[\w*]+)(?:/|$))?"
@@ -27,7 +39,22 @@ class Device:
 
 def list_devices() -> list[Device]:
     """The devices that ops can run on. The CPU is always the first."""
-    return [Device(CPU, "CPU", physical_memory())]
+    found = [Device(CPU, "CPU", physical_memory())]
+    if find_spec("jax") is not None:
+        found.append(Device(XLA_CPU, "XLA_CPU", physical_memory()))
+    for name, handle in _gpus().items():
+        found.append(Device(name, "GPU", (handle.memory_stats() or {}).get("bytes_limit", 0)))
+    return found
+
+
+@cache
+def _gpus() -> dict[str, Any]:
+    """JAX's handles, by full name. Without a plugin there is none, so JAX stays unimported."""
+    if find_spec("jax") is None or find_spec("jax_plugins") is None:
+        return {}
+    from tensorlet.xla.device import handles_of
+
+    return {f"{_LOCAL}GPU:{index}": handle for index, handle in enumerate(handles_of("gpu"))}
 
 
 def full_name(name: str) -> str:
@@ -43,10 +70,26 @@ def full_name(name: str) -> str:
 
 def resolve(name: str | Device) -> str:
     """The full name of a device that exists."""
-    if name == CPU:
-        return CPU
-    full = full_name(name.name if isinstance(name, Device) else name)
-    present = [device.name for device in list_devices()]
-    if full not in present:
-        raise InvalidValueError(f"there is no device {name!r}; this machine has {listing(present)}")
-    return full
+    name = name.name if isinstance(name, Device) else name
+    full = CPU if name == CPU else full_name(name)
+    if full == CPU or full in opened or (full.startswith(f"{_LOCAL}GPU:") and full in _gpus()):
+        return full
+    if full == XLA_CPU:
+        require_extra("xla", "jax")
+        return full
+    present = listing(device.name for device in list_devices())
+    lacks_gpus = ":GPU:" in full and not _gpus()
+    hint = ". For an NVIDIA GPU: pip install 'tensorlet[cuda]'" if lacks_gpus else ""
+    raise InvalidValueError(f"there is no device {name!r}; this machine has {present}{hint}")
+
+
+def accelerator(name: str) -> "XlaDevice":
+    """The device of this resolved name, which is not the CPU's. The first call imports JAX."""
+    if name not in opened:
+        from tensorlet.xla.device import XlaDevice, handles_of
+
+        handles = handles_of("cpu") if name == XLA_CPU else [_gpus()[name]]
+        if not handles:
+            raise UnavailableError(f"{name}: JAX has no CPU back end; see JAX_PLATFORMS")
+        opened.setdefault(name, XlaDevice(name, handles[0]))
+    return opened[name]

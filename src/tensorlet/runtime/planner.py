@@ -1,7 +1,7 @@
 """Makes the plan of a linear body, for inputs of which something is known."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
@@ -10,34 +10,54 @@ from tensorlet.passes.derived import DerivedNodes
 from tensorlet.passes.fold import Folder
 from tensorlet.passes.guards import Guards
 from tensorlet.passes.rewriter import guards_of, schedule
-from tensorlet.runtime.compiled import RegionStep
 from tensorlet.runtime.plan import Plan, Step
 from tensorlet.runtime.splitting import Split, split
-from tensorlet.runtime.steps import GuardedStep, NodeStep
+from tensorlet.runtime.steps import FetchStep, GuardedStep, NodeStep
 from tensorlet.runtime.support import check_runnable
 from tensorlet.runtime.weights import Recipe, Source, Weights
 
 if TYPE_CHECKING:
-    from tensorlet.compiler.native.target import Target
-    from tensorlet.compiler.region import Region
+    from tensorlet.passes.staging import Stage
     from tensorlet.runtime.runtime import Runtime
 
 
+class BackEnd(Protocol):
+    """What turns runs of nodes into single calls: the compiler, or XLA."""
+
+    @property
+    def fetch(self) -> Callable[[Any], Any] | None:
+        """Brings a value to the host, if the back end's regions leave their results elsewhere."""
+
+    def lowerer(self) -> Folder: ...
+
+    def partition(
+        self, body: Body, nodes: Sequence[Operation], derived: Container[Operation]
+    ) -> tuple[list["Stage"], dict[Operation, str]]: ...
+
+    def step(
+        self,
+        nodes: Sequence[Operation],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+        derived: Container[Operation],
+        make_fallback: Callable[[], Plan],
+    ) -> Any:
+        """An Action whose `region` has `needs` and `set_weights`."""
+
+
 def make_plan(
-    runtime: "Runtime", body: Body, specs: Sequence[Spec], target: "Target | None"
+    runtime: "Runtime", body: Body, specs: Sequence[Spec], back_end: BackEnd | None
 ) -> tuple[Plan, Split | None]:
-    """The plan, and what it leaves to be planned from its results. No target: no compiling."""
-    if target is None:
+    """The plan, and what it leaves to be planned from its results. Without `back_end`: NumPy."""
+    if back_end is None:
         folder = Folder(runtime.context)
         body = folder.rewrite(body, specs)
     else:
-        from tensorlet.compiler.partition import compiles_as_loop
-        from tensorlet.passes.loops import LoopLowerer
         from tensorlet.passes.simplify import Simplifier
         from tensorlet.passes.sparse_features import shorten_sparse_features
         from tensorlet.passes.subsample import subsample
 
-        folder = LoopLowerer(runtime.context, compiles_as_loop)
+        folder = back_end.lowerer()
         body = shorten_sparse_features(folder.rewrite(body, specs))
         body = subsample(Simplifier().rewrite(body))
     nodes, guards = schedule(body), guards_of(body)
@@ -45,7 +65,7 @@ def make_plan(
     derived = DerivedNodes(guards, folder.variables.written)
     derived.update(nodes)
     cut = None
-    if target is not None and not folder.variables.may_write_any:
+    if back_end is not None and not folder.variables.may_write_any:
         cut = split(body, nodes, derived)
     if cut is not None:
         body = cut.head
@@ -55,7 +75,8 @@ def make_plan(
     for op in nodes:
         if op in derived:
             recipes[op] = runtime.weights.recipe(op, [(recipes[x.op], x.index) for x in op.inputs])
-    builder = _PlanBuilder(runtime.weights, recipes, guards, body.inputs)
+    fetch = None if back_end is None else back_end.fetch
+    builder = _PlanBuilder(runtime.weights, recipes, guards, body.inputs, fetch)
     builder.plan.cell_shapes = folder.variables.shapes
     builder.plan.writes_variables = bool(folder.variables.written or folder.variables.may_write_any)
     for op in body.targets:
@@ -64,25 +85,17 @@ def make_plan(
     # Variables that the run writes are read before any effect.
     builder.add_nodes([op for op in nodes if op.type == "_CellValue" and op not in derived])
     work = [op for op in nodes if op.type != "_CellValue" and op not in derived]
-    if target is None:
+    if back_end is None:
         builder.add_nodes(work)
     else:
-        _add_stages(builder, runtime, target, body, work)
+        _add_stages(builder, back_end, body, work)
     return builder.finish(body.outputs), cut
 
 
 def _add_stages(
-    builder: "_PlanBuilder",
-    runtime: "Runtime",
-    target: "Target",
-    body: Body,
-    nodes: Sequence[Operation],
+    builder: "_PlanBuilder", back_end: BackEnd, body: Body, nodes: Sequence[Operation]
 ) -> None:
-    from tensorlet.compiler.partition import partition
-    from tensorlet.compiler.region import Region
-
-    compiles_all = runtime.engine == "compiled"
-    stages, reasons = partition(body, nodes, builder.recipes, compiles_all=compiles_all)
+    stages, reasons = back_end.partition(body, nodes, builder.recipes)
     builder.plan.reasons = reasons
     stage_of = {op: stage for stage in stages for op in stage.nodes}
     crossing = {x for op in nodes for x in op.inputs if stage_of.get(x.op) is not stage_of[op]}
@@ -96,17 +109,7 @@ def _add_stages(
             x for x in read if stage_of.get(x.op) is not stage and x.op not in builder.recipes
         ]
         outputs = [y for op in stage.nodes for y in op.outputs if y in crossing]
-        region = Region(
-            stage.nodes,
-            inputs,
-            outputs,
-            builder.recipes,
-            target=target,
-            thread_count=runtime.threads,
-            arenas=runtime.arenas,
-            max_memory=runtime.max_memory,
-        )
-        builder.add_region(region, stage.nodes, inputs, outputs)
+        builder.add_region(back_end, stage.nodes, inputs, outputs)
 
 
 class _PlanBuilder:
@@ -116,17 +119,22 @@ class _PlanBuilder:
         recipes: Mapping[Operation, Recipe],
         guards: Guards,
         inputs: Sequence[Output],
+        fetch: Callable[[Any], Any] | None = None,
     ) -> None:
         self.plan = Plan(weights, inputs)
         self.recipes = recipes
         self.guards = guards
         self._weights = weights
+        self._fetch = fetch
+        self._from_outside = set(inputs)
+        """The inputs and the regions' results, which may be on a device."""
+        self._fetched: dict[Output, int] = {}
 
     def add_nodes(self, nodes: Sequence[Operation]) -> None:
         plan = self.plan
         for op in nodes:
             plan.uses_numpy = True
-            inputs = [self.slot(source) for source in op.inputs]
+            inputs = [self._host_slot(source) for source in op.inputs]
             outputs = [plan.slot(output) for output in op.outputs]
             if self.guards.touches(op):
                 inputs += [plan.slot(other) for other in op.control_inputs]
@@ -136,16 +144,11 @@ class _PlanBuilder:
 
     def add_region(
         self,
-        region: "Region",
+        back_end: BackEnd,
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
     ) -> None:
-        needed = [
-            (self._weights.transformed(need.transform, [self._source(x) for x in need.sources]), 0)
-            for need in region.needs
-        ]
-        self.plan.subscribe(region.set_weights, needed)
         weights, recipes, guards = self._weights, self.recipes, self.guards
 
         def make_fallback() -> Plan:
@@ -153,8 +156,15 @@ class _PlanBuilder:
             builder.add_nodes(nodes)
             return builder.finish(outputs)
 
+        step = back_end.step(nodes, inputs, outputs, recipes, make_fallback)
+        needed = [
+            (weights.transformed(need.transform, [self._source(x) for x in need.sources]), 0)
+            for need in step.region.needs
+        ]
+        self.plan.subscribe(step.region.set_weights, needed)
         slots = [self.slot(x) for x in inputs], [self.plan.slot(y) for y in outputs]
-        self.plan.steps.append(Step(RegionStep(region, make_fallback), *slots))
+        self.plan.steps.append(Step(step, *slots))
+        self._from_outside.update(outputs)
 
     def finish(self, results: Sequence[Output]) -> Plan:
         self.plan.finish([self.slot(output) for output in results])
@@ -164,6 +174,14 @@ class _PlanBuilder:
         if output.op in self.recipes:
             return self.plan.derived_slot(self._source(output))
         return self.plan.slot(output)
+
+    def _host_slot(self, output: Output) -> int:
+        if self._fetch is None or output not in self._from_outside:
+            return self.slot(output)
+        if output not in self._fetched:
+            slot = self._fetched[output] = self.plan.slot((output, "on the host"))
+            self.plan.steps.append(Step(FetchStep(self._fetch), [self.slot(output)], [slot]))
+        return self._fetched[output]
 
     def _source(self, output: Output) -> Source:
         return self.recipes[output.op], output.index

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import UnimplementedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
+from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import RegionStep
 from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
@@ -56,6 +58,8 @@ class Profiler:
     """Runs a program one kernel at a time, which adds a few microseconds to each."""
 
     def __init__(self, program: Program, context: KernelContext) -> None:
+        if program.device != devices.CPU:
+            raise UnimplementedError(f"only the CPU is profiled, not {program.device}")
         self._program = program
         self._context = context
         self._kernels: dict[Hashable, KernelProfile] = {}

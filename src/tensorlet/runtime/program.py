@@ -16,12 +16,14 @@ from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import IFS
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
-from tensorlet.runtime.compiled import find_target
+from tensorlet.runtime import devices
+from tensorlet.runtime.compiled import NativeBackEnd, find_target
 from tensorlet.runtime.plan import Plan
-from tensorlet.runtime.planner import make_plan
+from tensorlet.runtime.planner import BackEnd, make_plan
 from tensorlet.runtime.splitting import is_heavy
 from tensorlet.runtime.steps import DEAD
 
@@ -38,6 +40,7 @@ class Program:
     def __init__(self, runtime: "Runtime", body: Body, keyed_by_value: Sequence[int] = ()) -> None:
         """Plans are specialised on the values of the small inputs at `keyed_by_value`."""
         self._runtime = runtime
+        self.device = devices.CPU
         self._output_names = [output.name for output in body.outputs]
         with delaying_fork():
             self._body = inline(body, runtime.context)
@@ -57,6 +60,11 @@ class Program:
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
 
+    @property
+    def nodes(self) -> Sequence[Operation]:
+        """What a run executes, with its calls inlined."""
+        return self._body.graph.nodes
+
     def run(self, inputs: Sequence[Array], timeout: float | None = None) -> list[Array]:
         """Runs on arrays of the inputs' dtypes, and returns arrays that the caller owns."""
         runtime = self._runtime
@@ -69,7 +77,7 @@ class Program:
             if not plan.writes_variables:
                 return self._owned(_execute(plan, context, inputs), inputs)
             with runtime.writing.held(context.check_deadline):
-                return self._owned(self.call(context, inputs), inputs)
+                return self._owned(_execute(self.plan_for(inputs), context, inputs), inputs)
         except MemoryError as error:
             raise ResourceExhaustedError(str(error) or "out of memory") from None
         except RecursionError:
@@ -119,11 +127,15 @@ class Program:
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
         with delaying_fork(), _collector_paused():
-            target = find_target() if compiles else None
-            plan, cut = make_plan(self._runtime, self._body, specs, target)
+            back_end = self._back_end() if compiles else None
+            plan, cut = make_plan(self._runtime, self._body, specs, back_end)
         if cut is not None:
-            plan.continuation = Program(self._runtime, cut.tail, cut.shape_inputs)
+            plan.continuation = type(self)(self._runtime, cut.tail, cut.shape_inputs)
         return plan
+
+    def _back_end(self) -> BackEnd | None:
+        target = find_target()
+        return None if target is None else NativeBackEnd(self._runtime, target)
 
 
 def _execute(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:

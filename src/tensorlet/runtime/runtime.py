@@ -1,5 +1,6 @@
 """The state and settings that the runs of one session or eager context share."""
 
+import copy
 import os
 import sys
 import time
@@ -20,6 +21,8 @@ from tensorlet.core.limits import physical_memory
 from tensorlet.core.resources import Lock, Resources
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
+from tensorlet.runtime import devices
+from tensorlet.runtime.placement import placed_device
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.weights import Weights
@@ -46,8 +49,9 @@ class Runtime:
         max_memory: int | None = None,
         files: FilePolicy | None = None,
         resources: Resources | None = None,
+        device: str | None = None,
     ) -> None:
-        """Without `files`, ops have the rights of the process."""
+        """Without `files`, ops have the rights of the process. Without `device`, nodes choose."""
         if engine not in ENGINES:
             raise InvalidValueError(f"engine must be one of {listing(ENGINES)}, not {engine!r}")
         for name, value in (("threads", threads), ("max_memory", max_memory)):
@@ -60,6 +64,12 @@ class Runtime:
         self.resources = Resources() if resources is None else resources
         self.writing = Lock()
         """Held by a run that changes variables, so that no other's change falls within it."""
+        self.follows_nodes = device is None
+        self._by_device: dict[str, Runtime] = {}
+        self._start_on(devices.CPU if device is None else devices.resolve(device))
+
+    def _start_on(self, device: str) -> None:
+        self.device = device
         self.context = RunContext(self)
         self.weights: Weights = Weights(self.context)
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
@@ -70,13 +80,35 @@ class Runtime:
 
         return Arenas()
 
-    def prepare(self, body: Body) -> Program:
-        return Program(self, body)
+    def on(self, device: str) -> "Runtime":
+        """A runtime with the same state and settings, for the device of this full name."""
+        if device == self.device:
+            return self
+        if device not in self._by_device:
+            other = copy.copy(self)
+            other._by_device = {}
+            other._start_on(device)
+            self._by_device.setdefault(device, other)
+        return self._by_device[device]
+
+    def prepare(self, body: Body, *, is_inner: bool = False) -> Program:
+        if self.engine == "reference":
+            return Program(self, body)
+        device = self.device
+        if device == devices.CPU:
+            program = Program(self, body)
+            placed = placed_device(program.nodes) if self.follows_nodes else None
+            if placed is None:
+                return program
+            device = placed
+        from tensorlet.runtime.offloading import DeviceProgram
+
+        return DeviceProgram(self.on(device), body, is_inner=is_inner)
 
     def program_of(self, function: Any) -> Program:
         program = self._programs.get(function)
         if program is None:
-            program = self._programs[function] = self.prepare(function.body)
+            program = self._programs[function] = self.prepare(function.body, is_inner=True)
         return program
 
     def context_until(self, timeout: float) -> "RunContext":

@@ -37,6 +37,8 @@ class Session:
     `config` is a ConfigProto, or a dict or JSON text with its fields. Of those,
     `intra_op_parallelism_threads` stands in for `threads`, and `operation_timeout_in_ms` for the
     `timeout` of each run.
+
+    With `device`, every run uses that device, wherever the nodes were placed.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Session:
         engine: str = "auto",
         max_memory: int | None = None,
         files: FilePolicy | None = None,
+        device: str | None = None,
     ) -> None:
         if graph is None and dispatch.state.graphs:
             graph = dispatch.state.graphs[-1]
@@ -61,7 +64,9 @@ class Session:
                 threads = config.intra_op_parallelism_threads
             if config.operation_timeout_in_ms > 0:
                 self._timeout = config.operation_timeout_in_ms / 1000
-        self.runtime = Runtime(threads=threads, engine=engine, max_memory=max_memory, files=files)
+        self.runtime = Runtime(
+            threads=threads, engine=engine, max_memory=max_memory, files=files, device=device
+        )
         self._requests: dict[Hashable, _Request] = {}
         self._lock = Lock()
         self._is_closed = False
@@ -162,6 +167,7 @@ class Session:
         runtime = self.runtime
         settings = ("threads", "engine", "max_memory", "files", "resources")
         kept = {name: getattr(runtime, name) for name in settings}
+        kept["device"] = None if runtime.follows_nodes else runtime.device
         return {**vars(self), "runtime": kept, "_requests": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The steps of a plan that run on the reference kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,16 @@ class NodeStep:
                 for source, array in zip(self.op.inputs, inputs)
             ]
             raise self.op.blame(error, found) from error.__cause__
+
+
+class FetchStep:
+    """Brings a value from a device, for the nodes that read it on the host."""
+
+    def __init__(self, fetch: Callable[[Any], Any]) -> None:
+        self._fetch = fetch
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        return [self._fetch(inputs[0])]
 
 
 class GuardedStep:

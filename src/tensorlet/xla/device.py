@@ -1,0 +1,92 @@
+"""A device that JAX drives, and the way to and from its memory."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import FailedPreconditionError, InternalError, ResourceExhaustedError
+from tensorlet.core.spec import Array
+from tensorlet.formats.files import detached
+from tensorlet.xla.primitives import DTYPES
+
+Buffer = jax.Array
+"""An array in a device's memory."""
+
+
+@cache
+def _first_process() -> int:
+    """The process that started XLA's threads, which a forked child does not inherit."""
+    return os.getpid()
+
+
+def handles_of(platform: str) -> list[Any]:
+    """JAX's devices for `"cpu"` or `"gpu"`; none if it has no such back end."""
+    _first_process()
+    try:
+        return jax.local_devices(backend=platform)
+    except RuntimeError:
+        return []
+
+
+class XlaDevice:
+    def __init__(self, name: str, handle: Any) -> None:
+        self.name = name
+        self.sharding = jax.sharding.SingleDeviceSharding(handle)
+        self._shares_memory = handle.platform == "cpu"
+        self._copies: dict[int, Buffer] = {}
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether this process is a fork, in which a call to XLA would hang."""
+        return os.getpid() != _first_process()
+
+    def holds(self, dtype: DType) -> bool:
+        return dtype in DTYPES or dtype.is_complex
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Keeps 64-bit types as they are, on this thread alone, and words XLA's errors."""
+        if self.is_lost:
+            raise FailedPreconditionError(
+                f"{self.name} cannot be used after a fork; start processes with 'spawn'"
+            )
+        try:
+            with jax.enable_x64(True):
+                yield
+        except jax.errors.JaxRuntimeError as error:
+            is_full = "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+            kind = ResourceExhaustedError if is_full else InternalError
+            raise kind(f"{self.name}: {error}") from None
+
+    def put(self, value: Array | Buffer) -> Buffer:
+        """The value in this device's memory. It must never change."""
+        if isinstance(value, np.ndarray):
+            value = detached(value)
+        elif value.sharding == self.sharding:
+            return value
+        with self.working():
+            return jax.device_put(value, self.sharding)
+
+    def put_once(self, array: Array) -> Buffer:
+        """Like `put`, but keeps the copy for as long as the array lives."""
+        key = id(array)
+        found = self._copies.get(key)
+        if found is None:
+            # A buffer that shared the array's memory would keep it alive for ever.
+            found = self._copies[key] = self.put(array.copy() if self._shares_memory else array)
+            weakref.finalize(array, self._copies.pop, key, None)
+        return found
+
+    def fetch(self, value: Any) -> Any:
+        """A buffer as a read-only array; any other value as it is."""
+        if not isinstance(value, Buffer):
+            return value
+        with self.working():
+            return np.asarray(value)

@@ -1,0 +1,84 @@
+"""A run of nodes as one XLA call."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+
+from tensorlet.core.resources import box
+from tensorlet.core.spec import Array
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.xla.device import Buffer, XlaDevice
+from tensorlet.xla.primitives import data_inputs
+from tensorlet.xla.tracing import Trace
+
+_OPTIONS = {"xla_allow_excess_precision": False}
+"""Otherwise XLA drops the rounding to a narrow float between two ops."""
+
+
+@dataclass(frozen=True)
+class _Upload:
+    device: XlaDevice
+
+    def __call__(self, array: Array) -> Array:
+        return box(self.device.put(array))
+
+
+class Need(NamedTuple):
+    """A derived value in the form in which the region takes it."""
+
+    transform: Callable[..., Array]
+    sources: Sequence[Output]
+
+
+class Region:
+    """Weights are arguments of the call, so an assignment needs no new code.
+
+    So are small constants, which XLA would otherwise regroup, changing how results round.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[Operation],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+        derived: Container[Operation],
+        device: XlaDevice,
+    ) -> None:
+        self.nodes = nodes
+        self.outputs = outputs
+        self.device = device
+        weights = dict.fromkeys(x for op in nodes for x in data_inputs(op) if x.op in derived)
+        self.needs = [Need(_Upload(device), [source]) for source in weights]
+        self._arguments = [*inputs, *weights]
+        self._weights: list[Buffer] = []
+        self._call = jax.jit(
+            self._trace,
+            in_shardings=device.sharding,
+            out_shardings=device.sharding,
+            compiler_options=_OPTIONS,
+        )
+
+    def set_weights(self, boxes: Sequence[Array]) -> None:
+        """Takes the value of each of `needs`."""
+        self._weights = [item.item() for item in boxes]
+
+    def run(self, inputs: Sequence[Array | Buffer]) -> list[Buffer] | None:
+        """The results, which may still be under way; None if the data was at fault."""
+        with self.device.working():
+            results, fault = self._call(*inputs, *self._weights)
+            return None if fault is not None and fault else results
+
+    def _trace(self, *arguments: Any) -> tuple[list[Any], Any]:
+        # Unless told otherwise, a GPU multiplies float32 with ten bits of mantissa.
+        precision = jax.config.values["jax_default_matmul_precision"] or "highest"
+        trace = Trace()
+        trace.values.update(zip(self._arguments, arguments, strict=True))
+        with (
+            jax.default_matmul_precision(precision),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+        ):
+            trace.add(self.nodes)
+        return [trace.values[y] for y in self.outputs], trace.fault
