@@ -115,6 +115,25 @@ class ArgExtreme:
                     k.pointer("fault", dtypes.int64)[0] = 1
 
 
+@dataclass(frozen=True)
+class RequireFinite:
+    """Sets `fault` if a matrix holds an infinity or a NaN."""
+
+    parameters = ("x", "x_stride", "rows", "length", "fault")
+
+    def emit(self, k: Emitter) -> None:
+        is_bad = k.variable(k.constant(0, dtypes.bool, k.lanes))
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
+
+            def check(start: Value, span: Span) -> None:
+                is_bad.set(is_bad.get() | ((x + start).load(span) * 0).differs(0))
+
+            k.sweep(k.integer("length"), check)
+        with k.when(is_bad.get().any()):
+            k.pointer("fault", dtypes.int64)[0] = 1
+
+
 def _fold(
     k: Emitter, mode: str, identity: Value, count: Value, load: Callable[[Value], Value]
 ) -> Value:

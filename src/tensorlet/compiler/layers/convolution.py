@@ -11,6 +11,12 @@ from tensorlet.compiler.expressions import Expression, load
 from tensorlet.compiler.kernels.product import Arithmetic
 from tensorlet.compiler.layers.movement import fill_around
 from tensorlet.compiler.layers.multiplication import Indexed, Multiplication, add_multiplication
+from tensorlet.compiler.layers.spreading import (
+    SpreadFilter,
+    pixels_at_once,
+    require_finite,
+    spread_window,
+)
 from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
 from tensorlet.compiler.layers.winograd import add_winograd, best_schemes
@@ -67,12 +73,19 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         add_winograd(builder, x, filter, windows, schemes, result)
         return
 
+    pixels = pixels_at_once(target, windows[1], filters) if is_packed and groups == 1 else 1
+    stride = windows[1].stride
+    if pixels > 1:
+        require_finite(builder, x)
+        windows, filters = [windows[0], spread_window(windows[1], pixels)], filters * pixels
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
     packing = Packing(panel_width(target, "float", columns), target.lanes)
     if is_packed:
         shape = (groups, packing.item_size(total_depth, columns))
-        b = builder.weight(PackFilter(packing, groups), [filter], shape)
+        pack = PackFilter(packing, groups)
+        transform = SpreadFilter(pack, pixels, stride) if pixels > 1 else pack
+        b = builder.weight(transform, [filter], shape)
     else:
         b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
     if any(window.is_padded for window in windows):
