@@ -4,6 +4,9 @@ A `multiplier` and a `shift` stand for the real number multiplier * 2**(shift - 
 with it is rounded twice (see `lite_rescale`).
 """
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
@@ -38,6 +41,22 @@ class _Binary(RescaledResult):
         return centred(x, self.x_zero_point), centred(y, self.y_zero_point)
 
 
+class _Tabulated(_Binary):
+    """For 8 bits it works out the result of every pair once, and looks them up."""
+
+    T: DType
+    compute: Callable[[Array, Array], Array]
+
+    @cached_property
+    def _table(self) -> Array:
+        # In this order a negative value, as an index, counts from the end.
+        values = np.arange(256, dtype=np.uint8).view(self.T.dtype)
+        return self.compute(values[:, None], values).astype(self.out_type.dtype)
+
+    def run(self, x: Array, y: Array) -> Array:
+        return self._table[x, y] if self.T.size == 1 else self.compute(x, y)
+
+
 @private_op(
     "_LiteAdd",
     inputs=["x: T", "y: T"],
@@ -52,7 +71,7 @@ class _Binary(RescaledResult):
         "y_shift: int",
     ],
 )
-class Add(_Binary):
+class Add(_Tabulated):
     """Each input is centred, shifted left and rescaled; then their combination is rescaled."""
 
     combine: str
@@ -66,7 +85,7 @@ class Add(_Binary):
         self._rescale_x = TwiceRounded(self.x_multiplier, self.x_shift)
         self._rescale_y = TwiceRounded(self.y_multiplier, self.y_shift)
 
-    def run(self, x: Array, y: Array) -> Array:
+    def compute(self, x: Array, y: Array) -> Array:
         x, y = self.centre(x, y)
         x, y = self._rescale_x(x << self.left_shift), self._rescale_y(y << self.left_shift)
         z = x + y if self.combine == "add" else x - y
@@ -74,8 +93,8 @@ class Add(_Binary):
 
 
 @private_op("_LiteMul", inputs=["x: T", "y: T"], outputs=["z: out_type"], attrs=_BINARY_ATTRS)
-class Mul(_Binary):
-    def run(self, x: Array, y: Array) -> Array:
+class Mul(_Tabulated):
+    def compute(self, x: Array, y: Array) -> Array:
         return self.rescale_to_output(np.multiply(*self.centre(x, y)))
 
 

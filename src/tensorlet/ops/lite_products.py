@@ -206,6 +206,22 @@ class MatMul(_Product):
         return self.finish(x @ filter, bias, multiplier)
 
 
+@private_op(
+    "_LiteMatMulSteps", inputs=["steps: float32", "weights: int8"], outputs=["sums: float32"]
+)
+class MatMulSteps(Op):
+    """The steps of `_LiteDynamicQuantize` times [outputs, inputs] weights, which stay bytes."""
+
+    def infer(self, steps: Spec, weights: Spec) -> Shape:
+        rows, depth = steps.require_rank(2)
+        outputs, inputs = weights.require_rank(2, "the weights")
+        shapes.merge_dims(depth, inputs, "the inner dimensions")
+        return rows, outputs
+
+    def run(self, steps: Array, weights: Array) -> Array:
+        return steps @ weights.astype(np.float32).T
+
+
 class Pooling(Windowed):
     ksize: tuple[int, int]
 

@@ -213,4 +213,6 @@ def _takes_rows_apart(op: Operation) -> bool:
         return not op.attrs["transpose_a"]
     if op.type == "_LiteMatMul":
         return not op.attrs["adj_x"] and op.inputs[1].spec.rank == 2
-    return op.type == "_LiteDynamicQuantize" and tuple(op.attrs["axes"]) == (1,)
+    if op.type == "_LiteDynamicQuantize":
+        return tuple(op.attrs["axes"]) == (1,)
+    return op.type == "_LiteMatMulSteps"

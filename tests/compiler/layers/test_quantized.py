@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import ALL_TARGETS, assert_compiles_right, body_of, normal
+from tests.support.engines import ALL_TARGETS, assert_compiles_right, body_of, normal, regions_of
 
 targets = st.sampled_from(ALL_TARGETS)
 narrow_types = st.sampled_from([np.int8, np.uint8])
@@ -206,3 +206,16 @@ def test_dynamic_quantize_has_the_same_bits(asymmetric, axes):
     results = (Runtime(engine=name).prepare(body).run([x]) for name in ("compiled", "reference"))
     for got, want in zip(*results):
         np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 301, 150), (7, 4, 3)])
+def test_dynamic_range_product_keeps_its_weights_as_bytes(rows, depth, units):
+    weights = random_values(np.random.default_rng(0), np.int8, units, depth)
+
+    def function(x):
+        return raw._LiteMatMulSteps(
+            raw._LiteDynamicQuantize(x, asymmetric=True, axes=[1])[0], weights
+        )
+
+    (region,) = regions_of(assert_compiles_right(function, normal(rows, depth), tolerance=0))
+    assert sum(need.buffer.nbytes for need in region.needs) <= (depth + 1) * (units + 15)

@@ -47,6 +47,8 @@ class Product:
     has_open_rows: bool = False
     """Whether it must be good at any number of rows. It then also has tiles that are one row
     lower, which follow the first `tall_rows`, and wide ones for a product of one row."""
+    has_byte_pairs: bool = False
+    """Whether each element of a packed `b` is two int8, which are widened as they are loaded."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -65,7 +67,9 @@ class Product:
     def emit(self, k: Emitter) -> None:
         with k.loop(k.integer("items"), runs_once=True) as item:
             a = k.pointer("a", self.dtype) + item * k.integer("a_item_stride")
-            b = k.pointer("b", self.dtype) + item * k.integer("b_item_stride")
+            b = k.pointer(
+                "b", dtypes.int16 if self.has_byte_pairs else self.dtype
+            ) + item * k.integer("b_item_stride")
             tiles = _Tiles(self, k, a, b, item * k.integer("item_rows"))
             first = self._emit_lone_row(k, tiles) if self.has_open_rows else 0
             with k.loop(k.integer("panels"), start=first) as panel:
@@ -166,6 +170,8 @@ class _Tiles:
                     for panel in panels
                     for start, span in zip(self.starts, b_spans)
                 ]
+                if spec.has_byte_pairs:
+                    weights = list(map(_as_int16_pairs, weights))
                 for row, row_sums in zip(rows, sums):
                     x = (row + position + turn).load().splat(k.lanes)
                     for total, weight in zip(row_sums, weights):
@@ -185,6 +191,10 @@ def prefetches(panel_width: int, unroll: int) -> int:
 
 def _widened(vector: Value, lanes: int) -> Value:
     return vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], vector.like(0))
+
+
+def _as_int16_pairs(byte_pairs: Value) -> Value:
+    return byte_pairs.bitcast(dtypes.int8).cast(dtypes.int16).bitcast(dtypes.int32)
 
 
 def _multiply_add(arithmetic: Arithmetic, k: Emitter) -> Callable[[Value, Value, Value], Value]:

@@ -112,6 +112,7 @@ class Multiplication:
             is_masked=is_masked,
             unroll=self._unroll(run_depth),
             has_open_rows=self.period is None and columns == self.width,
+            has_byte_pairs=self.b.dtype.size == 2,
         )
         unroll, rows = kernel.unroll, out.shape[1]
         low_tiles = min(-rows % kernel.rows, ceil_div(rows, kernel.rows))
@@ -130,7 +131,7 @@ class Multiplication:
             "b_item_stride": self.b.strides[0],
             "a_stride": self.a.strides[1],
             "b_stride": self.b.strides[1],
-            "prefetch_step": min(int(4 * padded / asked) + 1, ALIGNMENT),
+            "prefetch_step": min(int(self.b.dtype.size * padded / asked) + 1, ALIGNMENT),
             "kept_columns": columns,
         }
         if indexed is not None:

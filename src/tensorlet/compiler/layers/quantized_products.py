@@ -43,7 +43,7 @@ _LARGEST_WIDE_PRODUCT = 2**15 * 2**7
 
 
 def _windows(op: Operation) -> list[Window]:
-    if op.type == "_LiteMatMul":
+    if op.type != "_LiteConv2D":
         return [Window.of(1, 1), Window.of(1, 1)]
     rules: Any = op.rules
     return rules.windows(shape_of(op.inputs[0]), shape_of(op.inputs[1])[:2], op.attrs["dilations"])
@@ -52,9 +52,13 @@ def _windows(op: Operation) -> list[Window]:
 def _filter_shape(op: Operation) -> tuple[int, ...]:
     """As HWIO, for a matrix too."""
     shape = shape_of(op.inputs[1])
-    if op.type == "_LiteMatMul":
-        return (1, 1, *(shape[::-1] if op.attrs["adj_y"] else shape))
-    return shape
+    if op.type == "_LiteConv2D":
+        return shape
+    return (1, 1, *(shape[::-1] if _is_transposed(op) else shape))
+
+
+def _is_transposed(op: Operation) -> bool:
+    return op.attrs.get("adj_y", op.type == "_LiteMatMulSteps")
 
 
 def _is_depthwise(op: Operation) -> bool:
@@ -131,20 +135,21 @@ class _CentreFilter:
 
 @dataclass(frozen=True)
 class _PackWords:
-    """Packs a filter whose neighbouring input channels share a 32-bit word."""
+    """Packs a filter whose neighbouring input channels share a word."""
 
     pack: PackFilter
     dtype: DType
+    word: DType
     zero_point: int
     is_transposed: bool
 
     def __call__(self, filter: Array) -> Array:
         filter = filter.T if self.is_transposed else filter
         *taps, depth, filters = filter.shape
-        per_word = 4 // self.dtype.size
+        per_word = self.word.size // self.dtype.size
         rows = np.zeros((filters, *taps, round_up(depth, per_word)), self.dtype.dtype)
         rows[..., :depth] = np.moveaxis(filter, -1, 0).astype(np.int16) - self.zero_point
-        return self.pack(np.moveaxis(rows.view(np.int32), 0, -1))
+        return self.pack(np.moveaxis(rows.view(self.word.dtype), 0, -1))
 
 
 @dataclass(frozen=True)
@@ -183,7 +188,7 @@ class _Sums:
 
     def add(self, x: View, zero_point: int, result: Result) -> None:
         builder, op, filter = self._builder, self._op, self._filter
-        height, width, depth, filters = _filter_shape(op)
+        depth = _filter_shape(op)[2]
         windows, target = _windows(op), builder.target
         if self.is_depthwise:
             centre = _CentreFilter(self._filter_zero_point)
@@ -200,16 +205,40 @@ class _Sums:
         kept = self.kept_zero_point(x.dtype, zero_point)
         words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
 
-        packing = Packing(panel_width(target, arithmetic, filters // groups), target.lanes)
-        size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
-        pack = _PackWords(
-            PackFilter(packing, groups),
-            dtypes.int8 if takes_bytes else dtypes.int16,
-            self._filter_zero_point,
-            op.attrs.get("adj_y", False),
-        )
-        b = builder.weight(pack, [filter], (groups, size), dtypes.int32)
-        add_convolution(builder, words, b, windows, filters, packing.width, result, arithmetic)
+        _add_word_product(builder, op, words, groups, result, arithmetic)
+
+
+def _add_word_product(
+    builder: Builder,
+    op: Operation,
+    words: View,
+    groups: int,
+    result: Result,
+    arithmetic: Arithmetic,
+) -> None:
+    height, width, _, filters = _filter_shape(op)
+    filter, zero_point, target = op.inputs[1], op.attrs.get("filter_zero_point", 0), builder.target
+    fits_bytes = filter.dtype is dtypes.int8 and zero_point == 0
+    dtype = dtypes.int8 if fits_bytes else dtypes.int16
+    word = dtypes.int16 if fits_bytes and arithmetic == "pairs" else dtypes.int32
+    packing = Packing(panel_width(target, arithmetic, filters // groups), target.lanes)
+    size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
+    pack = _PackWords(PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op))
+    b = builder.weight(pack, [filter], (groups, size), word)
+    add_convolution(builder, words, b, _windows(op), filters, packing.width, result, arithmetic)
+
+
+def _accepts_steps(op: Operation) -> bool:
+    return _terms(op) * _LARGEST_PRODUCT < 2**31
+
+
+@primitive(ANCHORS, "_LiteMatMulSteps", accepts=_accepts_steps, weight_inputs=(1,))
+def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
+    rows, depth = shape_of(op.inputs[0])
+    steps = builder.reshape(builder.view(op.inputs[0]), rows, 1, 1, depth)
+    words = _as_words(builder, steps, 1, _windows(op), dtypes.int16, 0, 0)
+    as_floats = result.after(lambda sums: sums.cast(dtypes.float32))
+    _add_word_product(builder, op, words, 1, as_floats, "pairs")
 
 
 @primitive(
@@ -225,7 +254,7 @@ def _product(builder: Builder, op: Operation, result: Result) -> None:
     sums, dtype, zero_point = _Sums(builder, op), _totals_dtype(op), op.attrs["input_zero_point"]
 
     def with_bias(kept_zero_point: int) -> Result:
-        transform = _OffsetBias(kept_zero_point, op.attrs.get("adj_y", False), dtype)
+        transform = _OffsetBias(kept_zero_point, _is_transposed(op), dtype)
         start = load(builder.weight(transform, [bias, filter], _filter_shape(op)[3:], dtype))
         return result.after(lambda total: _requantized(builder, op, total.cast(dtype) + start))
 

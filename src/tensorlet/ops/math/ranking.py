@@ -33,6 +33,11 @@ def _descending(x: Array) -> Array:
     return ~x if x.dtype.kind in "iu" else -x
 
 
+def _picked(x: Array, places: Array) -> Array:
+    """Each row's elements at its own places."""
+    return x.take(places) if x.size == x.shape[-1] else np.take_along_axis(x, places, -1)
+
+
 def _first_places(keys: Array, k: int) -> Array:
     """The indices of the `k` least keys of each row, in order, the earlier first among equals."""
     if keys.shape[-1] <= max(_SHORT_ROW, 2 * k) or not k or np.isnan(keys).any():
@@ -44,8 +49,8 @@ def _first_places(keys: Array, k: int) -> Array:
         room = k - np.count_nonzero(is_less, -1, keepdims=True)
         is_taken = is_less | (is_tie & (is_tie.cumsum(-1) <= room))
     places = np.nonzero(is_taken)[-1].reshape(*keys.shape[:-1], k)
-    order = np.argsort(np.take_along_axis(keys, places, -1), kind="stable")
-    return np.take_along_axis(places, order, -1)
+    order = np.argsort(_picked(keys, places), kind="stable")
+    return _picked(places, order)
 
 
 def _top_shape(x: Spec, k: Dim, axis: int = -1) -> Shape:
@@ -83,7 +88,7 @@ class TopK(Op):
 
     def run(self, x: Array, k: Array | None = None) -> list[Array]:
         places = _first_places(_descending(x), self.k if k is None else k.item())
-        return [np.take_along_axis(x, places, -1), places]
+        return [_picked(x, places), places]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any, *k: Any) -> Gradients:
         flat = raw.UnsortedSegmentSum(dy[0], _flat_places(y[1], x), size_of(x))

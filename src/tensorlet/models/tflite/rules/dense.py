@@ -22,10 +22,13 @@ NO_BIAS = np.zeros(1, np.int32)
 
 def float_weights(weights: Value, like: Any) -> Any:
     """Weights in the float type of `like`; integer ones stay whole numbers."""
-    if weights.tensor.dtype is dtypes.uint8:
-        # The first dynamic-range models called their signed bytes uint8.
-        return raw.Cast(raw.Bitcast(weights, type=dtypes.int8), DstT=like.dtype)
-    return weights if weights.dtype is like.dtype else raw.Cast(weights, DstT=like.dtype)
+    return weights if weights.dtype is like.dtype else raw.Cast(_signed(weights), DstT=like.dtype)
+
+
+def _signed(weights: Value) -> Any:
+    """The first dynamic-range models called their signed bytes uint8."""
+    is_misnamed = weights.tensor.dtype is dtypes.uint8
+    return raw.Bitcast(weights, type=dtypes.int8) if is_misnamed else weights
 
 
 def stacked(parts: Sequence[Any]) -> Any:
@@ -41,7 +44,10 @@ class Linear:
     """Multiplies float rows by stacked [outputs, inputs] matrices, float or dynamic-range."""
 
     def __init__(self, matrices: Sequence[Value], like: Any, asymmetric: bool) -> None:
-        self.weights = stacked([float_weights(matrix, like) for matrix in matrices])
+        parts = list(map(_signed, matrices))
+        if any(part.dtype is not dtypes.int8 for part in parts):
+            parts = [float_weights(matrix, like) for matrix in matrices]
+        self.weights = stacked(parts)
         self.scales = row_scales(matrices) if matrices[0].dtype.is_integer else None
         self.asymmetric = asymmetric
 
@@ -49,7 +55,11 @@ class Linear:
         if self.scales is None:
             return raw.MatMul(rows, self.weights, transpose_b=True)
         steps, scale = raw._LiteDynamicQuantize(rows, asymmetric=self.asymmetric, axes=[1])
-        return raw.MatMul(steps, self.weights, transpose_b=True) * (scale * self.scales)
+        if self.weights.dtype is dtypes.int8:
+            sums = raw._LiteMatMulSteps(steps, self.weights)
+        else:
+            sums = raw.MatMul(steps, self.weights, transpose_b=True)
+        return sums * (scale * self.scales)
 
 
 def with_bias(node: Node, y: Any, bias: Value | None) -> Any:
