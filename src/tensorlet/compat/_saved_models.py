@@ -35,21 +35,20 @@ def load(*args: Any, **kwargs: Any) -> Any:
     is_v1 = "sess" in kwargs or (args and isinstance(args[0], Session))
     if is_v1:
         return load_into_session(*args, **kwargs)
-    root = load_objects(*args, **kwargs)[0]
+    return _load_root(*args, **kwargs)
+
+
+def _load_root(
+    export_dir: Any, tags: Any = None, options: Any = None, *, allow_files: bool = False
+) -> Any:
+    file, meta = open_file(export_dir, tags)
+    threads = _config.settings.threads
+    root = loading.load_objects(file, meta, threads=threads, allow_files=allow_files)[0]
     Graph.adopt(vars(root).get("graph"))
     return root
 
 
-def load_objects(
-    export_dir: Any, tags: Any = None, options: Any = None, *, allow_files: bool = False
-) -> list[Any]:
-    file, meta = _open(export_dir, tags)
-    return loading.load_objects(
-        file, meta, threads=_config.settings.threads, allow_files=allow_files
-    )
-
-
-def _open(export_dir: Any, tags: Any) -> tuple[loading.SavedModelFile, Any]:
+def open_file(export_dir: Any, tags: Any) -> tuple[loading.SavedModelFile, Any]:
     """With the classes of error that callers of TensorFlow catch."""
     try:
         file = loading.read_file(export_dir)
@@ -74,7 +73,7 @@ def load_into_session(
     allow_files: bool = False,
 ) -> Any:
     """Imports a SavedModel's graph, restores it in the session, and returns its MetaGraphDef."""
-    file, meta = _open(export_dir, tags)
+    file, meta = open_file(export_dir, tags)
     folder, meta_graph_def = file.path.parent, meta.whole()
     with sess.graph.as_default():
         saver, prefix = _savers.import_meta(meta_graph_def, import_scope, input_map)

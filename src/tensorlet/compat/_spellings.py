@@ -59,6 +59,22 @@ _GRAPHS = Names(
     variable_scope=name_scope""",
 )
 _TEXT = Names("._files", "as_bytes as_str=as_text as_str_any as_text path_to_str")
+_KERAS_MODELS = Names("._keras.models", "Model")
+_KERAS_PICTURES = Names("._keras.pictures", "array_to_img img_to_array load_img")
+_KERAS_SEQUENCES = Names("._keras.sequences", "pad_sequences to_categorical")
+_KERAS_REGISTRY = Names(
+    "._keras.backend",
+    """CustomObjectScope=custom_object_scope custom_object_scope get_custom_objects
+    register_keras_serializable""",
+)
+_APPLICATIONS = {
+    "like_caffe": "resnet resnet50 vgg16 vgg19",
+    "like_torch": "densenet",
+    "like_inception": """inception_resnet_v2 inception_v3 mobilenet mobilenet_v2 nasnet resnet_v2
+        xception""",
+    "unchanged": "convnext efficientnet efficientnet_v2 mobilenet_v3 regnet resnet_rs",
+}
+"""The families of Keras applications, by how they prepare a picture."""
 
 NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "": (
@@ -159,6 +175,28 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             """GFile copy exists glob isdir join listdir makedirs mkdir remove rename rmtree stat
             walk""",
         ),
+    ),
+    "keras": (_KERAS_MODELS,),
+    "keras.applications.imagenet_utils": (Names("._keras.applications", "preprocess_input"),),
+    **{
+        f"keras.applications.{family}": (Names("._keras.applications", f"preprocess_input={mode}"),)
+        for mode, families in _APPLICATIONS.items()
+        for family in families.split()
+    },
+    "keras.backend": (
+        Names("._keras.backend", "backend epsilon floatx function image_data_format"),
+        ignored("clear_session set_learning_phase set_session"),
+    ),
+    "keras.layers": (Names("._keras.models", "TFSMLayer"),),
+    "keras.models": (_KERAS_MODELS, Names("._keras.models", "load_model model_from_json")),
+    "keras.preprocessing.image": (_KERAS_PICTURES,),
+    "keras.preprocessing.sequence": (_KERAS_SEQUENCES,),
+    "keras.saving": (Names("._keras.models", "load_model"), _KERAS_REGISTRY),
+    "keras.utils": (
+        _KERAS_PICTURES,
+        _KERAS_SEQUENCES,
+        _KERAS_REGISTRY,
+        ignored("disable_interactive_logging enable_interactive_logging"),
     ),
     "linalg": (Everything("tensorlet.linalg"), ops("tensorlet", "eye")),
     "lite": (plain("tensorlet.lite"),),

@@ -101,7 +101,7 @@ def _add_call(plan: RestorePlan, call: Operation) -> None:
 def _as_assignment(op: Operation, arguments: Mapping[Output, Output]) -> Assignment | None:
     if op.type not in ASSIGNMENTS:
         return None
-    handle, value = map(_origin, op.inputs)
+    handle, value = map(origin_of, op.inputs)
     variable = arguments.get(handle, handle).op
     if variable.type not in VARIABLE_OPS or value.op.type not in _RESTORES:
         return None
@@ -117,7 +117,7 @@ def _as_assignment(op: Operation, arguments: Mapping[Output, Output]) -> Assignm
     return Assignment(variable, key, Slice.parse(spec) if spec else None)
 
 
-def _origin(tensor: Output) -> Output:
+def origin_of(tensor: Output) -> Output:
     """The tensor of which this one is a chain of identities."""
     seen = set()
     while tensor.op.type == "Identity" and tensor not in seen:

@@ -103,53 +103,53 @@ class ConcreteFunction:
         self._keywords = keywords
 
     @cached_property
-    def _trace(self) -> Trace:
+    def trace(self) -> Trace:
         return self._make_trace()
 
     @cached_property
     def _pattern(self) -> Pattern:
-        return Pattern(self._parameters, self._trace.signature)
+        return Pattern(self._parameters, self.trace.signature)
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return self._trace.signature
+        return self.trace.signature
 
     @property
     def structured_outputs(self) -> Any:
-        return self._trace.results
+        return self.trace.results
 
     @property
     def output_dtypes(self) -> Any:
-        return nest.map_leaves(lambda spec: getattr(spec, "dtype", None), self._trace.results)
+        return nest.map_leaves(lambda spec: getattr(spec, "dtype", None), self.trace.results)
 
     @property
     def output_shapes(self) -> Any:
-        return nest.map_leaves(lambda spec: getattr(spec, "shape", None), self._trace.results)
+        return nest.map_leaves(lambda spec: getattr(spec, "shape", None), self.trace.results)
 
     @property
     def graph(self) -> Graph:
-        return self._trace.body.graph
+        return self.trace.body.graph
 
     @property
     def inputs(self) -> list[Output]:
         """The graph's inputs: the arguments, and then what it captured."""
-        return list(self._trace.body.inputs)
+        return list(self.trace.body.inputs)
 
     @property
     def outputs(self) -> list[Output]:
-        return list(self._trace.body.outputs)
+        return list(self.trace.body.outputs)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(map(Variable.of_cell, self._trace.cells))
+        return tuple(map(Variable.of_cell, self.trace.cells))
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self.variables if variable.trainable)
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
-        results = arguments.describe([self._trace.results], {})[1:-1]
-        return f"{self.name}{arguments.describe(*self._trace.signature)} -> {results}"
+        results = arguments.describe([self.trace.results], {})[1:-1]
+        return f"{self.name}{arguments.describe(*self.trace.signature)} -> {results}"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -178,15 +178,15 @@ class ConcreteFunction:
 
     @cached_property
     def _takes_only_tensors(self) -> bool:
-        positional, by_keyword = self._trace.signature
+        positional, by_keyword = self.trace.signature
         return all(isinstance(item, TensorSpec) for item in (*positional, *by_keyword.values()))
 
     def _run_flat(self, values: Sequence[Any], positional_count: int) -> Any:
-        keywords, (positional, _) = self._keywords or (), self._trace.signature
+        keywords, (positional, _) = self._keywords or (), self.trace.signature
         if len(keywords) > 1 and positional_count > len(nest.flatten(positional)):
             raise InvalidTypeError(f"give its inputs by keyword: {listing(keywords)}")
         tensors = []
-        for key, value, wanted in zip(keywords, values, self._trace.body.inputs):
+        for key, value, wanted in zip(keywords, values, self.trace.body.inputs):
             try:
                 tensors.append(dispatch.convert(value, wanted.dtype))
             except Error as error:
@@ -196,16 +196,16 @@ class ConcreteFunction:
                 raise InvalidTypeError(f"input {key!r} takes {wanted.dtype}, not {found}")
         # As in TensorFlow, shapes other than the declared ones run if the ops accept them.
         try:
-            return self._trace.run(tensors)
+            return self.trace.run(tensors)
         except InvalidArgumentError as error:
             given = arguments.describe((), dict(zip(keywords, tensors)))
-            declared = arguments.describe(*self._trace.signature)
+            declared = arguments.describe(*self.trace.signature)
             error.message += f"\nIt was traced for {declared}, and called with {given}."
             raise
 
     def _run_structured(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         _, tensors = _choose([self], self._parameters, args, kwargs, is_chosen=True)
-        return self._trace.run(tensors)
+        return self.trace.run(tensors)
 
 
 class RestoredFunction:
@@ -226,7 +226,7 @@ class RestoredFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             chosen, tensors = _choose(self.concrete_functions, self._parameters, args, kwargs)
-            return chosen._trace.run(tensors)
+            return chosen.trace.run(tensors)
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
 

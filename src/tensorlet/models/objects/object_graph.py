@@ -24,6 +24,7 @@ from tensorlet.models.objects import kinds, stored_state, structures
 from tensorlet.models.objects.arguments import Parameters
 from tensorlet.models.objects.functions import ConcreteFunction, RestoredFunction, Trace
 from tensorlet.runtime.runtime import Runtime
+from tensorlet.runtime.support import UnfedError
 
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 _LONGEST_LIST = 1 << 20
@@ -153,6 +154,10 @@ class ObjectGraph:
                 if not _is_shared_by_name(self._body(name)):
                     runtime = Runtime(engine="reference", files=runtime.files)
                 self.objects[index].resource_handle = self._trace(name, runtime).run([])
+        except UnfedError:
+            if step == "_initialize":
+                raise
+            # An object that only runs an initializer has a placeholder for its handle.
         except UnimplementedError as error:
             warnings.warn(f"part of the model is left uninitialised: {error}", stacklevel=2)
 

@@ -1,0 +1,1 @@
+"""Keras's spellings for loading a model and predicting with it."""
