@@ -15,7 +15,7 @@ LIBRARIES = {"keras": keras, "tf_keras": tf_keras}
 def randomize(model, rng, scale=0.5):
     """Keras starts many weights at 0 or 1, which would hide a mix-up."""
     for weight in model.weights:
-        if hasattr(weight, "assign") and "float" in str(weight.dtype):
+        if hasattr(weight, "assign") and "float" in str(weight.dtype) and None not in weight.shape:
             value = rng.normal(size=tuple(weight.shape)) * scale
             is_positive = "variance" in weight.name or "stddev" in weight.name
             weight.assign((abs(value) + 0.5 if is_positive else value).astype(np.float32))

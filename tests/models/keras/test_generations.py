@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.keras_files import h5_bytes, layer, normal, run, run_layer
+from tests.support.keras_files import h5_bytes, layer, normal, run, run_layer, sequential
 from tests.support.ops import assert_close
 
 KERAS_1 = {"version": "1.2.2", "backend": None}
@@ -25,6 +25,15 @@ def test_keras_1_convolves_as_its_back_end_did(suffix, step):
     entry = layer("Convolution2D", "c", dim_ordering="th", border_mode="valid", bias=False, **sizes)
     expected = np.einsum("bchw,ochw->bo", x, kernel[..., ::step, ::step])
     assert_close(run_layer(entry, {f"c_W{suffix}": kernel}, x, **KERAS_1)[..., 0, 0], expected)
+
+
+def test_keras_1_has_one_order_of_axes_for_all_layers():
+    config = sequential(
+        layer("UpSampling2D", "u", size=[2, 2], batch_input_shape=[None, 3, 1, 1]),
+        layer("GlobalMaxPooling2D", "p", dim_ordering="th"),
+    )
+    x = normal(2, 3, 1, 1)
+    assert_close(run(h5_bytes(config, {}, **KERAS_1), x), x[..., 0, 0])
 
 
 def test_theano_pads_in_front():

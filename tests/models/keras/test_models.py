@@ -64,6 +64,20 @@ def test_a_sequential_without_a_shape_takes_what_its_layers_accept():
     assert_close(model.run({"input": x})["d"], x.max((1, 2)) @ KERNEL)
 
 
+def test_a_stored_batch_size_does_not_bind():
+    config = sequential(layer("InputLayer", "x", batch_shape=[32, 3]), dense("d"))
+    assert_close(run(h5_bytes(config, {"d": [KERNEL]}), X), X @ KERNEL)
+
+
+def test_a_layer_that_two_models_share_is_stored_once():
+    inner = functional([input_layer("in", 3), dense("a", ["in"])], ["in"], ["a"], ["x"], name="m")
+    config = functional(
+        [input_layer("x", 3), inner, dense("a", [["m", 1, 0]]), dense("b", ["a"])], ["x"], ["b"]
+    )
+    weights = {"layers/functional/layers/dense": [KERNEL], "layers/dense": [KERNEL.T]}
+    assert_close(run(archive_bytes(config, weights, "2.15.0"), X), X @ KERNEL @ KERNEL @ KERNEL.T)
+
+
 def test_a_long_chain_needs_no_recursion():
     chain = [layer("ReLU", f"r{n}", [f"r{n - 1}"]) for n in range(1100, 0, -1)]
     data = h5_bytes(functional([input_layer("r0", 3), *chain], ["r0"], ["r1100"]), {})

@@ -36,7 +36,8 @@ def _decoded(item: dict[str, Any]) -> Any:
         case {"class_name": "__numpy__" | "__tensor__", "config": {"value": value, "dtype": name}}:
             if name.startswith(("str", "bytes", "object")):
                 return value
-            return np.array(value, dtypes.as_dtype(name).dtype)
+            array = np.array(value, dtypes.as_dtype(name).dtype)
+            return array if array.ndim else array.item()
         case {"type": "ndarray", "value": value}:
             return value
     return item

@@ -39,6 +39,8 @@ def read_weights(file: Hdf5File) -> ListedWeights | WeightTree | None:
         names = file.names(root, "layer_names") if root in file.groups else None
         if names is not None:
             return ListedWeights({name: _listed(file, _joined(root, name)) for name in names})
+    if file.attribute("", "nb_layers") is not None:
+        return _numbered_layers(file)
     if any(_portable(path).rpartition("/")[2] == "vars" for path in file.groups):
         return _tree(file)
     return None
@@ -53,6 +55,14 @@ def _listed(file: Hdf5File, group: str) -> list[Weight]:
         # The augmenting layers of Keras 2 count the state of their generator as a weight.
         if not re.search(r"(^|/)StateVar(_\d+)?:0$", name)
     ]
+
+
+def _numbered_layers(file: Hdf5File) -> ListedWeights:
+    """The first releases of Keras 1 store no names: `layer_0/param_0`, and so on."""
+    layers: dict[str, list[Weight]] = {}
+    for path in sorted(file.datasets, key=natural_order):
+        layers.setdefault(path.partition("/")[0], []).append(Weight(path, file.array(path)))
+    return ListedWeights(layers)
 
 
 def _tree(file: Hdf5File) -> WeightTree:
@@ -81,7 +91,7 @@ def _modern_paths(groups: set[str]) -> dict[str, str]:
                 if name == _OLD_LAYERS_GROUP:
                     name = "layers"
                 elif old_parent.endswith(_OLD_LAYERS_GROUP):
-                    stem = re.sub(r"_\d+$", "", name)
+                    stem = stem_of(name)
                     name = numbered(stem, counts[old_parent, stem])
                     counts[old_parent, stem] += 1
                 renamed[path] = _joined(renamed[old_parent], name)
@@ -91,6 +101,10 @@ def _modern_paths(groups: set[str]) -> dict[str, str]:
 
 def numbered(stem: str, index: int) -> str:
     return f"{stem}_{index}" if index else stem
+
+
+def stem_of(name: str) -> str:
+    return re.sub(r"_\d+$", "", name)
 
 
 def natural_order(path: str) -> list[str]:

@@ -1,10 +1,18 @@
 """Gives each layer its weights from the file."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensorlet.core.errors import DataLossError
 from tensorlet.formats.keras.containers import KerasFile
-from tensorlet.formats.keras.weights import ListedWeights, Weight, WeightTree, natural_order
+from tensorlet.formats.keras.weights import (
+    ListedWeights,
+    Weight,
+    WeightTree,
+    natural_order,
+    numbered,
+    stem_of,
+)
 from tensorlet.models.keras.building import Foreign
 from tensorlet.models.keras.layer import Layer
 from tensorlet.models.keras.networks import Network
@@ -67,6 +75,8 @@ def _bind_list(top: Layer, weights: list[Weight]) -> None:
     """An `.h5` file has one list for a layer and all within it."""
     if not top.children:
         _assign(top, weights)
+    elif top.class_name == "TimeDistributed":
+        _bind_list(top.children["layer"], weights)
     elif not (isinstance(top, Network) and _bind_by_names(top, weights)):
         _bind_by_order(top, weights)
 
@@ -128,6 +138,12 @@ def _with_trainability(layer: Layer, trains: bool) -> Iterator[tuple[Layer, bool
         yield from _with_trainability(child, trains)
 
 
+def _share(first: Layer, second: Layer) -> None:
+    for original, copy in zip(first.family(), second.family()):
+        copy.values, copy.variables = original.values, original.variables
+        copy.tables, copy.vocabulary_file = original.tables, original.vocabulary_file
+
+
 class _TreeBinder:
     def __init__(self, file: KerasFile, tree: WeightTree) -> None:
         self._assets = file.assets
@@ -143,22 +159,28 @@ class _TreeBinder:
             _assign(layer, self._tree.own.get(path, [])[-1:])
         else:
             _assign(layer, self._tree.own.get(path, []))
+        shared: Counter[str] = Counter()
         for key, child in layer.children.items():
-            child_path = self._path_of(path, key)
+            stem = stem_of(key)
             first = self._bound.get((child.name, child.class_name))
-            if (
-                first is not None
-                and first.config == child.config
-                and child_path not in self._tree.paths
-            ):
-                # A layer that two models share is stored only where it is met first.
-                for copy, original in zip(child.family(), first.family()):
-                    copy.values, copy.variables = original.values, original.variables
-                    copy.tables, copy.vocabulary_file = original.tables, original.vocabulary_file
+            if first is not None and self._is_stored_elsewhere(layer, path, key):
+                _share(first, child)
+                shared[stem] += 1
                 continue
+            if shared[stem] and layer.writer.generation < 3:
+                # Keras 2 gives no number to a layer that it has stored already.
+                key = numbered(stem, int(key.rpartition("_")[2]) - shared[stem])
+            child_path = self._path_of(path, key)
             self.bind(child, child_path)
             if child_path in self._tree.paths:
                 self._bound[child.name, child.class_name] = child
+
+    def _is_stored_elsewhere(self, parent: Layer, path: str, key: str) -> bool:
+        """A layer that two models share is stored where it is met first, so a path is missing."""
+        if parent.writer.generation < 3:
+            stem = stem_of(key)
+            key = [other for other in parent.children if stem_of(other) == stem][-1]
+        return self._path_of(path, key) not in self._tree.paths
 
     def _path_of(self, parent: str, key: str) -> str:
         """The attribute that holds a layer is private in some versions."""

@@ -83,7 +83,7 @@ class Layer:
         self.calls: list[tuple[Any, Any]] = []
         """The inputs and results of each call."""
         self.unsupported: list[str] = []
-        self.dtype = self.stored_dtype = _compute_dtype(config.get("dtype"))
+        self.dtype = _compute_dtype(config.get("dtype"))
         self._take_settings()
         self.prepare()
 
@@ -102,12 +102,12 @@ class Layer:
         raise NotImplementedError
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        options.pop("training", None)
+        training = options.pop("training", None)
         mask = options.pop("mask", None)
         if all(item is None for item in nest.flatten(mask)):
             mask = self.translation.masks_of(arguments[0]) if arguments else None
         place = f"layer {self.name!r} ({self.class_name})"
-        with reporting(place), self.translation.naming(self.path):
+        with reporting(place), self.translation.naming(self.path), self.translation.mode(training):
             if self.casts_inputs:
                 arguments, options = nest.map_leaves(self._cast_input, (arguments, options))
             if self._takes_mask:
@@ -175,6 +175,8 @@ class Layer:
             value = self.config.get(key, default)
             if value is None and kind in _PLAIN_TYPES:
                 value = default
+            if kind is int and isinstance(value, float) and value.is_integer():
+                value = int(value)
             if value is _REQUIRED:
                 raise UnsupportedLayerError(f"its config lacks the {key!r} of Keras's own class")
             if not isinstance(value, _PLAIN_TYPES.get(kind, object)):

@@ -29,6 +29,7 @@ from tensorlet.models.loaded import LoadedModel, SetupStep, Source
 from tensorlet.models.signatures import Signature, TensorSpec
 
 _LIKELY_RANKS = (2, 3, 4, 5, 1)
+_SHAPE_KEYS = ("batch_shape", "batch_input_shape")
 _READERS_OF_STRINGS = ("TextVectorization", "StringLookup")
 
 
@@ -109,8 +110,11 @@ def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., A
     return model
 
 
-def _placeholder(layer: Layer, name: str, shape: Any, dtype: Any) -> Output:
+def _placeholder(model: Network, layer: Layer, name: str, shape: Any, dtype: Any) -> Output:
     with reporting(f"the input {name!r}"):
+        # As in Keras, a stored batch size binds only a model that keeps a state for each item.
+        if shape and not any(part.config.get("stateful") for part in model.family()):
+            shape = [None, *shape[1:]]
         x = layer.translation.graph.placeholder(dtype, shape, name=node_name(name))
     if isinstance(layer, InputLayer):
         layer.calls.append((x, x))
@@ -119,7 +123,9 @@ def _placeholder(layer: Layer, name: str, shape: Any, dtype: Any) -> Output:
 
 def _functional(model: Functional, file: KerasFile) -> LoadedModel:
     inputs = {
-        layer.name: _placeholder(layer, layer.name, layer.config.get("batch_shape"), layer.dtype)
+        layer.name: _placeholder(
+            model, layer, layer.name, layer.config.get("batch_shape"), layer.dtype
+        )
         for layer in model.input_layers
     }
     with model.translation.graph.as_default():
@@ -146,7 +152,7 @@ def _sequential(model: Network, file: KerasFile, shape: Any) -> LoadedModel:
         raise InvalidArgumentError("the model has no layers")
     first = model.members[0]
     name = first.name if isinstance(first, InputLayer) else "input"
-    x = _placeholder(first, name, shape, _input_dtype(_first_layers(model)[-1]))
+    x = _placeholder(model, first, name, shape, _input_dtype(_first_layers(model)[-1]))
     with model.translation.graph.as_default():
         results = tensors_in(model.call(x))
     outputs = {_result_key(model.members[-1].name, index): y for index, y in enumerate(results)}
@@ -163,25 +169,25 @@ def _first_layers(model: Layer) -> list[Layer]:
 
 
 def _stored_input_shape(model: Network) -> Any:
-    first_layers = _first_layers(model)
-    shapes = [layer.config.get("batch_shape") for layer in first_layers]
-    shapes += [
-        layer.entry.get("config", {}).get("batch_input_shape") for layer in first_layers[-1:]
-    ]
-    for layer in first_layers:
-        built = layer.config.get("build_input_shape") or (
-            layer.entry.get("build_config") or {}
-        ).get("input_shape")
-        # This is the shape of the first batch that the model saw, not a demand on later ones.
-        is_stateful = any(part.config.get("stateful") for part in model.family())
-        shapes.append(built if is_stateful or not built else [None, *built[1:]])
+    first = _first_layers(model)
+    declared = [_stored_config(layer).get(key) for layer in first for key in _SHAPE_KEYS]
+    built = [(layer.entry.get("build_config") or {}).get("input_shape") for layer in first]
+    shapes = [*declared, model.config.get("build_input_shape"), *built]
     return next((shape for shape in shapes if shape is not None), None)
+
+
+def _stored_config(layer: Layer) -> Mapping[str, Any]:
+    config = layer.entry["config"]
+    return config if isinstance(config, dict) else {}
 
 
 def _input_dtype(first: Layer) -> Any:
     if first.class_name in _READERS_OF_STRINGS and not first.config.get("invert"):
         return dtypes.string
-    return first.stored_dtype
+    stored = first.config.get("dtype")
+    if isinstance(first, InputLayer) or first.dtype is dtypes.float64:
+        return first.dtype
+    return stored if stored in ("int32", "int64", "float16", "string") else dtypes.float32
 
 
 def _result_key(name: str, index: int) -> str:

@@ -32,6 +32,7 @@ class Translation:
         self.graph = _ScopedGraph()
         self.initial_values: dict[str, Array] = {}
         self.trainable: set[str] = set()
+        self.is_training = False
         self.setup: list[str] = []
         """The nodes that fill tables."""
         self.masks: dict[Output, Output] = {}
@@ -44,6 +45,16 @@ class Translation:
             yield
         finally:
             self.graph.prefix = outer
+
+    @contextmanager
+    def mode(self, training: Any) -> Iterator[None]:
+        """A call may fix `training`, for the layer and all within it."""
+        outer = self.is_training
+        self.is_training = outer if training is None else training is True
+        try:
+            yield
+        finally:
+            self.is_training = outer
 
     def add_variable(self, name: str, value: Array, *, is_trainable: bool = False) -> Output:
         """Returns its handle."""

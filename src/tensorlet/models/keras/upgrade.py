@@ -33,6 +33,7 @@ _KEYS = {
     "pool_length": "pool_size",
     "inner_activation": "recurrent_activation",
     "input_dtype": "dtype",
+    "vocab_size": "vocabulary_size",
     "dim_ordering": "data_format",
 }
 _HAS_UNITS = ("Dense", "MaxoutDense", "SimpleRNN", "GRU", "LSTM")
@@ -65,6 +66,8 @@ def upgraded(class_name: str, stored: Config, writer: Writer) -> tuple[str, Conf
         if class_name == "CuDNNGRU":
             config["reset_after"] = True
     class_name = modern_class_name(class_name)
+    if writer.dim_ordering and class_name.endswith(("2D", "3D")):
+        config.setdefault("dim_ordering", writer.dim_ordering)
     for old, new in (_KEYS | _KEYS_BY_CLASS.get(class_name, {})).items():
         if old in config:
             config[new] = config.pop(old)

@@ -17,15 +17,17 @@ class Writer:
     is_theano: bool = False
     is_standalone: bool = False
     """Whether it is Keras up to 2.3, which was not yet a part of TensorFlow."""
+    dim_ordering: str | None = None
+    """Keras 1 has one setting for all layers, and only some of them store it."""
 
 
 def identify_writer(file: KerasFile) -> Writer:
+    keys = _all_keys(file.config)
     found = re.match(r"(\d{1,4})\.(\d{1,4})", file.version or "")
     if found:
         major, minor = int(found[1]), int(found[2])
     else:
-        keys = _all_keys(file.config)
-        major = 1 if keys & _KEYS_OF_KERAS_1 else 3 if keys & _KEYS_OF_KERAS_3 else 2
+        major = 1 if keys.keys() & _KEYS_OF_KERAS_1 else 3 if keys.keys() & _KEYS_OF_KERAS_3 else 2
         minor = 4
     is_theano = file.backend == "theano"
     if file.backend is None and major <= 1 and isinstance(file.weights, ListedWeights):
@@ -33,11 +35,12 @@ def identify_writer(file: KerasFile) -> Writer:
         names = [weight.name for layer in file.weights.layers.values() for weight in layer]
         is_theano = not any(name.endswith(":0") for name in names)
     is_standalone = (major, minor) < (2, 4) and not (file.version or "").endswith("-tf")
-    return Writer(max(major, 1), is_theano, is_standalone)
+    return Writer(max(major, 1), is_theano, is_standalone, keys.get("dim_ordering"))
 
 
-def _all_keys(config: Any) -> set[str]:
-    keys: set[str] = set()
+def _all_keys(config: Any) -> dict[str, Any]:
+    """The keys at any depth, each with one of its values."""
+    keys: dict[str, Any] = {}
     pending = [config]
     while pending:
         item = pending.pop()

@@ -155,6 +155,7 @@ def merging_and_norms(b):
         b.add("BatchNormalization", x, axis, center=FLAG, scale=FLAG, epsilon=(1e-3, 0.1))
         b.add("GroupNormalization", x, groups=(1, 2, -1), axis=axis, center=FLAG, scale=FLAG)
     b.add("BatchNormalization", x, renorm=True)
+    b.add("BatchNormalization", x, momentum=1.0, call={"training": True})
     for axis in -1, [1], [1, 3], [2, 3]:
         b.add("LayerNormalization", x, axis, center=FLAG, scale=FLAG)
         b.add("UnitNormalization", x, axis)
@@ -268,12 +269,11 @@ def pictures_and_sound(b):
     b.add("Resizing", x, 4, 8, pad_to_aspect_ratio=True, fill_value=3.0, antialias=FLAG)
     b.add("Resizing", x, 4, 6, data_format="channels_first")
     b.add("AutoContrast", x)
-    b.add("ContrastLimitedAdaptiveHistogramEqualization", x, tile_grid_size=[2, 3])
+    b.add("ContrastLimitedAdaptiveHistogramEqualization", x, tile_grid_size=((2, 3),))
     for name in "Solarization", "RandomGrayscale", "RandomInvert", "RandomShear":
         b.add(name, x)
     for name in "RandomPerspective", "RandomElasticTransform", "RandomErasing", "RandAugment":
         b.add(name, x)
-    b.add("Pipeline", x, [b.layer("Rescaling", 0.1), b.layer("CenterCrop", 3, 3)])
     sound = {"num_mel_bins": 6, "power_to_db": FLAG, "window": ("hann", "hamming")}
     b.add("MelSpectrogram", b.input(100), 32, 8, sequence_length=(None, 20), **sound)
     x = b.input(40, 2)

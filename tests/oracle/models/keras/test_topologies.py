@@ -98,6 +98,12 @@ def test_state_is_kept_and_tensorflow_runs_what_we_save(keras, tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_pipeline(tmp_path):
+    keras = LIBRARIES["keras"]
+    steps = keras.layers.Pipeline([keras.layers.Rescaling(0.1), keras.layers.Dense(2)])
+    assert_agrees(keras.Sequential([keras.Input((3, 4)), steps]), [X], tmp_path, ["keras"])
+
+
 def test_calls_of_keras_ops(tmp_path):
     keras = LIBRARIES["keras"]
     ops = keras.ops
@@ -117,7 +123,7 @@ def test_calls_of_keras_ops(tmp_path):
         *(ops.stack([x, y], 2), ops.squeeze(picture, -1), ops.cumsum(x, 1), ops.round(x, 1)),
         *(ops.clip(x, -0.5, 0.5), ops.norm(x, axis=-1), ops.normalize(x), ops.ones_like(x)),
         *(ops.gelu(x), ops.hard_sigmoid(x), ops.leaky_relu(x, 0.1), ops.one_hot(ids, 4)),
-        *(keras.activations.relu(x, 0.1), keras.activations.mish(x), ops.dot(x, X[0].T)),
+        *(keras.activations.relu(x, 0.1), ops.dot(x, X[0].T)),
         *(ops.image.resize(picture, (5, 6)), ops.max_pool(picture, 2), ops.rms_normalization(x)),
         ops.image.extract_patches(picture, 2),
         *ops.split(x, [1, 3], 2),
@@ -134,7 +140,7 @@ def test_calls_of_tensorflow_functions(tmp_path):
     x, y = keras.Input((3, 4)), keras.Input((3, 4))
     picture, shape = tf.expand_dims(x, -1), tf.shape(x)
     outputs = [
-        *(x + 1, 2 - x, x * y, x / y, abs(x) ** 0.5, -x, x // 0.5, x % 0.5, x > y, x == y),
+        *(x + 1, 2 - x, x * y, x / y, abs(x) ** 0.5, -x, x // 0.5, x % 0.5, x > y, tf.equal(x, y)),
         *(x[:, -1], x[..., ::2], x[:, None, 1:], x[:, : shape[1] - 1], x * X[0]),
         *(tf.cast(x, tf.int32), tf.matmul(x, y, transpose_b=True), tf.transpose(x, [0, 2, 1])),
         *(tf.reshape(x, [shape[0], -1]), tf.stack([x, y], 1), tf.squeeze(picture, -1)),

@@ -80,7 +80,7 @@ class BatchNormalization(Scaled):
         if self.mode == 1:
             mean, variance = nn.moments(x, [-1], keepdims=True)
             return self.scaled((x - mean) / (raw.Sqrt(variance + self.epsilon) + self.epsilon))
-        if self.mode == 2:
+        if self.mode == 2 or (self.translation.is_training and self.is_trainable):
             others = [axis for axis in range(x.rank) if axis not in _axes(self.axis, x)]
             return self.scaled(self.standardized(x, others))
         names = ("moving_mean", "moving_variance", "beta", "gamma")

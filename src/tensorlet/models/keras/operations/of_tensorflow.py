@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -36,6 +37,12 @@ def _subscript(tensor: Any, slice_spec: Any, var: Any = None) -> Any:
     return tensor[tuple(map(entry, slice_spec)) if is_several else entry(slice_spec)]
 
 
+def _compare(function: Callable[..., Any], x: Any, other: Any = None) -> Any:
+    if other is None:
+        raise DataLossError("Keras did not store what it compares with; supply it in custom_layers")
+    return function(x, other)
+
+
 def _extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Any:
     return raw.ExtractImagePatches(
         images, ksizes=sizes, strides=strides, rates=rates, padding=padding
@@ -44,8 +51,8 @@ def _extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "__operators__.add": math.add,
-    "__operators__.eq": lambda self, other: math.equal(self, other),
-    "__operators__.ne": lambda self, other: math.not_equal(self, other),
+    "__operators__.eq": partial(_compare, math.equal),
+    "__operators__.ne": partial(_compare, math.not_equal),
     "__operators__.getitem": _subscript,
     "div": math.divide,
     "floor_div": math.floordiv,
