@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import shapes
+from tensorlet.core import dtypes, shapes
+from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dims, Shape
@@ -54,6 +55,35 @@ class ResizeBilinear(Op):
                 corner = images[:, row[:, None], column]
                 total = total + corner * row_weight[:, None, None] * column_weight[:, None]
         return total + np.float32(0.5) if in_float else rounding_shift(total, 2 * _FRACTION_BITS)
+
+    def decompose(self, images: Any, size: Any) -> Any:
+        dtype, in_float = images.dtype, images.dtype is dtypes.uint8
+        if size.spec.value is None or dtype not in (dtypes.int8, dtypes.uint8):
+            return None
+        neighbours = self._float_neighbours if in_float else self._fixed_neighbours
+        rows, columns = map(neighbours, images.spec.shape[1:3], size.spec.value.ravel().tolist())
+        # A sum that wraps on the way still ends right, since the weights add up to one.
+        wide = dtypes.float32 if in_float else dtypes.int32
+        total = None
+        for column, column_weight in columns:
+            picked = raw.GatherV2(images, column, 2)
+            for row, row_weight in rows:
+                corner = raw.Cast(raw.GatherV2(picked, row, 1), DstT=wide)
+                corner *= row_weight.astype(wide.dtype)[:, None, None]
+                corner *= column_weight.astype(wide.dtype)[:, None]
+                total = corner if total is None else total + corner
+        if in_float:
+            return raw.Cast(raw.AddV2(total, 0.5), DstT=dtype)
+        return raw._LiteRequantize(
+            total,
+            input_zero_point=0,
+            multiplier=1 << 31,
+            shift=-2 * _FRACTION_BITS,
+            out_type=dtype,
+            output_zero_point=0,
+            output_min=int(dtype.min),
+            output_max=int(dtype.max),
+        )
 
     def _ratio(self, old: int, new: int) -> tuple[int, int]:
         return (old - 1, new - 1) if self.align_corners and new > 1 else (old, new)

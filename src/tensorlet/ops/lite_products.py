@@ -12,14 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import shapes
+from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
-from tensorlet.ops.lite_rescale import OUTPUT_ATTRS, QuantizedResult, centred, rescaler
+from tensorlet.ops.lite_rescale import (
+    OUTPUT_ATTRS,
+    QuantizedResult,
+    centred,
+    rescaler,
+    split_multiplier,
+)
 from tensorlet.ops.nn.convolution_gradients import transposed
 from tensorlet.ops.nn.convolution_kernels import convolve, input_gradient
 from tensorlet.ops.nn.pooling import reduce_windows, window_sizes
@@ -35,6 +41,9 @@ _ATTRS = (
     *OUTPUT_ATTRS,
 )
 _ARITHMETIC_ATTRS = [attr.partition(":")[0] for attr in _ATTRS if not attr.startswith("T")]
+_EXACT_DEPTH = 256
+"""float32 holds the sum of so many products of 8-bit values."""
+_MOST_PARTED_DEPTH = 16 * _EXACT_DEPTH
 WINDOW_ATTRS = ("strides: list(int)", "padding: {'SAME', 'VALID'}")
 
 
@@ -204,6 +213,30 @@ class MatMul(_Product):
         x, filter = x.mT if self.adj_x else x, filter.mT if self.adj_y else filter
         x, filter = self.centre(x, filter, x.shape[-1])
         return self.finish(x @ filter, bias, multiplier)
+
+    def decompose(self, x: Any, filter: Any, bias: Any, multiplier: Any) -> Any:
+        """Stacks of matrices, as in attention, are multiplied as floats, in exact parts."""
+        scales, depth = multiplier.spec.value, x.spec.dim(-2 if self.adj_x else -1)
+        if filter.spec.rank == 2 and not self.adj_x:
+            return None
+        if scales is None or scales.size != 1 or self.rounding != "twice":
+            return None
+        if bias.spec.value is None or bias.spec.value.any() or not 0 < depth <= _MOST_PARTED_DEPTH:
+            return None
+        pairs = (x, self.input_zero_point), (filter, self.filter_zero_point)
+        if any(a.dtype.size > 1 or not a.dtype.min <= zero <= a.dtype.max for a, zero in pairs):
+            return None
+        x, filter = (raw.Cast(a, DstT=dtypes.float32) - zero for a, zero in pairs)
+        sums = []
+        for start in range(0, depth, _EXACT_DEPTH):
+            part = slice(start, start + _EXACT_DEPTH)
+            a = x[..., part, :] if self.adj_x else x[..., part]
+            b = filter[..., part] if self.adj_y else filter[..., part, :]
+            product = raw.BatchMatMulV2(a, b, adj_x=self.adj_x, adj_y=self.adj_y)
+            sums.append(raw.Cast(product, DstT=dtypes.int32))
+        scaling = dict(zip(("multiplier", "shift"), map(int, split_multiplier(scales.item()))))
+        output = {name: getattr(self, name) for name in _ARITHMETIC_ATTRS if name.startswith("out")}
+        return raw._LiteRequantize(raw.AddN(sums), input_zero_point=0, **scaling, **output)
 
 
 @private_op(

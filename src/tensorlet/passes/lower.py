@@ -30,6 +30,7 @@ class Lowerer(Folder):
 def _can_decompose(op: Operation, dtype_names: frozenset[str]) -> bool:
     if not op.inputs or not op.outputs or not is_static(op.outputs[0].spec.shape):
         return False
-    data = [x for x in op.inputs if x.op.type != "Const"] or op.inputs
+    # The scales of quantised ops are float64 constants.
+    data = [x for x in op.inputs if (x.op.type, x.dtype.name) != ("Const", "float64")] or op.inputs
     is_plain = all(x.dtype.name in dtype_names and is_static(x.spec.shape) for x in data)
     return is_plain and hasattr(op.rules, "decompose")

@@ -219,3 +219,28 @@ def test_dynamic_range_product_keeps_its_weights_as_bytes(rows, depth, units):
 
     (region,) = regions_of(assert_compiles_right(function, normal(rows, depth), tolerance=0))
     assert sum(need.buffer.nbytes for need in region.needs) <= (depth + 1) * (units + 15)
+
+
+@pytest.mark.parametrize(("depth", "adjoint"), [(9, False), (600, True)])
+def test_product_of_two_stacks(depth, adjoint):
+    rng = np.random.default_rng(depth)
+    x, y = (random_values(rng, np.int8, 2, depth, 5) for _ in range(2))
+    x[0], y[0, :, 0] = 127, 127
+    attrs = output_attrs(rng, np.int8) | {"input_zero_point": -128, "filter_zero_point": -128}
+    attrs |= {"rounding": "twice", "adj_x": adjoint, "adj_y": adjoint}
+    arrays = (x, y.mT.copy()) if adjoint else (x.mT.copy(), y)
+    scale = np.array([1e-3 / depth])
+    assert_compiles_right(
+        lambda x, y: raw._LiteMatMul(x, y, np.int32([0]), scale, **attrs), *arrays
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_bilinear_resizing(dtype):
+    def function(x):
+        return [
+            raw._LiteResizeBilinear(x, size, align_corners=corners, half_pixel_centers=not corners)
+            for size, corners in (([16, 23], False), ([4, 13], True))
+        ]
+
+    assert_compiles_right(function, random_values(np.random.default_rng(0), dtype, 2, 8, 7, 17))

@@ -25,6 +25,8 @@ from tensorlet.ops.array.support import (
 from tensorlet.ops.gradient_support import Gradients, rank_of, reshape_like, unbroadcast
 from tensorlet.ops.state.values import zeros_like
 
+_MOST_COMPARED_CLASSES = 1 << 16
+
 
 @op("Fill")
 class Fill(Op):
@@ -192,6 +194,8 @@ class OneHot(Op):
         return np.moveaxis(y.reshape(*indices.shape, count), -1, self.axis)
 
     def decompose(self, indices: Any, depth: Any, on: Any, off: Any) -> Any:
+        if depth.spec.item() > _MOST_COMPARED_CLASSES:
+            return None
         rank = len(indices.spec.shape)
         axis = self.axis % (rank + 1)
         places = np.arange(depth.spec.item()).reshape(-1, *[1] * (rank - axis))
