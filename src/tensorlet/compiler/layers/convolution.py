@@ -74,23 +74,25 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         return
 
     pixels = pixels_at_once(target, windows[1], filters) if is_packed and groups == 1 else 1
-    stride = windows[1].stride
+    across = windows[1]
     if pixels > 1:
         require_finite(builder, x)
-        windows, filters = [windows[0], spread_window(windows[1], pixels)], filters * pixels
+        windows, filters = [windows[0], spread_window(across, pixels)], filters * pixels
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
     packing = Packing(panel_width(target, "float", columns), target.lanes)
     if is_packed:
         shape = (groups, packing.item_size(total_depth, columns))
         pack = PackFilter(packing, groups)
-        transform = SpreadFilter(pack, pixels, stride) if pixels > 1 else pack
+        transform = SpreadFilter(pack, pixels, across.stride) if pixels > 1 else pack
         b = builder.weight(transform, [filter], shape)
     else:
         b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
     if any(window.is_padded for window in windows):
         x = padded(builder, x.shape, windows, load(x))
     add_convolution(builder, x, b, windows, filters, packing.width, result)
+    step = builder.steps[-1]
+    step.operations = step.operations * across.taps // windows[1].taps  # Less the added zeros.
 
 
 def padded(
