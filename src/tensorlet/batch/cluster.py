@@ -13,7 +13,13 @@ from typing import Any
 
 from tensorlet.batch.job import Fault, Job, Piece, Request
 from tensorlet.batch.sources.base import Survey
-from tensorlet.core.errors import AbortedError, Error, FailedPreconditionError, UnavailableError
+from tensorlet.core.errors import (
+    AbortedError,
+    Error,
+    FailedPreconditionError,
+    InvalidValueError,
+    UnavailableError,
+)
 
 LOCAL = "local"
 
@@ -34,26 +40,27 @@ def run_on_ray(
     request = replace(job.request, load_options={**job.request.load_options, "threads": threads})
     with _connected(address) as ray:
         room = int(ray.cluster_resources().get("CPU", 0)) // threads
-        workers = min(workers or max(room, 1), len(pieces))
+        workers = min(workers or room or 1, len(pieces))
+        if address == LOCAL and not room:
+            raise InvalidValueError(f"no worker can have {threads} threads: there are fewer cores")
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        shared = ray.put((request, job.model_digest, pieces, surveys))
-        outcomes = ray.data.range(len(pieces), override_num_blocks=len(pieces)).map(
+        # Unlike `range`, this needs no tasks, for which the workers would leave no core.
+        items = ray.data.from_items([x._asdict() for x in pieces], override_num_blocks=len(pieces))
+        outcomes = items.map(
             _Worker,
-            fn_constructor_args=([shared],),
+            fn_constructor_args=(request, job.model_digest, surveys),
             compute=ray.data.ActorPoolStrategy(size=workers),
             num_cpus=threads,
-            max_restarts=-1,
-            max_task_retries=-1,
         )
         try:
-            for row in outcomes.iter_batches(batch_size=None):
-                for index, data in zip(row["id"], row["outcome"]):
+            for batch in outcomes.iter_batches(batch_size=None):
+                for rows, data in zip(batch["rows"], batch["outcome"]):
                     outcome = pickle.loads(data)
                     if isinstance(outcome, Error):
                         raise outcome
-                    advance(pieces[index].rows)
+                    advance(int(rows))
                     yield from outcome
         except ray.exceptions.RayError as error:
             raise AbortedError(f"Ray gave up; run the command again to go on. {error}") from None
@@ -64,21 +71,20 @@ def run_on_ray(
 
 
 class _Worker:
-    def __init__(self, shared: list[Any]) -> None:
-        import ray
-
-        self._request: Request
-        self._request, self._digest, self._pieces, self._surveys = ray.get(shared[0])
+    def __init__(self, request: Request, model_digest: str, surveys: Sequence[Survey]) -> None:
+        self._request = request
+        self._digest = model_digest
+        self._surveys = surveys
         self._job: Job | None = None
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        piece = self._pieces[row["id"]]
+        piece = Piece(**{name: int(value) for name, value in row.items()})
         outcome: list[Fault] | Error
         try:
             outcome = self._loaded().process(piece, self._surveys[piece.source])[:_REPORTED_FAULTS]
         except Error as error:
             outcome = error.within("on a worker")
-        return {"id": row["id"], "outcome": pickle.dumps(outcome)}
+        return {"rows": piece.rows, "outcome": pickle.dumps(outcome)}
 
     def _loaded(self) -> Job:
         if self._job is None:

@@ -78,7 +78,7 @@ class CsvSource(SequentialSource):
             elif not "".join(cells).strip() or (width > 1 and cells[:width] == header.cells):
                 continue
             elif not _has_width(cells, width):
-                fault = f"it has {len(cells)} cells, but the header has {width}"
+                fault = f"the header has {width} cells, but this row {len(cells)}"
                 yield line, len(text), InvalidValueError(fault)
             else:
                 yield line, len(text), base.text_fault(text) or cells

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from tensorlet.batch.sources.base import Item, Rows, SequentialSource, Survey
 from tensorlet.core.errors import Error, InvalidValueError
 
 _BLANK = " \t\r\n\ufeff\x1a"
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*(\{|$)")
 
 
 class JsonLinesSource(SequentialSource):
@@ -25,6 +27,11 @@ class JsonLinesSource(SequentialSource):
     def survey(self, most_rows: int) -> Survey:
         survey = Survey()
         for piece in self.pieces(most_rows):
+            if not survey.piece_rows and _ARRAY_OF_OBJECTS.match(piece[0][2]):
+                raise InvalidValueError(
+                    f"{self.path} is one JSON array. Put each object on a line of its own,"
+                    " as `jq -c '.[]'` does."
+                )
             survey.piece_rows.append(len(piece))
             columns = self._columns(piece, {})
             base.merge_types(survey.types, [(k, _column(x).type) for k, x in columns.items()])
