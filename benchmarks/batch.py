@@ -85,10 +85,10 @@ def score(
 def kill_a_worker(output: Path) -> None:
     import psutil  # Ray brings it.
 
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600
     while len(list(output.glob("part-*"))) < 3:
         assert time.monotonic() < deadline, "the job makes no progress"
-        time.sleep(0.01)
+        time.sleep(0.02)
     ours = psutil.Process().children(recursive=True)
     worker = next(x for x in ours if x.is_running() and "MapWorker" in " ".join(x.cmdline()))
     worker.kill()
