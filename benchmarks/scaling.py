@@ -4,7 +4,8 @@ python benchmarks/scaling.py                  everything, at full size
 python benchmarks/scaling.py --scale 0.1      a quick look
 python benchmarks/scaling.py nodes shapes     only these
 
-Each measurement has a process of its own. Memory is read from /proc, so this needs Linux.
+Each measurement has a process of its own. Times are CPU time on one thread. Memory is read from
+/proc, so this needs Linux.
 """
 
 import argparse
@@ -80,13 +81,13 @@ GROWTH = {
 def load_and_run(folder):
     x = np.load(folder / "x.npy", allow_pickle=True)
     tl.load(DIGITS / "digits.pb")  # Imports do not count.
-    before, start = mebibytes("VmRSS"), time.perf_counter()
-    model = tl.load(folder / "model")
-    loaded = time.perf_counter()
+    before, start = mebibytes("VmRSS"), time.process_time()
+    model = tl.load(folder / "model", threads=1)
+    loaded = time.process_time()
     model.run({"x": x})
-    ran = time.perf_counter()
+    ran = time.process_time()
     model.run({"x": x})
-    return loaded - start, ran - loaded, time.perf_counter() - ran, mebibytes("VmHWM") - before
+    return loaded - start, ran - loaded, time.process_time() - ran, mebibytes("VmHWM") - before
 
 
 def digits(batch, model=None):

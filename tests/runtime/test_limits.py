@@ -11,7 +11,7 @@ import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.graph import body_shapes
 from tensorlet.models import state
-from tensorlet.passes import inline
+from tensorlet.passes import calls, inline
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import body_of, normal, plan_of, regions_of
 from tests.support.model_files import linear_meta_graph, write_saved_model
@@ -40,6 +40,8 @@ TOO_LARGE = {
     "list item": lambda g, n: raw.TensorListGetItem(
         raw.TensorListReserve(-1, 1, **LIST), 0, [n, n], **LIST
     ),
+    "empty picture": lambda g, n: raw.ResizeBilinear(np.ones([0, 1, 1, 1]), [n * n, 1]),
+    "range": lambda g, n: raw.RaggedRange(0, n * n, 1)[1],
     "wide number": lambda g, n: raw.AsString(n, width=10**7),
     "wide n-gram": lambda g, n: raw.StringNGrams(
         [raw.AsString(n)],
@@ -80,8 +82,8 @@ def test_deeply_nested_protos_are_refused():
         tl.load((text + "} } } " * 2000 + "}").encode())
 
 
-def nested_calls(depth, calls):
-    """A graph whose function at each level calls the next one `calls` times, with new values."""
+def nested_calls(depth, count):
+    """A graph whose function at each level calls the next one `count` times, with new values."""
     function = None
     for level in range(depth + 1):
         graph = tl.Graph()
@@ -90,7 +92,7 @@ def nested_calls(depth, calls):
             y = x + 1
         else:
             graph.add_function(function)
-            for _ in range(calls):
+            for _ in range(count):
                 y = graph.add_operation(function.name, [y]).outputs[0]
         graph.add_operation("Identity", [y], name="y")
         function = graph.to_function(f"level{level}", [x], [y])
@@ -187,3 +189,17 @@ def test_compiled_code_is_never_given_an_array_of_another_dtype():
     program = Runtime(engine="compiled").prepare(body_of(lambda x: x * 2 + 1, x))
     (y,) = program.run([np.ones(x.shape, np.int8)])
     np.testing.assert_array_equal(y, 3)
+
+
+def test_functions_nested_past_the_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(inline, "MAX_INLINE_DEPTH", 2)
+    monkeypatch.setattr(calls, "MAX_CALL_DEPTH", 5)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="nested more than 5 deep"):
+        tl.Session(nested_calls(12, 1)).run("y", {"x": 0})
+
+
+def test_an_input_that_is_too_large_to_convert_is_refused():
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32)
+    with pytest.raises(tl.errors.ResourceExhaustedError):
+        tl.Session(graph).run(x, {x: np.broadcast_to(np.uint8(1), [10**6] * 3)})

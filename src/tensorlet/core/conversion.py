@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidTypeError, InvalidValueError
+from tensorlet.core.errors import InvalidTypeError, InvalidValueError, ResourceExhaustedError
 from tensorlet.core.spec import Array
 
 # A value converts to its own kind or a later one.
@@ -113,8 +113,11 @@ def _cast(array: Array, dtype: DType) -> Array:
     source = dtypes.of_numpy(array.dtype)
     if KIND_ORDER[source.kind] > KIND_ORDER.get(dtype.kind, -1):
         raise InvalidTypeError(f"expected {dtype.name} values, but got {source.name}")
-    with np.errstate(over="ignore"):
-        result = array.astype(dtype.dtype)
+    try:
+        with np.errstate(over="ignore"):
+            result = array.astype(dtype.dtype)
+    except MemoryError as error:
+        raise ResourceExhaustedError(str(error)) from None
     if KIND_ORDER[dtype.kind] == 1 and not np.array_equal(result, array):
         raise InvalidValueError(f"{array[result != array].flat[0]} does not fit in {dtype.name}")
     return result

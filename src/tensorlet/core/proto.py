@@ -114,5 +114,6 @@ def coerce(cls: Any, value: Any) -> Any:
         raise InvalidTypeError(f"expected a {wanted} or its bytes, not {type(value).__name__}")
     try:
         return cls.FromString(value if isinstance(value, bytes) else memoryview(value))
-    except (DecodeError, UnicodeDecodeError):
-        raise InvalidArgumentError(f"the bytes are not a valid {wanted}") from None
+    except (DecodeError, UnicodeDecodeError) as error:
+        cause = ": they are nested more than 100 deep" if "Depth" in str(error) else ""
+        raise InvalidArgumentError(f"the bytes are not a valid {wanted}{cause}") from None

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.graph.operation import Operation
+
+MAX_CALL_DEPTH = 500
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 IFS = frozenset({"If", "StatelessIf", "_If"})
@@ -24,11 +27,13 @@ def functions_of(op: Operation) -> Iterator[Any]:
 
 def with_nested(nodes: Iterable[Operation], skipped: Iterable[str] = ()) -> Iterator[Operation]:
     """The nodes, and those of the functions that they reach other than through `skipped` ops."""
-    pending, seen = list(nodes), set()
+    pending, seen = [(op, 0) for op in nodes], set()
     while pending:
-        op = pending.pop()
+        op, depth = pending.pop()
+        if depth > MAX_CALL_DEPTH:
+            raise ResourceExhaustedError(f"functions are nested more than {MAX_CALL_DEPTH:,} deep")
         yield op
         for function in () if op.type in skipped else functions_of(op):
             if id(function) not in seen:
                 seen.add(id(function))
-                pending += function.body.graph.nodes
+                pending += [(inner, depth + 1) for inner in function.body.graph.nodes]

@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, listing
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -67,6 +68,8 @@ class Resizing(Op):
 
     def resamplers(self, lengths: Sequence[int], size: Sequence[int]) -> list[Resampler]:
         """Those of the rows and of the columns."""
+        # These tables are needed even for a picture without elements.
+        require_memory(sum(map(int, size)) * dtypes.int64.size, "the table of pixels")
         pairs = zip(lengths, size)
         return [self.method(Grid(length, int(new), **self.flags)) for length, new in pairs]
 
