@@ -35,6 +35,10 @@ Threads = Annotated[
     int | None,
     typer.Option("--threads", min=1, metavar="N", help="How many threads; by default all cores."),
 ]
+DeviceName = Annotated[
+    str | None,
+    typer.Option("--device", metavar="NAME", help="Where to run, such as GPU:0; by default the CPU."),
+]
 EngineChoice = Annotated[
     Engine,
     typer.Option("--engine", help="Compile where it pays, all that can be compiled, or nothing."),

@@ -92,6 +92,7 @@ def batch(
     decimal: options.Decimal = None,
     engine: options.EngineChoice = options.Engine.AUTO,
     threads: options.Threads = None,
+    device: options.DeviceName = None,
     tags: options.Tags = None,
     weights: options.Weights = None,
     allow_files: options.AllowFiles = False,
@@ -136,6 +137,7 @@ def batch(
         load_options={
             "engine": engine.value,
             "threads": threads,
+            "device": device,
             "tags": tags,
             "weights": weights and weights.absolute(),
             "allow_files": allow_files,

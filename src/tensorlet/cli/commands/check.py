@@ -42,6 +42,7 @@ def check(
     mean: options.Mean = None,
     scale: options.Scale = None,
     threads: options.Threads = None,
+    device: options.DeviceName = None,
     tags: options.Tags = None,
     weights: options.Weights = None,
     allow_files: options.AllowFiles = False,
@@ -67,7 +68,7 @@ def check(
     preparation = Preparation(channel_numbers("--mean", mean), channel_numbers("--scale", scale))
     peer = None if against is None else Peer(against)
     settings = {"threads": threads, "tags": tags, "weights": weights, "allow_files": allow_files}
-    compiled = OpenModel(path, engine="compiled", **settings)
+    compiled = OpenModel(path, engine="compiled", device=device, **settings)
     reference = OpenModel(path, engine="reference", **settings)
     entries = compiled.entries(signature, outputs, has_inputs=bool(inputs or shapes))
     unsupported = summary.unsupported_ops(with_nested(compiled.model.graph.nodes), entries)

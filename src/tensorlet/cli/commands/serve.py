@@ -110,6 +110,7 @@ def serve(
     ] = None,
     engine: options.EngineChoice = options.Engine.AUTO,
     threads: options.Threads = None,
+    device: options.DeviceName = None,
     tags: options.Tags = None,
     allow_files: options.AllowFiles = False,
 ) -> None:
@@ -165,6 +166,7 @@ def serve(
         load_options={
             "engine": engine.value,
             "threads": threads,
+            "device": device,
             "tags": tags,
             "allow_files": allow_files,
         },
