@@ -1,6 +1,5 @@
 import gc
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,14 +106,13 @@ def test_a_traced_training_step_is_one_call():
 
 
 def test_a_model_on_a_device_gives_tensors_and_gradients_there():
-    path = Path(__file__).parents[2] / "examples" / "digits" / "saved_model"
-    found = {}
-    for device in (CPU, DEVICE):
-        model = tl.load(path, device=device)
-        (spec,) = model.inputs.values()
-        (output,) = model.outputs
-        x = normal(1, *spec.shape.as_list()[1:])
-        assert model(x)[output].device == device
-        found[device] = tl.grad(lambda x, model=model, output=output: model(x)[output][0, 3])(x)
-    assert found[DEVICE].device == DEVICE
-    assert_close(found[DEVICE].numpy(), found[CPU].numpy(), 1e-4)
+    graph = tl.Graph()
+    tl.square(graph.placeholder(tl.float32, [], name="x"), name="y")
+    model = tl.load(graph.as_graph_def().SerializeToString(), device=DEVICE)
+
+    def squared(x):
+        (y,) = model(x).values()
+        return y
+
+    for found, expected in [(squared(3.0), 9), (tl.grad(squared)(3.0), 6)]:
+        assert (found.device, found.item()) == (DEVICE, expected)

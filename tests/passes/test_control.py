@@ -33,7 +33,7 @@ def test_a_loop_stays_if_the_back_end_refuses_a_node_or_a_shape_changes():
     def grown(x):
         return tl.while_loop(lambda x: tl.reduce_sum(x) < 5, lambda x: [tl.tile(x, [2])], [x])
 
-    types, result = lowered(lambda x: grown(tl.unique(x)[0]), x)
+    types, result = lowered(grown, x)
     assert "_Loop" not in types
     assert result == [1, 2, 1, 2]
 

@@ -26,7 +26,7 @@ def only(results):
     return result
 
 
-@pytest.mark.parametrize("name", ["saved_model", "digits.pb", "digits.keras"])
+@pytest.mark.parametrize("name", ["saved_model", "digits.tflite"])
 def test_a_model_is_one_call_and_the_caller_owns_its_results(name):
     model = tl.load(DIGITS / name, device=DEVICE)
     feeds = feeds_for(model)

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("jax")
 
-from tensorlet.runtime import devices
+from tensorlet.runtime import devices, offloading
 from tensorlet.runtime.offloading import DeviceStep
 from tensorlet.runtime.runtime import Runtime
 from tensorlet.xla.device import Buffer, XlaDevice
@@ -56,7 +56,9 @@ def assert_same_on_device(function, *arrays, tolerance=None, is_fault=False):
     """XLA itself gives the reference's results or, with `is_fault`, leaves them to it."""
     expected = Runtime(engine="reference").prepare(body_of(function, *arrays)).run(arrays)
     program = on_device(function, *arrays)
-    assert (program.plan_for(arrays).steps[0].action.region.run(arrays) is None) == is_fault
-    for got, want in zip(program.run(arrays), expected, strict=True):
+    with mock.patch.object(offloading, "run_reference", wraps=offloading.run_reference) as fallback:
+        results = program.run(arrays)
+    assert fallback.called == is_fault
+    for got, want in zip(results, expected, strict=True):
         assert got.dtype == want.dtype
         assert_close(got, want, tolerance)

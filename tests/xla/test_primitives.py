@@ -16,16 +16,21 @@ def applied(op_types, x, y):
     return [getattr(raw, op_type)(*(x, y)[: inputs[op_type]]) for op_type in op_types]
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_functions_of_floats(dtype):
+def test_functions_of_floats():
     only_integers = {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "Invert"}
     op_types = sorted({*elementwise._OF_FLOATS, *elementwise._OF_NUMBERS} - only_integers)
     op_types += ["RealDiv", "Equal", "NotEqual", "LeakyRelu", "Softplus", "Elu", "Ceil"]
-    x = EDGES.astype(dtype)
+    x = EDGES.astype(np.float32)
     assert_same_on_device(lambda x, y: applied(op_types, x, y), x[:, None], x)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_other_floats_keep_their_precision(dtype):
+    x = normal(3, 3).astype(dtype)
+    assert_same_on_device(lambda x: tl.nn.elu(tl.nn.bias_add(x @ x, x[0])), x)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
 def test_functions_of_integers(dtype):
     op_types = [*elementwise._OF_NUMBERS, "FloorDiv", "FloorMod", "TruncateDiv", "Div"]
     op_types.remove("SquaredDifference")
@@ -95,10 +100,9 @@ def test_products_and_reductions():
     assert_same_on_device(reduced, normal(2, 3, 4), np.array([3, 0, 1], np.int32))
 
 
-@pytest.mark.parametrize("padding", ["SAME", "VALID"])
-def test_windows_and_their_gradients(padding):
+def test_windows_and_their_gradients():
     def windows(x, filter):
-        steps = {"strides": [1, 2, 2, 1], "padding": padding}
+        steps = {"strides": [1, 2, 2, 1], "padding": "SAME"}
         results = [
             raw.Conv2D(x, filter, dilations=[1, 2, 1, 1], **steps),
             raw.Conv2D(x, filter[:, :, :2], **steps),

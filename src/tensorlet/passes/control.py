@@ -13,6 +13,7 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import box
+from tensorlet.core.shapes import is_static
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import CASES, IFS, WHILES
@@ -53,6 +54,8 @@ class ControlLowerer(LoopLowerer):
             return None
         plain = inline(body.body, self.context)
         varying = [i for i, y in enumerate(plain.outputs) if y is not plain.inputs[i]]
+        if not varying or not all(is_static(inputs[i].spec.shape) for i in varying):
+            return None
         current = list(inputs)
         for i in varying:
             current[i] = self.graph.insert_placeholder(inputs[i].spec.without_value(), op.name)
@@ -63,7 +66,7 @@ class ControlLowerer(LoopLowerer):
             return [self.inline(cond, op, current), [following[i] for i in varying]]
 
         found = self._inner_bodies(splice, state)
-        if found is None or not varying:
+        if found is None:
             return None
         (test, trip), captured = found
         if [(y.dtype, y.spec.shape) for y in test.outputs] != [(dtypes.bool, ())]:
@@ -95,6 +98,8 @@ class ControlLowerer(LoopLowerer):
             return None
         bodies, captured = found
         like = bodies[0].outputs
+        if not all(map(is_static, _shapes(like))):
+            return None
         if any(_shapes(body.outputs) != _shapes(like) for body in bodies):
             return None
         if selector.dtype is dtypes.bool:

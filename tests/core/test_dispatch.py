@@ -1,0 +1,4 @@
+
+
+def test_no_name_of_the_raw_ops_module_hides_an_op():
+    assert tl.raw_ops.Any(input=[False, True], axis=0).item() is True
