@@ -37,7 +37,9 @@ Threads = Annotated[
 ]
 DeviceName = Annotated[
     str | None,
-    typer.Option("--device", metavar="NAME", help="Where to run, such as GPU:0; by default the CPU."),
+    typer.Option(
+        "--device", metavar="NAME", help="Where to run, such as GPU:0; by default the CPU."
+    ),
 ]
 EngineChoice = Annotated[
     Engine,
