@@ -36,9 +36,9 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
-# tf-keras asks for the full tensorflow package, where tensorflow-cpu serves as well.
+# The last two ask for the full tensorflow package, where tensorflow-cpu serves as well.
 $(ORACLE_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(ORACLE_VENV)
 	$(ORACLE_VENV)/bin/python -m pip install --quiet --editable ".[oracle]"
-	$(ORACLE_VENV)/bin/python -m pip install --quiet --no-deps tf-keras==2.22.0
+	$(ORACLE_VENV)/bin/python -m pip install --quiet --no-deps tf-keras==2.22.0 tensorflow-serving-api==2.21.0
 	touch $@
