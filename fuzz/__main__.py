@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import random
 import resource
+import signal
 import sys
 import tempfile
 import time
@@ -18,8 +19,8 @@ from pathlib import Path
 
 from fuzz.targets import TARGETS
 
-CASE_SECONDS = 10
-"""A case that takes longer counts as a hang."""
+CPU_SECONDS, WALL_SECONDS = 15, 300
+"""A case that takes longer counts as a hang. CPU time does not depend on the machine's load."""
 MOST_RESIDENT_KIB = 1 << 20
 """A case that takes more has got past `max_memory`."""
 ADDRESS_SPACE = 2 << 30
@@ -29,9 +30,11 @@ def work(name, seed, faults, deadline):
     """Runs cases until the deadline. `seed` tells the parent which one was running."""
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     faulthandler.enable()
+    faulthandler.register(signal.SIGPROF, chain=True)
     seen = set()
     while time.monotonic() < deadline:
-        faulthandler.dump_traceback_later(CASE_SECONDS, exit=True)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        faulthandler.dump_traceback_later(WALL_SECONDS, exit=True)
         try:
             TARGETS[name](seed.value)
         except Exception as error:
