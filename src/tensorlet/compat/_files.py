@@ -60,7 +60,7 @@ def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class GFile:
-    """A file object. Text is UTF-8, and its line ends stay as they are."""
+    """A file object. Text is UTF-8. Reading by lines drops carriage returns, as in TensorFlow."""
 
     def __init__(self, name: Any, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -72,6 +72,13 @@ class GFile:
 
     def write(self, file_content: str | bytes) -> None:
         self._file.write(as_bytes(file_content) if "b" in self.mode else as_text(file_content))
+
+    def readline(self) -> Any:
+        line = self._file.readline()
+        return line.replace(b"\r", b"") if "b" in self.mode else line.replace("\r", "")
+
+    def readlines(self) -> list[Any]:
+        return list(self)
 
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
@@ -85,7 +92,9 @@ class GFile:
         return self
 
     def __next__(self) -> Any:
-        return next(self._file)
+        if line := self.readline():
+            return line
+        raise StopIteration
 
     def __enter__(self) -> Self:
         return self

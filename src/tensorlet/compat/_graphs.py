@@ -55,6 +55,13 @@ def session_for(session: Any) -> Any:
     return mode.scopes.sessions[-1] if session is None else session
 
 
+class _Consumers(list[operations.Input]):
+    """Our property, which can also be called as TensorFlow's method."""
+
+    def __call__(self) -> list[operations.Operation]:
+        return [use.op for use in self]
+
+
 class GraphTensor(operations.Output):
     __slots__ = ()
 
@@ -64,6 +71,10 @@ class GraphTensor(operations.Output):
 
     def get_shape(self) -> TensorShape:
         return self.shape
+
+    @property
+    def consumers(self) -> Any:
+        return _Consumers(self._consumers)
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return session_for(session).run(self, feed_dict)

@@ -37,6 +37,10 @@ from tensorlet.models.objects.tensors import as_tensorflow
 _DEFAULT_BATCH_SIZE = 32
 
 
+class MissingFileError(NotFoundError, OSError, ValueError):
+    """Keras 2 raises an OSError, and Keras 3 a ValueError."""
+
+
 class Model(Layer):
     """A loaded model. `Model(m.input, m.get_layer(name).output)` is a part of the model `m`."""
 
@@ -231,8 +235,7 @@ def _from_file(source: Any, **options: Any) -> FileNetwork:
         with dispatch.isolated(None):
             loaded = models.load(source, threads=_config.settings.threads, **options)
     except NotFoundError as error:
-        # Keras 2 raises the one, and Keras 3 the other.
-        raise also(OSError, also(ValueError, error)) from None
+        raise MissingFileError(error.message) from None
     if loaded.format != "Keras":
         raise InvalidValueError(f"{source} is a {loaded.format} model, not Keras's; use tl.load")
     return FileNetwork(loaded)

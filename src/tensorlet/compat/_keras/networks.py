@@ -208,7 +208,8 @@ class SavedNetwork(Network):
                 for found in [x for x in inputs if x.name == item.name or len(inputs) == 1][:1]:
                     layer.ends = {"input": found, "output": found}
             elif (result := keras_layers.result_of(item, trace.body)) is not None:
-                layer.ends["output"] = self._place(result, item.name)
+                tensor, shape = result
+                layer.ends["output"] = KerasTensor(self, tensor, item.name, shape, tensor.dtype)
 
     def runner(self, inputs: Sequence[Output], outputs: Sequence[Output]) -> Runner:
         whole = self._trace.body

@@ -133,11 +133,11 @@ class ConcreteFunction:
     @property
     def inputs(self) -> list[Output]:
         """The graph's inputs: the arguments, and then what it captured."""
-        return list(self.trace.body.inputs)
+        return _with_shapes(self.trace.body.inputs, self.trace.signature)
 
     @property
     def outputs(self) -> list[Output]:
-        return list(self.trace.body.outputs)
+        return _with_shapes(self.trace.body.outputs, self.trace.results)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -241,6 +241,20 @@ class RestoredFunction:
 
     def __repr__(self) -> str:
         return f"<RestoredFunction {self.name!r} with {len(self.concrete_functions)} traces>"
+
+
+def _with_shapes(tensors: Sequence[Output], declared: Any) -> list[Output]:
+    """A saved body takes any shapes, so stand-ins show the declared ones without binding it."""
+    shown = list(tensors)
+    specs = [
+        leaf for leaf in nest.flatten(declared) if isinstance(leaf, TensorSpec | CompositeSpec)
+    ]
+    for index, (tensor, spec) in enumerate(zip(tensors, specs)):
+        if isinstance(spec, CompositeSpec):
+            break
+        if tensor.dtype is spec.dtype and tensor.shape != spec.shape:
+            shown[index] = Graph().placeholder(spec.dtype, spec.shape, name=tensor.op.name)
+    return as_tensorflow(shown)
 
 
 def _choose(

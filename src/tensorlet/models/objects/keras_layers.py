@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tensorlet.core import nest
+from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import files, wire
 from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.graph.body import Body
@@ -94,8 +95,8 @@ def _without_wrappers(body: Body) -> Body:
     return body
 
 
-def result_of(layer: SavedLayer, body: Body) -> Output | None:
-    """The one tensor that leaves the layer's name scope, if the layer has just one result."""
+def result_of(layer: SavedLayer, body: Body) -> tuple[Output, TensorShape] | None:
+    """The tensor that leaves the layer's name scope and its shape, if there is just one."""
     own = inference_trace(vars(layer.restored).get("__call__"))
     if own is not None and not isinstance(own.results, TensorSpec):
         return None
@@ -111,6 +112,4 @@ def result_of(layer: SavedLayer, body: Body) -> Output | None:
     results = [output for output in leaving if not output.dtype.is_bool] or leaving
     if len(results) != 1:
         return None
-    if own is not None and own.results.is_compatible_with(results[0]):
-        results[0].set_shape(own.results.shape)
-    return results[0]
+    return results[0], (results[0].shape if own is None else own.results.shape)
