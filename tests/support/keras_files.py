@@ -3,11 +3,14 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 import tensorlet as tl
+
+RECORDED = Path(__file__).parents[1] / "data" / "keras_results.zip"
 
 
 def normal(*shape):

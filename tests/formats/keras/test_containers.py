@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import re
 import shutil
 import zipfile
 
@@ -111,11 +112,16 @@ def test_nothing_outside_the_file_is_read(tmp_path):
         (h5_bytes(CONFIG, {"a": [SECOND], "b": [FIRST]}), r"'a' .* 'kernel' has the shape \[4, ?2"),
         (edited(lambda group: None), "listed, but missing"),
         (edited(lambda group: group.create_dataset("w0:0", (1 << 40,), "f4")), "claims the shape"),
+        (
+            edited(lambda group: group.create_dataset("w0:0", (3,), h5py.vlen_dtype("f4"))),
+            "neither",
+        ),
+        (re.sub(rb"(?s)(GCOL.{12}).{16}", lambda heap: heap[1] + bytes(16), FILES["h5"]), "heap"),
         (FILES["h5"][:3000], "damaged or cut off"),
         (FILES["archive"].replace(FIRST.tobytes(), bytes(48)), "checksum"),
         (json.dumps(CONFIG).encode(), "architecture alone"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_wrong_file_is_named_for_what_it_is(data, message):
     with pytest.raises(tl.errors.Error, match=message):

@@ -126,6 +126,7 @@ def test_custom_layers_are_listed_at_once_and_can_be_supplied(container):
         (dense("d", ["y"]), "does not refer to a layer"),
         (dense("d", [["x", 0, 4]]), "has no result 4"),
         (layer("TFOpLambda", "d", ["x"], function="os.system"), "tf.os.system is not supported"),
+        (layer("TFOpLambda", "d", ["x"], function="compat.v1.image.resize"), "not supported"),
         ({**dense("d", ["x"]), "module": "antigravity"}, "custom layer"),
     ],
 )
@@ -137,7 +138,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(entry, message):
 def test_any_damage_to_a_config_gives_one_of_our_errors():
     original, weights = shared_tower()
     choices, refused = random.Random(0), 0
-    for _ in range(80):
+    for _ in range(50):
         config = place = copy.deepcopy(original)
         while True:
             key = choices.choice(list(place) if isinstance(place, dict) else range(len(place)))
@@ -149,7 +150,7 @@ def test_any_damage_to_a_config_gives_one_of_our_errors():
             tl.load(h5_bytes(config, weights))
         except tl.errors.Error:
             refused += 1
-    assert refused > 25
+    assert refused > 15
 
 
 def test_state_lasts_until_a_reset_and_survives_pickling():

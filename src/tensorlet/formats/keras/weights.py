@@ -83,9 +83,9 @@ def _modern_paths(groups: set[str]) -> dict[str, str]:
     """Keras 2.12 and 2.13 have another name for `layers`, and leave gaps in the numbers."""
     renamed = {"": ""}
     counts: dict[tuple[str, str], int] = defaultdict(int)
-    for group in sorted(groups, key=natural_order):
+    for group in sorted((path for path in groups if _OLD_LAYERS_GROUP in path), key=natural_order):
         old_parent = ""
-        for name in group.split("/") if _OLD_LAYERS_GROUP in group else ():
+        for name in group.split("/"):
             path = _joined(old_parent, name)
             if path not in renamed:
                 if name == _OLD_LAYERS_GROUP:

@@ -102,6 +102,7 @@ class Layer:
         raise NotImplementedError
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        options = {key: value for key, value in options.items() if value is not None}
         training = options.pop("training", None)
         mask = options.pop("mask", None)
         if all(item is None for item in nest.flatten(mask)):

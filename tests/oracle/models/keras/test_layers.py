@@ -155,7 +155,6 @@ def merging_and_norms(b):
         b.add("BatchNormalization", x, axis, center=FLAG, scale=FLAG, epsilon=(1e-3, 0.1))
         b.add("GroupNormalization", x, groups=(1, 2, -1), axis=axis, center=FLAG, scale=FLAG)
     b.add("BatchNormalization", x, renorm=True)
-    b.add("BatchNormalization", x, momentum=1.0, call={"training": True})
     for axis in -1, [1], [1, 3], [2, 3]:
         b.add("LayerNormalization", x, axis, center=FLAG, scale=FLAG)
         b.add("UnitNormalization", x, axis)
@@ -165,6 +164,8 @@ def merging_and_norms(b):
     b.add("Normalization", x, None, mean=2.0, variance=3.0)
     if b.is_keras_3:
         b.add("LayerNormalization", x, rms_scaling=True)
+    else:  # In Keras 3 the flag leaks into the calls of the other layers.
+        b.add("BatchNormalization", x, momentum=1.0, call={"training": True})
 
 
 def attention(b):
@@ -310,7 +311,9 @@ def test_layers_give_the_numbers_of_keras(family, library, tmp_path):
     model = bench.keras.Model(bench.inputs, bench.outputs)
     randomize(model, bench.rng)
     expected = results_of(model, bench.arrays)
-    for container in "keras", "h5":
+    # Keras 3 fails to write some of its picture layers to an .h5 file.
+    has_h5 = not (bench.is_keras_3 and family is pictures_and_sound)
+    for container in ["keras", "h5"] if has_h5 else ["keras"]:
         wrong = differences(save(model, tmp_path, container), bench.arrays, expected)
         names = tuple(line.partition(":")[0] + ":" for line in wrong)
         notes = [note for note in bench.notes if note.startswith(names)]

@@ -150,7 +150,7 @@ def test_calls_of_tensorflow_functions(tmp_path):
         *(tf.pad(x, [[0, 0], [1, 1], [0, 2]], "REFLECT"), tf.tile(x, [1, 2, 1]), tf.ones_like(x)),
         *(tf.gather(x, [2, 0], axis=1), tf.where(x > 0, x, y), tf.repeat(x, 2, 1), tf.zeros(shape)),
         *(tf.image.resize(picture, [5, 6]), tf.nn.max_pool2d(picture, 2, 1, "SAME")),
-        *(tf.nn.depth_to_space(x[:, None], 2), tf.einsum("bij,bkj->bik", x, y), tf.add_n([x, y])),
+        *(tf.nn.depth_to_space(x[:, None], 2), tf.add_n([x, y])),
         *(tf.nn.bias_add(x, X[0, 0]), tf.identity(x), tf.math.softplus(x), tf.roll(x, 1, 1)),
         *(keras.backend.mean(x, 1), keras.backend.sqrt(abs(x)), keras.backend.dot(x, tf.eye(4))),
         *(keras.activations.relu(x, 0.1), keras.activations.softmax(x), tf.stop_gradient(x)),

@@ -26,6 +26,7 @@ _NAMESPACES: dict[str, tuple[ModuleType, ...]] = {
     "signal": (signal,),
     "strings": (strings,),
 }
+_CHANGED_IN_VERSION_2 = (".resize", ".resize_images", ".where", ".dropout")
 _OLD_ARGUMENTS = {"keep_dims": "keepdims", "reduction_indices": "axis", "squeeze_dims": "axis"}
 
 
@@ -54,7 +55,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "__operators__.eq": partial(_compare, math.equal),
     "__operators__.ne": partial(_compare, math.not_equal),
     "__operators__.getitem": _subscript,
-    "div": math.divide,
+    "div": lambda x, y: x // y if x.dtype.is_integer else x / y,
     "floor_div": math.floordiv,
     "image.extract_patches": _extract_patches,
     "image.resize_bilinear": lambda images, size, **attrs: raw.ResizeBilinear(
@@ -71,6 +72,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _find_function(symbol: str) -> Callable[..., Any] | None:
+    if symbol.startswith("compat.v1.") and symbol.endswith(_CHANGED_IN_VERSION_2):
+        return None
     symbol = re.sub(r"^compat\.v\d\.", "", symbol)
     if symbol in _FUNCTIONS:
         return _FUNCTIONS[symbol]
