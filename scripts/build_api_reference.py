@@ -21,6 +21,23 @@ INTRODUCTION = """# API reference
 """
 # These are too long to list, and their docstrings say what they hold.
 UNLISTED = ("compat", "proto", "raw_ops")
+NOT_CONSTRUCTED = ("DType", "Function", "Model", "Operation", "Output", "SignatureRunner", "Tensor")
+# What the library's own layers call on each other, by class. Users get no promise of these.
+INTERNAL = {
+    "Context": "add_operation convert interpreter runner_on runtime",
+    "Function": "as_lowered body call_rules callees infer instantiate is_same_as use_library",
+    "GradientTape": "follows note_access record",
+    "Graph": """capture convert insert insert_constant insert_like insert_placeholder own_operation
+        signature_of stands_in_for transaction truncate unique_name""",
+    "IndexedSlices": "parts",
+    "Operation": """blame callee connect disconnect forget_rules function infer_specs predecessors
+        rules""",
+    "Optimizer": "slot step_size update",
+    "Output": "numpy with_asserted_shape",
+    "Session": "check_open",
+    "Symbol": "resolve spec",
+    "Variable": "access array of_cell",
+}
 
 
 class Text(str):
@@ -70,9 +87,10 @@ def members(cls: type) -> Iterator[str]:
     for base in cls.__mro__:
         if base.__module__.startswith("tensorlet"):
             found = dict(vars(base)) | found
+    hidden = " ".join(INTERNAL.get(base.__name__, "") for base in cls.__mro__).split()
     for name, member in sorted(found.items()):
         member = getattr(member, "__func__", member)
-        if name.startswith("_") and name != "__call__":
+        if name in hidden or (name.startswith("_") and name != "__call__"):
             continue
         if isinstance(member, property | cached_property):
             yield entry(name, member)
@@ -100,7 +118,7 @@ def section(title: str, module: ModuleType) -> Iterator[str]:
     for name, cls in classes.items():
         is_plain = not issubclass(cls, Exception) and type(cls).__module__ != "enum"
         yield f"### `{title}.{name}`\n"
-        yield f"`{name}{parameters(cls)}`\n" if is_plain else ""
+        yield f"`{name}{parameters(cls)}`\n" if is_plain and name not in NOT_CONSTRUCTED else ""
         yield f"{prose(cls)}\n"
         yield from members(cls) if is_plain else ()
         yield ""

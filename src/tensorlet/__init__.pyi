@@ -1,3 +1,4 @@
+from . import compat as compat
 from . import errors as errors
 from . import lite as lite
 from . import proto as proto

@@ -1,6 +1,6 @@
 """TensorFlow's own spellings of the inference idioms: `import tensorlet.compat as tf`.
 
-`_spellings.py` says where each name comes from. Each is imported on first use.
+`install()` makes `tensorflow`, `keras` and the LiteRT packages import as this one.
 """
 
 from typing import Any as _Any
