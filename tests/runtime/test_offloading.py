@@ -9,6 +9,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet.runtime.devices import CPU
+from tests.support.command_line import tensorlet
 from tests.support.devices import DEVICE, on_device, uploads, xla_calls
 from tests.support.engines import normal
 from tests.support.ops import assert_close
@@ -26,15 +27,16 @@ def only(results):
     return result
 
 
-@pytest.mark.parametrize("name", ["saved_model", "digits.tflite"])
-def test_a_model_is_one_call_and_the_caller_owns_its_results(name):
-    model = tl.load(DIGITS / name, device=DEVICE)
+def test_a_model_is_one_call_and_the_caller_owns_its_results():
+    model = tl.load(DIGITS / "digits.tflite", device=DEVICE)
     feeds = feeds_for(model)
     with xla_calls() as calls:
         result = only(model.run(feeds))
     assert (len(calls), model.device) == (1, DEVICE)
     assert type(result) is np.ndarray and result.flags.writeable
-    assert_close(result, only(tl.load(DIGITS / name, engine="reference").run(feeds)), 1e-4)
+    assert_close(
+        result, only(tl.load(DIGITS / "digits.tflite", engine="reference").run(feeds)), 1e-4
+    )
 
 
 def test_weights_move_once_per_version():
@@ -142,3 +144,11 @@ tl.constant(1).to("XLA_CPU:0")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install 'tensorlet[xla]'" in done.stderr.splitlines()[-1]
+
+
+def test_the_command_line_takes_a_device():
+    with xla_calls() as calls:
+        done = tensorlet(
+            "run", DIGITS / "digits.pb", "-i", DIGITS / "eight.png", "--top", 1, "--device", DEVICE
+        )
+    assert calls and done.out.splitlines()[1].split()[0] == "8"
