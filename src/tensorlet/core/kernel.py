@@ -139,7 +139,9 @@ class Kernel:
             result = rules.run(context, *inputs) if rules.needs_context else rules.run(*inputs)
             if signature.has_single_output:
                 return [np.asarray(result, self._stored_as[0])]
-            pairs = zip(() if result is None else result, self._stored_as, strict=True)
+            if not self._stored_as:
+                return []
+            pairs = zip(result, self._stored_as, strict=True)
             return [np.asarray(item, dtype) for item, dtype in pairs]
         except InvalidArgumentError:
             raise

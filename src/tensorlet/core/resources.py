@@ -4,7 +4,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -33,16 +32,13 @@ class Lock:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    @contextmanager
-    def held(self, while_waiting: Callable[[], None]) -> Iterator[None]:
-        """Like `with`, but it calls `while_waiting` now and then, which may raise to give up."""
-        lock = self._lock
-        while not lock.acquire(timeout=0.02):
+    def acquire(self, while_waiting: Callable[[], None]) -> None:
+        """Takes it. `while_waiting` is called now and then, and may raise to give up."""
+        while not self._lock.acquire(timeout=0.02):
             while_waiting()
-        try:
-            yield
-        finally:
-            lock.release()
+
+    def release(self) -> None:
+        self._lock.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lock, ()
@@ -100,6 +96,9 @@ class Cell:
 
     def read(self) -> Array:
         """The value, in memory that nothing can change."""
+        value = self.value
+        if value is not None and value.base is None:
+            return value
         with self.lock:
             if self._detach is None:
                 return self.read_in_place()

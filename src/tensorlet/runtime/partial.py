@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tensorlet.core import dispatch, dtypes, nest
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
@@ -103,7 +105,8 @@ class PartialRun:
         runtime = self._session.runtime
         context = runtime.context if self._timeout is None else runtime.context_until(self._timeout)
         program = runtime.prepare(Body(step.graph, step.inputs, outputs, copies))
-        return dict(zip(kept, program.call(context, step.arrays)))
+        with np.errstate(all="ignore"):
+            return dict(zip(kept, program.call(context, step.arrays)))
 
 
 class _Step:

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,8 @@ MAX_PLANS = 32
 """How many plans a program keeps; the oldest goes first."""
 _LARGE_INPUT = 1 << 15
 """With this many elements, even a chain of elementwise ops may be worth compiling."""
+
+_size_of = attrgetter("size")
 
 
 class Program:
@@ -71,13 +74,19 @@ class Program:
         context = runtime.context if timeout is None else runtime.context_until(timeout)
         outer_run = current_run.set(context)
         try:
+            latest_write = Cell.latest_write
             plan = self.plan_for(inputs)
             if plan.sole_action is not None and plan.continuation is None and timeout is None:
                 return plan.sole_action(context, inputs)  # type: ignore[return-value]
             if not plan.writes_variables:
                 return self._owned(_execute(plan, context, inputs), inputs)
-            with runtime.writing.held(context.check_deadline):
-                return self._owned(_execute(self.plan_for(inputs), context, inputs), inputs)
+            runtime.writing.acquire(context.check_deadline)
+            try:
+                if Cell.latest_write is not latest_write:
+                    plan = self.plan_for(inputs)
+                return self._owned(_execute(plan, context, inputs), inputs)
+            finally:
+                runtime.writing.release()
         except MemoryError as error:
             raise ResourceExhaustedError(str(error) or "out of memory") from None
         except RecursionError:
@@ -98,13 +107,16 @@ class Program:
         return results
 
     def call(self, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:
-        """Runs within another run. The results may be shared, or DEAD."""
-        return _execute(self.plan_for(inputs), context, inputs)
+        """Runs within a kernel, so with warnings off. The results may be shared, or DEAD."""
+        plan = self.plan_for(inputs)
+        if plan.continuation is None:
+            return plan.execute(context, inputs)
+        return _execute(plan, context, inputs)
 
     def plan_for(self, inputs: Sequence[Array]) -> Plan:
         """The plan for such inputs, with its derived values up to date."""
         compiles = self._always_compiles or (
-            self._may_compile and any(array.size >= _LARGE_INPUT for array in inputs)
+            self._may_compile and max(map(_size_of, inputs), default=0) >= _LARGE_INPUT
         )
         key: tuple[Any, ...] = tuple([array.shape for array in inputs]) if compiles else ()
         if self._keyed_by_item or self._keyed_by_value:

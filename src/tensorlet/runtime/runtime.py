@@ -135,7 +135,7 @@ class RunContext:
             results = self._runtime.program_of(function).call(self, arguments)
         except RecursionError:
             raise ResourceExhaustedError("its calls are nested too deeply") from None
-        if any(result is DEAD for result in results):
+        if id(DEAD) in map(id, results):
             raise InvalidArgumentError(f"a result of {function.name!r} is on a branch not taken")
         return results
 

@@ -217,10 +217,10 @@ class AssignVariableOp(Op):
     def run(self, resource: Array, value: Array) -> None:
         cell = unbox(resource, Cell)
         _require_dtype(cell, self.dtype)
-        with cell.lock:
-            if self.validate_shape and cell.value is not None:
-                _require_same_shape(cell, cell.value.shape, value)
-            cell.write(value)
+        current = cell.value
+        if self.validate_shape and current is not None:
+            _require_same_shape(cell, current.shape, value)
+        cell.write(value)
 
 
 @op("Assign")
