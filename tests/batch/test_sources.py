@@ -36,7 +36,14 @@ def test_csv_types_suit_every_part(score):
 def test_bad_csv_rows_are_reported_by_line(score, tmp_path):
     content = b'x,note\n1,"two\nlines"\nabc,\n,a\n3\n4,"open\n5.5,fine\n6,\xff\n"7,5",a\n8.5,a\n'
     assert score("rows.csv", content)["y"] == [3, 12, 18]
-    reasons = {4: "'abc'", 5: "no value", 6: "this row 1", 7: "never closed", 9: "encoding", 10: "7,5"}
+    reasons = {
+        4: "'abc'",
+        5: "no value",
+        6: "this row 1",
+        7: "never closed",
+        9: "encoding",
+        10: "7,5",
+    }
     found = faults(tmp_path / "out")
     assert [fault["line"] for fault in found] == list(reasons)
     assert all(reasons[fault["line"]] in fault["error"] for fault in found)
