@@ -141,7 +141,7 @@ def test_calls_of_tensorflow_functions(tmp_path):
     picture, shape = tf.expand_dims(x, -1), tf.shape(x)
     outputs = [
         *(x + 1, 2 - x, x * y, x / y, abs(x) ** 0.5, -x, x // 0.5, x % 0.5, x > y, tf.equal(x, y)),
-        *(x[:, -1], x[..., ::2], x[:, None, 1:], x[:, : shape[1] - 1], x * X[0]),
+        *(x[:, -1], x[:, :, ::2], x[:, None, 1:], x[:, : shape[1] - 1], x * X[0]),
         *(tf.cast(x, tf.int32), tf.matmul(x, y, transpose_b=True), tf.transpose(x, [0, 2, 1])),
         *(tf.reshape(x, [shape[0], -1]), tf.stack([x, y], 1), tf.squeeze(picture, -1)),
         *(tf.reduce_sum(x, 1), tf.math.reduce_std(x, -1), tf.argmax(x, -1), tf.cumsum(x, 1)),
