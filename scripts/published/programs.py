@@ -84,14 +84,9 @@ def languages(folder: Path) -> Results:
     from guesslang import Guess
 
     guess = Guess()
-    code = (folder / "packages/guesslang/guess.py").read_text("utf-8")
+    code = "def mean(values):\n    return sum(values) / len(values)\n"  # Short, to leave doubt.
     scores = [score for _, score in sorted(guess.probabilities(code))]
-    return {"language": guess.language_name(code), "scores": scores}
-
-
-def import_keras_2() -> None:
-    """It registers the class of the optimizer that was saved with the model."""
-    importlib.import_module("tf_keras")
+    return {"language": str(guess.language_name(code)), "scores": scores}
 
 
 def keep_inner_tensors() -> None:
@@ -112,7 +107,7 @@ def fake_estimators() -> None:
 
 # Each program, and what makes it run on today's TensorFlow if it no longer does.
 PROGRAMS: dict[str, tuple[Callable[[Path], Results], Callable[[], None] | None]] = {
-    "basic-pitch, SavedModel": (functools.partial(notes, model_format="tf"), import_keras_2),
+    "basic-pitch, SavedModel": (functools.partial(notes, model_format="tf"), None),
     "basic-pitch, .tflite": (functools.partial(notes, model_format="tflite"), None),
     "birdnetlib, species": (birds, None),
     "birdnetlib, embeddings": (bird_embeddings, keep_inner_tensors),
