@@ -62,3 +62,16 @@ def test_an_endless_loop_meets_its_deadline():
 
     with pytest.raises(tl.errors.DeadlineExceededError):
         on_device(spin, scalar(1)).run([scalar(1)], timeout=0.3)
+
+
+def test_the_last_case_is_the_default():
+    def times(factor):
+        graph = tl.Graph()
+        x = graph.placeholder(tl.int32)
+        return graph.to_function(f"times_{factor}", [x], [x * factor])
+
+    def chosen(index):
+        return tl.raw_ops.Case(index, [index], Tout=[tl.int32], branches=[*map(times, (2, 3, 5))])
+
+    program = on_device(chosen, scalar(0))
+    assert [program.run([scalar(index)])[0] for index in (1, 2, 7, -1)] == [3, 10, 35, -5]
