@@ -27,6 +27,7 @@ def test_install_stands_in_for_each_package_only_on_request():
         assert "tensorlet" not in repr(importlib.util.find_spec("tflite_runtime"))
         tensorlet.compat.install()
         tensorlet.compat.install()
+        assert sys.modules["numpy"].math.floor(1.5) == 1
 
         import ai_edge_litert.interpreter, keras, tensorflow as tf, tflite_runtime.interpreter
         import tensorflow.compat.v1 as v1, tensorflow.keras.layers, tensorflow.lite as lite

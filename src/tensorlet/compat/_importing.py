@@ -1,9 +1,12 @@
 """Makes the namespaces importable: under `tensorlet.compat`, and on request as TensorFlow's."""
 
+import math
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from tensorlet.compat import _namespaces
 from tensorlet.core.errors import FailedPreconditionError
@@ -61,4 +64,6 @@ def install() -> None:
                 f"the real {package} is imported already; call install() before that import"
             )
     _finder.packages |= _STAND_INS
+    # tensorlet needs NumPy 2, which dropped this alias that such packages still use.
+    vars(np).setdefault("math", math)
     serve_submodules()
