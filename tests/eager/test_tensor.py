@@ -92,7 +92,12 @@ def test_repr():
 
 def test_a_tensor_never_changes():
     source = np.ones(3, np.float32)
-    tensors = [tl.constant(source), tl.Tensor(source), tl.from_dlpack(source), tl.reshape(source, [3])]
+    tensors = [
+        tl.constant(source),
+        tl.Tensor(source),
+        tl.from_dlpack(source),
+        tl.reshape(source, [3]),
+    ]
     source[:] = 0
     for t in tensors:
         for export in (tl.Tensor.numpy, np.asarray, np.from_dlpack):

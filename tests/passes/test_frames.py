@@ -130,3 +130,22 @@ def test_ill_formed_frames_are_refused_by_name(graph):
     ]:
         with pytest.raises(InvalidArgumentError, match=message):
             evaluate(build())
+
+
+def test_a_loop_sees_its_assignments_through_the_variables_read():
+    graph = tl.Graph()
+    with graph.as_default():
+        variable = raw.VariableV2(shape=[], dtype=tl.float32)
+        start, limit, one = raw.Assign(variable, 2.0), graph.constant(3), graph.constant(1)
+        read = raw.Identity(variable)
+
+        def body(i):
+            squared = raw.Square(enter(read, "f"))
+            assigned = raw.Assign(enter(variable, "f"), squared)
+            step = [i, enter(one, "f")]
+            return graph.add_operation("AddV2", step, control_inputs=[assigned]).outputs
+
+        (count,) = loop("f", lambda i: i < enter(limit, "f"), body, [graph.constant(0)])
+    with tl.Session(graph) as session:
+        session.run(start)
+        assert (session.run(count), session.run(variable)) == (3, 256)

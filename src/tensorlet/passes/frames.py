@@ -34,6 +34,7 @@ def structure_frames(body: Body) -> Body:
     inputs = [graph.insert_placeholder(Spec(x.dtype), x.op.name) for x in body.inputs]
     part = _Part(frames, frames.root, graph)
     part.tensors.update(zip(body.inputs, inputs))
+    part.fed.update(body.inputs)
     needed = set(nodes)
     part.copies.update({x.op: new.op for x, new in zip(body.inputs, inputs) if x.op not in needed})
     part.copy([*(y.op for y in body.outputs if y not in part.tensors), *body.targets])
@@ -84,6 +85,7 @@ class _Part:
         self.already_run = set() if condition is None else set(condition.copies)
         self.tensors: dict[Output, Output] = {}
         self.copies: dict[Operation, Operation] = {}
+        self.fed: set[Output] = set()
 
     def copy(self, roots: Iterable[Operation]) -> None:
         for op in topological_order(roots, self._predecessors):
@@ -92,10 +94,21 @@ class _Part:
 
     def _sources(self, op: Operation) -> Sequence[Output]:
         if op in self.frames.exited:
-            return [enter.inputs[0] for enter in self.frames.exited[op].enters]
+            frame = self.frames.exited[op]
+            return [self._entering(frame, enter) for enter in frame.enters]
         if op.type in ENTERS or op in self.frame.variables:
             return []
         return op.inputs[:1] if self.frame.is_loop_switch(op) else op.inputs
+
+    def _entering(self, frame: Frame, enter: Operation) -> Output:
+        """What an Enter brings in. In TensorFlow a variable's `read` shares its memory, so a loop
+        that assigns the variable finds the new value there on its next iteration."""
+        source = enter.inputs[0]
+        if not enter.attrs["is_constant"] or source.op.type != "Identity" or source in self.fed:
+            return source
+        variable = source.op.inputs[0]
+        is_assigned = any(x.type == "RefEnter" and x.inputs[0] is variable for x in frame.enters)
+        return variable if is_assigned and not source.op.control_inputs else source
 
     def _controls(self, op: Operation) -> Sequence[Operation]:
         if op.type in ENTERS:
@@ -174,7 +187,11 @@ class _Part:
             raise frame.fault(next(iter(frame.variables)), f"it has {found} LoopCond nodes, not 1")
         initial = {merge: entered[enter] for merge, (enter, _) in frame.variables.items()}
         initial |= {enter: x for enter, x in entered.items() if enter.attrs["is_constant"]}
-        carried = [_Carried(op, op.outputs[0].is_ref and x.is_ref) for op, x in initial.items()]
+        aliased = {op for op in frame.enters if self._entering(frame, op) is not op.inputs[0]}
+        carried = [
+            _Carried(op, x.is_ref and (op.outputs[0].is_ref or op in aliased))
+            for op, x in initial.items()
+        ]
         inputs = [item.pack(self.graph, initial[item.head]) for item in carried]
 
         def start(graph: Graph, values: Sequence[Output], **options: Any) -> _Part:

@@ -16,8 +16,9 @@ from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.branches import partly_used_branches, pruned_attrs
 from tensorlet.passes.frames import structure_frames
-from tensorlet.passes.rewriter import Rewriter, Values
+from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
 MAX_REPEATED_NODES = 20_000
@@ -37,6 +38,7 @@ class Inliner(Rewriter):
     def __init__(self, context: KernelContext) -> None:
         super().__init__()
         self.context = context
+        self._partly_used: dict[Operation, list[int]] = {}
         self._open_functions: list[Any] = []
         self._inlined: set[Any] = set()
         self._repeated_nodes = 0
@@ -45,6 +47,8 @@ class Inliner(Rewriter):
         inputs = self.read_inputs(op, inputs)
         if op.type in _PASS_THROUGH:
             return inputs
+        if op in self._partly_used:
+            return self._visit_pruned(op, inputs, self._partly_used[op])
         function = op.callee
         if function is not None and self.can_inline(function, op, inputs):
             return self.inline(function, op, inputs)
@@ -52,6 +56,17 @@ class Inliner(Rewriter):
         if handles is not None:
             return [self.handle(*pair) for pair in zip(handles, op.outputs)]
         return self.visit_plain(op, inputs)
+
+    def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
+        if not isinstance(body.graph, PlanGraph):
+            self._partly_used |= partly_used_branches(body)
+        return super().splice(body, inputs)
+
+    def _visit_pruned(self, op: Operation, inputs: Sequence[Output], used: list[int]) -> Values:
+        name = self.prefix + op.name
+        new = self.adopt(self.graph.insert(op.signature, pruned_attrs(op, used), name, inputs))
+        results = dict(zip(used, new.outputs))
+        return [results.get(index) for index in range(len(op.outputs))]
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
         """Visits a node that stays, unless a later pass knows better."""
