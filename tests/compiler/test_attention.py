@@ -21,7 +21,7 @@ def inputs(batch, queries, keys, heads):
 )
 def test_the_scores_never_exist_whole(sizes):
     plan = assert_compiles_right(lambda *x: attention(*x)[0], *inputs(*sizes), threads=(1, 3))
-    assert any(step.label.count(" > ") == 2 for step in regions_of(plan)[0].table.steps)
+    assert any(step.label.ops.count(" > ") == 2 for step in regions_of(plan)[0].table.steps)
 
 
 def test_weights_that_are_also_fetched_are_kept():

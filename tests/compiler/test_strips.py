@@ -29,7 +29,7 @@ def test_an_inverted_residual_block_is_one_step(batch, height, taps, stride, pad
     plan = assert_compiles_right(
         lambda x: block(x, taps, stride, padding), x, target=SMALL_CACHE, threads=(1, 3)
     )
-    assert " > " in regions_of(plan)[0].table.steps[0].label
+    assert " > " in regions_of(plan)[0].table.steps[0].label.ops
 
 
 def test_a_picture_that_is_read_twice_stays_whole():

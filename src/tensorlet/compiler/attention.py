@@ -74,5 +74,4 @@ def _fused(builder: Builder, chain: Sequence[Step]) -> Step:
         for first in range(0, items, together)
         for start in range(0, rows, task_rows)
     ]
-    label = " > ".join(step.label for step in chain)
-    return Step(groups, nanoseconds, label, sum(step.operations for step in chain), chain[0].loop)
+    return Step.fusing(chain, groups)

@@ -26,6 +26,7 @@ from tensorlet.compiler.table import (
     SHARED_NANOSECONDS,
     Call,
     Group,
+    Label,
     Loop,
     Step,
 )
@@ -87,7 +88,7 @@ class Builder:
         self.destinations: dict[Output, View] = {}
         """Where results should go so that no copy is needed later."""
         self.fault = View.dense(Buffer(8, FAULT_BASE), dtypes.int64, ())
-        self.label = ""
+        self.label = Label()
         """Of the steps that are being added."""
         self.loop: Loop | None = None
         self.base_count = FIRST_FREE_BASE

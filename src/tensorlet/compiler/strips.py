@@ -59,7 +59,6 @@ def fuse_strips(builder: Builder) -> None:
 
 def _fused(builder: Builder, before: Step | None, middle: Step, after: Step | None) -> Step:
     chain = [step for step in (before, middle, after) if step is not None]
-    nanoseconds = sum(step.nanoseconds for step in chain)
     assert middle.banded is not None
     first, last = (None if step is None else step.banded for step in (before, after))
     strips = _Strips(builder, first, middle.banded, last)
@@ -72,8 +71,7 @@ def _fused(builder: Builder, before: Step | None, middle: Step, after: Step | No
         Group(strips.calls(start, min(start + size, rows)), images)
         for start in range(0, rows, size)
     ]
-    label = " > ".join(step.label for step in chain)
-    return Step(groups, nanoseconds, label, sum(step.operations for step in chain))
+    return Step.fusing(chain, groups)
 
 
 class _Strips:

@@ -88,6 +88,14 @@ class Rowwise(NamedTuple):
     """Those for these matrices, one for each task, and these rows."""
 
 
+class Label(NamedTuple):
+    """What a profile calls a step."""
+
+    ops: str = ""
+    first_node: str = ""
+    result: str = ""
+
+
 @dataclass
 class Step:
     """Tasks that may run at the same time."""
@@ -95,7 +103,7 @@ class Step:
     groups: Sequence[Group]
     nanoseconds: float
     """A rough estimate for one thread."""
-    label: str = ""
+    label: Label = field(default_factory=Label)
     operations: int = 0
     """The arithmetic of the plain way to compute it, for the profile."""
     loop: "Loop | None" = None
@@ -105,6 +113,18 @@ class Step:
     @property
     def tasks(self) -> int:
         return sum(group.tasks for group in self.groups)
+
+    @classmethod
+    def fusing(cls, chain: Sequence["Step"], groups: Sequence[Group]) -> "Step":
+        """One step whose tasks do all the work of these."""
+        ops = " > ".join(step.label.ops for step in chain)
+        return cls(
+            groups,
+            sum(step.nanoseconds for step in chain),
+            Label(ops, chain[0].label.first_node, chain[-1].label.result),
+            sum(step.operations for step in chain),
+            chain[0].loop,
+        )
 
     def buffers(self) -> Iterator[Buffer]:
         for group in self.groups:

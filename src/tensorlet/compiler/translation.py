@@ -17,6 +17,7 @@ from tensorlet.compiler.primitives import (
     shape_of,
     value_of,
 )
+from tensorlet.compiler.table import Label
 from tensorlet.compiler.views import View
 from tensorlet.core.resources import unbox
 from tensorlet.graph.body import Body
@@ -35,7 +36,7 @@ def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[
             builder.views.update(zip(unit.outputs, [views] if isinstance(views, View) else views))
         else:
             _add_fused(builder, unit)
-    builder.label = "copy out"
+    builder.label = Label("copy out")
     pairs = ((place, builder.view(output)) for output, place in places.items())
     builder.assign_all([(place, load(view)) for place, view in pairs if not place.is_same(view)])
 
@@ -113,5 +114,5 @@ def _operand(builder: Builder, source: Output) -> Expression:
     return load(builder.view(source))
 
 
-def _label(nodes: Sequence[Operation]) -> str:
-    return f"{'+'.join(op.type for op in nodes)} {nodes[0].name!r} {nodes[-1].outputs[0].spec}"
+def _label(nodes: Sequence[Operation]) -> Label:
+    return Label("+".join(op.type for op in nodes), nodes[0].name, str(nodes[-1].outputs[0].spec))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -114,10 +115,18 @@ class Plan:
             listener([next(values) for _ in sources])
         self._preset = preset[self._input_count :]
 
-    def execute(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
-        slots = [*inputs, *self._preset]
+    def execute(
+        self,
+        context: KernelContext,
+        inputs: Sequence[Any],
+        observer: Callable[..., Sequence[Any]] | None = None,
+    ) -> list[Any]:
+        """With an observer, `observer(action, context, inputs)` runs each step."""
+        slots, tape = [*inputs, *self._preset], self._tape
+        if observer is not None:
+            tape = [(partial(observer, entry[0]), *entry[1:]) for entry in tape]
         check_deadline = context.check_deadline
-        for action, get_inputs, only_output, outputs, expired in self._tape:
+        for action, get_inputs, only_output, outputs, expired in tape:
             check_deadline()
             if only_output is not None:
                 slots[only_output] = action(context, get_inputs(slots))[0]

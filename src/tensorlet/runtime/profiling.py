@@ -1,7 +1,6 @@
 """Where the time of a run goes, kernel by kernel."""
 
 import math
-import re
 import statistics
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +76,7 @@ class Profiler:
         while program is not None:
             plan = program.plan_for(values)
             with np.errstate(all="ignore"):
-                values = self._execute(plan, values)
+                values = plan.execute(self._context, values, partial(self._run_step, plan))
             program = plan.continuation
         by_kernel: dict[KernelProfile, list[Interval]] = {}
         for interval in self.timeline:
@@ -86,17 +85,6 @@ class Profiler:
             kernel.seconds.append(sum(interval.seconds for interval in intervals))
             kernel.operations = sum(interval.operations for interval in intervals)
         return values
-
-    def _execute(self, plan: Plan, inputs: Sequence[Any]) -> list[Any]:
-        slots = [*inputs, *plan._preset]
-        for step in plan.steps:
-            arguments = [slots[slot] for slot in step.inputs]
-            results = self._run_step(plan, step.action, self._context, arguments)
-            for slot, result in zip(step.outputs, results):
-                slots[slot] = result
-            for slot in step.expired:
-                slots[slot] = None
-        return [slots[slot] for slot in plan.results]
 
     def _run_step(
         self, plan: Plan, action: Any, context: KernelContext, inputs: Sequence[Any]
@@ -124,19 +112,13 @@ class Profiler:
         for index, end in ends:
             step = steps[index]
             if (action, step.label) not in self._kernels:
-                self._kernels[action, step.label] = _compiled(step.label)
+                self._kernels[action, step.label] = KernelProfile(*step.label)
             # A long step is cut into pieces, which share one entry.
             is_new = index == 0 or steps[index - 1] is not step
             kernel = self._kernels[action, step.label]
             self.timeline.append(Interval(kernel, start, end - start, step.operations * is_new))
             start = end
         return results
-
-
-def _compiled(label: str) -> KernelProfile:
-    """The compiler labels a kernel with its ops, its first node in quotes, and its result."""
-    parts = re.fullmatch(r"(\S+) ['\"](.*)['\"] (\S+)", label)
-    return KernelProfile(parts[1], parts[2], parts[3]) if parts else KernelProfile(label, "", "")
 
 
 def _reference(op: Operation, plan: Plan) -> KernelProfile:
