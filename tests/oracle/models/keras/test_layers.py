@@ -266,10 +266,17 @@ def pictures_and_sound(b):
     b.add("RandomTranslation", x, 0.2, 0.2)
     b.add("RandomCrop", x, 4, 5)
     if not b.is_keras_3:
+        b.add("RandomHeight", x, 0.2)
+        b.add("RandomWidth", x, 0.2)
         return
     b.add("Resizing", x, 4, 8, pad_to_aspect_ratio=True, fill_value=3.0, antialias=FLAG)
     b.add("Resizing", x, 4, 6, data_format="channels_first")
     b.add("AutoContrast", x)
+    for name in "AugMix", "CutMix", "MixUp", "RandomColorJitter", "RandomGaussianBlur":
+        b.add(name, x)
+    for name in "RandomColorDegeneration", "RandomHue", "RandomSaturation", "RandomSharpness":
+        b.add(name, x, 0.3)
+    b.add("RandomPosterization", x, 4)
     b.add("ContrastLimitedAdaptiveHistogramEqualization", x, tile_grid_size=((2, 3),))
     for name in "Solarization", "RandomGrayscale", "RandomInvert", "RandomShear":
         b.add(name, x)
