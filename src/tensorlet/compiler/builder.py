@@ -19,7 +19,6 @@ from tensorlet.compiler.expressions import (
 from tensorlet.compiler.kernels.elementwise import Elementwise
 from tensorlet.compiler.kernels.formula import Access, Formula
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.primitives import shape_of
 from tensorlet.compiler.table import (
     FAULT_BASE,
     FIRST_FREE_BASE,
@@ -44,6 +43,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
 INSTRUCTIONS_PER_NANOSECOND = 5
 """Of vector arithmetic, on a typical core. Estimates only decide how work is cut up."""

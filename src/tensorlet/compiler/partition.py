@@ -7,6 +7,7 @@ from tensorlet.compiler import primitives
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
+from tensorlet.passes.static import shape_of
 
 _WORTHWHILE_PRODUCTS = 2048
 _WORTHWHILE_ELEMENTS = 1 << 16
@@ -48,6 +49,6 @@ def _products(op: Operation) -> int:
         return _WORTHWHILE_PRODUCTS
     if op.type not in primitives.ANCHORS:
         return 0
-    result = primitives.shape_of(op.outputs[0])
+    result = shape_of(op.outputs[0])
     weights = op.inputs[1].spec.size if len(op.inputs) > 1 else None
     return math.prod(result[:-1]) * (weights or result[-1])

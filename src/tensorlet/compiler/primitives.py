@@ -66,12 +66,6 @@ def find(op_type: str) -> Primitive | None:
     return ELEMENTWISE.get(op_type) or ANCHORS.get(op_type) or OTHERS.get(op_type)
 
 
-def shape_of(output: Output) -> tuple[int, ...]:
-    shape = output.spec.shape
-    assert is_static(shape)
-    return shape
-
-
 def value_of(constant: Output) -> Array:
     return constant.op.attrs["value"]
 

@@ -10,7 +10,6 @@ from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
 from tensorlet.compiler.native import jit, threads
 from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, State
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.primitives import shape_of
 from tensorlet.compiler.strips import fuse_strips
 from tensorlet.compiler.table import ARENA_BASE, FAULT_BASE, encode
 from tensorlet.compiler.translation import translate
@@ -20,6 +19,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import InternalError, ResourceExhaustedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
 _COPIED_BYTES = 16 << 10
 """Up to this size, copying an input or a result is quicker than asking NumPy for its address."""

@@ -14,7 +14,6 @@ from tensorlet.compiler.primitives import (
     any_dtype,
     data_inputs,
     primitive,
-    shape_of,
     value_of,
 )
 from tensorlet.compiler.table import Label
@@ -22,6 +21,7 @@ from tensorlet.compiler.views import View
 from tensorlet.core.resources import unbox
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
 
 def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[Output]) -> None:

@@ -10,10 +10,10 @@ from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import SMALL, Spec
-from tensorlet.core.windows import Window
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import Rewriter, Values, has_effect, schedule
+from tensorlet.passes.static import shape_of, windows_of
 
 _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
@@ -79,17 +79,6 @@ def rewrite(*op_types: str) -> Callable[[_Rule], _Rule]:
     return register
 
 
-def dims(output: Output) -> tuple[int, ...]:
-    shape = output.spec.shape
-    assert is_static(shape)
-    return shape
-
-
-def windows_of(op: Operation) -> list[Window]:
-    rules: Any = op.rules
-    return rules.windows(*map(dims, op.inputs))
-
-
 def with_geometry(
     op: Operation, inputs: Sequence[Output], pads: Sequence[tuple[int, int]], **changes: Any
 ) -> Output:
@@ -141,9 +130,9 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
         return None
     if not (_is_float_picture(conv) and _is_float_picture(pool)):
         return None
-    if dims(filter)[:2] != (1, 1) or dims(filter)[3] >= dims(x)[3]:
+    if shape_of(filter)[:2] != (1, 1) or shape_of(filter)[3] >= shape_of(x)[3]:
         return None
-    if not dims(pool.inputs[0])[:3] == dims(x)[:3] == dims(conv.outputs[0])[:3]:
+    if not shape_of(pool.inputs[0])[:3] == shape_of(x)[:3] == shape_of(conv.outputs[0])[:3]:
         return None
     if any(window.stride > 1 for window in windows_of(conv)):
         return None
@@ -154,8 +143,8 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
 @rewrite("Reshape")
 def _one_reshape(pass_: Simplifier, reshape: Operation) -> Output | None:
     """Only the last of several reshapes counts, and one to the same shape does nothing."""
-    x, shape = reshape.inputs[0], dims(reshape.outputs[0])
-    if dims(x) == shape:
+    x, shape = reshape.inputs[0], shape_of(reshape.outputs[0])
+    if shape_of(x) == shape:
         return x
     if x.op.type == "Reshape" and is_static(x.op.inputs[0].spec.shape):
         return raw.Reshape(x.op.inputs[0], np.array(shape, np.int64))
@@ -168,8 +157,8 @@ def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
     x, order = transpose.inputs[0], transpose.inputs[1].spec.value
     if order is None:
         return None
-    moved = [axis % len(order) for axis in order.tolist() if dims(x)[axis] != 1]
+    moved = [axis % len(order) for axis in order.tolist() if shape_of(x)[axis] != 1]
     if moved == sorted(moved):
-        return raw.Reshape(x, np.array(dims(transpose.outputs[0]), np.int64))
+        return raw.Reshape(x, np.array(shape_of(transpose.outputs[0]), np.int64))
     earlier = x.op.inputs[1].spec.value if x.op.type == "Transpose" else None
     return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])

@@ -11,7 +11,8 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import Rewriter, Values, guards_of, schedule
-from tensorlet.passes.simplify import dims, windows_of, with_geometry
+from tensorlet.passes.simplify import with_geometry
+from tensorlet.passes.static import shape_of, windows_of
 
 Strides = tuple[int, int]
 
@@ -50,13 +51,15 @@ def _is_pointwise(op: Operation) -> bool:
 
 
 def _is_same_in_all_pixels(source: Output) -> bool:
-    return all(length == 1 for length in dims(source)[-3:-1])
+    return all(length == 1 for length in shape_of(source)[-3:-1])
 
 
 def _is_pixelwise(op: Operation) -> bool:
     if op.type not in _PIXELWISE or not _has_static_pictures(op):
         return False
-    return all(_is_same_in_all_pixels(x) or dims(x) == dims(op.outputs[0]) for x in op.inputs)
+    return all(
+        _is_same_in_all_pixels(x) or shape_of(x) == shape_of(op.outputs[0]) for x in op.inputs
+    )
 
 
 def _reading(op: Operation, own: Strides) -> list[Strides]:

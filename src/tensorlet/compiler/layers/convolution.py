@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from tensorlet.compiler.layers.spreading import (
 from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
 from tensorlet.compiler.layers.winograd import add_winograd, best_schemes
-from tensorlet.compiler.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive, shape_of
+from tensorlet.compiler.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive
 from tensorlet.compiler.table import Banded, Call
 from tensorlet.compiler.views import Blocks, View
 from tensorlet.core import dtypes
@@ -28,6 +27,7 @@ from tensorlet.core.errors import InternalError
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of, windows_of
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,6 @@ class PackFilter:
     def __call__(self, filter: Array) -> Array:
         matrix = filter.reshape(-1, self.groups, filter.shape[-1] // self.groups)
         return self.packing(matrix.transpose(1, 0, 2))
-
-
-def windows_of(op: Operation) -> list[Window]:
-    rules: Any = op.rules
-    return rules.windows(*map(shape_of, op.inputs[:2]))
 
 
 def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, ...]:

@@ -7,10 +7,11 @@ from typing import Any
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.kernels.gather import Gather
-from tensorlet.compiler.primitives import OTHERS, any_dtype, primitive, shape_of, value_of
+from tensorlet.compiler.primitives import OTHERS, any_dtype, primitive, value_of
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
 
 
 @primitive(OTHERS, "Reshape", accepts=any_dtype, constant_inputs=(1,))

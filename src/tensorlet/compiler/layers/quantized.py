@@ -16,19 +16,13 @@ from tensorlet.compiler.layers.rescaling import (
     twice_rounded,
 )
 from tensorlet.compiler.layers.windows import add_windows, fits_window_kernel
-from tensorlet.compiler.primitives import (
-    ANCHORS,
-    ELEMENTWISE,
-    OTHERS,
-    any_dtype,
-    primitive,
-    shape_of,
-)
+from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, OTHERS, any_dtype, primitive
 from tensorlet.compiler.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
 
 
 def _working_dtype(op: Operation, fits: bool) -> DType:

@@ -27,7 +27,7 @@ from tensorlet.compiler.layers.rescaling import (
 )
 from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
-from tensorlet.compiler.primitives import ANCHORS, primitive, shape_of, value_of
+from tensorlet.compiler.primitives import ANCHORS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -35,6 +35,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
 from tensorlet.ops.lite_rescale import split_multiplier
+from tensorlet.passes.static import shape_of
 
 _LARGEST_PRODUCT = 255 * 255
 """Of two 8-bit values less their zero points."""

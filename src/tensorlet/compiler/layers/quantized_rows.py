@@ -5,11 +5,12 @@ import numpy as np
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.kernels.quantized_rows import DynamicQuantize, IntegerSoftmax
 from tensorlet.compiler.layers.reductions import add_rows, moved_last, rows_along
-from tensorlet.compiler.primitives import OTHERS, primitive, shape_of, value_of
+from tensorlet.compiler.primitives import OTHERS, primitive, value_of
 from tensorlet.compiler.views import View
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
 from tensorlet.ops.lite_reductions import reciprocal_knots
+from tensorlet.passes.static import shape_of
 
 _QUANTIZE_COST = 16
 _SOFTMAX_COST_PER_LANE = 20

@@ -10,11 +10,12 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import load
 from tensorlet.compiler.kernels.reductions import ArgExtreme, Reduce
 from tensorlet.compiler.native.jit import NativeKernel
-from tensorlet.compiler.primitives import ANCHORS, OTHERS, is_float, primitive, shape_of, value_of
+from tensorlet.compiler.primitives import ANCHORS, OTHERS, is_float, primitive, value_of
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View, ceil_div
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
 
 Mode = Literal["sum", "max", "min"]
 

@@ -7,12 +7,13 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Epilogue
 from tensorlet.compiler.kernels.windows import Tile, Windows
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.primitives import ANCHORS, is_float, primitive, shape_of
+from tensorlet.compiler.primitives import ANCHORS, is_float, primitive
 from tensorlet.compiler.table import Banded, Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, ceil_div
 from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import windows_of
 
 Mode = Literal["weighted", "max", "mean"]
 
@@ -27,31 +28,26 @@ def fits_window_kernel(windows: Sequence[Window]) -> bool:
     return across.taps <= _MOST_TAPS and max(across.before, across.after) <= _MOST_PADDING
 
 
-def _windows(op: Operation) -> list[Window]:
-    rules: Any = op.rules
-    return rules.windows(*map(shape_of, op.inputs))
-
-
 def _accepts_depthwise(op: Operation) -> bool:
-    return is_float(op) and op.attrs["data_format"] == "NHWC" and fits_window_kernel(_windows(op))
+    return is_float(op) and op.attrs["data_format"] == "NHWC" and fits_window_kernel(windows_of(op))
 
 
 def _accepts_pool(op: Operation) -> bool:
     if op.attrs["data_format"] != "NHWC" or op.attrs["ksize"][3] != 1:
         return False
-    return (is_float(op) or op.type == "MaxPool") and fits_window_kernel(_windows(op))
+    return (is_float(op) or op.type == "MaxPool") and fits_window_kernel(windows_of(op))
 
 
 @primitive(ANCHORS, "DepthwiseConv2dNative", accepts=_accepts_depthwise)
 def _depthwise(builder: Builder, op: Operation, result: Result) -> None:
     x, filter = map(builder.view, op.inputs)
-    add_depthwise(builder, x, filter, _windows(op), result)
+    add_depthwise(builder, x, filter, windows_of(op), result)
 
 
 @primitive(ANCHORS, "MaxPool", "AvgPool", accepts=_accepts_pool)
 def _pool(builder: Builder, op: Operation, result: Result) -> None:
     mode: Mode = "max" if op.type == "MaxPool" else "mean"
-    add_windows(builder, mode, builder.view(op.inputs[0]), _windows(op), result)
+    add_windows(builder, mode, builder.view(op.inputs[0]), windows_of(op), result)
 
 
 def add_depthwise(

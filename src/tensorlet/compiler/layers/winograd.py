@@ -21,13 +21,13 @@ from tensorlet.compiler.kernels.winograd import (
 from tensorlet.compiler.layers.multiplication import Multiplication
 from tensorlet.compiler.layers.tiling import Packing, panel_width, tile_rows
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.primitives import shape_of
 from tensorlet.compiler.table import Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, blocks_of, ceil_div, round_up
 from tensorlet.core import dtypes
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Output
+from tensorlet.passes.static import shape_of
 
 Schemes = tuple[Scheme, Scheme]
 
