@@ -1,7 +1,7 @@
 """Elementwise arithmetic on views, and its translation into a kernel's formula and arguments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.compiler.kernels.formula import Access, Formula, Term
 from tensorlet.compiler.views import Blocks, View
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.graph.operation import Operation, Output
 
 MAX_MEMBERS = 24

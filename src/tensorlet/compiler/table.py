@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from tensorlet.compiler.native.driver import (
 from tensorlet.compiler.native.jit import NativeKernel
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.views import ALIGNMENT, Blocks, Buffer, View, ceil_div, round_up
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InternalError
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window

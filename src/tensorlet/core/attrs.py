@@ -8,13 +8,14 @@ few names, such as `padding`, is a `str`.
 import operator
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import frozen, to_array
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidTypeError, InvalidValueError, listing
 from tensorlet.core.shapes import TensorShape

@@ -3,8 +3,9 @@
 import difflib
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import ClassVar, Self
+
+from tensorlet.core.dataclasses import dataclass
 
 
 class Code(enum.IntEnum):

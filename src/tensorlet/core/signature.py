@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.attrs import REQUIRED, AttrDef, read_attr_value
 from tensorlet.core.conversion import frozen, to_array
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, listing
 

@@ -1,9 +1,9 @@
 """Where the windows of a convolution or a pool fall along one axis."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
 
 

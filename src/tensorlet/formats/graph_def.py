@@ -1,9 +1,10 @@
 """Parses a binary GraphDef, leaving the data of its large constants where it lies."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from tensorlet.core import proto
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import Error
 from tensorlet.formats import tensor_proto, wire
 from tensorlet.formats.tensor_proto import Array

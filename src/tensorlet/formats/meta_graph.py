@@ -1,9 +1,9 @@
 """Parses GraphDef, MetaGraphDef and SavedModel files, binary or text."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.core import proto
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats import sniffing, text_proto, wire

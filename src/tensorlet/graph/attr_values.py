@@ -1,11 +1,12 @@
 """Converts attrs between their inner form and AttrValue messages."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.attrs import AttrDef, FunctionRef, kind_of, read_attr_value
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError, UnimplementedError
 from tensorlet.formats import tensor_proto

@@ -1,8 +1,8 @@
 """A graph with its inputs and results: what a function holds, and what passes work on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output

@@ -1,7 +1,7 @@
 """Functions: named bodies that nodes call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from tensorlet.core import proto
 from tensorlet.core.attrs import normalize_undeclared, to_public
 from tensorlet.core.binding import complete_attrs
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
     Error,

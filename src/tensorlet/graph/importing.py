@@ -1,11 +1,11 @@
 """Brings the nodes and functions of a GraphDef into a graph."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 from tensorlet.core import proto
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError, suggest
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array

@@ -1,13 +1,14 @@
 """Turns NodeDef messages into nodes, for a GraphDef and a function's body alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import dtypes, registry
 from tensorlet.core.attrs import AttrDef
 from tensorlet.core.binding import complete_attrs
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError, InvalidTypeError
 from tensorlet.core.signature import ArgDef, OpSignature, ref_flags

@@ -1,7 +1,6 @@
 """Turns the names in a call of a model into tensors of its graph, once per set of names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import first_symbol
 from tensorlet.core.errors import (
     Error,

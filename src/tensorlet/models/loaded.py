@@ -1,11 +1,12 @@
 """What a loader makes of a file: plain data, from which a `Model` is built."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.meta_graph import MetaGraph

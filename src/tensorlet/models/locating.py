@@ -2,11 +2,11 @@
 
 import os
 import weakref
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tensorlet.core import errors
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats import files, sniffing
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import finding

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats import files
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.sniffing import Kind

@@ -4,11 +4,12 @@ Most of a restore is plain assignments. Done directly, they need no plan and cop
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats.checkpoints.slices import Slice, decode_name
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output

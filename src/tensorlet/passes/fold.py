@@ -1,11 +1,12 @@
 """Specialises a body on what a plan knows: shapes, predicates and which variables are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape

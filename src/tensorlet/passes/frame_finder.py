@@ -1,7 +1,8 @@
 """Finds the frames of TensorFlow 1: the nodes between an Enter and an Exit."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import Error, InvalidArgumentError
 from tensorlet.graph.body import (
     ENTERS,

@@ -7,12 +7,12 @@ stays as it is.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.core import registry
 from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.binding import complete_attrs
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body, topological_order
 from tensorlet.graph.function import Function

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array, Spec

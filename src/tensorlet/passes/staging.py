@@ -1,8 +1,9 @@
 """Orders nodes into as few stages as will do, each for a back end or for the reference kernels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.rewriter import guards_of, has_effect

@@ -1,11 +1,11 @@
 """Devices and their names."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, UnavailableError, listing
 from tensorlet.core.extras import require_extra
 from tensorlet.core.limits import physical_memory

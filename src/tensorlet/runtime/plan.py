@@ -1,12 +1,13 @@
 """A plan: the steps of one run, for inputs of known kinds, over numbered slots."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array
 from tensorlet.runtime.weights import Source, Weights

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import UnimplementedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation

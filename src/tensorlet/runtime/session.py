@@ -1,10 +1,10 @@
 """Runs parts of a graph, and holds the state of its variables and tables."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorlet.core import dispatch, nest
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import FailedPreconditionError, InvalidTypeError
 from tensorlet.core.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tensorlet.core.resources import Lock

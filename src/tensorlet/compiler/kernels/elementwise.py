@@ -1,13 +1,13 @@
 """A formula over strided arrays. It also does every copy: pad, concat, transpose, broadcast."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cached_property
 
 from tensorlet.compiler.kernels.formula import Formula
 from tensorlet.compiler.kernels.writer import VECTORS_TOGETHER
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_most
+from tensorlet.core.dataclasses import dataclass
 
 
 @dataclass(frozen=True)

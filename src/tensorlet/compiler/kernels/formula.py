@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 from tensorlet.compiler.kernels import fixed_point, vector_math
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Value, at_least, at_most, fma, select
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 

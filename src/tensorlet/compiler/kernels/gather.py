@@ -1,9 +1,8 @@
 """Rows picked by indices that come from data."""
 
-from dataclasses import dataclass
-
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 

@@ -1,10 +1,9 @@
 """A kernel that only multiplies and adds in registers, to measure what a core can do."""
 
-from dataclasses import dataclass
-
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Span, fma
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 
 CHAINS = 12
 """Enough independent sums to hide the latency of two units, and few enough for 16 registers."""

@@ -1,12 +1,11 @@
 """Kernels of quantised models that look at a whole row before they write any of it."""
 
-from dataclasses import dataclass
-
 from tensorlet.compiler.kernels.fixed_point import high_product, round_away, saturating_shift
 from tensorlet.compiler.kernels.reductions import across_lanes, reduce_row
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, clamp, select
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.ops.lite_reductions import SUM_BITS
 

@@ -1,7 +1,6 @@
 """Sums, maxima and softmax along one axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +10,7 @@ from tensorlet.compiler.kernels.writer import VECTORS_TOGETHER, MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 _CHAINS = 4

@@ -1,7 +1,6 @@
 """Windows that keep channels apart: depthwise convolution and pooling."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -10,6 +9,7 @@ from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, fma
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 

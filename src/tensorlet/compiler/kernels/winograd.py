@@ -6,7 +6,6 @@ polynomial multiplication, transposed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
 from math import prod
@@ -17,6 +16,7 @@ from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Span, Value, fma, select
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 
 Matrix = list[list[Fraction]]
 

@@ -1,7 +1,6 @@
 """Dense and grouped convolution, as a product that reads its windows where they lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from tensorlet.compiler.primitives import ANCHORS, MAX_ELEMENTS, is_float, primi
 from tensorlet.compiler.table import Banded, Call
 from tensorlet.compiler.views import Blocks, View
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InternalError
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window

@@ -1,7 +1,6 @@
 """MatMul and BatchMatMulV2."""
 
 import math
-from dataclasses import dataclass
 
 from tensorlet.compiler.builder import Builder, Result, has_dense_rows
 from tensorlet.compiler.layers.multiplication import Multiplication, add_multiplication
@@ -9,6 +8,7 @@ from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.primitives import ANCHORS, primitive
 from tensorlet.compiler.table import Call, Rowwise
 from tensorlet.compiler.views import Blocks, View
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of

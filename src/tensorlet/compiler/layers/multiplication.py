@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorlet.compiler.builder import Builder
@@ -12,6 +12,7 @@ from tensorlet.compiler.layers.tiling import tile_rows
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import ALIGNMENT, Blocks, View, blocks_of, ceil_div, round_up
+from tensorlet.core.dataclasses import dataclass
 
 _PRODUCTS_PER_WORD = {"float": 1, "pairs": 2, "quads": 4}
 

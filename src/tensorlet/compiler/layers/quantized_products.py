@@ -1,7 +1,6 @@
 """The convolutions and matrix products of quantised .tflite models, with the reference's bits."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
 from tensorlet.compiler.primitives import ANCHORS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window

@@ -4,7 +4,7 @@ They become the channels of one wider window, whose filter holds a shifted copy 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tensorlet.compiler.kernels.reductions import RequireFinite
 from tensorlet.compiler.layers.reductions import add_rows
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.views import View, ceil_div
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window
 

@@ -1,6 +1,5 @@
 """How a matrix product is cut into register tiles, and how its weights are packed for them."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +9,7 @@ from tensorlet.compiler.kernels.product import Arithmetic
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.views import ceil_div, round_up
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 
 _MOST_TILE_ROWS = 8

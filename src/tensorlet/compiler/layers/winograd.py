@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.table import Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, blocks_of, ceil_div, round_up
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Output

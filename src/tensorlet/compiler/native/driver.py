@@ -9,12 +9,12 @@ once. Each argument of a call is worked out as
 so one table serves every arena, version of the weights and thread.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum
 
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Pointer, Value, select
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 
 MAX_ARGUMENTS = 128
 SLICE_NANOSECONDS = 30_000_000

@@ -2,11 +2,11 @@
 
 import os
 import platform
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, listing
 
 SETTING = "TENSORLET_TARGET"

@@ -2,10 +2,10 @@
 
 import abc
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from tensorlet.core import shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError, suggest
 from tensorlet.formats import files

@@ -1,10 +1,11 @@
 """Takes the architecture, the weights and the vocabularies out of each kind of Keras file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import (
     DataLossError,
     InvalidArgumentError,

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import DataLossError
 from tensorlet.core.spec import Array
 from tensorlet.formats.keras.hdf5 import Hdf5File

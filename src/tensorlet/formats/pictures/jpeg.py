@@ -2,10 +2,10 @@
 
 import io
 import struct
-from dataclasses import dataclass
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array
 from tensorlet.formats.pictures import SizeCheck

@@ -3,8 +3,8 @@
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import DataLossError
 from tensorlet.formats.tflite.flatbuffer import Table
 from tensorlet.formats.tflite.model import LiteFile

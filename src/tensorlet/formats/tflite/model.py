@@ -1,11 +1,12 @@
 """The contents of a .tflite file, as plain data."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 ABSENT = -1

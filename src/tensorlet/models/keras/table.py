@@ -1,9 +1,9 @@
 """The layers of a loaded Keras model, with the tensors and variables that stand for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.shapes import Shape
 from tensorlet.graph.operation import Output
 from tensorlet.models.keras.layer import Layer

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
 
 _CONSTANT = "_CONSTANT_VALUE"

@@ -1,9 +1,9 @@
 """Which Keras wrote a file. Where a meaning has changed over time, this decides."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.formats.keras.weights import ListedWeights
 

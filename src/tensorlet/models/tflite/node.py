@@ -1,12 +1,12 @@
 """What the rule of an operator sees: its inputs as graph tensors, with the file's facts on them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError

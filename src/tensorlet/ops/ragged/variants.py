@@ -1,13 +1,14 @@
 """Ops that carry ragged and other composite tensors in variants."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError

@@ -1,11 +1,12 @@
 """The `CSRSparseMatrix` ops: a sparse matrix, or a batch of them, in a variant."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError

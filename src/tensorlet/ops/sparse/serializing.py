@@ -1,7 +1,6 @@
 """Ops that pack sparse tensors into strings, variants or handles, and batch them again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op

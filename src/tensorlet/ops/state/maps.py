@@ -1,9 +1,10 @@
 """TensorMap ops: an immutable map from tensors to tensors."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from tensorlet.core import shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError

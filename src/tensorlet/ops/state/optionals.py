@@ -1,9 +1,9 @@
 """Optionals: a few tensors, or nothing. The gradients of conditionals keep their values in them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.core import dtypes, shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, listing

@@ -1,9 +1,10 @@
 """An immutable sequence whose changed copies share most of their storage."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.limits import require_memory
 
 _BITS = 5

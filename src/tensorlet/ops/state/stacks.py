@@ -1,7 +1,8 @@
 """The stacks in which TensorFlow 1 loops keep values for their gradients."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op

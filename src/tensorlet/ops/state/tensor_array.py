@@ -1,9 +1,10 @@
 """The resource behind the TensorArray ops of TensorFlow 1."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tensorlet.core import shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Shape

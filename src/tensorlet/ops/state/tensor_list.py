@@ -1,9 +1,9 @@
 """The value that the TensorList ops pass around, and what a graph knows of one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from tensorlet.core import dtypes, shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.resources import unbox

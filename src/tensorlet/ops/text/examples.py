@@ -1,12 +1,12 @@
 """The parsers of `Example` and `SequenceExample` records, in all their versions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes, proto, shapes
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op

@@ -1,11 +1,11 @@
 """The Philox 4x32-10 generator, and the plain distributions made from its words."""
 
 import secrets
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
 
