@@ -68,15 +68,15 @@ def test_gradients_stay_on_the_device_and_pass_a_move():
     assert tl.grad(lambda x: tl.reduce_sum(first(x)))(x).numpy().tolist() == [6, 12]
 
 
-def test_a_variable_is_read_on_its_device_and_moves_once_per_version():
+def test_a_variable_is_read_and_changed_on_its_device():
     with tl.device(DEVICE):
         weights = tl.Variable(np.ones(200, np.float32))
-    with uploads() as moved:
+    with uploads() as moved, downloads() as fetched:
         reads = [weights.read_value(), weights.read_value()]
         weights.assign_add(reads[0])
         reads.append(weights.read_value())
     assert [(x.device, x.numpy()[0]) for x in reads] == [(DEVICE, 1), (DEVICE, 1), (DEVICE, 2)]
-    assert (weights.device, len(moved)) == (DEVICE, 2)
+    assert (weights.device, weights.backing_device, moved, fetched) == (DEVICE, DEVICE, [], [])
 
 
 def test_a_copy_on_the_device_ends_with_its_array():

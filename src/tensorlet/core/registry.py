@@ -33,12 +33,16 @@ class Op:
       is wanted. With several outputs, `dy` and `y` are flat lists, with zeros for missing `dy`.
     - `decompose(*inputs)` spells the op in the back ends' primitives, given inputs of static
       shape, or returns None to decline.
+    - `assigned(*inputs)` is for an op that changes the variables which are its first inputs. It
+      gets their values in their place, and returns the new ones, written with ops, or None to
+      decline. Shapes are static. It lets a device keep the variables.
     """
 
     infer: Callable[..., Any]
     run: Callable[..., Any]
     gradient: Callable[..., Any]
     decompose: Callable[..., Any]
+    assigned: Callable[..., Any]
 
     ignored: ClassVar[tuple[str, ...]] = ()
     """Attrs that cannot change the result. Every other attr must be declared."""

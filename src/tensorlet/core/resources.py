@@ -73,6 +73,25 @@ def unbox(handle: Array, kind: type[_T]) -> _T:
     return item
 
 
+class Resident:
+    """A variable's value in a device's memory, which stays there until the host reads it."""
+
+    base = True
+    """As for an array: the memory is another's."""
+
+    def __init__(self, buffer: Any, device: Any) -> None:
+        self.buffer = buffer
+        self.device = device
+        self.shape: tuple[int, ...] = buffer.shape
+        self.dtype = buffer.dtype
+        self._fetched: Array | None = None
+
+    def fetch(self) -> Array:
+        if self._fetched is None:
+            self._fetched = self.device.fetch(self.buffer)
+        return self._fetched
+
+
 class Cell:
     """A variable, of the reference or the resource kind.
 
@@ -88,7 +107,7 @@ class Cell:
         self.name = name
         self.dtype = dtype
         self.declared_shape = shape
-        self.value: Array | None = None
+        self.value: Array | Resident | None = None
         self.version = 0
         self.lock = Lock()
         self._detach: Callable[[Array], Array] | None = None
@@ -98,7 +117,7 @@ class Cell:
         """The value, in memory that nothing can change."""
         value = self.value
         if value is not None and value.base is None:
-            return value
+            return value  # type: ignore[return-value]
         with self.lock:
             if self._detach is None:
                 return self.read_in_place()
@@ -111,11 +130,11 @@ class Cell:
         value = self.value
         if value is None:
             raise FailedPreconditionError(f"the variable {self.name!r} has no value yet")
-        return value
+        return value.fetch() if isinstance(value, Resident) else value
 
     def write(
         self,
-        value: Array | None,
+        value: Array | Resident | None,
         *,
         is_fresh: bool = False,
         detach: Callable[[Array], Array] | None = None,
@@ -124,7 +143,7 @@ class Cell:
 
         A value that may lie in a mapped file comes with `detach`, which moves it into memory.
         """
-        if value is not None:
+        if value is not None and not isinstance(value, Resident):
             value = np.asarray(value)
             if value.dtype != self.dtype.dtype:
                 raise InvalidArgumentError(

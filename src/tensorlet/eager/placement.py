@@ -2,13 +2,17 @@
 
 import weakref
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorlet.core import dispatch, dtypes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.kernel import Kernel
+from tensorlet.core.resources import Cell
 from tensorlet.core.spec import SMALL, Spec
 from tensorlet.eager.tensor import DeviceTensor, Tensor, wrap
 from tensorlet.graph.body import Body
@@ -20,6 +24,8 @@ from tensorlet.xla.primitives import settings_of
 
 if TYPE_CHECKING:
     from tensorlet.runtime.runtime import Runtime
+
+_READS = ("ReadVariableOp", "ResourceGather")
 
 
 class DeviceRunner:
@@ -38,6 +44,8 @@ class DeviceRunner:
         """An op that XLA lacks runs on the host, with `context`; its results move even so."""
         if not self._needs_host(kernel):
             return self.run(self._program(kernel, inputs), inputs, kernel.output_dtypes)
+        if (done := self._apply_to_variables(kernel, inputs)) is not None:
+            return done
         with np.errstate(all="ignore"):
             results = kernel(context, [x.array for x in inputs])
         return list(map(self.tensor, results, kernel.output_dtypes))
@@ -58,6 +66,32 @@ class DeviceRunner:
         is_shared = isinstance(value, np.ndarray) and not value.flags.writeable
         buffer = device.put_once(value) if is_shared else device.put(value)
         return DeviceTensor(buffer, dtype, device)
+
+    def _apply_to_variables(self, kernel: Kernel, inputs: Sequence[Tensor]) -> list[Tensor] | None:
+        """Reads or changes variables without a trip through the host. None if that cannot be."""
+        name = kernel.signature.name
+        if name not in _READS and not hasattr(kernel.rules, "assigned"):
+            return None
+        handles = [x for x in inputs if x.dtype is dtypes.resource]
+        cells = list(dict.fromkeys(x.array.item() for x in handles if x.array.size == 1))
+        if len(cells) < len(handles) or not all(map(self._can_keep, cells)):
+            return None
+        operands = inputs[len(cells) :]
+        with ExitStack() as held, dispatch.isolated(None), dispatch.placed(self._device.name):
+            for cell in sorted(cells, key=id):  # One order for all, so that none waits for ever.
+                held.enter_context(cell.lock)
+            values = [self.tensor(self._device.load(cell), cell.dtype) for cell in cells]
+            if name in _READS:
+                if values[0].dtype is not kernel.output_dtypes[0] or kernel.attrs.get("batch_dims"):
+                    return None
+                return [raw.GatherV2(*values, *operands, 0)] if operands else values
+            found = kernel.rules.assigned(*values, *operands)
+            for cell, value in zip(cells, found or ()):
+                self._device.store(cell, self._device.put(self._value(value)))
+        return None if found is None else []
+
+    def _can_keep(self, item: Any) -> bool:
+        return isinstance(item, Cell) and item.value is not None and self._device.holds(item.dtype)
 
     def _value(self, tensor: Tensor) -> Any:
         if isinstance(tensor, DeviceTensor):

@@ -9,7 +9,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.core.indexed_slices import IndexedSlices
-from tensorlet.core.resources import Cell, Lock, box
+from tensorlet.core.resources import Cell, Lock, Resident, box
 from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.context import current_context
 from tensorlet.eager.tensor import Concrete, Tensor, wrap
@@ -56,6 +56,9 @@ class Variable(Concrete):
         self._adopt(cell, cell.name, trainable)
         device = present_device(dispatch.state.device or value.device) or devices.CPU
         self._placement = "" if device == devices.CPU else device
+        if self._placement:
+            with dispatch.isolated(None), dispatch.placed(device):
+                raw.AssignVariableOp(self.handle, value)
         creations.count += 1
 
     @classmethod
@@ -96,8 +99,14 @@ class Variable(Concrete):
 
     @property
     def device(self) -> str:
-        """Where reads of it go. Assignments are made on the CPU, which keeps the value."""
-        return self._placement or devices.CPU
+        """Where it is read and assigned: where it was placed, or else where its value is."""
+        return self._placement or self.backing_device
+
+    @property
+    def backing_device(self) -> str:
+        value = self.cell.value
+        is_away = isinstance(value, Resident) and not value.device.is_lost
+        return value.device.name if is_away else devices.CPU  # type: ignore[union-attr]
 
     def resolve(self, dtype: DType | None) -> Any:
         return self.access() if dtype is dtypes.resource else self.read_value()
@@ -110,10 +119,7 @@ class Variable(Concrete):
 
     def read_value(self) -> Any:
         """The value now; later assignments do not change it."""
-        if self._placement and not dispatch.state.device:
-            with dispatch.placed(self._placement):
-                return self.read_value()
-        return raw.ReadVariableOp(self.access(), dtype=self.dtype)
+        return self._apply(raw.ReadVariableOp, self.access(), dtype=self.dtype)
 
     value = read_value
 
@@ -124,31 +130,37 @@ class Variable(Concrete):
             raise InvalidValueError(f"cannot assign {value.spec} to {self.spec} {self.name!r}")
         if value.spec.shape != self.cell.declared_shape:
             value = raw.EnsureShape(value, shape=self.shape)
-        raw.AssignVariableOp(self.handle, value)
+        self._apply(raw.AssignVariableOp, self.handle, value)
         return self
 
     def assign_add(self, delta: Any) -> Self:
-        raw.AssignAddVariableOp(self.handle, self._operand(delta))
+        self._apply(raw.AssignAddVariableOp, self.handle, self._operand(delta))
         return self
 
     def assign_sub(self, delta: Any) -> Self:
-        raw.AssignSubVariableOp(self.handle, self._operand(delta))
+        self._apply(raw.AssignSubVariableOp, self.handle, self._operand(delta))
         return self
 
     def scatter_add(self, sparse_delta: IndexedSlices) -> Self:
         """Adds to the given rows."""
-        raw.ResourceScatterAdd(self.handle, *self._rows(sparse_delta))
+        self._apply(raw.ResourceScatterAdd, self.handle, *self._rows(sparse_delta))
         return self
 
     def scatter_sub(self, sparse_delta: IndexedSlices) -> Self:
         """Subtracts from the given rows."""
-        raw.ResourceScatterSub(self.handle, *self._rows(sparse_delta))
+        self._apply(raw.ResourceScatterSub, self.handle, *self._rows(sparse_delta))
         return self
 
     def scatter_update(self, sparse_delta: IndexedSlices) -> Self:
         """Replaces the given rows."""
-        raw.ResourceScatterUpdate(self.handle, *self._rows(sparse_delta))
+        self._apply(raw.ResourceScatterUpdate, self.handle, *self._rows(sparse_delta))
         return self
+
+    def _apply(self, op: Any, *inputs: Any, **attrs: Any) -> Any:
+        if not devices.opened or dispatch.state.device or self.device == devices.CPU:
+            return op(*inputs, **attrs)
+        with dispatch.placed(self.device):
+            return op(*inputs, **attrs)
 
     def _rows(self, slices: IndexedSlices) -> tuple[Any, Any]:
         if not isinstance(slices, IndexedSlices):

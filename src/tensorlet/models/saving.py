@@ -150,7 +150,7 @@ def _run_saver(model: LoadedModel, saver: Any, prefix: Path, runtime: Runtime) -
 
 def _save_with_new_saver(model: LoadedModel, meta: Any, prefix: Path, runtime: Runtime) -> None:
     cells = {op: state.cell_of(op, runtime) for op in savers.variable_nodes(model.graph)}
-    values = {op: cell.value for op, cell in cells.items() if cell.value is not None}
+    values = {op: cell.read_in_place() for op, cell in cells.items() if cell.value is not None}
     v2.write(prefix, (SavedValue(op.name, cells[op].dtype, value) for op, value in values.items()))
     meta.ClearField("saver_def")
     if values:

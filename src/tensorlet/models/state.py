@@ -4,6 +4,8 @@ import copy
 import warnings
 from typing import Any
 
+import numpy as np
+
 from tensorlet.core import shapes
 from tensorlet.core.errors import DataLossError, Error, ResourceExhaustedError, UnimplementedError
 from tensorlet.core.resources import Cell, Resources, unbox
@@ -134,7 +136,7 @@ def _state_of(resource: Any) -> Any:
 def _set_state(resources: Resources, key: Key, resource: Any, state: Any) -> None:
     """Variables and tables change in place, since plans hold them. The rest go by their names."""
     if isinstance(resource, Cell):
-        if resource.value is not state or (state is not None and state.flags.writeable):
+        if resource.value is not state or (isinstance(state, np.ndarray) and state.flags.writeable):
             resource.write(state, detach=files.detached)
     elif hasattr(resource, "snapshot"):
         resource.restore(state)

@@ -42,7 +42,7 @@ def _warn_once(cause: str) -> None:
 
 
 class NativeBackEnd:
-    fetch = None
+    fetch = load = None
 
     def __init__(self, runtime: "Runtime", target: "Target") -> None:
         self._runtime = runtime

@@ -8,10 +8,11 @@ import numpy as np
 
 from tensorlet.core.context import KernelContext
 from tensorlet.core.limits import current_run
+from tensorlet.core.resources import Cell, Resident
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.control import ControlLowerer
+from tensorlet.passes.assignments import STORE, AssignmentLowerer
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
 from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import run_reference
@@ -27,22 +28,32 @@ if TYPE_CHECKING:
 
 
 class XlaBackEnd:
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: "Runtime", is_resident: Callable[[Cell], bool]) -> None:
         self._runtime = runtime
+        self._is_resident = is_resident
         self._device = devices.accelerator(runtime.device)
         self.fetch = self._device.fetch
+        self.load = self._device.load
 
-    def lowerer(self) -> ControlLowerer:
-        return ControlLowerer(self._runtime.context, lambda op: self._objection(op) is None)
+    def lowerer(self) -> AssignmentLowerer:
+        return AssignmentLowerer(
+            self._runtime.context, lambda op: self._objection(op) is None, self._is_resident
+        )
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], derived: Container[Operation]
     ) -> tuple[list[Stage], dict[Operation, str]]:
         inputs = set(body.inputs)
 
+        def is_work(op: Operation) -> bool:
+            if op.type not in VIEWS and op.type != STORE:
+                return True
+            # An input or a variable may be on the device already; what the host computed is not.
+            source = op.inputs[op.type == STORE]
+            return source in inputs or source.op.type == "_CellValue"
+
         def is_worth_moving(stage: Sequence[Operation]) -> bool:
-            # An input may be on the device already; what the host computed is not.
-            return any(op.type not in VIEWS or op.inputs[0] in inputs for op in stage)
+            return any(map(is_work, stage))
 
         return into_stages(body, nodes, self._objection, is_worth_moving, takes_ordered=True)
 
@@ -94,6 +105,9 @@ class DeviceProgram(Program):
         self._always_compiles |= not is_inner
         self.device = runtime.device
         self._device = devices.accelerator(runtime.device)
+        self._on_host: set[Cell] = set()
+        """The variables from which plans derive values, since they found them on the host."""
+        self._seen_write: object = None
 
     def run(self, inputs: Sequence[Array], timeout: float | None = None) -> list[Array]:
         if self._device.is_lost:
@@ -114,6 +128,20 @@ class DeviceProgram(Program):
         finally:
             current_run.reset(outer_run)
 
+    def plan_for(self, inputs: Sequence[Any]) -> Plan:
+        if Cell.latest_write is not self._seen_write:
+            with self._lock:
+                self._seen_write = Cell.latest_write
+                if any(isinstance(cell.value, Resident) for cell in self._on_host):
+                    self._plans.clear()
+                    self._on_host.clear()
+        return super().plan_for(inputs)
+
+    def _is_resident(self, cell: Cell) -> bool:
+        if not isinstance(cell.value, Resident):
+            self._on_host.add(cell)
+        return cell not in self._on_host
+
     @cached_property
     def _on_cpu(self) -> Program:
         return Program(self._runtime.on(devices.CPU), self._given_body)
@@ -130,4 +158,4 @@ class DeviceProgram(Program):
         return super()._make_plan(inputs, compiles)
 
     def _back_end(self) -> XlaBackEnd:
-        return XlaBackEnd(self._runtime)
+        return XlaBackEnd(self._runtime, self._is_resident)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.derived import DerivedNodes
-from tensorlet.passes.fold import Folder
+from tensorlet.passes.fold import Folder, known_cell
 from tensorlet.passes.guards import Guards
 from tensorlet.passes.rewriter import guards_of, schedule
 from tensorlet.runtime.plan import Plan, Step
 from tensorlet.runtime.splitting import Split, split
-from tensorlet.runtime.steps import FetchStep, GuardedStep, NodeStep
+from tensorlet.runtime.steps import FetchStep, GuardedStep, LoadStep, NodeStep
 from tensorlet.runtime.support import check_runnable
 from tensorlet.runtime.weights import Recipe, Source, Weights
 
@@ -27,6 +28,10 @@ class BackEnd(Protocol):
     @property
     def fetch(self) -> Callable[[Any], Any] | None:
         """Brings a value to the host, if the back end's regions leave their results elsewhere."""
+
+    @property
+    def load(self) -> Callable[[Cell], Any] | None:
+        """Gives the value of a variable, if that may be elsewhere too."""
 
     def lowerer(self) -> Folder: ...
 
@@ -83,7 +88,8 @@ def make_plan(
         if op in recipes and op.outputs:
             builder.slot(op.outputs[0])  # It must run once, though nothing reads it.
     # Variables that the run writes are read before any effect.
-    builder.add_nodes([op for op in nodes if op.type == "_CellValue" and op not in derived])
+    reads = [op for op in nodes if op.type == "_CellValue" and op not in derived]
+    builder.add_reads(reads, None if back_end is None else back_end.load)
     work = [op for op in nodes if op.type != "_CellValue" and op not in derived]
     if back_end is None:
         builder.add_nodes(work)
@@ -141,6 +147,15 @@ class _PlanBuilder:
                 plan.steps.append(Step(GuardedStep(op), inputs, [*outputs, plan.slot(op)]))
             else:
                 plan.steps.append(Step(NodeStep(op), inputs, outputs))
+
+    def add_reads(self, nodes: Sequence[Operation], load: Callable[[Cell], Any] | None) -> None:
+        if load is None:
+            return self.add_nodes(nodes)
+        for (value,) in (op.outputs for op in nodes):
+            self.plan.uses_numpy = True
+            self.plan.steps.append(Step(LoadStep(load, known_cell(value)), [], [self.slot(value)]))
+            self._from_outside.add(value)
+        return None
 
     def add_region(
         self,

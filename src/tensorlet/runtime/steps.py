@@ -67,6 +67,17 @@ class FetchStep:
         return [self._fetch(inputs[0])]
 
 
+class LoadStep:
+    """Reads a variable, whose value may stay on a device."""
+
+    def __init__(self, load: Callable[[Any], Any], cell: Any) -> None:
+        self._load = load
+        self._cell = cell
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        return [self._load(self._cell)]
+
+
 class GuardedStep:
     """A node that a dead value can enter or leave.
 

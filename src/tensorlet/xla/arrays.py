@@ -130,3 +130,12 @@ def _segment_sum(trace: Trace, op: Operation, x: Any, segments: Any, count: Arra
     shape, segments = result_shape(op), segments.astype(jnp.int64).ravel()
     trace.fault_if(segments >= shape[0])
     return jax.ops.segment_sum(x.reshape(-1, *shape[1:]), segments, shape[0], mode="drop")
+
+
+@primitive("TensorScatterAdd", "TensorScatterSub", accepts=is_number)
+def _scatter_sum(trace: Trace, op: Operation, x: Any, indices: Any, updates: Any) -> Any:
+    if indices.ndim == 1:  # Each is a row, where other ranks end in an axis of coordinates.
+        indices = indices[:, None]
+    indices = trace.checked_indices(indices, np.array(x.shape[: indices.shape[-1]]))
+    places = x.at[tuple(jnp.moveaxis(indices, -1, 0))]
+    return (places.add if op.type.endswith("Add") else places.subtract)(updates, mode="drop")

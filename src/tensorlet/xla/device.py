@@ -12,7 +12,8 @@ import numpy as np
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import FailedPreconditionError, InternalError, ResourceExhaustedError
-from tensorlet.core.spec import Array
+from tensorlet.core.resources import Cell, Resident
+from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import detached
 from tensorlet.xla.primitives import DTYPES
 
@@ -24,6 +25,19 @@ Buffer = jax.Array
 def _first_process() -> int:
     """The process that started XLA's threads, which a forked child does not inherit."""
     return os.getpid()
+
+
+_residents: "weakref.WeakSet[Resident]" = weakref.WeakSet()
+
+
+def _fetch_variables() -> None:
+    """A forked child cannot reach the device, but goes on with the variables."""
+    for resident in list(_residents):
+        resident.fetch()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_fetch_variables)
 
 
 def handles_of(platform: str) -> list[Any]:
@@ -83,6 +97,20 @@ class XlaDevice:
             found = self._copies[key] = self.put(array.copy() if self._shares_memory else array)
             weakref.finalize(array, self._copies.pop, key, None)
         return found
+
+    def load(self, cell: Cell) -> Array | Buffer:
+        """The value of a variable, with no trip through the host if it is on a device."""
+        value = cell.value
+        if isinstance(value, Resident):
+            return self.put(value.buffer)
+        array = cell.read()
+        return self.put_once(array) if array.size > SMALL and self.holds(cell.dtype) else array
+
+    def store(self, cell: Cell, value: Buffer) -> None:
+        """Gives a variable a value of its dtype, which stays here."""
+        resident = Resident(value, self)
+        _residents.add(resident)
+        cell.write(resident)
 
     def fetch(self, value: Any) -> Any:
         """A buffer as a read-only array; any other value as it is."""

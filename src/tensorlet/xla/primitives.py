@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from tensorlet.core import dtypes
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.assignments import STORE, stored_cell
 
 DTYPES = frozenset(
     {dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64, dtypes.bool}
@@ -23,7 +24,10 @@ class Primitive(NamedTuple):
     """The inputs, such as axes, whose values must be known. They come as NumPy arrays."""
 
 
-PRIMITIVES: dict[str, Primitive] = {}
+PRIMITIVES: dict[str, Primitive] = {
+    # The region gives the value as one more result, and stores it once the call has succeeded.
+    STORE: Primitive(lambda *_: [], lambda op: stored_cell(op) is not None, settings=(0,)),
+}
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -68,7 +72,7 @@ def objection(op: Operation, max_memory: int) -> str | None:
     found = PRIMITIVES.get(op.type)
     if found is None:
         return "it has no lowering to XLA"
-    if any(op.inputs[index].op.type != "Const" for index in found.settings):
+    if any(op.inputs[index].op.type not in ("Const", "_Handle") for index in found.settings):
         return "a size or an axis comes from data"
     for tensor in (*data_inputs(op), *op.outputs):
         spec = tensor.spec

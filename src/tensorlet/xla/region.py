@@ -9,6 +9,7 @@ import jax
 from tensorlet.core.resources import box
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.assignments import stored_cell
 from tensorlet.xla.device import Buffer, XlaDevice
 from tensorlet.xla.primitives import data_inputs
 from tensorlet.xla.tracing import Trace
@@ -49,6 +50,7 @@ class Region:
         self.nodes = nodes
         self.outputs = outputs
         self.device = device
+        self._stores = {cell: op.inputs[-1] for op in nodes if (cell := stored_cell(op))}
         weights = dict.fromkeys(x for op in nodes for x in data_inputs(op) if x.op in derived)
         self.needs = [Need(_Upload(device), [source]) for source in weights]
         self._arguments = [*inputs, *weights]
@@ -67,10 +69,14 @@ class Region:
     def run(self, inputs: Sequence[Array | Buffer]) -> list[Buffer] | None:
         """The results, which may still be under way; None if the data was at fault."""
         with self.device.working():
-            results, fault = self._call(*inputs, *self._weights)
-            return None if fault is not None and fault else results
+            results, assigned, fault = self._call(*inputs, *self._weights)
+            if fault is not None and fault:
+                return None
+        for cell, value in zip(self._stores, assigned):
+            self.device.store(cell, value)
+        return results
 
-    def _trace(self, *arguments: Any) -> tuple[list[Any], Any]:
+    def _trace(self, *arguments: Any) -> tuple[list[Any], list[Any], Any]:
         # Unless told otherwise, a GPU multiplies float32 with ten bits of mantissa.
         precision = jax.config.values["jax_default_matmul_precision"] or "highest"
         trace = Trace()
@@ -81,4 +87,5 @@ class Region:
             jax.numpy_dtype_promotion("standard"),
         ):
             trace.add(self.nodes)
-        return [trace.values[y] for y in self.outputs], trace.fault
+        assigned = [trace.values[y] for y in self._stores.values()]
+        return [trace.values[y] for y in self.outputs], assigned, trace.fault

@@ -42,7 +42,7 @@ class Trace:
         inputs = []
         for index, source in enumerate(op.inputs):
             if index in settings:
-                inputs.append(source.op.attrs["value"])
+                inputs.append(source.op.attrs.get("value"))
             elif op.rules.widens and source.dtype.is_floating and source.dtype.size < 4:
                 inputs.append(self.values[source].astype(jnp.float32))
             else:

@@ -68,7 +68,8 @@ def resolve(handle: Array, kind: type[_T]) -> _T:
     """The table, array or stack behind a handle of any age."""
     held = handle.flat[-1] if handle.size else None
     if isinstance(held, Cell) and held.dtype is dtypes.string and held.value is not None:
-        held = held.value.flat[-1] if held.value.size else None
+        parts = held.read()
+        held = parts.flat[-1] if parts.size else None
     if isinstance(held, _Carrier):
         held = held.resource
     if isinstance(held, bytes):

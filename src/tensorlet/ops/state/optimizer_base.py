@@ -15,7 +15,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.support import check_indices
-from tensorlet.ops.state.variables import read_as
+from tensorlet.ops.state.variables import are_alike, read_as
 
 _GRADIENT_NAMES = ("grad", "delta")
 
@@ -43,6 +43,8 @@ class Optimizer(Op):
     update: Callable[..., Sequence[Array]]
     not_negative: ClassVar[tuple[str, ...]] = ()
     """The scalars that TensorFlow checks."""
+    takes_tensors: ClassVar[bool] = True
+    """False if `update` needs arrays, since it looks at their values."""
 
     def __init__(self, signature: OpSignature, attrs: Mapping[str, Any], node_name: str = ""):
         super().__init__(signature, attrs, node_name)
@@ -77,6 +79,15 @@ class Optimizer(Op):
                 if new is not old:
                     cell.write(np.asarray(new, self.T.dtype), is_fresh=True)
         return inputs[0] if self._gives_reference else None
+
+    def assigned(self, *inputs: Any) -> Sequence[Any] | None:
+        given = dict(zip(self._names, inputs[self._count :]))
+        gradient = given.pop(self._gradient_name)
+        if not (self.takes_tensors and self.T.is_floating) or "indices" in given:
+            return None
+        has_scalars = all(x.spec.shape == () for x in given.values())
+        fits = has_scalars and are_alike(gradient, *inputs[: self._count])
+        return self.update(*inputs) if fits else None
 
     def _dense_step(self, values: list[Array], given: dict[str, Array]) -> Sequence[Array]:
         gradient = given[self._gradient_name]

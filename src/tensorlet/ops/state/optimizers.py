@@ -1,15 +1,25 @@
 """The update formulas of TensorFlow's optimisers."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from tensorlet.core.dispatch import Symbol, raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
 from tensorlet.ops.state.optimizer_base import Optimizer, all_forms, dense_forms
 
 Values = tuple[Array, ...]
+
+
+def _sqrt(x: Any) -> Any:
+    return raw.Sqrt(x) if isinstance(x, Symbol) else np.sqrt(x)
+
+
+def _maximum(x: Any, y: Any) -> Any:
+    return raw.Maximum(x, y) if isinstance(x, Symbol) else np.maximum(x, y)
 
 
 def _moved(average: Array, sample: Array, decay: Array) -> Array:
@@ -40,6 +50,8 @@ class GradientDescent(Optimizer):
 
 @op(*all_forms("ProximalGradientDescent"))
 class ProximalGradientDescent(Optimizer):
+    takes_tensors = False
+
     def update(self, var: Array, lr: Array, l1: Array, l2: Array, grad: Array) -> Values:
         return (_proximal_step(var, grad, lr, l1, l2),)
 
@@ -71,11 +83,12 @@ class Adagrad(Optimizer):
         epsilon, grad = others[0] if self.op_type.endswith("V2") else 0, others[-1]
         if self.update_slots:
             accum = accum + grad * grad
-        return var - grad * lr / (np.sqrt(accum) + epsilon), accum
+        return var - grad * lr / (_sqrt(accum) + epsilon), accum
 
 
 @op(*all_forms("ProximalAdagrad"))
 class ProximalAdagrad(Optimizer):
+    takes_tensors = False
     not_negative = ("l1", "l2")
 
     def check(self, given: Mapping[str, Array]) -> None:
@@ -90,6 +103,8 @@ class ProximalAdagrad(Optimizer):
 
 @op(*all_forms("AdagradDA"))
 class AdagradDA(Optimizer):
+    takes_tensors = False
+
     def update(self, *inputs: Array) -> Values:
         var, total, squares, grad, lr, l1, l2, step = inputs
         total, squares, step = total + grad, squares + grad * grad, step.astype(var.dtype)
@@ -102,12 +117,13 @@ class Adadelta(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, squares, steps, lr, rho, epsilon, grad = inputs
         squares = squares * rho + grad * grad * (1 - rho)
-        step = np.sqrt(steps + epsilon) / np.sqrt(squares + epsilon) * grad
+        step = _sqrt(steps + epsilon) / _sqrt(squares + epsilon) * grad
         return var - step * lr, squares, steps * rho + step * step * (1 - rho)
 
 
 @op(*all_forms("Ftrl", "FtrlV2"))
 class Ftrl(Optimizer):
+    takes_tensors = False
     multiply_linear_by_lr: bool
     not_negative = ("lr", "l1", "l2", "l2_shrinkage")
 
@@ -141,7 +157,7 @@ class RMSProp(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, squares, velocity, lr, rho, momentum, epsilon, grad = inputs
         squares = _moved(squares, grad * grad, rho)
-        velocity = velocity * momentum + grad * lr / np.sqrt(squares + epsilon)
+        velocity = velocity * momentum + grad * lr / _sqrt(squares + epsilon)
         return var - velocity, squares, velocity
 
 
@@ -150,7 +166,7 @@ class CenteredRMSProp(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, mean, squares, velocity, lr, rho, momentum, epsilon, grad = inputs
         mean, squares = _moved(mean, grad, rho), _moved(squares, grad * grad, rho)
-        velocity = velocity * momentum + grad * lr / np.sqrt(squares - mean * mean + epsilon)
+        velocity = velocity * momentum + grad * lr / _sqrt(squares - mean * mean + epsilon)
         return var - velocity, mean, squares, velocity
 
 
@@ -160,32 +176,34 @@ class Adam(Optimizer):
 
     def update(self, *inputs: Array) -> Values:
         var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad = inputs
-        rate = lr * np.sqrt(1 - beta2_power) / (1 - beta1_power)
+        rate = lr * _sqrt(1 - beta2_power) / (1 - beta1_power)
         m, v = _moved(m, grad, beta1), _moved(v, grad * grad, beta2)
         direction = grad * (1 - beta1) + beta1 * m if self.use_nesterov else m
-        return var - direction * rate / (np.sqrt(v) + epsilon), m, v
+        return var - direction * rate / (_sqrt(v) + epsilon), m, v
 
 
 @op("ResourceApplyAdamWithAmsgrad")
 class AdamWithAmsgrad(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, m, v, peak, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad = inputs
-        rate = lr * np.sqrt(1 - beta2_power) / (1 - beta1_power)
+        rate = lr * _sqrt(1 - beta2_power) / (1 - beta1_power)
         m, v = _moved(m, grad, beta1), _moved(v, grad * grad, beta2)
-        peak = np.maximum(peak, v)
-        return var - m * rate / (np.sqrt(peak) + epsilon), m, v, peak
+        peak = _maximum(peak, v)
+        return var - m * rate / (_sqrt(peak) + epsilon), m, v, peak
 
 
 @op(*dense_forms("AdaMax"))
 class AdaMax(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad = inputs
-        m, v = _moved(m, grad, beta1), np.maximum(beta2 * v, np.abs(grad))
+        m, v = _moved(m, grad, beta1), _maximum(beta2 * v, abs(grad))
         return var - lr / (1 - beta1_power) * (m / (v + epsilon)), m, v
 
 
 @op(*dense_forms("AddSign"))
 class AddSign(Optimizer):
+    takes_tensors = False
+
     def update(self, *inputs: Array) -> Values:
         var, m, lr, base, sign_decay, beta, grad = inputs
         m = m * beta + grad * (1 - beta)

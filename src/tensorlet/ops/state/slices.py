@@ -126,6 +126,15 @@ class Scatter(_Update):
             return _divided_rows(value, indices, updates)
         return scattering.scatter_rows(value, indices, updates, combine)
 
+    def assigned(self, old: Any, indices: Any, updates: Any) -> list[Any] | None:
+        kind, shape = self.op_type.partition("Scatter")[2], old.spec.shape
+        fits = shape and updates.spec.shape == indices.spec.shape + shape[1:]
+        if kind not in ("Add", "Sub") or not fits or updates.dtype is not old.dtype:
+            return None
+        scatter = raw.TensorScatterAdd if kind == "Add" else raw.TensorScatterSub
+        rows = raw.Reshape(updates, [indices.spec.size, *shape[1:]])
+        return [scatter(old, raw.Reshape(indices, [indices.spec.size, 1]), rows)]
+
 
 def _divided_rows(value: Array, indices: Array, divisors: Array) -> Array:
     """Integer division that rounds toward zero."""

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
@@ -54,6 +52,11 @@ def _require_same_shape(cell: Cell, shape: Shape, value: Array) -> None:
             f"the variable {cell.name!r} has shape {shapes.describe(shape)}, "
             f"but the value has shape {shapes.describe(value.shape)}"
         )
+
+
+def are_alike(*tensors: Any) -> bool:
+    """Whether they agree in dtype and shape."""
+    return len({(x.dtype, x.spec.shape) for x in tensors}) == 1
 
 
 @op("VariableV2")
@@ -174,7 +177,7 @@ class VariableShape(Op):
         return (None if shape is None else len(shape),)
 
     def run(self, resource: Array) -> tuple[int, ...]:
-        return variable_cell(resource).read().shape
+        return variable_cell(resource).value.shape  # type: ignore[union-attr]
 
 
 @op("DisableCopyOnRead")
@@ -206,8 +209,13 @@ class DestroyResourceOp(Op):
             raise NotFoundError(f"the variable {held.name!r} does not exist")
 
 
+class _Replacing(Op):
+    def assigned(self, old: Any, value: Any) -> list[Any] | None:
+        return [value] if are_alike(old, value) else None
+
+
 @op("AssignVariableOp")
-class AssignVariableOp(Op):
+class AssignVariableOp(_Replacing):
     dtype: DType
     validate_shape: bool
 
@@ -224,7 +232,7 @@ class AssignVariableOp(Op):
 
 
 @op("Assign")
-class Assign(Op):
+class Assign(_Replacing):
     validate_shape: bool
     ignored = ("use_locking",)
 
@@ -241,35 +249,40 @@ class Assign(Op):
         return ref
 
 
-def _accumulate(cell: Cell, combine: np.ufunc, value: Array) -> None:
-    with cell.lock:
-        current = cell.read()
-        _require_same_shape(cell, current.shape, value)
-        if value.dtype != current.dtype:
-            _require_dtype(cell, dtypes.of_numpy(value.dtype))
-        cell.write(combine(current, value), is_fresh=True)
+class _Accumulating(Op):
+    def combined(self, old: Any, value: Any) -> Any:
+        return old + value if "Add" in self.op_type else old - value
+
+    def assigned(self, old: Any, value: Any) -> list[Any] | None:
+        return [self.combined(old, value)] if are_alike(old, value) else None
+
+    def accumulate(self, cell: Cell, value: Array) -> None:
+        with cell.lock:
+            current = cell.read()
+            _require_same_shape(cell, current.shape, value)
+            if value.dtype != current.dtype:
+                _require_dtype(cell, dtypes.of_numpy(value.dtype))
+            cell.write(self.combined(current, value), is_fresh=True)
 
 
 @op("AssignAddVariableOp", "AssignSubVariableOp")
-class AccumulateVariableOp(Op):
+class AccumulateVariableOp(_Accumulating):
     def infer(self, resource: Spec, value: Spec) -> None:
         return None
 
     def run(self, resource: Array, value: Array) -> None:
-        _accumulate(
-            variable_cell(resource), np.add if "Add" in self.op_type else np.subtract, value
-        )
+        self.accumulate(variable_cell(resource), value)
 
 
 @op("AssignAdd", "AssignSub")
-class Accumulate(Op):
+class Accumulate(_Accumulating):
     ignored = ("use_locking",)
 
     def infer(self, ref: Spec, value: Spec) -> Shape:
         return ref.shape if value.shape is None else value.shape
 
     def run(self, ref: Array, value: Array) -> Array:
-        _accumulate(unbox(ref, Cell), np.add if "Add" in self.op_type else np.subtract, value)
+        self.accumulate(unbox(ref, Cell), value)
         return ref
 
 
