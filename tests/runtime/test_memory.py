@@ -7,7 +7,7 @@ import numpy as np
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
-from tensorlet.compiler.native import jit
+from tensorlet.compiler.native import elf, jit, llvm
 from tensorlet.compiler.native.driver import Driver
 from tensorlet.runtime import program
 from tensorlet.runtime.compiled import find_target
@@ -40,13 +40,14 @@ def test_new_shapes_leave_no_objects(monkeypatch):
 
 
 def test_linkers_are_replaced_while_their_code_is_in_use(monkeypatch):
-    monkeypatch.setattr(jit, "_LIBRARIES_PER_LINKER", 1)
+    monkeypatch.setattr(elf, "link", lambda code: None)
+    monkeypatch.setattr(llvm, "_LIBRARIES_PER_LINKER", 1)
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [4])
     y = raw.LeakyRelu(x, alpha=0.40625)
     session = tl.Session(graph, engine="compiled")
     before = session.run(y, {x: [-1, 0, 1, 2]})
-    linker = weakref.ref(jit._linker(-1))
+    linker = weakref.ref(llvm._linker(-1))
     jit._link(jit._object_code(Driver(), find_target()))
     gc.collect()
     assert linker() is None

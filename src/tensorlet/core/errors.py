@@ -1,6 +1,5 @@
 """Status codes, and the exception class of each."""
 
-import difflib
 import enum
 from collections.abc import Iterable
 from typing import ClassVar, Self
@@ -188,6 +187,8 @@ class InvalidTypeError(InvalidArgumentError, TypeError):
 
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest valid name; or nothing."""
+    import difflib
+
     by_folded = {item.casefold(): item for item in valid}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

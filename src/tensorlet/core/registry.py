@@ -1,7 +1,6 @@
 """The rules of each op, and how they are found."""
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -155,5 +154,7 @@ def _import_family_of(name: str) -> None:
 
 @cache
 def _import_all_families() -> None:
+    import pkgutil
+
     for module in pkgutil.walk_packages([str(INDEX_FILE.parent)], f"{FAMILIES}."):
         importlib.import_module(module.name)

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from tensorlet.core import dtypes
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import (
     Error,
@@ -17,7 +18,6 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
-from tensorlet.core.forking import delaying_fork
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.graph import Graph
@@ -44,7 +44,7 @@ class Options:
     device: str = devices.CPU
 
 
-@delaying_fork()
+@bulk_work()
 def load(
     source: Any,
     *,

@@ -1,18 +1,16 @@
 """A body that is ready to run, with its cache of plans."""
 
-import gc
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.conversion import frozen
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
-from tensorlet.core.forking import delaying_fork
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array, Spec
@@ -45,7 +43,7 @@ class Program:
         self._runtime = runtime
         self.device = devices.CPU
         self._output_names = [output.name for output in body.outputs]
-        with delaying_fork():
+        with bulk_work():
             self._body = inline(body, runtime.context)
         nodes = self._body.graph.nodes
         has_branches = any(op.type in SWITCHES or op.type in IFS for op in nodes)
@@ -138,7 +136,7 @@ class Program:
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
-        with delaying_fork(), _collector_paused():
+        with bulk_work():
             back_end = self._back_end() if compiles else None
             plan, cut = make_plan(self._runtime, self._body, specs, back_end)
         if cut is not None:
@@ -160,18 +158,6 @@ def _execute(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> lis
         if plan.continuation is None:
             return results
         plan, inputs = plan.continuation.plan_for(results), results
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes many objects that live on, and Python would scan them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _known_item(array: Array) -> Hashable:

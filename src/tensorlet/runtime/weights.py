@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
-from tensorlet.core.forking import delaying_fork
 from tensorlet.core.limits import check_deadline, require_memory
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
@@ -81,7 +81,7 @@ class Weights:
         with self.lock, np.errstate(all="ignore"):
             stale = [recipe for recipe in dict(sources) if not recipe.is_fresh()]
             if stale:
-                with delaying_fork():
+                with bulk_work():
                     _refresh(stale)
             return [recipe.results[index] for recipe, index in sources]  # type: ignore[index]
 

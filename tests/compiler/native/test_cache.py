@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ def test_with_a_warm_cache_no_ir_is_built(folder, monkeypatch):
 )
 def test_a_damaged_entry_is_replaced(folder, damage):
     answer_in_a_new_process(7)
-    (entry,) = folder.iterdir()
+    (entry,) = folder.glob("Answer.*")
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
     assert answer_in_a_new_process(7) == 7
@@ -54,7 +55,7 @@ def test_a_damaged_entry_is_replaced(folder, damage):
 
 def test_an_entry_under_the_name_of_another_is_not_taken(folder):
     cache.store("a", b"code")
-    (folder / "a.kernel").rename(folder / "b.kernel")
+    cache.entry_path(folder, "a").rename(cache.entry_path(folder, "b"))
     assert cache.load("b") is None
 
 
@@ -75,7 +76,17 @@ def test_a_read_only_folder_is_read_and_one_that_others_can_write_is_not(folder)
 def test_the_oldest_entries_go_when_it_is_full(folder, monkeypatch):
     for age in range(5):
         cache.store(str(age), bytes(100))
-        os.utime(folder / f"{age}.kernel", (1000 - age, 1000 - age))
+        os.utime(cache.entry_path(folder, str(age)), (1000 - age, 1000 - age))
     monkeypatch.setattr(cache, "MAX_BYTES", 300)
     cache.trim(folder)
-    assert sorted(path.stem for path in folder.iterdir()) == ["0", "1"]
+    assert sorted(path.name[0] for path in folder.iterdir()) == ["0", "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere platformdirs is asked")
+@pytest.mark.parametrize("base", ["", "relative", "/var/somewhere"])
+def test_the_default_folder_is_the_usual_one(base, monkeypatch, tmp_path):
+    monkeypatch.delenv(cache.SETTING)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", base)
+    expected = base if base.startswith("/") else tmp_path / ".cache"
+    assert str(cache.folder()) == f"{expected}/tensorlet"

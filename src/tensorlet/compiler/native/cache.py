@@ -1,18 +1,20 @@
 """Object code on disk. Whatever goes wrong here costs only the time to compile again."""
 
 import contextlib
-import hashlib
 import os
 import stat
-import tempfile
+import sys
+from importlib.util import source_hash
 from pathlib import Path
 
 SETTING = "TENSORLET_CACHE_DIR"
 MAX_BYTES = 128 << 20
 
 _SUFFIX = ".kernel"
-_DIGEST_BYTES = 32
+_CHECKSUM_BYTES = 8
 _WRITES_BETWEEN_TRIMS = 512
+_FAULTS = (OSError, RuntimeError)
+"""The second is for a user without a home folder."""
 
 _writes = 0
 
@@ -21,28 +23,41 @@ def folder() -> Path:
     chosen = os.environ.get(SETTING)
     if chosen:
         return Path(chosen)
+    if sys.platform == "linux":
+        # As platformdirs has it, which takes longer to import than a small model takes to plan.
+        home = os.environ.get("HOME", "")
+        for base in Path(os.environ.get("XDG_CACHE_HOME", "")), Path(home, ".cache"):
+            if base.is_absolute():
+                return base / "tensorlet"
     import platformdirs
 
     return platformdirs.user_cache_path("tensorlet", appauthor=False)
 
 
+def entry_path(place: Path, key: str) -> Path:
+    """A key begins with a word that says what the entry is."""
+    return place / f"{key.partition(' ')[0]}.{source_hash(key.encode()).hex()}{_SUFFIX}"
+
+
 def load(key: str) -> bytes | None:
-    place = folder()
     try:
+        place = folder()
         if not _is_trusted(place):
             return None
-        content = (place / f"{key}{_SUFFIX}").read_bytes()
-    except OSError:
+        content = entry_path(place, key).read_bytes()
+    except _FAULTS:
         return None
-    # LLVM crashes on a damaged object file, so none may reach it.
-    digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-    return code if digest == _digest(key, code) else None
+    # Damaged code would crash the process.
+    code = content[_CHECKSUM_BYTES + len(key.encode()) + 1 :]
+    return code if content == _entry(key, code) else None
 
 
 def store(key: str, code: bytes) -> None:
+    import tempfile
+
     global _writes
-    place = folder()
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(*_FAULTS):
+        place = folder()
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_trusted(place):
             return
@@ -50,9 +65,9 @@ def store(key: str, code: bytes) -> None:
         partial = Path(name)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(_digest(key, code) + code)
+                file.write(_entry(key, code))
             partial.chmod(0o644)
-            partial.replace(place / f"{key}{_SUFFIX}")
+            partial.replace(entry_path(place, key))
         finally:
             partial.unlink(missing_ok=True)
         if _writes % _WRITES_BETWEEN_TRIMS == 0:
@@ -70,8 +85,10 @@ def trim(place: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _digest(key: str, code: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + code).digest()
+def _entry(key: str, code: bytes) -> bytes:
+    """It holds its whole key, so a short hash will do, and hashlib need not be imported."""
+    content = key.encode() + b"\0" + code
+    return source_hash(content) + content
 
 
 def _is_trusted(place: Path) -> bool:

@@ -5,28 +5,35 @@ Python's `for` unrolls; `with k.loop(...)` runs in the emitted code.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
-from llvmlite import ir
-
+from tensorlet.compiler.native import ir
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.native.values import (
-    POINTER,
     Pointer,
     Span,
     Value,
     call_intrinsic,
     constant,
     llvm_type,
+    pointer_type,
 )
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
 ENTRY_NAME = "entry"
 
-_FUNCTION = ir.FunctionType(ir.VoidType(), [POINTER])
 _X86_FLUSH_BITS = 0x8040  # flush to zero, and denormals are zero, in MXCSR
 _ARM_FLUSH_BIT = 1 << 24  # FZ in FPCR
+
+
+class NativeKernel(Protocol):
+    """A hashable description of a function. Its `repr` says all that its code depends on."""
+
+    @property
+    def parameters(self) -> Sequence[str]: ...
+
+    def emit(self, k: "Emitter") -> None: ...
 
 
 class Variable:
@@ -55,7 +62,8 @@ class Emitter:
         self.target = target
         self.lanes = target.lanes
         self.module = ir.Module()
-        self._function = ir.Function(self.module, _FUNCTION, ENTRY_NAME)
+        signature = ir.FunctionType(ir.VoidType(), [pointer_type()])
+        self._function = ir.Function(self.module, signature, ENTRY_NAME)
         self._function.attributes.add("nounwind")
         self._slots = ir.IRBuilder(self._function.append_basic_block())
         self._first_block = self._function.append_basic_block()
@@ -74,7 +82,7 @@ class Emitter:
         return self.arguments[self._parameters[name]]
 
     def pointer(self, name: str, dtype: DType) -> Pointer:
-        loaded = self.builder.load((self.arguments + self._parameters[name]).ir, typ=POINTER)
+        loaded = self.builder.load((self.arguments + self._parameters[name]).ir, typ=pointer_type())
         return Pointer(self.builder, loaded, dtype)
 
     def constant(self, number: Any, dtype: DType = dtypes.int64, lanes: int = 0) -> Value:
@@ -88,7 +96,7 @@ class Emitter:
 
     def stack_slot(self, kind: Any, count: int = 1) -> Any:
         slot = self._slots.alloca(kind if count == 1 else ir.ArrayType(kind, count))
-        slot.type = POINTER
+        slot.type = pointer_type()
         return slot
 
     def stack_array(self, dtype: DType, count: int) -> Pointer:
@@ -165,7 +173,8 @@ class Emitter:
 
     def call(self, address: Value, arguments: Pointer) -> None:
         """Calls another emitted function."""
-        self.builder.call(self.builder.inttoptr(address.ir, _FUNCTION.as_pointer()), [arguments.ir])
+        function = self.builder.inttoptr(address.ir, self._function.ftype.as_pointer())
+        self.builder.call(function, [arguments.ir])
 
     def intrinsic(self, name: str, dtype: DType, lanes: int, *operands: Value) -> Value:
         """Calls an intrinsic by its full name."""

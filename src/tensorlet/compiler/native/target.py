@@ -4,8 +4,7 @@ import os
 import platform
 from functools import cache
 
-import numpy as np
-
+from tensorlet.compiler.native.host import host_features
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, listing
 
@@ -62,17 +61,7 @@ _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "
 @cache
 def runnable_targets() -> dict[str, Target]:
     """The targets that this CPU runs, widest first. ImportError if llvmlite is not there."""
-    from llvmlite import binding
-
-    architecture = _ARCHITECTURES.get(platform.machine().lower())
-    try:
-        features = {name for name, is_on in binding.get_host_cpu_features().items() if is_on}
-    except RuntimeError:  # LLVM cannot list them on every system.
-        features = set()
-    if architecture == "aarch64":
-        # LLVM does not report the dot product there, but NumPy does.
-        simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
-        features.update(simd.get("baseline", ()), simd.get("found", ()))
+    architecture, features = _ARCHITECTURES.get(platform.machine().lower()), host_features()
     return {
         name: target
         for name, target in TARGETS.items()

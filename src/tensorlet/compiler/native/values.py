@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
+from tensorlet.compiler.native import ir
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
-POINTER = ir.PointerType()
-_I32 = ir.IntType(32)
+
+def pointer_type() -> Any:
+    return ir.PointerType()
+
+
+def _i32(number: int) -> Any:
+    return ir.IntType(32)(number)
 
 
 def llvm_type(dtype: DType, lanes: int = 0) -> Any:
@@ -30,7 +35,7 @@ def call_intrinsic(builder: Any, name: str, result: Any, arguments: Sequence[Any
     return builder.call(function, arguments)
 
 
-class _Splat(ir.Value):
+class _Splat:
     """A vector constant in LLVM's short form, which llvmlite would spell out lane by lane."""
 
     def __init__(self, kind: Any, scalar: Any) -> None:
@@ -89,23 +94,23 @@ class Value:
         if self.lanes:
             raise TypeError(f"cannot mix {self.lanes} and {lanes} lanes")
         empty = ir.Constant(llvm_type(self.dtype, 1), ir.Undefined)
-        single = self.builder.insert_element(empty, self.ir, _I32(0))
+        single = self.builder.insert_element(empty, self.ir, _i32(0))
         return Value(self.builder, single, self.dtype, 1).shuffle([0] * lanes)
 
     def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
         """The lanes at `picks`, counting on into `other`."""
         if list(picks) == list(range(self.lanes)):
             return self
-        mask = ir.Constant(ir.VectorType(_I32, len(picks)), list(picks))
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks))
         second = self if other is None else other
         result = self.builder.shuffle_vector(self.ir, second.ir, mask)
         return Value(self.builder, result, self.dtype, len(picks))
 
     def lane(self, index: int) -> "Value":
-        return Value(self.builder, self.builder.extract_element(self.ir, _I32(index)), self.dtype)
+        return Value(self.builder, self.builder.extract_element(self.ir, _i32(index)), self.dtype)
 
     def with_lane(self, index: int, item: "Value") -> "Value":
-        return self._new(self.builder.insert_element(self.ir, item.ir, _I32(index)))
+        return self._new(self.builder.insert_element(self.ir, item.ir, _i32(index)))
 
     def cast(self, dtype: DType) -> "Value":
         """The same number in another dtype. A float that no integer can hold gives any integer."""
@@ -296,7 +301,7 @@ class Pointer:
 
     @classmethod
     def at(cls, address: Value, dtype: DType) -> "Pointer":
-        return cls(address.builder, address.builder.inttoptr(address.ir, POINTER), dtype)
+        return cls(address.builder, address.builder.inttoptr(address.ir, pointer_type()), dtype)
 
     @property
     def address(self) -> Value:
@@ -335,7 +340,7 @@ class Pointer:
         else:
             zero = constant(builder, 0, stored, span.lanes)
             name = f"llvm.masked.load.{zero.suffix}.p0"
-            loaded = call_intrinsic(builder, name, kind, [self.ir, _I32(1), span.mask.ir, zero.ir])
+            loaded = call_intrinsic(builder, name, kind, [self.ir, _i32(1), span.mask.ir, zero.ir])
         return Value(builder, loaded, stored, span.lanes).cast(self.dtype)
 
     def store(self, value: Value, span: Span | None = None) -> None:
@@ -346,12 +351,12 @@ class Pointer:
             self.builder.store(value.ir, self.ir, align=1)
         else:
             name = f"llvm.masked.store.{value.suffix}.p0"
-            arguments = [value.ir, self.ir, _I32(1), span.mask.ir]
+            arguments = [value.ir, self.ir, _i32(1), span.mask.ir]
             call_intrinsic(self.builder, name, ir.VoidType(), arguments)
 
     def prefetch(self, level: int) -> None:
         """Asks for this line in the cache of that level. Any address will do."""
-        read, locality, data = _I32(0), _I32(4 - level), _I32(1)
+        read, locality, data = _i32(0), _i32(4 - level), _i32(1)
         arguments = [self.ir, read, locality, data]
         call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 

@@ -1,0 +1,40 @@
+import gc
+import threading
+
+import pytest
+
+from tensorlet.core.collector import bulk_work
+
+
+def test_the_collector_is_off_within_and_as_it_was_after():
+    with pytest.raises(KeyError), bulk_work():
+        with bulk_work():
+            pass
+        assert not gc.isenabled()
+        raise KeyError
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        with bulk_work():
+            pass
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
+
+
+def test_blocks_that_overlap_in_threads_leave_it_on():
+    has_entered, may_leave = threading.Event(), threading.Event()
+
+    def work():
+        with bulk_work():
+            has_entered.set()
+            may_leave.wait()
+
+    thread = threading.Thread(target=work)
+    with bulk_work():
+        thread.start()
+        has_entered.wait()
+    was_on_between = gc.isenabled()
+    may_leave.set()
+    thread.join()
+    assert was_on_between and gc.isenabled()

@@ -1,0 +1,46 @@
+"""What a process does, and is spared, between its start and its first result."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DIGITS = Path(__file__).parents[1] / "examples" / "digits"
+
+SCRIPT = """
+import sys
+import numpy as np
+import tensorlet as tl
+
+model = tl.load(sys.argv[1], threads=1)
+((name, spec),) = model.inputs.items()
+(y,) = model.run({name: np.ones([1, *spec.shape[1:]], np.float32)}).values()
+print(y.tobytes().hex(), *sys.modules)
+"""
+
+
+def first_result(name, cache):
+    """The result of a new process, and the modules that it imported."""
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, DIGITS / name],
+        env=os.environ | {"TENSORLET_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    result, *modules = done.stdout.split()
+    return result, set(modules)
+
+
+@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "saved_model"])
+def test_a_warm_start_builds_no_ir_and_imports_little(name, tmp_path):
+    cold_result, cold = first_result(name, tmp_path)
+    warm_result, warm = first_result(name, tmp_path)
+    assert warm_result == cold_result
+    assert "llvmlite.ir" in cold
+    assert not warm & {"llvmlite.ir", "difflib", "tensorlet.eager"}
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        assert not warm & {"llvmlite.binding", "hashlib", "tempfile"}
