@@ -12,15 +12,15 @@ import numpy as np
 
 from tensorlet.batch import columns
 from tensorlet.batch.sources.base import Rows, Wanted
-from tensorlet.cli.inputs import examples, text
-from tensorlet.cli.inputs.tables import comparable
-from tensorlet.cli.inputs.values import Preparation, Value, converted, folded_shape
-from tensorlet.cli.opened import Entry
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidValueError, UnimplementedError, listing, suggest
 from tensorlet.core.spec import Array
+from tensorlet.feeds import examples, text
+from tensorlet.feeds.opened import Entry
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.tables import comparable
+from tensorlet.feeds.values import Preparation, Value, converted, folded_shape
 from tensorlet.formats import files
 from tensorlet.formats.examples import encode_example
 
@@ -50,7 +50,7 @@ class Feeder(abc.ABC):
         return self._fitted(_as_array(cell, self.port.key, self.port.dtype)[None])
 
     def _picture(self, data: bytes) -> Array:
-        from tensorlet.cli.inputs.pictures import open_picture, prepare_picture
+        from tensorlet.feeds.pictures import open_picture, prepare_picture
 
         picture = open_picture(data)
         if picture is None:

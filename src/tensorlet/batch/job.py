@@ -12,9 +12,9 @@ from tensorlet.batch.folder import OutputFolder
 from tensorlet.batch.scoring import Scorer, row_bytes
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey, Types, merge_types
 from tensorlet.batch.sources.finding import PICTURES, Inputs
-from tensorlet.cli.inputs.values import Preparation
-from tensorlet.cli.opened import OpenModel
 from tensorlet.core.errors import Error
+from tensorlet.feeds.opened import OpenModel
+from tensorlet.feeds.values import Preparation
 
 _PART_ROWS = 16_384
 _PART_OUTPUT_BYTES = 32 << 20

@@ -10,10 +10,10 @@ import pyarrow as pa
 from tensorlet.batch import columns
 from tensorlet.batch.feeding import Feeder, has_row_axis
 from tensorlet.batch.sources.base import Rows
-from tensorlet.cli.opened import Entry
-from tensorlet.cli.ports import Port
 from tensorlet.core import errors
 from tensorlet.core.spec import Array
+from tensorlet.feeds.opened import Entry
+from tensorlet.feeds.ports import Port
 
 Arrays = dict[str, Array]
 

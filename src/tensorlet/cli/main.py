@@ -11,6 +11,7 @@ import typer
 
 from tensorlet.cli import terminal
 from tensorlet.cli.commands import batch, check, compile, profile, run, serve, show
+from tensorlet.cli.groups import with_groups
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
@@ -20,13 +21,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("show")(show.show)
-app.command("run")(run.run)
-app.command("check")(check.check)
-app.command("profile")(profile.profile)
-app.command("compile")(compile.compile_model)
-app.command("serve", cls=serve.Command)(serve.serve)
-app.command("batch")(batch.batch)
+app.command("show")(with_groups(show.show))
+app.command("run")(with_groups(run.run))
+app.command("check")(with_groups(check.check))
+app.command("profile")(with_groups(profile.profile))
+app.command("compile")(with_groups(compile.compile_model))
+app.command("serve", cls=serve.Command)(with_groups(serve.serve))
+app.command("batch")(with_groups(batch.batch))
 
 
 def _print_version(is_asked: bool) -> None:

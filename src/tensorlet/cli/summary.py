@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from tensorlet.cli.opened import Entry, OpenModel
-from tensorlet.cli.ports import Port
+from tensorlet.feeds.opened import Entry, OpenModel
+from tensorlet.feeds.ports import Port
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.tflite.model import LiteFile, Tensor
 from tensorlet.graph.operation import Operation

@@ -5,6 +5,7 @@ import textwrap
 from tensorlet.cli import terminal
 from tensorlet.cli.summary import Facts
 from tensorlet.core import shapes
+from tensorlet.core.errors import counted
 
 _MOST_LISTED = 30
 _SHOWN_LABELS = 3
@@ -76,7 +77,7 @@ def _remarks(port: Facts) -> list[str]:
             remarks.append(f"{field} {','.join(f'{number:g}' for number in port[field])}")
     if labels := port.get("labels"):
         shown = ", ".join(labels[:_SHOWN_LABELS] + ["..."] * (len(labels) > _SHOWN_LABELS))
-        remarks.append(f"{terminal.counted(len(labels), 'label')}: {shown}")
+        remarks.append(f"{counted(len(labels), 'label')}: {shown}")
     return remarks
 
 
@@ -98,7 +99,7 @@ def _print_layers(layers: list[Facts]) -> None:
 
 
 def _print_checkpoint(tensors: Facts, in_full: bool) -> None:
-    terminal.heading(f"Checkpoint ({terminal.counted(len(tensors), 'tensor')})")
+    terminal.heading(f"Checkpoint ({counted(len(tensors), 'tensor')})")
     rows = [(name, _type(tensor)) for name, tensor in tensors.items()]
     terminal.table(rows if in_full else rows[:_MOST_LISTED])
     if not in_full and len(rows) > _MOST_LISTED:

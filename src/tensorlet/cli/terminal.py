@@ -1,12 +1,14 @@
 """All that the commands print. Text from a model or a file stays text: no markup, no escapes."""
 
 import contextlib
-import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
+
+from tensorlet.core.errors import counted
+from tensorlet.feeds.prints import printable, printable_lines
 
 Item = TypeVar("Item")
 
@@ -19,17 +21,6 @@ _KEYWORDS = {
     "allow_files=True": "--allow-files",
     "Give run() tensor names": "Give tensor names",
 }
-
-
-def printable(text: str) -> str:
-    """`text` with line breaks, escape codes and other control characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def in_command_line_words(message: str) -> str:
@@ -46,7 +37,7 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """A remark beside the result, on standard error."""
-    print(_printable_lines(text), file=sys.stderr)
+    print(printable_lines(text), file=sys.stderr)
 
 
 def say_json(value: Any) -> None:
@@ -109,27 +100,6 @@ def working(description: str) -> contextlib.AbstractContextManager[Any]:
     from rich.text import Text
 
     return Console(file=sys.stderr).status(Text(printable(description)))
-
-
-class _Remarks(io.TextIOBase):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        self._stream.write(_printable_lines(text))
-        return len(text)
-
-
-@contextlib.contextmanager
-def model_prints_aside() -> Iterator[None]:
-    """Sends what a model's Print ops write to standard error, as plain text."""
-    remarks: Any = _Remarks(sys.stderr)
-    with contextlib.redirect_stdout(remarks), contextlib.redirect_stderr(remarks):
-        yield
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def byte_size(count: float) -> str:

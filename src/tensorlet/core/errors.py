@@ -194,6 +194,10 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listing(names: Iterable[object], limit: int = 20) -> str:
     """Quoted names for a message, cut short after `limit`."""
     items = [repr(name) for name in names]

@@ -117,7 +117,7 @@ class Cell:
         """The value, in memory that nothing can change."""
         value = self.value
         if value is not None and value.base is None:
-            return value  # type: ignore[return-value]
+            return value
         with self.lock:
             if self._detach is None:
                 return self.read_in_place()

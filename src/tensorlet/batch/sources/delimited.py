@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from tensorlet.batch.sources import base
 from tensorlet.batch.sources.base import Item, Rows, SequentialSource, Survey
-from tensorlet.cli.inputs import numbers, tables
 from tensorlet.core import dtypes
 from tensorlet.core.errors import Error, InvalidValueError, listing
+from tensorlet.feeds import numbers, tables
 
 _HEAD_LINES = 50
 _ENOUGH_VOTES = 200

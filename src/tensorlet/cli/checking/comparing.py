@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.cli.ports import Port, describe
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port, describe
 
 _HALF_PRECISION_TOLERANCE = 1e-2
 _LEAST_SCALE = 0.01

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.cli import terminal
-from tensorlet.cli.opened import Entry, Feed
-from tensorlet.cli.ports import Port
 from tensorlet.core.errors import Error
+from tensorlet.feeds.opened import Entry, Feed
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.prints import model_prints_aside
 from tensorlet.formats.tflite.model import LiteFile
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
 from tensorlet.graph.operation import Operation
@@ -57,7 +57,7 @@ def _graph_tensors(entry: Entry, feed: Feed) -> InnerTensors:
         if not output.is_ref and output.dtype.kind not in ("handle", "quantized")
     ]
     program = runtime.prepare(Body(body.graph, body.inputs, tensors, body.targets))
-    with terminal.model_prints_aside():
+    with model_prints_aside():
         values = program.run(entry.program(feed)[1])
     return InnerTensors(
         {y.name: Port(y.name, y.name, y.dtype, None, (y,)) for y in tensors},

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.cli.checking import peer_script
-from tensorlet.cli.opened import Entry, Feed
-from tensorlet.cli.ports import Port
 from tensorlet.core.errors import NotFoundError, UnavailableError
+from tensorlet.feeds.opened import Entry, Feed
+from tensorlet.feeds.ports import Port
 
 _TIMEOUT = 900
 

@@ -12,9 +12,10 @@ from tensorlet.cli.checking import comparing
 from tensorlet.cli.checking.inner import inner_tensors
 from tensorlet.cli.checking.peer import Peer
 from tensorlet.cli.inputs import made_up
-from tensorlet.cli.opened import Entry, Feed
-from tensorlet.cli.ports import Port
 from tensorlet.core.errors import Error, UnimplementedError, listing
+from tensorlet.feeds.opened import Entry, Feed
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.prints import model_prints_aside
 from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.profiling import time_calls
 
@@ -107,7 +108,7 @@ class Check:
         return entry.run(self.feed, made_up.TIMEOUT if self.is_made_up else None)
 
     def _time(self) -> float:
-        with terminal.model_prints_aside():
+        with model_prints_aside():
             return statistics.median(time_calls(self.compiled.caller(self.feed), _TIMING_SECONDS))
 
     def _inner_of_reference(self, ports: Mapping[str, Port]) -> Mapping[str, Any]:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tensorlet.cli import options, terminal
-from tensorlet.core.errors import InvalidValueError, listing
+from tensorlet.cli.groups import Without
+from tensorlet.core.errors import InvalidValueError, counted, listing
 from tensorlet.core.extras import require_extra
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def batch(
         ),
     ],
     destination: Annotated[Path, typer.Argument(metavar="OUTPUT", help="A folder for the parts.")],
+    *,
     output_format: Annotated[
         OutputFormat, typer.Option("--format", help="The format of the parts.")
     ] = OutputFormat.PARQUET,
@@ -85,17 +87,8 @@ def batch(
         int | None,
         typer.Option("--workers", min=1, metavar="N", help="On Ray; by default one for each core."),
     ] = None,
-    mean: options.Mean = None,
-    scale: options.Scale = None,
-    bgr: options.Bgr = False,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    engine: options.EngineChoice = options.Engine.AUTO,
-    threads: options.Threads = None,
-    device: options.DeviceName = None,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    reading: Annotated[options.Reading, Without("rate", "by_lines")],
+    loading: options.Loading,
 ) -> None:
     """Score many rows or pictures into a folder. Run it again to go on after an interruption.
 
@@ -111,7 +104,6 @@ def batch(
         require_extra("ray", "ray", "pyarrow")
     from tensorlet.batch.job import Job, Request
     from tensorlet.batch.sources.finding import find_inputs
-    from tensorlet.cli.inputs.values import Preparation, channel_numbers
 
     inputs = find_inputs(source, input_format and input_format.value, destination)
     if inputs.left_out:
@@ -125,25 +117,15 @@ def batch(
         signature=signature,
         outputs={x.partition("=")[0]: x.split("=", 1)[-1] for x in outputs or ()},
         columns=dict(map(_parse_columns, columns or ())),
-        preparation=Preparation(
-            mean=channel_numbers("--mean", mean),
-            scale=channel_numbers("--scale", scale),
-            bgr=bgr,
-            encoding=encoding,
-            decimal=decimal,
-        ),
+        preparation=reading.preparation(),
         batch_size=batch_size,
         part_rows=part_rows,
-        load_options={
-            "engine": engine.value,
-            "threads": threads,
-            "device": device,
-            "tags": tags,
-            "weights": weights and weights.absolute(),
-            "allow_files": allow_files,
-        },
+        load_options=loading.keywords()
+        | {"weights": loading.weights and loading.weights.absolute()},
     )
-    _run(Job(request), overwrite, ray, workers)
+    with terminal.working(f"Loading {path.name}"):
+        job = Job(request)
+    _run(job, overwrite, ray, workers)
 
 
 def _parse_columns(argument: str) -> tuple[str, list[str]]:
@@ -165,7 +147,7 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
     total = sum(piece.rows for piece in pieces)
     done = total - sum(piece.rows for piece in pending)
     if done:
-        terminal.note(f"An earlier run has done {done:,} of {terminal.counted(total, 'row')}.")
+        terminal.note(f"An earlier run has done {done:,} of {counted(total, 'row')}.")
     with _progress_bar(done, total) as advance:
         if ray is not None and pending:
             faults = run_on_ray(ray, job, pending, surveys, advance, workers)
@@ -179,9 +161,9 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
     bad = job.folder.finish(len(pieces), total)
     if bad == total > 0:
         raise InvalidValueError(f"no row could be scored; {job.folder.errors_path} says why")
-    terminal.say(f"Scored {terminal.counted(total - bad, 'row')} into {job.folder.path}")
+    terminal.say(f"Scored {counted(total - bad, 'row')} into {job.folder.path}")
     if bad:
-        terminal.note(f"warning: {terminal.counted(bad, 'bad row')}; see {job.folder.errors_path}")
+        terminal.note(f"warning: {counted(bad, 'bad row')}; see {job.folder.errors_path}")
 
 
 @contextlib.contextmanager

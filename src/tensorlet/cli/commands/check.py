@@ -1,12 +1,13 @@
 """`tensorlet check`"""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.groups import Without
 
 if TYPE_CHECKING:
     from tensorlet.cli.checking.verdicts import Outcome
@@ -20,6 +21,7 @@ _CONCLUSIONS = {
 
 def check(
     path: options.ModelPath,
+    *,
     against: Annotated[
         Path | None,
         typer.Option(
@@ -28,10 +30,7 @@ def check(
             help="An interpreter that has TensorFlow or LiteRT, to compare numbers and speed with.",
         ),
     ] = None,
-    inputs: options.Inputs = None,
-    shapes: options.Shapes = None,
-    signature: options.SignatureName = None,
-    outputs: options.Outputs = None,
+    call: options.Call,
     tolerance: Annotated[
         float,
         typer.Option(
@@ -39,13 +38,8 @@ def check(
         ),
     ] = 1e-4,
     as_json: options.AsJson = False,
-    mean: options.Mean = None,
-    scale: options.Scale = None,
-    threads: options.Threads = None,
-    device: options.DeviceName = None,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    reading: options.Reading,
+    loading: Annotated[options.Loading, Without("engine")],
 ) -> None:
     """Find out whether a model runs here, and gives the right numbers.
 
@@ -61,16 +55,13 @@ def check(
     from tensorlet.cli.checking.peer import Peer
     from tensorlet.cli.checking.verdicts import Check, Verdict, worst
     from tensorlet.cli.inputs.made_up import complete_feed
-    from tensorlet.cli.inputs.values import Preparation, channel_numbers
-    from tensorlet.cli.opened import OpenModel
     from tensorlet.passes.calls import with_nested
 
-    preparation = Preparation(channel_numbers("--mean", mean), channel_numbers("--scale", scale))
+    preparation = reading.preparation()
     peer = None if against is None else Peer(against)
-    settings = {"threads": threads, "tags": tags, "weights": weights, "allow_files": allow_files}
-    compiled = OpenModel(path, engine="compiled", device=device, **settings)
-    reference = OpenModel(path, engine="reference", **settings)
-    entries = compiled.entries(signature, outputs, has_inputs=bool(inputs or shapes))
+    compiled = replace(loading, engine=options.Engine.COMPILED).open(path)
+    reference = replace(loading, engine=options.Engine.REFERENCE, device=None).open(path)
+    entries = call.entries(compiled)
     unsupported = summary.unsupported_ops(with_nested(compiled.model.graph.nodes), entries)
     if not as_json:
         terminal.say(f"{path} ({compiled.model.format})")
@@ -78,8 +69,8 @@ def check(
 
     outcomes = []
     for number, entry in enumerate(entries, start=1):
-        feed, is_made_up = complete_feed(entry, inputs or [], shapes or [], preparation)
-        twin = reference.entry(entry.signature, outputs)
+        feed, is_made_up = complete_feed(entry, call, preparation)
+        twin = reference.entry(entry.signature, call.outputs)
         with terminal.working(f"Checking {number} of {len(entries)}"):
             outcomes.append(Check(entry, twin, feed, is_made_up, tolerance, peer).run())
         if not as_json:

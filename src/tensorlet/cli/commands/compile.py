@@ -7,17 +7,16 @@ from typing import Annotated
 import typer
 
 from tensorlet.cli import options, terminal
-from tensorlet.core.errors import PermissionDeniedError, UnavailableError
+from tensorlet.cli.groups import Without
+from tensorlet.core.errors import PermissionDeniedError, UnavailableError, counted
 
 _PROBE = "probe"
 
 
 def compile_model(
     path: options.ModelPath,
-    inputs: options.Inputs = None,
-    shapes: options.Shapes = None,
-    signature: options.SignatureName = None,
-    outputs: options.Outputs = None,
+    *,
+    call: options.Call,
     cache_dir: Annotated[
         Path | None,
         typer.Option(
@@ -26,11 +25,7 @@ def compile_model(
             help="Where to keep the code; by default TENSORLET_CACHE_DIR, or the user's cache.",
         ),
     ] = None,
-    engine: options.EngineChoice = options.Engine.AUTO,
-    threads: options.Threads = None,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    loading: Annotated[options.Loading, Without("device")],
 ) -> None:
     """Fill the code cache ahead of time, so that the first run starts quickly.
 
@@ -42,7 +37,6 @@ def compile_model(
       tensorlet compile saved_model/ --threads 4 --cache-dir /app/cache
     """
     from tensorlet.cli.inputs import made_up
-    from tensorlet.cli.opened import OpenModel
     from tensorlet.compiler.native import cache
     from tensorlet.runtime.compiled import find_target
 
@@ -54,22 +48,15 @@ def compile_model(
     folder = cache.folder()
     _require_usable(folder)
     before = set(folder.iterdir())
-    opened = OpenModel(
-        path,
-        engine=engine.value,
-        threads=threads,
-        tags=tags,
-        weights=weights,
-        allow_files=allow_files,
-    )
-    for entry in opened.entries(signature, outputs, has_inputs=bool(inputs or shapes)):
-        made_up.run_once(entry, inputs or [], shapes or [])
+    opened = loading.open(path)
+    for entry in call.entries(opened):
+        made_up.run_once(entry, call)
 
     added = set(folder.iterdir()) - before
-    where = f"{target.name} on {terminal.counted(opened.model.session.runtime.threads, 'thread')}"
+    where = f"{target.name} on {counted(opened.model.session.runtime.threads, 'thread')}"
     if added:
         size = terminal.byte_size(sum(file.stat().st_size for file in added))
-        terminal.say(f"Compiled {terminal.counted(len(added), 'kernel')} ({size}) for {where}.")
+        terminal.say(f"Compiled {counted(len(added), 'kernel')} ({size}) for {where}.")
     else:
         terminal.say(f"The cache has all that this model needs for {where}.")
     terminal.say(f"The cache is {folder}" + (f"; set {cache.SETTING} to it." if cache_dir else ""))

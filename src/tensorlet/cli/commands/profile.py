@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.groups import Without
+from tensorlet.core.errors import counted
+from tensorlet.feeds.prints import model_prints_aside
 
 if TYPE_CHECKING:
     from tensorlet.runtime.profiling import KernelProfile
@@ -21,10 +24,8 @@ _LONGEST_NAME = 44
 
 def profile(
     path: options.ModelPath,
-    inputs: options.Inputs = None,
-    shapes: options.Shapes = None,
-    signature: options.SignatureName = None,
-    outputs: options.Outputs = None,
+    *,
+    call: options.Call,
     runs: Annotated[
         int | None,
         typer.Option("--runs", min=1, metavar="N", help="By default, as many as fit in 0.5 s."),
@@ -37,11 +38,7 @@ def profile(
         bool, typer.Option("--all", help="List every kernel, in the order in which they run.")
     ] = False,
     as_json: options.AsJson = False,
-    engine: options.EngineChoice = options.Engine.AUTO,
-    threads: options.Threads = None,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    loading: Annotated[options.Loading, Without("device")],
 ) -> None:
     """Time a model, kernel by kernel. Inputs that are not given are made up.
 
@@ -51,28 +48,20 @@ def profile(
       tensorlet profile saved_model/ --shape image=8,224,224,3 --trace run.json
     """
     from tensorlet.cli.inputs import made_up
-    from tensorlet.cli.opened import OpenModel
     from tensorlet.formats.files import write_whole
     from tensorlet.runtime import profiling
     from tensorlet.runtime.compiled import find_target
 
-    opened = OpenModel(
-        path,
-        engine=engine.value,
-        threads=threads,
-        tags=tags,
-        weights=weights,
-        allow_files=allow_files,
-    )
-    entry = opened.entry(signature, outputs)
-    feed = made_up.run_once(entry, inputs or [], shapes or [])
+    opened = loading.open(path)
+    entry = call.entry(opened)
+    feed = made_up.run_once(entry, call)
     runtime = opened.model.session.runtime
     program, arrays = entry.program(feed)
     profiler = profiling.Profiler(program, runtime.context)
-    with terminal.working("Timing"), terminal.model_prints_aside():
+    with terminal.working("Timing"), model_prints_aside():
         times = profiling.time_calls(entry.caller(feed), _SECONDS, runs)
         profiling.time_calls(partial(profiler.run, arrays), _SECONDS, runs)
-        target = None if engine is options.Engine.REFERENCE else find_target()
+        target = None if loading.engine is options.Engine.REFERENCE else find_target()
         peak = None if target is None else profiling.peak_flops(target) * runtime.threads
 
     total = sum(kernel.median for kernel in profiler.kernels)
@@ -112,7 +101,7 @@ def _print_report(report: dict[str, Any], in_full: bool) -> None:
     kernels, peak = report["kernels"], report["peak_gflops"]
     terminal.say(
         f"{terminal.duration(report['seconds'])} a run on"
-        f" {terminal.counted(report['threads'], 'thread')} (the median of {report['runs']};"
+        f" {counted(report['threads'], 'thread')} (the median of {report['runs']};"
         f" the fastest took {terminal.duration(report['fastest_seconds'])})"
     )
     if peak:

@@ -13,9 +13,8 @@ _DEFAULT_TOP = 5
 
 def run(
     path: options.ModelPath,
-    inputs: options.Inputs = None,
-    signature: options.SignatureName = None,
-    outputs: options.Outputs = None,
+    *,
+    call: options.Call,
     top: Annotated[
         int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")
     ] = None,
@@ -43,20 +42,8 @@ def run(
     min_score: Annotated[
         float, typer.Option("--min-score", metavar="S", help="The least score of a detection.")
     ] = 0.5,
-    shapes: options.Shapes = None,
-    mean: options.Mean = None,
-    scale: options.Scale = None,
-    bgr: options.Bgr = False,
-    rate: options.Rate = None,
-    by_lines: options.ByLines = False,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    engine: options.EngineChoice = options.Engine.AUTO,
-    threads: options.Threads = None,
-    device: options.DeviceName = None,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    reading: options.Reading,
+    loading: options.Loading,
 ) -> None:
     """Run a model on files or literal values.
 
@@ -70,31 +57,20 @@ def run(
     """
     from tensorlet.cli.inputs import gathering
     from tensorlet.cli.inputs.labels import read_labels
-    from tensorlet.cli.inputs.values import Preparation, channel_numbers
-    from tensorlet.cli.opened import OpenModel
     from tensorlet.cli.outputs import plain, printing, saving
     from tensorlet.cli.outputs.detections import find_detections
     from tensorlet.cli.outputs.ranking import rank_outputs
 
-    means, scales = channel_numbers("--mean", mean), channel_numbers("--scale", scale)
-    preparation = Preparation(means, scales, bgr, rate, by_lines, encoding, decimal)
-    labels = None if label_file is None else read_labels(label_file, encoding)
+    preparation = reading.preparation()
+    labels = None if label_file is None else read_labels(label_file, reading.encoding)
     if destination is not None:
         saving.check_destination(destination)
-    opened = OpenModel(
-        path,
-        engine=engine.value,
-        threads=threads,
-        device=device,
-        tags=tags,
-        weights=weights,
-        allow_files=allow_files,
-    )
-    entry = gathering.with_shapes(opened.entry(signature, outputs), shapes or [])
-    values = gathering.gather(entry, inputs or [], preparation)
+    opened = loading.open(path)
+    entry = gathering.with_shapes(call.entry(opened), call.shapes or [])
+    values = gathering.gather(entry, call.inputs or [], preparation)
     gathering.require_all(entry, values)
     picture = next((value.picture for value in values.values() if value.picture), None)
-    if picture is None and (means or scales or bgr):
+    if picture is None and (reading.mean or reading.scale or reading.bgr):
         terminal.note("warning: --mean, --scale and --bgr apply only to pictures that are decoded")
 
     feeds = gathering.feeds_of(values)

@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.groups import Without
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.extras import require_extra
 
@@ -42,6 +43,7 @@ def serve(
         Path | None,
         typer.Argument(metavar="[MODEL]", help="A model, or a folder of numbered versions."),
     ] = None,
+    *,
     name: Annotated[
         str | None,
         typer.Option("--name", metavar="NAME", help="The name in URLs; by default the file's."),
@@ -108,11 +110,7 @@ def serve(
         int | None,
         _number("--rest_api_timeout_in_ms", least=1, unit="MS", description="Like --timeout."),
     ] = None,
-    engine: options.EngineChoice = options.Engine.AUTO,
-    threads: options.Threads = None,
-    device: options.DeviceName = None,
-    tags: options.Tags = None,
-    allow_files: options.AllowFiles = False,
+    loading: Annotated[options.Loading, Without("weights")],
 ) -> None:
     """Serve models to the clients of TensorFlow Serving, over REST and gRPC.
 
@@ -163,13 +161,7 @@ def serve(
         batch_wait=batch_wait / 1000,
         version_poll=poll,
         config_poll=config_poll,
-        load_options={
-            "engine": engine.value,
-            "threads": threads,
-            "device": device,
-            "tags": tags,
-            "allow_files": allow_files,
-        },
+        load_options=loading.keywords(),
     )
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[_Notes()])
     logging.getLogger("tensorlet").setLevel(logging.INFO)

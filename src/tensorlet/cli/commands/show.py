@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.groups import Without
 from tensorlet.core.errors import Error
 
 
 def show(
     path: options.ModelPath,
+    *,
     as_json: options.AsJson = False,
     page: Annotated[
         Path | None,
@@ -19,9 +21,7 @@ def show(
     in_full: Annotated[
         bool, typer.Option("--all", help="List every tensor of a long checkpoint.")
     ] = False,
-    tags: options.Tags = None,
-    weights: options.Weights = None,
-    allow_files: options.AllowFiles = False,
+    loading: Annotated[options.Loading, Without("engine", "threads", "device")],
 ) -> None:
     """Describe a model or a checkpoint: inputs, outputs, weights and ops.
 
@@ -33,12 +33,11 @@ def show(
       tensorlet show frozen.pb --html graph.html
     """
     from tensorlet.cli import summary, summary_text
-    from tensorlet.cli.opened import OpenModel
     from tensorlet.cli.page.writing import write_page
     from tensorlet.formats.checkpoints import finding
 
     try:
-        opened = OpenModel(path, tags=tags, weights=weights, allow_files=allow_files)
+        opened = loading.open(path)
     except Error as error:
         if "a checkpoint without its graph" not in error.message or page is not None:
             raise

@@ -1,1 +1,1 @@
-"""Turns files and literals into the arrays that a model takes."""
+"""The values and labels that a command line names."""

@@ -13,9 +13,6 @@ import numpy as np
 
 from tensorlet.cli import terminal
 from tensorlet.cli.inputs.sources import Reader, Values
-from tensorlet.cli.inputs.values import Preparation, Value
-from tensorlet.cli.opened import Entry, Feed
-from tensorlet.cli.ports import describe
 from tensorlet.core import dtypes
 from tensorlet.core.errors import (
     Error,
@@ -25,6 +22,10 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.feeds.opened import Entry, Feed
+from tensorlet.feeds.ports import describe
+from tensorlet.feeds.prints import printable
+from tensorlet.feeds.values import Preparation, Value
 from tensorlet.formats import files
 
 _FILE_NAME = re.compile(r"[^\[{\"].*\.(np[yz]|jsonl?|[ct]sv|txt|wav|png|jpe?g|gif|bmp|webp|tiff?)")
@@ -72,7 +73,7 @@ def with_shapes(entry: Entry, arguments: Sequence[str]) -> Entry:
 def report(key: str, origin: str, value: Value) -> None:
     array = value.array[0, ...] if value.is_series else value.array
     found = " and ".join(map(describe, array if isinstance(array, tuple) else [array]))
-    terminal.note(terminal.printable(f"{key}: {', '.join([origin, *value.steps])} -> {found}"))
+    terminal.note(printable(f"{key}: {', '.join([origin, *value.steps])} -> {found}"))
 
 
 def _split(entry: Entry, argument: str) -> tuple[str, str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorlet.cli.inputs import tables, text
 from tensorlet.core.errors import Error, InvalidValueError
+from tensorlet.feeds import tables, text
 from tensorlet.formats import files
 
 _NUMBERED = re.compile(r"\"?(\d{1,6})\"?(?:\s*[,;:|\t]\s*|\s+)(\S.*)")

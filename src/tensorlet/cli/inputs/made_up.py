@@ -2,18 +2,14 @@
 
 import base64
 import io
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensorlet.cli import terminal
-from tensorlet.cli.inputs import examples, usage
 from tensorlet.cli.inputs.gathering import feeds_of, gather, report, with_shapes
-from tensorlet.cli.inputs.values import Preparation, Value
-from tensorlet.cli.opened import Entry, Feed
-from tensorlet.cli.ports import Port
+from tensorlet.cli.options import Call
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
@@ -22,6 +18,10 @@ from tensorlet.core.errors import (
     OutOfRangeError,
 )
 from tensorlet.core.spec import Array
+from tensorlet.feeds import examples, usage
+from tensorlet.feeds.opened import Entry, Feed
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.values import Preparation, Value
 from tensorlet.formats import wav
 from tensorlet.formats.examples import encode_example
 
@@ -35,12 +35,10 @@ _PICTURE_FORMATS = {"DecodeJpeg": "JPEG", "DecodeGif": "GIF", "DecodeBmp": "BMP"
 _WORDS = "the quick brown fox jumps over the lazy dog"
 
 
-def complete_feed(
-    entry: Entry, inputs: Sequence[str], shapes: Sequence[str], preparation: Preparation
-) -> tuple[Feed, bool]:
+def complete_feed(entry: Entry, call: Call, preparation: Preparation) -> tuple[Feed, bool]:
     """The feed for one run, and whether any of it is made up."""
-    entry = with_shapes(entry, shapes)
-    values = gather(entry, inputs, preparation)
+    entry = with_shapes(entry, call.shapes or [])
+    values = gather(entry, call.inputs or [], preparation)
     missing = {port.key: port for port in entry.missing_inputs(list(values))}
     random = np.random.default_rng(0)
     for key, port in missing.items():
@@ -49,9 +47,9 @@ def complete_feed(
     return feeds_of(values)[0], bool(missing)
 
 
-def run_once(entry: Entry, inputs: Sequence[str], shapes: Sequence[str]) -> Feed:
+def run_once(entry: Entry, call: Call) -> Feed:
     """Runs the entry, which compiles it, and returns the feed that it took."""
-    feed, is_made_up = complete_feed(entry, inputs, shapes, Preparation())
+    feed, is_made_up = complete_feed(entry, call, Preparation())
     try:
         with terminal.working("Compiling"):
             entry.run(feed, timeout=TIMEOUT if is_made_up else None)

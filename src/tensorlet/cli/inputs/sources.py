@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from tensorlet.cli import terminal
-from tensorlet.cli.inputs import examples, numbers, pictures, records, sound, tables, text, usage
-from tensorlet.cli.inputs.values import Preparation, Value, converted, fitted, fitted_rows
-from tensorlet.cli.opened import Entry
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
-from tensorlet.core.errors import DataLossError, Error, InvalidValueError, listing
+from tensorlet.core.errors import DataLossError, Error, InvalidValueError, counted, listing
+from tensorlet.feeds import examples, numbers, pictures, records, sound, tables, text, usage
+from tensorlet.feeds.opened import Entry
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.values import Preparation, Value, converted, fitted, fitted_rows
 
 Values = dict[str, Value]
 
@@ -115,7 +115,7 @@ class Reader:
             if not lines:
                 raise InvalidValueError("it holds no lines")
             value = fitted_rows(np.array(lines, object), self.port)
-            value.steps.insert(0, terminal.counted(len(lines), "line"))
+            value.steps.insert(0, counted(len(lines), "line"))
             return self._one(value)
         if "DecodeBase64" in usage.op_types_after(self.port) and not data.isascii():
             return self._one(self._as_string(Value(base64.urlsafe_b64encode(data), ["as base64"])))
@@ -208,7 +208,7 @@ class Reader:
             raise InvalidValueError(message)
         matrix, remarks = tables.read_matrix(content, decimal)
         value = fitted_rows(matrix, port)
-        size = terminal.counted(len(matrix), "row"), terminal.counted(matrix.shape[1], "number")
+        size = counted(len(matrix), "row"), counted(matrix.shape[1], "number")
         value.steps[:0] = [" of ".join(size), *remarks]
         return self._one(value)
 

@@ -9,8 +9,9 @@ import numpy as np
 from tensorlet.cli import terminal
 from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
-from tensorlet.cli.ports import Port, describe
+from tensorlet.core.errors import counted
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port, describe
 
 _MOST_VALUES = 200
 _MOST_ROWS = 50
@@ -56,9 +57,7 @@ def _quoted(item: Any) -> str:
 
 
 def print_detections(detections: Sequence[Detection], min_score: float) -> None:
-    terminal.say(
-        f"{terminal.counted(len(detections), 'object')} with a score of {min_score:g} or more"
-    )
+    terminal.say(f"{counted(len(detections), 'object')} with a score of {min_score:g} or more")
     rows = [(x.label, f"{x.score:.4f}", *(f"{edge:.3f}" for edge in x.box)) for x in detections]
     terminal.table(rows, ("label", "score", "top", "left", "bottom", "right"), right=range(1, 6))
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.cli import terminal
 from tensorlet.cli.inputs.labels import Labels
-from tensorlet.cli.ports import Port
-from tensorlet.core.errors import InvalidValueError
+from tensorlet.core.errors import InvalidValueError, counted
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def _fitting(scores: dict[str, Array], labels: Labels) -> dict[str, Array]:
         return fitting
     label_count = len(labels.likeliest)
     found = ", ".join(f"{key!r} has {rows.shape[1]} scores" for key, rows in scores.items())
-    message = f"the label file has {terminal.counted(label_count, 'label')}, but {found}."
+    message = f"the label file has {counted(label_count, 'label')}, but {found}."
     differences = {rows.shape[1] - label_count for rows in scores.values()}
     if 1 in differences:
         message += " If class 0 is the background, add a first line for it."

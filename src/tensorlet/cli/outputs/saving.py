@@ -16,9 +16,10 @@ from tensorlet.cli import terminal
 from tensorlet.cli.outputs import detections, plain
 from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
-from tensorlet.cli.ports import Port, describe
 from tensorlet.core.errors import InvalidValueError, NotFoundError, listing
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port, describe
+from tensorlet.feeds.prints import printable
 from tensorlet.formats.files import write_whole
 
 _PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
@@ -166,7 +167,7 @@ def _pixels(outcome: Outcome) -> Array:
     real = outcome.ports[key].real_values(pixels) if key in outcome.ports else pixels
     real = np.nan_to_num(real.astype(np.float32), posinf=0, neginf=0)
     low, high = _value_range(real)
-    terminal.note(terminal.printable(f"{key}: {low:.4g} is drawn black, and {high:.4g} white"))
+    terminal.note(printable(f"{key}: {low:.4g} is drawn black, and {high:.4g} white"))
     return np.rint((real - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 

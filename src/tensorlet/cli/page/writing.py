@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.cli import summary_text
-from tensorlet.cli.opened import OpenModel
 from tensorlet.cli.summary import Facts
 from tensorlet.core import shapes
+from tensorlet.feeds.opened import OpenModel
 from tensorlet.formats.files import write_whole
 from tensorlet.formats.tflite.model import ABSENT, Subgraph
 from tensorlet.graph.graph import Graph

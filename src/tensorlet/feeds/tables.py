@@ -9,10 +9,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tensorlet.cli import terminal
-from tensorlet.cli.inputs import numbers, text
-from tensorlet.core.errors import Error, InvalidValueError, listing
+from tensorlet.core.errors import Error, InvalidValueError, counted, listing
 from tensorlet.core.spec import Array
+from tensorlet.feeds import numbers, text
 
 # A comma comes late, since it is also a decimal mark.
 _DELIMITERS = "\t;|, "
@@ -102,7 +101,7 @@ def named_table(content: str, names: Collection[str], decimal: str | None) -> Ta
 def _of_width(rows: list[Row], width: int, model: str) -> list[Row]:
     for row in rows:
         if len(row.cells) < width or _width(row) > width:
-            found = terminal.counted(_width(row), "cell")
+            found = counted(_width(row), "cell")
             raise InvalidValueError(f"line {row.line} has {found}, but {model} has {width}")
     return [Row(row.line, row.cells[:width]) for row in rows]
 

@@ -5,11 +5,11 @@ import struct
 
 import numpy as np
 
-from tensorlet.cli.inputs.values import Preparation, Value, as_series, converted, folded_shape
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, InvalidValueError, UnimplementedError
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.values import Preparation, Value, as_series, converted, folded_shape
 from tensorlet.formats import wav
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE

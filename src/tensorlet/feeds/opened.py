@@ -1,15 +1,16 @@
 """A loaded model as the commands see it. Only this module looks behind `tl.Model`."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from tensorlet.cli import terminal
-from tensorlet.cli.ports import Port, Quantization
 from tensorlet.core.errors import DataLossError, InvalidValueError, listing
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port, Quantization
+from tensorlet.feeds.prints import model_prints_aside
 from tensorlet.formats.sniffing import Kind
 from tensorlet.formats.tflite.metadata import Metadata, read_metadata
 from tensorlet.formats.tflite.model import LiteFile
@@ -25,7 +26,7 @@ Feed = Mapping[str, Any]
 class OpenModel:
     def __init__(self, path: Path, **options: Any) -> None:
         """`options` are those of `tl.load`."""
-        with terminal.working(f"Loading {path.name}"), terminal.model_prints_aside():
+        with model_prints_aside():
             self.model = load(path, **options)
         self.path = path
         self.loaded = self.model._loaded
@@ -46,7 +47,7 @@ class OpenModel:
         try:
             return read_metadata(self.lite_file) if self.lite_file else None
         except DataLossError as error:
-            terminal.note(f"warning: the model's metadata is left out: {error}")
+            warnings.warn(f"the model's metadata is left out: {error}", stacklevel=2)
             return None
 
     @property
@@ -72,14 +73,6 @@ class OpenModel:
         if outputs:
             return replace(entry, outputs={key: entry.port(key, "outputs") for key in outputs})
         return entry
-
-    def entries(
-        self, signature: str | None, outputs: Sequence[str] | None, has_inputs: bool
-    ) -> list["Entry"]:
-        """Every signature, unless the arguments are meant for one."""
-        if signature or outputs or has_inputs:
-            return [self.entry(signature, outputs)]
-        return [self.entry(name) for name in self.signature_names]
 
     def _port(self, key: str, spec: TensorSpec, signature: str | None, side: str) -> Port:
         tensors = tuple(map(self.model.graph.output, spec.components))
@@ -157,7 +150,7 @@ class Entry:
             raise InvalidValueError(
                 "the model has no signature and no final result. Name a tensor with --output."
             )
-        with terminal.model_prints_aside():
+        with model_prints_aside():
             return self.opened.model.run(
                 feed, signature=self.signature, outputs=list(self.outputs) or None, timeout=timeout
             )

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.cli.inputs import text
-from tensorlet.cli.inputs.usage import nodes_after
-from tensorlet.cli.inputs.values import Value, converted
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
+from tensorlet.feeds import text
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.usage import nodes_after
+from tensorlet.feeds.values import Value, converted
 from tensorlet.formats.examples import encode_example
 from tensorlet.graph.operation import Operation, Output
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.cli import terminal
-from tensorlet.cli.inputs import examples, text
-from tensorlet.cli.inputs.values import Value, converted, fitted, fitted_rows
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
-from tensorlet.core.errors import Error, InvalidValueError, listing, suggest
+from tensorlet.core.errors import Error, InvalidValueError, counted, listing, suggest
+from tensorlet.feeds import examples, text
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.values import Value, converted, fitted, fitted_rows
 
 Records = Mapping[str, Mapping[str, Any]]
 """Each row's fields, by the row's place in its file."""
@@ -27,7 +26,7 @@ def as_examples(records: Records, port: Port, features: Mapping[str, examples.Fe
         except Error as error:
             raise error.within(place) from None
     value = fitted_rows(np.array(encoded, object), port)
-    value.steps.insert(0, f"{terminal.counted(len(records), 'row')} as tf.Example")
+    value.steps.insert(0, f"{counted(len(records), 'row')} as tf.Example")
     if absent := [name for name in features if name not in present]:
         value.steps.append(f"without the features {listing(absent, limit=8)}")
     return value
@@ -65,5 +64,5 @@ def _column(records: Records, name: str, port: Port) -> Value:
         value = fitted(stacked, port)
     else:
         value = fitted_rows(stacked.reshape(len(rows), -1), port)
-    value.steps.insert(0, terminal.counted(len(rows), "row"))
+    value.steps.insert(0, counted(len(rows), "row"))
     return value

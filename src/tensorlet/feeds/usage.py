@@ -1,7 +1,7 @@
 """What the nodes behind an input tell about it."""
 
-from tensorlet.cli.ports import Port
 from tensorlet.core import shapes
+from tensorlet.feeds.ports import Port
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import with_nested
 

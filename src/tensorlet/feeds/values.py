@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.cli import terminal
-from tensorlet.cli.ports import Port, Quantization
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidTypeError, InvalidValueError
+from tensorlet.core.errors import InvalidTypeError, InvalidValueError, counted
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port, Quantization
 
 
 @dataclass
@@ -88,7 +87,7 @@ def fitted_rows(rows: Array, port: Port) -> Value:
     elif (whole := _shape_with_unit_axes(rows.squeeze().shape, port.shape)) is not None:
         value.array = value.array.reshape(whole)
     else:
-        found = f"{terminal.counted(count, 'row')} of {terminal.counted(width, 'value')}"
+        found = f"{counted(count, 'row')} of {counted(width, 'value')}"
         hint = ". If the commas are decimal marks, add --decimal ," if width == 2 else ""
         raise InvalidValueError(f"{port.key!r} takes {port.type}, not {found}{hint}")
     return value

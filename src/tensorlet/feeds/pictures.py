@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from tensorlet.cli.inputs.usage import likely_shape
-from tensorlet.cli.inputs.values import Preparation, Value
-from tensorlet.cli.ports import Port
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, InvalidValueError, ResourceExhaustedError
 from tensorlet.core.spec import Array
+from tensorlet.feeds.ports import Port
+from tensorlet.feeds.usage import likely_shape
+from tensorlet.feeds.values import Preparation, Value
 
 # Pillow knows more, but some of them start other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
