@@ -79,9 +79,7 @@ def check(seed):
 
 
 def _compare_engines(d):
-    # A compiled transposed convolution spreads NaN to neighbouring pixels, as the docs say.
-    spreads = any(op.type == "Conv2DBackpropInput" for op in d.graph.operations)
-    ends_wild = d.chance(0.5) and not spreads
+    ends_wild = d.chance(0.7)
     runs = [draw_feeds(d, is_wild=ends_wild and index == RUNS - 1) for index in range(RUNS)]
     given = [[value.copy() for value in feeds.values()] for feeds in runs]
     expected = run_all(d, runs, d.results, engine="reference")

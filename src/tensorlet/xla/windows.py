@@ -56,6 +56,12 @@ def _input_gradient(trace: Trace, op: Operation, _: Array, filter: Any, dy: Any)
     return jax.linear_transpose(lambda x: _convolve(op, x, filter), like)(dy)[0]
 
 
+@primitive("_MendConv2D")
+def _mend(trace: Trace, op: Operation, result: Any, *_: Any) -> Any:
+    trace.fault_if(~jnp.isfinite(result))
+    return result
+
+
 @primitive("Conv2DBackpropFilterV2", accepts=_is_float_picture)
 @primitive(
     "Conv2DBackpropFilter",

@@ -12,10 +12,12 @@ from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.kernels.reductions import RequireFinite
 from tensorlet.compiler.layers.reductions import add_rows
 from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.primitives import OTHERS, primitive
 from tensorlet.compiler.views import View, ceil_div
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.core.windows import Window
+from tensorlet.graph.operation import Operation
 
 _LONE_VECTOR_COST = 1.2
 """A tile that is one vector wide loads an input for every multiply-add."""
@@ -65,3 +67,11 @@ def require_finite(builder: Builder, pictures: View) -> None:
     batch, height, width, channels = pictures.shape
     rows = builder.rows(pictures, batch * height, width * channels)
     add_rows(builder, RequireFinite(), {"x": rows}, _CHECK_COST)
+
+
+@primitive(OTHERS, "_MendConv2D")
+def _mend(builder: Builder, op: Operation) -> View:
+    """A transposed convolution also makes several pixels together, with zeros in its filter."""
+    result = builder.view(op.inputs[0])
+    require_finite(builder, result)
+    return result

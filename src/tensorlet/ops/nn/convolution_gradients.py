@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
-from tensorlet.core.registry import op
+from tensorlet.core.registry import op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
-from tensorlet.ops.nn.convolution_kernels import filter_gradient, input_gradient
-from tensorlet.ops.nn.sliding import patches_with_ops
+from tensorlet.ops.nn.convolution_kernels import convolve_taps, filter_gradient, input_gradient
+from tensorlet.ops.nn.sliding import padding_attrs, patches_with_ops
 
 
 class Backprop(Convolution):
@@ -108,10 +110,24 @@ def transposed(
     flipped = split[::-1, :, ::-1]
     batch = dy.spec.shape[0]
     grid = [batch, rows.output, columns.output]
+    is_own = np.pad(np.ones([height, width], bool), missing[:2])
+    is_own = is_own.reshape(rows.taps, down, columns.taps, across)[::-1, :, ::-1]
+    is_own = is_own.transpose(0, 2, 1, 3).reshape(rows.taps, columns.taps, -1)
+
+    def mended(phases: Any, weights: Any, kept: Array) -> Any:
+        if is_own.all() or not phases.dtype.is_floating:
+            return phases
+        geometry = {"dilations": [1, rows.dilation, columns.dilation, 1], "strides": [1] * 4}
+        grouped = raw.Reshape(weights, [rows.taps, columns.taps, -1, kept.shape[-1]])
+        return raw._MendConv2D(
+            phases, dy, grouped, kept, **geometry, **padding_attrs([rows, columns])
+        )
+
     if is_depthwise:
         weights = raw.Transpose(flipped, [0, 2, 4, 5, 1, 3])
         weights = raw.Reshape(weights, [rows.taps, columns.taps, channels * outputs, -1])
         phases = convolve("DepthwiseConv2dNative", dy, weights, [rows, columns])
+        phases = mended(phases, weights, np.tile(is_own, channels * outputs))
         if outputs > 1:
             phases = raw.Sum(raw.Reshape(phases, [*grid, channels, outputs, -1]), 4)
         layout, order = [channels, down, across], [0, 1, 4, 2, 5, 3]
@@ -119,6 +135,7 @@ def transposed(
         weights = raw.Transpose(flipped, [0, 2, 5, 1, 3, 4])
         weights = raw.Reshape(weights, [rows.taps, columns.taps, outputs, -1])
         phases = convolve("Conv2D", dy, weights, [rows, columns])
+        phases = mended(phases, weights, np.repeat(is_own, channels, axis=-1))
         layout, order = [down, across, channels], [0, 1, 3, 2, 4, 5]
     if down * across > 1:
         phases = raw.Transpose(raw.Reshape(phases, [*grid, *layout]), order)
@@ -126,6 +143,34 @@ def transposed(
     wanted = [batch, windows[0].length, windows[1].length, channels]
     dx = raw.Reshape(phases, whole)
     return dx if whole == wanted else raw.Slice(dx, [0, top, left, 0], wanted)
+
+
+@private_op(
+    "_MendConv2D",
+    inputs=["result: T", "input: T", "filter: T", "kept: bool"],
+    outputs=["output: T"],
+    attrs=[
+        "T: type",
+        "strides: list(int)",
+        "dilations: list(int)",
+        "padding: {'VALID', 'EXPLICIT'}",
+        "explicit_paddings: list(int) = []",
+    ],
+)
+class MendConvolution(Convolution):
+    """The result of a convolution whose filter was filled up with zeros, as if it had not been.
+
+    Those zeros turn an infinity into NaN, and pass NaN on. A finite result is right as it is, so a
+    back end only checks that. `kept` tells the real taps of each output channel.
+    """
+
+    def infer(self, result: Spec, *_: Spec) -> Shape:
+        return result.shape
+
+    def run(self, result: Array, x: Array, filter: Array, kept: Array) -> Array:
+        if np.isfinite(result).all():
+            return result
+        return convolve_taps(x, filter, self.windows(x.shape, filter.shape), kept)
 
 
 @op("Conv2DBackpropFilter")

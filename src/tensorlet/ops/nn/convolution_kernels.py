@@ -34,6 +34,16 @@ def convolve(x: Array, filter: Array, windows: Windows) -> Array:
     return y
 
 
+def convolve_taps(x: Array, filter: Array, windows: Windows, kept: Array) -> Array:
+    """A convolution in which each output has only the taps where `kept`, [*taps, outputs], holds."""
+    y = np.zeros(output_shape(len(x), windows, filter.shape[-1]), x.dtype)
+    groups = x.shape[-1] // filter.shape[-2]
+    for tap, at_output, at_input in each_tap(windows):
+        product = _by_group(x[at_input], groups) @ _by_group(filter[tap], groups)
+        y[at_output] += np.where(kept[tap], product.transpose(1, 0, 2).reshape(y[at_output].shape), 0)
+    return y
+
+
 def input_gradient(dy: Array, filter: Array, windows: Windows, channels: int) -> Array:
     depth, outputs = filter.shape[-2:]
     dx = np.zeros((len(dy), *(window.length for window in windows), channels), dy.dtype)
