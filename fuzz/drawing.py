@@ -61,7 +61,7 @@ class Drawing(random.Random):
         return indices
 
     def variable(self, value):
-        name = f"variable{len(self.variables)}"
+        name = f"variable{len(self.initializers)}"
         handle = raw.VarHandleOp(dtype=tl.float32, shape=value.shape, shared_name=name)
         self.variables.append((handle, value.shape))
         self.initializers.append(raw.AssignVariableOp(handle, value))

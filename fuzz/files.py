@@ -1,12 +1,9 @@
 """Damages a file of each format, then reads it and runs what it holds."""
 
 import gzip
-import io
-import json
 import random
 import shutil
 import tempfile
-import zipfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,7 +12,7 @@ import numpy as np
 
 import tensorlet as tl
 from fuzz.graphs import draw_graph
-from fuzz.mutations import mutate_bytes, mutate_json, mutate_message
+from fuzz.mutations import mutate_bytes, mutate_message
 from fuzz.running import load_and_run, only_our_errors
 from tensorlet import raw_ops as raw
 from tensorlet.core import proto
@@ -24,6 +21,8 @@ from tests.support import model_files, pictures, tflite_models
 from tests.support.model_files import DIGITS
 from tests.support.tflite_cases import CASES
 
+_DATA = Path(__file__).parents[1] / "tests/data"
+_SAVED_MODELS = (DIGITS / "saved_model", _DATA / "objects", _DATA / "keras2/saved_model")
 _TFLITE_MODELS = (
     tflite_models.two_signatures,
     tflite_models.running_sum,
@@ -73,8 +72,8 @@ def graph_def(seed):
 def saved_model(seed):
     rng = random.Random(seed)
     with _folder() as folder:
-        if rng.random() < 0.6:
-            shutil.copytree(DIGITS / "saved_model", folder, dirs_exist_ok=True)
+        if rng.random() < 0.7:
+            shutil.copytree(rng.choice(_SAVED_MODELS), folder, dirs_exist_ok=True)
         else:
             model_files.write_saved_model(folder)
         path = folder / "saved_model.pb"
@@ -112,19 +111,6 @@ def _damage_entry(rng, index):
         entries[mutate_bytes(rng, key)] = entries.pop(key)
     with index.open("wb") as file:
         write_table(file, entries)
-
-
-def keras(seed):
-    rng = random.Random(seed)
-    with zipfile.ZipFile(DIGITS / "digits.keras") as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    config = mutate_json(rng, json.loads(members["config.json"]))
-    members["config.json"] = json.dumps(config).encode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    load_and_run(rng, buffer.getvalue())
 
 
 def archive(seed):

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 
 import tensorlet as tl
-from fuzz import makers
+from fuzz import control, makers
 from fuzz.drawing import MOST_ELEMENTS, Drawing, dims
 from fuzz.guards import guard_pages
 from tests.support.engines import FLOAT_TARGETS, compiling_for
@@ -15,13 +15,14 @@ TOLERANCE = 2e-4
 """As a share of the largest finite value in the whole run, since sums may cancel."""
 RUNS = 3
 """Later runs meet used arenas and changed variables. The last may have NaN and infinity."""
+WEIGHTS = makers.WEIGHTS | control.WEIGHTS
 
 
 def draw_graph(seed):
     d = Drawing(seed)
     # Leaving kinds out at random makes rare neighbours meet more often.
-    kinds = d.sample(list(makers.WEIGHTS), d.choice((3, 5, 8, len(makers.WEIGHTS))))
-    weights = [makers.WEIGHTS[kind] for kind in kinds]
+    kinds = d.sample(list(WEIGHTS), d.choice((3, 5, 8, len(WEIGHTS))))
+    weights = [WEIGHTS[kind] for kind in kinds]
     with d.graph.as_default():
         d.tensor()
         for make in d.choices(kinds, weights, k=d.randint(2, 10)):

@@ -276,7 +276,7 @@ def gathering(d):
     return raw.GatherV2(x, fixed if d.chance(0.3) else d.indices(shape, limit), axis)
 
 
-def _inner(d, operands, shape):
+def inner(d, operands, shape):
     """Within a branch or a loop: a few nodes, with a bounded result of this shape."""
     outer, was_in_function = d.pool, d.is_in_function
     d.pool, d.is_in_function = list(operands), True
@@ -300,7 +300,7 @@ def branch(d):
     predicate = d.placeholder([], tl.bool) if d.chance(0.5) else d.placeholder([]) > 0
 
     def side():
-        return tl.identity(_inner(d, operands, dims(x)))
+        return tl.identity(inner(d, operands, dims(x)))
 
     return tl.cond(predicate, side, side)
 
@@ -322,7 +322,7 @@ def loop(d):
         else:
             item = x[source] if d.chance(0.5) else raw.GatherV2(x, source, 0)
         item = tl.ensure_shape(item, shape)
-        a, b, y = (_inner(d, d.sample([outside, a, b, item], 4), shape) for _ in range(3))
+        a, b, y = (inner(d, d.sample([outside, a, b, item], 4), shape) for _ in range(3))
         y = d.choice((a, y, y + tl.cast(time, tl.float32)))
         return time + stride, a, b, raw.TensorListSetItem(results, place, y)
 

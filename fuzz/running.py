@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 
 import tensorlet as tl
+from fuzz.guards import guard_pages
 
 MAX_MEMORY = 32 << 20
 TIMEOUT = 1.0
@@ -40,7 +41,7 @@ def some_value(rng, spec):
 
 def load_and_run(rng, source, **options):
     engine = rng.choice(("auto", "reference", "compiled"))
-    with only_our_errors():
+    with only_our_errors(), guard_pages(at_end=rng.random() < 0.7):
         model = tl.load(source, engine=engine, threads=1, max_memory=MAX_MEMORY, **options)
         for name in list(model.signatures) or [None]:
             specs = model.inputs if name is None else model.signatures[name].inputs

@@ -41,7 +41,9 @@ def test_a_transposed_convolution_keeps_a_special_value_in_its_window(op, specia
     filter = np.abs(normal(taps, taps, 2, 4 if op is raw.Conv2DBackpropInput else 2))
 
     def function(dy):
-        return op([1, length, length, 2], filter, dy, strides=[1, stride, stride, 1], padding="VALID")
+        return op(
+            [1, length, length, 2], filter, dy, strides=[1, stride, stride, 1], padding="VALID"
+        )
 
     dy = normal(1, 5, 5, 4)
     assert_compiles_right(function, dy)

@@ -35,12 +35,14 @@ def convolve(x: Array, filter: Array, windows: Windows) -> Array:
 
 
 def convolve_taps(x: Array, filter: Array, windows: Windows, kept: Array) -> Array:
-    """A convolution in which each output has only the taps where `kept`, [*taps, outputs], holds."""
+    """A convolution whose outputs each have only the taps marked in `kept`, [*taps, outputs]."""
     y = np.zeros(output_shape(len(x), windows, filter.shape[-1]), x.dtype)
     groups = x.shape[-1] // filter.shape[-2]
     for tap, at_output, at_input in each_tap(windows):
         product = _by_group(x[at_input], groups) @ _by_group(filter[tap], groups)
-        y[at_output] += np.where(kept[tap], product.transpose(1, 0, 2).reshape(y[at_output].shape), 0)
+        y[at_output] += np.where(
+            kept[tap], product.transpose(1, 0, 2).reshape(y[at_output].shape), 0
+        )
     return y
 
 
