@@ -7,6 +7,7 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.fusion import Fused, fuse
 from tensorlet.compiler.layers.movement import concat_parts
+from tensorlet.compiler.layers.unsigned import converted, place_unsigned
 from tensorlet.compiler.primitives import (
     ANCHORS,
     ELEMENTWISE,
@@ -29,6 +30,7 @@ def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[
     units = fuse(nodes, outputs)
     places = {output: builder.destinations[output] for output in outputs}
     _place_results(builder, [unit for unit in units if isinstance(unit, Operation)])
+    place_unsigned(builder, nodes)
     for unit in units:
         if isinstance(unit, Operation):
             builder.label = _label([unit])
@@ -96,7 +98,8 @@ def _add_fused(builder: Builder, group: Fused) -> None:
                     values[source] = _operand(builder, source)
             inputs = (values[source] for source in data_inputs(op))
             values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
-        return values[group.root]
+        place = builder.destinations.get(group.root, group.root)
+        return converted(values[group.root], place.dtype)
 
     if group.anchor is None:
         builder.label = _label(group.members)
@@ -111,7 +114,7 @@ def _add_fused(builder: Builder, group: Fused) -> None:
 def _operand(builder: Builder, source: Output) -> Expression:
     if source.op.type == "Const" and source.spec.size == 1 and not source.dtype.is_integer:
         return literal(value_of(source).item(), source.dtype)
-    return load(builder.view(source))
+    return converted(load(builder.view(source)), source.dtype)
 
 
 def _label(nodes: Sequence[Operation]) -> Label:

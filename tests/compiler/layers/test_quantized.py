@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import ALL_TARGETS, assert_compiles_right, body_of, normal, regions_of
+from tests.support.engines import (
+    ALL_TARGETS,
+    assert_compiles_right,
+    body_of,
+    kernels_of,
+    normal,
+    regions_of,
+)
 
 targets = st.sampled_from(ALL_TARGETS)
 narrow_types = st.sampled_from([np.int8, np.uint8])
@@ -57,6 +64,52 @@ def test_convolution(target, dtype, seed, groups):
     assert_compiles_right(
         lambda x: raw._LiteConv2D(x, *inputs, rounding="twice", **attrs), x, target=target
     )
+
+
+def inverted_residual(rng, channels, expanded):
+    """Three int8 convolutions and an addition, with the zero points that converters give."""
+
+    def convolution(x, zero_point, shape, floor):
+        scales = 2.0 ** rng.uniform(-9, -7, shape[-1]) / np.sqrt(np.prod(shape[:3]))
+        inputs = (
+            random_values(rng, np.int8, *shape),
+            rng.integers(-999, 999, shape[-1], "i"),
+            scales,
+        )
+        attrs = {"input_zero_point": zero_point, "filter_zero_point": 0, "rounding": "twice"}
+        attrs |= {"strides": [1, 1], "dilations": [1, 1], "padding": "SAME", "out_type": np.int8}
+        attrs |= {"output_zero_point": floor, "output_min": -128, "output_max": top}
+        return raw._LiteConv2D(x, *inputs, **attrs)
+
+    top, middle = int(rng.choice([127, 40])), int(rng.choice([-128, -100]))
+    scaling = {"left_shift": 20, "x_shift": 0, "y_shift": -1, "shift": -19, "combine": "add"}
+    scaling |= dict.fromkeys(("multiplier", "x_multiplier", "y_multiplier"), 2**30 + 12345)
+    scaling |= {"x_zero_point": 5, "y_zero_point": -3} | output_attrs(rng, np.int8)
+
+    def function(x):
+        x = convolution(x, 1, (1, 1, channels, channels), 5)
+        y = convolution(x, 5, (1, 1, channels, expanded), middle)
+        y = convolution(y, middle, (3, 3, 1, expanded), -128)
+        return raw._LiteAdd(x, convolution(y, -128, (1, 1, expanded, channels), -3), **scaling)
+
+    return function
+
+
+@settings(max_examples=14)
+@given(targets, seeds, st.sampled_from([8, 24, 30]), st.sampled_from([44, 64, 96, 144]))
+def test_chained_convolutions(target, seed, channels, expanded):
+    rng = np.random.default_rng(seed)
+    x = random_values(rng, np.int8, 1, 5, 11, channels)
+    assert_compiles_right(inverted_residual(rng, channels, expanded), x, target=target)
+
+
+def test_byte_products_read_each_other_without_a_copy():
+    rng = np.random.default_rng(1)
+    target = next(target for target in ALL_TARGETS if target.has_byte_dot)
+    x = random_values(rng, np.int8, 1, 5, 11, 16)
+    plan = assert_compiles_right(inverted_residual(rng, 16, 32), x, target=target)
+    kinds = [type(kernel).__name__ for kernel in kernels_of(plan)]
+    assert kinds[-4:] == ["Product", "Product", "Windows", "Product"]
 
 
 @settings(max_examples=12)

@@ -65,3 +65,19 @@ def test_the_setting_picks_a_narrower_target(monkeypatch):
     monkeypatch.setenv(target.SETTING, "avx1024")
     with pytest.raises(tl.errors.InvalidArgumentError, match=narrowest.name):
         target.current_target()
+
+
+@pytest.mark.parametrize("name", ["avx512vnni", "avx2", "neondot"])
+def test_long_formulas_stay_in_vectors_on_a_panel_of_three(name):
+    chosen = target.TARGETS[name]
+    columns = 3 * chosen.lanes
+    scale = normal(columns)
+    with mock.patch.object(jit, "load", return_value=mock.Mock(address=8)):
+        plan = plan_of(
+            lambda x: raw.Tanh(raw.MatMul(x, normal(64, columns)) * scale),
+            normal(24, 64),
+            target=chosen,
+        )
+    (kernel,) = set(kernels_of(plan))
+    assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
+    assert not re.search(r"\t(v?movss|vinsertps|mov\tv\d+\.s\[)", assembly)

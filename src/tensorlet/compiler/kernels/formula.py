@@ -58,6 +58,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "erf": vector_math.erf,
     "erfc": vector_math.erfc,
     "high_product": fixed_point.high_product,
+    "halved_product": fixed_point.halved_product,
     "rounding_shift": fixed_point.rounding_shift,
     "saturating_shift": fixed_point.saturating_shift,
     "round_away": fixed_point.round_away,
@@ -66,7 +67,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 class Term(NamedTuple):
     function: str
-    """A key of FUNCTIONS; or `cast`, `constant`, `load`, or `anchor`, the kernel's own result."""
+    """A key of FUNCTIONS; or `cast`, `saturate`, `constant`, `load`, or `anchor`, the kernel's
+    own result."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
@@ -103,6 +105,8 @@ class Formula:
                 value = k.constant(np.frombuffer(detail, dtype.dtype)[0], dtype, lanes)
             elif function == "cast":
                 value = arguments[0].cast(dtype)
+            elif function == "saturate":
+                value = fixed_point.saturate(k, arguments[0])
             else:
                 value = FUNCTIONS[function](*arguments)
             values.append(value.splat(lanes))
@@ -144,6 +148,8 @@ _COSTS = {
     "erf": 44,
     "erfc": 34,
     "high_product": 8,
+    "halved_product": 6,
+    "saturate": 3,
     "rounding_shift": 5,
 }
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from tensorlet.compiler.kernels.formula import Formula
-from tensorlet.compiler.kernels.writer import MatrixWriter
+from tensorlet.compiler.kernels.writer import MatrixWriter, widened
 from tensorlet.compiler.native.emitter import Emitter, Variable
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma
 from tensorlet.core import dtypes
@@ -130,7 +130,7 @@ class _Tiles:
         if spec.has_bias:
             bias = k.pointer("bias", spec.dtype) + column
             pairs = zip(offsets, self.spans * count)
-            initial = [_widened((bias + at).load(span), k.lanes) for at, span in pairs]
+            initial = [widened((bias + at).load(span), k.lanes) for at, span in pairs]
         else:
             initial = [k.constant(0, spec.dtype, k.lanes)] * len(offsets)
         sums = [[k.variable(value) for value in initial] for _ in rows]
@@ -162,11 +162,11 @@ class _Tiles:
         unroll = spec.unroll
         b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
         b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
-        multiply_add = _multiply_add(spec.arithmetic, k)
+        multiply_add = multiply_add_of(spec.arithmetic, k)
         with k.loop(k.integer("depth"), step=unroll, runs_once=True) as position:
             for turn in range(unroll):
                 weights = [
-                    _widened((panel.get() + start).load(span), k.lanes)
+                    widened((panel.get() + start).load(span), k.lanes)
                     for panel in panels
                     for start, span in zip(self.starts, b_spans)
                 ]
@@ -189,15 +189,12 @@ def prefetches(panel_width: int, unroll: int) -> int:
     return min(max(panel_width // 16, 1), unroll)
 
 
-def _widened(vector: Value, lanes: int) -> Value:
-    return vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], vector.like(0))
-
-
 def _as_int16_pairs(byte_pairs: Value) -> Value:
     return byte_pairs.bitcast(dtypes.int8).cast(dtypes.int16).bitcast(dtypes.int32)
 
 
-def _multiply_add(arithmetic: Arithmetic, k: Emitter) -> Callable[[Value, Value, Value], Value]:
+def multiply_add_of(arithmetic: Arithmetic, k: Emitter) -> Callable[[Value, Value, Value], Value]:
+    """(inputs, weights, sums) to the new sums."""
     if arithmetic == "float":
         return fma
     is_x86, bits = k.target.architecture == "x86_64", 32 * k.lanes

@@ -5,12 +5,27 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tensorlet.compiler.kernels.formula import Formula
-from tensorlet.compiler.kernels.writer import MatrixWriter
+from tensorlet.compiler.kernels.product import multiply_add_of
+from tensorlet.compiler.kernels.writer import MatrixWriter, widened
 from tensorlet.compiler.native.emitter import Emitter
-from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, fma
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+
+
+Mode = Literal["weighted", "bytes", "max", "mean"]
+"""`bytes` is `weighted` by the byte dot product. Each lane meets four neighbouring channels, and
+its word of weights is zero for all but one, so no input has to be widened."""
+
+
+def sum_dtype(mode: Mode, dtype: DType) -> DType:
+    return {"max": dtype, "bytes": dtypes.int32}.get(mode, dtypes.float32)
+
+
+def lanes_of_channels(lanes: int) -> list[int]:
+    """Where each channel is summed, when a vector is filled with copies of its channels' bytes."""
+    return [channel % 4 * (lanes // 4) + channel // 4 for channel in range(lanes)]
 
 
 class Tile(NamedTuple):
@@ -32,9 +47,9 @@ class Windows:
     A row is the `left` tiles, `inner_tiles` times the `inner` one, and the `right` tiles.
     """
 
-    mode: Literal["weighted", "max", "mean"]
+    mode: Mode
     dtype: DType
-    """Of the input. Integers are summed as floats, less `zero_point`, which is exact."""
+    """Of the input. Where integers are summed as floats, `zero_point` is taken off; it is exact."""
     channels: int
     taps: int
     stride: int
@@ -50,8 +65,12 @@ class Windows:
     def parameters(self) -> tuple[str, ...]:
         names = ["x", "x_stride", "height", "top", "rows", "row_taps", "row_step", "before"]
         names += ["inner_tiles", "zero_point"]
-        names += ["weights"] * (self.mode == "weighted") + ["bias"] * self.has_bias
+        names += ["weights"] * self._has_weights + ["bias"] * self.has_bias
         return (*names, *self.formula.matrix_parameters)
+
+    @property
+    def _has_weights(self) -> bool:
+        return self.mode in ("weighted", "bytes")
 
     def emit(self, k: Emitter) -> None:
         pixel = k.variable(0)
@@ -91,12 +110,15 @@ class Windows:
         channel: Value,
         span: Span,
     ) -> None:
-        dtype = self.dtype if self.mode == "max" else dtypes.float32
+        dtype, is_bytes = sum_dtype(self.mode, self.dtype), self.mode == "bytes"
         if self.has_bias:
             initial = (k.pointer("bias", dtype) + channel).load(span)
         else:
             # Like TensorFlow's, a maximum starts from the lowest finite number and skips NaN.
             initial = k.constant(dtype.min if self.mode == "max" else 0, dtype, span.lanes)
+        order = lanes_of_channels(k.lanes)
+        if is_bytes:
+            initial = widened(initial, k.lanes).shuffle(list(map(order.index, range(k.lanes))))
         sums = [k.variable(initial) for _ in range(tile.pixels)]
         users: dict[int, list[tuple[int, int]]] = {}
         for place in range(tile.pixels):
@@ -109,26 +131,34 @@ class Windows:
         row_stride = k.integer("x_stride") * self.row_dilation
         with k.loop(stop, start=first) as row_tap:
             row = origin + channel + row_tap * row_stride
-            if self.mode == "weighted":
-                line = k.pointer("weights", dtype) + channel + row_tap * (self.taps * self.channels)
-                weights = [(line + tap * self.channels).load(span) for tap in range(self.taps)]
+            if self._has_weights:
+                width = self.channels + -self.channels % k.lanes * is_bytes
+                line = k.pointer("weights", dtype) + channel + row_tap * (self.taps * width)
+                taken = Span(initial.lanes)
+                weights = [(line + tap * width).load(taken) for tap in range(self.taps)]
             for column in sorted(users):
-                x = self._centred(k, (row + column * self.channels).load(span), dtype)
+                x = self._prepared(k, (row + column * self.channels).load(span), dtype)
                 for place, tap in users[column]:
                     total = sums[place].get()
-                    if self.mode == "weighted":
-                        sums[place].set(fma(x, weights[tap], total))
+                    if self._has_weights:
+                        multiply_add = multiply_add_of("quads" if is_bytes else "float", k)
+                        sums[place].set(multiply_add(x, weights[tap], total))
                     else:
                         sums[place].set(at_least(total, x) if self.mode == "max" else total + x)
 
         values = [variable.get() for variable in sums]
+        if is_bytes:
+            values = [value.shuffle(order[: span.lanes]) for value in values]
         if self.mode == "mean":
             columns = Counter(place for found in users.values() for place, _ in found)
             values = [x / ((stop - first) * columns[i]).cast(dtype) for i, x in enumerate(values)]
         writer = MatrixWriter(k, self.formula, channel)
         writer.write_rows([[value] for value in values], lambda place: pixel + place, [(span, 0)])
 
-    def _centred(self, k: Emitter, x: Value, dtype: DType) -> Value:
+    def _prepared(self, k: Emitter, x: Value, dtype: DType) -> Value:
+        if self.mode == "bytes":
+            words = widened(x, k.lanes).bitcast(dtype)
+            return words.shuffle([lane % words.lanes for lane in range(k.lanes)])
         if x.dtype is dtype:
             return x
         return (x.cast(dtypes.int32) - k.integer("zero_point").cast(dtypes.int32)).cast(dtype)

@@ -1,6 +1,6 @@
 """Ends a kernel whose result is a matrix: applies a formula to it, and stores it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tensorlet.compiler.kernels.formula import Formula
 from tensorlet.compiler.native.emitter import Emitter
@@ -40,31 +40,42 @@ class MatrixWriter:
     ) -> None:
         """Stores a tile: for each row, one value per place."""
         k, height = self._k, len(values)
-        if not self._formula.is_long or height == 1:
+        if not self._formula.is_long:
             for index, row in enumerate(values):
                 for value, (span, offset) in zip(row, places):
                     self.write(value, row_at(index), span, offset)
             return
 
-        width = len(places) * k.lanes
-        spilled = k.stack_array(values[0][0].dtype, height * width)
-        for index, row in enumerate(values):
-            for number, value in enumerate(row):
-                (spilled + index * width + number * k.lanes).store(value)
-        together = min(max(VECTORS_TOGETHER // len(places), 1), height)
-        if all(span.mask is None for span, _ in places):
-            places = [(Span(sum(span.lanes for span, _ in places)), 0)]
-        for span, offset in places:
-            for index, (_, stride, _) in enumerate(self._operands):
-                if stride is None:
-                    self._hoisted[index, offset] = self._load(index, None, (span, offset))
+        for run in _runs(places, k.lanes):
+            span, offset = places[run.start]
+            place = (Span(span.lanes * len(run), span.mask), offset)
+            rows = [concatenate(row[run.start : run.stop]) for row in values]
+            together = VECTORS_TOGETHER // len(run)
+            if height <= together:
+                self._write_together(rows, [row_at(index) for index in range(height)], place)
+            else:
+                self._write_in_loop(rows, row_at, place, together)
+
+    def _write_in_loop(
+        self,
+        values: Sequence[Value],
+        row_at: Callable[[Value | int], Value],
+        place: Place,
+        together: int,
+    ) -> None:
+        k, height = self._k, len(values)
+        whole = Span(_power_of_two(place[0].lanes))
+        spilled = k.stack_array(values[0].dtype, height * whole.lanes)
+        for index, value in enumerate(values):
+            (spilled + index * whole.lanes).store(widened(value, whole.lanes))
+        for index, (_, stride, _) in enumerate(self._operands):
+            if stride is None:
+                self._hoisted[index, place[1]] = self._load(index, None, place)
 
         def write_from(first: Value, count: int) -> None:
             indices = [first + turn for turn in range(count)]
-            for number, place in enumerate(places):
-                start, whole = spilled + number * k.lanes, Span(place[0].lanes)
-                rows = [(start + index * width).load(whole) for index in indices]
-                self._write_together(rows, list(map(row_at, indices)), place)
+            rows = [(spilled + index * whole.lanes).load(whole) for index in indices]
+            self._write_together(rows, list(map(row_at, indices)), place)
 
         rest = height % together
         with k.loop(height - rest, step=together, runs_once=True) as first:
@@ -82,15 +93,23 @@ class MatrixWriter:
                 (start + row * stride + offset).prefetch(level=1)
 
     def _write_together(self, values: Sequence[Value], rows: Sequence[Value], place: Place) -> None:
+        # LLVM takes a vector apart, lane by lane, unless its length is a power of two.
         span, offset = place
+        lanes = _power_of_two(span.lanes)
+        repeats = _power_of_two(len(rows)) - len(rows)
+
+        def joined(parts: Sequence[Value]) -> Value:
+            parts = [widened(part, lanes) for part in parts]
+            return concatenate(parts + parts[-1:] * repeats)
+
         results = self._formula.evaluate(
             self._k,
-            span.lanes * len(rows),
-            lambda index: concatenate([self._load(index, row, place) for row in rows]),
-            concatenate(values),
+            lanes * (len(rows) + repeats),
+            lambda index: joined([self._load(index, row, place) for row in rows]),
+            joined(values),
         )
         for index, row in enumerate(rows):
-            result = results.shuffle(range(index * span.lanes, (index + 1) * span.lanes))
+            result = results.shuffle(range(index * lanes, index * lanes + span.lanes))
             (self._out + row * self._out_stride + offset).store(result, span)
 
     def _load(self, index: int, row: Value | None, place: Place) -> Value:
@@ -99,4 +118,30 @@ class MatrixWriter:
             return self._hoisted[index, offset]
         start, stride, is_dense = self._operands[index]
         address = start if stride is None else start + stride * row
-        return (address + offset).load(span) if is_dense else address.load().splat(span.lanes)
+        value = (address + offset).load(span) if is_dense else address.load().splat(span.lanes)
+        return widened(value, _power_of_two(span.lanes))
+
+
+def widened(vector: Value, lanes: int) -> Value:
+    """With zeros in the added lanes."""
+    return vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)], vector.like(0))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _runs(places: Sequence[Place], lanes: int) -> Iterator[range]:
+    """Gathers neighbouring whole vectors by fours and twos."""
+    start = 0
+    while start < len(places):
+        count = VECTORS_TOGETHER
+        while count > 1 and not _are_neighbours(places[start : start + count], count, lanes):
+            count //= 2
+        yield range(start, start + count)
+        start += count
+
+
+def _are_neighbours(places: Sequence[Place], count: int, lanes: int) -> bool:
+    is_whole = all(span.lanes == lanes and span.mask is None for span, _ in places)
+    return is_whole and places[-1][1] - places[0][1] == (count - 1) * lanes

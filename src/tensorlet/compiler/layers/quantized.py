@@ -12,7 +12,7 @@ from tensorlet.compiler.layers.rescaling import (
     has_integers,
     has_small_attrs,
     in_memory,
-    to_output,
+    rescaled_output,
     twice_rounded,
 )
 from tensorlet.compiler.layers.windows import add_windows, fits_window_kernel
@@ -35,7 +35,7 @@ def _centred(x: Expression, zero_point: int, dtype: DType) -> Expression:
 
 
 def _rescaled_output(x: Expression, op: Operation) -> Expression:
-    return to_output(twice_rounded(x, op.attrs["multiplier"], op.attrs["shift"]), op)
+    return rescaled_output(x, op.attrs["multiplier"], op.attrs["shift"], op)
 
 
 def _accepts_add(op: Operation) -> bool:
@@ -112,7 +112,7 @@ def _sum(builder: Builder, op: Operation, result: Result) -> None:
 
     def finish(total: Expression) -> Expression:
         centred = total.cast(dtype) - operand(op.attrs["input_zero_point"] * count, dtype)
-        return to_output(twice_rounded(centred, multiplier, shift, operand), op, operand)
+        return rescaled_output(centred, multiplier, shift, op, operand)
 
     x = builder.view(op.inputs[0])
     add_reduction(builder, "sum", x, reduced_axes(op), result.after(finish))

@@ -1,17 +1,20 @@
 """The convolutions and matrix products of quantised .tflite models, with the reference's bits."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.builder import Builder, Result
+from tensorlet.compiler.builder import Builder, Result, aligned_zeros
 from tensorlet.compiler.expressions import Expression, load
 from tensorlet.compiler.kernels.product import Arithmetic, byte_dot_input
+from tensorlet.compiler.kernels.windows import lanes_of_channels
 from tensorlet.compiler.layers.convolution import (
     PackFilter,
     add_convolution,
     has_room_for_padding,
+    padded,
     padded_shape,
 )
 from tensorlet.compiler.layers.movement import fill_around
@@ -20,12 +23,13 @@ from tensorlet.compiler.layers.rescaling import (
     has_integers,
     has_small_attrs,
     in_memory,
+    rescaled_output,
     short_rounded,
     to_output,
-    twice_rounded,
 )
 from tensorlet.compiler.layers.tiling import Packing, panel_width
-from tensorlet.compiler.layers.windows import add_depthwise, fits_window_kernel
+from tensorlet.compiler.layers.unsigned import multiplies_bytes
+from tensorlet.compiler.layers.windows import add_windows, fits_window_kernel, repeated_channels
 from tensorlet.compiler.primitives import ANCHORS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
@@ -120,9 +124,7 @@ def _requantized(builder: Builder, op: Operation, totals: Expression) -> Express
     elif attrs["rounding"] == "short":
         steps = short_rounded(totals, *split_multiplier(scales), operand)
     else:
-        may_be_negative = attrs["output_min"] < attrs["output_zero_point"]
-        scaling = split_multiplier(scales)
-        steps = twice_rounded(totals, *scaling, operand, may_be_negative=may_be_negative)
+        return rescaled_output(totals, *split_multiplier(scales), op, operand)
     return to_output(steps, op, operand)
 
 
@@ -132,6 +134,22 @@ class _CentreFilter:
 
     def __call__(self, filter: Array) -> Array:
         return np.subtract(filter, self.zero_point, dtype=np.float32, order="C")
+
+
+@dataclass(frozen=True)
+class _OneByteInEachWord:
+    """Lays a depthwise filter out for the `bytes` mode of `Windows`."""
+
+    lanes: int
+
+    def __call__(self, filter: Array) -> Array:
+        *taps, _, filters = filter.shape
+        words = aligned_zeros((*taps, round_up(filters, self.lanes)), dtypes.int32)
+        channels = np.arange(filters)
+        lanes = np.take(lanes_of_channels(self.lanes), channels % self.lanes)
+        places = 4 * (channels - channels % self.lanes + lanes) + channels % 4
+        words.view(np.int8)[..., places] = filter[:, :, 0]
+        return words
 
 
 @dataclass(frozen=True)
@@ -176,10 +194,8 @@ class _Sums:
         self.is_depthwise = _is_depthwise(op)
 
     def _takes_bytes(self, dtype: DType, zero_point: int) -> bool:
-        if self.is_depthwise or not self._builder.target.has_byte_dot:
-            return False
-        is_symmetric = self._filter.dtype is dtypes.int8 and self._filter_zero_point == 0
-        return is_symmetric and dtype.size == 1 and _is_stored_value(zero_point, dtype)
+        is_byte = dtype.size == 1 and _is_stored_value(zero_point, dtype)
+        return is_byte and multiplies_bytes(self._op, self._builder.target)
 
     def kept_zero_point(self, dtype: DType, zero_point: int) -> int:
         """Bytes keep one, which the bias must make up for; wider values lose theirs."""
@@ -188,25 +204,42 @@ class _Sums:
         return zero_point + int(byte_dot_input(self._builder.target.architecture).min - dtype.min)
 
     def add(self, x: View, zero_point: int, result: Result) -> None:
-        builder, op, filter = self._builder, self._op, self._filter
-        depth = _filter_shape(op)[2]
-        windows, target = _windows(op), builder.target
-        if self.is_depthwise:
-            centre = _CentreFilter(self._filter_zero_point)
-            weights = builder.weight(centre, [filter], shape_of(filter))
-            whole = result.after(lambda sums: sums.cast(dtypes.int32))
-            add_depthwise(builder, x, weights, windows, whole, zero_point)
+        builder, op = self._builder, self._op
+        depth, windows = _filter_shape(op)[2], _windows(op)
+        takes_bytes = self._takes_bytes(x.dtype, zero_point)
+        dtype = byte_dot_input(builder.target.architecture) if takes_bytes else dtypes.int16
+        kept = self.kept_zero_point(x.dtype, zero_point)
+        if not self.is_depthwise:
+            if op.type == "_LiteMatMul":
+                x = builder.reshape(x, x.size // depth, 1, 1, depth)
+            groups = x.shape[3] // depth
+            words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
+            _add_word_product(
+                builder, op, words, groups, result, "quads" if takes_bytes else "pairs"
+            )
             return
 
-        if op.type == "_LiteMatMul":
-            x = builder.reshape(x, x.size // depth, 1, 1, depth)
-        groups, takes_bytes = x.shape[3] // depth, self._takes_bytes(x.dtype, zero_point)
-        arithmetic: Arithmetic = "quads" if takes_bytes else "pairs"
-        dtype = byte_dot_input(target.architecture) if takes_bytes else dtypes.int16
-        kept = self.kept_zero_point(x.dtype, zero_point)
-        words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
-
-        _add_word_product(builder, op, words, groups, result, arithmetic)
+        *taps, _, filters = _filter_shape(op)
+        x = repeated_channels(builder, x, filters)
+        if not takes_bytes:
+            centre = _CentreFilter(self._filter_zero_point)
+            weights = builder.weight(centre, [self._filter], shape_of(self._filter))
+            whole = result.after(lambda sums: sums.cast(dtypes.int32))
+            add_windows(builder, "weighted", x, windows, whole, weights, zero_point)
+            return
+        # The kernel leaves padding out, which is right only if padding is zero.
+        if x.dtype is not dtype or (kept and any(window.is_padded for window in windows)):
+            x = padded(
+                builder, x.shape, windows, *_moved(builder, x, dtype, kept - zero_point, kept)
+            )
+            windows = [
+                replace(window, length=length, before=0, after=0)
+                for window, length in zip(windows, x.shape[1:3])
+            ]
+        lanes = builder.target.lanes
+        shape = (*taps, round_up(filters, lanes))
+        weights = builder.weight(_OneByteInEachWord(lanes), [self._filter], shape, dtypes.int32)
+        add_windows(builder, "bytes", x, windows, result, weights)
 
 
 def _add_word_product(
@@ -253,6 +286,7 @@ def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
 def _product(builder: Builder, op: Operation, result: Result) -> None:
     x, filter, bias = builder.view(op.inputs[0]), op.inputs[1], op.inputs[2]
     sums, dtype, zero_point = _Sums(builder, op), _totals_dtype(op), op.attrs["input_zero_point"]
+    zero_point += int(x.dtype.min) - int(op.inputs[0].dtype.min)  # It may be stored unsigned.
 
     def with_bias(kept_zero_point: int) -> Result:
         transform = _OffsetBias(kept_zero_point, _is_transposed(op), dtype)
@@ -287,10 +321,22 @@ def _as_words(
     """x + shift as `dtype`, padded with `zero`, in words. Spare channels meet weights of zero."""
     depth = x.shape[3] // groups
     whole = round_up(depth, 4 // dtype.size)
+    is_ready = x.dtype is dtype and not shift and whole == depth
+    if is_ready and x.is_whole_intermediate and not any(window.is_padded for window in windows):
+        return x.as_words(dtypes.int32)
     grouped = builder.reshape(x, *x.shape[:3], groups, depth)
     out = builder.allocate((*padded_shape(x.shape, windows)[:3], groups, whole), dtype)
-    moved = load(grouped).cast(dtype) + load(builder.constant(np.array(shift).astype(dtype.dtype)))
     before = (0, *(window.before for window in windows), 0, 0)
-    filler = load(builder.constant(np.array(zero, dtype.dtype)))
+    moved, filler = _moved(builder, grouped, dtype, shift, zero)
     fill_around(builder, out.narrow(4, 0, depth), before, grouped.shape, moved, filler)
     return out.reshape(*out.shape[:3], groups * whole).as_words(dtypes.int32)
+
+
+def _moved(
+    builder: Builder, x: View, dtype: DType, shift: int, zero: int
+) -> tuple[Expression, Expression]:
+    """x + shift, and `zero`, as `dtype`."""
+    amount, filler = (
+        load(builder.constant(np.array(n).astype(dtype.dtype))) for n in (shift, zero)
+    )
+    return load(x).cast(dtype) + amount, filler

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import Expression, literal, load
+from tensorlet.compiler.layers.unsigned import other_sign
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.operation import Operation
@@ -37,6 +38,12 @@ def twice_rounded(
     left, right = np.clip(shift, 0, LARGEST_SHIFT), np.clip(-shift, 0, 62)
     if left.any():
         x = x.apply("saturating_shift", operand(left, dtype))
+    if not may_be_negative and right.min() >= 2:
+        # The product's lowest bit cannot tip a rounding that drops two or more.
+        x = x.apply("halved_product", operand(multiplier, dtype))
+        return (x + operand(1 << (right - 2), dtype)).apply(
+            "shift_right", operand(right - 1, dtype)
+        )
     x = x.apply("high_product", operand(multiplier, dtype))
     if not right.any():
         return x
@@ -66,6 +73,27 @@ def to_output(x: Expression, op: Operation, operand: Operand = literal) -> Expre
     if zero_point or dtype.size == 1:
         clamped += operand(zero_point, x.dtype)
     return clamped.cast(dtype)
+
+
+def rescaled_output(
+    x: Expression, multiplier: Any, shift: Any, op: Operation, operand: Operand = literal
+) -> Expression:
+    """`to_output` of `twice_rounded`. An int32 must lie within 2**30."""
+    dtype = op.outputs[0].dtype
+    zero_point, low, high = (
+        op.attrs[f"output_{name}"] - int(dtype.min) for name in ("zero_point", "min", "max")
+    )
+    steps = twice_rounded(x, multiplier, shift, operand, may_be_negative=low < zero_point)
+    has_headroom = x.dtype is dtypes.int32 and np.max(shift) <= 0
+    if not (has_headroom and dtype.size == 1 and 0 <= low <= high <= 255):
+        return to_output(steps, op, operand)
+    # Counted from the type's lowest value, the usual zero point is 0 and packing is all the clamp.
+    if zero_point:
+        steps += operand(zero_point, x.dtype)
+    result = Expression("saturate", dtypes.uint8, (steps,))
+    if (low, high) != (0, 255):
+        result = result.clamp(operand(low, dtypes.uint8), operand(high, dtypes.uint8))
+    return result if dtype is dtypes.uint8 else other_sign(result)
 
 
 def has_integers(op: Operation, most_bytes: int) -> bool:

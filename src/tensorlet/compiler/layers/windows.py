@@ -1,21 +1,18 @@
 """Depthwise convolution and pooling."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Epilogue
-from tensorlet.compiler.kernels.windows import Tile, Windows
+from tensorlet.compiler.kernels.windows import Mode, Tile, Windows, sum_dtype
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.primitives import ANCHORS, is_float, primitive
 from tensorlet.compiler.table import Banded, Call, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, ceil_div
-from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import windows_of
-
-Mode = Literal["weighted", "max", "mean"]
 
 _MOST_TAPS = 48
 """Along a row, where they are unrolled."""
@@ -51,18 +48,18 @@ def _pool(builder: Builder, op: Operation, result: Result) -> None:
 
 
 def add_depthwise(
-    builder: Builder,
-    x: View,
-    filter: View,
-    windows: Sequence[Window],
-    result: Result,
-    zero_point: int = 0,
+    builder: Builder, x: View, filter: View, windows: Sequence[Window], result: Result
 ) -> None:
-    copies = filter.shape[2] * filter.shape[3] // x.shape[3]
-    if copies > 1:
-        repeated = x.restrided((*x.shape, copies), (*x.strides, 0))
-        x = builder.dense(repeated).reshape(*x.shape[:3], x.shape[3] * copies)
-    add_windows(builder, "weighted", x, windows, result, builder.dense(filter), zero_point)
+    x = repeated_channels(builder, x, filter.shape[2] * filter.shape[3])
+    add_windows(builder, "weighted", x, windows, result, builder.dense(filter))
+
+
+def repeated_channels(builder: Builder, x: View, filters: int) -> View:
+    """With a channel for each of a depthwise convolution's filters."""
+    if filters == x.shape[3]:
+        return x
+    repeated = x.restrided((*x.shape, filters // x.shape[3]), (*x.strides, 0))
+    return builder.dense(repeated).reshape(*x.shape[:3], filters)
 
 
 def add_windows(
@@ -82,8 +79,8 @@ def add_windows(
         images,
         down.output * across.output,
         channels,
-        dtype=x.dtype if mode == "max" else dtypes.float32,
-        takes_bias=mode == "weighted",
+        dtype=sum_dtype(mode, x.dtype),
+        takes_bias=weights is not None,
     )
     job = WindowJob(builder.target, mode, down, across, weights, zero_point)
     taps = down.taps * across.taps
@@ -102,7 +99,7 @@ def add_windows(
                 top = PerTask(start * down.stride - down.before, size * down.stride)
                 call = job.call(x.split(0, one), epilogue.split(0, one).split(1, pixels), top, size)
                 groups.append(Group([call], count))
-    builder.add_step(groups, instructions, epilogue.out.size * taps * (1 + (mode == "weighted")))
+    builder.add_step(groups, instructions, epilogue.out.size * taps * (1 if weights is None else 2))
 
     def band(rows: Blocks) -> list[Call]:
         needed = down.inputs_of(range(rows.start, rows.start + rows.size))
@@ -135,7 +132,7 @@ class WindowJob:
     ) -> None:
         self.mode, self.down, self.across = mode, down, across
         self.weights, self.zero_point = weights, zero_point
-        spare = target.registers - 2 - (across.taps if mode == "weighted" else 1)
+        spare = target.registers - 2 - (1 if weights is None else across.taps)
         most = min(max(spare, 4), _MOST_TILE_PIXELS)
         # Equal tiles if the row allows, since a short one cannot hide the latency of its sums.
         self.pixels = ceil_div(across.output, ceil_div(across.output, most))
