@@ -13,7 +13,6 @@ from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
-
 Mode = Literal["weighted", "bytes", "max", "mean"]
 """`bytes` is `weighted` by the byte dot product. Each lane meets four neighbouring channels, and
 its word of weights is zero for all but one, so no input has to be widened."""
