@@ -42,7 +42,9 @@ def some_value(rng, spec):
 def load_and_run(rng, source, **options):
     engine = rng.choice(("auto", "reference", "compiled"))
     with only_our_errors(), guard_pages(at_end=rng.random() < 0.7):
-        model = tl.load(source, engine=engine, threads=1, max_memory=MAX_MEMORY, **options)
+        model = tl.load(
+            source, engine=engine, threads=1, max_memory=MAX_MEMORY, timeout=TIMEOUT * 10, **options
+        )
         for name in list(model.signatures) or [None]:
             specs = model.inputs if name is None else model.signatures[name].inputs
             with only_our_errors():

@@ -1,5 +1,6 @@
 """Memory limits, timeouts and Ctrl-C stop a run with a clear error, and leave the model working."""
 
+import gzip
 import signal
 import threading
 from contextlib import contextmanager
@@ -9,10 +10,14 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.core import limits
 from tensorlet.graph import body_shapes
 from tensorlet.models import state
+from tensorlet.models.keras import networks
 from tensorlet.passes import calls, inline
+from tensorlet.runtime import program as programs
 from tensorlet.runtime.runtime import Runtime
+from tests.support import keras_files
 from tests.support.engines import body_of, normal, plan_of, regions_of
 from tests.support.model_files import linear_meta_graph, write_saved_model
 
@@ -111,7 +116,7 @@ def test_calls_may_nest_deeper_than_they_are_inlined():
     assert tl.load(nested_calls(100, 1).as_graph_def()).run({"x": 1})["y:0"] == 2
 
 
-def test_an_init_op_that_never_ends_is_refused(tmp_path, monkeypatch):
+def with_endless_init_op():
     def extend(graph):
         with graph.as_default():
             (count,) = tl.while_loop(lambda i: i >= 0, lambda i: (i * 1,), [graph.constant(0)])
@@ -119,6 +124,13 @@ def test_an_init_op_that_never_ends_is_refused(tmp_path, monkeypatch):
 
     meta = linear_meta_graph(extend)
     meta.collection_def[tl.saved_model.MAIN_OP_KEY].node_list.value.append("init")
+    return meta
+
+
+def test_an_init_op_that_never_ends_is_refused(tmp_path, monkeypatch):
+    meta = with_endless_init_op()
+    with pytest.raises(tl.errors.DeadlineExceededError, match="loading took longer"):
+        tl.load(write_saved_model(tmp_path / "timed", meta), timeout=0.1)
     monkeypatch.setattr(state, "MAX_SETUP_STEPS", 1000)
     with pytest.raises(tl.errors.ResourceExhaustedError, match="more than 1,000 steps"):
         tl.load(write_saved_model(tmp_path, meta))
@@ -203,3 +215,110 @@ def test_an_input_that_is_too_large_to_convert_is_refused():
     x = graph.placeholder(tl.float32)
     with pytest.raises(tl.errors.ResourceExhaustedError):
         tl.Session(graph).run(x, {x: np.broadcast_to(np.uint8(1), [10**6] * 3)})
+
+
+@pytest.fixture
+def small_total(monkeypatch):
+    """With a `max_memory` of 64 KiB, all results together may take 1 MiB."""
+    monkeypatch.setattr(limits, "LEAST_TOTAL", 0)
+    return {"max_memory": 64 << 10}
+
+
+def growing_list(x):
+    def step(count, items):
+        return count, raw.TensorListPushBack(items, raw.Fill([10_000], x))
+
+    items = raw.EmptyTensorList([10_000], -1, **LIST)
+    return raw.TensorListLength(tl.while_loop(lambda *_: x > 0, step, (0, items))[1])
+
+
+def doubling_text(x):
+    return tl.while_loop(lambda _: x > 0, lambda text: (text + text,), (raw.AsString(x),))[0]
+
+
+TOO_MUCH_AT_ONCE = {
+    "results": lambda x: raw.AddN([raw.Cumsum(raw.Fill([10_000], x + n), 0) for n in range(40)]),
+    "constants": lambda x: [raw.Fill([10_000], float(n)) for n in range(40)],
+    "list": growing_list,
+    "text": doubling_text,
+}
+
+
+@pytest.mark.parametrize("name", TOO_MUCH_AT_ONCE)
+def test_max_memory_bounds_all_that_a_run_holds(name, small_total):
+    graph = tl.Graph()
+    with graph.as_default():
+        y = TOO_MUCH_AT_ONCE[name](graph.placeholder(tl.float32, [], name="x"))
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="the limit"):
+        tl.Session(graph, engine="reference", **small_total).run(y, {"x": 1})
+
+
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
+def test_weights_and_results_that_are_gone_do_not_count(engine, small_total):
+    graph = tl.Graph()
+    y = x = graph.placeholder(tl.float32, [50, 100])
+    for _ in range(60):
+        y = raw.MatMul(y, raw.Transpose(graph.constant(np.eye(100, dtype="f")), [1, 0]) * 1.0)
+    session = tl.Session(graph, engine=engine, **small_total)
+    kept = [session.run(y, {x: normal(50, 100)}) for _ in range(3)]
+    np.testing.assert_array_equal(kept[-1], normal(50, 100))
+
+
+def test_max_memory_bounds_what_loading_makes_of_a_small_file(small_total):
+    dims = {"dim": [{"size": 10_000}]}
+    value = {"tensor": {"dtype": 1, "tensor_shape": dims, "float_val": [1, 2]}}
+    attrs = {"value": value, "dtype": {"type": 1}}
+    nodes = [{"name": f"c{n}", "op": "Const", "attr": attrs} for n in range(40)]
+    stateful = keras_files.sequential(
+        keras_files.layer("InputLayer", "x", batch_input_shape=[10**6, 1, 1]),
+        keras_files.layer("SimpleRNN", "rnn", units=1, stateful=True),
+    )
+    for content in (
+        tl.proto.GraphDef(node=nodes),
+        gzip.compress(bytes(2 << 20)),
+        keras_files.h5_bytes(stateful, {"rnn": [normal(1, 1), normal(1, 1), normal(1)]}),
+    ):
+        with pytest.raises(tl.errors.ResourceExhaustedError, match="1,048,576"):
+            tl.load(content, **small_total)
+
+
+def test_keras_models_that_multiply_their_calls_are_refused(monkeypatch):
+    twice = ["x"], [["m", 1, 0, {}]]
+    model = keras_files.layer("Activation", "m", ["x"], ["m"], activation="relu")
+    for level in range(30):
+        layers, last = [keras_files.input_layer("x", 2), model], ["m", 2 if level else 1, 0]
+        model = keras_files.functional(layers, ["x"], [last], *twice, name="m")
+    content = keras_files.h5_bytes(model, {})
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        tl.load(content, timeout=0.1)
+    monkeypatch.setattr(networks, "MAX_REPEATED_CALLS", 100)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="called more than 100 times"):
+        tl.load(content)
+
+
+def test_a_timeout_stops_planning_but_a_later_call_gets_further(monkeypatch):
+    monkeypatch.setattr(programs, "PLANNING_SECONDS", 1e-9)
+    x = normal(4, 4)
+    program = Runtime(engine="compiled").prepare(body_of(lambda x: x @ x, x))
+    attempts = 0
+    while not program._plans:
+        attempts += 1
+        with pytest.raises(tl.errors.DeadlineExceededError):
+            program.run([x], timeout=0)
+    assert attempts > 1
+    np.testing.assert_allclose(program.run([x])[0], x @ x, atol=1e-5)
+
+
+def test_a_timeout_stops_one_long_convolution():
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [])
+    picture, filter = raw.Fill([1, 1000, 1000, 1], x), raw.Fill([900, 900, 1, 1], x)
+    y = raw.Conv2D(picture, filter, strides=[1] * 4, padding="SAME")
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        tl.Session(graph, engine="reference").run(y, {x: 1}, timeout=0.1)
+
+
+def test_a_view_of_a_large_input_does_not_count(small_total):
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [None])
+    assert tl.Session(graph, **small_total).run(x[:2], {x: np.ones(1 << 20, "f")}).sum() == 2

@@ -19,6 +19,7 @@ from tensorlet.core.errors import (
     PermissionDeniedError,
     ResourceExhaustedError,
 )
+from tensorlet.core.limits import check_building_deadline, memory_left
 from tensorlet.formats import files, sniffing
 
 MAX_MEMBERS = 100_000
@@ -44,7 +45,7 @@ _DAMAGE = (
 
 
 def expansion_limit(size: int) -> int:
-    return max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * size)
+    return max(min(ALWAYS_ALLOWED_BYTES, memory_left()), MAX_EXPANSION * size)
 
 
 def unpack(data: memoryview, name: object, folder: Path) -> Path:
@@ -96,6 +97,7 @@ def _zip_content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memory
 
 
 def _check_limits(name: object, size: int, members: int, limit: int) -> None:
+    check_building_deadline()
     if size > limit or members > MAX_MEMBERS:
         raise ResourceExhaustedError(
             f"the archive {name} unpacks to more than the limit of {limit:,} bytes"

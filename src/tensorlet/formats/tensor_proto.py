@@ -13,6 +13,7 @@ from tensorlet.core.errors import (
     ResourceExhaustedError,
     UnimplementedError,
 )
+from tensorlet.core.limits import reserve_memory
 from tensorlet.core.shapes import Shape
 from tensorlet.formats import files, wire
 
@@ -154,6 +155,7 @@ def _expand(values: Array, shape: tuple[int, ...]) -> Array:
             f"{len(values)} values cannot stand for a tensor of shape {shapes.describe(shape)}:"
             " a constant may take 2 GB at most"
         )
+    reserve_memory(count * values.itemsize, "a constant")
     filled = np.empty(count, values.dtype)
     filled[: len(values)] = values
     filled[len(values) :] = values[-1:]

@@ -22,6 +22,7 @@ from tensorlet.core.errors import (
     NotFoundError,
     suggest,
 )
+from tensorlet.core.limits import check_building_deadline
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from tensorlet.graph.importing import ImportResult
 
 _PACKAGE_FOLDER = str(Path(__file__).parents[1])
+
+_NODES_BETWEEN_CHECKS = 32
 
 
 class Graph:
@@ -185,6 +188,8 @@ class Graph:
         control_inputs: Iterable[Operation] = (),
     ) -> Operation:
         """Adds a node with no check or conversion: `attrs` are whole and in their inner form."""
+        if not len(self.nodes) % _NODES_BETWEEN_CHECKS:
+            check_building_deadline()
         op = Operation(self, len(self.nodes), self.unique_name(name), signature, attrs)
         op.connect(inputs, control_inputs)
         self.nodes.append(op)

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, limits
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import (
@@ -56,6 +56,7 @@ def load(
     max_memory: int | None = None,
     weights: files.PathLike | None = None,
     custom_layers: Mapping[Any, Callable[..., Any]] | None = None,
+    timeout: float | None = None,
 ) -> "Model":
     """Loads a SavedModel, a GraphDef, a `.meta` file, a `.tflite` file or a Keras model.
 
@@ -67,28 +68,31 @@ def load(
         device: Where to run, such as `"GPU:0"`; by default the CPU.
         engine: `"auto"` compiles where that pays, `"compiled"` all it can, `"reference"` nothing.
         allow_files: Whether the model's ops may read and write files other than its own.
-        max_memory: The most bytes that one op's results may take.
+        max_memory: The most bytes that one op's results may take. It also bounds all that loading
+            or a run holds at once, to 16 times as much or 256 MiB.
         weights: For a `.meta` file, the checkpoint to restore, and for a Keras architecture in
             JSON, the weights file; by default the one beside it.
         custom_layers: For a Keras model, `fn(inputs, config, weights)` by the name or class of
             each layer that it stands in for.
+        timeout: The seconds after which loading stops with `DeadlineExceededError`.
     """
     device = devices.CPU if device is None else devices.resolve(device)
-    found = locate(source)
-    if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.KERAS_JSON):
-        raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
-    weights_path = found.checkpoint if weights is None else files.as_path(weights)
-    read = Source(
-        data=found.data,
-        path=found.path,
-        name=found.name,
-        tags=tag_set(tags),
-        weights=weights_path,
-        custom_layers=custom_layers,
-        allow_files=bool(allow_files),
-    )
-    origin = Origin(found.kind, read, tuple(found.scratch))
-    return Model(origin, Options(threads, engine, max_memory, device))
+    with limits.loading_within(timeout), limits.metered(max_memory):
+        found = locate(source)
+        if weights is not None and found.kind not in (Kind.META_GRAPH, Kind.KERAS_JSON):
+            raise InvalidValueError(f"{found.name} holds its own weights, so it takes no weights=")
+        weights_path = found.checkpoint if weights is None else files.as_path(weights)
+        read = Source(
+            data=found.data,
+            path=found.path,
+            name=found.name,
+            tags=tag_set(tags),
+            weights=weights_path,
+            custom_layers=custom_layers,
+            allow_files=bool(allow_files),
+        )
+        origin = Origin(found.kind, read, tuple(found.scratch))
+        return Model(origin, Options(threads, engine, max_memory, device))
 
 
 def tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.errors import DataLossError, Error, ResourceExhaustedError, UnimplementedError
+from tensorlet.core.limits import check_building_deadline
 from tensorlet.core.resources import Cell, Resources, unbox
 from tensorlet.formats import files
 from tensorlet.graph.body import Body
@@ -52,11 +53,12 @@ def set_up(model: LoadedModel, runtime: Runtime) -> None:
 
 
 class _SetupContext(RunContext):
-    """Loading has no timeout, so a count of steps is what stops an init op that never ends."""
+    """Without a timeout, a count of steps is what stops an init op that never ends."""
 
     _steps = 0
 
     def check_deadline(self) -> None:
+        check_building_deadline()
         self._steps += 1
         if self._steps > MAX_SETUP_STEPS:
             raise ResourceExhaustedError(f"its init op takes more than {MAX_SETUP_STEPS:,} steps")
@@ -67,7 +69,7 @@ def one_off_runtime(runtime: Runtime) -> Runtime:
     return Runtime(
         threads=runtime.threads,
         engine="reference",
-        max_memory=runtime.max_memory,
+        max_memory=runtime.max_memory if runtime.meters_memory else None,
         files=runtime.files,
         resources=runtime.resources,
     )

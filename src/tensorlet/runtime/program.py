@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, limits
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.conversion import frozen
-from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
+from tensorlet.core.errors import (
+    DeadlineExceededError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+)
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array, Spec
@@ -31,6 +35,9 @@ if TYPE_CHECKING:
 
 MAX_PLANS = 32
 """How many plans a program keeps; the oldest goes first."""
+PLANNING_SECONDS = 5.0
+"""How long planning goes on whatever the timeout, so that a later call finds its plan. It doubles
+each time that it is not enough."""
 _LARGE_INPUT = 1 << 15
 """With this many elements, even a chain of elementwise ops may be worth compiling."""
 
@@ -60,6 +67,8 @@ class Program:
         self._may_compile = engine == "auto" and sum(bool(op.inputs) for op in nodes) > 2
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
+        self._planning_seconds = PLANNING_SECONDS
+        self._observer = limits.run_counted if runtime.meters_memory else None
 
     @property
     def nodes(self) -> Sequence[Operation]:
@@ -69,6 +78,9 @@ class Program:
     def run(self, inputs: Sequence[Array], timeout: float | None = None) -> list[Array]:
         """Runs on arrays of the inputs' dtypes, and returns arrays that the caller owns."""
         runtime = self._runtime
+        if self._observer is not None and not limits.is_metered():
+            with limits.metered(runtime.max_memory):
+                return self.run(inputs, timeout)
         context = runtime.context if timeout is None else runtime.context_until(timeout)
         outer_run = current_run.set(context)
         try:
@@ -77,12 +89,12 @@ class Program:
             if plan.sole_action is not None and plan.continuation is None and timeout is None:
                 return plan.sole_action(context, inputs)  # type: ignore[return-value]
             if not plan.writes_variables:
-                return self._owned(_execute(plan, context, inputs), inputs)
+                return self._owned(_execute(plan, context, inputs, self._observer), inputs)
             runtime.writing.acquire(context.check_deadline)
             try:
                 if Cell.latest_write is not latest_write:
                     plan = self.plan_for(inputs)
-                return self._owned(_execute(plan, context, inputs), inputs)
+                return self._owned(_execute(plan, context, inputs, self._observer), inputs)
             finally:
                 runtime.writing.release()
         except MemoryError as error:
@@ -108,8 +120,8 @@ class Program:
         """Runs within a kernel, so with warnings off. The results may be shared, or DEAD."""
         plan = self.plan_for(inputs)
         if plan.continuation is None:
-            return plan.execute(context, inputs)
-        return _execute(plan, context, inputs)
+            return plan.execute(context, inputs, self._observer)
+        return _execute(plan, context, inputs, self._observer)
 
     def plan_for(self, inputs: Sequence[Array]) -> Plan:
         """The plan for such inputs, with its derived values up to date."""
@@ -136,9 +148,13 @@ class Program:
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
-        with bulk_work():
-            back_end = self._back_end() if compiles else None
-            plan, cut = make_plan(self._runtime, self._body, specs, back_end)
+        try:
+            with bulk_work(), limits.planning_for_at_least(self._planning_seconds):
+                back_end = self._back_end() if compiles else None
+                plan, cut = make_plan(self._runtime, self._body, specs, back_end)
+        except DeadlineExceededError:
+            self._planning_seconds *= 2
+            raise
         if cut is not None:
             plan.continuation = type(self)(self._runtime, cut.tail, cut.shape_inputs)
         return plan
@@ -148,13 +164,15 @@ class Program:
         return None if target is None else NativeBackEnd(self._runtime, target)
 
 
-def _execute(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Any]:
+def _execute(
+    plan: Plan, context: KernelContext, inputs: Sequence[Array], observer: Any
+) -> list[Any]:
     while True:
         if plan.uses_numpy:
             with np.errstate(all="ignore"):
-                results = plan.execute(context, inputs)
+                results = plan.execute(context, inputs, observer)
         else:
-            results = plan.execute(context, inputs)
+            results = plan.execute(context, inputs, observer)
         if plan.continuation is None:
             return results
         plan, inputs = plan.continuation.plan_for(results), results

@@ -60,6 +60,8 @@ class Runtime:
         self.threads = int(threads or usable_cores())
         self.engine = engine
         self.max_memory = int(max_memory or physical_memory() or sys.maxsize)
+        self.meters_memory = max_memory is not None
+        """Whether the total of a run's results is bounded too, which costs time at each step."""
         self.files = files
         self.resources = Resources() if resources is None else resources
         self.writing = Lock()

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
-from tensorlet.core.limits import check_deadline, require_memory
+from tensorlet.core.limits import allow_memory, check_deadline, count_results, require_memory
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import check_unchanged, detached, release_pages
@@ -20,6 +20,9 @@ from tensorlet.runtime.steps import make_kernel
 
 Source = tuple["Recipe", int]
 """One result of a recipe."""
+
+_MOST_GROWTH = 16
+"""Stored weights may become this much larger as they are widened, transformed and packed."""
 
 
 class Recipe:
@@ -97,6 +100,10 @@ def _refresh(roots: Sequence[Recipe]) -> None:
         for array in inputs:
             check_unchanged(array)
         results = fresh[recipe] = recipe.compute(inputs)
+        if inputs:
+            count_results(results, inputs)
+        else:
+            allow_memory(_MOST_GROWTH * sum(x.nbytes for x in results if 0 not in x.strides))
         if recipe in versions:
             recipe.results = fresh[recipe] = [_kept(array) for array in results]
             recipe.versions = versions[recipe]

@@ -18,6 +18,7 @@ from tensorlet.compiler.native.emitter import NativeKernel as NativeKernel
 from tensorlet.compiler.native.target import Target
 from tensorlet.core.errors import FailedPreconditionError
 from tensorlet.core.forking import hold_during_fork
+from tensorlet.core.limits import check_building_deadline
 
 
 class Code:
@@ -43,6 +44,7 @@ def load(kernel: NativeKernel, target: Target) -> Code:
     with _lock:
         code = _loaded.get((target, kernel))
         if code is None:
+            check_building_deadline()
             code = _loaded[target, kernel] = _link(_object_code(kernel, target))
             _recent.append(code)
         return code

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError
+from tensorlet.core.limits import reserve_memory
 from tensorlet.formats.tflite.model import SparseLevel, Sparsity, Tensor
 from tensorlet.formats.tflite.schema import PACKED_BITS
 
@@ -44,6 +45,7 @@ def stored_array(tensor: Tensor) -> np.ndarray:
     """
     data = tensor.data if tensor.data is not None else memoryview(b"")
     if tensor.dtype is dtypes.string:
+        reserve_memory(len(data), f"tensor {tensor.name!r}")  # Many tensors may share one buffer.
         return decode_strings(data, tensor.shape)
     if not tensor.dtype.size:
         raise DataLossError(f"tensor {tensor.name!r} is a {tensor.dtype}, yet it has data")

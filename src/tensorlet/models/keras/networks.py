@@ -4,13 +4,16 @@ from typing import Any
 
 from tensorlet.core import dtypes, nest
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorlet.graph.operation import Output
 from tensorlet.models.keras.building import add_children
 from tensorlet.models.keras.layer import Layer, layer
 from tensorlet.models.keras.topology import Reference, Topology, references, substitute
 from tensorlet.models.keras.translation import node_name
 from tensorlet.ops.gradient_support import cast
+
+MAX_REPEATED_CALLS = 30_000
+"""Models that each call the next one twice would unfold without bound."""
 
 
 @layer("InputLayer")
@@ -44,6 +47,11 @@ class Network(Layer):
 
     def call_member(self, member: Layer, /, *arguments: Any, **options: Any) -> Any:
         """Calls a layer, and names its results after it so that they can be fetched and fed."""
+        self.translation.repeated_calls += bool(member.calls)
+        if self.translation.repeated_calls > MAX_REPEATED_CALLS:
+            raise ResourceExhaustedError(
+                f"its shared layers are called more than {MAX_REPEATED_CALLS:,} times"
+            )
         result = member(*arguments, **options)
         name = node_name(member.path) + (f"/call_{len(member.calls)}" if member.calls else "")
         named = []

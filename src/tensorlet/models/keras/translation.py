@@ -33,6 +33,7 @@ class Translation:
         self.initial_values: dict[str, Array] = {}
         self.trainable: set[str] = set()
         self.is_training = False
+        self.repeated_calls = 0
         self.setup: list[str] = []
         """The nodes that fill tables."""
         self.masks: dict[Output, Output] = {}

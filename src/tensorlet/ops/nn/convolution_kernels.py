@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.spec import Array
 from tensorlet.ops.nn.sliding import Index, Windows, each_tap, output_shape, patches
 
@@ -98,10 +99,14 @@ def _patch_rows(view: Array, groups: int, width: int) -> Array:
 
 
 def _blocks(view: Array) -> Iterator[Index]:
-    """Cuts patches into runs of whole pictures or, where one is too large, of its rows."""
-    batch, rows = view.shape[:2]
-    rows_at_once = max(_BLOCK // (view.size // (batch * rows)), 1)
-    pictures_at_once = max(rows_at_once // rows, 1)
-    for picture in range(0, batch, pictures_at_once):
-        for row in range(0, rows, rows_at_once):
-            yield slice(picture, picture + pictures_at_once), slice(row, row + rows_at_once)
+    """Cuts patches into runs of whole pictures or, where one is too large, of rows or pixels."""
+    positions = view.shape[: view.ndim // 2]
+    axis, size = 0, view.size // positions[0]
+    while size > _BLOCK and axis + 1 < len(positions):
+        axis += 1
+        size //= positions[axis]
+    at_once = max(_BLOCK // size, 1)
+    for outer in np.ndindex(positions[:axis]):
+        for start in range(0, positions[axis], at_once):
+            check_deadline()
+            yield *(slice(index, index + 1) for index in outer), slice(start, start + at_once)

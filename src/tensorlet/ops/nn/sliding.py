@@ -10,6 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op
 from tensorlet.core.shapes import Dim, Dims
 from tensorlet.core.spec import Array
@@ -155,6 +156,7 @@ def each_tap(windows: Windows) -> Iterator[tuple[tuple[int, ...], Index, Index]]
     """
     batch = slice(None)
     for overlaps in itertools.product(*(window.overlaps() for window in windows)):
+        check_deadline()
         tap, outputs, inputs = zip(*overlaps)
         yield tap, (batch, *outputs), (batch, *inputs)
 

@@ -1,5 +1,6 @@
 """Recurrent layers, as counted loops over the steps of a sequence."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tensorlet.core import dtypes, nest
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import reserve_memory
 from tensorlet.everyday.creation import zeros
 from tensorlet.everyday.support import lengths
 from tensorlet.graph.control_flow import while_loop
@@ -102,6 +104,7 @@ class RNN(Layer):
         if not all(isinstance(length, int) for length in shape):
             raise InvalidArgumentError("it is stateful, so its input needs a fixed batch size")
         while len(self._handles) < first + cell.state_count:
+            reserve_memory(math.prod(shape) * cell.dtype.size, "its state")
             value = np.zeros(shape, cell.dtype.dtype)
             self._handles.append(
                 self.translation.add_variable(f"state_{len(self._handles)}", value)
