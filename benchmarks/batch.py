@@ -2,13 +2,13 @@
 
     python benchmarks/batch.py [--rows 1000000] [--ray]
 
-The model is a 16-64-64-1 network, and the input one Parquet file. A run on a quarter of the rows
-shows whether memory grows with the input. With --ray the job runs again on two nodes of one core
-each, and then once more while a worker is killed. Every result is checked against NumPy's.
+The model is a 16-64-64-1 network, and the input one Parquet file. Runs on a quarter of the rows and
+on four times as many show whether memory grows with the input. With --ray the job runs again on two
+nodes of one core each, and then once more while a worker is killed. Every result is checked against
+NumPy's. It prints the table of docs/batch.md.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -46,6 +46,7 @@ def write_model(path: Path) -> list[np.ndarray]:
         value = tl.tanh(tl.matmul(value, weights))
     graph.add_operation("Identity", [value], name="y")
     path.write_bytes(graph.as_graph_def().SerializeToString())
+    tl.load(path).run({"x": np.zeros([1024, WIDTHS[0]], np.float32)})  # Fills the code cache.
     return layers
 
 
@@ -78,7 +79,10 @@ def score(
     table = pq.read_table(output, columns=["id", "y"])
     assert np.array_equal(table["id"], np.arange(len(expected))), "rows are lost or doubled"
     error = np.abs(table["y"].to_numpy() - expected).max()
-    print(f"{title:24}{len(expected):>11,} rows{seconds:7.1f} s{peak / 1e6:6.0f} MB  ±{error:.1e}")
+    print(
+        f"| {title} | {len(expected):,} | {seconds:.1f} s | {peak / 1e6:.0f} MB | {error:.1e} |",
+        flush=True,
+    )
     assert error < 1e-5
 
 
@@ -92,11 +96,12 @@ def kill_a_worker(output: Path) -> None:
     ours = psutil.Process().children(recursive=True)
     worker = next(x for x in ours if x.is_running() and "MapWorker" in " ".join(x.cmdline()))
     worker.kill()
-    print(f"(killed a worker after {len(list(output.glob('part-*')))} parts)")
+    assert not (output / "_SUCCESS").exists(), "the job ended first; give it more rows"
 
 
 def on_ray(source: Path, expected: np.ndarray) -> None:
     with private_environment():
+        import ray
         from ray.cluster_utils import Cluster
 
         cluster = Cluster()
@@ -106,8 +111,9 @@ def on_ray(source: Path, expected: np.ndarray) -> None:
                     num_cpus=1, object_store_memory=STORE_BYTES, include_dashboard=False
                 )
             options = "--ray", cluster.address
-            score("Ray, two nodes", source, expected, *options)
-            score("Ray, a worker killed", source, expected, *options, meanwhile=kill_a_worker)
+            score(f"Ray {ray.__version__}, two local nodes of one core", source, expected, *options)
+            title = "The same, with a worker killed after three parts"
+            score(title, source, expected, *options, meanwhile=kill_a_worker)
         finally:
             cluster.shutdown()
 
@@ -117,15 +123,17 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--ray", action="store_true")
     options = parser.parse_args()
-    print(f"{os.cpu_count()} cores; times include start-up, and memory is the command's own peak")
+    print("| Run | Rows | Time | Peak memory of the command | Largest difference |")
+    print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         layers = write_model(Path(folder, "model.pb"))
-        source = Path(folder, "rows.parquet")
-        for rows in options.rows // 4, options.rows:
-            expected = write_rows(source, rows, layers)
-            score("one process", source, expected)
+        inputs = {}
+        for rows in options.rows // 4, options.rows, options.rows * 4:
+            source = Path(folder, f"{rows}.parquet")
+            inputs[rows] = source, write_rows(source, rows, layers)
+            score("One process", *inputs[rows])
         if options.ray:
-            on_ray(source, expected)
+            on_ray(*inputs[options.rows])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import os
 import pickle
 import site
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -96,7 +96,10 @@ class _Worker:
 
 @contextlib.contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    with private_environment() if address == LOCAL else contextlib.nullcontext():
+    # Ray's native code prints remarks for its own developers, as errors, in every job.
+    quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    place = private_environment() if address == LOCAL else contextlib.nullcontext()
+    with _environment(quiet), place:
         import ray
         import ray.data
 
@@ -122,13 +125,21 @@ def private_environment() -> Iterator[None]:
             "USERPROFILE": home,
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
+            # A head that `ray.init` did not start would still report that its reports are off.
+            "RAY_USAGE_STATS_REPORT_URL": "",
             # Despite its name, this makes Ray use the loopback address on every system.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-        earlier = dict(os.environ)
-        os.environ.update(changes)
-        try:
+        with _environment(changes):
             yield
-        finally:
-            os.environ.clear()
-            os.environ.update(earlier)
+
+
+@contextlib.contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    earlier = dict(os.environ)
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(earlier)

@@ -40,11 +40,11 @@ def compile_model(
     from tensorlet.compiler.native import cache
     from tensorlet.runtime.compiled import find_target
 
+    if cache_dir is not None:
+        os.environ[cache.SETTING] = str(cache_dir)
     target = find_target()
     if target is None:
         raise UnavailableError("nothing can be compiled here")
-    if cache_dir is not None:
-        os.environ[cache.SETTING] = str(cache_dir)
     folder = cache.folder()
     _require_usable(folder)
     before = set(folder.iterdir())
