@@ -4,13 +4,14 @@ python benchmarks/scaling.py                  everything, at full size
 python benchmarks/scaling.py --scale 0.1      a quick look
 python benchmarks/scaling.py nodes shapes     only these
 
-Each measurement has a process of its own. Times are CPU time on one thread. Memory is read from
-/proc, so this needs Linux.
+It prints the tables of docs/safety.md. Each measurement has a process of its own, and an empty code
+cache. Times are CPU time on one thread. Memory is read from /proc, so this needs Linux.
 """
 
 import argparse
 import gc
 import multiprocessing
+import os
 import re
 import tempfile
 import time
@@ -71,16 +72,16 @@ def write_examples(folder, count):
 
 
 GROWTH = {
-    "nodes": (write_nodes, 200_000),
-    "checkpoint": (write_checkpoint, 1024),
-    "examples": (write_examples, 100_000),
+    "nodes": (write_nodes, 200_000, "{:,} nodes"),
+    "checkpoint": (write_checkpoint, 1024, "A checkpoint of {:,} MiB"),
+    "examples": (write_examples, 100_000, "{:,} examples"),
 }
-"""What writes the model and its input, and the full size: nodes, MiB and records."""
+"""What writes the model and its input, the full size, and the row's title."""
 
 
 def load_and_run(folder):
     x = np.load(folder / "x.npy", allow_pickle=True)
-    tl.load(DIGITS / "digits.pb")  # Imports do not count.
+    digits(1)  # Imports and LLVM's start do not count.
     before, start = mebibytes("VmRSS"), time.process_time()
     model = tl.load(folder / "model", threads=1)
     loaded = time.process_time()
@@ -97,7 +98,8 @@ def digits(batch, model=None):
 
 
 def repeat_loads():
-    return lambda _: digits(1)
+    names = ("digits.tflite", "digits.pb", "saved_model", "digits.keras")
+    return lambda n: digits(1, tl.load(DIGITS / names[n % len(names)]))
 
 
 def repeat_runs():
@@ -126,16 +128,16 @@ def repeat_kernels():
 
 
 REPEATS = {
-    "loads": repeat_loads,
-    "runs": repeat_runs,
-    "shapes": repeat_shapes,
-    "kernels": repeat_kernels,
+    "loads": (repeat_loads, "{:,} loads, in four formats"),
+    "runs": (repeat_runs, "{:,} runs"),
+    "shapes": (repeat_shapes, "{:,} new shapes"),
+    "kernels": (repeat_kernels, "{:,} new kernels"),
 }
 
 
 def repeat(name, count):
     """The resident memory after each fifth of the repeats."""
-    step, sizes = REPEATS[name](), []
+    step, sizes = REPEATS[name][0](), []
     for part in np.array_split(np.arange(count), 5):
         for number in part.tolist():
             step(number)
@@ -149,20 +151,36 @@ def mebibytes(field):
 
 
 def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TENSORLET_CACHE_DIR"] = cache
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_head(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
 
 
 def report_growth(name, scale):
-    write, full_size = GROWTH[name]
+    write, full_size, title = GROWTH[name]
     for size in (round(full_size * scale / 10), round(full_size * scale)):
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), size)
             load, first, second, memory = in_new_process(load_and_run, Path(folder))
-        print(
-            f"{name:10} {size:8,}: load {load:6.2f} s, first run {first:6.2f} s,"
-            f" next run {second:7.4f} s, peak memory {memory:5.0f} MiB"
-        )
+        times = f"{load:.2f}", f"{first:.2f}", f"{second:.4f}"
+        print_row(title.format(size), *times, f"{memory:,.0f} MiB")
+
+
+def report_repeats(name, scale):
+    count = round(10_000 * scale)
+    sizes = in_new_process(repeat, name, count)
+    print_row(REPEATS[name][1].format(count), *(f"{size:.1f}" for size in sizes))
 
 
 def main():
@@ -174,13 +192,14 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - {*GROWTH, *REPEATS}:
         parser.error(f"there is no measurement {unknown.pop()!r}")
-    for name in options.names or [*GROWTH, *REPEATS]:
-        if name in GROWTH:
-            report_growth(name, options.scale)
-        else:
-            count = round(10_000 * options.scale)
-            sizes = ", ".join(f"{size:.1f}" for size in in_new_process(repeat, name, count))
-            print(f"{name:10} {count:8,}: {sizes} MiB")
+    for kinds, report, titles in (
+        (GROWTH, report_growth, ("Model", "Load", "First run", "Next run", "Memory")),
+        (REPEATS, report_repeats, ("MiB after", "20%", "40%", "60%", "80%", "All")),
+    ):
+        if names := [name for name in options.names or kinds if name in kinds]:
+            print_head(*titles)
+        for name in names:
+            report(name, options.scale)
 
 
 if __name__ == "__main__":
