@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import socket
@@ -24,6 +25,8 @@ _BACKLOG = 2048
 _KEEP_ALIVE_SECONDS = 620
 """Longer than load balancers keep an idle connection, so that they are the ones to close it."""
 _TICK_SECONDS = 0.1
+_OBJECTS_PER_COLLECTION = 100_000
+"""A picture in JSON is thousands of lists, and by default collecting doubles the time to read it."""
 
 
 def run(read_models: Callable[[], Sequence[ModelConfig]], settings: Settings) -> None:
@@ -31,6 +34,8 @@ def run(read_models: Callable[[], Sequence[ModelConfig]], settings: Settings) ->
     repository = Repository(settings)
     stopping = threading.Event()
     with contextlib.ExitStack() as stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         listener = None
         if settings.rest_port is not None:
             listener = stack.enter_context(_bind(settings.host, settings.rest_port))
