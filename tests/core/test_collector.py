@@ -1,5 +1,7 @@
 import gc
+import sys
 import threading
+import weakref
 
 import pytest
 
@@ -38,3 +40,28 @@ def test_blocks_that_overlap_in_threads_leave_it_on():
     may_leave.set()
     thread.join()
     assert was_on_between and gc.isenabled()
+
+
+class Cycle:
+    def __init__(self, size):
+        self.parts = [[self] for _ in range(size)]
+
+
+def test_what_earlier_blocks_made_is_freed_in_time():
+    size = sys.getallocatedblocks() // 20
+    made = []
+    for _ in range(20):
+        with bulk_work():
+            held = Cycle(size)
+        made.append(weakref.ref(held))
+    assert sum(ref() is not None for ref in made) <= 7
+
+
+def test_frozen_objects_stay_frozen():
+    gc.freeze()
+    try:
+        with bulk_work():
+            held = Cycle(5000)
+        assert gc.get_freeze_count() > len(held.parts)
+    finally:
+        gc.unfreeze()

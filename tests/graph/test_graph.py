@@ -167,3 +167,15 @@ def test_a_deep_graph_with_functions_can_be_copied(graph, clone):
     assert new_x.shape == []
     assert new_x.graph.as_graph_def() == graph.as_graph_def()
     assert evaluate(new_y, {new_x: 5}) == 8
+
+
+def test_consumers_stay_right_as_the_graph_grows_and_shrinks():
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [2])
+    first = graph.add_operation("AddV2", [x, x])
+    assert x.consumers == [(first, 0), (first, 1)]
+    second = graph.add_operation("Mul", [first.outputs[0], x], control_inputs=[first])
+    with pytest.raises(tl.errors.InvalidArgumentError):
+        graph.add_operation("AddV2", [x, [1.0, 2.0, 3.0]], control_inputs=[first])
+    assert x.consumers == [(first, 0), (first, 1), (second, 1)]
+    assert first.control_outputs == [second]

@@ -5,6 +5,7 @@ from typing import Any
 
 from tensorlet.autodiff.backprop import backpropagate, downstream_of
 from tensorlet.autodiff.cotangents import carries_gradient, seed_for
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.eager.variable import Variable
 from tensorlet.graph.body import topological_order
@@ -37,7 +38,7 @@ def gradients(ys: Any, xs: Any, grad_ys: Any = None) -> list[Any]:
             )
         if tensor.graph is not graph:
             raise InvalidValueError(f"{tensor.name!r} belongs to another graph")
-    with ys[0].graph.as_default():
+    with ys[0].graph.as_default(), bulk_work():
         return _gradients(ys, xs, grad_ys)
 
 

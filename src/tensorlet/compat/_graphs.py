@@ -74,7 +74,7 @@ class GraphTensor(operations.Output):
 
     @property
     def consumers(self) -> Any:
-        return _Consumers(self._consumers)
+        return _Consumers(self.graph.uses().get(self, ()))
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return session_for(session).run(self, feed_dict)

@@ -1,25 +1,61 @@
-"""Keeps Python's cycle collector out of work that makes many objects which live on."""
+"""Keeps Python's cycle collector out of work that makes many objects which live on.
+
+Left alone, it scans a growing graph again and again. Here it rests during such work, whose objects
+then count as old without a scan. It would never learn how many those are, so the full collections
+that free dropped models and plans are started here too, by its own rule: once the heap has grown.
+"""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tensorlet.core.forking import delaying_fork
 
+_MANY_OBJECTS = 2000
+_BLOCKS_BETWEEN_COLLECTIONS = 6
+"""Loading a model and planning its first run take up to four."""
+_ALLOCATIONS_PER_NEW_OBJECT = 10
+"""With two or three allocations to an object, the heap has then grown by a quarter."""
+
+_unscanned: list[int] = []
+"""How many objects each large block has left since the last full collection here."""
+
 
 @contextmanager
 def bulk_work() -> Iterator[None]:
-    """For loading and planning. The collector would scan a growing graph again and again.
+    """For loading and planning. A fork in another thread waits for the end of the block.
 
-    Only the block that turned it off turns it on, so blocks that overlap in several threads cannot
-    keep it off for good. A fork waits for the end of the block.
+    Only the block that turned the collector off turns it on, so blocks that overlap in several
+    threads cannot keep it off for good.
     """
     with delaying_fork():
-        was_enabled = gc.isenabled()
+        if not (gc.isenabled() and gc.get_threshold()[0]):
+            yield
+            return
         try:
-            if was_enabled:
-                gc.disable()
+            gc.disable()
+            _collect_if_due()
             yield
         finally:
-            if was_enabled:
+            try:
+                _age_new_objects()
+            finally:
                 gc.enable()
+
+
+def _collect_if_due() -> None:
+    if len(_unscanned) < _BLOCKS_BETWEEN_COLLECTIONS:
+        return
+    if sum(_unscanned) * _ALLOCATIONS_PER_NEW_OBJECT > sys.getallocatedblocks():
+        _unscanned.clear()
+        gc.collect()
+
+
+def _age_new_objects() -> None:
+    count = gc.get_count()[0]
+    if count >= _MANY_OBJECTS:
+        _unscanned.append(count)
+        if not gc.get_freeze_count():  # What the program has frozen must stay so.
+            gc.freeze()
+            gc.unfreeze()

@@ -57,7 +57,9 @@ class Op:
     """Whether small inputs mean small outputs, though `infer` cannot tell their shapes."""
 
     def __init__(self, signature: OpSignature, attrs: Mapping[str, Any], node_name: str = ""):
-        self.__dict__.update({name: attrs[name] for name in signature.attrs})
+        own = self.__dict__
+        for name in signature.attrs:
+            own[name] = attrs[name]
         self.op_type = signature.name
         self.node_name = node_name
         self.__post_init__()

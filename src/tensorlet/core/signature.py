@@ -76,9 +76,13 @@ class OpSignature:
         return any(arg.is_ref for arg in self.inputs + self.outputs)
 
     def input_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        if not self.has_list_input:
+            return [arg.dtype or attrs[arg.type_attr] for arg in self.inputs]
         return [dtype for arg in self.inputs for dtype in arg.dtypes(attrs)]
 
     def output_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        if self.has_single_output:
+            return [self.outputs[0].dtype or attrs[self.outputs[0].type_attr]]
         return [dtype for arg in self.outputs for dtype in arg.dtypes(attrs)]
 
     def group_inputs(self, flat: Sequence[Any], attrs: Mapping[str, Any]) -> Sequence[Any]:

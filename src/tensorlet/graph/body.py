@@ -1,6 +1,7 @@
 """A graph with its inputs and results: what a function holds, and what passes work on."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
@@ -26,6 +27,13 @@ class Body:
         predecessors, roots = self._dependencies()
         return topological_order(roots, predecessors)
 
+    @cached_property
+    def nodes_with_targets_first(self) -> Sequence[Operation]:
+        """Like `needed_nodes`, with the targets in their order before what only results need."""
+        fed = set(self.inputs)
+        results = [output.op for output in self.outputs if output not in fed]
+        return Body(self.graph, self.inputs, (), [*self.targets, *results]).needed_nodes()
+
     def nodes_in_order(self) -> list[Operation]:
         """The nodes that a run executes, in the graph's order. There may be cycles."""
         predecessors, roots = self._dependencies()
@@ -43,8 +51,14 @@ class Body:
         wholly_fed = {x.op for x in fed if all(y in fed for y in x.op.outputs)}
 
         def predecessors(op: Operation) -> list[Operation]:
-            sources = [source.op for source in op.inputs if source not in fed]
-            return sources + [other for other in op.control_inputs if other not in wholly_fed]
+            found = []
+            for source in op.inputs:
+                if source not in fed:
+                    found.append(source.op)
+            for other in op.control_inputs:
+                if other not in wholly_fed:
+                    found.append(other)
+            return found
 
         roots = [output.op for output in self.outputs if output not in fed]
         roots += [op for op in self.targets if op not in wholly_fed]
@@ -73,10 +87,13 @@ def topological_order(
             op, pending = stack[-1]
             for other in pending:
                 if other not in is_done:
-                    is_done[other] = False
-                    stack.append((other, iter(predecessors(other))))
-                    break
-                if not is_done[other]:
+                    earlier = predecessors(other)
+                    is_done[other] = not earlier
+                    if earlier:
+                        stack.append((other, iter(earlier)))
+                        break
+                    order.append(other)
+                elif not is_done[other]:
                     raise other.blame(InvalidArgumentError("it depends on its own result"))
             else:
                 stack.pop()

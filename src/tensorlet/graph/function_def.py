@@ -71,14 +71,17 @@ class _BodyReader(NodeReader):
             raise InvalidArgumentError("two of its arguments have the same name")
 
     def split_input(self, text: str) -> tuple[str, str, int]:
-        name, *rest = text.split(":")
-        has_index = rest and rest[-1].isascii() and rest[-1].isdigit() and len(rest[-1]) < 10
-        index = int(rest.pop()) if has_index else 0
-        return name, ":".join(rest), index
+        front, colon, index = text.rpartition(":")
+        if not (colon and index.isdigit() and index.isascii() and len(index) < 10):
+            front, index = text, "0"
+        name, _, arg_name = front.partition(":")
+        return name, arg_name, int(index)
 
     def outside_tensor(self, text: str) -> Output | None:
-        name, arg_name, index = self.split_input(text)
-        tensors = self.arguments.get(name, ())
+        tensors = self.arguments.get(text.partition(":")[0])
+        if not tensors:
+            return None
+        _, arg_name, index = self.split_input(text)
         return tensors[index] if index < len(tensors) and not arg_name else None
 
     def control_input(self, name: str) -> Operation:

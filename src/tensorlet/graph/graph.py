@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorlet.core import catalog, dispatch, registry
 from tensorlet.core.binding import bind, natural_dtype
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dispatch import Symbol
 from tensorlet.core.dtypes import DType
@@ -28,7 +29,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph import attr_values, custom_ops, exporting, pickling
-from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.operation import Input, Operation, Output
 
 if TYPE_CHECKING:
     from tensorlet.graph.function import Function
@@ -53,6 +54,10 @@ class Graph:
         self.functions: dict[str, Any] = {}
         self.captured_variables: dict[Cell, Operation] = {}
         """The first Const that holds each variable."""
+        self.op_types: set[str] = set()
+        """The types of all nodes that it has ever held."""
+        self.has_index_of_uses = False
+        self._uses: dict[Output | Operation, list[Input]] = {}
         self._by_name: dict[str, Operation] = {}
         self._last_suffix: dict[str, int] = {}
 
@@ -83,6 +88,20 @@ class Graph:
 
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
+
+    def uses(self) -> dict[Output | Operation, list[Input]]:
+        """What reads each tensor, and waits for each node. Most graphs are never asked."""
+        if not self.has_index_of_uses:
+            with bulk_work():
+                uses: dict[Output | Operation, list[Input]] = {}
+                for op in self.nodes:
+                    _note_uses(uses, op, op.inputs)
+                    _note_uses(uses, op, op.control_inputs)
+                self._uses, self.has_index_of_uses = uses, True
+        return self._uses
+
+    def note_uses(self, op: Operation, sources: Sequence[Any], first: int = 0) -> None:
+        _note_uses(self._uses, op, sources, first)
 
     @contextmanager
     def as_default(self) -> Iterator["Graph"]:
@@ -190,13 +209,14 @@ class Graph:
         """Adds a node with no check or conversion: `attrs` are whole and in their inner form."""
         if not len(self.nodes) % _NODES_BETWEEN_CHECKS:
             check_building_deadline()
-        op = Operation(self, len(self.nodes), self.unique_name(name), signature, attrs)
+        name = self.unique_name(name)
+        op = self._by_name[name] = Operation(self, len(self.nodes), name, signature, attrs)
         op.connect(inputs, control_inputs)
         self.nodes.append(op)
-        self._by_name[op.name] = op
+        self.op_types.add(op.type)
         if op.function is not None:
             self.functions.setdefault(op.type, op.function)
-        elif (cell := exporting.captured_variable(op)) is not None:
+        elif op.type == "Const" and (cell := exporting.captured_variable(op)) is not None:
             self.captured_variables.setdefault(cell, op)
         return op
 
@@ -332,6 +352,13 @@ class Graph:
         if not isinstance(op, Operation) or op.graph is not self:
             raise InvalidValueError(f"the control input {item!r} is not a node of this graph")
         return op
+
+
+def _note_uses(
+    uses: dict[Any, list[Input]], op: Operation, sources: Sequence[Any], first: int = 0
+) -> None:
+    for index, source in enumerate(sources, first):
+        uses.setdefault(source, []).append(Input(op, index))
 
 
 def checked_name(name: str) -> str:

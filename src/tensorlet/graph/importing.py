@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from tensorlet.core import proto
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError, suggest
 from tensorlet.core.shapes import TensorShape
@@ -29,6 +30,7 @@ class ImportResult:
     """The keys that name nothing in the GraphDef."""
 
 
+@bulk_work()
 def load_graph(
     graph_def: Any, *, constants: Mapping[str, Array] | None = None, op_list: Any = None
 ) -> Graph:
@@ -45,6 +47,7 @@ def load_graph(
     return graph
 
 
+@bulk_work()
 def import_graph_def(
     graph: Graph,
     graph_def: Any,

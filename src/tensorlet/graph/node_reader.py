@@ -70,6 +70,7 @@ class NodeReader:
         self.pending: dict[str, PendingNode] = {}
         self.operations: dict[str, Operation] = {}
         """The new nodes, by their names in the file."""
+        self._signatures: dict[str, OpSignature | None] = {}
         self._known_attrs: dict[object, tuple[Any, AttrDef | None]] = {}
 
     def split_input(self, text: str) -> tuple[str, str, int]:
@@ -127,7 +128,10 @@ class NodeReader:
         return op.outputs[start + index]
 
     def _read_node(self, node_def: Any, constant: Array | None) -> PendingNode:
-        signature = self.library.signature(node_def.op)
+        op_type = node_def.op
+        signature = self._signatures.get(op_type)
+        if signature is None:
+            signature = self._signatures[op_type] = self.library.signature(op_type)
         attrs: dict[str, Any] = {} if constant is None else {"value": constant}
         messages = node_def.attr
         for name in messages:
@@ -142,14 +146,15 @@ class NodeReader:
                 inputs.append(text)
         if signature is not None:
             complete_attrs(signature, attrs)
-            tensor_count(signature.inputs + signature.outputs, attrs)
+            if signature.has_list_input or not signature.has_single_output:
+                tensor_count(signature.inputs + signature.outputs, attrs)
             if attrs.get("_lower_using_switch_merge") is True:
                 attrs |= {name: _lowered(attrs[name]) for name in signature.function_attrs}
             signature = _refused_if_unreadable(signature, attrs)
             if signature.name in ("Const", "HostConst"):
                 _check_constant(attrs["value"], attrs["dtype"])
         return PendingNode(
-            node_def.name, node_def.op, node_def.device, signature, attrs, inputs, controls
+            node_def.name, op_type, node_def.device, signature, attrs, inputs, controls
         )
 
     def _read_attr(self, definition: AttrDef | None, message: Any) -> Any:
@@ -167,8 +172,8 @@ class NodeReader:
         return value
 
     def _connect(self, op: Operation, node: PendingNode) -> None:
-        sources = [self.tensor(text) for text in node.inputs]
-        op.connect(sources, [self.control_input(name) for name in node.control_inputs])
+        sources = list(map(self.tensor, node.inputs))
+        op.connect(sources, list(map(self.control_input, node.control_inputs)))
         signature = op.signature
         wanted = signature.input_dtypes(op.attrs)
         if len(sources) != len(wanted):

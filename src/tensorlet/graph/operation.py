@@ -1,6 +1,7 @@
 """The nodes and edges of a graph."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.core import registry, shapes
@@ -24,6 +25,8 @@ from tensorlet.core.spec import Spec
 if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
 
+_known_spec = attrgetter("_spec")
+
 
 class Input(NamedTuple):
     """One input of an operation."""
@@ -35,7 +38,7 @@ class Input(NamedTuple):
 class Output(Operand):
     """One result of an operation: a tensor that has a value only in a run."""
 
-    __slots__ = ("_asserted", "_consumers", "_spec", "dtype", "graph", "index", "is_ref", "op")
+    __slots__ = ("_asserted", "_spec", "dtype", "graph", "index", "is_ref", "op")
 
     graph: "Graph"
 
@@ -48,7 +51,6 @@ class Output(Operand):
         """Whether it is a reference variable, which is read as each consumer runs."""
         self._spec: Spec | None = None
         self._asserted: shapes.Shape = None
-        self._consumers: list[Input] = []
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class Output(Operand):
 
     @property
     def consumers(self) -> list[Input]:
-        return list(self._consumers)
+        return list(self.graph.uses().get(self, ()))
 
     @property
     def spec(self) -> Spec:
@@ -127,11 +129,11 @@ class Operation:
 
     __slots__ = (
         "__weakref__",
-        "_control_outputs",
         "_rules",
         "attrs",
         "control_inputs",
         "device",
+        "function",
         "graph",
         "index",
         "inputs",
@@ -157,6 +159,8 @@ class Operation:
         self.name = name
         self.type = signature.name
         self.signature = signature
+        self.function: Any = getattr(signature, "function", None)
+        """The Function whose name is this node's type, or None."""
         self.attrs = attrs
         """Every attr, in the inner form of `core.attrs`."""
         self.device = ""
@@ -164,17 +168,20 @@ class Operation:
         """The file and line of the user's code that made it."""
         self.inputs: list[Output] = []
         self.control_inputs: list[Operation] = []
-        self.outputs = [Output(self, *item) for item in enumerate(signature.output_dtypes(attrs))]
+        if signature.has_single_output:
+            (arg,) = signature.outputs
+            self.outputs = [Output(self, 0, arg.dtype or attrs[arg.type_attr])]
+        else:
+            self.outputs = [Output(self, *x) for x in enumerate(signature.output_dtypes(attrs))]
         if signature.has_ref:
             for output, is_ref in zip(self.outputs, ref_flags(signature.outputs, attrs)):
                 output.is_ref = is_ref
         self.is_inferred = False
-        self._control_outputs: list[Operation] = []
         self._rules: Op | None = None
 
     @property
     def control_outputs(self) -> list["Operation"]:
-        return list(self._control_outputs)
+        return [use.op for use in self.graph.uses().get(self, ())]
 
     @property
     def node_def(self) -> Any:
@@ -204,19 +211,29 @@ class Operation:
         return self._rules
 
     def forget_rules(self) -> None:
-        """For a node whose attrs were replaced, as a gradient does to keep a call's residuals."""
+        """For a node whose attrs or type were replaced, as a gradient does to keep residuals."""
         self._rules = None
+        self.function = getattr(self.signature, "function", None)
+        self.graph.op_types.add(self.type)
+
+    def learn_from(self, original: "Operation") -> None:
+        """Takes over the rules and the specs of the node that this is a copy of, if they fit."""
+        if not original.is_inferred or self.signature.is_stateful:
+            return
+        if self.name == original.name:
+            self._rules = original._rules
+        for new, old in zip(self.inputs, original.inputs):
+            if new._spec is not old._spec or new._spec is None:
+                return
+        for new, old in zip(self.outputs, original.outputs):
+            new._spec = old._spec
+        self.is_inferred = True
 
     def _make_rules(self) -> Op | None:
         if self.function is not None:
             return self.function.call_rules(self.attrs, self.name)
         rules = registry.find_rules(self.type)
         return None if rules is None else rules(self.signature, self.attrs, self.name)
-
-    @property
-    def function(self) -> Any:
-        """The Function whose name is this node's type, or None."""
-        return getattr(self.signature, "function", None)
 
     @property
     def callee(self) -> Any:
@@ -236,21 +253,23 @@ class Operation:
 
     def connect(self, inputs: Iterable[Output], control_inputs: Iterable["Operation"] = ()) -> None:
         """Appends inputs, unchecked."""
-        for source in inputs:
-            source._consumers.append(Input(self, len(self.inputs)))
-            self.inputs.append(source)
+        is_indexed = self.graph.has_index_of_uses
+        if is_indexed:
+            self.graph.note_uses(self, inputs := list(inputs), len(self.inputs))
+        self.inputs += inputs
         if control_inputs:
             present = set(self.control_inputs)
-            for op in dict.fromkeys(control_inputs):
-                if op not in present:
-                    op._control_outputs.append(self)
-                    self.control_inputs.append(op)
+            added = [op for op in dict.fromkeys(control_inputs) if op not in present]
+            self.control_inputs += added
+            if is_indexed:
+                self.graph.note_uses(self, added)
 
     def disconnect(self) -> None:
-        for source in self.inputs:
-            source._consumers[:] = [use for use in source._consumers if use.op is not self]
-        for op in self.control_inputs:
-            op._control_outputs.remove(self)
+        if self.graph.has_index_of_uses:
+            uses = self.graph.uses()
+            sources: set[Any] = {*self.inputs, *self.control_inputs}
+            for source in sources:
+                uses[source] = [use for use in uses[source] if use.op is not self]
         self.inputs, self.control_inputs = [], []
 
     def blame(self, error: Error, found: Sequence[Spec] | None = None) -> Error:
@@ -279,6 +298,11 @@ def _output_at(op: Operation, index: int) -> Output:
 
 def _infer_with_ancestors(root: Operation) -> None:
     """Infers specs on demand, so that a file's unused nodes cost nothing."""
+    if root.is_inferred:
+        return
+    if all(map(_known_spec, root.inputs)):
+        _infer(root)
+        return
     stack = [root]
     entered: set[Operation] = set()
     while stack:

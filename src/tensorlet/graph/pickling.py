@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tensorlet.core import registry
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Spec
@@ -33,10 +34,12 @@ class GraphState(NamedTuple):
     nodes: list[_Node]
 
 
+@bulk_work()
 def graph_state(graph: "Graph") -> GraphState:
     return GraphState(graph.functions, graph.checks_shapes, [_record(op) for op in graph.nodes])
 
 
+@bulk_work()
 def restore_graph(graph: "Graph", state: GraphState) -> None:
     graph.functions, graph.checks_shapes = state.functions, state.checks_shapes
     for node in state.nodes:

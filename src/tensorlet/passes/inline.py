@@ -1,6 +1,7 @@
 """The first pass: prunes, inlines calls, resolves handles and reads reference variables."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,9 @@ from tensorlet.core.kernel import Kernel
 from tensorlet.core.limits import check_deadline
 from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
-from tensorlet.graph.body import Body
+from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.branches import partly_used_branches, pruned_attrs
-from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
@@ -28,10 +28,20 @@ _PASS_THROUGH = frozenset(
     {"Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot"}
 )
 
+_is_ref = attrgetter("is_ref")
+
 
 def inline(body: Body, context: KernelContext) -> Body:
     """A linear body of the needed nodes alone, in which nothing is known of the inputs' shapes."""
-    return Inliner(context).rewrite(structure_frames(body), [Spec(x.dtype) for x in body.inputs])
+    return Inliner(context).rewrite(_without_frames(body), [Spec(x.dtype) for x in body.inputs])
+
+
+def _without_frames(body: Body) -> Body:
+    if body.graph.op_types.isdisjoint(ENTERS | EXITS | NEXT_ITERATIONS):
+        return body
+    from tensorlet.passes.frames import structure_frames
+
+    return structure_frames(body)
 
 
 class Inliner(Rewriter):
@@ -90,7 +100,7 @@ class Inliner(Rewriter):
         outer_prefix = self.prefix
         self.prefix = f"{outer_prefix}{op.name}/"
         self._open_functions.append(function)
-        results = self.splice(structure_frames(function.body), inputs)
+        results = self.splice(_without_frames(function.body), inputs)
         self._open_functions.pop()
         self.prefix = outer_prefix
         return results
@@ -100,7 +110,7 @@ class Inliner(Rewriter):
         return self.emit(op_type, self.prefix + like.op.name, T=like.dtype, resource=resource)
 
     def read_inputs(self, op: Operation, sources: Values) -> Values:
-        if not any(source.is_ref for source in sources):
+        if not any(map(_is_ref, sources)):
             return sources
         takes_ref = ref_flags(op.signature.inputs, op.attrs)
         return [x if is_kept else self.read(x) for x, is_kept in zip(sources, takes_ref)]

@@ -73,9 +73,7 @@ def has_effect(op: Operation) -> bool:
 
 def schedule(body: Body) -> list[Operation]:
     """The needed nodes of a linear body, in an order in which they may run."""
-    fed = set(body.inputs)
-    results = [output.op for output in body.outputs if output not in fed]
-    return Body(body.graph, body.inputs, (), [*body.targets, *results]).needed_nodes()
+    return list(body.nodes_with_targets_first)
 
 
 def guards_of(body: Body) -> Guards:
@@ -124,21 +122,25 @@ class Rewriter:
         values: dict[Output, Any] = dict(zip(body.inputs, inputs, strict=True))
         # For nodes that may be dead: the new node, or None if it is known to be.
         doubtful: dict[Operation, Operation | None] = {}
-        targets = set(body.targets)
-        outer_device = self.graph.device
-        for op in schedule(body) if is_linear else body.needed_nodes():
-            self.graph.device = op.device or outer_device
+        nodes = body.nodes_with_targets_first if is_linear else body.needed_nodes()
+        awaited = {*body.targets, *(other for op in nodes for other in op.control_inputs)}
+        graph, outer_device = self.graph, self.graph.device
+        for op in nodes:
+            graph.device = op.device or outer_device
             sources = [values[source] for source in op.inputs]
-            controls = [doubtful[other] for other in op.control_inputs if other in doubtful]
-            if controls or op.type in SWITCHES or not all(map(self._is_sure, sources)):
+            controls = [doubtful[x] for x in op.control_inputs if x in doubtful] if doubtful else ()
+            if controls or op.type in SWITCHES or not self._are_sure(sources):
                 results = self._visit_branch(op, sources, controls, doubtful)
             elif op.type in MERGES:
                 results = self._merged(op, sources[0], 0)
             else:
                 results = self.visit(op, sources)
-            for old, new in zip(op.outputs, results, strict=True):
-                values.setdefault(old, new)
-            if (op in targets or op.control_outputs) and op.callee is None and not has_effect(op):
+            if len(results) == len(op.outputs) == 1:
+                values.setdefault(op.outputs[0], results[0])
+            else:
+                for old, new in zip(op.outputs, results, strict=True):
+                    values.setdefault(old, new)
+            if op in awaited and op.callee is None and not has_effect(op):
                 self._keep_alive(results)
         self.graph.device = outer_device
         return [self.read(values[output]) for output in body.outputs]
@@ -148,6 +150,8 @@ class Rewriter:
     ) -> Operation:
         new = self.graph.insert(op.signature, op.attrs, self.prefix + op.name, inputs, controls)
         new.origin = op.origin
+        if isinstance(op.graph, PlanGraph):
+            new.learn_from(op)
         return self.adopt(new)
 
     def adopt(self, op: Operation) -> Operation:
@@ -179,6 +183,11 @@ class Rewriter:
         guards = self.graph.guards
         return source is not None and (guards.is_empty or not guards.of_output(source))
 
+    def _are_sure(self, sources: Values) -> bool:
+        if not self.graph.guards.is_empty:
+            return all(map(self._is_sure, sources))
+        return id(None) not in map(id, sources)
+
     def _keep_alive(self, results: Values) -> None:
         """A pure node that must run still can fail, so it counts as an effect."""
         for op in dict.fromkeys(result.op for result in results if result is not None):
@@ -208,7 +217,7 @@ class Rewriter:
             return [None] * len(op.outputs)
 
         sources = self.read_inputs(op, sources)
-        if op.type in SWITCHES and not controls and all(map(self._is_sure, sources)):
+        if op.type in SWITCHES and not controls and self._are_sure(sources):
             predicate = sources[1].spec.value
             if predicate is not None and predicate.shape == ():
                 return [None, sources[0]] if predicate else [sources[0], None]
