@@ -1,14 +1,20 @@
 """Folds, and spells every op of static shape in the back ends' primitives."""
 
+from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
 from tensorlet.core.shapes import is_static
-from tensorlet.graph.operation import Operation
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.dilation import as_dilated
 from tensorlet.passes.fold import Folder
 from tensorlet.passes.rewriter import Values
 
 
 class Lowerer(Folder):
     lowered_dtypes = frozenset({"float32", "bool", "int8", "uint8", "int16", "int32", "int64"})
+
+    def __init__(self, context: KernelContext) -> None:
+        super().__init__(context)
+        self._to_batches: dict[Output, Operation] = {}
 
     def settle(self, op: Operation) -> Values:
         results = super().settle(op)
@@ -18,11 +24,15 @@ class Lowerer(Folder):
         assert rules is not None
         try:
             with self.graph.naming(op.name):
-                found = rules.decompose(*op.signature.group_inputs(op.inputs, op.attrs))
+                found = as_dilated(op, self._to_batches) if op.type == "BatchToSpaceND" else None
+                if found is None:
+                    found = rules.decompose(*op.signature.group_inputs(op.inputs, op.attrs))
         except Error:
             return results  # Its kernel will say what is wrong, if the run gets there.
         if found is None:
             return results
+        if op.type == "SpaceToBatchND":
+            self._to_batches[found] = op
         items = [found] if op.signature.has_single_output else found
         return [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
 

@@ -88,14 +88,14 @@ def with_geometry(
     return getattr(raw, op.type)(*inputs, **attrs)
 
 
-def _is_float_picture(op: Operation) -> bool:
+def is_float_picture(op: Operation) -> bool:
     return op.attrs["data_format"] == "NHWC" and op.inputs[0].dtype is dtypes.float32
 
 
 def _zero_margins(op: Operation) -> list[tuple[int, int]] | None:
     """All the padding of `op`'s windows, if its input is a picture in a frame of zeros."""
     pad = op.inputs[0].op
-    if pad.type != "PadV2" or not _is_float_picture(op):
+    if pad.type != "PadV2" or not is_float_picture(op):
         return None
     amounts, filler = (source.spec.value for source in pad.inputs[1:])
     if amounts is None or filler is None or filler.any() or amounts[[0, 3]].any():
@@ -115,7 +115,7 @@ def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None
 @rewrite("AvgPool")
 def _pool_of_everything(pass_: Simplifier, pool: Operation) -> Output | None:
     """One window over the whole picture is a mean."""
-    if not _is_float_picture(pool) or pool.attrs["ksize"][3] != 1:
+    if not is_float_picture(pool) or pool.attrs["ksize"][3] != 1:
         return None
     if any(w.output != 1 or w.taps - w.before < w.length for w in windows_of(pool)):
         return None
@@ -128,7 +128,7 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
     (x, filter), pool = conv.inputs, conv.inputs[0].op
     if pool.type != "AvgPool" or pass_.is_shared(x):
         return None
-    if not (_is_float_picture(conv) and _is_float_picture(pool)):
+    if not (is_float_picture(conv) and is_float_picture(pool)):
         return None
     if shape_of(filter)[:2] != (1, 1) or shape_of(filter)[3] >= shape_of(x)[3]:
         return None

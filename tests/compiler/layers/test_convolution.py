@@ -116,6 +116,17 @@ def test_winograd(target, shape, taps, filters, padding):
     assert any(isinstance(kernel, WinogradInput) for kernel in kernels_of(plan))
 
 
+@settings(max_examples=8)
+@given(targets, st.integers(1, 4), st.integers(2, 5), st.sampled_from(["SAME", "VALID"]))
+def test_winograd_with_dilation(target, down, across, padding):
+    filter = normal(3, 3, 48, 48)
+    attrs = {"strides": [1] * 4, "dilations": [1, down, across, 1], "padding": padding}
+    plan = assert_compiles_right(
+        lambda x: raw.Conv2D(x, filter, **attrs), normal(2, 37, 43, 48), target=target
+    )
+    assert any(isinstance(kernel, WinogradInput) for kernel in kernels_of(plan))
+
+
 @pytest.mark.parametrize("poison", [np.inf, np.nan])
 def test_winograd_spreads_no_infinity(poison):
     x, filter = normal(1, 24, 24, 32), np.abs(normal(3, 3, 32, 32))

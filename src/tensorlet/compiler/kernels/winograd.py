@@ -123,17 +123,28 @@ def _transform_tile(
             store(y, x, value)
 
 
-_TILE_PARAMETERS = ("first_tile", "tiles", "tiles_down", "tiles_across", "height", "width")
+_TILE_PARAMETERS = (
+    *("first_tile", "tiles", "tiles_down", "tiles_across", "height", "width"),
+    *("row_dilation", "column_dilation"),
+)
 
 
-def _tile_place(
+def _tile_pixels(
     k: Emitter, tile: Value, schemes: tuple[Scheme, Scheme]
-) -> tuple[Value, Value, Value]:
-    """The picture, row and column of a tile's first result."""
-    number = k.integer("first_tile") + tile
-    line, down = number // k.integer("tiles_across"), k.integer("tiles_down")
-    column = number % k.integer("tiles_across") * schemes[1].outputs
-    return line // down, line % down * schemes[0].outputs, column
+) -> Callable[[Value, Value], tuple[Value, Value, Value]]:
+    """From a place in the tile to its picture, row and column, as a result counts them.
+
+    With a dilation the pixels of a tile lie that far apart, and neighbouring tiles interleave.
+    """
+    number, across = k.integer("first_tile") + tile, k.integer("tiles_across")
+    line, down = number // across, k.integer("tiles_down")
+    steps = k.integer("row_dilation"), k.integer("column_dilation")
+    top, left = (
+        index + index // step * step * (scheme.outputs - 1)
+        for index, step, scheme in zip((line % down, number % across), steps, schemes)
+    )
+    picture = line // down
+    return lambda y, x: (picture, top + y * steps[0], left + x * steps[1])
 
 
 def _is_inside(k: Emitter, row: Value, column: Value) -> Value:
@@ -159,9 +170,10 @@ class WinogradInput:
         # Tables of addresses, since LLVM takes a second to weigh so many strides in one loop.
         sources, targets = (k.stack_array(dtypes.int64, down.points * across.points) for _ in "st")
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
-            picture, top, left = _tile_place(k, tile, self.schemes)
+            place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.points) as y, k.loop(across.points) as x:
-                row, column = top - k.integer("top") + y, left - k.integer("left") + x
+                picture, row, column = place_of(y, x)
+                row, column = row - k.integer("top"), column - k.integer("left")
                 pixel = (picture * k.integer("height") + row) * k.integer("width") + column
                 inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
                 chosen = select(_is_inside(k, row, column), inside.address, k.integer("zeros"))
@@ -205,10 +217,11 @@ class WinogradOutput:
         down, across = self.schemes
         pixels = k.stack_array(dtypes.int64, down.outputs * across.outputs)
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
-            picture, top, left = _tile_place(k, tile, self.schemes)
+            place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.outputs) as y, k.loop(across.outputs) as x:
-                pixel = (picture * k.integer("height") + top + y) * k.integer("width") + left + x
-                pixels[y * across.outputs + x] = select(_is_inside(k, top + y, left + x), pixel, -1)
+                picture, row, column = place_of(y, x)
+                pixel = (picture * k.integer("height") + row) * k.integer("width") + column
+                pixels[y * across.outputs + x] = select(_is_inside(k, row, column), pixel, -1)
             sums = k.pointer("sums", dtypes.float32) + tile * k.integer("channels")
 
             def body(channel: Value, span: Span) -> None:

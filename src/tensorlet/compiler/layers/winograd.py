@@ -48,17 +48,14 @@ def best_schemes(
     target: Target, windows: Sequence[Window], depth: int, filters: int
 ) -> Schemes | None:
     """The cheapest schemes for one picture; None if the direct way is about as cheap."""
-    if (
-        any(w.stride > 1 or w.dilation > 1 for w in windows)
-        or min(depth, filters) < _FEWEST_CHANNELS
-    ):
+    if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
         return None
     weight_cost = _WEIGHT_COST_PER_LANE * target.lanes
     products = depth * ceil_div(filters, target.lanes)
     vectors = ceil_div(depth, target.lanes) + ceil_div(filters, target.lanes)
 
     def cost(schemes: Sequence[Scheme]) -> float:
-        tiles = math.prod(ceil_div(w.output, s.outputs) for w, s in zip(windows, schemes))
+        tiles = math.prod(map(_tiles_along, windows, schemes))
         per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * _TRANSFORM_COST
         return _points(schemes) * per_point
 
@@ -67,6 +64,11 @@ def best_schemes(
     pixels, taps = windows[0].output * windows[1].output, windows[0].taps * windows[1].taps
     direct = taps * math.hypot(pixels, weight_cost) * products
     return (best[0], best[1]) if best and cost(best) < _NEEDED_GAIN * direct else None
+
+
+def _tiles_along(window: Window, scheme: Scheme) -> int:
+    whole, rest = divmod(window.output, scheme.outputs * window.dilation)
+    return whole * window.dilation + min(rest, window.dilation)
 
 
 def _points(schemes: Sequence[Scheme]) -> int:
@@ -100,7 +102,7 @@ class _Layer:
         self.builder, self.windows, self.schemes = builder, windows, schemes
         self.images, height, width, self.depth = x.shape
         self.filters, self.points = shape_of(filter)[3], _points(schemes)
-        self.grid = [ceil_div(w.output, s.outputs) for w, s in zip(windows, schemes)]
+        self.grid = list(map(_tiles_along, windows, schemes))
         self.x = builder.rows(x, self.images * height * width, self.depth)
         target = builder.target
         self.packing = Packing(panel_width(target, "float", self.filters), target.lanes)
@@ -153,6 +155,8 @@ class _Layer:
             "tiles": blocks.size,
             "tiles_down": self.grid[0],
             "tiles_across": self.grid[1],
+            "row_dilation": self.windows[0].dilation,
+            "column_dilation": self.windows[1].dilation,
             "height": height,
             "width": width,
             "point_stride": view.strides[0],
