@@ -84,7 +84,9 @@ def write_dynamic_range(model: keras.Model, sample: np.ndarray, path: Path) -> N
     path.write_bytes(converter.convert())
 
 
-def application(architecture: Callable[..., keras.Model], size: int = 224, **options: bool) -> partial:
+def application(
+    architecture: Callable[..., keras.Model], size: int = 224, **options: bool
+) -> partial:
     return partial(vision, architecture, size, **options)
 
 

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import field
 
-from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE
+from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, is_float
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
 MAX_MEMBERS = 24
 MAX_OPERANDS = 10
+ROW_REDUCTIONS = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
 
 
 @dataclass(eq=False)
@@ -17,6 +19,7 @@ class Fused:
     """Elementwise nodes of one shape, of which only the last is seen from outside.
 
     It may begin with an `anchor`, such as a convolution, whose result never leaves the registers.
+    Or it may reduce its rows, and then also holds nodes with one number for each row.
     """
 
     root: Output
@@ -25,6 +28,10 @@ class Fused:
     anchor: Operation | None = None
     anchored: Output | None = None
     """The anchor's result as the members know it, which may be reshaped."""
+
+    @property
+    def reduces_rows(self) -> bool:
+        return any(op.type in ROW_REDUCTIONS for op in self.members)
 
     def operands(self) -> list[Output]:
         inside = set(self.members)
@@ -45,16 +52,32 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
         groups = {owners.get(user) for user in users[op.outputs[0]]}
         return groups.pop() if len(groups) == 1 and op.outputs[0] not in outputs else None
 
+    from_rows: set[Operation] = set()
+    for op in nodes:
+        if _reduces_rows(op) or (op.type in ELEMENTWISE and from_rows & set(op.predecessors())):
+            from_rows.add(op)
+
+    def belongs_in(group: Fused, op: Operation) -> bool:
+        result, shape = op.outputs[0], shape_of(group.root)
+        if op.type in ROW_REDUCTIONS:
+            return shape_of(op.inputs[0]) == shape
+        if op in from_rows:
+            return shape_of(result) in (shape, _one_per_row(shape))
+        # What a norm begins with is better made once, by the kernel before it.
+        return shape_of(result) == shape and (len(users[result]) == 1 or not group.reduces_rows)
+
     for op in reversed(nodes):
-        if op.type in ELEMENTWISE:
+        if op.type in ELEMENTWISE or op in from_rows:
             group = sole_group(op)
-            if group is None or not _has_room(group, op):
+            if group is None or not (_has_room(group) and belongs_in(group, op)):
+                if op.type not in ELEMENTWISE:
+                    continue
                 group = Fused(op.outputs[0])
             group.members.insert(0, op)
             owners[op] = group
 
     for op in reversed(nodes):
-        if op.type not in ANCHORS:
+        if op.type not in ANCHORS or op in owners:
             continue
         chain = [op]
         while (result := chain[-1].outputs[0]) not in outputs:
@@ -70,13 +93,29 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
     return [owners.get(op, op) for op in nodes if op not in owners or owners[op].root.op is op]
 
 
-def _has_room(group: Fused, op: Operation) -> bool:
+def row_length(x: Output) -> int:
+    """A row runs along the last axis that is longer than 1."""
+    return next((length for length in reversed(shape_of(x)) if length > 1), 1)
+
+
+def _one_per_row(shape: tuple[int, ...]) -> tuple[int, ...]:
+    axis = max((axis for axis, length in enumerate(shape) if length > 1), default=0)
+    return shape[:axis] + (1,) * (len(shape) - axis)
+
+
+def _reduces_rows(op: Operation) -> bool:
+    if op.type not in ROW_REDUCTIONS or not is_float(op) or row_length(op.inputs[0]) == 1:
+        return False
+    return shape_of(op.outputs[0]) == _one_per_row(shape_of(op.inputs[0]))
+
+
+def _has_room(group: Fused) -> bool:
     return (
-        op.outputs[0].spec.shape == group.root.spec.shape
-        and len(group.members) < MAX_MEMBERS
+        len(group.members) < MAX_MEMBERS
         and sum(x.spec.size != 1 or x.op.type != "Const" for x in group.operands()) < MAX_OPERANDS
     )
 
 
 def _can_anchor(group: Fused, result: Output) -> bool:
-    return result.spec.shape == group.root.spec.shape and result in group.operands()
+    is_whole = result.spec.shape == group.root.spec.shape
+    return is_whole and result in group.operands() and not group.reduces_rows

@@ -7,6 +7,7 @@ from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.fusion import Fused, fuse
 from tensorlet.compiler.layers.movement import concat_parts
+from tensorlet.compiler.layers.rows import add_row_formula, reduced
 from tensorlet.compiler.layers.unsigned import converted, place_unsigned
 from tensorlet.compiler.primitives import (
     ANCHORS,
@@ -97,11 +98,17 @@ def _add_fused(builder: Builder, group: Fused) -> None:
                 if source not in values:
                     values[source] = _operand(builder, source)
             inputs = (values[source] for source in data_inputs(op))
-            values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
+            if op.type in ELEMENTWISE:
+                values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
+            else:
+                values[op.outputs[0]] = reduced(builder, op, *inputs)
         place = builder.destinations.get(group.root, group.root)
         return converted(values[group.root], place.dtype)
 
-    if group.anchor is None:
+    if group.reduces_rows:
+        builder.label = _label(group.members)
+        add_row_formula(builder, Result(builder, group.root, evaluate))
+    elif group.anchor is None:
         builder.label = _label(group.members)
         out = builder.views[group.root] = builder.destination(group.root)
         builder.assign(out, evaluate(None))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -68,7 +68,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 class Term(NamedTuple):
     function: str
     """A key of FUNCTIONS; or `cast`, `saturate`, `constant`, `load`, or `anchor`, the kernel's
-    own result."""
+    own result. `RowFormula` also knows the `sum`, `max` and `min` of a row."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
@@ -94,23 +94,41 @@ class Formula:
     def evaluate(
         self, k: Emitter, lanes: int, load: Callable[[int], Value], anchor: Any = None
     ) -> Value:
-        values: list[Value] = []
-        for function, dtype, places, detail in self.terms:
-            arguments = [values[place] for place in places]
-            if function == "anchor":
+        return self.value_at(len(self.terms) - 1, k, lanes, load, {}, anchor)
+
+    def value_at(
+        self,
+        place: int,
+        k: Emitter,
+        lanes: int,
+        load: Callable[[int], Value],
+        known: Mapping[int, Value],
+        anchor: Any = None,
+    ) -> Value:
+        """Emits one term, and those that it needs beyond the `known` ones."""
+        needed = {place}
+        for index in range(place, 0, -1):
+            if index in needed and index not in known:
+                needed.update(self.terms[index].arguments)
+        values: dict[int, Value] = {}
+        for index in sorted(needed):
+            function, dtype, places, detail = self.terms[index]
+            if index in known:
+                value = known[index]
+            elif function == "anchor":
                 value = anchor
             elif function == "load":
                 value = load(detail)
             elif function == "constant":
                 value = k.constant(np.frombuffer(detail, dtype.dtype)[0], dtype, lanes)
             elif function == "cast":
-                value = arguments[0].cast(dtype)
+                value = values[places[0]].cast(dtype)
             elif function == "saturate":
-                value = fixed_point.saturate(k, arguments[0])
+                value = fixed_point.saturate(k, values[places[0]])
             else:
-                value = FUNCTIONS[function](*arguments)
-            values.append(value.splat(lanes))
-        return values[-1]
+                value = FUNCTIONS[function](*(values[each] for each in places))
+            values[index] = value.splat(lanes)
+        return values[place]
 
     @cached_property
     def cost(self) -> int:

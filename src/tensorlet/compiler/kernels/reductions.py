@@ -152,14 +152,21 @@ def _fold(
 
 
 def reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Value) -> Value:
-    def load(index: Value) -> Value:
-        return (x + index * k.lanes).load(Span(k.lanes)).cast(identity.dtype)
+    def load(start: Value, span: Span) -> Value:
+        return (x + start).load(span).cast(identity.dtype)
 
-    vectors = length // k.lanes
-    total = k.variable(_fold(k, mode, identity, vectors, load))
+    return reduce_values(k, mode, identity, load, length)
+
+
+def reduce_values(
+    k: Emitter, mode: str, identity: Value, load: Callable[[Value, Span], Value], length: Value
+) -> Value:
+    """Combines `length` values, which `load(start, span)` gives a vector at a time."""
+    vectors, whole = length // k.lanes, Span(k.lanes)
+    total = k.variable(_fold(k, mode, identity, vectors, lambda at: load(at * k.lanes, whole)))
     with k.when(length % k.lanes > 0):
         span = k.masked(length % k.lanes)
-        rest = (x + vectors * k.lanes).load(span).cast(identity.dtype)
+        rest = load(vectors * k.lanes, span)
         total.set(combine(mode, [total.get(), or_else(rest, span, identity)]))
     return across_lanes(lambda a, b: combine(mode, [a, b]), total.get())
 
