@@ -16,6 +16,7 @@ from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import check_unchanged, detached, release_pages
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.fold import known_cell
+from tensorlet.runtime.slabs import Slabs
 from tensorlet.runtime.steps import make_kernel
 
 Source = tuple["Recipe", int]
@@ -94,6 +95,7 @@ def _refresh(roots: Sequence[Recipe]) -> None:
     order, fresh = _stale_ancestors(roots)
     uses = Counter(source for recipe in order for source, _ in recipe.inputs)
     versions = {recipe: recipe.current_versions() for recipe in roots}
+    slabs = Slabs()
     for recipe in order:
         check_deadline()
         inputs = [fresh[source][index] for source, index in recipe.inputs]
@@ -105,6 +107,9 @@ def _refresh(roots: Sequence[Recipe]) -> None:
         else:
             allow_memory(_MOST_GROWTH * sum(x.nbytes for x in results if 0 not in x.strides))
         if recipe in versions:
+            # What is computed anew may change again, and would leave holes in a slab.
+            if recipe.results is None:
+                results = [slabs.adopt(y) if _is_own(y, inputs) else y for y in results]
             recipe.results = fresh[recipe] = [_kept(array) for array in results]
             recipe.versions = versions[recipe]
         for source, _ in recipe.inputs:
@@ -132,6 +137,11 @@ def _stale_ancestors(roots: Sequence[Recipe]) -> tuple[list[Recipe], dict[Recipe
                 stack.append((recipe, True))
                 stack += [(source, False) for source, _ in recipe.inputs]
     return order, fresh
+
+
+def _is_own(result: Array, inputs: Sequence[Array]) -> bool:
+    """Whether it is new memory, rather than a view of what a graph or a variable holds."""
+    return bool(inputs) and not any(np.may_share_memory(result, array) for array in inputs)
 
 
 def _kept(array: Array) -> Array:
