@@ -1,6 +1,8 @@
 """The ops that the compiler takes, and how the layers register for them."""
 
+import importlib
 from collections.abc import Callable, Container
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from tensorlet.core import dtypes
@@ -35,6 +37,8 @@ ANCHORS: dict[str, Primitive] = {}
 """`lower(builder, op, result)` adds the steps that compute the op and finish `result`."""
 OTHERS: dict[str, Primitive] = {}
 """`lower(builder, op)` returns the View of the result, adding steps if it has to."""
+DEFERRED: dict[str, tuple[str, ...]] = {}
+"""The tables above hold these modules' ops only once `find` has been asked for one."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -62,7 +66,20 @@ def primitive(
     return register
 
 
+def defer(module: str, *prefixes: str) -> None:
+    """Has a module of layers imported once an op whose type begins like this is looked for."""
+    DEFERRED[module] = prefixes
+
+
+@cache
+def _import_layers_of(op_type: str) -> None:
+    for module, prefixes in DEFERRED.items():
+        if op_type.startswith(prefixes):
+            importlib.import_module(module)
+
+
 def find(op_type: str) -> Primitive | None:
+    _import_layers_of(op_type)
     return ELEMENTWISE.get(op_type) or ANCHORS.get(op_type) or OTHERS.get(op_type)
 
 

@@ -19,7 +19,7 @@ PRODUCER_VERSION = 1286
 """The GraphDef version of TensorFlow 2.11. Without one, a reader assumes the oldest rules."""
 UNREADABLE = "Unreadable>"
 """Goes before the type of an imported node that has an attr which we cannot read."""
-_SHORT_DEVICE = re.compile(r"[A-Za-z_]+(:\d+)?")
+_SHORT_DEVICE = r"[A-Za-z_]+(:\d+)?"
 _MIN_CONSUMER_OF_FUNCTIONS = 12
 
 
@@ -51,7 +51,7 @@ def write_type_and_attrs(op: Operation, node_def: Any) -> None:
     node_def.op, attrs = op.type, op.attrs
     # TensorFlow's parser takes a short name such as `CPU:0` only after `/device:`.
     node_def.device = (
-        f"/device:{op.device.upper()}" if _SHORT_DEVICE.fullmatch(op.device) else op.device
+        f"/device:{op.device.upper()}" if re.fullmatch(_SHORT_DEVICE, op.device) else op.device
     )
     if op.type.startswith(UNREADABLE):
         node_def.op = op.type.removeprefix(UNREADABLE)

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
-from tensorlet.formats.checkpoints.base import Checkpoint
-from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.graph.graph import Graph
-from tensorlet.models.graph_ends import placeholders_and_results
 from tensorlet.models.savers import Assignment
 from tensorlet.models.signatures import Signature
 
 if TYPE_CHECKING:
+    from tensorlet.formats.checkpoints.base import Checkpoint
+    from tensorlet.formats.meta_graph import MetaGraph
     from tensorlet.models.keras.table import ModelTable
 
 
@@ -59,7 +58,7 @@ class LoadedModel:
     placeholders and final results."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The file's own names for tensors, which are matched whole and before the graph's."""
-    checkpoint: Checkpoint | None = None
+    checkpoint: "Checkpoint | None" = None
     assignments: Sequence[Assignment] = ()
     """What to take from the checkpoint, before the setup steps run."""
     initial_values: Mapping[str, Array] = field(default_factory=dict)
@@ -67,7 +66,7 @@ class LoadedModel:
     setup: Sequence[SetupStep] = ()
     own_paths: Sequence[Path] = ()
     """The only files and folders that the model's ops may read."""
-    meta_graph: MetaGraph | None = None
+    meta_graph: "MetaGraph | None" = None
     trainable: Callable[[], Collection[str] | None] | None = None
     """Lists the nodes of the variables that training changes. None means all that are floats."""
     parts: Mapping[str, memoryview] | None = None
@@ -79,4 +78,6 @@ class LoadedModel:
         """The inputs and outputs that apply if there are no signatures."""
         if self.implicit_signature is not None:
             return self.implicit_signature()
+        from tensorlet.models.graph_ends import placeholders_and_results
+
         return placeholders_and_results(self.graph)

@@ -7,7 +7,7 @@ from tensorlet.core import catalog
 from tensorlet.core.errors import UnimplementedError, listing
 from tensorlet.graph.operation import Operation
 
-_INPUT_SOURCE = re.compile(
+_INPUT_SOURCE = (
     r"IteratorGetNext(Sync)?|MultiDeviceIteratorGetNextFromShard|DatasetToSingleElement"
     r"|QueueDequeue(Many|UpTo)?(V2)?|InfeedDequeue(Tuple)?|(Ordered)?(Map)?Unstage(NoKey)?"
 )
@@ -84,7 +84,7 @@ def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
     to_feed = [
         f"{output.name!r} ({output.spec})"
         for op_type, ops in by_type.items()
-        if _INPUT_SOURCE.fullmatch(op_type)
+        if re.fullmatch(_INPUT_SOURCE, op_type)
         for op in ops
         for output in op.outputs
         if output.consumers or len(op.outputs) == 1

@@ -1,30 +1,28 @@
 """Turns each primitive of a region into calls of kernels on views of memory.
 
-Importing this package registers them all with `compiler.primitives`.
+Importing this package registers them with `compiler.primitives`: the common ones at once, and
+those that many models do without on first use.
 """
 
 from tensorlet.compiler.layers import (
-    convolution,
     elementwise,
     matmul,
     movement,
-    quantized,
-    quantized_products,
-    quantized_rows,
     reductions,
     softmax,
-    windows,
 )
+from tensorlet.compiler.primitives import defer
 
 __all__ = [
-    "convolution",
     "elementwise",
     "matmul",
     "movement",
-    "quantized",
-    "quantized_products",
-    "quantized_rows",
     "reductions",
     "softmax",
-    "windows",
 ]
+
+defer(f"{__name__}.convolution", "Conv", "_MendConv")
+defer(f"{__name__}.windows", "Depthwise", "MaxPool", "AvgPool")
+defer(f"{__name__}.quantized", "_Lite")
+defer(f"{__name__}.quantized_products", "_Lite")
+defer(f"{__name__}.quantized_rows", "_Lite")

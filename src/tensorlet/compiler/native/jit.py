@@ -19,6 +19,7 @@ from tensorlet.compiler.native.target import Target
 from tensorlet.core.errors import FailedPreconditionError
 from tensorlet.core.forking import hold_during_fork
 from tensorlet.core.limits import check_building_deadline
+from tensorlet.core.version import __version__
 
 
 class Code:
@@ -93,4 +94,4 @@ def _toolchain() -> str:
     ]
     digest = source_hash(b"".join(path.read_bytes() for path in sorted(sources, key=str)))
     # The suffix of extension modules names the system and its C library.
-    return f"{llvmlite.__version__} {EXTENSION_SUFFIXES[0]} {digest.hex()}"
+    return f"{__version__} {llvmlite.__version__} {EXTENSION_SUFFIXES[0]} {digest.hex()}"

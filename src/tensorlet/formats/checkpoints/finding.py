@@ -15,9 +15,9 @@ from tensorlet.formats.checkpoints.v2 import CheckpointV2, index_path
 STATE_FILE = "checkpoint"
 """The text file in which a training run names its newest checkpoint."""
 
-_STEP = re.compile(r"-(\d+)$")
+_STEP = r"-(\d+)$"
 _V1_SHARD = r"-(?:\d{5}|\?{5})-of-\d{5}"
-_FILE_SUFFIX = re.compile(rf"(?:\.index|\.meta|(?:\.data)?{_V1_SHARD})$")
+_FILE_SUFFIX = rf"(?:\.index|\.meta|(?:\.data)?{_V1_SHARD})$"
 
 
 def files_of(prefix: Path) -> list[Path]:
@@ -61,7 +61,7 @@ def find_prefix(path: Path) -> Path:
 
 
 def _without_suffix(path: Path) -> Path:
-    return path.parent / _FILE_SUFFIX.sub("", path.name)
+    return path.parent / re.sub(_FILE_SUFFIX, "", path.name)
 
 
 def _prefix_in(folder: Path) -> Path:
@@ -81,11 +81,11 @@ def _prefix_in(folder: Path) -> Path:
 
 def run_name(prefix: Path) -> str:
     """What the checkpoints of one training run have in common: `model` for `model-1000`."""
-    return _STEP.sub("", prefix.name)
+    return re.sub(_STEP, "", prefix.name)
 
 
 def step_of(prefix: Path) -> int:
-    step = _STEP.search(prefix.name)
+    step = re.search(_STEP, prefix.name)
     return int(step[1]) if step else -1
 
 
@@ -93,7 +93,7 @@ def prefixes_in(folder: Path) -> list[Path]:
     named = {
         _without_suffix(path)
         for path in folder.iterdir()
-        if _FILE_SUFFIX.search(path.name) and not path.name.startswith("._")
+        if re.search(_FILE_SUFFIX, path.name) and not path.name.startswith("._")
     }
     return sorted(filter(files_of, named))
 
