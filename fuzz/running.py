@@ -24,6 +24,7 @@ def only_our_errors():
         except tl.errors.InternalError:
             raise
         except tl.errors.Error as error:
+            assert "\x1b" not in str(error), "the message can steer a terminal"
             # This is how NumPy fails, when a size has got past `max_memory`.
             assert "Unable to allocate" not in error.message, error.message
 

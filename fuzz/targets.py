@@ -1,11 +1,12 @@
 """Every fuzzer, as a function of a seed that raises if it finds a fault."""
 
-from fuzz import files, graphs, integers, keras_models, operators
+from fuzz import files, graphs, integers, interrupts, keras_models, operators
 
 TARGETS = {
     "graphs": graphs.check,
     "quantized": integers.products,
     "lite-engines": integers.operators,
+    "interrupts": interrupts.check,
     "operators": operators.check,
     "large": operators.check_large,
     "specials": operators.check_specials,

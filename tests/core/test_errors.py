@@ -19,3 +19,8 @@ def test_the_innermost_node_is_named_once_and_survives_pickling():
     error = tl.errors.NotFoundError("no key").at_node("Find", "inner").at_node("Call", "outer")
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy)) == (tl.errors.NotFoundError, "Find 'inner': no key")
+
+
+def test_a_message_cannot_steer_a_terminal():
+    error = tl.errors.InvalidArgumentError("é\x1b[2J\n").within("a\rb").at_node("Op", "n", ["\x9b"])
+    assert str(error) == "Op 'n': a\\x0db: é\\x1b[2J\n\n  \\x9b"

@@ -17,6 +17,8 @@ SEEDS = {
     "quantized": range(10),
     "lite-engines": range(0, 400, 20),
     "specials": range(0, 200, 10),
+    "interrupts": range(4),
+    "large": range(0, 900, 150),
     "tflite": range(120),
     "graph-def": range(20),
     "saved-model": range(12),

@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 import tensorlet as tl
+from tensorlet import raw_ops as raw
 from tests.support.model_files import linear_meta_graph, output, write_saved_model, y_at
 
 
@@ -70,3 +71,33 @@ def test_assets_go_with_a_copy_but_linked_files_do_not(folder):
     (folder / "assets/words.txt").unlink()
     assert words(pickle.loads(pickle.dumps(model))) == b"words"
     assert [path.name for path in folder.parent.glob("saved/assets/*")] == ["words.txt"]
+
+
+def test_an_asset_that_was_not_fetched_from_git_lfs_is_not_read_as_text(folder):
+    (folder / "assets/words.txt").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(tl.errors.DataLossError, match="git lfs pull"):
+        words(tl.load(folder))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda path: raw.RestoreV2(path, ["a"], [""], dtypes=[tl.float32])[0].op,
+        lambda path: raw.Restore(path, "a", dt=tl.float32).op,
+        lambda path: raw.MatchingFiles(path).op,
+        lambda path: raw.MergeV2Checkpoints([path], path),
+        lambda path: raw.InitializeTableFromTextFileV2(
+            raw.HashTableV2(key_dtype=tl.string, value_dtype=tl.int64),
+            path,
+            key_index=-2,
+            value_index=-1,
+        ),
+    ],
+    ids=["RestoreV2", "Restore", "MatchingFiles", "MergeV2Checkpoints", "table"],
+)
+def test_no_op_of_a_graph_file_reaches_a_file(folder, build):
+    graph = tl.Graph()
+    with graph.as_default():
+        op = build(graph.constant(str(folder / "variables/variables")))
+    with pytest.raises(tl.errors.PermissionDeniedError):
+        tl.load(graph.as_graph_def()).run({}, outputs=[], targets=[op.name])

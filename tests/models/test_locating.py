@@ -12,6 +12,7 @@ import pytest
 import tensorlet as tl
 from tensorlet.formats import archives
 from tests.support.model_files import (
+    DIGITS,
     frozen_graph,
     write_checkpoint,
     write_graph,
@@ -19,6 +20,8 @@ from tests.support.model_files import (
     write_weights,
     y_at,
 )
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n"
 
 
 @pytest.mark.parametrize("inner", ["", "saved_model.pb", "variables/variables.index"])
@@ -108,7 +111,7 @@ def test_an_archive_has_a_size_limit(monkeypatch):
     ("content", "message"),
     [
         (b"", "is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
+        (LFS_POINTER, "git lfs pull"),
         (b"\n\n<!DOCTYPE html><html>", "HTML page"),
         (b"\x08\x07\x12\x07pytorch\x3a\x02\x12\x00", "ONNX"),
         (zip_of({"archive/data.pkl": b""}), "PyTorch"),
@@ -122,6 +125,65 @@ def test_a_wrong_file_is_named_for_what_it_is(tmp_path, content, message):
     (tmp_path / "model.pb").write_bytes(content)
     with pytest.raises(tl.errors.Error, match=f"model.pb .*{message}"):
         tl.load(tmp_path / "model.pb")
+
+
+@pytest.mark.parametrize("part", ["variables.index", "variables.data-00000-of-00001"])
+def test_variables_that_were_not_fetched_from_git_lfs(tmp_path, part):
+    (write_saved_model(tmp_path) / "variables" / part).write_bytes(LFS_POINTER)
+    with pytest.raises(tl.errors.DataLossError, match=f"{part} is a Git LFS pointer"):
+        tl.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (LFS_POINTER, "git lfs pull"),
+        (b"<!DOCTYPE html>", "HTML page"),
+        (b"", "is empty"),
+        ((DIGITS / "digits.keras").read_bytes(), "Open it with tl.load"),
+    ],
+    ids=["pointer", "page", "empty", "keras"],
+)
+def test_the_interpreter_names_a_wrong_file(tmp_path, content, message):
+    (tmp_path / "model.tflite").write_bytes(content)
+    with pytest.raises(tl.lite.ModelLoadError, match=message):
+        tl.lite.Interpreter(tmp_path / "model.tflite")
+
+
+def test_the_interpreter_opens_archives_and_folders(tmp_path):
+    content = (DIGITS / "digits.tflite").read_bytes()
+    (tmp_path / "1").mkdir()
+    (tmp_path / "1/model.zip").write_bytes(zip_of({"1.tflite": content}))
+    expected = tl.lite.Interpreter(model_content=content).get_signature_list()
+    assert tl.lite.Interpreter(tmp_path).get_signature_list() == expected
+    unzipped = tl.lite.Interpreter(model_content=gzip.compress(content))
+    assert unzipped.get_input_details()[0]["shape"].tolist() == [1, 28, 28, 1]
+
+
+def test_a_keras_folder_in_a_hubs_cache(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    with zipfile.ZipFile(DIGITS / "digits.keras") as archive:
+        archive.extractall(blobs)
+    snapshot.mkdir()
+    for number, path in enumerate(sorted(blobs.iterdir())):
+        (snapshot / path.name).symlink_to(path.rename(blobs / str(number)))
+    assert tl.load(snapshot).outputs.keys() == tl.load(DIGITS / "digits.keras").outputs.keys()
+    (snapshot / "metadata.json").unlink()
+    (snapshot / "metadata.json").symlink_to(DIGITS / "labels.txt")
+    with pytest.raises(tl.errors.PermissionDeniedError):
+        tl.load(snapshot)
+
+
+def test_a_read_only_folder_is_not_written(tmp_path):
+    write_saved_model(tmp_path)
+    paths = [tmp_path, *tmp_path.rglob("*")]
+    before = [path.stat().st_mtime_ns for path in paths]
+    for path in paths:
+        path.chmod(0o555)
+    assert y_at(tl.load(tmp_path, engine="compiled"), 2) == 3
+    assert [path.stat().st_mtime_ns for path in paths] == before
+    for path in paths:
+        path.chmod(0o755)
 
 
 def test_a_checkpoint_without_its_graph(tmp_path):

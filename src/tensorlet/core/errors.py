@@ -47,6 +47,16 @@ class Status:
         return f"{self.code.name}: {self.message}" if self.message else self.code.name
 
 
+_ESCAPES = {
+    code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"
+}
+
+
+def _as_text(message: object) -> str:
+    """A message may quote a model, whose names must not steer the terminal that shows it."""
+    return str(message).translate(_ESCAPES)
+
+
 class Error(Exception):
     """The base of every error that tensorlet raises."""
 
@@ -56,6 +66,7 @@ class Error(Exception):
     """The node at fault, where there is one."""
 
     def __init__(self, message: str = "") -> None:
+        message = _as_text(message)
         super().__init__(message)
         self.message = message
 
@@ -68,7 +79,7 @@ class Error(Exception):
 
     def within(self, place: object) -> Self:
         """Puts a file or other place in front of the message, and returns this error."""
-        self.message = f"{place}: {self.message}"
+        self.message = f"{_as_text(place)}: {self.message}"
         return self
 
     def at_node(self, op_type: str, name: str, details: Iterable[str] = ()) -> Self:
@@ -77,7 +88,7 @@ class Error(Exception):
             self.node_name = name
             op_type = op_type if op_type.isprintable() else repr(op_type)
             self.within(f"{op_type} {name!r}" if name else op_type)
-            self.message += "".join(f"\n  {line}" for line in details)
+            self.message += "".join(f"\n  {_as_text(line)}" for line in details)
         return self
 
 

@@ -19,6 +19,8 @@ PathLike = str | os.PathLike[str]
 SMALLEST_MAPPED = 4 << 20
 """A smaller file is read into memory, where nothing that happens to the file can reach it."""
 
+_LFS_MARK = b"version https://git-lfs"
+
 _ERROR_CLASSES = {
     errno.ENOENT: errors.NotFoundError,
     errno.ENOTDIR: errors.NotFoundError,
@@ -119,6 +121,32 @@ def read(path: PathLike) -> memoryview:
             with path.open("rb") as file:
                 mapped = _mapped_files[_stamp(status)] = MappedFile(path, file.fileno())
         return memoryview(mapped)
+
+
+def refuse_pointer(path: PathLike, data: bytes | memoryview) -> None:
+    if data[: len(_LFS_MARK)] == _LFS_MARK:
+        raise errors.DataLossError(
+            f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`."
+        )
+
+
+def read_part(path: PathLike) -> memoryview:
+    """Like `read`, for a file that goes with a model, and has no mark of its own to check."""
+    data = read(path)
+    refuse_pointer(path, data)
+    return data
+
+
+def is_stored_with(model: Path, path: Path, folder: Path) -> bool:
+    """Whether a link under the model's folder leads where a cache keeps the model's files.
+
+    A cache links them all into one store, or to a copy of their layout.
+    """
+    if not model.is_symlink():
+        return False
+    store, target = Path(os.path.realpath(model)).parent, Path(os.path.realpath(path))
+    is_beside_model = target.parent == store and not target.name.startswith(".")
+    return is_beside_model or target == store / path.relative_to(folder)
 
 
 def mapped_file_of(data: Any) -> MappedFile | None:

@@ -11,6 +11,7 @@ from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import (
     DataLossError,
     Error,
+    InvalidArgumentError,
     InvalidTypeError,
     InvalidValueError,
     listing,
@@ -19,6 +20,7 @@ from tensorlet.core.errors import (
 from tensorlet.core.spec import Array
 from tensorlet.formats import files
 from tensorlet.formats.tflite import model, values
+from tensorlet.formats.tflite.reader import is_tflite
 from tensorlet.lite import tensors
 from tensorlet.lite.errors import (
     InvalidTensorDataCountError,
@@ -294,11 +296,31 @@ def _translate(model_path: Any, model_content: Any) -> Translation:
     place = None
     try:
         path = files.as_path(model_path) if model_path else None
-        data = files.read(path) if path else memoryview(bytes(model_content))
+        if path is None:
+            data = memoryview(bytes(model_content))
+        else:
+            data = memoryview(b"") if path.is_dir() else files.read(path)
+        if not is_tflite(data):
+            found = _located(path or data)
+            data, path = found.data, found.path
         place = path or "model_content"
         return Translation(read_file(data, path, allow_files=True))
     except Error as error:
         raise also(ModelLoadError, error.within(place) if place else error) from None
+
+
+def _located(source: Any) -> Any:
+    """A .tflite file within a folder or an archive. Any other file is named for what it is."""
+    from tensorlet.formats.sniffing import Kind
+    from tensorlet.models.locating import locate
+
+    try:
+        found = locate(source)
+    except InvalidArgumentError as error:
+        raise DataLossError(error.message) from None
+    if found.kind is not Kind.TFLITE:
+        raise DataLossError(f"{found.name} is not a .tflite model. Open it with tl.load.")
+    return found
 
 
 def _invoke(subgraph: Subgraph) -> None:

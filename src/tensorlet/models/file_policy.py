@@ -30,7 +30,9 @@ class FilePolicy:
     def readable(self, path: bytes | str) -> Path:
         wanted = files.as_path(path)
         if self.may_read(wanted):
-            return wanted if self._allow_all else _normal(wanted)
+            allowed = wanted if self._allow_all else _normal(wanted)
+            _require_fetched(allowed)
+            return allowed
         raise _refusal("read", wanted)
 
     def writable(self, path: bytes | str) -> Path:
@@ -62,12 +64,17 @@ class FilePolicy:
         target = _real(path)
         if target.is_relative_to(_real(root.parent) / root.name):
             return True
-        if self._model_file is None or not self._model_file.is_symlink():
-            return False
-        # A cache links all of a model's files into one store, or to a copy of their layout.
-        store = _real(self._model_file).parent
-        is_beside_graph = target.parent == store and not target.name.startswith(".")
-        return is_beside_graph or target == store / path.relative_to(root.parent)
+        return self._model_file is not None and files.is_stored_with(
+            self._model_file, path, root.parent
+        )
+
+
+def _require_fetched(path: Path) -> None:
+    """A pointer in the place of a vocabulary would be read as three words."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                files.refuse_pointer(path, file.read(64))
 
 
 def _normal(path: Path) -> Path:

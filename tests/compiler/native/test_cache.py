@@ -1,5 +1,6 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,3 +91,22 @@ def test_the_default_folder_is_the_usual_one(base, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", base)
     expected = base if base.startswith("/") else tmp_path / ".cache"
     assert str(cache.folder()) == f"{expected}/tensorlet"
+
+
+def test_writers_at_the_same_time_cost_only_time(folder):
+    def work(number):
+        code, key = bytes([number % 3]) * 100_000, f"key{number % 3}"
+        cache.store(key, code)
+        return {cache.load(key) for _ in range(5)} <= {code, None}
+
+    def clear():
+        for path in folder.glob("*"):
+            path.unlink(missing_ok=True)
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = []
+        for number in range(60):
+            answers.append(pool.submit(work, number))
+            pool.submit(clear)
+    assert all(answer.result() for answer in answers)
+    assert answer_in_a_new_process(7) == 7

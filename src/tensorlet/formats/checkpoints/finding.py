@@ -100,7 +100,7 @@ def prefixes_in(folder: Path) -> list[Path]:
 
 def _named_by_state_file(folder: Path) -> Path | None:
     path = folder / STATE_FILE
-    if not path.is_file() or is_table(data := files.read(path)):
+    if not path.is_file() or is_table(data := files.read_part(path)):
         return None
     with files.parsing(path):
         named = text_proto.parse(proto.CheckpointState, data).model_checkpoint_path

@@ -25,7 +25,7 @@ class CheckpointV1(Checkpoint):
         self.tensors = dict(sorted(self.tensors.items()))
 
     def _add_shard(self, path: Path) -> None:
-        data = files.read(path)
+        data = files.read_part(path)
         table = Table(data)
         self._shards[path] = data, table
         listing = proto.coerce(proto.SavedTensorSlices, table.get(b"") or b"")

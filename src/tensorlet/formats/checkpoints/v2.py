@@ -41,7 +41,7 @@ class CheckpointV2(Checkpoint):
         self.prefix = prefix.absolute()
         self._shards: dict[int, memoryview] = {}
         path = index_path(prefix)
-        self._index = bytes(files.read(path))
+        self._index = bytes(files.read_part(path))
         with files.parsing(path):
             self._header, self._entries, self.tensors = _parse_index(self._index)
         if self._header.version.min_consumer > _VERSION:
@@ -85,7 +85,7 @@ class CheckpointV2(Checkpoint):
         if number not in self._shards:
             path = shard_path(self.prefix, number, self._header.num_shards)
             try:
-                self._shards[number] = files.read(path)
+                self._shards[number] = files.read_part(path)
             except NotFoundError:
                 raise NotFoundError(f"the checkpoint's data file {path} is missing") from None
         return self._shards[number]

@@ -38,7 +38,9 @@ def read_h5(data: memoryview) -> KerasFile:
         weights = read_weights(file)
         version, backend = _writer(file)
     if config is None and weights is None:
-        raise InvalidArgumentError("it is an HDF5 file that holds no Keras model")
+        raise InvalidArgumentError(
+            "it is an HDF5 file that holds no Keras model. Read its data with h5py."
+        )
     if config is None:
         raise InvalidArgumentError(
             "it holds only weights, without their model. Load the architecture with them, as in"
@@ -88,7 +90,7 @@ def parts_beside(architecture: Path | None, weights: Path | None) -> dict[str, m
     """The files that go with an architecture in JSON, as `read_parts` takes them."""
     parts = {}
     if architecture is not None and architecture.name == CONFIG:
-        parts = _rest_of_archive(architecture.parent)
+        parts = _rest_of_archive(architecture)
     weights = weights or _weights_beside(architecture)
     data = files.read(weights)
     kind = sniffing.identify(data)
@@ -100,15 +102,16 @@ def parts_beside(architecture: Path | None, weights: Path | None) -> dict[str, m
     return parts | {WEIGHTS: data}
 
 
-def _rest_of_archive(folder: Path) -> dict[str, memoryview]:
-    parts = {}
+def _rest_of_archive(architecture: Path) -> dict[str, memoryview]:
+    parts, folder = {}, architecture.parent
     with files.reporting(folder):
         for path in folder / METADATA, *sorted(folder.glob("assets/**/*.txt")):
             if not path.is_file():
                 continue
-            if not path.resolve().is_relative_to(folder.resolve()):
+            is_inside = path.resolve().is_relative_to(folder.resolve())
+            if not (is_inside or files.is_stored_with(architecture, path, folder)):
                 raise PermissionDeniedError(f"{path} is a link that leads outside the model")
-            parts[path.relative_to(folder).as_posix()] = files.read(path)
+            parts[path.relative_to(folder).as_posix()] = files.read_part(path)
     return parts
 
 
