@@ -322,3 +322,28 @@ def test_a_view_of_a_large_input_does_not_count(small_total):
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [None])
     assert tl.Session(graph, **small_total).run(x[:2], {x: np.ones(1 << 20, "f")}).sum() == 2
+
+
+LONG, MANY = b"a" * 10_000, np.full(1000, b"a", object)
+NGRAMS = {"left_pad": "", "right_pad": "", "pad_width": 0, "preserve_short_sequences": False}
+MULTIPLIED_TEXT = {
+    "add": lambda: raw.Add(MANY, LONG),
+    "join": lambda: raw.StringJoin([MANY, LONG]),
+    "reduce": lambda: raw.ReduceJoin(MANY, 0, separator=LONG),
+    "segments": lambda: raw.UnsortedSegmentJoin(MANY, [0] * 1000, 1, separator=LONG),
+    "n-grams": lambda: raw.StringNGrams(
+        MANY, [0, 1000], separator=LONG, ngram_widths=[2], **NGRAMS
+    ),
+    "substr": lambda: raw.Substr(LONG, [0] * 1000, [9999] * 1000),
+    "replace": lambda: raw.RegexReplace(LONG, "a", LONG),
+    "format": lambda: raw.StringFormat([tl.identity(LONG)] * 100, template="%s" * 100),
+}
+
+
+@pytest.mark.parametrize("name", MULTIPLIED_TEXT)
+def test_an_op_that_multiplies_text_is_refused_before_it_has_made_it(name):
+    graph = tl.Graph()
+    with graph.as_default():
+        y = MULTIPLIED_TEXT[name]()
+    with pytest.raises(tl.errors.ResourceExhaustedError, match=r"(its|the) result takes"):
+        tl.Session(graph, engine="reference", max_memory=1 << 16).run(y)

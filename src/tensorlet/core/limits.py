@@ -1,5 +1,6 @@
 """The memory and time that the present run or load may take, for code that has no KernelContext."""
 
+import math
 import os
 import sys
 import time
@@ -151,6 +152,14 @@ def metered(max_memory: int | None) -> Iterator[None]:
             yield
     finally:
         ledger.close()
+
+
+def require_text(parts: Sequence[np.ndarray[Any, Any]], copies: int = 1, extra: int = 0) -> None:
+    """Call this before making `copies` of the strings of `parts`, broadcast, and `extra` bytes."""
+    if is_metered():
+        count = math.prod(np.broadcast_shapes(*(part.shape for part in parts)))
+        nbytes = sum(sum(map(len, part.flat)) * (count // part.size) for part in parts if count)
+        require_memory(copies * nbytes + extra, "the text of its result")
 
 
 def memory_left() -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_text
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array, Spec
@@ -38,6 +39,11 @@ class AddV2(ShapeArithmetic, DifferentiableBinary):
 
 @op("Add")
 class Add(AddV2):
+    def run(self, x: Array, y: Array) -> Array:
+        if self.T is dtypes.string:
+            require_text([x, y])
+        return x + y
+
     def decompose(self, x: Any, y: Any) -> Any:
         return None if x.dtype is dtypes.string else raw.AddV2(x, y)
 

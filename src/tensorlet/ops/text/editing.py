@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import is_metered, require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -67,6 +68,9 @@ class Substr(Op):
 
     def run(self, texts: Array, starts: Array, lengths: Array) -> Array:
         operands = np.broadcast_arrays(texts, starts, lengths)
+        if operands[0].size > texts.size and is_metered():
+            whole = np.frompyfunc(len, 1, 1)(operands[0])
+            require_memory(int(np.minimum(whole, np.where(lengths < 0, whole, lengths)).sum()))
         return strings(list(map(self._cut, *map(flat, operands))), operands[0].shape)
 
     def _cut(self, text: bytes, start: int, length: int) -> bytes:

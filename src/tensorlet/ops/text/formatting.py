@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import UnimplementedError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -38,6 +39,7 @@ class StringFormat(Op):
             at_ends = tensor.size if self.summarize < 0 else min(self.summarize, tensor.size)
             is_hidden = tensor.ndim == 0 and at_ends == 0
             text += (b"..." if is_hidden else _print_tensor(tensor, at_ends, 0)) + follower
+            require_memory(len(text))
         return strings([text], ())
 
 

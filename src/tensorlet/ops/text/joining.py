@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
-from tensorlet.core.limits import require_memory
+from tensorlet.core.limits import require_memory, require_text
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -29,6 +29,7 @@ class StringJoin(Op):
         if not inputs:
             return strings([b""], ())
         shape = max((x.shape for x in inputs), key=len)
+        require_text(inputs, extra=len(self.separator) * (len(inputs) - 1) * math.prod(shape))
         columns = [flat(x) if x.ndim else flat(x) * math.prod(shape) for x in inputs]
         return strings(list(map(self.separator.join, zip(*columns))), shape)
 
@@ -52,6 +53,7 @@ class ReduceJoin(Op):
         reduced = _distinct_axes(axes, x.ndim)
         kept = [axis for axis in range(x.ndim) if axis not in reduced]
         shape = self._reduced_shape(x.shape, reduced)
+        require_text([x], extra=len(self.separator) * (x.size - math.prod(shape)))
         # The first axis that is named varies fastest.
         moved = x.transpose(kept + reduced[::-1])
         rows = moved.reshape(math.prod(shape), math.prod(x.shape[axis] for axis in reduced))
@@ -86,6 +88,7 @@ class UnsortedSegmentJoin(Op):
     def run(self, x: Array, segment_ids: Array, num_segments: Array) -> Array:
         count, inner = int(num_segments), x.shape[segment_ids.ndim :]
         width = math.prod(inner)
+        require_text([x], extra=len(self.separator) * (x.size - count * width))
         groups: list[list[bytes]] = [[] for _ in range(count * width)]
         for segment, row in zip(flat(segment_ids), x.reshape(segment_ids.size, width).tolist()):
             if not 0 <= segment < count:
@@ -117,7 +120,10 @@ class StringNGrams(Op):
         if tokens.size == 0 or splits.size == 0:
             return [strings([]), np.zeros_like(splits)]
         words, bounds = flat(tokens), flat(splits)
-        require_memory(self._least_bytes(len(words), len(bounds) - 1))
+        pieces = self._least_bytes(len(words), len(bounds) - 1)
+        require_memory(pieces)
+        longest = max(map(len, (self.separator, self.left_pad, self.right_pad)))
+        require_text([tokens], sum(min(w, len(words)) for w in self.ngram_widths), pieces * longest)
         rows = [self._row(words[start:stop]) for start, stop in pairwise(bounds)]
         grams = strings([gram for row in rows for gram in row])
         return [grams, row_splits([len(row) for row in rows])]

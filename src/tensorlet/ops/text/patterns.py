@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import check_deadline, is_metered, require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -52,8 +53,15 @@ class _Replacer:
         self.is_well_formed = position == len(rewrite)
         named = [int(digit) for digit in _GROUP_REFERENCE.findall(rewrite) if digit]
         self.has_all_groups = max(named, default=0) <= self.regex.groups
+        self._is_metered = is_metered()
+        self._written = 0
 
     def _expand(self, match: Any) -> bytes:
+        check_deadline()
+        if self._is_metered:
+            spans = (match.span(x) if isinstance(x, int) else (0, len(x)) for x in self.pieces)
+            self._written += sum(end - start for start, end in spans)
+            require_memory(self._written, "the text of its result")
         return b"".join(match[x] or b"" if isinstance(x, int) else x for x in self.pieces)
 
     def replace_first(self, text: bytes) -> bytes:
