@@ -4,30 +4,9 @@ import pytest
 
 import tensorlet as tl
 from tensorlet.errors import InvalidArgumentError
-from tests.support.graphs import evaluate, imported
+from tests.support.graphs import enter, evaluate, imported, loop
 
 raw = tl.raw_ops
-
-
-def enter(value, frame, *, is_constant=True):
-    op = raw.RefEnter if value.is_ref else raw.Enter
-    return op(value, frame_name=frame, is_constant=is_constant)
-
-
-def loop(frame, cond, body, initial):
-    """The Exit of each variable. `cond` and `body` bring outer tensors in with `enter`."""
-
-    def apply(op_type, first, *arguments):
-        return getattr(raw, f"Ref{op_type}" if first.is_ref else op_type)(*arguments)
-
-    entered = [enter(x, frame, is_constant=False) for x in initial]
-    merged = [apply("Merge", x, [x, x]).output for x in entered]
-    proceeds = raw.LoopCond(cond(*merged))
-    switched = [apply("Switch", x, x, proceeds) for x in merged]
-    for head, x, y in zip(merged, entered, body(*(pair[1] for pair in switched))):
-        head.op.disconnect()
-        head.op.connect([x, apply("NextIteration", y, y)])
-    return [apply("Exit", pair[0], pair[0]) for pair in switched]
 
 
 def count_to(limit, frame, start, step):

@@ -4,7 +4,14 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, body_of, normal, plan_of, regions_of
+from tests.support.engines import (
+    assert_compiles_right,
+    body_of,
+    normal,
+    plan_of,
+    regions_of,
+    repeat,
+)
 from tests.support.ops import assert_close
 
 LIST = {"element_dtype": tl.float32}
@@ -58,12 +65,12 @@ def test_state_that_is_swapped_is_read_before_it_is_written():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: tl.while_loop(lambda v: tl.reduce_sum(v * v) < 1e3, lambda v: (v * 2,), (x,)),
+        lambda x: tl.while_loop(lambda v: tl.size(v) < 30, lambda v: (tl.tile(v, [2]),), (x,)),
         lambda x: tl.while_loop(
             lambda i, v: i < 30, lambda i, v: (i + 1, raw.Cumsum(v, 0)), (0, x)
         ),
     ],
-    ids=["trips from data", "an op with no compiled kernel"],
+    ids=["a shape that grows", "an op with no compiled kernel"],
 )
 def test_other_loops_stay_loops(function):
     x = normal(4)
@@ -102,13 +109,6 @@ def test_a_long_compiled_loop_stops_at_the_deadline_and_works_afterwards():
     for _ in range(2):
         with pytest.raises(tl.errors.DeadlineExceededError):
             program.run([x], timeout=0.05)
-
-
-def repeat(trips, step, *start):
-    """The last values of `step(i, *values)`."""
-    return tl.while_loop(lambda i, *_: i < trips, lambda i, *v: (i + 1, *step(i, *v)), (0, *start))[
-        1:
-    ]
 
 
 def with_row_between(rows, index, row):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import tensorlet as tl
@@ -86,3 +87,37 @@ def assert_compiles_right(function, *arrays, target=None, tolerance=None, thread
             assert_close(got, want, tolerance)
             assert got.tobytes() == same.tobytes()
     return plan
+
+
+def assert_runs_right(function, *runs, left_to_numpy=()):
+    """One plan gives the reference's results on each of these lists of inputs, or its error.
+
+    Only ops of the types `left_to_numpy` are outside its regions.
+    """
+    body = body_of(function, *runs[0])
+    reference, compiled = (Runtime(engine=x).prepare(body) for x in ("reference", "compiled"))
+    plan = compiled.plan_for(runs[0])
+    assert {op.type for op in plan.reasons} == set(left_to_numpy), plan.reasons
+    for arrays in runs:
+        try:
+            expected = reference.run(arrays)
+        except tl.errors.Error as error:
+            with pytest.raises(type(error)):
+                compiled.run(arrays)
+            continue
+        with mock.patch("tensorlet.runtime.compiled.run_reference", side_effect=AssertionError):
+            results = compiled.run(arrays)
+        for got, want in zip(results, expected, strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert_close(got, want)
+    return plan
+
+
+def integer(number):
+    return np.array(number, np.int32)
+
+
+def repeat(trips, step, *start):
+    """The last values of `step(i, *values)`."""
+    loop = tl.while_loop(lambda i, *_: i < trips, lambda i, *v: (i + 1, *step(i, *v)), (0, *start))
+    return loop[1:]

@@ -18,6 +18,7 @@ from tensorlet.compiler.expressions import (
 )
 from tensorlet.compiler.kernels.elementwise import Elementwise
 from tensorlet.compiler.kernels.formula import Access, Formula
+from tensorlet.compiler.native.driver import State, When
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.table import (
     FAULT_BASE,
@@ -25,6 +26,7 @@ from tensorlet.compiler.table import (
     SHARED_NANOSECONDS,
     Call,
     Group,
+    Jump,
     Label,
     Loop,
     Step,
@@ -75,6 +77,12 @@ def as_dense(array: Array) -> Array:
     return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
 
 
+def state_word(word: int, dtype: DType) -> View:
+    """One of the driver's own words, from `State.FAULT` on, for a kernel to write."""
+    start = 8 * (word - State.FAULT)
+    return View(Buffer(start + 8, FAULT_BASE), dtype, (), (), start // dtype.size)
+
+
 class Builder:
     def __init__(self, target: Target, threads: int, derived: Container[Operation]) -> None:
         self.target = target
@@ -88,7 +96,7 @@ class Builder:
         self.views: dict[Output, View] = {}
         self.destinations: dict[Output, View] = {}
         """Where results should go so that no copy is needed later."""
-        self.fault = View.dense(Buffer(8, FAULT_BASE), dtypes.int64, ())
+        self.fault = state_word(State.FAULT, dtypes.int64)
         self.label = Label()
         """Of the steps that are being added."""
         self.loop: Loop | None = None
@@ -102,11 +110,20 @@ class Builder:
         return self._outer.get(output, output).op in self.derived
 
     @contextmanager
-    def repeating(self, trips: int, captures: Iterable[tuple[Output, Output]]) -> Iterator[None]:
-        """The steps added within are a loop, whose body knows outer tensors by other Outputs."""
-        self.loop, self._outer = Loop(trips), dict(captures)
+    def nested(self, captures: Iterable[tuple[Output, Output]], trips: int = 1) -> Iterator[None]:
+        """The steps added within are a loop or a branch, which knows outer tensors by others."""
+        loop, outer = self.loop, self._outer
+        self.loop, self._outer = Loop(trips, loop), {x: outer.get(y, y) for x, y in captures}
         yield
-        self.loop, self._outer = None, {}
+        self.loop, self._outer = loop, outer
+
+    def jump(self, when: When, target: Step) -> None:
+        self.steps.append(Step((), 0, self.label, loop=self.loop, jump=Jump(when, target)))
+
+    def land(self, target: Step) -> None:
+        """Places a step without tasks, as the target of jumps."""
+        target.loop = self.loop
+        self.steps.append(target)
 
     def view(self, output: Output) -> View:
         output = self._outer.get(output, output)

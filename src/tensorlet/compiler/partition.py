@@ -27,11 +27,6 @@ def partition(
     )
 
 
-def compiles_as_loop(nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
-    """Whether all these nodes can be compiled, given which never change. Loops do not nest."""
-    return all(op.type != "_Scan" and primitives.objection(op, constant) is None for op in nodes)
-
-
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
     working = [op for op in nodes if op.type not in VIEWS]
     if compiles_all or not working:
@@ -42,10 +37,10 @@ def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
 
 
 def _products(op: Operation) -> int:
-    """Roughly, the multiplications of a convolution, a matrix product, a pool or a loop."""
+    """Roughly, the multiplications of a convolution, a matrix product, a pool or a body."""
     if op.type in ("Sum", "Mean", "Max", "Min") or op.type in primitives.ELEMENTWISE:
         return 0
-    if op.type == "_Scan":
+    if op.type in ("_Scan", "_Loop", "_Branch"):
         return _WORTHWHILE_PRODUCTS
     if op.type not in primitives.ANCHORS:
         return 0

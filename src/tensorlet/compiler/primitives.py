@@ -9,16 +9,12 @@ from tensorlet.core import dtypes
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.lower import STORED_DTYPES
 
 MAX_ELEMENTS = 2**31 - 1
 """Tables of offsets are int32."""
 MAX_RANK = 8
 """Not counting axes of length 1."""
-
-STORED_DTYPES = frozenset(
-    {dtypes.float32, dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16}
-    | {dtypes.int32, dtypes.int64}
-)
 
 
 class Primitive(NamedTuple):

@@ -146,7 +146,7 @@ class Region:
         words[_STEP] = 0
         if space.is_plain and after_step is None:
             self._drive(space.address)
-        else:
+        if words[_STEP] < space.step_count:
             self._run_with_care(context, space, after_step)
         if words[_FAULT]:
             return None
@@ -190,7 +190,7 @@ class _Workspace:
         self.words = self.array.data.cast("B").cast("q")
         self.address = self.array.ctypes.data
         self.weights: _Weights | None = None
-        self.words[State.STOP] = len(table.steps)
+        self.step_count = self.words[State.STOP] = len(table.steps)
         self.words[State.SLICE] = SLICE_NANOSECONDS
         self.words[State.TABLE] = table.words.ctypes.data
         self.words[_BASES + FAULT_BASE] = self.address + 8 * State.FAULT
@@ -198,7 +198,7 @@ class _Workspace:
         if table.arena_bytes <= _OWN_ARENA_BYTES:
             self.arena = aligned_zeros((table.arena_bytes,), dtypes.uint8)
             self.words[_BASES + ARENA_BASE] = self.arena.ctypes.data
-        self.is_plain = self.arena is not None and not table.is_shared and table.is_brief
+        self.is_plain = self.arena is not None and not table.is_shared
         self.inputs = [
             (view.shape, view.dtype.dtype, _BASES + (view.buffer.slot or 0), self._staging(view))
             for view in region._inputs

@@ -13,6 +13,7 @@ from tensorlet.compiler.native.driver import (
     SLICE_NANOSECONDS,
     GroupWord,
     StepWord,
+    When,
 )
 from tensorlet.compiler.native.jit import NativeKernel
 from tensorlet.compiler.native.target import Target
@@ -26,6 +27,8 @@ NO_BASE, ARENA_BASE, FAULT_BASE, FIRST_FREE_BASE = range(4)
 
 SHARED_NANOSECONDS = 4000
 """The least estimated work for which other threads are worth their hand-over."""
+_CALL_NANOSECONDS = 15
+"""What the driver spends on a call, which is most of the time of a loop over scalars."""
 
 
 class PerTask(NamedTuple):
@@ -97,9 +100,14 @@ class Label(NamedTuple):
     result: str = ""
 
 
+class Jump(NamedTuple):
+    when: When
+    target: "Step"
+
+
 @dataclass
 class Step:
-    """Tasks that may run at the same time."""
+    """Tasks that may run at the same time. One without any is a jump, or a jump's target."""
 
     groups: Sequence[Group]
     nanoseconds: float
@@ -110,6 +118,7 @@ class Step:
     loop: "Loop | None" = None
     banded: Banded | None = None
     rowwise: Rowwise | None = None
+    jump: Jump | None = None
 
     @property
     def tasks(self) -> int:
@@ -127,6 +136,13 @@ class Step:
             chain[0].loop,
         )
 
+    def loops(self) -> Iterator["Loop"]:
+        """Those around it, from the inside out."""
+        loop = self.loop
+        while loop is not None:
+            yield loop
+            loop = loop.outer
+
     def buffers(self) -> Iterator[Buffer]:
         for group in self.groups:
             for call in group.calls:
@@ -135,9 +151,11 @@ class Step:
 
 @dataclass(eq=False)
 class Loop:
-    """Shared by the neighbouring steps that are repeated together."""
+    """Shared by the neighbouring steps that are repeated, or skipped, together."""
 
-    trips: int
+    trips: int = 1
+    """More than 1 only if they are counted, so that views can move from one to the next."""
+    outer: "Loop | None" = None
 
 
 @dataclass
@@ -147,29 +165,27 @@ class Table:
     """One for each step of `words`."""
     arena_bytes: int
     is_shared: bool
-    is_brief: bool
-    """Whether the driver is sure to finish it in one slice."""
     code: list[jit.Code] = field(repr=False)
 
 
 def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
     offsets, arena_bytes = plan_arena(steps, threads)
-    pieces = [(step, *piece) for step in steps for piece in _pieces(step, threads)]
+    pieces: list[tuple[Step, int, list[tuple[Group, int, int]]]] = []
+    first_piece: dict[int, int] = {}
+    for step in steps:
+        first_piece[id(step)] = len(pieces)
+        pieces += [(step, 0, [])] if step.jump else [(step, *x) for x in _pieces(step, threads)]
     words = [0] * (len(pieces) * StepWord.SIZE)
     code: dict[NativeKernel, jit.Code] = {}
-    loop_starts: dict[Loop, int] = {}
-    is_shared, total_cost = False, 0
+    is_shared = False
     for index, (step, tasks, parts) in enumerate(pieces):
-        cost = int(step.nanoseconds * tasks / step.tasks) + 1
+        cost = int(step.nanoseconds * tasks / max(step.tasks, 1)) + 1
         shares = threads > 1 and tasks > 1 and cost >= SHARED_NANOSECONDS
         is_shared |= shares
-        header = [tasks, len(words), cost, int(shares), 0, 0]
-        trips = 1
-        if step.loop is not None:
-            trips, start = step.loop.trips, loop_starts.setdefault(step.loop, index)
-            if index + 1 == len(pieces) or pieces[index + 1][0].loop is not step.loop:
-                header[StepWord.TRIPS], header[StepWord.LOOP_START] = trips, start
-        total_cost += cost * trips
+        cost += _CALL_NANOSECONDS * sum(len(group.calls) * count for group, _, count in parts)
+        when, goal = step.jump or (When.NEVER, step)
+        trips = max((loop.trips for loop in step.loops()), default=1)
+        header = [tasks, len(words), cost, int(shares), int(when), first_piece[id(goal)], trips]
         words[index * StepWord.SIZE : (index + 1) * StepWord.SIZE] = header
 
         place = len(words)
@@ -191,7 +207,6 @@ def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
         [piece[0] for piece in pieces],
         arena_bytes,
         is_shared,
-        total_cost < SLICE_NANOSECONDS,
         list(code.values()),
     )
 
@@ -239,22 +254,24 @@ def plan_arena(steps: Sequence[Step], threads: int) -> tuple[dict[Buffer, int], 
 
     Each takes the lowest gap that fits as it comes into use, so the same memory stays in cache.
     """
-    loop_ends = {step.loop: index for index, step in enumerate(steps)}
+    spans: dict[Loop, range] = {}
     born: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
     for index, step in enumerate(steps):
+        for loop in step.loops():
+            spans[loop] = range(spans[loop].start if loop in spans else index, index + 1)
         for buffer in step.buffers():
             if buffer.slot is None:
-                # What a loop uses from before it must last for all its trips. So must what it
-                # writes for later, since the next trip's first steps could overwrite that.
-                home = steps[born.setdefault(buffer, index)].loop
-                is_visitor = step.loop is not None and home is not step.loop
-                last_use[buffer] = loop_ends[step.loop] if is_visitor else index
-    loop_starts = {step.loop: index for index, step in reversed(list(enumerate(steps)))}
-    for buffer, index in born.items():
-        loop = steps[index].loop
-        if loop is not None and last_use[buffer] > loop_ends[loop]:
-            born[buffer] = loop_starts[loop]
+                born.setdefault(buffer, index)
+                last_use[buffer] = index
+    # What a loop uses from before it must last for all its trips. So must what it writes for
+    # later, since the next trip's first steps could overwrite that.
+    for buffer in born if spans else ():
+        first, last = born[buffer], last_use[buffer]
+        for span in (spans[loop] for index in (first, last) for loop in steps[index].loops()):
+            if first not in span or last not in span:
+                born[buffer] = min(born[buffer], span.start)
+                last_use[buffer] = max(last_use[buffer], span[-1])
 
     offsets: dict[Buffer, int] = {}
     live: list[tuple[int, int, int]] = []  # start, stop and last use, by start

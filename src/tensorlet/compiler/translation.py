@@ -1,7 +1,6 @@
 """Turns a region's nodes into steps."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Expression, literal, load
@@ -13,15 +12,11 @@ from tensorlet.compiler.primitives import (
     ANCHORS,
     ELEMENTWISE,
     OTHERS,
-    any_dtype,
     data_inputs,
-    primitive,
     value_of,
 )
 from tensorlet.compiler.table import Label
 from tensorlet.compiler.views import View
-from tensorlet.core.resources import unbox
-from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
@@ -42,36 +37,6 @@ def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[
     builder.label = Label("copy out")
     pairs = ((place, builder.view(output)) for output, place in places.items())
     builder.assign_all([(place, load(view)) for place, view in pairs if not place.is_same(view)])
-
-
-@primitive(OTHERS, "_Scan", accepts=any_dtype)
-def _scan(builder: Builder, op: Operation) -> list[View]:
-    body = unbox(op.attrs["body"], Body)
-    carried, first_fixed = op.attrs["carried"], op.attrs["carried"] + op.attrs["stacked"]
-    # Each is a buffer of its own, since the loop writes to it again and again.
-    results = [builder.allocate(shape_of(y), y.dtype) for y in op.outputs]
-    state = results[:carried]
-    builder.assign_all([(place, load(builder.view(x))) for place, x in zip(state, op.inputs)])
-    rows = [_row_by_trip(builder.view(x)) for x in op.inputs[carried:first_fixed]]
-
-    with builder.repeating(
-        op.attrs["trips"], zip(body.inputs[first_fixed:], op.inputs[first_fixed:])
-    ):
-        builder.views.update(zip(body.inputs, [*state, *rows]))
-        places = [*state, *map(_row_by_trip, results[carried:])]
-        # The state may change only when the trip has read it for the last time.
-        first_places = {y: builder.allocate(shape_of(y), y.dtype) for y in body.outputs[:carried]}
-        first_places.update(zip(body.outputs[carried:], places[carried:]))
-        builder.destinations.update(first_places)
-        nodes = [node for node in body.needed_nodes() if node.type != "Const"]
-        translate(builder, nodes, first_places)
-        pairs = [(place, first_places[y]) for place, y in zip(places, body.outputs)]
-        builder.assign_all([(place, load(view)) for place, view in pairs if place is not view])
-    return results
-
-
-def _row_by_trip(rows: View) -> View:
-    return replace(rows.pick(0, 0), per_iteration=rows.strides[0])
 
 
 def _place_results(builder: Builder, nodes: Sequence[Operation]) -> None:

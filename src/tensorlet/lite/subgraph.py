@@ -154,7 +154,7 @@ class Subgraph:
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
         if self._program is None:
-            self._program = self._runtime.prepare(self._body(self._kept))
+            self._program = self._runtime.prepare(self._body(self._kept), is_reused=True)
         return self._program.run(inputs)
 
     def _start_keeping(self, index: int) -> None:

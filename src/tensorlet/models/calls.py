@@ -136,7 +136,7 @@ class Call:
 
     @cached_property
     def _program(self) -> Program:
-        return self._runtime.prepare(self._body)
+        return self._runtime.prepare(self._body, is_reused=True)
 
     @cached_property
     def _graph_call(self) -> Any:

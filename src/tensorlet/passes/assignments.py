@@ -1,4 +1,4 @@
-"""Spells changes to variables as pure nodes and plain stores, so that a device can keep them."""
+"""Spells changes to variables as pure nodes and plain stores, so that reads need not wait."""
 
 from collections.abc import Callable, Sequence
 from itertools import takewhile
@@ -9,47 +9,26 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import is_static
-from tensorlet.core.spec import Spec
-from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.control import ControlLowerer
-from tensorlet.passes.fold import known_cell
+from tensorlet.passes.fold import STORE, known_cell
 from tensorlet.passes.rewriter import Values
-
-STORE = "AssignVariableOp"
-
-
-def stored_cell(op: Operation) -> Cell | None:
-    """The variable that this node replaces by its last input, if it has nothing to check."""
-    if op.type != STORE or op.attrs["validate_shape"]:
-        return None
-    cell = known_cell(op.inputs[0])
-    return cell if cell is not None and cell.dtype is op.attrs["dtype"] else None
 
 
 class AssignmentLowerer(ControlLowerer):
     """Follows the value of each variable through the run: a read after a store takes its input."""
 
-    def __init__(
-        self,
-        context: KernelContext,
-        takes: Callable[[Operation], bool],
-        is_resident: Callable[[Cell], bool],
-    ) -> None:
+    def __init__(self, context: KernelContext, takes: Callable[[Operation], bool]) -> None:
         super().__init__(context, takes)
-        self._is_resident = is_resident
         self._stored: dict[Cell | None, Output] = {}
         self._is_trying_control = False
 
-    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
-        body = super().rewrite(body, specs)
-        # Values are derived on the host. A variable on the device is read anew, as if written.
-        only_read = self.variables.shapes.keys() - self.variables.written
-        self.variables.written.update(filter(self._is_resident, only_read))
-        return body
+    def follows(self, op: Operation) -> bool:
+        """Whether to spell this node by its op's `assigned` rule."""
+        return hasattr(registry.find_rules(op.type), "assigned")
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if not self._is_trying_control and hasattr(registry.find_rules(op.type), "assigned"):
+        if not self._is_trying_control and self.follows(op):
             with self.graph.naming(self.prefix + op.name):
                 if self._assign(op, inputs):
                     return inputs[: len(op.outputs)]  # An op on a reference passes it on.
@@ -83,7 +62,7 @@ class AssignmentLowerer(ControlLowerer):
             return False
         values = []
         for cell, handle in cells.items():
-            if cell is None or cell.dtype.name not in self.lowered_dtypes:
+            if cell is None or cell.dtype not in self.lowered_dtypes:
                 return False
             values.append(self.value_at_start(handle, cell.dtype))
         try:

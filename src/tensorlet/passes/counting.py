@@ -1,6 +1,6 @@
 """Works out the values that depend only on a loop's counters, for all trips at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _ELEMENTWISE = frozenset(
 )
 
 
-def counter_step(body: Body, index: int) -> int | None:
+def _counter_step(body: Body, index: int) -> int | None:
     """By how much each trip of a linear loop body raises this variable, if that is fixed."""
     before, update = body.inputs[index], body.outputs[index].op
     if update.type not in ("Add", "AddV2") or not before.dtype.is_integer:
@@ -26,6 +26,15 @@ def counter_step(body: Body, index: int) -> int | None:
         if own is before and other.op.type == "Const" and other.op.attrs["value"].shape == ():
             return other.op.attrs["value"].item()
     return None
+
+
+def counters_of(
+    body: Body, starts: Sequence[Output], current: Sequence[Output]
+) -> dict[Output, tuple[int, int]]:
+    """The start and the step of each counter, by what stands for it in `current`."""
+    known = [i for i, x in enumerate(starts) if x.spec.size == 1 and x.spec.value is not None]
+    steps = {i: _counter_step(body, i) for i in known}
+    return {current[i]: (starts[i].spec.item(), x) for i, x in steps.items() if x is not None}
 
 
 def _is_short(spec: Spec) -> bool:
@@ -64,6 +73,14 @@ class Counters:
                 return None
             known[op.outputs[0]] = np.asarray(value, op.outputs[0].dtype.dtype)
         return known[vector]
+
+    def most_trips(self, condition: Output) -> int | None:
+        """Like `trips`, by those parts of a conjunction that can be counted."""
+        parts = [condition]
+        for part in parts:
+            if part.op.type == "LogicalAnd" and len(parts) < _LONGEST:
+                parts += part.op.inputs
+        return min((x for x in map(self.trips, parts) if x is not None), default=None)
 
     def trips(self, condition: Output) -> int | None:
         """How many trips pass before it is first false; None if that is unknown or very many."""

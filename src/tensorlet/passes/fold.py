@@ -16,6 +16,8 @@ from tensorlet.passes.calls import CASES, IFS, functions_of, with_nested
 from tensorlet.passes.inline import Inliner
 from tensorlet.passes.rewriter import Values, has_effect
 
+STORE = "AssignVariableOp"
+
 _READS = frozenset({"ReadVariableOp", "_ReadRef"})
 _ONLY_LOOK = _READS | {
     "ResourceGather",
@@ -27,7 +29,7 @@ _ONLY_LOOK = _READS | {
     "Identity",
     "IdentityN",
 }
-_OTHER_RESOURCES = ("LookupTable", "InitializeTable", "TensorArray", "Stack")
+_OTHER_RESOURCES = ("LookupTable", "InitializeTable", "TensorArray", "_TensorArray", "Stack")
 
 
 @dataclass
@@ -126,6 +128,14 @@ def known_cell(source: Output) -> Cell | None:
         return None
     item = source.op.attrs["resource"].flat[0]
     return item if isinstance(item, Cell) else None
+
+
+def stored_cell(op: Operation) -> Cell | None:
+    """The variable that this node replaces by its last input, if it has nothing to check."""
+    if op.type != STORE or op.attrs["validate_shape"]:
+        return None
+    cell = known_cell(op.inputs[0])
+    return cell if cell is not None and cell.dtype is op.attrs["dtype"] else None
 
 
 def _is_handle(source: Output) -> bool:

@@ -41,7 +41,7 @@ class Guards:
     def of_output(self, output: Output) -> Guard:
         guard = self._by_node.get(output.op, _ALWAYS)
         if output.op.type in SWITCHES:
-            return guard | {(output.op.inputs[1], output.index)}
+            return guard | {(predicate_of(output.op), output.index)}
         return guard
 
     def touches(self, op: Operation) -> bool:
@@ -49,6 +49,14 @@ class Guards:
         if self.is_empty:
             return False
         return op in self._by_node or op.type in SWITCHES or op.type in MERGES
+
+
+def predicate_of(switch: Operation) -> Output:
+    """The Switch nodes of one `cond` take it both directly and through an Identity."""
+    predicate = switch.inputs[1]
+    while predicate.op.type == "Identity":
+        predicate = predicate.op.inputs[0]
+    return predicate
 
 
 def _either(merge: Operation, guards: list[Guard]) -> Guard:

@@ -21,7 +21,8 @@ from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import sequences
 from tensorlet.passes.calls import WHILES
-from tensorlet.passes.counting import Counters, counter_step
+from tensorlet.passes.counting import Counters, counters_of
+from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
 from tensorlet.passes.lower import Lowerer
 from tensorlet.passes.open_loop import OpenLoop
@@ -58,6 +59,7 @@ class LoopLowerer(Lowerer):
         self._loop: OpenLoop | None = None
         self._from_constants: set[Operation] = set()
         self._unrolled_nodes = 0
+        self.may_scan = True
 
     def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
         return sequences.without_unread_arrays(super().rewrite(body, specs))
@@ -77,6 +79,10 @@ class LoopLowerer(Lowerer):
     def visit_control(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
         """What stands for a node that calls functions; None if it stays."""
         return self._visit_while(op, inputs) if op.type in WHILES else None
+
+    def as_open_loop(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
+        """What stands for a While, if the back end has loops that test a condition."""
+        return None
 
     def adopt(self, op: Operation) -> Operation:
         if self._loop is not None and any(x.op in self._loop.inner for x in op.inputs):
@@ -100,12 +106,17 @@ class LoopLowerer(Lowerer):
         outer, effect_count = self._loop, len(self.effects)
         counted = self._count(op, inputs)
         del self.effects[effect_count:]
-        if counted is None:
-            return None
-        can_scan = outer is None and counted.trips
-        for lower in (self._scan, self._unroll) if can_scan else (self._unroll,):
+        ways: list[Callable[[], Values | None]] = [lambda: self.as_open_loop(op, inputs)]
+        if counted is not None:
+            # Unrolling would repeat the loops and branches within, which gain nothing by it.
+            is_straight = not any(map(_is_control, counted.body.graph.nodes))
+            ways.insert(not is_straight, lambda: self._unroll(op, inputs, counted))
+            if outer is None and self.may_scan and counted.trips:
+                ways.insert(0, lambda: self._scan(op, inputs, counted))
+        for way in ways:
             try:
-                return lower(op, inputs, counted)
+                if (results := way()) is not None:
+                    return results
             except _StaysAWhileError:
                 del self.effects[effect_count:]
             finally:
@@ -125,12 +136,7 @@ class LoopLowerer(Lowerer):
         current = list(inputs)
         for i in varying:
             current[i] = self.graph.insert_placeholder(inputs[i].spec.without_value(), op.name)
-        steps = {i: counter_step(body, i) for i in varying if inputs[i].spec.size == 1}
-        counters = {
-            current[i]: (inputs[i].spec.item(), step)
-            for i, step in steps.items()
-            if step is not None and inputs[i].spec.value is not None
-        }
+        counters = counters_of(body, inputs, current)
         effect_count = len(self.effects)
         (condition,) = self.splice(cond, current)
         if condition is None or len(self.effects) > effect_count:
@@ -208,7 +214,7 @@ class LoopLowerer(Lowerer):
         read = dict.fromkeys([*(x for op in nodes for x in op.inputs), *results])
         rows = [x for x in loop.stacked if x in read]
         captured = [
-            x for x in read if x.op not in loop.inner and (x in results or not _is_setting(x))
+            x for x in read if x.op not in loop.inner and (x in results or not is_setting(x))
         ]
         if any(
             x.op.type == "Placeholder" and x not in placeholders for x in read if x.op in loop.inner
@@ -228,6 +234,10 @@ class LoopLowerer(Lowerer):
         ).outputs
 
 
-def _is_setting(source: Output) -> bool:
+def _is_control(op: Operation) -> bool:
+    return op.type in SWITCHES or bool(op.signature.function_attrs)
+
+
+def is_setting(source: Output) -> bool:
     """Whether it is a constant that can only describe work, as scales and a scalar's shape do."""
     return source.op.type == "Const" and (source.dtype is dtypes.float64 or not source.spec.size)

@@ -1,6 +1,8 @@
 """Folds, and spells every op of static shape in the back ends' primitives."""
 
+from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
@@ -8,9 +10,15 @@ from tensorlet.passes.dilation import as_dilated
 from tensorlet.passes.fold import Folder
 from tensorlet.passes.rewriter import Values
 
+STORED_DTYPES = frozenset(
+    {dtypes.float32, dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16}
+    | {dtypes.int32, dtypes.int64}
+)
+"""Those that every back end has."""
+
 
 class Lowerer(Folder):
-    lowered_dtypes = frozenset({"float32", "bool", "int8", "uint8", "int16", "int32", "int64"})
+    lowered_dtypes = STORED_DTYPES
 
     def __init__(self, context: KernelContext) -> None:
         super().__init__(context)
@@ -37,10 +45,10 @@ class Lowerer(Folder):
         return [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
 
 
-def _can_decompose(op: Operation, dtype_names: frozenset[str]) -> bool:
+def _can_decompose(op: Operation, lowered: frozenset[DType]) -> bool:
     if not op.inputs or not op.outputs or not is_static(op.outputs[0].spec.shape):
         return False
     # The scales of quantised ops are float64 constants.
     data = [x for x in op.inputs if (x.op.type, x.dtype.name) != ("Const", "float64")] or op.inputs
-    is_plain = all(x.dtype.name in dtype_names and is_static(x.spec.shape) for x in data)
+    is_plain = all(x.dtype in lowered and is_static(x.spec.shape) for x in data)
     return is_plain and hasattr(op.rules, "decompose")

@@ -1,18 +1,26 @@
 """Lists and TensorArrays that are known to hold the rows of one tensor."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import shapes
+from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import Error
-from tensorlet.core.spec import Array
+from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import schedule
+
+MOST_HELD_ELEMENTS = 1 << 24
+"""Of a list that is given all its rows at once, though a run may write only a few."""
+
+
+_INDEXED = frozenset({"TensorListGetItem", "TensorListSetItem", "TensorArrayReadV3"})
 
 
 class Write(NamedTuple):
@@ -81,6 +89,78 @@ def known_result(op: Operation, inputs: Sequence[Output]) -> Any:
             fits = _are_rows_like(rows, op.attrs["dtype"], op.attrs["element_shape"])
             return rows if fits else None
     return None
+
+
+def on_rows(op: Operation, inputs: Sequence[Output]) -> Any:
+    """What stands for a node that reads or writes known rows at any index; else None."""
+    if op.type == "TensorListLength":
+        rows = rows_of_list(inputs[0])
+        return None if rows is None else rows.spec.dim(0)
+    if op.type not in _INDEXED or inputs[1].spec.shape != ():
+        return None
+    items, index, last = inputs
+    if op.type == "TensorListSetItem":
+        items = _with_rows(items, last.spec)
+        rows = rows_of_list(items)
+        if rows is None or op.attrs["resize_if_index_out_of_bounds"] or not _is_row(last, rows):
+            return None
+        return like(items, with_row(rows, index, last))
+    rows = rows_of_tensor_array(items, last) if "Array" in op.type else rows_of_list(items)
+    is_known = rows is not None and rows.dtype is op.outputs[0].dtype
+    return raw.GatherV2(rows, index, 0) if is_known else None
+
+
+def _is_row(item: Output, rows: Output) -> bool:
+    return item.dtype is rows.dtype and item.spec.shape == (rows.spec.shape or ())[1:]
+
+
+def with_row(rows: Output, index: Output, item: Output) -> Output:
+    row = raw.Reshape(item, np.array((1, *(item.spec.shape or ())), np.int64))
+    return raw.TensorScatterUpdate(rows, raw.Reshape(index, [1, 1]), row)
+
+
+def zeros(graph: Graph, spec: Spec) -> Output:
+    value = np.broadcast_to(np.zeros((), spec.dtype.dtype), spec.shape)  # type: ignore[arg-type]
+    return graph.insert_constant(value, spec.dtype)
+
+
+def like(value: Output, tensor: Output) -> Output:
+    """The tensor; as a list of its rows, if `value` is a list of known rows."""
+    if value.dtype is not dtypes.variant:
+        return tensor
+    return raw.TensorListFromTensor(tensor, value.op.inputs[1])
+
+
+def with_rows_like(items: Output, other: Output) -> Output:
+    """The same value, with known rows if it is a reserved list and `other` has them."""
+    rows = rows_of_list(other)
+    return items if rows is None else _with_rows(items, Spec(rows.dtype, rows.spec.shape[1:]))  # type: ignore[index]
+
+
+def _with_rows(items: Output, item: Spec) -> Output:
+    """An item that was never set reads as zeros."""
+    reserve = items.op
+    if reserve.type != "TensorListReserve" or reserve.attrs["element_dtype"] is not item.dtype:
+        return items
+    declared, length = reserve.inputs
+    count = length.spec.item() if length.spec.shape == () else None
+    if not count or not shapes.is_static(item.shape) or item.dtype.dtype.hasobject:
+        return items
+    if not 0 < count * math.prod(item.shape) <= MOST_HELD_ELEMENTS or not items.spec.handle:
+        return items
+    if not shapes.are_compatible(items.spec.handle[0].shape, item.shape):
+        return items
+    rows = zeros(items.graph, Spec(item.dtype, (count, *item.shape)))
+    return raw.TensorListFromTensor(rows, declared)
+
+
+def have_same_lists(groups: Sequence[Sequence[Output]]) -> bool:
+    """Whether the lists of known rows at each place declare one constant shape for their items."""
+    for values in zip(*groups):
+        shapes_given = [x.op.inputs[1].spec.value for x in values if x.dtype is dtypes.variant]
+        if any(x is None or not np.array_equal(x, shapes_given[0]) for x in shapes_given):
+            return False
+    return True
 
 
 def without_unread_arrays(body: Body) -> Body:

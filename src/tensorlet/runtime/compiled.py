@@ -17,7 +17,7 @@ from tensorlet.runtime.plan import Plan
 if TYPE_CHECKING:
     from tensorlet.compiler.native.target import Target
     from tensorlet.compiler.region import Region
-    from tensorlet.passes.loops import LoopLowerer
+    from tensorlet.passes.fold import Folder
     from tensorlet.passes.staging import Stage
     from tensorlet.runtime.runtime import Runtime
 
@@ -48,11 +48,10 @@ class NativeBackEnd:
         self._runtime = runtime
         self._target = target
 
-    def lowerer(self) -> "LoopLowerer":
-        from tensorlet.compiler.partition import compiles_as_loop
-        from tensorlet.passes.loops import LoopLowerer
+    def lowerer(self) -> "Folder":
+        from tensorlet.compiler.lowering import CompilerLowerer
 
-        return LoopLowerer(self._runtime.context, compiles_as_loop)
+        return CompilerLowerer(self._runtime.context)
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], derived: Container[Operation]

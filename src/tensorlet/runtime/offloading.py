@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Resident
-from tensorlet.core.spec import SMALL, Array
+from tensorlet.core.spec import SMALL, Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.assignments import STORE, AssignmentLowerer
+from tensorlet.passes.assignments import AssignmentLowerer
+from tensorlet.passes.fold import STORE
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
 from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import run_reference
@@ -27,6 +29,29 @@ if TYPE_CHECKING:
     from tensorlet.runtime.runtime import Runtime
 
 
+class _XlaLowerer(AssignmentLowerer):
+    lowered_dtypes = AssignmentLowerer.lowered_dtypes | {
+        *(dtypes.float16, dtypes.bfloat16, dtypes.float64),
+        *(dtypes.uint16, dtypes.uint32, dtypes.uint64),
+    }
+
+    def __init__(
+        self,
+        context: KernelContext,
+        takes: Callable[[Operation], bool],
+        is_resident: Callable[[Cell], bool],
+    ) -> None:
+        super().__init__(context, takes)
+        self._is_resident = is_resident
+
+    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
+        body = super().rewrite(body, specs)
+        # Values are derived on the host. A variable on the device is read anew, as if written.
+        only_read = self.variables.shapes.keys() - self.variables.written
+        self.variables.written.update(filter(self._is_resident, only_read))
+        return body
+
+
 class XlaBackEnd:
     def __init__(self, runtime: "Runtime", is_resident: Callable[[Cell], bool]) -> None:
         self._runtime = runtime
@@ -36,7 +61,7 @@ class XlaBackEnd:
         self.load = self._device.load
 
     def lowerer(self) -> AssignmentLowerer:
-        return AssignmentLowerer(
+        return _XlaLowerer(
             self._runtime.context, lambda op: self._objection(op) is None, self._is_resident
         )
 

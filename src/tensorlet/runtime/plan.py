@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import field
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from tensorlet.core.context import KernelContext
@@ -13,6 +13,8 @@ from tensorlet.core.spec import Array
 from tensorlet.runtime.weights import Source, Weights
 
 Action = Callable[[KernelContext, Sequence[Any]], Sequence[Any]]
+
+_version_of = attrgetter("version")
 
 
 @dataclass(slots=True)
@@ -34,6 +36,8 @@ class Plan:
         """A Program that takes the results, if the rest must be planned from their shapes."""
         self.uses_numpy = False
         self.writes_variables = False
+        self.gives_fresh_results = False
+        """Whether each result is an array of its own, which the caller may keep."""
         self.reasons: dict[Any, str] = {}
         """Why nodes were left to the reference kernels."""
         self._weights = weights
@@ -46,6 +50,7 @@ class Plan:
         self._seen_write: object = None
         self._cells: list[Cell] = []
         """The variables behind the derived values."""
+        self._other_cells: list[Cell] = []
         self._versions: list[int] | None = None
         self._tape: list[tuple[Action, Any, int | None, Sequence[int], list[int]]] = []
         self.sole_action: Action | None = None
@@ -76,10 +81,11 @@ class Plan:
                     step.expired.append(slot)
         self._slots.clear()
         self._cells = list({cell for recipe, _ in self._sources() for cell in recipe.cells})
+        self._other_cells = list(self.cell_shapes.keys() - self._cells)
         for step in self.steps:
             only = step.outputs[0] if len(step.outputs) == 1 else None
             self._tape.append((step.action, _getter(step.inputs), only, step.outputs, step.expired))
-        if len(self.steps) == 1 and not self.uses_numpy:
+        if len(self.steps) == 1 and hasattr(self.steps[0].action, "region"):
             step = self.steps[0]
             if (step.inputs, step.outputs) == (list(range(self._input_count)), self.results):
                 self.sole_action = step.action
@@ -94,11 +100,12 @@ class Plan:
 
     def _take_current_values(self) -> bool:
         latest_write = Cell.latest_write
-        for cell, shape in self.cell_shapes.items():
-            if getattr(cell.value, "shape", None) != shape:
+        versions = list(map(_version_of, self._cells))
+        is_stale = versions != self._versions
+        for cell in self.cell_shapes if is_stale else self._other_cells:
+            if getattr(cell.value, "shape", None) != self.cell_shapes[cell]:
                 return False
-        versions = [cell.version for cell in self._cells]
-        if versions != self._versions:
+        if is_stale:
             self._fetch_derived()
         self._versions, self._seen_write = versions, latest_write
         return True

@@ -1,6 +1,7 @@
 """Makes the plan of a linear body, for inputs of which something is known."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorlet.core.resources import Cell
@@ -8,12 +9,12 @@ from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.derived import DerivedNodes
-from tensorlet.passes.fold import Folder, known_cell
+from tensorlet.passes.fold import Folder, stored_cell
 from tensorlet.passes.guards import Guards
 from tensorlet.passes.rewriter import guards_of, schedule
 from tensorlet.runtime.plan import Plan, Step
 from tensorlet.runtime.splitting import Split, split
-from tensorlet.runtime.steps import FetchStep, GuardedStep, LoadStep, NodeStep
+from tensorlet.runtime.steps import FetchStep, GuardedStep, LoadStep, NodeStep, StoreStep
 from tensorlet.runtime.support import check_runnable
 from tensorlet.runtime.weights import Recipe, Source, Weights
 
@@ -135,8 +136,23 @@ class _PlanBuilder:
         self._from_outside = set(inputs)
         """The inputs and the regions' results, which may be on a device."""
         self._fetched: dict[Output, int] = {}
+        self._fresh: set[Output] = set()
+        """The results of regions on the host, which nothing outside the run holds."""
+        self._stored: set[Output] = set()
 
     def add_nodes(self, nodes: Sequence[Operation]) -> None:
+        def is_store(op: Operation) -> bool:
+            return stored_cell(op) is not None and not self.guards.touches(op)
+
+        for are_stores, group in groupby(nodes, is_store):
+            (self._add_stores if are_stores else self._add_kernels)(list(group))
+
+    def _add_stores(self, nodes: Sequence[Operation]) -> None:
+        inputs = [self._host_slot(op.inputs[1]) for op in nodes]
+        self.plan.steps.append(Step(StoreStep(nodes, self._fresh), inputs, []))
+        self._stored.update(op.inputs[1] for op in nodes)
+
+    def _add_kernels(self, nodes: Sequence[Operation]) -> None:
         plan = self.plan
         for op in nodes:
             plan.uses_numpy = True
@@ -149,13 +165,11 @@ class _PlanBuilder:
                 plan.steps.append(Step(NodeStep(op), inputs, outputs))
 
     def add_reads(self, nodes: Sequence[Operation], load: Callable[[Cell], Any] | None) -> None:
-        if load is None:
-            return self.add_nodes(nodes)
-        for (value,) in (op.outputs for op in nodes):
-            self.plan.uses_numpy = True
-            self.plan.steps.append(Step(LoadStep(load, known_cell(value)), [], [self.slot(value)]))
-            self._from_outside.add(value)
-        return None
+        values = [op.outputs[0] for op in nodes]
+        if nodes:
+            step = LoadStep(nodes, load or Cell.read)
+            self.plan.steps.append(Step(step, [], list(map(self.slot, values))))
+        self._from_outside.update(values)
 
     def add_region(
         self,
@@ -180,10 +194,14 @@ class _PlanBuilder:
         slots = [self.slot(x) for x in inputs], [self.plan.slot(y) for y in outputs]
         self.plan.steps.append(Step(step, *slots))
         self._from_outside.update(outputs)
+        self._fresh.update(outputs if self._fetch is None else ())
 
     def finish(self, results: Sequence[Output]) -> Plan:
-        self.plan.finish([self.slot(output) for output in results])
-        return self.plan
+        plan = self.plan
+        plan.finish([self.slot(output) for output in results])
+        unshared = self._fresh.intersection(results) - self._stored
+        plan.gives_fresh_results = len(unshared) == len(results) and not plan.uses_numpy
+        return plan
 
     def slot(self, output: Output) -> int:
         if output.op in self.recipes:

@@ -20,7 +20,7 @@ from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.calls import IFS
+from tensorlet.passes.calls import IFS, WHILES, with_nested
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
 from tensorlet.runtime import devices
@@ -40,13 +40,25 @@ PLANNING_SECONDS = 5.0
 each time that it is not enough."""
 _LARGE_INPUT = 1 << 15
 """With this many elements, even a chain of elementwise ops may be worth compiling."""
+_MANY_NODES = 8
+"""Each takes NumPy a few microseconds, however small it is."""
 
 _size_of = attrgetter("size")
 
 
 class Program:
-    def __init__(self, runtime: "Runtime", body: Body, keyed_by_value: Sequence[int] = ()) -> None:
-        """Plans are specialised on the values of the small inputs at `keyed_by_value`."""
+    def __init__(
+        self,
+        runtime: "Runtime",
+        body: Body,
+        keyed_by_value: Sequence[int] = (),
+        *,
+        is_reused: bool = False,
+    ) -> None:
+        """Plans are specialised on the values of the small inputs at `keyed_by_value`.
+
+        One that `is_reused`, as a loaded model's is, compiles light work too.
+        """
         self._runtime = runtime
         self.device = devices.CPU
         self._output_names = [output.name for output in body.outputs]
@@ -62,7 +74,8 @@ class Program:
         ]
         engine = runtime.engine
         self._always_compiles = engine == "compiled" or (
-            engine == "auto" and any(map(is_heavy, nodes))
+            engine == "auto"
+            and (any(map(is_heavy, nodes)) or (is_reused and _has_many_steps(nodes)))
         )
         self._may_compile = engine == "auto" and sum(bool(op.inputs) for op in nodes) > 2
         self._plans: dict[Hashable, Plan] = {}
@@ -89,14 +102,17 @@ class Program:
             if plan.sole_action is not None and plan.continuation is None and timeout is None:
                 return plan.sole_action(context, inputs)  # type: ignore[return-value]
             if not plan.writes_variables:
-                return self._owned(_execute(plan, context, inputs, self._observer), inputs)
-            runtime.writing.acquire(context.check_deadline)
-            try:
-                if Cell.latest_write is not latest_write:
-                    plan = self.plan_for(inputs)
-                return self._owned(_execute(plan, context, inputs, self._observer), inputs)
-            finally:
-                runtime.writing.release()
+                results = _execute(plan, context, inputs, self._observer)
+            else:
+                runtime.writing.acquire(context.check_deadline)
+                try:
+                    if Cell.latest_write is not latest_write:
+                        plan = self.plan_for(inputs)
+                    results = _execute(plan, context, inputs, self._observer)
+                finally:
+                    runtime.writing.release()
+            is_owned = plan.gives_fresh_results and plan.continuation is None
+            return results if is_owned else self._owned(results, inputs)
         except MemoryError as error:
             raise ResourceExhaustedError(str(error) or "out of memory") from None
         except RecursionError:
@@ -176,6 +192,13 @@ def _execute(
         if plan.continuation is None:
             return results
         plan, inputs = plan.continuation.plan_for(results), results
+
+
+def _has_many_steps(nodes: Sequence[Operation]) -> bool:
+    """Whether this is a loop or a long chain, on numbers alone."""
+    working = [op for op in with_nested(nodes) if op.inputs]
+    is_long = len(working) >= _MANY_NODES or any(op.type in WHILES for op in working)
+    return is_long and all(x.dtype is not dtypes.string for op in working for x in op.inputs)
 
 
 def _known_item(array: Array) -> Hashable:

@@ -93,12 +93,12 @@ class Runtime:
             self._by_device.setdefault(device, other)
         return self._by_device[device]
 
-    def prepare(self, body: Body, *, is_inner: bool = False) -> Program:
+    def prepare(self, body: Body, *, is_inner: bool = False, is_reused: bool = False) -> Program:
         if self.engine == "reference":
             return Program(self, body)
         device = self.device
         if device == devices.CPU:
-            program = Program(self, body)
+            program = Program(self, body, is_reused=is_reused)
             placed = placed_device(program.nodes) if self.follows_nodes else None
             if placed is None:
                 return program

@@ -1,6 +1,6 @@
 """The steps of a plan that run on the reference kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
-from tensorlet.graph.operation import Operation
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.fold import known_cell, stored_cell
 from tensorlet.passes.guards import MERGES, SWITCHES
 from tensorlet.runtime.refusals import unsupported_error
 
@@ -68,14 +69,29 @@ class FetchStep:
 
 
 class LoadStep:
-    """Reads a variable, whose value may stay on a device."""
+    """Reads the variables of some `_CellValue` nodes. Their values may stay on a device."""
 
-    def __init__(self, load: Callable[[Any], Any], cell: Any) -> None:
+    def __init__(self, nodes: Sequence[Operation], load: Callable[[Any], Any]) -> None:
+        self.op = nodes[0]
         self._load = load
-        self._cell = cell
+        self._cells = [known_cell(op.outputs[0]) for op in nodes]
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
-        return [self._load(self._cell)]
+        return list(map(self._load, self._cells))
+
+
+class StoreStep:
+    """Neighbouring stores to known variables. It takes their values."""
+
+    def __init__(self, nodes: Sequence[Operation], fresh: Container[Output]) -> None:
+        """A value that is `fresh` belongs to the run, and is stored without a copy."""
+        self.op = nodes[0]
+        self._stores: list[Any] = [(stored_cell(op), op.inputs[1] in fresh) for op in nodes]
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        for (cell, is_fresh), value in zip(self._stores, inputs):
+            cell.write(value, is_fresh=is_fresh)
+        return ()
 
 
 class GuardedStep:

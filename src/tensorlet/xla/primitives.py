@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from tensorlet.core import dtypes
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.assignments import STORE, stored_cell
+from tensorlet.passes.fold import STORE, stored_cell
 
 DTYPES = frozenset(
     {dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64, dtypes.bool}

@@ -9,7 +9,7 @@ import jax
 from tensorlet.core.resources import box
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.assignments import stored_cell
+from tensorlet.passes.fold import stored_cell
 from tensorlet.xla.device import Buffer, XlaDevice
 from tensorlet.xla.primitives import data_inputs
 from tensorlet.xla.tracing import Trace

@@ -103,3 +103,29 @@ def test_a_chain_is_one_step_and_a_very_long_one_is_a_few():
 def test_one_hot(axis):
     indices = np.int32([[0, 3, -1], [4, 9, 2]])
     assert_compiles_right(lambda x: raw.OneHot(x, 5, 2.0, -1.0, axis=axis), indices)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
+def test_integer_division_by_constants_and_bits(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.max, *range(-9, 10)]).astype(dtype)[:, None]
+    divisors = np.array([1, 2, 3, 7, limits.max], dtype)
+
+    def function(x):
+        bits = [getattr(raw, f"Bitwise{name}")(x, divisors) for name in ("And", "Or", "Xor")]
+        signed = [] if dtype == "uint8" else [raw.Abs(x)]
+        return [raw.FloorDiv(x, divisors), raw.FloorMod(x, divisors), raw.Invert(x), *bits, *signed]
+
+    expected = Runtime(engine="reference").prepare(body_of(function, x)).run([x])
+    assert_compiles_right(function, x)
+    results = Runtime(engine="compiled").prepare(body_of(function, x)).run([x])
+    assert [y.tolist() for y in results] == [y.tolist() for y in expected]
+
+
+def test_a_comparison_that_allows_any_shapes():
+    def function(x, y):
+        return raw.Equal(x, y, incompatible_shape_error=False)
+
+    assert_compiles_right(function, normal(2, 3), normal(2, 3)[0])
+    program = Runtime(engine="compiled").prepare(body_of(function, normal(2), normal(3)))
+    assert program.run([normal(2), normal(3)]) == [False]

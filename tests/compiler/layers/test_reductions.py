@@ -62,3 +62,24 @@ def test_the_search_for_an_extreme_passes_over_nan():
 def test_int32_reductions_wrap():
     x = (normal(5, 19) * 4e8).astype(np.int32)
     assert_compiles_right(lambda x: [raw.Sum(x, 1), raw.Max(x, 0), raw.Min(x, [0, 1])], x)
+
+
+@given(targets, shapes, st.sampled_from(["All", "Any"]), st.data())
+def test_all_and_any(target, shape, op_type, data):
+    axes = sorted(data.draw(st.sets(st.integers(-len(shape), -1), min_size=1)))
+    x = (normal(*shape) > 1.5) ^ (op_type == "All")
+    assert_compiles_right(lambda x: getattr(raw, op_type)(x, axes), x, target=target)
+
+
+@given(targets, shapes, st.sampled_from(["float32", "uint8", "int8", "int64"]), st.data())
+def test_top_k_takes_the_first_of_equals(target, shape, dtype, data):
+    x = np.round(normal(*shape) * 3).astype(np.int32).astype(dtype)
+    k = data.draw(st.integers(1, shape[-1]))
+    assert_compiles_right(lambda x: list(raw.TopKV2(x, k)), x, target=target)
+
+
+@pytest.mark.parametrize("place", [0, 2, 3, 20, 39])
+def test_top_k_leaves_a_nan_to_the_reference(place):
+    x = normal(40)
+    x[place], x[7], x[8] = np.nan, np.inf, -np.inf
+    assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x)

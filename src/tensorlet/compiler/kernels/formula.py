@@ -28,6 +28,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "unsigned_divide": operator.floordiv,
     "negate": operator.neg,
     "fma": fma,
     "maximum": _maximum,

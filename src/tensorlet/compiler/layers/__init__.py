@@ -9,6 +9,7 @@ from tensorlet.compiler.layers import (
     matmul,
     movement,
     reductions,
+    slicing,
     softmax,
 )
 from tensorlet.compiler.primitives import defer
@@ -18,9 +19,11 @@ __all__ = [
     "matmul",
     "movement",
     "reductions",
+    "slicing",
     "softmax",
 ]
 
+defer(f"{__name__}.control", "_Scan", "_Loop", "_Branch")
 defer(f"{__name__}.convolution", "Conv", "_MendConv")
 defer(f"{__name__}.windows", "Depthwise", "MaxPool", "AvgPool")
 defer(f"{__name__}.quantized", "_Lite")

@@ -1,14 +1,16 @@
 """Elementwise ops as expressions."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from tensorlet.compiler.expressions import Expression, literal
-from tensorlet.compiler.primitives import ELEMENTWISE, any_dtype, is_float, primitive
+from tensorlet.compiler.primitives import ELEMENTWISE, any_dtype, is_float, primitive, value_of
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
 
 
 def _bounded(x: Expression, y: Expression, general: str, one_sided: str) -> Expression:
@@ -24,6 +26,10 @@ def _square(x: Expression) -> Expression:
     return x * x
 
 
+def _absolute(x: Expression) -> Expression:
+    return x.apply("fabs") if x.dtype.is_floating else x.apply("at_least", x.apply("negate"))
+
+
 def _reciprocal(x: Expression) -> Expression:
     return literal(1, x.dtype) / x
 
@@ -34,7 +40,6 @@ def _calling(function: str) -> Callable[..., Expression]:
 
 _ON_FLOATS: dict[str, Callable[..., Expression]] = {
     "RealDiv": _calling("divide"),
-    "Abs": _calling("fabs"),
     "Sqrt": _calling("sqrt"),
     "Floor": _calling("floor"),
     "Ceil": _calling("ceil"),
@@ -75,6 +80,12 @@ _ON_ANY: dict[str, Callable[..., Expression]] = {
     "LogicalNot": _calling("not"),
     "SelectV2": _calling("select"),
 }
+_ON_BITS: dict[str, Callable[..., Expression]] = {
+    "BitwiseAnd": _calling("and"),
+    "BitwiseOr": _calling("or"),
+    "BitwiseXor": _calling("xor"),
+    "Invert": _calling("not"),
+}
 
 
 def _is_number(op: Operation) -> bool:
@@ -82,7 +93,9 @@ def _is_number(op: Operation) -> bool:
 
 
 def _broadcasts(op: Operation) -> bool:
-    return op.attrs.get("incompatible_shape_error", True)
+    """A comparison may be allowed shapes that do not fit."""
+    columns = zip_longest(*(shape_of(x)[::-1] for x in op.inputs), fillvalue=1)
+    return all(len({1, *lengths}) <= 2 for lengths in columns)
 
 
 def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> None:
@@ -94,11 +107,32 @@ def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> 
 _register(_ON_FLOATS, is_float)
 _register(_ON_NUMBERS, _is_number)
 _register(_ON_ANY, _broadcasts)
+_register({"Abs": _absolute}, lambda op: not op.inputs[0].dtype.is_unsigned)
+_register(_ON_BITS, any_dtype)
 
 
 @primitive(ELEMENTWISE, "LeakyRelu")
 def _leaky_relu(op: Operation, x: Expression) -> Expression:
     return literal(0, x.dtype).apply("less", x).apply("select", x, x * op.attrs["alpha"])
+
+
+def _has_positive_divisor(op: Operation) -> bool:
+    """One that is known, so that no run can divide by zero."""
+    divisor = op.inputs[1]
+    return divisor.dtype.is_integer and divisor.op.type == "Const" and value_of(divisor).min() > 0
+
+
+@primitive(ELEMENTWISE, "FloorDiv", "FloorMod", accepts=_has_positive_divisor)
+def _floor_divide(op: Operation, x: Expression, y: Expression) -> Expression:
+    """For a negative x, x // y = ~(~x // y)."""
+    sign = (
+        literal(0, x.dtype) if x.dtype.is_unsigned else x.apply("shift_right", 8 * x.dtype.size - 1)
+    )
+    # The lanes past the end of a row hold zeros.
+    quotient = (
+        x.apply("xor", sign).apply("unsigned_divide", y.apply("at_least", 1)).apply("xor", sign)
+    )
+    return quotient if op.type == "FloorDiv" else x - quotient * y
 
 
 @primitive(ELEMENTWISE, "Cast", accepts=any_dtype)

@@ -29,26 +29,6 @@ def _transpose(builder: Builder, op: Operation) -> View:
     return builder.view(op.inputs[0]).transposed(value_of(op.inputs[1]).tolist())
 
 
-@primitive(OTHERS, "Slice", accepts=any_dtype, constant_inputs=(1, 2))
-def _slice(builder: Builder, op: Operation) -> View:
-    return _box(
-        builder.view(op.inputs[0]), value_of(op.inputs[1]).tolist(), shape_of(op.outputs[0])
-    )
-
-
-@primitive(OTHERS, "StridedSlice", accepts=any_dtype, constant_inputs=(1, 2, 3))
-def _strided_slice(builder: Builder, op: Operation) -> View:
-    view = builder.view(op.inputs[0])
-    rules: Any = op.rules
-    index = rules.index(view.shape, *map(value_of, op.inputs[1:]))
-    for axis, entry in enumerate(entry for entry in index if entry is not None):
-        taken = range(view.shape[axis])[
-            entry if isinstance(entry, slice) else slice(entry, entry + 1)
-        ]
-        view = view.narrow(axis, taken.start, len(taken), taken.step)
-    return view.reshape(*shape_of(op.outputs[0]))
-
-
 @primitive(OTHERS, "ReverseV2", accepts=any_dtype, constant_inputs=(1,))
 def _reverse(builder: Builder, op: Operation) -> View:
     view = builder.view(op.inputs[0])
@@ -101,12 +81,6 @@ def fill_around(
                 assignments.append((margin, outside or literal(0, out.dtype)))
         out = out.narrow(axis, start, length)
     builder.assign_all([(out, inside), *assignments])
-
-
-def _box(view: View, starts: Sequence[int], shape: Sequence[int]) -> View:
-    for axis, (start, length) in enumerate(zip(starts, shape)):
-        view = view.narrow(axis, start, length)
-    return view
 
 
 def _has_no_batch_axes(op: Operation) -> bool:

@@ -1,4 +1,4 @@
-"""Sums, means, maxima, minima and their places."""
+"""Sums, means, maxima, minima and their places; whether all or any are true."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -9,8 +9,9 @@ import numpy as np
 from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import load
 from tensorlet.compiler.kernels.reductions import ArgExtreme, Reduce
+from tensorlet.compiler.kernels.top_k import TopK
 from tensorlet.compiler.native.jit import NativeKernel
-from tensorlet.compiler.primitives import ANCHORS, OTHERS, is_float, primitive, value_of
+from tensorlet.compiler.primitives import ANCHORS, OTHERS, any_dtype, is_float, primitive, value_of
 from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View, ceil_div
 from tensorlet.core import dtypes
@@ -22,6 +23,8 @@ Mode = Literal["sum", "max", "min"]
 _MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
 _SEARCH_COST = 10
 _ROW_COST = 40
+_MOST_PICKED = 128
+"""By TopKV2. Insertion takes this many moves for each item of a row that ascends."""
 
 
 def reduced_axes(op: Operation) -> set[int]:
@@ -40,6 +43,13 @@ def _reduction(builder: Builder, op: Operation, result: Result) -> None:
         count = builder.constant(np.array(math.prod(x.shape[axis] for axis in axes), np.float32))
         result = result.after(lambda total: total / load(count))
     add_reduction(builder, _MODES[op.type], x, axes, result)
+
+
+@primitive(ANCHORS, "All", "Any", accepts=any_dtype, constant_inputs=(1,))
+def _all_or_any(builder: Builder, op: Operation, result: Result) -> None:
+    mode: Mode = "min" if op.type == "All" else "max"
+    result = result.after(lambda extreme: extreme.cast(dtypes.bool))
+    add_reduction(builder, mode, builder.view(op.inputs[0]), reduced_axes(op), result)
 
 
 def add_reduction(
@@ -94,6 +104,20 @@ def _arg_extreme(builder: Builder, op: Operation) -> View:
     return out.reshape(*shape_of(op.outputs[0]))
 
 
+def _picks_a_few(op: Operation) -> bool:
+    return shape_of(op.outputs[0])[-1] <= _MOST_PICKED and op.outputs[1].dtype.size >= 4
+
+
+@primitive(OTHERS, "TopKV2", accepts=_picks_a_few, constant_inputs=(1,))
+def _top_k(builder: Builder, op: Operation) -> list[View]:
+    shape = shape_of(op.outputs[0])
+    x = rows_along(builder, builder.view(op.inputs[0]), {len(shape) - 1})
+    best, places = (builder.allocate((x.shape[0], shape[-1]), y.dtype) for y in op.outputs)
+    matrices = {"x": x, "best": best, "places": places}
+    add_rows(builder, TopK(x.dtype, places.dtype), matrices, _SEARCH_COST, count=shape[-1])
+    return [best.reshape(*shape), places.reshape(*shape)]
+
+
 def moved_last(rank: int, axes: Collection[int]) -> list[int]:
     """The order of axes in which these come last."""
     return sorted(range(rank), key=lambda axis: axis in axes)
@@ -106,7 +130,11 @@ def rows_along(builder: Builder, x: View, axes: Collection[int]) -> View:
 
 
 def add_rows(
-    builder: Builder, kernel: NativeKernel, matrices: Mapping[str, View], cost: int, **others: View
+    builder: Builder,
+    kernel: NativeKernel,
+    matrices: Mapping[str, View],
+    cost: int,
+    **others: View | int,
 ) -> None:
     """Adds a step for a kernel that takes matrices a row at a time, at `cost` per vector of `x`."""
     rows, length = matrices["x"].shape

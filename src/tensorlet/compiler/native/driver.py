@@ -6,7 +6,8 @@ once. Each argument of a call is worked out as
 
     value + bases[slot] + task * per_task + iteration * per_iteration + worker * per_worker
 
-so one table serves every arena, version of the weights and thread.
+so one table serves every arena, version of the weights and thread. Loops and branches are steps
+that have no tasks, and jump.
 """
 
 from enum import IntEnum
@@ -35,7 +36,9 @@ class State(IntEnum):
     POOL = 4
     FAULT = 5
     """A kernel sets this when it meets data that only the reference kernels handle."""
-    SLICE = 6
+    CONDITION = 6
+    """A kernel leaves a bool in its first byte, for the next jump."""
+    SLICE = 7
     """The estimated nanoseconds after which the driver returns."""
     BASES = 8
 
@@ -45,10 +48,20 @@ class StepWord(IntEnum):
     GROUPS = 1
     COST = 2
     IS_SHARED = 3
-    TRIPS = 4
-    """Not zero on the last step of a loop."""
-    LOOP_START = 5
-    SIZE = 6
+    JUMP = 4
+    TARGET = 5
+    TRIPS = 6
+    SIZE = 7
+
+
+class When(IntEnum):
+    """When a step is followed by its target, in place of the next one."""
+
+    NEVER = 0
+    ALWAYS = 1
+    IF_FALSE = 2
+    TRIPS_REMAIN = 3
+    """This counts the iteration, so such loops do not nest."""
 
 
 class GroupWord(IntEnum):
@@ -76,7 +89,7 @@ class Pool(IntEnum):
 
 @dataclass(frozen=True)
 class Driver:
-    """Takes a state, and runs steps until they end or a slice of work is done."""
+    """Takes a state, and runs steps until they end, a fault, or a slice of work is done."""
 
     parameters = ()
 
@@ -86,7 +99,8 @@ class Driver:
         spent = k.variable(0)
 
         def has_more() -> Value:
-            return (state[State.STEP] < state[State.STOP]) & (spent.get() < state[State.SLICE])
+            has_time = spent.get() < state[State.SLICE]
+            return (state[State.STEP] < state[State.STOP]) & state[State.FAULT].equals(0) & has_time
 
         with k.flushing_denormals(), k.while_(has_more):
             step = table + state[State.STEP] * StepWord.SIZE
@@ -130,11 +144,17 @@ def _share_end(tasks: Value, thread: Value, threads: Value) -> Value:
 
 
 def _advance(k: Emitter, state: Pointer, step: Pointer) -> None:
-    trips, iteration = step[StepWord.TRIPS], state[State.ITERATION] + 1
-    repeats = iteration < trips
-    state[State.STEP] = select(repeats, step[StepWord.LOOP_START], state[State.STEP] + 1)
-    with k.when(trips > 0):
-        state[State.ITERATION] = select(repeats, iteration, 0)
+    when, following = step[StepWord.JUMP], state[State.STEP] + 1
+    state[State.STEP] = following
+    with k.when(when.differs(When.NEVER)):
+        iteration = state[State.ITERATION] + 1
+        counts = when.equals(When.TRIPS_REMAIN)
+        repeats = counts & (iteration < step[StepWord.TRIPS])
+        holds = (state + State.CONDITION).viewed_as(dtypes.bool).load()
+        jumps = repeats | when.equals(When.ALWAYS) | (when.equals(When.IF_FALSE) & ~holds)
+        state[State.STEP] = select(jumps, step[StepWord.TARGET], following)
+        with k.when(counts):
+            state[State.ITERATION] = select(repeats, iteration, 0)
 
 
 def _share(k: Emitter, pool: Pointer, state: Pointer, step: Pointer) -> None:

@@ -13,7 +13,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
-from tensorlet.core.registry import Op, op
+from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import Dim, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
@@ -191,6 +191,31 @@ class TensorArrayScatter(_Writer):
         row = None if value.spec.shape is None else value.spec.shape[1:]
         rows = self.sibling("Gather")(gradients, indices, flow, dtype=self.T, element_shape=row)
         return None, None, rows, dy
+
+
+@private_op(
+    "_TensorArrayReplay",
+    inputs=["handle: resource", "indices: int32", "items: T", "used: int32", "size: int32"],
+    attrs=["T: type"],
+)
+class TensorArrayReplay(_Writer):
+    """Makes the writes that a compiled loop has logged. `size` is only what they will lead to."""
+
+    differentiable = False
+
+    def infer(self, *inputs: Spec) -> None:
+        return None
+
+    def run(
+        self,
+        _: KernelContext,
+        handle: Array,
+        indices: Array,
+        items: Array,
+        used: Array,
+        size: Array,
+    ) -> None:
+        _array(handle, self.T).write_many(indices[:used].tolist(), values.rows_of(items[:used]))
 
 
 def _fill(array: TensorArray, items: list[Array]) -> None:

@@ -1,0 +1,40 @@
+"""The pass that prepares a body for the compiler."""
+
+from collections.abc import Container, Sequence
+
+from tensorlet.compiler import primitives
+from tensorlet.core.context import KernelContext
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.assignments import AssignmentLowerer
+from tensorlet.passes.staging import VIEWS
+
+_PREPARING = frozenset({"Cast", "Dequantize", "Range"})
+"""These make weights, of dtypes that the compiler may not have."""
+_MOVING = VIEWS | {"ConcatV2", "PadV2"}
+_LARGE_TENSOR = 1 << 16
+
+
+class CompilerLowerer(AssignmentLowerer):
+    nests_scans = False
+
+    def __init__(self, context: KernelContext) -> None:
+        super().__init__(context, lambda op: primitives.objection(op, ()) is None)
+
+    def follows(self, op: Operation) -> bool:
+        """An update in place stays one op, which holds the variable's lock."""
+        return op.type in ("Assign", "AssignVariableOp")
+
+    def accepts(self, nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
+        return all(primitives.objection(op, constant) is None for op in nodes)
+
+    def may_run_early(self, op: Operation) -> bool:
+        if op.type in ("Slice", "StridedSlice") and op.inputs[1].spec.value is None:
+            return False
+        if op.type in _PREPARING:
+            return all(x.op.type == "Const" for x in op.inputs[1:])
+        return self._takes(op) and (op.type in _MOVING or op.type not in primitives.OTHERS)
+
+    def is_worth_branching(self, nodes: Sequence[Operation]) -> bool:
+        """Work on large tensors gains more from a plan of its own, where it is simplified."""
+        work = (op for op in nodes if op.type in primitives.ANCHORS)
+        return all((op.outputs[0].spec.size or 0) < _LARGE_TENSOR for op in work)

@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+
+import tensorlet as tl
+from tensorlet import raw_ops as raw
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import (
+    assert_compiles_right,
+    assert_runs_right,
+    body_of,
+    integer,
+    kernels_of,
+    normal,
+    regions_of,
+    repeat,
+)
+
+
+def for_each(numbers, *arrays):
+    return [[integer(number), *arrays] for number in numbers]
+
+
+def test_a_loop_takes_as_many_trips_as_its_data_asks_for():
+    def function(n, x, y):
+        return repeat(n, lambda i, a, b: (b, raw.Tanh(a @ normal(20, 20)) + b), x, y)
+
+    assert_runs_right(function, *for_each([3, 0, 1, -2, 8], normal(2, 20), normal(2, 20, seed=1)))
+
+
+def test_branches_within_a_loop():
+    def collatz(n):
+        def step(n, steps):
+            return tl.cond(raw.Equal(n % 2, 0), lambda: n // 2, lambda: 3 * n + 1), steps + 1
+
+        return tl.while_loop(lambda n, _: n > 1, step, (n, 0))
+
+    assert_runs_right(collatz, *for_each([27, 1, 6]))
+
+
+@pytest.mark.parametrize("outer", [None, 12])
+@pytest.mark.parametrize("inner", [None, 11])
+def test_counted_and_open_loops_nest_in_any_way(outer, inner):
+    def function(n, x, rows):
+        def trip(i, total):
+            def step(j, state):
+                return (raw.Tanh(state @ (normal(5, 5) / 3) + rows[j] * rows[i]),)
+
+            return (total / 2 + repeat(inner or i, step, x + total)[0],)
+
+        return repeat(outer or n, trip, x)[0] + tl.cast(n, tl.float32)
+
+    assert_runs_right(function, *for_each([4, 0, 12], normal(3, 5), normal(12, 5)))
+
+
+def test_only_the_branch_that_is_taken_can_fail():
+    def function(index, x):
+        twice = lambda y: (y, y, x)  # noqa: E731
+        return tl.cond(index < 6, lambda: twice(x + x[index]), lambda: (x, -x, normal(4)))
+
+    assert_runs_right(function, *for_each([1, 9, -1, 5, 3], normal(4)))
+
+
+def test_a_case_has_its_last_branch_as_the_default():
+    def times(factor):
+        graph = tl.Graph()
+        x = graph.placeholder(tl.float32)
+        return graph.to_function(f"times{factor}", [x], [x * factor])
+
+    def function(index, x):
+        return raw.Case(index, [x], Tout=[tl.float32], branches=[times(n) for n in (2, 3, 5)])
+
+    assert_runs_right(function, *for_each([0, 1, 2, 3, -1], normal(4)))
+
+
+def test_weights_are_prepared_once_and_follow_their_variable():
+    weights = tl.Variable(normal(24, 24) / 5)
+
+    def function(n, x):
+        def step(i, x):
+            return tl.cond(i > 0, lambda: x @ tl.transpose(weights * 2), lambda: -x)
+
+        return repeat(n, lambda i, x: (step(i, x),), x)
+
+    n, x = integer(3), normal(2, 24)
+    plan = assert_runs_right(function, [n, x])
+    assert "Mul" not in [step.label.ops for step in regions_of(plan)[0].table.steps]
+    program = Runtime(engine="compiled").prepare(body_of(function, n, x))
+    assert program.run([n, x])[0].any()
+    weights.assign(np.zeros((24, 24), np.float32))
+    assert not program.run([n, x])[0].any()
+
+
+def test_threads_share_the_steps_of_a_loop():
+    def function(n, x):
+        return repeat(n, lambda i, x: (raw.Tanh(x @ (normal(256, 256) / 16)),), x)
+
+    assert_compiles_right(function, integer(3), normal(64, 256), threads=(1, 2), tolerance=1e-4)
+
+
+def test_an_endless_loop_stops_at_the_deadline_and_works_afterwards():
+    def function(step):
+        return tl.while_loop(lambda i: i < 100, lambda i: (i + step,), (0,))
+
+    program = Runtime(engine="compiled").prepare(body_of(function, integer(0)))
+    assert regions_of(program.plan_for([integer(0)]))
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        program.run([integer(0)], timeout=0.05)
+    assert program.run([integer(7)]) == [105]
+
+
+def test_a_fault_stops_a_loop_that_would_not_end():
+    def function(chain):
+        return tl.while_loop(lambda i: raw.NotEqual(i, 3), lambda i: (chain[i],), (0,))
+
+    assert_runs_right(function, [integer([2, 3, 1, 0])], [integer([2, 3, 7, 0])])
+
+
+def test_a_row_of_the_state_is_replaced_in_place_after_its_last_read():
+    def function(n, rows):
+        def step(i, rows, total):
+            return raw.TensorScatterUpdate(rows, [[i]], [rows[i - 1] + 1]), total + rows[i]
+
+        return repeat(n, step, rows, tl.zeros([3]))
+
+    plan = assert_runs_right(function, *for_each([5, 0, 6, 7], normal(6, 3)))
+    assert "TensorScatterUpdate" not in [x.label.ops for x in regions_of(plan)[0].table.steps]
+    assert "Locate" in [type(kernel).__name__ for kernel in kernels_of(plan)]
+
+
+@pytest.mark.parametrize("declared", [[3], -1])
+def test_lists_are_read_and_written_at_any_index(declared):
+    attrs = {"element_dtype": tl.float32}
+
+    def function(n, x):
+        source = raw.TensorListFromTensor(x, [3])
+
+        def step(i, every, some):
+            item = raw.TensorListGetItem(source, 5 - i, [3], **attrs) * 2
+            written = lambda items: raw.TensorListSetItem(items, i, item)  # noqa: E731
+            return written(every), tl.cond(item[0] > 0, lambda: written(some), lambda: some)
+
+        blank = raw.TensorListReserve(declared, 6, **attrs)
+        return [raw.TensorListStack(x, [3], **attrs) for x in repeat(n, step, blank, blank)]
+
+    assert_runs_right(function, *for_each([6, 2, 0, 7], normal(6, 3)))
+
+
+ARRAY_OPS = {"TensorArrayV3", "_TensorArrayReplay", "TensorArrayGatherV3"}
+
+
+def test_writes_to_a_tensor_array_are_replayed_with_their_errors():
+    def function(n, places, x):
+        handle, flow = raw.TensorArrayV3(4, dtype=tl.float32, element_shape=[3])
+
+        def step(i, flow):
+            return (raw.TensorArrayWriteV3(handle, places[i], x[i], flow),)
+
+        (flow,) = repeat(n, step, flow)
+        return raw.TensorArrayGatherV3(handle, [0, 1, 2, 3], flow, dtype=tl.float32)
+
+    places = [[3, 0, 2, 1, 0], [1, 1, 2, 3, 0], [0, 4, 1, 2, 3]]
+    runs = [run for x in places for run in for_each([2, 4, 0, 5], integer(x), normal(5, 3))]
+    assert_runs_right(function, *runs, left_to_numpy=ARRAY_OPS)
+
+
+@pytest.mark.parametrize(("writes", "is_bounded"), [(1, True), (2, True), (1, False)])
+def test_an_array_that_grows_needs_a_bound_on_its_writes(writes, is_bounded):
+    def function(n, x):
+        handle, flow = raw.TensorArrayV3(0, dtype=tl.float32, dynamic_size=True, element_shape=[])
+
+        def append(item, flow):
+            for _ in range(writes):
+                size = raw.TensorArraySizeV3(handle, flow)
+                flow = raw.TensorArrayWriteV3(handle, size, item, flow)
+            return flow
+
+        def step(i, flow):
+            return i + 1, tl.cond(x[i] > 0, lambda: append(x[i], flow), lambda: flow)
+
+        def goes_on(i, _):
+            return (i < n) & (i < 20) if is_bounded else i < n
+
+        flow = tl.while_loop(goes_on, step, (0, flow))[1]
+        every = raw.Range(0, raw.TensorArraySizeV3(handle, flow), 1)
+        return raw.TensorArrayGatherV3(handle, every, flow, dtype=tl.float32)
+
+    left = ARRAY_OPS | {"TensorArraySizeV3", "Range"}
+    if writes > 1 or not is_bounded:
+        left = left - {"_TensorArrayReplay"} | {"While"}
+    runs = [*for_each([20, 7, 0], normal(20)), [integer(20), abs(normal(20))]]
+    assert_runs_right(function, *runs, left_to_numpy=left)
