@@ -1,4 +1,6 @@
+import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import tensorlet as tl
 from tensorlet.formats.tensor_proto import encode_tensor
 from tensorlet.serving import json_requests, messages, repository, warmup
 from tensorlet.serving.config import ModelConfig, Settings, read_config_file
+from tests.passes.test_frames import count_to
 from tests.support.model_files import DIGITS, frozen_graph, write_graph, write_saved_model
 
 
@@ -126,3 +129,28 @@ def test_tensor_names_need_no_index(tmp_path):
     for body in b'{"inputs": {"x": [1]}}', b'{"inputs": {"x:0": [1]}}':
         job = json_requests.predict(models.servables()[0], body)
         assert job.answer(deadline=1e18) == b'{"outputs": [3.0]}'
+
+
+@pytest.mark.parametrize(("inputs", "key", "wanted"), [([], "x:0", 9), (["double"], "double", 5)])
+def test_chosen_tensors_of_a_training_graph_are_served(tmp_path, inputs, key, wanted):
+    graph = tl.Graph()
+    x, labels = (graph.placeholder(tl.float32, [None], name=name) for name in ("x", "labels"))
+    scores = tl.add(tl.multiply(x, 2, name="double"), 1, name="scores")
+    tl.square(scores - labels, name="loss")
+    models = repository.Repository(Settings(inputs=inputs, outputs=["scores"]))
+    models.start([ModelConfig("m", write_graph(tmp_path / "m.pb", graph))])
+    (servable,) = models.servables()
+    described = servable.signature_defs.signature_def["serving_default"]
+    assert (list(described.inputs), list(described.outputs)) == ([key], ["scores"])
+    reply = json_requests.predict(servable, b'{"instances": [4]}').answer(time.monotonic() + 60)
+    assert json.loads(reply) == {"predictions": [wanted]}
+
+
+def test_a_model_with_a_tensorflow_1_loop_is_batched(tmp_path):
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [None], name="x")
+    with graph.as_default():
+        count = count_to(tl.constant(3.0), "frame", tl.constant(0.0), tl.constant(1.0))
+        tl.add(x, count, name="y")
+    models = started(ModelConfig("m", write_graph(tmp_path / "m.pb", graph)))
+    assert models.servables()[0].endpoint("").takes_batches

@@ -31,6 +31,24 @@ SignatureName = Annotated[
     str | None,
     typer.Option("--signature", "-s", metavar="NAME", help="The signature to use."),
 ]
+Outputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="NAME",
+        help="An output or inner tensor to compute; by default the signature's. May be repeated.",
+    ),
+]
+InnerInputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="NAME",
+        help="An inner tensor to take as an input. May be repeated.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
@@ -101,16 +119,7 @@ class Call:
         ),
     ] = None
     signature: SignatureName = None
-    outputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="NAME",
-            help="An output or inner tensor to compute; by default the signature's."
-            " May be repeated.",
-        ),
-    ] = None
+    outputs: Outputs = None
 
     def entry(self, opened: "OpenModel") -> "Entry":
         return opened.entry(self.signature, self.outputs)

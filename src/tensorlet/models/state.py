@@ -101,7 +101,7 @@ def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
 
 def _needs_mutable_table(target: Operation) -> bool:
     """Reading other state that was not set up is an error, but such a table gives its default."""
-    nodes = with_nested(Body(target.graph, (), (), [target]).needed_nodes())
+    nodes = with_nested(Body(target.graph, (), (), [target]).nodes_in_order())
     return any("Mutable" in op.type and "HashTable" in op.type for op in nodes)
 
 

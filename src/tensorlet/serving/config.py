@@ -1,6 +1,6 @@
 """What to serve, and within which limits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,9 @@ class Settings:
     """The seconds between looks at the version folders and at the configuration; 0 for never."""
     load_options: Mapping[str, Any] = field(default_factory=dict)
     """Those of `tl.load`."""
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    """Tensors to serve in place of a model's signatures."""
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,8 @@ class Repository:
 
     def _load(self, name: str, version: int, path: Path) -> Servable:
         try:
-            servable = Servable(name, version, load(path, **self._settings.load_options))
+            model = load(path, **self._settings.load_options)
+            servable = Servable(name, version, model, self._settings.inputs, self._settings.outputs)
             warm_up(servable, path, self._settings)
         except Error:
             raise

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from tensorlet.core.errors import (
 )
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Output
 from tensorlet.models.model import Model
 from tensorlet.models.signature_defs import write_signature
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
@@ -28,11 +29,22 @@ _CHANGES_STATE = re.compile("Assign|Apply|^(Resource)?Scatter(?!Nd$)|CountUpTo|I
 
 
 class Servable:
-    def __init__(self, name: str, version: int, model: Model) -> None:
+    def __init__(
+        self,
+        name: str,
+        version: int,
+        model: Model,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+    ) -> None:
+        """`inputs` and `outputs` name tensors for a signature that replaces the model's own."""
         self.name = name
         self.version = version
         self.model = model
-        signatures = model.signatures or {DEFAULT_SIGNATURE: Signature(model.inputs, model.outputs)}
+        self.has_own_signatures = bool(model.signatures) and not (inputs or outputs)
+        signatures = model.signatures
+        if not self.has_own_signatures:
+            signatures = {DEFAULT_SIGNATURE: _signature_between(model, inputs, outputs)}
         self.endpoints = {key: Endpoint(self, key, value) for key, value in signatures.items()}
         self.default_name = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
 
@@ -53,12 +65,34 @@ class Servable:
     def signature_defs(self) -> Any:
         """A SignatureDefMap: that in the file or, for a model without one, an equivalent."""
         stored = self.model._loaded.meta_graph
-        if stored is not None and self.model.signatures:
+        if stored is not None and self.has_own_signatures:
             return messages.SignatureDefMap(signature_def=stored.header.signature_def)
         described = messages.SignatureDefMap()
         for name, endpoint in self.endpoints.items():
             write_signature(endpoint.signature, described.signature_def[name])
         return described
+
+
+def _signature_between(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Signature:
+    """Beside `inputs`, it has those of the model's own that the outputs still need."""
+    names = model._names(None)
+
+    def spec_of(key: str, side: str) -> TensorSpec:
+        tensor = names.port(key, side).tensors[0]
+        return names.specs(side).get(key) or TensorSpec(tensor.name, tensor.dtype, tensor.shape)
+
+    def tensors(specs: Iterable[TensorSpec]) -> list[Output]:
+        return list(dict.fromkeys(model.graph.output(x) for spec in specs for x in spec.components))
+
+    fed = {key: spec_of(key, "inputs") for key in inputs}
+    results = {key: spec_of(key, "outputs") for key in outputs} or model.outputs
+    if not results:
+        raise InvalidArgumentError("the model has no final result; name a tensor with --output")
+    if not (inputs or outputs):
+        return Signature(model.inputs, results)
+    body = Body(model.graph, tensors(fed.values()), tensors(results.values()))
+    needed, own = set(body.nodes_in_order()), names.specs("inputs")
+    return Signature({k: x for k, x in own.items() if tensors([x])[0].op in needed} | fed, results)
 
 
 class Endpoint:
@@ -87,7 +121,7 @@ class Endpoint:
             return False
         graph = self.servable.model.graph
         feeds, fetches = ([graph.output(x.components[0]) for x in xs] for xs in (inputs, outputs))
-        nodes = with_nested(Body(graph, list(dict.fromkeys(feeds)), fetches).needed_nodes())
+        nodes = with_nested(Body(graph, list(dict.fromkeys(feeds)), fetches).nodes_in_order())
         return not any(_CHANGES_STATE.search(op.type) for op in nodes)
 
     def input_spec(self, key: str) -> TensorSpec:
@@ -99,7 +133,7 @@ class Endpoint:
 
     def _spec(self, key: str, specs: Mapping[str, TensorSpec], side: str) -> TensorSpec:
         spec = specs.get(key)
-        if spec is None and not self.servable.model.signatures:
+        if spec is None and not self.servable.has_own_signatures:
             # The keys are then tensor names, whose ":0" is optional.
             spec = specs.get(f"{key}:0") or specs.get(key.removesuffix(":0"))
         if spec is None:
@@ -136,10 +170,11 @@ class Job:
         remaining = deadline - time.monotonic()
         if remaining <= 0:
             raise DeadlineExceededError("the request passed its deadline before it could run")
-        return self.endpoint.servable.model.run(
+        endpoint = self.endpoint
+        return endpoint.servable.model.run(
             self.inputs,
-            signature=self.endpoint.name,
-            outputs=self.outputs or None,
+            signature=endpoint.name if endpoint.servable.has_own_signatures else None,
+            outputs=self.outputs or list(endpoint.signature.outputs),
             timeout=remaining,
         )
 

@@ -8,7 +8,6 @@ import typer
 from typer.core import TyperCommand
 
 from tensorlet.cli import options, terminal
-from tensorlet.cli.groups import Without
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.extras import require_extra
 
@@ -56,6 +55,8 @@ def serve(
     host: Annotated[
         str, typer.Option("--host", metavar="ADDRESS", help="0.0.0.0 opens it to other machines.")
     ] = "127.0.0.1",
+    outputs: options.Outputs = None,
+    inputs: options.InnerInputs = None,
     batch: Annotated[
         bool, typer.Option("--batch", "--enable_batching", help="Batch concurrent requests.")
     ] = False,
@@ -110,7 +111,7 @@ def serve(
         int | None,
         _number("--rest_api_timeout_in_ms", least=1, unit="MS", description="Like --timeout."),
     ] = None,
-    loading: Annotated[options.Loading, Without("weights")],
+    loading: options.Loading,
 ) -> None:
     """Serve models to the clients of TensorFlow Serving, over REST and gRPC.
 
@@ -161,6 +162,8 @@ def serve(
         batch_wait=batch_wait / 1000,
         version_poll=poll,
         config_poll=config_poll,
+        inputs=inputs or (),
+        outputs=outputs or (),
         load_options=loading.keywords(),
     )
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[_Notes()])
