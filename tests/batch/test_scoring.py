@@ -2,7 +2,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import tensorlet as tl
 from tests.support.batch import faults, run_batch, write_line
+from tests.support.model_files import DIGITS, write_graph
 from tests.support.serving import write_model
 
 
@@ -17,7 +19,11 @@ from tests.support.serving import write_model
         ([2], [[1, 2], [3, 4]], [[3, 5], [7, 9]]),
         ([None, 2, 2], [[1, 2, 3, 4]], [[[3, 5], [7, 9]]]),
         ([None, None], [[1], [1, 2], [3], []], [[3], [3, 5], [7], []]),
-        ([None, 2], ["[1, 2]"], [[3, 5]]),
+        ([None, 2], ["[1, 2]", "[ 1.  -2.e+00]", "[True, False]"], [[3, 5], [3, -3], [3, 1]]),
+        ([None, 2, 2], ["[[1 2]\n [3 4]]"], [[[3, 5], [7, 9]]]),
+        ([2, 2], [[[1, 2], [3, 4]]], [[[3, 5], [7, 9]]]),
+        ([2, 2], [[1, 2], [3, 4], [5, 6]], [[3, 5], [7, 9], [11, 13]]),
+        ([4, 1], [1, 2, 3, 4, 5], [3, 5, 7, 9, 11]),
     ],
 )
 def test_rows_take_the_inputs_shape(score, tmp_path, shape, x, y):
@@ -71,3 +77,38 @@ def test_text_formats(tmp_path, kind, expected):
     model = write_line(tmp_path / "m.pb", [None, 2])
     assert run_batch(model, tmp_path / "a.csv", tmp_path / "out", "-o", "y", "--format", kind) == 0
     assert (tmp_path / f"out/part-000000.{kind}").read_text() == expected
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("[1. ... 2.]", "cut short"), ("[1,5 2,5]", "JSON")])
+def test_a_printed_list_in_doubt_is_a_bad_row(tmp_path, cell, cause):
+    pq.write_table(pa.table({"x": [cell]}), tmp_path / "a.parquet")
+    model = write_line(tmp_path / "m.pb", [None, None])
+    assert run_batch(model, tmp_path / "a.parquet", tmp_path / "out") == 1
+    assert cause in faults(tmp_path / "out")[0]["error"]
+
+
+def test_whole_rows_fill_an_open_first_axis(score, tmp_path):
+    graph = tl.Graph()
+    tl.reduce_sum(graph.placeholder(tl.float32, [None], name="x"), name="y")
+    model = write_graph(tmp_path / "m.pb", graph)
+    pq.write_table(pa.table({"x": [[1, 2], [3, 4], [1, 2, 3]]}), tmp_path / "a.parquet")
+    assert run_batch(model, tmp_path / "a.parquet", tmp_path / "refused") == 1
+    assert "--whole-rows" in faults(tmp_path / "refused")[0]["error"]
+    assert score("a.parquet", model=[model, "-o", "y", "--whole-rows"])["y"] == [3, 7, 6]
+
+
+def test_an_inner_tensor_takes_a_column(score, tmp_path):
+    graph = tl.Graph()
+    inner = tl.multiply(graph.placeholder(tl.float32, [None], name="unused"), 2, name="inner")
+    tl.add(inner, 1, name="y")
+    model = [write_graph(tmp_path / "m.pb", graph), "-o", "y", "-i", "inner", "--column", "inner=x"]
+    pq.write_table(pa.table({"x": [1, 2]}), tmp_path / "a.parquet")
+    assert score("a.parquet", model=model)["y"] == [2, 3]
+
+
+def test_a_decoder_with_no_declared_shape_takes_one_file_at_a_time(score, tmp_path):
+    graph = tl.Graph()
+    tl.shape(tl.raw_ops.DecodePng(graph.placeholder(tl.string, name="file"), channels=1), name="y")
+    pq.write_table(pa.table({"file": [(DIGITS / "eight.png").read_bytes()] * 2}), tmp_path / "a.pq")
+    model = [write_graph(tmp_path / "m.pb", graph), "-o", "y"]
+    assert score("a.pq", model=model)["y"] == [[28, 28, 1]] * 2

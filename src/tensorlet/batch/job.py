@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorlet.batch.feeding import Wiring
 from tensorlet.batch.folder import OutputFolder
 from tensorlet.batch.scoring import Scorer, row_bytes
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey, Types, merge_types
 from tensorlet.batch.sources.finding import PICTURES, Inputs
+from tensorlet.batch.wiring import Wiring
 from tensorlet.core.errors import Error
 from tensorlet.feeds.opened import OpenModel
 from tensorlet.feeds.values import Preparation
@@ -37,6 +37,8 @@ class Request:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns of the inputs and features that are not named as they are."""
     preparation: Preparation = field(default_factory=Preparation)
+    inner_inputs: tuple[str, ...] = ()
+    whole_rows: bool = False
     batch_size: int | None = None
     part_rows: int | None = None
     load_options: Mapping[str, Any] = field(default_factory=dict)
@@ -55,7 +57,13 @@ class Job:
         self.folder = OutputFolder(request.output, request.output_kind)
         opened = OpenModel(request.model, **request.load_options)
         self._entry = opened.entry(request.signature, list(request.outputs.values()))
-        self._wiring = Wiring(self._entry, request.columns, request.preparation)
+        self._wiring = Wiring(
+            self._entry,
+            request.columns,
+            request.preparation,
+            request.inner_inputs,
+            request.whole_rows,
+        )
         names = request.outputs or {key: key for key in self._entry.outputs}
         self._scorer = Scorer(self._entry, names, request.batch_size)
         reading = Reading(
@@ -99,10 +107,12 @@ class Job:
         stamps = [(name, _stamp(inputs.folder / name)) for name in inputs.names]
         loading = [request.load_options.get(name) for name in ("tags", "weights")]
         choices = request.signature, request.outputs, request.columns, request.preparation, loading
+        # Left out unless given, so that folders from before these options can be resumed.
+        more = filter(None, (request.inner_inputs, request.whole_rows))
         return {
             "model": self.model_digest,
             "input": _digest(stamps),
-            "options": _digest(choices),
+            "options": _digest((*choices, *more)),
             "format": request.output_kind,
             "cutting into parts": _digest([survey.piece_rows for survey in surveys]),
         }

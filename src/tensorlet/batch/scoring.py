@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorlet.batch import columns
-from tensorlet.batch.feeding import Feeder, has_row_axis
+from tensorlet.batch.feeding import Feeder, fixed_batch, has_row_axis
 from tensorlet.batch.sources.base import Rows
 from tensorlet.core import errors
 from tensorlet.core.spec import Array
@@ -68,7 +68,8 @@ class Scorer:
 
     def _takes_batches(self, feeders: Sequence[Feeder]) -> bool:
         ports = [*(feeder.port for feeder in feeders), *self._entry.outputs.values()]
-        return all(port.shape is None or port.shape[:1] == (None,) for port in ports)
+        are_open = all(port.shape is None or port.shape[:1] == (None,) for port in ports)
+        return are_open and all(feeder.has_row_axis for feeder in feeders)
 
     def _rows_per_batch(self, feeders: Sequence[Feeder], rows: Rows) -> int:
         if self._batch_size:
@@ -83,13 +84,17 @@ class Scorer:
     ) -> Iterator[tuple[list[int], Arrays]]:
         """Halves a batch that fails, until the rows at fault stand alone."""
         takes_batches = self._takes_batches(feeders)
-        pending = [range(len(indices))]
+        fixed = _fixed_rows(feed, feeders)
+        every, step = range(len(indices)), fixed or len(indices)
+        pending = [every[start : start + step] for start in reversed(every[::step])]
         while pending:
             span = pending.pop()
             part = {key: array[span.start : span.stop] for key, array in feed.items()}
             results = None
             try:
-                if len(span) == 1:
+                if fixed:
+                    results = self._run_filled(part, len(span), fixed)
+                elif len(span) == 1:
                     results = self._run_one(part, feeders)
                 elif takes_batches:
                     results = self._run_many(part, len(span))
@@ -105,12 +110,21 @@ class Scorer:
         results = self._entry.run(feed)
         return results if all(x.shape[:1] == (count,) for x in results.values()) else None
 
+    def _run_filled(self, feed: Arrays, count: int, size: int) -> Arrays:
+        """Repeats the rows until they fill a batch of the size that the model demands."""
+        results = self._run_many({k: x[np.arange(size) % count] for k, x in feed.items()}, size)
+        if results is None:
+            raise errors.InvalidValueError(
+                f"the model takes {size} rows, but does not give as many"
+            )
+        return {key: array[:count] for key, array in results.items()}
+
     def _run_one(self, feed: Arrays, feeders: Sequence[Feeder]) -> Arrays:
         """An input or output without an axis for rows is the row's as a whole."""
         for feeder in feeders:
-            if not has_row_axis(feeder.port):
+            if not feeder.has_row_axis:
                 feed[feeder.port.key] = feed[feeder.port.key][0, ...]
-        has_rows = any(has_row_axis(feeder.port) for feeder in feeders)
+        has_rows = any(feeder.has_row_axis for feeder in feeders)
         return {
             key: array if self._is_one_row(key, array, has_rows) else array[None]
             for key, array in self._entry.run(feed).items()
@@ -127,6 +141,12 @@ class Scorer:
             if array.shape[1:] == (1,) and (not declared or declared[-1] == 1):
                 results[key] = array[:, 0]
         return results
+
+
+def _fixed_rows(feed: Arrays, feeders: Sequence[Feeder]) -> int | None:
+    """The size of an input's fixed batch, if the rows are items of that and not the whole."""
+    ports = (x.port for x in feeders if feed[x.port.key].ndim == len(x.port.shape or ()))
+    return next(filter(None, map(fixed_batch, ports)), None)
 
 
 def _feeds(

@@ -139,7 +139,7 @@ def _refuse_totals(last: Row, records: list[dict[str, Any]]) -> None:
 def _cell_value(cell: str, is_text: bool, decimal: str) -> Any:
     if not cell or is_text:
         return cell or None
-    return text.parse_json(cell) if cell.startswith("[") else numbers.parse(cell, decimal)
+    return text.parse_cell(cell) if cell.startswith("[") else numbers.parse(cell, decimal)
 
 
 def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:

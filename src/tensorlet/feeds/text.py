@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.spec import Array
+from tensorlet.feeds import numbers
 
 # UTF-32 comes first, as its little-endian mark starts with that of UTF-16.
 _MARKS = {
@@ -61,6 +62,21 @@ def parse_json(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def parse_cell(cell: str) -> Any:
+    """JSON, or a list of numbers as Python or NumPy prints it, which is what pandas saves."""
+    try:
+        return parse_json(cell)
+    except InvalidValueError:
+        if not cell.lstrip().startswith("["):
+            raise
+    if "..." in cell:
+        raise InvalidValueError("the array was cut short when it was printed; save it as Parquet")
+    spelled = re.sub(r"[^\s,\[\]]+", lambda item: json.dumps(numbers.parse(item[0], ".")), cell)
+    if "," not in cell:
+        spelled = re.sub(r"(?<=[\w\]])\s+(?=[^\s\]])", ",", spelled)
+    return parse_json(spelled)
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
@@ -76,10 +92,10 @@ def json_array(value: Any) -> Array:
     items = [_json_item(item) for item in cells.ravel().tolist()]
     if all(isinstance(item, str | bytes) for item in items) and items:
         return np.array(items, object).reshape(cells.shape)
-    numbers = [_NON_FINITE.get(item, item) for item in items]
-    if odd := [item for item in numbers if isinstance(item, str | bytes)]:
+    items = [_NON_FINITE.get(item, item) for item in items]
+    if odd := [item for item in items if isinstance(item, str | bytes)]:
         raise InvalidValueError(f"the text {odd[0]!r:.40} stands among numbers")
-    array = np.array(numbers).reshape(cells.shape)
+    array = np.array(items).reshape(cells.shape)
     return array.astype(np.float64) if array.dtype == object else array
 
 

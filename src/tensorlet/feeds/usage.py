@@ -1,11 +1,14 @@
 """What the nodes behind an input tell about it."""
 
+import re
+
 from tensorlet.core import shapes
 from tensorlet.feeds.ports import Port
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import with_nested
 
 _SHAPE_KEEPING = ("Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv")
+_DECODER = re.compile("Decode(Wav|Image|(AndCrop)?Jpeg|Png|Gif|Bmp|WebP)")
 _MOST_STEPS = 8
 
 
@@ -25,8 +28,10 @@ def op_types_after(port: Port) -> set[str]:
 
 
 def likely_shape(port: Port) -> shapes.Shape:
-    """The declared shape, with the rank and channels that a first convolution needs."""
+    """The declared shape, with what a decoder of files or a first convolution needs."""
     tensor = port.tensors[0]
+    if port.shape is None and any(_DECODER.fullmatch(use.op.type) for use in tensor.consumers):
+        return ()
     for _ in range(_MOST_STEPS):
         users = [use.op for use in tensor.consumers]
         for op in users:

@@ -60,6 +60,11 @@ def batch(
             help="The column for an input, or several that make up a vector. May be repeated.",
         ),
     ] = None,
+    whole_rows: Annotated[
+        bool,
+        typer.Option("--whole-rows", help="Take each row as a whole input, with its first axis."),
+    ] = False,
+    inner_inputs: options.InnerInputs = None,
     signature: options.SignatureName = None,
     outputs: Annotated[
         list[str] | None,
@@ -118,6 +123,8 @@ def batch(
         outputs={x.partition("=")[0]: x.split("=", 1)[-1] for x in outputs or ()},
         columns=dict(map(_parse_columns, columns or ())),
         preparation=reading.preparation(),
+        inner_inputs=tuple(inner_inputs or ()),
+        whole_rows=whole_rows,
         batch_size=batch_size,
         part_rows=part_rows,
         load_options=loading.keywords()
