@@ -83,3 +83,10 @@ def test_top_k_leaves_a_nan_to_the_reference(place):
     x = normal(40)
     x[place], x[7], x[8] = np.nan, np.inf, -np.inf
     assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x)
+
+
+@pytest.mark.parametrize("op_type", ["All", "Any"])
+def test_one_small_reduction_is_left_to_numpy(op_type):
+    x = normal(3)
+    body = body_of(lambda x: getattr(raw, op_type)(x[None] @ normal(3, 2) > 9, [0, 1]), x)
+    assert Runtime().prepare(body).run([x]) == [False]
