@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import tensorlet as tl
+from tensorlet.compiler.native import jit
 
 DIGITS = Path(__file__).parents[1] / "examples" / "digits"
 
@@ -44,3 +48,17 @@ def test_a_warm_start_builds_no_ir_and_imports_little(name, tmp_path):
     assert not warm & {"llvmlite.ir", "difflib", "tensorlet.eager"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
         assert not warm & {"llvmlite.binding", "hashlib", "tempfile"}
+
+
+def test_a_new_batch_size_needs_no_new_kernel(monkeypatch):
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [None, 6, 4, 32])
+    heads = tl.raw_ops.Transpose(x @ np.eye(32, dtype=np.float32), [0, 2, 1, 3])
+    y = tl.raw_ops.Tanh(heads)
+    session, kernels, load = tl.Session(graph, engine="compiled"), set(), jit.load
+    monkeypatch.setattr(jit, "load", lambda *key: kernels.add(key) or load(*key))
+    counts = set()
+    for batch in (1, 2, 7):
+        session.run(y, {x: np.ones([batch, 6, 4, 32], np.float32)})
+        counts.add(len(kernels))
+    assert len(counts) == 1

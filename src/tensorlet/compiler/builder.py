@@ -238,7 +238,8 @@ class Builder:
         shape, strides = merged_axes(out.shape, [view.strides for view in views])
         if not shape or strides[0][-1] != 1:
             shape, strides = [*shape, 1], [[*own, 1] for own in strides]
-        missing = max(3 - len(shape), 0)
+        # Room for a batch axis on a picture, so that a batch of one needs no kernel of its own.
+        missing = max(4 - len(shape), 0)
         views = [
             view.restrided([1] * missing + shape, [0] * missing + own)
             for view, own in zip(views, strides)
