@@ -50,11 +50,11 @@ class Cycle:
 def test_what_earlier_blocks_made_is_freed_in_time():
     size = sys.getallocatedblocks() // 20
     made = []
-    for _ in range(20):
+    for _ in range(30):
         with bulk_work():
             held = Cycle(size)
         made.append(weakref.ref(held))
-    assert sum(ref() is not None for ref in made) <= 7
+    assert sum(ref() is not None for ref in made) <= 12
 
 
 def test_frozen_objects_stay_frozen():

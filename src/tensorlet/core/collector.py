@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from tensorlet.core.forking import delaying_fork
 
 _MANY_OBJECTS = 2000
-_BLOCKS_BETWEEN_COLLECTIONS = 6
-"""Loading a model and planning its first run take up to four."""
+_RECENT_BLOCKS = 5
+"""Loading a model and planning its first run take up to this many; what they made is in use."""
 _ALLOCATIONS_PER_NEW_OBJECT = 10
 """With two or three allocations to an object, the heap has then grown by a quarter."""
 
@@ -45,9 +45,8 @@ def bulk_work() -> Iterator[None]:
 
 
 def _collect_if_due() -> None:
-    if len(_unscanned) < _BLOCKS_BETWEEN_COLLECTIONS:
-        return
-    if sum(_unscanned) * _ALLOCATIONS_PER_NEW_OBJECT > sys.getallocatedblocks():
+    earlier = sum(_unscanned[:-_RECENT_BLOCKS])
+    if earlier and earlier * _ALLOCATIONS_PER_NEW_OBJECT > sys.getallocatedblocks():
         _unscanned.clear()
         gc.collect()
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import (
     DataLossError,
@@ -287,6 +288,7 @@ def _engine(resolver: Any) -> str:
     return "reference" if name == "BUILTIN_REF" else "auto"
 
 
+@bulk_work()
 def _translate(model_path: Any, model_content: Any) -> Translation:
     if bool(model_path) == bool(model_content):
         problem = InvalidValueError("give either model_path or model_content, and not an empty one")

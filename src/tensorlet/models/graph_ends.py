@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
@@ -22,6 +23,7 @@ _GRADIENT_SCOPE = re.compile(r"(.*/)?gradients(_\d+)?/.*")
 _SAVER_SCOPE = re.compile(r"save(_\d+)?/(filename|Const)")
 
 
+@bulk_work()
 def placeholders_and_results(graph: Graph) -> Signature:
     """The placeholders and the final results, under their tensor names."""
     inputs = [

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.core import dispatch, dtypes
+from tensorlet.core.collector import bulk_work
 from tensorlet.core.errors import Error, NotFoundError
 from tensorlet.eager.tensor import Tensor
 from tensorlet.eager.variable import Variable
@@ -55,6 +56,7 @@ def read_file(folder: files.PathLike) -> SavedModelFile:
         return SavedModelFile(path, meta_graph.read_saved_model(files.read(path)))
 
 
+@bulk_work()
 def load_objects(
     file: SavedModelFile, meta: MetaGraph, *, threads: int | None = None, allow_files: bool = False
 ) -> list[Any]:
