@@ -96,6 +96,8 @@ class Builder:
         self.views: dict[Output, View] = {}
         self.destinations: dict[Output, View] = {}
         """Where results should go so that no copy is needed later."""
+        self.factors: dict[Output, tuple[View, View]] = {}
+        """The steps of dynamic-range inputs as integers, and each row's offset."""
         self.fault = state_word(State.FAULT, dtypes.int64)
         self.label = Label()
         """Of the steps that are being added."""
@@ -198,6 +200,12 @@ class Builder:
     def reshape(self, view: View, *shape: int) -> View:
         return view.reshaped(shape) or self.dense(view).reshape(*shape)
 
+    def spread(self, view: View, shape: Sequence[int]) -> View:
+        """An operand in the shape of its result: reshaped if it is as large, else broadcast."""
+        return (
+            self.reshape(view, *shape) if view.size == math.prod(shape) else view.broadcast(shape)
+        )
+
     def rows(self, view: View, *shape: int) -> View:
         """Reshapes, and makes the last axis dense."""
         found = view.reshaped(shape)
@@ -288,20 +296,18 @@ class Result:
             out = builder.allocate(whole, self.output.dtype)
         builder.views[self.output] = out
 
-        def fit(part: Expression) -> Expression:
-            if part.function != "load":
-                return part
-            spread = part.detail.broadcast(whole)
+        def fit(operand: View) -> View:
+            spread = operand if operand.size == out.size else operand.broadcast(whole)
             view = spread.reshaped(shape)
             if view is None or matrix_access(view) == "strided":
                 view = builder.dense(spread).reshape(*shape)
             if shape[-2] == 1:
                 # Read it as it would be read for a larger batch, so that one kernel serves both.
-                step = 0 if part.detail.buffer in builder.fixed_buffers else shape[-1]
+                step = 0 if operand.buffer in builder.fixed_buffers else shape[-1]
                 view = view.restrided(shape, (*view.strides[:-2], step, view.strides[-1]))
-            return load(view)
+            return view
 
-        expression = self.finish(anchor(dtype)).rewritten(fit)
+        expression = self.finish(anchor(dtype)).with_views(fit)
         bias = None
         if takes_bias:
             expression, bias = _without_bias(expression)

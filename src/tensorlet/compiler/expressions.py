@@ -74,6 +74,9 @@ class Expression:
             new[part] = change(replace(part, arguments=arguments) if arguments else part)
         return new[self]
 
+    def with_views(self, change: Callable[[View], View]) -> "Expression":
+        return self.rewritten(lambda x: load(change(x.detail)) if x.function == "load" else x)
+
 
 def literal(number: Any, dtype: DType) -> Expression:
     return Expression("constant", dtype, detail=np.asarray(number, dtype.dtype).tobytes())

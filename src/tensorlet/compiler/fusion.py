@@ -16,7 +16,7 @@ ROW_REDUCTIONS = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
 
 @dataclass(eq=False)
 class Fused:
-    """Elementwise nodes of one shape, of which only the last is seen from outside.
+    """Elementwise nodes of one size, of which only the last is seen from outside.
 
     It may begin with an `anchor`, such as a convolution, whose result never leaves the registers.
     Or it may reduce its rows, and then also holds nodes with one number for each row.
@@ -45,6 +45,7 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
     for op in nodes:
         for source in op.inputs:
             users[source].append(op)
+    inside = set(nodes)
     owners: dict[Operation, Fused] = {}
 
     def sole_group(op: Operation) -> Fused | None:
@@ -52,29 +53,41 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
         groups = {owners.get(user) for user in users[op.outputs[0]]}
         return groups.pop() if len(groups) == 1 and op.outputs[0] not in outputs else None
 
-    from_rows: set[Operation] = set()
-    for op in nodes:
-        if _reduces_rows(op) or (op.type in ELEMENTWISE and from_rows & set(op.predecessors())):
-            from_rows.add(op)
+    from_rows = _row_statistics_and_their_readers(nodes)
+    # The shape of the whole result, as each member's inputs see it.
+    frames: dict[Operation, tuple[int, ...]] = {}
 
-    def belongs_in(group: Fused, op: Operation) -> bool:
-        result, shape = op.outputs[0], shape_of(group.root)
+    def frame_in(group: Fused, op: Operation) -> tuple[int, ...] | None:
+        """None if the node cannot join."""
+        result = op.outputs[0]
+        shape, *others = {frames[user] for user in users[result]}
+        if others or not _has_room(group):
+            return None
         if op.type in ROW_REDUCTIONS:
-            return shape_of(op.inputs[0]) == shape
+            return shape if shape_of(op.inputs[0]) == shape else None
         if op in from_rows:
-            return shape_of(result) in (shape, _one_per_row(shape))
+            return shape if shape_of(result) in (shape, _one_per_row(shape)) else None
         # What a norm begins with is better made once, by the kernel before it.
-        return shape_of(result) == shape and (len(users[result]) == 1 or not group.reduces_rows)
+        if shape_of(result) != shape or (len(users[result]) > 1 and group.reduces_rows):
+            return None
+        return shape_of(op.inputs[0]) if op.type == "Reshape" else shape
+
+    def only_regroups_rows(op: Operation) -> bool:
+        if op.type != "Reshape" or (x := op.inputs[0]).op.type not in ELEMENTWISE:
+            return False
+        is_private = x.op in inside and len(users[x]) == 1 and x not in outputs
+        return is_private and shape_of(x)[-1:] == shape_of(op.outputs[0])[-1:] > (1,)
 
     for op in reversed(nodes):
-        if op.type in ELEMENTWISE or op in from_rows:
+        if op.type in ELEMENTWISE or op in from_rows or only_regroups_rows(op):
             group = sole_group(op)
-            if group is None or not (_has_room(group) and belongs_in(group, op)):
+            frame = None if group is None else frame_in(group, op)
+            if group is None or frame is None:
                 if op.type not in ELEMENTWISE:
                     continue
-                group = Fused(op.outputs[0])
+                group, frame = Fused(op.outputs[0]), shape_of(op.outputs[0])
             group.members.insert(0, op)
-            owners[op] = group
+            owners[op], frames[op] = group, frame
 
     for op in reversed(nodes):
         if op.type not in ANCHORS or op in owners:
@@ -109,6 +122,18 @@ def _reduces_rows(op: Operation) -> bool:
     return shape_of(op.outputs[0]) == _one_per_row(shape_of(op.inputs[0]))
 
 
+def _row_statistics_and_their_readers(nodes: Sequence[Operation]) -> set[Operation]:
+    found: set[Operation] = set()
+    statistics: set[Output] = set()
+    for op in nodes:
+        read = [x for x in op.inputs if x in statistics] if op.type in ELEMENTWISE else []
+        if read or _reduces_rows(op):
+            found.add(op)
+            if all(x.spec.size == op.outputs[0].spec.size for x in read):
+                statistics.add(op.outputs[0])
+    return found
+
+
 def _has_room(group: Fused) -> bool:
     return (
         len(group.members) < MAX_MEMBERS
@@ -117,5 +142,5 @@ def _has_room(group: Fused) -> bool:
 
 
 def _can_anchor(group: Fused, result: Output) -> bool:
-    is_whole = result.spec.shape == group.root.spec.shape
+    is_whole = result.spec.size == group.root.spec.size
     return is_whole and result in group.operands() and not group.reduces_rows

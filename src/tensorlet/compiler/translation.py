@@ -57,7 +57,9 @@ def _place_results(builder: Builder, nodes: Sequence[Operation]) -> None:
 
 def _add_fused(builder: Builder, group: Fused) -> None:
     def evaluate(anchored: Expression | None) -> Expression:
-        values = {} if anchored is None else {group.anchored: anchored}
+        values = {}
+        if anchored is not None and group.anchor is not None:
+            values[group.anchored] = _in_full(anchored, group.anchor.outputs[0])
         for op in group.members:
             for source in data_inputs(op):
                 if source not in values:
@@ -65,6 +67,8 @@ def _add_fused(builder: Builder, group: Fused) -> None:
             inputs = (values[source] for source in data_inputs(op))
             if op.type in ELEMENTWISE:
                 values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
+            elif op.type == "Reshape":
+                values[op.outputs[0]] = _in_full(next(inputs), op.inputs[0])
             else:
                 values[op.outputs[0]] = reduced(builder, op, *inputs)
         place = builder.destinations.get(group.root, group.root)
@@ -76,11 +80,22 @@ def _add_fused(builder: Builder, group: Fused) -> None:
     elif group.anchor is None:
         builder.label = _label(group.members)
         out = builder.views[group.root] = builder.destination(group.root)
-        builder.assign(out, evaluate(None))
+        builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
     else:
         builder.label = _label([group.anchor, *group.members])
         result = Result(builder, group.root, evaluate)
         ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
+
+
+def _in_full(expression: Expression, result: Output) -> Expression:
+    """With a value of each operand for each of the result's, so that it may be reshaped."""
+
+    def spread(view: View) -> View:
+        if view.size == 1:
+            return view.reshape()
+        return view if view.size == result.spec.size else view.broadcast(shape_of(result))
+
+    return expression.with_views(spread)
 
 
 def _operand(builder: Builder, source: Output) -> Expression:

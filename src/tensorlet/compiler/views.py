@@ -113,6 +113,9 @@ class View:
         return self.restrided([self.shape[i] for i in order], [self.strides[i] for i in order])
 
     def broadcast(self, shape: Sequence[int]) -> "View":
+        pairs = zip(reversed(self.shape), reversed(shape))
+        if len(self.shape) > len(shape) or any(own not in (1, length) for own, length in pairs):
+            raise InternalError(f"{self} does not broadcast to {shape}")
         own = [0 if length == 1 else stride for length, stride in zip(self.shape, self.strides)]
         return self.restrided(shape, [0] * (len(shape) - len(own)) + own)
 

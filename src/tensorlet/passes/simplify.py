@@ -14,6 +14,7 @@ from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import Rewriter, Values, has_effect, schedule
 from tensorlet.passes.static import shape_of, windows_of
+from tensorlet.passes.tabulate import TABULATED, tabulated
 
 _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
@@ -162,3 +163,8 @@ def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
         return raw.Reshape(x, np.array(shape_of(transpose.outputs[0]), np.int64))
     earlier = x.op.inputs[1].spec.value if x.op.type == "Transpose" else None
     return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])
+
+
+@rewrite(*TABULATED)
+def _one_look_up(pass_: Simplifier, op: Operation) -> Output | None:
+    return tabulated(op)

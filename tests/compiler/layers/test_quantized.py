@@ -261,17 +261,25 @@ def test_dynamic_quantize_has_the_same_bits(asymmetric, axes):
         np.testing.assert_array_equal(got, want)
 
 
-@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 301, 150), (7, 4, 3)])
-def test_dynamic_range_product_keeps_its_weights_as_bytes(rows, depth, units):
+@settings(max_examples=12)
+@given(targets, st.sampled_from([(1, 301, 150), (7, 4, 3), (10, 33, 64)]), st.booleans())
+def test_dynamic_range_product_keeps_its_weights_as_bytes(target, sizes, asymmetric):
+    rows, depth, units = sizes
     weights = random_values(np.random.default_rng(0), np.int8, units, depth)
 
     def function(x):
-        return raw._LiteMatMulSteps(
-            raw._LiteDynamicQuantize(x, asymmetric=True, axes=[1])[0], weights
-        )
+        steps, scale = raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=[1])
+        return raw.Abs(raw.Reshape(raw._LiteMatMulSteps(steps, weights), [-1])), scale
 
-    (region,) = regions_of(assert_compiles_right(function, normal(rows, depth), tolerance=0))
-    assert sum(need.buffer.nbytes for need in region.needs) <= (depth + 1) * (units + 15)
+    x = normal(rows, depth) + normal(rows, 1) * 3
+    (region,) = regions_of(assert_compiles_right(function, x, tolerance=0, target=target))
+    assert sum(need.buffer.nbytes for need in region.needs) <= (depth + 7) * (units + 15)
+
+
+def test_steps_that_come_from_outside():
+    weights = random_values(np.random.default_rng(0), np.int8, 9, 21)
+    steps = np.round(normal(4, 21) * 60)
+    assert_compiles_right(lambda x: raw._LiteMatMulSteps(x, weights), steps, tolerance=0)
 
 
 @pytest.mark.parametrize(("depth", "adjoint"), [(9, False), (600, True)])
@@ -297,3 +305,24 @@ def test_bilinear_resizing(dtype):
         ]
 
     assert_compiles_right(function, random_values(np.random.default_rng(0), dtype, 2, 8, 7, 17))
+
+
+@pytest.mark.parametrize("shape", [(6, 4, 8), (3, 64), (192,)])
+def test_a_product_keeps_its_channels_apart_through_a_reshape(shape):
+    rng = np.random.default_rng(3)
+    inputs, attrs = product_inputs(rng, np.int8, (32, 20), 32)
+
+    def function(x):
+        y = raw._LiteMatMul(x, *inputs, rounding="twice", adj_y=True, **attrs)
+        return raw.Cast(raw.Reshape(y, shape), DstT=np.float32)
+
+    assert_compiles_right(function, random_values(rng, np.int8, 6, 20))
+
+
+@settings(max_examples=16)
+@given(targets, seeds, st.sampled_from([np.int8, np.uint8, np.int16]))
+def test_look_up(target, seed, dtype):
+    rng = np.random.default_rng(seed)
+    table = random_values(rng, [np.int8, np.uint8, np.int16][seed % 3], 256 ** dtype().itemsize)
+    x = random_values(rng, dtype, [1, 3, 16, 1001][seed % 4])
+    assert_compiles_right(lambda x: raw._LiteLookup(x, table), x, target=target)

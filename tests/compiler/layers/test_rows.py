@@ -64,9 +64,12 @@ def test_a_value_that_is_not_finite_stays_in_its_row(norm):
 
 def test_the_sum_before_a_norm_stays_with_its_product():
     weights, scale = normal(24, 24), normal(24)
-    plan = assert_compiles_right(
-        lambda x: by_moments(raw.MatMul(x, weights) + x, scale), normal(9, 24)
-    )
+
+    def function(x):
+        x = by_moments(x, scale)
+        return by_moments(raw.MatMul(x, weights) + x, scale)
+
+    plan = assert_compiles_right(function, normal(9, 24))
     row_formula = kernels_of(plan)[-1].formula
     assert [access for _, access in row_formula.operands].count("vector") == 1
 

@@ -15,6 +15,7 @@ from tests.support.engines import kernels_of, normal, plan_of
 
 PRODUCT_INSTRUCTIONS = {
     # (float, 8-bit)
+    "avx512vbmi": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),
     "avx512vnni": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),
     "avx512": (r"vfmadd\w+ps.*zmm", r"vpmaddwd.*zmm"),
     "avxvnni": (r"vfmadd\w+ps.*ymm", r"vpdpbusd.*ymm"),

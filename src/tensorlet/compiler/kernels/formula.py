@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tensorlet.compiler.kernels import fixed_point, vector_math
+from tensorlet.compiler.kernels.lookup import look_up
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Value, at_least, at_most, fma, select
 from tensorlet.core.dataclasses import dataclass
@@ -69,7 +70,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 class Term(NamedTuple):
     function: str
     """A key of FUNCTIONS; or `cast`, `saturate`, `constant`, `load`, or `anchor`, the kernel's
-    own result. `RowFormula` also knows the `sum`, `max` and `min` of a row."""
+    own result. `RowFormula` also knows the `sum`, `max` and `min` of a row. `look_up` takes
+    an index, and a load of its table's first entry."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
@@ -124,6 +126,9 @@ class Formula:
                 value = k.constant(np.frombuffer(detail, dtype.dtype)[0], dtype, lanes)
             elif function == "cast":
                 value = values[places[0]].cast(dtype)
+            elif function == "look_up":
+                table = k.pointer(f"operand{self.terms[places[1]].detail}", dtype)
+                value = look_up(k, values[places[0]], table)
             elif function == "saturate":
                 value = fixed_point.saturate(k, values[places[0]])
             else:
@@ -169,6 +174,7 @@ _COSTS = {
     "high_product": 8,
     "halved_product": 6,
     "saturate": 3,
+    "look_up": 14,
     "rounding_shift": 5,
 }
 

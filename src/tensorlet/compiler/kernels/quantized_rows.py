@@ -1,5 +1,7 @@
 """Kernels of quantised models that look at a whole row before they write any of it."""
 
+from functools import cached_property
+
 from tensorlet.compiler.kernels.fixed_point import high_product, round_away, saturating_shift
 from tensorlet.compiler.kernels.reductions import across_lanes, reduce_row
 from tensorlet.compiler.native.emitter import Emitter
@@ -18,10 +20,17 @@ class DynamicQuantize:
     """Rounds each row to 8 bits over its own range. A NaN or an extreme range sets `fault`."""
 
     is_asymmetric: bool
+    factor_dtype: DType | None = None
+    """If set, it also writes the steps as the `factors` of a product. As bytes they begin at the
+    type's lowest value, and `offsets` says for each row what to add to them."""
 
-    parameters = ("x", "x_stride", "out", "out_stride", "scale", "rows", "length", "fault")
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ("x", "x_stride", "out", "out_stride", "scale", "rows", "length", "fault")
+        return names + ("factors", "factors_stride", "offsets") * (self.factor_dtype is not None)
 
     def emit(self, k: Emitter) -> None:
+        dtype = self.factor_dtype
         with k.loop(k.integer("rows"), runs_once=True) as row:
             x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
             out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
@@ -29,10 +38,16 @@ class DynamicQuantize:
             choose = _asymmetric if self.is_asymmetric else _symmetric
             scale, factor, lowest, highest = choose(low, high)
             k.pointer("scale", dtypes.float32)[row] = scale
+            if dtype is not None:
+                factors = k.pointer("factors", dtype) + row * k.integer("factors_stride")
+                offset = lowest - dtype.min if dtype.size == 1 else lowest.like(0)
+                k.pointer("offsets", dtypes.int32)[row] = offset.cast(dtypes.int32)
 
             def quantize(start: Value, span: Span) -> None:
-                steps = round_away((x + start).load(span) * factor)
-                (out + start).store(clamp(steps, lowest, highest), span)
+                steps = clamp(round_away((x + start).load(span) * factor), lowest, highest)
+                (out + start).store(steps, span)
+                if dtype is not None:
+                    (factors + start).store((steps - offset).cast(dtypes.int32).cast(dtype), span)
 
             k.sweep(k.integer("length"), quantize)
 

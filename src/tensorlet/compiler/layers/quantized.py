@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from tensorlet.compiler.builder import Builder, Result
-from tensorlet.compiler.expressions import Expression, literal
-from tensorlet.compiler.layers.movement import gather
+from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.layers.reductions import add_reduction, reduced_axes
 from tensorlet.compiler.layers.rescaling import (
     LARGEST_SHIFT,
@@ -16,8 +15,7 @@ from tensorlet.compiler.layers.rescaling import (
     twice_rounded,
 )
 from tensorlet.compiler.layers.windows import add_windows, fits_window_kernel
-from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, OTHERS, any_dtype, primitive
-from tensorlet.compiler.views import View
+from tensorlet.compiler.primitives import ANCHORS, ELEMENTWISE, any_dtype, primitive
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.windows import Window
@@ -87,11 +85,12 @@ def _quantize(op: Operation, x: Expression, scale: Expression, zero: Expression)
     return steps.clamp(op.attrs["output_min"], op.attrs["output_max"]).cast(op.outputs[0].dtype)
 
 
-@primitive(OTHERS, "_LiteLookup", accepts=any_dtype)
-def _look_up(builder: Builder, op: Operation) -> View:
-    x, table = map(builder.view, op.inputs)
-    rows = builder.dense(table).reshape(1, table.size, 1)
-    return gather(builder, rows, x, lowest=int(x.dtype.min)).reshape(*x.shape)
+@primitive(ELEMENTWISE, "_LiteLookup", accepts=any_dtype, weight_inputs=(1,))
+def _look_up(op: Operation, x: Expression, table: Expression) -> Expression:
+    index = x.cast(dtypes.uint8 if x.dtype.size == 1 else dtypes.uint16)
+    if x.dtype.min:
+        index = index.apply("xor", -x.dtype.min)
+    return index.apply("look_up", load(table.detail.pick(0, 0)))
 
 
 def _summed_count(op: Operation) -> int:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.kernels.product import byte_dot_input
 from tensorlet.compiler.kernels.quantized_rows import DynamicQuantize, IntegerSoftmax
 from tensorlet.compiler.layers.reductions import add_rows, moved_last, rows_along
 from tensorlet.compiler.primitives import OTHERS, primitive, value_of
-from tensorlet.compiler.views import View
+from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
 from tensorlet.ops.lite_reductions import reciprocal_knots
@@ -23,8 +24,17 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
     axes = {axis % rank for axis in op.attrs["axes"]}
     x = rows_along(builder, whole, axes)
     steps, scale = builder.allocate(x.shape), builder.allocate((x.shape[0], 1))
-    kernel = DynamicQuantize(op.attrs["asymmetric"])
-    add_rows(builder, kernel, {"x": x, "out": steps, "scale": scale}, _QUANTIZE_COST)
+    matrices, dtype = {"x": x, "out": steps, "scale": scale}, None
+    if whole.shape == x.shape and axes == {1}:
+        # Its readers are products, which want integers in whole words.
+        target = builder.target
+        dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
+        rows, depth = x.shape
+        factors = builder.allocate((rows, round_up(depth, 4 // dtype.size)), dtype)
+        offsets = builder.allocate((rows, 1), dtypes.int32)
+        builder.factors[op.outputs[0]] = factors, offsets
+        matrices |= {"factors": factors, "offsets": offsets}
+    add_rows(builder, DynamicQuantize(op.attrs["asymmetric"], dtype), matrices, _QUANTIZE_COST)
     order = moved_last(rank, axes)
     steps = steps.reshape(*whole.transposed(order).shape).transposed(np.argsort(order).tolist())
     return [steps, scale.reshape(*shape_of(op.outputs[1]))]

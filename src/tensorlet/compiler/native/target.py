@@ -26,6 +26,8 @@ class Target:
     has_fma: bool = True
     has_byte_dot: bool = False
     """Whether one instruction adds up four products of bytes."""
+    has_byte_permute: bool = False
+    """Whether one instruction picks bytes from anywhere in two vectors."""
     is_emulated: bool = False
     """Whether `cpu` lacks such vectors, so that LLVM builds them of others. Tests use this."""
 
@@ -33,6 +35,17 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
+        Target(
+            "avx512vbmi",
+            "x86_64",
+            "cascadelake",
+            "+avx512vbmi",
+            16,
+            32,
+            1 << 20,
+            has_byte_dot=True,
+            has_byte_permute=True,
+        ),
         Target("avx512vnni", "x86_64", "cascadelake", "", 16, 32, 1 << 20, has_byte_dot=True),
         Target("avx512", "x86_64", "x86-64-v4", "", 16, 32, 1 << 20),
         Target("avxvnni", "x86_64", "x86-64-v3", "+avxvnni", 8, 16, 1 << 20, has_byte_dot=True),
@@ -47,6 +60,7 @@ TARGETS = {
 _AVX2 = {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 _NEEDED_FEATURES = {
+    "avx512vbmi": _AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512vnni": _AVX512 | {"avx512vnni"},
     "avx512": _AVX512,
     "avxvnni": _AVX2 | {"avxvnni"},
