@@ -81,6 +81,8 @@ def dense(b):
         b.add(name, x, 0.4)
     b.add("GaussianDropout", x, 0.4)
     b.add("SpatialDropout1D", x, 0.4)
+    for name, shape in ("SpatialDropout2D", (3, 4, 2)), ("SpatialDropout3D", (2, 3, 4, 2)):
+        b.add(name, b.input(*shape), 0.4, data_format=("channels_last", "channels_first"))
     b.add("ActivityRegularization", x, 0.1)
     b.add("Identity", x)
     b.add("PReLU", x, shared_axes=(None, [1]))
@@ -277,6 +279,8 @@ def pictures_and_sound(b):
     for name in "RandomColorDegeneration", "RandomHue", "RandomSaturation", "RandomSharpness":
         b.add(name, x, 0.3)
     b.add("RandomPosterization", x, 4)
+    b.add("MaxNumBoundingBoxes", x, 3)
+    b.add("Mosaic", x, offset=((0.25, 0.75), (0.4, 0.6)))
     b.add("ContrastLimitedAdaptiveHistogramEqualization", x, tile_grid_size=((2, 3),))
     for name in "Solarization", "RandomGrayscale", "RandomInvert", "RandomShear":
         b.add(name, x)
