@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet.autodiff import tape
-from tensorlet.compat import _graphs
+from tensorlet.compat import _default_graph
 from tensorlet.core import dispatch
 from tensorlet.eager import tensor
 from tensorlet.graph.operation import Output
@@ -42,9 +42,9 @@ def op_function(function: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if renamed and kwargs:
             kwargs = {renamed.get(key, key): value for key, value in kwargs.items()}
-        if _graphs.mode.is_eager or dispatch.state.graphs:
+        if _default_graph.mode.is_eager or dispatch.state.graphs:
             return as_tensorflow(function(*args, **kwargs))
-        with _graphs.get_default_graph().as_default():
+        with _default_graph.get_default_graph().as_default():
             return as_tensorflow(function(*args, **kwargs))
 
     return wrapper

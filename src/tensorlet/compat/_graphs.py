@@ -1,4 +1,4 @@
-"""TensorFlow 1's graphs: the default graph, name scopes, collections and importing."""
+"""TensorFlow 1's Graph, Operation and Tensor, with name scopes and collections."""
 
 import re
 import threading
@@ -6,14 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from tensorlet.core import dispatch, nest
-from tensorlet.core.dispatch import raw
+from tensorlet.core import nest
 from tensorlet.core.errors import (
     FailedPreconditionError,
     InvalidTypeError,
     InvalidValueError,
     NotFoundError,
-    listing,
 )
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph import graph as graphs
@@ -45,14 +43,21 @@ class _Scopes(threading.local):
     def __init__(self) -> None:
         self.prefix = ""
         self.control_inputs: list[Any] = []
+
+
+class _Defaults(threading.local):
+    def __init__(self) -> None:
         self.sessions: list[Any] = []
+
+
+defaults = _Defaults()
 
 
 def session_for(session: Any) -> Any:
     """The given session, or else the default one."""
-    if session is None and not mode.scopes.sessions:
+    if session is None and not defaults.sessions:
         raise InvalidValueError("there is no default session: pass session=, or use `with sess:`")
-    return mode.scopes.sessions[-1] if session is None else session
+    return defaults.sessions[-1] if session is None else session
 
 
 class _Consumers(list[operations.Input]):
@@ -166,10 +171,10 @@ class Graph(graphs.Graph):
         return self.operations
 
     def get_operation_by_name(self, name: str) -> Any:
-        return self.as_graph_element(_as_name(name), allow_tensor=False)
+        return self.as_graph_element(as_name(name), allow_tensor=False)
 
     def get_tensor_by_name(self, name: str) -> Any:
-        return self.as_graph_element(_as_name(name), allow_operation=False)
+        return self.as_graph_element(as_name(name), allow_operation=False)
 
     def as_graph_element(
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
@@ -177,7 +182,7 @@ class Graph(graphs.Graph):
         """The tensor or operation for itself, a variable or a name; `node:0` names a tensor."""
         obj = getattr(obj, "snapshot", obj)
         if isinstance(obj, str | bytes):
-            name = _as_name(obj)
+            name = as_name(obj)
             if ":" in name and not allow_tensor:
                 raise InvalidValueError(f"{name!r} names a tensor; an operation has no `:`")
             try:
@@ -257,141 +262,7 @@ class Graph(graphs.Graph):
     collections = property(get_all_collection_keys)
 
 
-def _as_name(name: Any) -> str:
+def as_name(name: Any) -> str:
     if not isinstance(name, str | bytes):
         raise InvalidTypeError(f"a name is a string, not a {type(name).__name__}")
     return name.decode(errors="replace") if isinstance(name, bytes) else name
-
-
-class _Mode:
-    """What TensorFlow keeps in globals."""
-
-    def __init__(self) -> None:
-        self.is_eager = True
-        self.graph = Graph()
-        self.scopes = _Scopes()
-
-
-mode = _Mode()
-
-
-def disable_eager_execution() -> None:
-    """From now on, ops become nodes of the default graph."""
-    mode.is_eager = False
-
-
-def enable_eager_execution(*args: Any, **kwargs: Any) -> None:
-    mode.is_eager = True
-
-
-def executing_eagerly() -> bool:
-    return dispatch.state.graphs[-1] is None if dispatch.state.graphs else mode.is_eager
-
-
-def executing_eagerly_outside_functions() -> bool:
-    return mode.is_eager and all(graph is None or graph.is_body for graph in dispatch.state.graphs)
-
-
-def get_default_graph() -> Any:
-    """The graph of the innermost `as_default` block or trace, or else the global one."""
-    innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
-    return mode.graph if innermost is None else Graph.adopt(innermost)
-
-
-def reset_default_graph() -> None:
-    if dispatch.state.graphs:
-        message = "the default graph cannot be reset inside a `with graph.as_default()` block"
-        raise also(AssertionError, FailedPreconditionError(message))
-    mode.graph = Graph()
-
-
-def name_scope(
-    name: str | None, default_name: str | None = None, *args: Any, **kwargs: Any
-) -> AbstractContextManager[str]:
-    graph, name = get_default_graph(), default_name if name is None else name
-    return graph.name_scope(name) if isinstance(graph, Graph) else nullcontext(f"{name}/")
-
-
-def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
-    graph = get_default_graph()
-    if not isinstance(graph, Graph):
-        return nullcontext()  # A trace keeps its effects in order by itself.
-    return graph.control_dependencies(control_inputs and _not_yet_run(control_inputs))
-
-
-def _not_yet_run(items: Any) -> list[Any]:
-    """Eager ops have run already, and return None if they have no result."""
-    return [item for item in nest.flatten(items) if getattr(item, "graph", None) is not None]
-
-
-def add_to_collection(name: str, value: Any) -> None:
-    get_default_graph().add_to_collection(name, value)
-
-
-def get_collection(key: str, scope: str | None = None) -> list[Any]:
-    return get_default_graph().get_collection(key, scope)
-
-
-def get_collection_ref(key: str) -> list[Any]:
-    return get_default_graph().get_collection_ref(key)
-
-
-def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
-    """An input of the default graph. As in TensorFlow 1, it needs no `disable_eager_execution`."""
-    return get_default_graph().placeholder(dtype, shape, name=name)
-
-
-def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Any:
-    with get_default_graph().as_default():
-        return raw.PlaceholderWithDefault(input, shape=shape, name=name)
-
-
-def group(*inputs: Any, name: str | None = None) -> Any:
-    """An operation that runs all of these."""
-    graph = get_default_graph()
-    waited_for = [getattr(item, "snapshot", item) for item in _not_yet_run(inputs)]
-    graph = waited_for[0].graph if waited_for else graph
-    return graph.add_operation("NoOp", name=name or "group_deps", control_inputs=waited_for)
-
-
-def no_op(name: str | None = None) -> Any:
-    return group(name=name or "NoOp")
-
-
-def import_graph_def(
-    graph_def: Any,
-    input_map: Mapping[str, Any] | None = None,
-    return_elements: Sequence[str] | None = None,
-    name: str | None = None,
-    op_dict: Any = None,
-    producer_op_list: Any = None,
-) -> list[Any] | None:
-    """Adds a GraphDef to the default graph, under the prefix `import` unless `name` is given."""
-    with name_scope(name, "import") as prefix:
-        return import_under(prefix, graph_def, input_map, return_elements)
-
-
-def import_under(
-    prefix: str,
-    graph_def: Any,
-    input_map: Mapping[str, Any] | None,
-    return_elements: Sequence[str] | None = None,
-) -> list[Any] | None:
-    if isinstance(return_elements, str):
-        raise InvalidTypeError(f"return_elements is a list of names, not {return_elements!r}")
-    graph = get_default_graph()
-    wanted = [_as_name(item) for item in return_elements or ()]
-    with graph.transaction():
-        result = graph.import_graph_def(
-            graph_def,
-            prefix=prefix.strip("/"),
-            input_map={_as_name(key): value for key, value in (input_map or {}).items()},
-            return_outputs=[item for item in wanted if ":" in item],
-            return_operations=[item for item in wanted if ":" not in item],
-            uniquify_names=True,
-        )
-        if unused := result.unused_input_map_keys:
-            raise InvalidValueError(f"input_map names what the GraphDef lacks: {listing(unused)}")
-    outputs, nodes = iter(result.outputs), iter(result.operations)
-    elements = [next(outputs if ":" in item else nodes) for item in wanted]
-    return None if return_elements is None else tensors.as_tensorflow(elements)

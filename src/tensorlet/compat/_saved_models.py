@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tensorlet.compat import _config, _savers
-from tensorlet.compat._graphs import Graph, get_default_graph
+from tensorlet.compat._default_graph import get_default_graph
+from tensorlet.compat._graphs import Graph
 from tensorlet.compat._sessions import Session
 from tensorlet.core.errors import Error, NotFoundError
 from tensorlet.formats import saved_model_names as names

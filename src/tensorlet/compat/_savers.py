@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any, NoReturn
 
 from tensorlet import train
-from tensorlet.compat import _graphs
+from tensorlet.compat import _default_graph
 from tensorlet.compat._graphs import Graph, GraphKeys
 from tensorlet.compat._unavailable import refuse
 from tensorlet.compat._variables import GraphVariable, global_variables
@@ -106,9 +106,9 @@ def import_meta(
     meta: Any, import_scope: str | None, input_map: Mapping[str, Any] | None
 ) -> tuple[Saver | None, str]:
     """The Saver, and the prefix that the names got."""
-    graph = _graphs.get_default_graph()
+    graph = _default_graph.get_default_graph()
     with graph.name_scope(import_scope or graph.scope_prefix) as prefix:
-        _graphs.import_under(prefix, meta.graph_def, input_map)
+        _default_graph.import_under(prefix, meta.graph_def, input_map)
     variables: dict[str, GraphVariable] = {}
     for key, collection in sorted(meta.collection_def.items()):
         graph.get_collection_ref(key).extend(_items(graph, key, collection, prefix, variables))

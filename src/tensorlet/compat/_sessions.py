@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from tensorlet.compat import _config
-from tensorlet.compat._graphs import Graph, get_default_graph, mode
+from tensorlet.compat._default_graph import get_default_graph
+from tensorlet.compat._graphs import Graph, defaults
 from tensorlet.compat._unavailable import refuse
 from tensorlet.core import dtypes, nest
 from tensorlet.core.errors import (
@@ -86,7 +87,7 @@ class Session(session.Session):
     @contextmanager
     def as_default(self) -> Iterator[Self]:
         """Within this block, `eval` and `run` use this session. Leaving does not close it."""
-        sessions = mode.scopes.sessions
+        sessions = defaults.sessions
         sessions.append(self)
         try:
             yield self
@@ -151,4 +152,4 @@ class InteractiveSession(Session):
 
 
 def get_default_session() -> Session | None:
-    return mode.scopes.sessions[-1] if mode.scopes.sessions else None
+    return defaults.sessions[-1] if defaults.sessions else None

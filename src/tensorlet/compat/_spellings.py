@@ -49,9 +49,10 @@ _DTYPES = Names(
     half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8 quint16 resource string
     uint8 uint16 uint32 uint64 variant""",
 )
+_GRAPH_CLASSES = Names("._graphs", "Graph GraphKeys Operation")
 _GRAPHS = Names(
-    "._graphs",
-    """Graph GraphKeys Operation add_to_collection control_dependencies disable_eager_execution
+    "._default_graph",
+    """add_to_collection control_dependencies disable_eager_execution
     disable_v2_behavior=disable_eager_execution enable_eager_execution
     enable_v2_behavior=enable_eager_execution executing_eagerly
     executing_eagerly_outside_functions get_collection get_collection_ref get_default_graph group
@@ -78,6 +79,7 @@ _APPLICATIONS = {
 
 NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "": (
+        _GRAPH_CLASSES,
         _GRAPHS,
         _DTYPES,
         Names("._config", "VERSION device get_logger"),
@@ -153,7 +155,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             Remove=remove Rename=rename Stat=stat Walk=walk""",
         ),
     ),
-    "graph_util": (Names("._graphs", "import_graph_def"),),
+    "graph_util": (Names("._default_graph", "import_graph_def"),),
     "image": (
         Everything("tensorlet.image"),
         ops(
@@ -247,7 +249,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     ),
     "version": (Names("._config", "VERSION"),),
     "python.client.device_lib": (Names("._config", "list_local_devices=list_logical_devices"),),
-    "python.framework.ops": (_GRAPHS, Names("._conventions", "EagerTensor Tensor")),
+    "python.framework.ops": (_GRAPH_CLASSES, _GRAPHS, Names("._conventions", "EagerTensor Tensor")),
 }
 
 ALIASES = {

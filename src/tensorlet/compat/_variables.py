@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tensorlet.compat import _graphs
+from tensorlet.compat import _default_graph
 from tensorlet.compat._conventions import Union
-from tensorlet.compat._graphs import Graph, GraphKeys, get_collection, group, session_for
+from tensorlet.compat._default_graph import get_collection, group
+from tensorlet.compat._graphs import Graph, GraphKeys, session_for
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
@@ -97,8 +98,8 @@ class Variable(metaclass=Union):
         collections: Iterable[str] | None = None,
         **placement: Any,
     ) -> Any:
-        graph, trainable = _graphs.get_default_graph(), trainable is not False
-        if _graphs.executing_eagerly() or not isinstance(graph, Graph):
+        graph, trainable = _default_graph.get_default_graph(), trainable is not False
+        if _default_graph.executing_eagerly() or not isinstance(graph, Graph):
             name = f"{name or 'Variable'}:0"
             return EagerVariable(initial_value, trainable, name=name, dtype=dtype, shape=shape)
         with graph.as_default(), graph.name_scope(name or "Variable") as scope:
