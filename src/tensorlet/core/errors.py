@@ -205,6 +205,13 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
+def printable(text: str) -> str:
+    """`text` with line breaks, escape codes and other control characters spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -6,12 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-
-def printable(text: str) -> str:
-    """`text` with line breaks, escape codes and other control characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+from tensorlet.core.errors import printable
 
 
 def printable_lines(text: str) -> str:

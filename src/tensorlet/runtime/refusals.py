@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from tensorlet.core import catalog
-from tensorlet.core.errors import UnimplementedError, listing
+from tensorlet.core.errors import UnimplementedError, listing, printable
 from tensorlet.graph.operation import Operation
 
 _INPUT_SOURCE = (
@@ -68,11 +68,7 @@ def reason_at(op: Operation) -> str:
     given = op.attrs.get("_refusal")
     if not isinstance(given, bytes):
         return reason(op.type)
-    return _printable(given.decode(errors="replace").removesuffix("."))
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return printable(given.decode(errors="replace").removesuffix("."))
 
 
 def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
@@ -93,5 +89,5 @@ def unsupported_error(nodes: Iterable[Operation]) -> UnimplementedError:
         lines.append(f"The data comes from an input pipeline. Feed {', '.join(to_feed)} instead.")
     for op_type, ops in sorted(by_type.items()):
         places = listing((op.name for op in ops), limit=3)
-        lines.append(f"{_printable(op_type)} at {places}: {reason_at(ops[0])}.")
+        lines.append(f"{printable(op_type)} at {places}: {reason_at(ops[0])}.")
     return UnimplementedError("\n  ".join(lines))

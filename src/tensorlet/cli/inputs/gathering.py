@@ -20,11 +20,11 @@ from tensorlet.core.errors import (
     NotFoundError,
     ResourceExhaustedError,
     listing,
+    printable,
     suggest,
 )
 from tensorlet.feeds.opened import Entry, Feed
 from tensorlet.feeds.ports import describe
-from tensorlet.feeds.prints import printable
 from tensorlet.feeds.values import Preparation, Value
 from tensorlet.formats import files
 

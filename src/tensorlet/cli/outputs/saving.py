@@ -16,10 +16,9 @@ from tensorlet.cli import terminal
 from tensorlet.cli.outputs import detections, plain
 from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
-from tensorlet.core.errors import InvalidValueError, NotFoundError, listing
+from tensorlet.core.errors import InvalidValueError, NotFoundError, listing, printable
 from tensorlet.core.spec import Array
 from tensorlet.feeds.ports import Port, describe
-from tensorlet.feeds.prints import printable
 from tensorlet.formats.files import write_whole
 
 _PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}

@@ -1,13 +1,14 @@
 """The table that `Model.summary` prints."""
 
 from tensorlet.compat._keras.networks import Layer
+from tensorlet.core.errors import printable
 
 
 def summary_lines(model: Layer) -> list[str]:
     rows = [("Layer (type)", "Output Shape", "Param #")]
     for layer in model.layers or [model]:
         shape = str(layer.output_shape) if "output" in layer.ends else "?"
-        title = _printable(f"{layer.name} ({layer.class_name})")
+        title = printable(f"{layer.name} ({layer.class_name})")
         rows.append((title, shape, f"{layer.count_params():,}"))
     widths = [max(map(len, column)) for column in zip(*rows)]
     header, *lines = (
@@ -16,8 +17,4 @@ def summary_lines(model: Layer) -> list[str]:
     )
     rule = "-" * len(header)
     total = f"Total params: {model.count_params():,}"
-    return [f'Model: "{_printable(model.name)}"', header, rule, *lines, rule, total]
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+    return [f'Model: "{printable(model.name)}"', header, rule, *lines, rule, total]

@@ -9,7 +9,7 @@ from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
-from tensorlet.ops.lite_reductions import SUM_BITS
+from tensorlet.ops.lite.reductions import SUM_BITS
 
 _SMALLEST_EXTENT, _LARGEST_EXTENT = 1e-30, 1e38
 """Between these, no step of the arithmetic leaves the normal floats."""

@@ -38,7 +38,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
-from tensorlet.ops.lite_rescale import split_multiplier
+from tensorlet.ops.lite.rescale import split_multiplier
 from tensorlet.passes.static import shape_of
 
 _LARGEST_PRODUCT = 255 * 255

@@ -10,7 +10,7 @@ from tensorlet.compiler.primitives import OTHERS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
-from tensorlet.ops.lite_reductions import reciprocal_knots
+from tensorlet.ops.lite.reductions import reciprocal_knots
 from tensorlet.passes.static import shape_of
 
 _QUANTIZE_COST = 16

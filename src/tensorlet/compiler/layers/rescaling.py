@@ -1,4 +1,4 @@
-"""The roundings of `ops/lite_rescale.py` as expressions, in int32 or in int64."""
+"""The roundings of `ops/lite/rescale.py` as expressions, in int32 or in int64."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from tensorlet.compiler.layers.unsigned import other_sign
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.operation import Operation
-from tensorlet.ops.lite_rescale import short_multiplier
+from tensorlet.ops.lite.rescale import short_multiplier
 
 LARGEST_SHIFT = 30
 """Of a rescaling in int32, either way."""

@@ -15,7 +15,8 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.formats.tflite.model import Tensor
 from tensorlet.models.tflite.node import Value, checked_scale, working_dtype
-from tensorlet.ops.lite_rescale import round_away, split_multiplier
+from tensorlet.ops.lite.rescale import split_multiplier
+from tensorlet.ops.rounding import round_away
 
 ACTIVATION_BOUNDS = {
     "NONE": (-math.inf, math.inf),

@@ -144,3 +144,12 @@ def part(vector: Any, start: Any = None, stop: Any = None) -> Any:
         return vector[start:stop]
     begin, end = (stack([0 if item is None else item]) for item in (start, stop))
     return raw.StridedSlice(vector, begin, end, [1], end_mask=int(stop is None))
+
+
+def stated_count(count: Spec, what: str) -> Dim:
+    """The value of a scalar that counts something, if it is known."""
+    count.require_rank(0, what)
+    value = count.item()
+    if value is not None and value < 0:
+        raise InvalidArgumentError(f"{what} must not be negative, but is {value}")
+    return value

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.core.spec import Array
-from tensorlet.ops.lite_rescale import round_away
+from tensorlet.ops.rounding import round_away
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 _CUBIC_STEPS = 1024

@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.support import stated_count
 
 Similarity = Callable[[Array | int, Array], Array]
 """How much boxes overlap others, given by indices that broadcast."""
@@ -96,14 +97,6 @@ def suppress_softly(
     return np.array(kept, np.intp), np.array(kept_scores, scores.dtype)
 
 
-def _quota(size: Spec, what: str = "max_output_size") -> Dim:
-    size.require_rank(0, what)
-    quota = size.item()
-    if quota is not None and quota < 0:
-        raise InvalidArgumentError(f"{what} must not be negative, but is {quota}")
-    return quota
-
-
 def _check_overlap(threshold: Array | float) -> None:
     if not 0 <= threshold <= 1:
         raise InvalidArgumentError(f"iou_threshold must be in [0, 1], but is {threshold}")
@@ -123,7 +116,7 @@ class Suppression(Op):
         shapes.merge_dims(columns, expected, "the length of each row and the one expected")
         for threshold in thresholds:
             threshold.require_rank(0, "a threshold")
-        quota = _quota(size)
+        quota = stated_count(size, "max_output_size")
         return (quota if self.pad_to_max_output_size else None,)
 
     def select(
@@ -216,7 +209,10 @@ class CombinedNonMaxSuppression(Op):
             shapes.merge_dims(variants, classes, "the numbers of boxes per anchor and of classes")
         for threshold in thresholds:
             threshold.require_rank(0, "a threshold")
-        quotas = _quota(per_class, "max_output_size_per_class"), _quota(total, "max_total_size")
+        quotas = (
+            stated_count(per_class, "max_output_size_per_class"),
+            stated_count(total, "max_total_size"),
+        )
         if 0 in quotas:
             raise InvalidArgumentError(f"the two greatest sizes must be positive: {quotas}")
         dims = (outer[0], self.capacity(*quotas, classes))

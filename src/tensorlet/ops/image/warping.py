@@ -12,7 +12,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 from tensorlet.ops.image.resize import picture_size
-from tensorlet.ops.lite_rescale import round_away
+from tensorlet.ops.rounding import round_away
 
 
 def _choice(name: str, value: bytes, allowed: tuple[str, ...]) -> str:

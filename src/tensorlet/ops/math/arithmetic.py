@@ -14,16 +14,12 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, conj, where
 from tensorlet.ops.math.elementwise import DifferentiableBinary, ShapeArithmetic
+from tensorlet.ops.rounding import truncating_divide
 
 
 def _check_divisor(x: Array, y: Array) -> None:
     if y.dtype.kind in "iu" and x.size and not y.all():
         raise ZeroDivisionError("integer division by zero")
-
-
-def truncating_divide(x: Array, y: Any) -> Array:
-    """The quotient of integers, rounded towards zero."""
-    return (x - np.fmod(x, y)) // y
 
 
 @op("AddV2")

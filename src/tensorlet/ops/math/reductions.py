@@ -21,7 +21,7 @@ from tensorlet.ops.gradient_support import (
     shape_of,
     size_of,
 )
-from tensorlet.ops.math.arithmetic import truncating_divide
+from tensorlet.ops.rounding import truncating_divide
 
 _LONG_SUM = 1024
 

@@ -13,9 +13,9 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import are_in_range
+from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
-from tensorlet.ops.math.arithmetic import truncating_divide
+from tensorlet.ops.rounding import truncating_divide
 
 _UFUNCS: dict[str, np.ufunc] = {
     "Sum": np.add,
@@ -71,14 +71,6 @@ def _check_sorted(ids: Array, count: int) -> None:
 
 def _implied_count(ids: Array) -> int:
     return max(int(ids[-1]) + 1, 0) if ids.size else 0
-
-
-def _stated_count(count: Spec, what: str = "the number of segments") -> Dim:
-    count.require_rank(0, what)
-    value = count.item()
-    if value is not None and value < 0:
-        raise InvalidArgumentError(f"{what} must not be negative, but is {value}")
-    return value
 
 
 def _with_rows(count: Dim, data: Spec) -> Shape:
@@ -144,7 +136,7 @@ class SortedSegments(_SegmentReduction):
 @op(*(f"Segment{kind}V2" for kind in ("Sum", "Prod", "Max", "Min")))
 class UnsortedSegments(_SegmentReduction):
     def infer(self, data: Spec, ids: Spec, count: Spec) -> Shape:
-        length = _stated_count(count)
+        length = stated_count(count, "the number of segments")
         if data.shape is None or ids.shape is None:
             return None
         rank = len(ids.shape)
@@ -202,7 +194,7 @@ class SparseSegmentReduction(_SparseSegments):
     def infer(self, data: Spec, indices: Spec, ids: Spec, count: Spec | None = None) -> Shape:
         self.check_pairs(indices, ids)
         if count is not None:
-            return _with_rows(_stated_count(count), data)
+            return _with_rows(stated_count(count, "the number of segments"), data)
         return _with_rows(None if ids.value is None else _implied_count(ids.value), data)
 
     def run(self, data: Array, indices: Array, ids: Array, count: Array | None = None) -> Array:
@@ -226,7 +218,7 @@ class SparseSegmentReduction(_SparseSegments):
 class SparseSegmentGrad(_SparseSegments):
     def infer(self, dy: Spec, indices: Spec, ids: Spec, rows: Spec) -> Any:
         self.check_pairs(indices, ids)
-        return _with_rows(_stated_count(rows, "the number of rows"), dy)
+        return _with_rows(stated_count(rows, "the number of rows"), dy)
 
     def contributions(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
         _check_range(ids, len(dy), "segment_ids")

@@ -22,17 +22,16 @@ from tensorlet.models.tflite.quantization import (
     ratio,
     whole_log2,
 )
-from tensorlet.ops import lite_fixed_point as fixed
-from tensorlet.ops.lite_rescale import (
+from tensorlet.ops.lite import fixed_point as fixed
+from tensorlet.ops.lite.rescale import (
     high_product,
     multiply_twice_rounded,
     rescale,
-    round_away,
     rounding_shift,
     short_multiplier,
     split_multiplier,
-    truncating_divide,
 )
+from tensorlet.ops.rounding import round_away, truncating_divide
 
 _Function = Callable[[np.ndarray], np.ndarray]
 

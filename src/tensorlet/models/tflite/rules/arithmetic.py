@@ -15,7 +15,7 @@ from tensorlet.models.tflite.quantization import (
     whole_log2,
 )
 from tensorlet.models.tflite.rules.activations import activate
-from tensorlet.ops.lite_rescale import rescale
+from tensorlet.ops.lite.rescale import rescale
 
 Q15_PRODUCT = 1 << 16
 """The multiplier that makes _LiteMul a product of 16-bit fixed-point numbers."""

@@ -10,7 +10,7 @@ from tensorlet.formats.tflite.model import Tensor
 from tensorlet.models.tflite.node import Node, Value, checked_scale, is_quantized, required, rule
 from tensorlet.models.tflite.quantization import every_value, lookup
 from tensorlet.models.tflite.rules.activations import activate
-from tensorlet.ops.lite_rescale import round_away
+from tensorlet.ops.rounding import round_away
 
 _SAME_OPS = {
     "BATCH_TO_SPACE_ND": "BatchToSpaceND",

@@ -18,7 +18,7 @@ from tensorlet.models.tflite.quantization import (
     ratio,
     to_float,
 )
-from tensorlet.ops.lite_rescale import rescale
+from tensorlet.ops.lite.rescale import rescale
 
 
 @rule("QUANTIZE")

@@ -24,8 +24,8 @@ from tensorlet.models.tflite.quantization import (
 from tensorlet.models.tflite.rules.arithmetic import Q15_PRODUCT
 from tensorlet.models.tflite.rules.dense import NO_BIAS, stacked
 from tensorlet.models.tflite.rules.lstm_weights import GATES, LstmWeights
-from tensorlet.ops import lite_fixed_point as fixed
-from tensorlet.ops.lite_rescale import rounding_shift
+from tensorlet.ops.lite import fixed_point as fixed
+from tensorlet.ops.lite.rescale import rounding_shift
 
 _GATE_WHOLE_BITS = 3
 _ALMOST_ONE = (1 << 31) - 1

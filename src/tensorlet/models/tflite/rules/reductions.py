@@ -10,9 +10,9 @@ from tensorlet.core.errors import UnimplementedError
 from tensorlet.models.tflite.node import Node, Value, checked_scale, rule
 from tensorlet.models.tflite.quantization import multiplier_attrs, output_attrs, ratio
 from tensorlet.models.tflite.rules.activations import activate
-from tensorlet.ops import lite_fixed_point as fixed
-from tensorlet.ops.lite_reductions import DIFFERENCE_BITS
-from tensorlet.ops.lite_rescale import multiply_twice_rounded, rescale, split_multiplier
+from tensorlet.ops.lite import fixed_point as fixed
+from tensorlet.ops.lite.reductions import DIFFERENCE_BITS
+from tensorlet.ops.lite.rescale import multiply_twice_rounded, rescale, split_multiplier
 
 _REDUCTIONS = {
     "MEAN": "Mean",

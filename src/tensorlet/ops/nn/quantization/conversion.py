@@ -8,7 +8,6 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.lite_rescale import round_away
 from tensorlet.ops.nn.quantization.ranges import (
     Range,
     along_axis,
@@ -16,6 +15,7 @@ from tensorlet.ops.nn.quantization.ranges import (
     check_bounds,
     symmetric_scales,
 )
+from tensorlet.ops.rounding import round_away
 
 _FRACTION_BITS = 16
 

@@ -12,6 +12,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.nn.borrowing import rules_of
 from tensorlet.ops.nn.quantization.ranges import Range, check_axis_bounds, check_bounds
+from tensorlet.ops.rounding import truncating_divide
 
 _BATCH_NORM_REACH = 1 << 20
 
@@ -164,13 +165,8 @@ class QuantizedResizeBilinear(Quantized):
         left, right = (codes.take(side, 2).astype(np.int64) for side in columns.indices)
         lines = left * one + (right - left) * across[:, None]
         top, bottom = (lines.take(side, 1) for side in rows.indices)
-        mixed = top + _divide(bottom - top, one) * down[:, None, None]
-        return [_divide(mixed + one // 2, one), low, high]
-
-
-def _divide(a: Array, b: Any) -> Array:
-    """Towards zero, by a positive number."""
-    return np.sign(a) * (np.abs(a) // b)
+        mixed = top + truncating_divide(bottom - top, one) * down[:, None, None]
+        return [truncating_divide(mixed + one // 2, one), low, high]
 
 
 @op("QuantizedConcat")
@@ -245,5 +241,5 @@ class QuantizedBatchNorm(Op):
             scale = scale * gamma
         result = Range.around_zero(_BATCH_NORM_REACH)
         product = (result.codes(x) * result.codes(scale)).astype(np.int32)
-        codes = _divide(product, result.codes(1)) + result.codes(-mean * scale + beta)
+        codes = truncating_divide(product, result.codes(1)) + result.codes(-mean * scale + beta)
         return [codes, *result.bounds()]

@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.lite_rescale import round_away
+from tensorlet.ops.rounding import round_away
 
 _GREATEST_INT32_AS_FLOAT = 2**31 - 128
 

@@ -11,13 +11,13 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients
-from tensorlet.ops.lite_rescale import round_away
 from tensorlet.ops.nn.quantization.ranges import (
     along_axis,
     check_axis_bounds,
     check_bounds,
     symmetric_scales,
 )
+from tensorlet.ops.rounding import round_away
 
 
 class Levels(NamedTuple):

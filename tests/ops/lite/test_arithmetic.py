@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorlet as tl
-from tensorlet.ops import lite_fixed_point as fixed
-from tensorlet.ops.lite_rescale import rescale, round_away, split_multiplier
+from tensorlet.ops.lite import fixed_point as fixed
+from tensorlet.ops.lite.rescale import rescale, split_multiplier
+from tensorlet.ops.rounding import round_away
 from tests.support.ops import run_op
 
 

@@ -11,9 +11,10 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.lite_products import WINDOW_ATTRS, Pooling
-from tensorlet.ops.lite_rescale import rounding_shift, truncating_divide
+from tensorlet.ops.lite.products import WINDOW_ATTRS, Pooling
+from tensorlet.ops.lite.rescale import rounding_shift
 from tensorlet.ops.nn.sliding import each_tap, lowest, output_shape
+from tensorlet.ops.rounding import truncating_divide
 
 _POOLING_ATTRS = ("ksize: list(int)", *WINDOW_ATTRS)
 _FRACTION_BITS = 10

@@ -19,7 +19,7 @@ from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
-from tensorlet.ops.lite_rescale import (
+from tensorlet.ops.lite.rescale import (
     OUTPUT_ATTRS,
     QuantizedResult,
     centred,

@@ -13,15 +13,9 @@ from numpy.typing import ArrayLike
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op
+from tensorlet.ops.rounding import round_away
 
 _LARGEST_SHIFT = 30
-
-
-def round_away(x: np.ndarray) -> np.ndarray:
-    """The nearest whole number, halves away from zero, in the float type of `x`."""
-    # Adding a full half would round the float just below 0.5 up to 1.
-    under_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
-    return np.trunc(x + np.copysign(under_half, x))
 
 
 def clamp(x: Any, low: int, high: int) -> np.ndarray:
@@ -49,11 +43,6 @@ def rounding_shift(x: Any, bits: Any) -> np.ndarray:
     """x / 2**bits, halves away from zero."""
     half = (np.int64(1) << bits) >> 1
     return (x + half - ((x < 0) & (half > 0))) >> bits
-
-
-def truncating_divide(x: Any, divisor: Any) -> np.ndarray:
-    """Division by a positive integer, toward zero."""
-    return np.sign(x) * (np.abs(x) // divisor)
 
 
 def high_product(a: Any, b: Any, width: Any = 32) -> np.ndarray:

@@ -10,8 +10,8 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops import lite_fixed_point as fixed
-from tensorlet.ops.lite_rescale import (
+from tensorlet.ops.lite import fixed_point as fixed
+from tensorlet.ops.lite.rescale import (
     OUTPUT_ATTRS,
     RESCALED_ATTRS,
     QuantizedResult,
@@ -23,8 +23,8 @@ from tensorlet.ops.lite_rescale import (
     rescale,
     rounding_shift,
     saturate,
-    truncating_divide,
 )
+from tensorlet.ops.rounding import truncating_divide
 
 _REDUCTION_INPUTS = ("input: T", "axes: int32")
 _REDUCTION_ATTRS = ("T: type", "keep_dims: bool", "input_zero_point: int")

@@ -1,7 +1,7 @@
 """The elementwise ops of quantised .tflite models.
 
 A `multiplier` and a `shift` stand for the real number multiplier * 2**(shift - 31), and a product
-with it is rounded twice (see `lite_rescale`).
+with it is rounded twice (see `rescale.py`).
 """
 
 from collections.abc import Callable
@@ -16,16 +16,16 @@ from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats.tflite.values import unpack_bits
-from tensorlet.ops.lite_fixed_point import bit_length, reciprocal
-from tensorlet.ops.lite_rescale import (
+from tensorlet.ops.lite.fixed_point import bit_length, reciprocal
+from tensorlet.ops.lite.rescale import (
     RESCALED_ATTRS,
     RescaledResult,
     TwiceRounded,
     centred,
     high_product,
     multiply_twice_rounded,
-    round_away,
 )
+from tensorlet.ops.rounding import round_away
 
 _BINARY_ATTRS = ("T: type", "x_zero_point: int", "y_zero_point: int", *RESCALED_ATTRS)
 

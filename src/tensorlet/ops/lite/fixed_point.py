@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.ops.lite_rescale import clamp, high_product, round_away, rounding_shift
+from tensorlet.ops.lite.rescale import clamp, high_product, rounding_shift
+from tensorlet.ops.rounding import round_away
 
 
 def bit_length(x: np.ndarray) -> np.ndarray:
