@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.compiler.attention import fuse_attention
 from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
+from tensorlet.compiler.chunks import add_chunks
 from tensorlet.compiler.native import jit, threads
 from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, State
 from tensorlet.compiler.native.target import Target
@@ -75,7 +76,7 @@ class Region:
         self._outputs = [builder.external(shape_of(y), y.dtype) for y in outputs]
         builder.views.update(zip(inputs, self._inputs))
         builder.destinations.update(zip(outputs, self._outputs))
-        translate(builder, nodes, set(outputs))
+        translate(builder, add_chunks(builder, nodes, outputs), set(outputs))
         fuse_strips(builder)
         fuse_attention(builder)
 

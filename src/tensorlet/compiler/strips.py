@@ -21,7 +21,7 @@ def fuse_strips(builder: Builder) -> None:
 
     def feeds(index: int) -> bool:
         """Whether this step makes a large picture for the next one alone."""
-        if not 0 <= index < len(steps) - 1 or steps[index].loop or steps[index + 1].loop:
+        if not 0 <= index < len(steps) - 1:
             return False
         first, second = steps[index].banded, steps[index + 1].banded
         if first is None or second is None or second.source is None:
