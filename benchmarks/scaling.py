@@ -109,10 +109,11 @@ def repeat_runs():
 
 def repeat_shapes():
     graph = tl.Graph()
-    x = graph.placeholder(tl.float32, [None, None, 16])
-    y = raw.Softmax(raw.Relu(x @ np.eye(16, dtype=np.float32)))
+    x = graph.placeholder(tl.float32, [1, None, None, 4])
+    y = raw.Conv2D(x, np.ones([3, 3, 4, 16], np.float32), strides=[1] * 4, padding="SAME")
+    y = raw.Softmax(raw.Relu(y) @ np.eye(16, dtype=np.float32))
     session = tl.Session(graph, engine="compiled")
-    return lambda n: session.run(y, {x: np.ones([1 + n // 100, 1 + n % 100, 16], np.float32)})
+    return lambda n: session.run(y, {x: np.ones([1, 1 + n * 37 % 100, 1 + n * 37 % 101, 4], "f")})
 
 
 def repeat_kernels():

@@ -27,8 +27,11 @@ class Drawing(random.Random):
         """Float tensors of known shape, on which later nodes may build."""
         self.exact = set()
         """Tensors that rounding cannot have touched. Only they may reach a step function."""
+        self.finite = set()
+        """Inputs that never get NaN or infinity."""
         self.results = []
         self.allows_empty = self.chance(0.08)
+        self.has_wild_weights = self.chance(0.1)
         self.is_in_function = False
 
     def chance(self, probability):
@@ -50,6 +53,13 @@ class Drawing(random.Random):
     def array(self, shape, scale=1.0):
         return np.asarray(self.numbers.normal(size=shape) * scale, np.float32)
 
+    def spoil(self, value):
+        """Perhaps puts NaN or infinity in one place, or in many."""
+        for special in (np.nan, np.inf, -np.inf) if value.size else ():
+            if self.chance(0.3):
+                count = self.choice((1, 1, 1, 3, value.size // 8))
+                value.flat[self.numbers.integers(value.size, size=count)] = special
+
     def placeholder(self, shape, dtype=tl.float32):
         self.inputs.append(self.graph.placeholder(dtype, shape))
         self.exact.add(self.inputs[-1].name)
@@ -67,14 +77,21 @@ class Drawing(random.Random):
         self.initializers.append(raw.AssignVariableOp(handle, value))
         return raw.ReadVariableOp(handle, dtype=tl.float32)
 
-    def weight(self, shape, fan_in=1):
-        """A constant, or now and then a variable or an input."""
+    def weight(self, shape, fan_in=1, *, is_finite=False):
+        """A constant, or now and then a variable or an input.
+
+        Some filters must be finite: whether infinity times padding is NaN is left open.
+        """
         value = self.array(shape, max(fan_in, 1) ** -0.5)
+        if self.has_wild_weights and not is_finite:
+            self.spoil(value)
         if self.is_in_function or self.chance(0.75):
             return self.graph.constant(value) if not self.is_in_function else tl.identity(value)
         if self.chance(0.6):
             return self.variable(value)
-        return self.placeholder(shape) * max(fan_in, 1) ** -0.5
+        fed = self.placeholder(shape)
+        self.finite.update([fed.name] * is_finite)
+        return fed * max(fan_in, 1) ** -0.5
 
     def tensor(self, accepts=lambda shape: True, make_shape=None):
         """Mostly the newest fitting tensor, so that chains form; else an older one or an input."""

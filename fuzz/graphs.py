@@ -46,9 +46,8 @@ def draw_feeds(d, *, is_wild):
     for x in d.inputs:
         if x.dtype.is_floating:
             value = d.array(dims(x))
-            for special in (np.nan, np.inf, -np.inf) if is_wild and value.size else ():
-                if d.chance(0.3):
-                    value.flat[d.randrange(value.size)] = special
+            if is_wild and x.name not in d.finite:
+                d.spoil(value)
         else:
             limit = d.index_limits.get(x.name, 2)
             is_bad = is_wild and d.chance(0.2)

@@ -111,7 +111,7 @@ def convolution(d):
     if d.chance(0.15):
         attrs["strides"] = [1, d.randint(1, 3), d.randint(1, 3), 1]
     shape = [*taps, channels // groups, groups * max(d.length(70 // groups or 1), 1)]
-    filter = d.weight(shape, math.prod(shape[:3]))
+    filter = d.weight(shape, math.prod(shape[:3]), is_finite=groups > 1)
     if d.chance(0.1) and attrs["padding"] != "EXPLICIT":
         turned = {name: [1, 1, *attrs[name][1:3]] for name in ("strides", "dilations")}
         y = raw.Conv2D(raw.Transpose(x, [0, 3, 1, 2]), filter, data_format="NCHW", **attrs | turned)
@@ -129,7 +129,8 @@ def pointwise(d, x=None):
 def depthwise(d, x=None):
     x = _picture(d) if x is None else x
     taps, attrs = _geometry(d, x, dilates=True)
-    filter = d.weight([*taps, dims(x)[3], d.choice((1, 1, 1, 2, 3))], math.prod(taps))
+    shape = [*taps, dims(x)[3], d.choice((1, 1, 1, 2, 3))]
+    filter = d.weight(shape, math.prod(taps), is_finite=True)
     return _finished(d, raw.DepthwiseConv2dNative(x, filter, **attrs))
 
 
@@ -148,9 +149,51 @@ def transposed_convolution(d):
     padding = d.choice(("SAME", "VALID"))
     extra = taps - stride if padding == "VALID" else 0
     sizes = [length * stride + extra if length else 0 for length in (height, width)]
-    filter = d.weight([taps, taps, filters, channels], taps * channels)
+    filter = d.weight([taps, taps, filters, channels], taps * channels, is_finite=True)
     attrs = {"strides": [1, stride, stride, 1], "padding": padding}
     return _finished(d, raw.Conv2DBackpropInput([batch, *sizes, filters], filter, x, **attrs))
+
+
+def atrous_convolution(d):
+    """A dilated convolution as TensorFlow 1 spells it."""
+    x, rates = _picture(d), [d.randint(1, 3), d.randint(2, 3)]
+    extra = [-length % rate for length, rate in zip(dims(x)[1:3], rates)]
+    pads = [[rate, rate + more] for rate, more in zip(rates, extra)]
+    is_depthwise, channels = d.chance(0.4), dims(x)[3]
+    shape = [3, 3, channels, 1 if is_depthwise else d.length(33) or 1]
+    filter = d.weight(shape, 9 * channels, is_finite=is_depthwise)
+    convolve = raw.DepthwiseConv2dNative if is_depthwise else raw.Conv2D
+    y = convolve(raw.SpaceToBatchND(x, rates, pads), filter, strides=[1] * 4, padding="VALID")
+    y = _finished(d, y) if d.chance(0.3) else y
+    return _finished(d, raw.BatchToSpaceND(y, rates, [[0, more] for more in extra]))
+
+
+def batch_norm(d):
+    x = _picture(d)
+    scale, offset, mean, spread = (d.weight(dims(x)[3:]) for _ in range(4))
+    variance = raw.Square(spread) + 0.5
+    return raw.FusedBatchNormV3(x, scale, offset, mean, variance, is_training=False)[0]
+
+
+def attention(d):
+    batch, heads, depth = d.randint(1, 2), d.randint(1, 4), d.length(33) or 1
+    queries, keys = (d.choice((1, 7, 33, 64, 130)) for _ in range(2))
+    q, k, v = (
+        raw.Transpose(d.like([batch, length, heads, depth]), [0, 2, 1, 3])
+        for length in (queries, keys, keys)
+    )
+    scores = raw.BatchMatMulV2(q, k, adj_y=True) * depth**-0.5
+    if d.chance(0.5):
+        scores = scores + d.like(d.choice(([keys], [queries, keys], [batch, 1, 1, keys])))
+    return raw.Transpose(raw.BatchMatMulV2(raw.Softmax(scores), v), [0, 2, 1, 3])
+
+
+def choosing(d):
+    x = d.tensor(lambda shape: 0 < len(shape) < 5 and 0 not in shape)
+    sharp, axis = x if d.is_exact(x) else d.placeholder(dims(x)), d.randrange(len(dims(x)))
+    places = d.choice((raw.ArgMax, raw.ArgMin))(sharp, axis)
+    d.results.append(places)
+    return raw.OneHot(places, dims(x)[axis], 1.0, 0.0, axis=axis) * x
 
 
 def pool(d):
@@ -368,6 +411,10 @@ WEIGHTS = {
     depthwise: 4,
     inverted_residual: 1,
     transposed_convolution: 1,
+    atrous_convolution: 1,
+    batch_norm: 1,
+    attention: 1,
+    choosing: 1,
     pool: 4,
     resize: 1,
     product: 6,
