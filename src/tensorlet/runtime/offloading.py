@@ -128,6 +128,7 @@ class DeviceProgram(Program):
         super().__init__(runtime, body, keyed_by_value)
         self._given_body = body
         self._always_compiles |= not is_inner
+        self._is_irregular = False  # Dynamic regions are for the CPU.
         self.device = runtime.device
         self._device = devices.accelerator(runtime.device)
         self._on_host: set[Cell] = set()
@@ -177,10 +178,10 @@ class DeviceProgram(Program):
         owned = super()._owned(arrays, inputs)
         return [x if isinstance(x, Buffer) else y for x, y in zip(results, owned)]
 
-    def _make_plan(self, inputs: Sequence[Any], compiles: bool) -> Plan:
+    def _make_plan(self, inputs: Sequence[Any], compiles: bool, by_rank: bool) -> Plan:
         # A plan may be specialised on the values of small inputs.
         inputs = [self._device.fetch(x) if x.size <= SMALL else x for x in inputs]
-        return super()._make_plan(inputs, compiles)
+        return super()._make_plan(inputs, compiles, by_rank)
 
-    def _back_end(self) -> XlaBackEnd:
+    def _back_end(self, has_shapes: bool) -> XlaBackEnd:
         return XlaBackEnd(self._runtime, self._is_resident)

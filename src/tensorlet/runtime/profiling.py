@@ -15,8 +15,10 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import UnimplementedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.irregular import is_irregular
 from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import RegionStep
+from tensorlet.runtime.dynamic import DynamicStep
 from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
 
@@ -93,12 +95,29 @@ class Profiler:
         is_region = isinstance(action, RegionStep)
         if is_region and (outputs := self._run_region(action, context, inputs)) is not None:
             return outputs
+        is_dynamic = isinstance(action, DynamicStep)
+        if is_dynamic and (outputs := self._run_dynamic(action, context, inputs)) is not None:
+            return outputs
+        is_region |= is_dynamic
         start = perf_counter()
         results = action(context, inputs)
         seconds = perf_counter() - start
         if action not in self._kernels:
             self._kernels[action] = _fallback() if is_region else _reference(action.op, plan)
         self.timeline.append(Interval(self._kernels[action], start, seconds, 0))
+        return results
+
+    def _run_dynamic(
+        self, action: DynamicStep, context: KernelContext, inputs: Sequence[Any]
+    ) -> list[Array] | None:
+        """Most of its nodes take less time than a look at the clock, so they share one entry."""
+        start = perf_counter()
+        results = action.region.run(context, inputs)
+        seconds = perf_counter() - start
+        if results is not None:
+            if action.region not in self._kernels:
+                self._kernels[action.region] = _dynamic(action.region.nodes)
+            self.timeline.append(Interval(self._kernels[action.region], start, seconds, 0))
         return results
 
     def _run_region(
@@ -126,6 +145,14 @@ def _reference(op: Operation, plan: Plan) -> KernelProfile:
     result = str(op.outputs[0].spec) if op.outputs else ""
     reason = plan.reasons.get(op, "this part of the model is not compiled")
     return KernelProfile(op.type, op.name, result, reason)
+
+
+def _dynamic(nodes: Sequence[Operation]) -> KernelProfile:
+    named = [op for op in nodes if is_irregular(op)] or nodes
+    ops = " + ".join(dict.fromkeys(op.type for op in named))
+    others = f" + {len(nodes) - len(named)} more" if len(nodes) > len(named) else ""
+    result = next((str(y.spec) for op in reversed(nodes) for y in op.outputs), "")
+    return KernelProfile(ops + others, named[0].name, result)
 
 
 def _fallback() -> KernelProfile:

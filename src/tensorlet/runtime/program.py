@@ -23,6 +23,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import IFS, WHILES, with_nested
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
+from tensorlet.passes.irregular import is_bulky, is_irregular, is_long
 from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import NativeBackEnd, find_target
 from tensorlet.runtime.plan import Plan
@@ -78,6 +79,8 @@ class Program:
             and (any(map(is_heavy, nodes)) or (is_reused and _has_many_steps(nodes)))
         )
         self._may_compile = engine == "auto" and sum(bool(op.inputs) for op in nodes) > 2
+        self._is_irregular = engine != "reference" and any(map(is_irregular, nodes))
+        self._is_long = self._is_irregular and is_long(nodes)
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
         self._planning_seconds = PLANNING_SECONDS
@@ -145,6 +148,9 @@ class Program:
             self._may_compile and max(map(_size_of, inputs), default=0) >= _LARGE_INPUT
         )
         key: tuple[Any, ...] = tuple([array.shape for array in inputs]) if compiles else ()
+        by_rank = self._is_irregular and not compiles and (self._is_long or is_bulky(inputs))
+        if by_rank:
+            key = ("ranks", *[array.ndim for array in inputs])
         if self._keyed_by_item or self._keyed_by_value:
             key += tuple([_known_item(inputs[index]) for index in self._keyed_by_item])
             key += tuple([inputs[index].tobytes() for index in self._keyed_by_value])
@@ -152,21 +158,24 @@ class Program:
         while plan is None or not plan.refresh():
             with self._lock:
                 if self._plans.get(key) in (None, plan):
-                    self._plans[key] = self._make_plan(inputs, compiles)
+                    self._plans[key] = self._make_plan(inputs, compiles, by_rank)
                 plan = self._plans[key]
                 if len(self._plans) > MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
         return plan
 
-    def _make_plan(self, inputs: Sequence[Array], compiles: bool) -> Plan:
+    def _make_plan(self, inputs: Sequence[Array], compiles: bool, by_rank: bool) -> Plan:
+        """A plan `by_rank` holds for any lengths, so only its dynamic regions are compiled."""
         pairs = zip(self._body.inputs, inputs, strict=True)
         specs = [Spec(source.dtype, array.shape if compiles else None) for source, array in pairs]
+        if by_rank:
+            specs = [Spec(spec.dtype, (None,) * array.ndim) for spec, array in zip(specs, inputs)]
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))
         try:
             with bulk_work(), limits.planning_for_at_least(self._planning_seconds):
-                back_end = self._back_end() if compiles else None
+                back_end = self._back_end(compiles) if compiles or by_rank else None
                 plan, cut = make_plan(self._runtime, self._body, specs, back_end)
         except DeadlineExceededError:
             self._planning_seconds *= 2
@@ -175,8 +184,12 @@ class Program:
             plan.continuation = type(self)(self._runtime, cut.tail, cut.shape_inputs)
         return plan
 
-    def _back_end(self) -> BackEnd | None:
+    def _back_end(self, has_shapes: bool) -> BackEnd | None:
         target = find_target()
+        if target is not None and self._is_irregular:
+            from tensorlet.runtime.dynamic import DynamicBackEnd
+
+            return DynamicBackEnd(self._runtime, target, has_shapes=has_shapes)
         return None if target is None else NativeBackEnd(self._runtime, target)
 
 

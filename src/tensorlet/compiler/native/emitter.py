@@ -176,6 +176,13 @@ class Emitter:
         function = self.builder.inttoptr(address.ir, self._function.ftype.as_pointer())
         self.builder.call(function, [arguments.ir])
 
+    def call_c(self, address: Value, *words: Value) -> Value:
+        """Calls a C function whose arguments, and any result, are pointers or 64-bit integers."""
+        word = llvm_type(dtypes.int64)
+        signature = ir.FunctionType(word, [word] * len(words))
+        function = self.builder.inttoptr(address.ir, signature.as_pointer())
+        return Value(self.builder, self.builder.call(function, [x.ir for x in words]), dtypes.int64)
+
     def intrinsic(self, name: str, dtype: DType, lanes: int, *operands: Value) -> Value:
         """Calls an intrinsic by its full name."""
         arguments = [operand.ir for operand in operands]

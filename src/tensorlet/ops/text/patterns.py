@@ -34,7 +34,7 @@ def _compile(pattern: bytes) -> Any:
         raise InvalidArgumentError(f"the pattern {quoted(pattern)} is invalid: {cause}") from None
 
 
-def _full_match(texts: Array, pattern: bytes) -> Array:
+def full_match(texts: Array, pattern: bytes) -> Array:
     fullmatch = _compile(pattern).fullmatch
     return map_strings(lambda text: fullmatch(text) is not None, texts, bool)
 
@@ -106,7 +106,7 @@ class RegexFullMatch(Op):
         return texts.shape
 
     def run(self, texts: Array, pattern: Array) -> Array:
-        return _full_match(texts, pattern.item())
+        return full_match(texts, pattern.item())
 
 
 @op("StaticRegexFullMatch")
@@ -114,7 +114,7 @@ class StaticRegexFullMatch(Elementwise):
     pattern: bytes
 
     def run(self, texts: Array) -> Array:
-        return _full_match(texts, self.pattern)
+        return full_match(texts, self.pattern)
 
 
 @op("RegexReplace")

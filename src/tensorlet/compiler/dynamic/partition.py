@@ -1,0 +1,67 @@
+"""Decides which nodes run in dynamic regions, and orders them into as few as will do."""
+
+from collections.abc import Callable, Container, Sequence
+
+# It registers the rules.
+from tensorlet.compiler.dynamic import region  # noqa: F401
+from tensorlet.compiler.dynamic.translation import can_translate
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.irregular import is_irregular
+from tensorlet.passes.rewriter import guards_of, has_effect
+from tensorlet.passes.staging import Stage
+
+_LIGHT = 1 << 12
+"""With no more elements, a node gains less from being fused than a cut in the region costs."""
+_WORTHWHILE_NODES = 3
+
+
+def dynamic_stages(
+    body: Body, nodes: Sequence[Operation], fusable: Container[Operation]
+) -> list[Stage]:
+    """Here a compiled stage is a dynamic one. `fusable` nodes suit a region of fixed shapes."""
+    guards = guards_of(body)
+    taken: set[Operation] = set()
+    feeding: set[Operation] = set()
+    for op in reversed(nodes):
+        is_wanted = op not in fusable or (op in feeding and _is_light(op))
+        if is_wanted and not guards.touches(op) and can_translate(op):
+            taken.add(op)
+            feeding.update(x.op for x in op.inputs)
+    pinned = set(body.targets)
+
+    def is_ordered(op: Operation) -> bool:
+        return op in pinned or has_effect(op)
+
+    stages = _alternate(nodes, taken, is_ordered)
+    minor = [stage for stage in stages if stage.is_compiled and not _is_worthwhile(stage.nodes)]
+    if not minor:
+        return stages
+    return _alternate(nodes, taken.difference(*(stage.nodes for stage in minor)), is_ordered)
+
+
+def _is_light(op: Operation) -> bool:
+    return all((x.spec.size or 0) <= _LIGHT for x in (*op.outputs, *op.inputs[:1]))
+
+
+def _is_worthwhile(nodes: Sequence[Operation]) -> bool:
+    return len(nodes) >= _WORTHWHILE_NODES or any(map(is_irregular, nodes))
+
+
+def _alternate(
+    nodes: Sequence[Operation], taken: set[Operation], is_ordered: Callable[[Operation], bool]
+) -> list[Stage]:
+    """Even levels are dynamic, since strings come first in most models."""
+    stages: list[Stage] = []
+    levels: dict[Operation, int] = {}
+    last_effect = 0
+    for op in nodes:
+        level = max((levels.get(other, 0) for other in op.predecessors()), default=0)
+        level = max(level, last_effect) if is_ordered(op) else level
+        level += level % 2 == (op in taken)
+        levels[op] = level
+        last_effect = level if is_ordered(op) else last_effect
+        while len(stages) <= level:
+            stages.append(Stage(len(stages) % 2 == 0))
+        stages[level].nodes.append(op)
+    return [stage for stage in stages if stage.nodes]

@@ -1,0 +1,239 @@
+"""The rules of the ops on strings, tables and `Example` records."""
+
+import re
+import string
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.dynamic.array_rules import regrouped
+from tensorlet.compiler.dynamic.script import Operand
+from tensorlet.compiler.dynamic.sparse_rules import VECTOR, as_sparse, checked_splits
+from tensorlet.compiler.dynamic.translation import (
+    INTEGERS,
+    Declined,
+    Translation,
+    form_of,
+    require,
+    result_form,
+    rule,
+    value_of,
+)
+from tensorlet.compiler.kernels.dynamic import examples, hashes, movement, strings, tables
+from tensorlet.compiler.kernels.dynamic.routine import Form
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.shapes import is_static
+from tensorlet.graph.operation import Operation, Output
+
+_TOKENS = Form(dtypes.string, 1)
+_SPACES = string.whitespace.encode()
+_LONGEST_SOUGHT = 256
+"""A search may compare this much at every place."""
+_WIDEST_GRAM = 64
+_HASHES = {
+    "StringToHashBucketFast": "farm",
+    "StringToHashBucket": "murmur",
+    "StringToHashBucketStrong": "sip",
+}
+
+# The patterns that are one set of characters, in which all beyond ASCII are alike, or plain text.
+_ESCAPE = rb"\\[!-/:-@\[-`{-~dDsSwWtnrf]"
+_CLASS = rb"(?:\[\^?(?:%s|\[:\^?[a-z]+:\]|[^\\\]\x80-\xff])+\]|%s)(\+)?" % (_ESCAPE, _ESCAPE)
+_LITERAL = rb"[^\\.+*?()|\[\]{}^$\x80-\xff]+"
+
+
+def _members(t: Translation, octets: bytes) -> Operand:
+    return t.constant([octet in octets for octet in range(256)], dtypes.bool)
+
+
+def _text(t: Translation, value: Any) -> Operand:
+    return t.constant(value, dtypes.string)
+
+
+def _scalar(x: Output) -> bytes:
+    require(x.spec.rank == 0)
+    return value_of(x).item()
+
+
+@rule(*_HASHES)
+def _hash(t: Translation, op: Operation, x: Output) -> Operand:
+    require(op.attrs["num_buckets"] > 0)
+    settings = t.constant([op.attrs["num_buckets"], *op.attrs.get("key", ())])
+    return t.one(hashes.hash_strings, [t[x], settings], result_form(op), method=_HASHES[op.type])
+
+
+@rule("LookupTableFindV2")
+def _look_up(t: Translation, op: Operation, handle: Output, x: Output, default: Output) -> Operand:
+    index, keys, values = t.table(handle)
+    require(keys.dtype is x.dtype and t[default].form == (values.dtype, 0))
+    form = Form(values.dtype, t[x].rank)
+    return t.one(tables.look_up, [index, keys, values, t[x], t[default]], form)
+
+
+@rule("LookupTableSizeV2")
+def _table_size(t: Translation, op: Operation, handle: Output) -> Operand:
+    return t.one(movement.size, [t.table(handle)[1]], result_form(op))
+
+
+@rule("StringLength")
+def _length(t: Translation, op: Operation, x: Output) -> Operand:
+    in_characters = op.attrs["unit"] != "BYTE"
+    return t.one(strings.length, [t[x]], result_form(op), in_characters=in_characters)
+
+
+@rule("StringStrip")
+def _strip(t: Translation, op: Operation, x: Output) -> Operand:
+    return t.one(strings.strip, [t[x], _members(t, _SPACES)], result_form(op))
+
+
+@rule("StringLower", "StringUpper")
+def _change_case(t: Translation, op: Operation, x: Output) -> Operand:
+    require(not op.attrs["encoding"])
+    first = ord("A" if op.type == "StringLower" else "a")
+    return t.one(strings.change_case, [t[x]], result_form(op), first_letter=first)
+
+
+@rule("AsString")
+def _as_string(t: Translation, op: Operation, x: Output) -> Operand:
+    attrs = op.attrs
+    require(x.dtype in INTEGERS and attrs["precision"] < 0 and attrs["width"] < 0)
+    require(not (attrs["scientific"] or attrs["shortest"] or attrs["fill"]))
+    return t.one(strings.decimal, [t[x]], result_form(op))
+
+
+@rule("StringJoin")
+def _join(t: Translation, op: Operation, parts: list[Output]) -> Operand:
+    require(0 < len(parts) <= 16 and all(t[x].rank in (0, result_form(op).rank) for x in parts))
+    return t.one(strings.join, [_text(t, op.attrs["separator"]), *t.of(*parts)], result_form(op))
+
+
+@rule("ReduceJoin")
+def _join_rows(t: Translation, op: Operation, x: Output, axes: Output) -> Operand:
+    require(t[x].rank and value_of(axes).ravel().tolist() in ([-1], [t[x].rank - 1]))
+    return t.one(strings.join_rows, [_text(t, op.attrs["separator"]), t[x]], result_form(op))
+
+
+@rule("StaticRegexReplace", "RegexReplace")
+def _replace(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
+    pattern, new = map(_scalar, given) if given else (op.attrs["pattern"], op.attrs["rewrite"])
+    require(op.attrs["replace_global"] and b"\\" not in new)
+    if re.fullmatch(_LITERAL, pattern) and len(pattern) <= _LONGEST_SOUGHT:
+        inputs = [t[x], _text(t, pattern), _text(t, new)]
+        return t.one(strings.replace_literal, inputs, result_form(op))
+    found = re.fullmatch(_CLASS, pattern)
+    if found is None:
+        raise Declined
+    inputs = [t[x], t.constant(_matches_by_first_byte(pattern), dtypes.bool), _text(t, new)]
+    return t.one(strings.replace_class, inputs, result_form(op), in_runs=bool(found[1]))
+
+
+def _matches_by_first_byte(pattern: bytes) -> list[bool]:
+    """RE2 itself says what is in the set."""
+    from tensorlet.ops.text.patterns import full_match
+
+    characters = [chr(code).encode() for code in range(129)]
+    *narrow, wide = full_match(np.array(characters, object), pattern).tolist()
+    require(wide or any(narrow))
+    return narrow + [wide] * 128
+
+
+@rule("StringSplit")
+def _split(t: Translation, op: Operation, x: Output, delimiters: Output) -> list[Operand]:
+    if not _scalar(delimiters):
+        return as_sparse(t, *t.call(strings.split_into_bytes, [t[x]], [_TOKENS, VECTOR]))
+    return _split_at_class(t, x, _scalar(delimiters), bool(op.attrs["skip_empty"]))
+
+
+def _split_at_class(t: Translation, x: Output, gaps: bytes, skip_empty: bool) -> list[Operand]:
+    inputs = [t[x], _members(t, gaps)]
+    parts = t.call(strings.split_at_class, inputs, [_TOKENS, VECTOR], skip_empty=skip_empty)
+    return as_sparse(t, *parts)
+
+
+@rule("StringSplitV2")
+def _split_v2(t: Translation, op: Operation, x: Output, separator: Output) -> list[Operand]:
+    most = op.attrs["maxsplit"]
+    if not _scalar(separator):
+        require(most < 0)
+        return _split_at_class(t, x, _SPACES, True)
+    require(len(_scalar(separator)) <= _LONGEST_SOUGHT)
+    inputs = [t[x], _text(t, _scalar(separator)), t.constant(max(most, -1))]
+    return as_sparse(t, *t.call(strings.split_at_separator, inputs, [_TOKENS, VECTOR]))
+
+
+@rule("StringNGrams")
+def _ngrams(t: Translation, op: Operation, tokens: Output, splits: Output) -> list[Operand]:
+    attrs = op.attrs
+    widths, pad_width = attrs["ngram_widths"], max(attrs["pad_width"], -1)
+    require(0 < len(widths) <= _WIDEST_GRAM and max(*widths, pad_width) <= _WIDEST_GRAM)
+    glue = _text(t, [attrs[name] for name in ("separator", "left_pad", "right_pad")])
+    inputs = [t[tokens], checked_splits(t, t[splits], t[tokens]), t.constant(widths), glue]
+    options = {"pad_width": pad_width, "keeps_short": bool(attrs["preserve_short_sequences"])}
+    return t.call(strings.ngrams, inputs, [form_of(y) for y in op.outputs], **options)
+
+
+class _Records:
+    """Scans the records once, and then takes each feature from the notes of that."""
+
+    def __init__(self, t: Translation, records: Operand, keys: list[bytes]) -> None:
+        require(all(key == key.decode(errors="ignore").encode() for key in keys))
+        self._t = t
+        self._rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
+        names = _text(t, list(self._rows))
+        index = t.one(tables.index_keys, [names], VECTOR)
+        self._notes = t.one(examples.scan, [records, index, names], Form(dtypes.int64, 3))
+
+    def ragged(self, key: bytes, dtype: DType, splits: DType = dtypes.int64) -> list[Operand]:
+        inputs = [self._notes, self._t.constant(self._rows[key])]
+        return self._t.call(examples.ragged_feature, inputs, [Form(dtype, 1), Form(splits, 1)])
+
+    def dense(self, key: bytes, dims: Any, default: Operand) -> Operand:
+        t, form = self._t, Form(default.dtype, len(dims) + 1)
+        if is_static(dims):
+            inputs = [self._notes, t.constant(self._rows[key]), default, t.constant(dims)]
+            return t.one(examples.dense_feature, inputs, form)
+        inputs = [*self.ragged(key, default.dtype), default, t.constant(dims[1:])]
+        return t.one(examples.padded_feature, inputs, form)
+
+
+def _parse(
+    t: Translation, op: Operation, x: Output, keys: list[list[bytes]], defaults: list[Output]
+) -> list[Operand]:
+    """`keys` has those of the sparse, the dense and the ragged features."""
+    attrs, is_batch = op.attrs, t[x].rank == 1
+    records = _Records(t, t[x], [key for group in keys for key in group])
+    sparse = [as_sparse(t, *records.ragged(*pair)) for pair in zip(keys[0], attrs["sparse_types"])]
+    shapes = [shape.dims for shape in attrs["dense_shapes"]]
+    dense = [records.dense(*triple) for triple in zip(keys[1], shapes, t.of(*defaults))]
+    kinds = (attrs.get(f"ragged_{part}_types", ()) for part in ("value", "split"))
+    ragged = [records.ragged(*triple) for triple in zip(keys[2], *kinds)]
+    if not is_batch:
+        require(not ragged)
+        dense = [regrouped(t, y, list(range(1, y.rank))) for y in dense]
+        sparse = [[_last(t, indices), values, _last(t, shape)] for indices, values, shape in sparse]
+    return [y for group in (*zip(*sparse), dense, *zip(*ragged)) for y in group]
+
+
+def _last(t: Translation, pairs: Operand) -> Operand:
+    return t.one(movement.gather, [pairs, t.constant([1])], pairs.form, axis=pairs.rank - 1)
+
+
+@rule("ParseExample")
+def _parse_example(t: Translation, op: Operation, x: Output, names: Output, *rest: Any) -> Any:
+    *keys, defaults = rest
+    require(names.spec.size == 0)
+    return _parse(t, op, x, [*([_scalar(key) for key in group] for group in keys), []], defaults)
+
+
+@rule("ParseExampleV2")
+def _parse_example_v2(t: Translation, op: Operation, x: Output, names: Output, *rest: Any) -> Any:
+    *keys, defaults = rest
+    require(names.spec.size == 0)
+    return _parse(t, op, x, [value_of(group).ravel().tolist() for group in keys], defaults)
+
+
+@rule("ParseSingleExample")
+def _parse_single_example(t: Translation, op: Operation, x: Output, defaults: list[Output]) -> Any:
+    keys = [list(op.attrs["sparse_keys"]), list(op.attrs["dense_keys"]), []]
+    return _parse(t, op, x, keys, defaults)

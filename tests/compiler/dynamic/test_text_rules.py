@@ -1,0 +1,233 @@
+import numpy as np
+import pytest
+
+import tensorlet as tl
+from tensorlet.compiler.dynamic.translation import can_translate
+from tensorlet.core.dispatch import raw
+from tensorlet.formats.examples import encode_example
+from tests.support.dynamic import Pair, assert_runs_natively, random_splits, random_texts, texts
+
+ANY_BYTE = bytes(range(256))
+
+
+def some_texts(alphabet, longest=12):
+    return lambda rng: [random_texts(rng, rng.integers(6), alphabet, longest)]
+
+
+def test_hashes_of_every_length():
+    def function(x):
+        strong = raw.StringToHashBucketStrong(x, num_buckets=2**62, key=[-5, 2**40])
+        plain = raw.StringToHashBucket(x, num_buckets=1009)
+        return raw.StringToHashBucketFast(x, num_buckets=2**63 - 1), plain, strong
+
+    rng = np.random.default_rng(0)
+    x = texts(*(rng.bytes(size) for size in range(300)))
+    Pair(function, x).check([x])
+
+
+@pytest.mark.parametrize("are_keys_text", [False, True])
+def test_look_up(are_keys_text):
+    words = texts(*dict.fromkeys(random_texts(np.random.default_rng(1), 900, b"ab", 20).tolist()))
+    numbers = np.arange(len(words)) * 2**33 - 5
+    keys, values = (words, numbers) if are_keys_text else (numbers, words)
+
+    def table():
+        kinds = {"key_dtype": tl.as_dtype(keys.dtype), "value_dtype": tl.as_dtype(values.dtype)}
+        return raw.HashTableV2(shared_name="table", **kinds)
+
+    def function(x):
+        return raw.LookupTableFindV2(table(), x, values[-1]), raw.LookupTableSizeV2(table())
+
+    def make(rng):
+        return [rng.choice(keys, (rng.integers(4), 50))]
+
+    def fill():
+        return raw.LookupTableImportV2(table(), keys[::2], values[::2])
+
+    assert_runs_natively(function, make, setup=fill)
+    unfilled = Pair(function, keys)
+    with pytest.raises(tl.errors.FailedPreconditionError, match="not initialized"):
+        unfilled.program.run([keys])
+
+
+def test_editing():
+    def function(x):
+        lengths = raw.StringLength(x), raw.StringLength(x, unit="UTF8_CHAR")
+        return *lengths, raw.StringStrip(x), raw.StringLower(x), raw.StringUpper(x)
+
+    assert_runs_natively(function, some_texts(ANY_BYTE, 80))
+    assert_runs_natively(function, some_texts(b" \t\n\r\x0b\x0c\x1c\0a", 4))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers_as_text(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([0, 9, 10, -1, -10, 1234567, limits.min, limits.max], dtype)
+    Pair(raw.AsString, x).check([x])
+
+
+def test_joining():
+    def function(x, y, one):
+        rows = raw.ReduceJoin(x, -1, separator=", "), raw.ReduceJoin(y, [1], keep_dims=True)
+        return raw.StringJoin([x, one, y], separator="-"), *rows
+
+    def make(rng):
+        return *random_texts(rng, (2, *rng.integers(0, 4, 2)), longest=70), random_texts(rng, ())
+
+    assert_runs_natively(function, make)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"""[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']""",
+        r"[^a-z ]",
+        r"[[:punct:]a]+",
+        r"\s+",
+        r"\W",
+        r"\.",
+        "a a",
+    ],
+)
+def test_replacing(pattern):
+    def function(x):
+        return [raw.StaticRegexReplace(x, pattern=pattern, rewrite=new) for new in ("", "<>")]
+
+    def make(rng):
+        letters = list("aab  .,[\\\n\0Zé€😀")
+        return [texts(*("".join(rng.choice(letters, size)).encode() for size in range(12)))]
+
+    assert_runs_natively(function, make, rounds=10)
+    pair, rng = Pair(function, texts(b"")), np.random.default_rng(0)
+    for text in random_texts(
+        rng, 600, b"a \x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xf5", 4
+    ):
+        pair.check([texts(text)], may_fault=True)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["", "a*", "(a)", "[a]b", "[a][b]", "[a]|[b]", "[é]", r"\pL", r"[\x{e9}]", "[]a]", "[z-a]"],
+)
+def test_other_patterns_are_left_to_re2(pattern):
+    with tl.Graph().as_default() as graph:
+        y = raw.StaticRegexReplace(graph.placeholder(tl.string, [1]), pattern=pattern, rewrite="")
+    assert not can_translate(y.op)
+
+
+def test_splitting():
+    def function(x):
+        results = [
+            raw.StringSplit(x, gaps, skip_empty=skip)
+            for gaps in ("", " ,")
+            for skip in (False, True)
+        ]
+        results += [raw.StringSplitV2(x, "")]
+        results += [
+            raw.StringSplitV2(x, sep, maxsplit=n) for sep in (",", "aa") for n in (-1, 0, 2)
+        ]
+        return results
+
+    assert_runs_natively(function, some_texts(b"aaa ,\n\xff"))
+    assert_runs_natively(function, some_texts(b"aaaabcd ,\t", 200), rounds=10)
+
+
+@pytest.mark.parametrize(("pad_width", "keeps_short"), [(0, 0), (0, 1), (1, 1), (-1, 0), (3, 0)])
+def test_ngrams(pad_width, keeps_short):
+    def function(tokens, splits):
+        attrs = {"separator": "|", "left_pad": "<", "right_pad": ">>", "pad_width": pad_width}
+        attrs["preserve_short_sequences"] = bool(keeps_short)
+        return [raw.StringNGrams(tokens, splits, ngram_widths=w, **attrs) for w in ([1, 2], [5, 4])]
+
+    def make(rng):
+        splits = random_splits(rng, np.int32)
+        return random_texts(rng, splits[-1]), splits
+
+    assert_runs_natively(function, make)
+
+
+def random_example(rng):
+    def count():
+        return int(rng.integers(1, 4))
+
+    features = {
+        "words": random_texts(rng, count(), ANY_BYTE, rng.choice([3, 200])).tolist(),
+        "ids": (rng.integers(-(2**63), 2**63, count()) >> rng.integers(64)).tolist(),
+        "pairs": rng.random(2 * count()).tolist(),
+        "größe": rng.random(2).tolist(),
+        "unwanted": rng.integers(300, size=count()).tolist(),
+    }
+    kept = {name: values for name, values in features.items() if rng.random() < 0.8}
+    return encode_example({**kept, "label": [b"yes"]})
+
+
+def parse(records, is_batch=True):
+    ragged = ["ids", "words"] if is_batch else []
+    return raw.ParseExampleV2(
+        records,
+        texts(),
+        ["words", "ids", "pairs"],
+        ["größe", "label", "pairs"],
+        np.array(ragged, object),
+        [np.float32([1, 2]), texts(), np.float32(-1)],
+        num_sparse=3,
+        sparse_types=[tl.string, tl.int64, tl.float32],
+        ragged_value_types=[tl.int64, tl.string][: len(ragged)],
+        ragged_split_types=[tl.int32, tl.int64][: len(ragged)],
+        dense_shapes=[[2], [], [None, 2]],
+    )
+
+
+def test_examples():
+    assert_runs_natively(
+        parse, lambda rng: [texts(*(random_example(rng) for _ in range(rng.integers(5))))]
+    )
+    assert_runs_natively(
+        lambda x: parse(x, False), lambda rng: [np.array(random_example(rng), object)]
+    )
+
+
+def test_the_older_parsers():
+    def function(records):
+        attrs = {"sparse_types": [tl.int64], "dense_shapes": [[2]]}
+        defaults = [np.float32([1, 2])]
+        batch = raw.ParseExample(records, texts(), ["ids"], ["größe"], defaults, **attrs)
+        keys = {"num_sparse": 1, "sparse_keys": ["ids"], "dense_keys": ["größe"]}
+        return *batch, *raw.ParseSingleExample(records[0], defaults, **keys, **attrs)
+
+    assert_runs_natively(function, lambda rng: [texts(random_example(rng), random_example(rng))])
+
+
+def entry(name, feature):
+    def field(tag, payload):
+        return bytes([tag, len(payload)]) + payload
+
+    return field(0x0A, field(0x0A, field(0x0A, name) + field(0x12, feature)))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        entry(b"ids", b"\x1a\x09\x08\x05\x0a\x02\x01\x02\x08\x81\x01"),
+        entry(b"pairs", b"\x12\x0a\x0d\0\0\x80\x3f\x0d\0\0\0\x40"),
+        entry(b"words", b""),
+        entry(b"words", b"\x0a\x00"),
+        entry("größe".encode(), b""),
+        b"\x0a\x00",
+    ],
+)
+def test_unpacked_empty_and_repeated_features(extra):
+    records = texts(random_example(np.random.default_rng(0)) + extra)
+    Pair(parse, records).check([records])
+
+
+def test_damaged_records_give_what_protobuf_gives_or_are_left_to_it():
+    rng = np.random.default_rng(0)
+    pair, taken = Pair(parse, texts(b"")), 0
+    for _ in range(2000):
+        record = bytearray(random_example(rng))
+        at, length = rng.integers(len(record)), rng.choice([0, 1, 1, 1, 999])
+        odd = [0, 1, 0x08, 0x0A, 0x0D, 0x12, 0x1A, 0x7F, 0x80, 0xFF, (record[at] + 1) % 256]
+        record[at : at + length] = bytes(rng.choice(odd, rng.choice([0, 1, 1])).tolist())
+        taken += pair.check([texts(bytes(record))], may_fault=True)
+    assert 100 < taken < 1900
