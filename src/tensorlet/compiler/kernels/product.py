@@ -39,9 +39,8 @@ class Product:
     has_bias: bool = False
     is_indexed: bool = False
     is_packed: bool = True
-    """Whether `b` lies panel by panel, each padded to whole vectors; else it lies by rows."""
-    is_masked: bool = False
-    """Whether only the first `kept_columns` of the one panel exist."""
+    """Whether `b` lies panel by panel, each padded to whole vectors. Else it lies by rows, and
+    any number of `last_columns` may follow the whole panels."""
     unroll: int = 1
     """A divisor of `depth`."""
     has_open_rows: bool = False
@@ -55,9 +54,9 @@ class Product:
         names = ["a", "b", "rows", "panels", "depth", "panel_stride"]
         names += ["items", "item_rows", "a_item_stride", "b_item_stride"]
         names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
-        names += ["prefetch_step"] if self.is_packed else ["b_stride"]
+        names += ["prefetch_step"] if self.is_packed else ["b_stride", "last_columns"]
         names += ["tall_rows"] * self.has_open_rows
-        names += ["bias"] * self.has_bias + ["kept_columns"] * self.is_masked
+        names += ["bias"] * self.has_bias
         return (*names, *self.formula.matrix_parameters)
 
     @property
@@ -70,7 +69,8 @@ class Product:
             b = k.pointer(
                 "b", dtypes.int16 if self.has_byte_pairs else self.dtype
             ) + item * k.integer("b_item_stride")
-            tiles = _Tiles(self, k, a, b, item * k.integer("item_rows"))
+            first_row = item * k.integer("item_rows")
+            tiles = _Tiles(self, k, a, b, first_row)
             first = self._emit_lone_row(k, tiles) if self.has_open_rows else 0
             with k.loop(k.integer("panels"), start=first) as panel:
                 ahead = k.variable(tiles.panel(panel + 1).viewed_as(dtypes.uint8))
@@ -82,6 +82,11 @@ class Product:
                         tiles.emit(
                             top, self.rows - lower, panel, 1, ahead if self.is_packed else None
                         )
+            if not self.is_packed:
+                with k.when(k.integer("last_columns") > 0):
+                    last = _Tiles(self, k, a, b, first_row, k.integer("last_columns"))
+                    with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
+                        last.emit(top, self.rows, k.integer("panels"), 1, None)
 
     def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
         """Returns the number of panels that it took."""
@@ -96,11 +101,12 @@ class Product:
 
 
 class _Tiles:
-    def __init__(self, spec: Product, k: Emitter, a: Pointer, b: Pointer, first_row: Value) -> None:
+    def __init__(self, spec: Product, k: Emitter, a: Pointer, b: Pointer, first_row: Value, kept: Value | None = None) -> None:
+        """With `kept`, only that many columns of the panel exist."""
         self.spec, self.k, self.a, self.b, self.first_row = spec, k, a, b, first_row
         self.starts = range(0, spec.columns, k.lanes)
-        if spec.is_masked:
-            self.spans = [k.masked(k.integer("kept_columns") - start) for start in self.starts]
+        if kept is not None:
+            self.spans = [k.masked(kept - start) for start in self.starts]
         else:
             self.spans = [Span(min(k.lanes, spec.columns - start)) for start in self.starts]
 

@@ -14,6 +14,8 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
 _MOST_SEPARATE_JOBS = 64
+_USUAL_DIVISOR = 32
+"""Of lengths and of the sizes of heads."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     target = builder.target
     is_packed = builder.is_weight(second) and own_items == items
     # Unless it is a weight, the number of columns may change from one plan to the next.
-    width = panel_width(target, "float", columns if is_packed else 8 * target.lanes)
+    width = panel_width(target, "float", columns if is_packed else _USUAL_DIVISOR)
     if is_packed:
         packing = Packing(width, target.lanes)
         size = packing.item_size(depth, columns)

@@ -85,7 +85,9 @@ class Multiplication:
         return replace(self, b=b, epilogue=self.epilogue.split(2, blocks))
 
     def calls(self) -> list[Call]:
-        """One for the whole panels, and one for the columns left over."""
+        """One for the whole panels, and if they are packed, one for the columns left over."""
+        if not self.is_packed:
+            return [self._call(self.width, self.shape[2] // self.width)]
         return [
             self.split_columns(Blocks(start, size * count))._call(size, count)
             for start, size, count in blocks_of(self.shape[2], self.width)
@@ -99,18 +101,16 @@ class Multiplication:
 
     def _call(self, columns: int, panels: int) -> Call:
         target, indexed, out = self.target, self.indexed, self.epilogue.out
-        is_masked = not self.is_packed and columns < self.width
         run_depth = self.depth if indexed is None else indexed.depth
         padded = round_up(columns, target.lanes)
         kernel = Product(
             self.arithmetic,
             tile_rows(target, self.arithmetic, columns, self.period),
-            padded if is_masked else columns,
+            columns,
             self.epilogue.formula,
             has_bias=self.epilogue.bias is not None,
             is_indexed=indexed is not None,
             is_packed=self.is_packed,
-            is_masked=is_masked,
             unroll=self._unroll(run_depth),
             has_open_rows=self.period is None and columns == self.width,
             has_byte_pairs=self.b.dtype.size == 2,
@@ -133,7 +133,7 @@ class Multiplication:
             "a_stride": self.a.strides[1],
             "b_stride": self.b.strides[1],
             "prefetch_step": min(int(self.b.dtype.size * padded / asked) + 1, ALIGNMENT),
-            "kept_columns": columns,
+            "last_columns": out.shape[2] % columns,
         }
         if indexed is not None:
             arguments |= {"row_starts": indexed.row_starts, "run_starts": indexed.run_starts}
@@ -162,7 +162,7 @@ def add_multiplication(builder: Builder, *jobs: Multiplication) -> None:
     elif row_parts < 4 * wanted:
         row_parts = round_up(row_parts, wanted)
 
-    tile = tile_rows(job.target, job.arithmetic, min(job.width, columns), job.period)
+    tile = tile_rows(job.target, job.arithmetic, min(job.width, columns) if job.is_packed else job.width, job.period)
     row_size = round_up(ceil_div(rows, row_parts), tile)
     column_size = round_up(ceil_div(columns, column_parts), job.width)
     cuts = [
