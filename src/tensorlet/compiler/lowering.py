@@ -4,8 +4,10 @@ from collections.abc import Container, Sequence
 
 from tensorlet.compiler import primitives
 from tensorlet.core.context import KernelContext
-from tensorlet.graph.operation import Operation
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.assignments import AssignmentLowerer
+from tensorlet.passes.rewriter import Values
+from tensorlet.passes.shards import STITCHES, as_selection
 from tensorlet.passes.staging import VIEWS
 
 _PREPARING = frozenset({"Cast", "Dequantize", "Range"})
@@ -23,6 +25,21 @@ class CompilerLowerer(AssignmentLowerer):
     def follows(self, op: Operation) -> bool:
         """An update in place stays one op, which holds the variable's lock."""
         return op.type in ("Assign", "AssignVariableOp")
+
+    def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
+        if op.type in ("FloorDiv", "FloorMod") and self.is_within_loop:
+            x, divisor = inputs
+            is_data = divisor.dtype.is_integer and divisor.spec.value is None
+            if is_data and divisor.spec.size == 1 and divisor.dtype in self.lowered_dtypes:
+                inputs = [x, self.emit("_Positive", op.name, [divisor], T=divisor.dtype)]
+        return super().visit_plain(op, inputs)
+
+    def settle(self, op: Operation) -> Values:
+        if op.type in STITCHES and op.outputs[0].dtype in self.lowered_dtypes:
+            with self.graph.naming(op.name):
+                if (found := as_selection(op)) is not None:
+                    return [found]
+        return super().settle(op)
 
     def accepts(self, nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
         return all(primitives.objection(op, constant) is None for op in nodes)

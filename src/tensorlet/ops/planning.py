@@ -57,6 +57,17 @@ class Dead(Op):
         return None
 
 
+@private_op("_Positive", inputs=["x: T"], outputs=["same: T"], attrs=["T: type"])
+class Positive(Op):
+    """Its input. Compiled code may rely on it being above 0, and leaves other runs to NumPy."""
+
+    def infer(self, x: Spec) -> Shape:
+        return x.shape
+
+    def run(self, x: Array) -> Array:
+        return x
+
+
 @private_op(
     "_Scan",
     inputs=["inputs: Tin"],

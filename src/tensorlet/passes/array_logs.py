@@ -1,8 +1,4 @@
-"""Keeps what a compiled loop writes to a TensorArray in tensors, to be replayed after the loop.
-
-The log so far is the last `_TensorArrayReplay` among a pass's effects. So whatever takes back the
-effects of a body that was only tried, takes back its writes too.
-"""
+"""Keeps what a compiled loop writes to a TensorArray in tensors, to be replayed after the loop."""
 
 import math
 from collections.abc import Sequence
@@ -33,17 +29,6 @@ class Log(NamedTuple):
             return None
         indices, items = (with_row(x, self.used, y) for x, y in zip(self[:2], (index, item)))
         return Log(indices, items, self.used + 1, raw.Maximum(self.size, index + 1))
-
-    def emptied(self, handle: Output) -> "Log":
-        return empty_log(handle, self.items.spec)
-
-    def record(self, handle: Output) -> None:
-        raw._TensorArrayReplay(handle, *self)
-
-
-def logs_among(effects: Sequence[Operation]) -> dict[Output, Log]:
-    """The latest of each array, by its handle."""
-    return {op.inputs[0]: Log(*op.inputs[1:]) for op in effects if op.type == REPLAY}
 
 
 def size_if_untouched(handle: Output, effects: Sequence[Operation]) -> int | None:

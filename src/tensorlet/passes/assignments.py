@@ -1,17 +1,20 @@
 """Spells changes to variables as pure nodes and plain stores, so that reads need not wait."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import takewhile
+from typing import Any
 
 from tensorlet.core import dtypes, registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
-from tensorlet.core.resources import Cell
+from tensorlet.core.resources import Cell, box
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.carrying import StaysError
 from tensorlet.passes.control import ControlLowerer
-from tensorlet.passes.fold import STORE, known_cell
+from tensorlet.passes.fold import STORE, known_cell, may_write, stored_cell
 from tensorlet.passes.rewriter import Values
 
 
@@ -20,38 +23,67 @@ class AssignmentLowerer(ControlLowerer):
 
     def __init__(self, context: KernelContext, takes: Callable[[Operation], bool]) -> None:
         super().__init__(context, takes)
-        self._stored: dict[Cell | None, Output] = {}
-        self._is_trying_control = False
+        self._changes: dict[Cell | None, list[tuple[int, Operation]]] = defaultdict(list)
+        """The effects on each variable, with their places. Some may have been taken back."""
 
     def follows(self, op: Operation) -> bool:
         """Whether to spell this node by its op's `assigned` rule."""
         return hasattr(registry.find_rules(op.type), "assigned")
 
+    def leaves_trace(self, op: Operation) -> bool:
+        return self.follows(op) or super().leaves_trace(op)
+
+    def mark(self, subject: Any, parts: Sequence[Output]) -> None:
+        if isinstance(subject, Cell):
+            self._store(subject, parts[0], subject.name)
+        else:
+            super().mark(subject, parts)
+
+    def unchanged(self, subject: Any, like: Sequence[Output]) -> Sequence[Output]:
+        if not isinstance(subject, Cell):
+            return super().unchanged(subject, like)
+        value = self.value_at_start(self._handle_of(subject), subject.dtype)
+        if value is None:
+            raise StaysError
+        return [value]
+
+    def _handle_of(self, cell: Cell) -> Output:
+        return self.emit("_Handle", cell.name, T=dtypes.resource, resource=box(cell))
+
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if not self._is_trying_control and self.follows(op):
+        if self.follows(op):
             with self.graph.naming(self.prefix + op.name):
                 if self._assign(op, inputs):
                     return inputs[: len(op.outputs)]  # An op on a reference passes it on.
         return super().visit_plain(op, inputs)
 
-    def visit_control(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
-        """A body is spliced in on trial, so nothing after it may rely on what it stores."""
-        was_trying, self._is_trying_control = self._is_trying_control, True
-        try:
-            return super().visit_control(op, inputs)
-        finally:
-            self._is_trying_control = was_trying
-
     def adopt(self, op: Operation) -> Operation:
-        for source in op.inputs:
-            self._stored.pop(known_cell(source) if _is_handle(source) else None, None)
-        return super().adopt(op)
+        place = len(self.effects)
+        super().adopt(op)
+        if len(self.effects) > place and may_write(op):
+            for source in filter(_is_handle, op.inputs):
+                self._changes[known_cell(source)].append((place, op))
+        return op
+
+    def is_written(self, cell: Cell) -> bool:
+        return self._last_change(cell) is not None
 
     def value_at_start(self, handle: Output, dtype: DType) -> Output | None:
-        stored = self._stored.get(known_cell(handle))
-        if stored is None or stored.dtype is not dtype or self.variables.may_write_any:
+        cell = known_cell(handle)
+        change = None if cell is None else self._last_change(cell)
+        if change is None or stored_cell(change) is None or self._is_guarded(change):
             return super().value_at_start(handle, dtype)
-        return stored
+        stored = change.inputs[1]
+        return stored if stored.dtype is dtype and not self.variables.may_write_any else None
+
+    def _last_change(self, cell: Cell) -> Operation | None:
+        changes = self._changes[cell]
+        while changes:
+            place, op = changes[-1]
+            if place < len(self.effects) and self.effects[place] is op:
+                return op
+            changes.pop()
+        return None
 
     def _assign(self, op: Operation, inputs: Sequence[Output]) -> bool:
         """Adds the nodes that do the work of `op`. False if it must stay."""
@@ -71,14 +103,12 @@ class AssignmentLowerer(ControlLowerer):
             return False  # Its kernel will say what is wrong, if the run gets there.
         if found is None or not all(is_static(value.spec.shape) for value in found):
             return False
-        for (cell, handle), value in zip(cells.items(), found, strict=True):
-            self._store(handle, value, self.prefix + op.name)
-            self._stored[cell] = value
+        for cell, value in zip(cells, found, strict=True):
+            self._store(cell, value, self.prefix + op.name)  # type: ignore[arg-type]
         return True
 
-    def _store(self, handle: Output, value: Output, name: str) -> None:
-        resource = handle.op.attrs["resource"]
-        inputs = [self.emit("_Handle", handle.op.name, T=dtypes.resource, resource=resource), value]
+    def _store(self, cell: Cell, value: Output, name: str) -> None:
+        inputs = [self._handle_of(cell), value]
         attrs = {"dtype": value.dtype, "validate_shape": False}
         self.adopt(self.graph.insert(registry.signature_of(STORE), attrs, name, inputs))
 

@@ -2,14 +2,14 @@
 
 As for `_Scan`, their functions are spliced into the outer graph, so variables and constants are
 read outside. But a body may never run, so only work that cannot fail moves out of it. Within one,
-a list is a tensor of its rows, and the writes to a TensorArray go to a log.
+a list is a tensor of its rows, and effects are carried as `carrying.py` tells.
 """
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,9 @@ from tensorlet.graph.body import Body
 from tensorlet.graph.function import Function
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import array_logs, sequences
-from tensorlet.passes.array_logs import REPLAY, Log, logs_among
+from tensorlet.passes.array_logs import Log
 from tensorlet.passes.calls import CASES, IFS, WHILES, with_nested
+from tensorlet.passes.carrying import CHECKS, Carried, Marks, StaysError, marks_among, subject_of
 from tensorlet.passes.conds import UNSTRUCTURED, with_structured_conds
 from tensorlet.passes.counting import Counters, counters_of
 from tensorlet.passes.guards import MERGES
@@ -32,47 +33,7 @@ from tensorlet.passes.loops import LoopLowerer, is_setting
 from tensorlet.passes.rewriter import PlanGraph, Values
 
 _OUTSIDE = frozenset({"Const", "_CellValue"})
-_MOST_COPIED_ELEMENTS = 1 << 16
-"""A longer list must be written in place, or each trip would cost more than it saves."""
-
-
-class _StaysError(Exception):
-    pass
-
-
-class _Results(NamedTuple):
-    """What a body leaves behind."""
-
-    values: Sequence[Output]
-    logs: dict[Output, Log]
-
-    def tensors(self) -> list[Output]:
-        """The same in plain tensors of static shapes."""
-        rows = (sequences.rows_of_list(x) if x.dtype is dtypes.variant else x for x in self.values)
-        found: list[Any] = [*rows, *(part for log in self.logs.values() for part in log)]
-        if not all(x is not None and is_static(x.spec.shape) for x in found):
-            raise _StaysError
-        return found
-
-    def holding(self, tensors: Sequence[Output]) -> "_Results":
-        """The inverse of `tensors`."""
-        parts = iter(tensors)
-        values = [sequences.like(x, next(parts)) for x in self.values]
-        return _Results(
-            values, {key: Log(*(next(parts) for _ in Log._fields)) for key in self.logs}
-        )
-
-    def widened_to(self, other: "_Results") -> "_Results":
-        """With rows for each list, and a log for each array, that has them in `other`."""
-        values = list(map(sequences.with_rows_like, self.values, other.values))
-        logs = {key: self.logs.get(key) or log.emptied(key) for key, log in other.logs.items()}
-        return _Results(values, logs)
-
-    def long_sequences(self) -> list[int]:
-        """Which of `tensors` stand for one."""
-        pairs = enumerate(self.tensors())
-        held = (i for i, x in pairs if (x.spec.size or 0) > _MOST_COPIED_ELEMENTS)
-        return [i for i in held if i >= len(self.values) or self.values[i].dtype is dtypes.variant]
+_LEAVING_TRACES = frozenset({"TensorListSetItem", "TensorArrayWriteV3", "Assert"})
 
 
 class ControlLowerer(LoopLowerer):
@@ -89,6 +50,11 @@ class ControlLowerer(LoopLowerer):
         """Set while a body is being spliced."""
         self._most_trips: list[Callable[[], int | None]] = []
         """For each loop around it."""
+
+    @property
+    def is_within_loop(self) -> bool:
+        """Whether the body of a `_Loop` is being spliced."""
+        return bool(self._most_trips)
 
     def accepts(self, nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
         return all(map(self._takes, nodes))
@@ -112,20 +78,56 @@ class ControlLowerer(LoopLowerer):
             body if isinstance(body.graph, PlanGraph) and is_whole else inline(body, self.context)
         )
 
+    def leaves_trace(self, op: Operation) -> bool:
+        """Whether this node may change the rows of a list, or leave a mark."""
+        return op.type in _LEAVING_TRACES
+
+    def mark(self, subject: Any, parts: Sequence[Output]) -> None:
+        if subject is CHECKS:
+            raw._Passed(*parts)
+        else:
+            raw._TensorArrayReplay(subject, *parts)
+
+    def unchanged(self, subject: Any, like: Sequence[Output]) -> Sequence[Output]:
+        """The tensors of a subject as it is now."""
+        found = self._marks().get(subject)
+        if found is not None:
+            return found
+        if subject is CHECKS:
+            return [self.graph.convert(np.int32(0))]
+        return array_logs.empty_log(subject, Log(*like).items.spec)
+
+    def _marks(self) -> Marks:
+        start = self._first_inner_effect
+        return {} if start is None else marks_among(self.effects[start:])
+
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if self._first_inner_effect is not None and op.type.startswith(("TensorL", "TensorA")):
+        if self._loop is None and op.type.startswith(("TensorL", "TensorA", "ConcatV2")):
             with self.graph.naming(self.prefix + op.name):
                 found = self._on_sequence(op, inputs)
             if found is not None:
                 return [self.graph.convert(found, op.outputs[0].dtype)]
+        if op.type == "Assert" and self.is_within_loop and inputs[0].spec.shape == ():
+            if not np.array_equal(inputs[0].spec.value, True):  # type: ignore[arg-type]
+                self._check(op, *inputs)
+            return []
         return super().visit_plain(op, inputs)
 
+    def _check(self, op: Operation, condition: Output, *data: Output) -> None:
+        known = tuple(x.spec.value for x in data)
+        computed = [x for x in data if x.spec.value is None]
+        attrs = {"summarize": op.attrs["summarize"], "known": box(known)}
+        attrs["T"] = tuple(x.dtype for x in computed)
+        sources = [*self.unchanged(CHECKS, ()), condition, *computed]
+        self.mark(CHECKS, [self.emit("_Checked", self.prefix + op.name, sources, **attrs)])
+
     def _on_sequence(self, op: Operation, inputs: Sequence[Output]) -> Any:
-        if self._loop is not None:
-            return None  # A scan does better.
+        if self._first_inner_effect is None:
+            return sequences.on_known_row(op, inputs)
         if op.type not in ("TensorArrayWriteV3", "TensorArraySizeV3"):
             return sequences.on_rows(op, inputs)
-        handle, log = inputs[0], self._logs().get(inputs[0])
+        handle, parts = inputs[0], self._marks().get(inputs[0])
+        log = None if parts is None else Log(*parts)
         size = array_logs.size_if_untouched(handle, self.effects[: self._first_inner_effect])
         if size is None:
             return None
@@ -142,12 +144,8 @@ class ControlLowerer(LoopLowerer):
         log = log.after(index, item) if log and size and index.spec.shape == () else None
         if log is None:
             return None
-        log.record(handle)
+        self.mark(handle, log)
         return flow
-
-    def _logs(self) -> dict[Output, Log]:
-        start = self._first_inner_effect
-        return {} if start is None else logs_among(self.effects[start:])
 
     def visit_control(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
         if op.type in WHILES:
@@ -166,19 +164,20 @@ class ControlLowerer(LoopLowerer):
         return self._attempt(self._as_loop, op, inputs)
 
     def _attempt(
-        self, lower: Callable[..., _Results], op: Operation, inputs: Sequence[Output]
+        self, lower: Callable[..., Carried], op: Operation, inputs: Sequence[Output]
     ) -> Values | None:
         try:
             results = lower(op, inputs)
-        except _StaysError:
+        except StaysError:
             return None
-        for handle, log in results.logs.items():
-            log.record(handle)
+        with self.graph.naming(self.prefix + op.name):
+            for subject, parts in results.marks.items():
+                self.mark(subject, parts)
         return results.values
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
-        """Within this, a body is spliced; it may have no effects other than on logs."""
+        """Within this, a body is spliced; it may have no effects other than marks."""
         first_effect = len(self.effects)
         outer = self._loop, self.may_scan, self._first_inner_effect
         self.may_scan &= self.nests_scans or self._loop is None
@@ -191,52 +190,54 @@ class ControlLowerer(LoopLowerer):
             del self.effects[first_effect:]
             self._loop, self.may_scan, self._first_inner_effect = outer
 
-    def _called(self, function: Function, op: Operation, inputs: Sequence[Output]) -> _Results:
-        """Its results, and the logs that it changes. Its other effects are left to be judged."""
+    def _called(self, function: Function, op: Operation, inputs: Sequence[Output]) -> Carried:
+        """Its results, and the marks that it leaves. Its other effects are left to be judged."""
         first_effect = len(self.effects)
         values = self.inline(self._linear(function), op, inputs)
         if not all(map(self._is_sure, values)):
-            raise _StaysError
-        return _Results(values, logs_among(self.effects[first_effect:]))
+            raise StaysError
+        return Carried(values, marks_among(self.effects[first_effect:]))
 
     def _require_pure(self, first_effect: int) -> None:
-        if any(op.type != REPLAY for op in self.effects[first_effect:]):
-            raise _StaysError
+        if any(
+            subject_of(op) is None or self._is_guarded(op) for op in self.effects[first_effect:]
+        ):
+            raise StaysError
 
-    def _as_loop(self, op: Operation, inputs: Sequence[Output]) -> _Results:
+    def _as_loop(self, op: Operation, inputs: Sequence[Output]) -> Carried:
         cond, body = (op.attrs[name].function for name in ("cond", "body"))
         if cond is None or body is None or not self.can_inline(self._linear(body), op, inputs):
-            raise _StaysError
+            raise StaysError
         if [x.dtype for x in cond.body.inputs] != [x.dtype for x in inputs]:
-            raise _StaysError
+            raise StaysError
         plain = self._linear(body).body
         varying = [i for i, y in enumerate(plain.outputs) if y is not plain.inputs[i]]
 
-        def whole(state: _Results) -> list[Output]:
+        def whole(state: Carried) -> list[Output]:
             by_place = dict(zip(varying, state.values))
             return [by_place.get(i, x) for i, x in enumerate(inputs)]
 
-        def trip(state: _Results) -> tuple[_Results, _Results]:
-            for handle, log in state.logs.items():
-                log.record(handle)
+        def trip(state: Carried) -> tuple[Carried, Carried]:
+            for subject, parts in state.marks.items():
+                self.mark(subject, parts)
             test = self._called(cond, op, whole(state))
-            if test.logs or [(y.dtype, y.spec.shape) for y in test.values] != [(dtypes.bool, ())]:
-                raise _StaysError
+            if test.marks or [(y.dtype, y.spec.shape) for y in test.values] != [(dtypes.bool, ())]:
+                raise StaysError
             counters = Counters(counters_of(plain, inputs, whole(state)))
             self._most_trips.append(partial(counters.most_trips, test.values[0]))
             try:
                 after = self._called(body, op, whole(state))
             finally:
                 self._most_trips.pop()
-            return test, _Results([after.values[i] for i in varying], after.logs)
+            return test, Carried([after.values[i] for i in varying], after.marks)
 
-        start = _Results([inputs[i] for i in varying], {})
-        if any(map(_is_on_sequence, with_nested(plain.graph.nodes))):
-            # A first trip tells which arrays it writes, and the shapes of their items.
-            earlier = _Results(start.values, self._logs())
+        start = Carried([inputs[i] for i in varying], {})
+        if any(map(self.leaves_trace, with_nested(plain.graph.nodes))):
+            # A first trip tells what it changes, and the shapes of the items of its lists.
             with self._inside():
                 unknown = [x if x.dtype is dtypes.variant else self._any(x) for x in start.values]
-                start = earlier.widened_to(trip(_Results(unknown, {}))[1])
+                after = trip(Carried(unknown, {}))[1]
+            start = start.widened_to(after, self.unchanged)
 
         starts, first_node, first_effect = start.tensors(), len(self.graph.nodes), len(self.effects)
         with self._inside():
@@ -244,21 +245,21 @@ class ControlLowerer(LoopLowerer):
             test, after = trip(start.holding(state))
             self._require_pure(first_effect)
         following = after.tensors()
-        if not state or list(after.logs) != list(start.logs):
-            raise _StaysError
+        if not state or list(after.marks) != list(start.marks):
+            raise StaysError
         if _kinds(following) != _kinds(state):
-            raise _StaysError
-        if any(state[i] not in following[i].op.inputs[:1] for i in after.long_sequences()):
-            raise _StaysError
+            raise StaysError
+        if any(state[i] not in following[i].op.inputs[:1] for i in after.too_large_to_copy()):
+            raise StaysError
         bodies, captured = self._bodies([test.values, following], state, first_node)
         attrs = {"cond": box(bodies[0]), "body": box(bodies[1])}
         final = start.holding(self._add("_Loop", op, [*starts, *captured], state, **attrs))
-        return _Results(whole(final), final.logs)
+        return Carried(whole(final), final.marks)
 
     def _any(self, like: Output) -> Output:
         return self.graph.insert_placeholder(like.spec.without_value(), like.op.name)
 
-    def _as_branch(self, op: Operation, inputs: Sequence[Output]) -> _Results:
+    def _as_branch(self, op: Operation, inputs: Sequence[Output]) -> Carried:
         selector, *arguments = inputs
         if op.type in CASES:
             functions = [ref.function for ref in op.attrs["branches"]]
@@ -266,30 +267,30 @@ class ControlLowerer(LoopLowerer):
             functions = [op.attrs[name].function for name in ("else_branch", "then_branch")]
         wanted = dtypes.int32 if op.type in CASES else dtypes.bool
         if (selector.dtype, selector.spec.shape) != (wanted, ()) or None in functions:
-            raise _StaysError
+            raise StaysError
         if not all(self.can_inline(self._linear(f), op, arguments) for f in functions):
-            raise _StaysError
-        first_node, first_effect, earlier = len(self.graph.nodes), len(self.effects), self._logs()
+            raise StaysError
+        first_node, first_effect = len(self.graph.nodes), len(self.effects)
         sides = []
         for function in functions:
             with self._inside():
                 sides.append(self._called(function, op, arguments))
                 self._require_pure(first_effect)
 
-        widest = sides[0]._replace(logs={k: log for side in sides for k, log in side.logs.items()})
+        widest = Carried(sides[0].values, {k: x for side in sides for k, x in side.marks.items()})
         for side in sides:
-            widest = widest.widened_to(side._replace(logs=widest.logs))
-        sides = [side._replace(logs=earlier | side.logs).widened_to(widest) for side in sides]
+            widest = widest.widened_to(Carried(side.values, widest.marks), self.unchanged)
+        sides = [side.widened_to(widest, self.unchanged) for side in sides]
         groups = [side.tensors() for side in sides]
         like = groups[0]
-        if not like or widest.long_sequences() or any(_kinds(x) != _kinds(like) for x in groups):
-            raise _StaysError
+        if not like or widest.too_large_to_copy() or any(_kinds(x) != _kinds(like) for x in groups):
+            raise StaysError
         if not sequences.have_same_lists([side.values for side in sides]):
-            raise _StaysError
+            raise StaysError
         bodies, captured = self._bodies(groups, [], first_node)
         is_outermost = self._loop is None and self._first_inner_effect is None
         if is_outermost and not self.is_worth_branching(self.graph.nodes[first_node:]):
-            raise _StaysError
+            raise StaysError
         if selector.dtype is dtypes.bool:
             selector = raw.SelectV2(selector, np.int32(1), np.int32(0))
         sources = [selector, *captured]
@@ -322,7 +323,7 @@ class ControlLowerer(LoopLowerer):
         nodes = [op for op in needed if op in inside]
         constant = {op for op in needed if self._is_constant(op) and op not in inside}
         if any(map(self._is_guarded, nodes)) or not self.accepts(nodes, constant):
-            raise _StaysError
+            raise StaysError
         read = dict.fromkeys([*(x for op in nodes for x in op.inputs), *results])
         captured = [x for x in read if x.op not in inside and (x in results or not is_setting(x))]
         return [Body(self.graph, [*state, *captured], group) for group in groups], captured
@@ -340,12 +341,8 @@ class ControlLowerer(LoopLowerer):
         name = self.prefix + replaced.name
         op = self.graph.insert(registry.signature_of(op_type), attrs, name, sources)
         if not self._takes(op):
-            raise _StaysError
+            raise StaysError
         return self.adopt(op).outputs
-
-
-def _is_on_sequence(op: Operation) -> bool:
-    return op.type in ("TensorListSetItem", "TensorArrayWriteV3")
 
 
 def _kinds(tensors: Sequence[Output]) -> list[Any]:

@@ -96,18 +96,22 @@ class Folder(Inliner):
         return super().read(source)
 
     def adopt(self, op: Operation) -> Operation:
-        if any(map(_may_write, with_nested([op]) if op.signature.function_attrs else [op])):
+        if any(map(may_write, with_nested([op]) if op.signature.function_attrs else [op])):
             cells = [known_cell(x) for x in op.inputs if _is_handle(x)]
             self.variables.written.update(cell for cell in cells if cell is not None)
             self.variables.may_write_any |= None in cells or any(True for _ in functions_of(op))
         return super().adopt(op)
+
+    def is_written(self, cell: Cell) -> bool:
+        """By the nodes so far."""
+        return cell in self.variables.written
 
     def value_at_start(self, handle: Output, dtype: dtypes.DType) -> Output | None:
         """The variable behind a handle as the run found it, if it is sure to be so still."""
         cell = known_cell(handle)
         if cell is None or cell.dtype is not dtype or dtype.kind == "handle":
             return None
-        if self.variables.may_write_any or cell in self.variables.written:
+        if self.variables.may_write_any or self.is_written(cell):
             return None
         value = cell.value
         shape = self.variables.shapes.setdefault(cell, None if value is None else value.shape)
@@ -142,7 +146,7 @@ def _is_handle(source: Output) -> bool:
     return source.is_ref or source.dtype is dtypes.resource
 
 
-def _may_write(op: Operation) -> bool:
+def may_write(op: Operation) -> bool:
     """Whether this node itself, apart from functions that it calls, may change a variable."""
     if op.type in _ONLY_LOOK or not any(map(_is_handle, op.inputs)):
         return False

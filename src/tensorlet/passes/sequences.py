@@ -20,6 +20,7 @@ MOST_HELD_ELEMENTS = 1 << 24
 """Of a list that is given all its rows at once, though a run may write only a few."""
 
 
+_MOST_COPIED_ELEMENTS = 1 << 18
 _INDEXED = frozenset({"TensorListGetItem", "TensorListSetItem", "TensorArrayReadV3"})
 
 
@@ -47,10 +48,10 @@ def rows_of_tensor_array(handle: Output, flow: Output) -> Output | None:
     _, indices, rows, earlier = scatter.inputs
     if earlier.op is not handle.op or not rows.spec.rank:
         return None
-    return rows if _is_range(indices, rows.spec.dim(0)) else None
+    return rows if is_range(indices, rows.spec.dim(0)) else None
 
 
-def _is_range(indices: Output, count: int | None) -> bool:
+def is_range(indices: Output, count: int | None) -> bool:
     if count is None:
         return False
     if indices.op.type == "Range":
@@ -85,14 +86,32 @@ def known_result(op: Operation, inputs: Sequence[Output]) -> Any:
             return rows if rows.dtype is op.outputs[0].dtype else None
     if op.type == "TensorArrayGatherV3":
         rows = rows_of_tensor_array(inputs[0], inputs[2])
-        if rows is not None and _is_range(inputs[1], rows.spec.dim(0)):
+        if rows is not None and is_range(inputs[1], rows.spec.dim(0)):
             fits = _are_rows_like(rows, op.attrs["dtype"], op.attrs["element_shape"])
             return rows if fits else None
     return None
 
 
+def on_known_row(op: Operation, inputs: Sequence[Output]) -> Any:
+    """Like `on_rows`, for an item of a list that is sure to be there. It copies little."""
+    if op.type not in ("TensorListGetItem", "TensorListSetItem") or inputs[1].spec.shape != ():
+        return None
+    is_write = op.type == "TensorListSetItem"
+    rows = rows_of_list(_with_rows(inputs[0], inputs[2].spec) if is_write else inputs[0])
+    if rows is None or rows.dtype.dtype.hasobject:
+        return None
+    if is_write and rows.spec.dim(0) != 1:
+        # Unless the list declares one shape, the items that are not set may have another.
+        is_uniform = shapes.is_static((inputs[0].spec.handle or ())[0].shape)
+        if not is_uniform or (rows.spec.size or 0) > _MOST_COPIED_ELEMENTS:
+            return None
+    return on_rows(op, inputs) if inputs[1].spec.item() in range(rows.spec.dim(0) or 0) else None
+
+
 def on_rows(op: Operation, inputs: Sequence[Output]) -> Any:
     """What stands for a node that reads or writes known rows at any index; else None."""
+    if op.type == "ConcatV2":
+        return _row_between(*inputs) if len(inputs) == 4 else None
     if op.type == "TensorListLength":
         rows = rows_of_list(inputs[0])
         return None if rows is None else rows.spec.dim(0)
@@ -110,12 +129,38 @@ def on_rows(op: Operation, inputs: Sequence[Output]) -> Any:
     return raw.GatherV2(rows, index, 0) if is_known else None
 
 
+def _row_between(head: Output, row: Output, tail: Output, axis: Output) -> Output | None:
+    """concat(rows[:i], row, rows[i + 1:]), which is how the .tflite converter sets an item."""
+    if head.op.type != "Slice" or tail.op.type != "Slice" or not np.array_equal(axis.spec.value, 0):  # type: ignore[arg-type]
+        return None
+    (rows, head_corner, head_size), (same, tail_corner, tail_size) = head.op.inputs, tail.op.inputs
+    shape = rows.spec.shape
+    if same is not rows or not shape or not shapes.is_static(shape):
+        return None
+    zero, whole = (0,) * (len(shape) - 1), (-1,) * (len(shape) - 1)
+    found = [x.spec.items() for x in (head_corner, head_size, tail_corner, tail_size)]
+    if found != [(0, *zero), (None, *whole), (None, *zero), (-1, *whole)]:
+        return None
+    index, following = _first_item(head_size), _first_item(tail_corner)
+    if index is None or following is None or following.op.type != "AddV2":
+        return None
+    before, step = following.op.inputs
+    is_next = _first_item(before) is index and np.array_equal(step.spec.value, 1)  # type: ignore[arg-type]
+    return with_row(rows, index, row) if is_next and row.spec.shape == (1, *shape[1:]) else None
+
+
+def _first_item(vector: Output) -> Output | None:
+    while vector.op.type in ("ConcatV2", "Reshape") and (vector.spec.rank or 0) <= 1:
+        vector = vector.op.inputs[0]
+    return vector if vector.spec.size == 1 else None
+
+
 def _is_row(item: Output, rows: Output) -> bool:
     return item.dtype is rows.dtype and item.spec.shape == (rows.spec.shape or ())[1:]
 
 
 def with_row(rows: Output, index: Output, item: Output) -> Output:
-    row = raw.Reshape(item, np.array((1, *(item.spec.shape or ())), np.int64))
+    row = raw.Reshape(item, np.array((1, *(rows.spec.shape or ())[1:]), np.int64))
     return raw.TensorScatterUpdate(rows, raw.Reshape(index, [1, 1]), row)
 
 
@@ -192,6 +237,13 @@ def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
         return raw.TensorArrayScatterV3(write.handle, indices, rows, before)
     if before.dtype is rows.dtype and before.spec.rank:
         return _overwritten(before.spec.dim(0), indices, rows, before)
+    if (known := rows_of_list(before)) is not None:
+        items = (
+            _overwritten(known.spec.dim(0), indices, rows, known)
+            if _is_row(write.item, known)
+            else None
+        )
+        return None if items is None else like(before, items)
     reserve = before.op
     if reserve.type != "TensorListReserve" or reserve.attrs["element_dtype"] is not rows.dtype:
         return None

@@ -14,6 +14,7 @@ from tests.support.engines import (
     regions_of,
     repeat,
 )
+from tests.support.ops import assert_close
 
 
 def for_each(numbers, *arrays):
@@ -189,3 +190,108 @@ def test_an_array_that_grows_needs_a_bound_on_its_writes(writes, is_bounded):
         left = left - {"_TensorArrayReplay"} | {"While"}
     runs = [*for_each([20, 7, 0], normal(20)), [integer(20), abs(normal(20))]]
     assert_runs_right(function, *runs, left_to_numpy=left)
+
+
+def test_a_list_that_was_begun_before_the_loop():
+    attrs = {"element_dtype": tl.float32}
+
+    def function(x):
+        source = raw.TensorListFromTensor(x, [3])
+        first = raw.TensorListGetItem(source, 0, [3], **attrs)
+        begun = raw.TensorListSetItem(raw.TensorListReserve([3], 14, **attrs), 0, first)
+
+        def step(i, total, totals):
+            total += raw.TensorListGetItem(source, i + 1, [3], **attrs)
+            return total, raw.TensorListSetItem(totals, i + 1, total)
+
+        return raw.TensorListStack(repeat(11, step, first, begun)[1], [3], **attrs)
+
+    assert_runs_right(function, [normal(12, 3)])
+
+
+@pytest.mark.parametrize("gap", [1, 2])
+def test_a_row_that_is_set_by_two_slices_and_a_concat(gap):
+    def function(n, rows):
+        def step(i, rows):
+            head = raw.Slice(rows, [0, 0], raw.Pack([i, -1]))
+            tail = raw.Slice(rows, raw.Pack([i + gap, 0]), [-1, -1])
+            return (raw.ConcatV2([head, rows[i][None] * 2, tail], 0),)
+
+        return repeat(n, step, rows)
+
+    left = {"StatelessWhile"} if gap > 1 else ()
+    assert_runs_right(function, *for_each([2, 0, 6, 7], normal(6, 3)), left_to_numpy=left)
+
+
+def test_division_by_data_leaves_other_divisors_than_positive_ones_to_the_reference():
+    def function(a, b):
+        return tl.while_loop(lambda a, b: raw.NotEqual(b, 1), lambda a, b: (b, a % b), (a, b))
+
+    assert_runs_right(function, *([integer(a), integer(b)] for a, b in [(89, 55), (-7, 5), (8, 4)]))
+    program = Runtime(engine="compiled").prepare(body_of(function, integer(0), integer(0)))
+    with pytest.raises(tl.errors.InvalidArgumentError, match="zero"):
+        program.run([integer(-89), integer(-55)])
+
+
+def test_an_assertion_in_a_loop_gives_its_message():
+    @tl.function
+    def function(n, x):
+        def step(i, x):
+            raw.Assert(i < 3, ["too far:", i])
+            return (x * 2,)
+
+        return repeat(n, step, x)
+
+    arrays = [integer(5), normal(4)]
+    assert_runs_right(function, *for_each([3, 0, 4], normal(4)), left_to_numpy={"_Passed"})
+    with pytest.raises(tl.errors.InvalidArgumentError, match=r"\[too far:\] \[3\]"):
+        Runtime(engine="compiled").prepare(body_of(function, *arrays)).run(arrays)
+
+
+@pytest.mark.parametrize("trips", [None, 3, 12])
+def test_variables_are_carried_through_loops_and_branches(trips):
+    def run_on(engine):
+        state, resets = tl.Variable(normal(5)), tl.Variable(0)
+
+        def reset():
+            state.assign(tl.ones([5]))
+            resets.assign(resets + 1)
+            return state + 1
+
+        def step(i, total):
+            state.assign(state * 1.5 + total / 100)
+            return (total + tl.cond(tl.reduce_max(state) > 4, reset, state.read_value),)
+
+        @tl.function
+        def function(n):
+            before = state + 0
+            (total,) = repeat(trips or n, step, tl.zeros([5]))
+            return before, total, state + tl.cast(n, tl.float32)
+
+        program = Runtime(engine=engine).prepare(body_of(function, integer(0)))
+        results = [y for n in (0, 7, 2) for y in program.run([integer(n)])]
+        return program.plan_for([integer(0)]), [*results, state.numpy(), resets.numpy()]
+
+    (plan, results), (_, expected) = run_on("compiled"), run_on("reference")
+    assert {op.type for op in plan.reasons} == {"AssignVariableOp"}
+    assert expected[-1] > 0
+    for got, want in zip(results, expected, strict=True):
+        assert_close(got, want)
+
+
+def test_a_loop_that_is_given_up_leaves_its_variables_as_they_were():
+    state = tl.Variable(np.float32([1, 2]))
+
+    @tl.function
+    def function(n):
+        def step(i):
+            state.assign(raw.Cumsum(state, 0))
+            return ()
+
+        state.assign(state * 2)
+        before = state + 0
+        repeat(n, step)
+        return before, state + 0
+
+    program = Runtime(engine="compiled").prepare(body_of(function, integer(0)))
+    assert np.array(program.run([integer(2)])).tolist() == [[2, 4], [2, 8]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorlet.compiler.builder import Builder, state_word
-from tensorlet.compiler.expressions import literal, load
+from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.layers.slicing import UPDATES, update_in_place
 from tensorlet.compiler.native.driver import State, When
 from tensorlet.compiler.primitives import OTHERS, any_dtype, primitive
@@ -69,6 +69,24 @@ def _branch(builder: Builder, op: Operation) -> list[View]:
             builder.land(otherwise)
     builder.land(end)
     return results
+
+
+@primitive(OTHERS, "_Checked", accepts=any_dtype)
+def _checked(builder: Builder, op: Operation) -> View:
+    _fault_if(builder, load(builder.view(op.inputs[1]).reshape()).apply("not"))
+    return builder.view(op.inputs[0])
+
+
+@primitive(OTHERS, "_Positive", accepts=any_dtype)
+def _positive(builder: Builder, op: Operation) -> View:
+    x = builder.view(op.inputs[0])
+    _fault_if(builder, load(x.reshape()).apply("less_equal", 0))
+    return x
+
+
+def _fault_if(builder: Builder, condition: Expression) -> None:
+    """No step runs after a fault, so this overwrites none."""
+    builder.assign(builder.fault, condition.cast(dtypes.int64))
 
 
 def _room_for(builder: Builder, tensor: Output) -> View:

@@ -117,8 +117,9 @@ def _leaky_relu(op: Operation, x: Expression) -> Expression:
 
 
 def _has_positive_divisor(op: Operation) -> bool:
-    """One that is known, so that no run can divide by zero."""
     divisor = op.inputs[1]
+    if divisor.op.type == "_Positive":
+        return True
     return divisor.dtype.is_integer and divisor.op.type == "Const" and value_of(divisor).min() > 0
 
 

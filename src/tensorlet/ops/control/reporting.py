@@ -6,7 +6,8 @@ import sys
 from typing import Any
 
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
-from tensorlet.core.registry import Op, op
+from tensorlet.core.registry import Op, op, private_op
+from tensorlet.core.resources import unbox
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats import files
 
@@ -41,6 +42,39 @@ class Assert(Op):
         if not condition:
             summaries = " ".join(_summary(tensor, self.summarize) for tensor in data)
             raise InvalidArgumentError(f"assertion failed: {summaries}")
+
+
+@private_op(
+    "_Checked",
+    inputs=["token: int32", "condition: bool", "computed: T"],
+    outputs=["passed: int32"],
+    attrs=["T: list(type)", "known: tensor", "summarize: int"],
+)
+class Checked(Assert):
+    """An Assert within a compiled loop, which passes a token on. `known` has None for the data
+    that is `computed`."""
+
+    known: Array
+    differentiable = False
+
+    def infer(self, *inputs: Any) -> Any:
+        return ()
+
+    def run(self, token: Array, condition: Array, computed: list[Array]) -> Array:  # type: ignore[override]
+        rest = iter(computed)
+        super().run(condition, [next(rest) if x is None else x for x in unbox(self.known, tuple)])
+        return token
+
+
+@private_op("_Passed", inputs=["token: int32"], is_stateful=True)
+class Passed(Op):
+    """Does nothing but need the token, so that the checks behind it run."""
+
+    def infer(self, token: Spec) -> None:
+        return None
+
+    def run(self, token: Array) -> None:
+        return None
 
 
 @op("Print")
