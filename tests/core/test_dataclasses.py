@@ -77,3 +77,22 @@ def test_a_class_keeps_its_own_methods_and_may_compare_by_identity(decorator):
 
     assert repr(Shouted("a")) == "A"
     assert len({Named("a"), Named("a")}) == 2
+
+
+def test_early_and_late_instances_are_made_and_refused_alike():
+    @dataclass(frozen=True, slots=True)
+    class Item:
+        size: int
+        name: str = "x"
+        parts: list = field(default_factory=list)
+
+    for _ in range(20):
+        assert dataclasses.astuple(Item(1, parts=[2])) == (1, "x", [2])
+        assert copy.deepcopy(Item(name="y", size=3)) == Item(3, "y", [])
+
+    wrong = [((), {}), ((1, 2, 3, 4), {}), ((1,), {"size": 1}), ((1,), {"other": 1})]
+    for positional, named in wrong:
+        fresh = dataclass(type("Fresh", (), {"__annotations__": {"size": int}}))
+        for cls in Item, fresh:
+            with pytest.raises(TypeError):
+                cls(*positional, **named)

@@ -28,12 +28,13 @@ from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
-from tensorlet.graph import attr_values, custom_ops, exporting, pickling
+from tensorlet.graph import attr_values, custom_ops, exporting
 from tensorlet.graph.operation import Input, Operation, Output
 
 if TYPE_CHECKING:
     from tensorlet.graph.function import Function
     from tensorlet.graph.importing import ImportResult
+    from tensorlet.graph.pickling import GraphState
 
 _PACKAGE_FOLDER = str(Path(__file__).parents[1])
 
@@ -335,10 +336,14 @@ class Graph:
         function.use_library(self.functions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (), pickling.graph_state(self)
+        from tensorlet.graph.pickling import graph_state
 
-    def __setstate__(self, state: pickling.GraphState) -> None:
-        pickling.restore_graph(self, state)
+        return Graph, (), graph_state(self)
+
+    def __setstate__(self, state: "GraphState") -> None:
+        from tensorlet.graph.pickling import restore_graph
+
+        restore_graph(self, state)
 
     def _resolve_functions(self, signature: OpSignature, attrs: dict[str, Any]) -> None:
         for name in signature.function_attrs:

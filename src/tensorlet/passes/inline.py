@@ -17,7 +17,6 @@ from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.branches import partly_used_branches, pruned_attrs
 from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values
 
 MAX_INLINE_DEPTH = 64
@@ -68,11 +67,15 @@ class Inliner(Rewriter):
         return self.visit_plain(op, inputs)
 
     def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
-        if not isinstance(body.graph, PlanGraph):
+        if not isinstance(body.graph, PlanGraph) and body.graph.op_types & {"If", "Case"}:
+            from tensorlet.passes.branches import partly_used_branches
+
             self._partly_used |= partly_used_branches(body)
         return super().splice(body, inputs)
 
     def _visit_pruned(self, op: Operation, inputs: Sequence[Output], used: list[int]) -> Values:
+        from tensorlet.passes.branches import pruned_attrs
+
         name = self.prefix + op.name
         new = self.adopt(self.graph.insert(op.signature, pruned_attrs(op, used), name, inputs))
         results = dict(zip(used, new.outputs))

@@ -20,12 +20,11 @@ XLA_CPU = f"{_LOCAL}XLA_CPU:0"
 opened: dict[str, "XlaDevice"] = {}
 """The devices in use, by full name. While it is empty, every tensor is on the CPU."""
 
-_NAME = re.compile(
+_NAME = (
     r"/?(?:job:(?P<job>[\w*]+)(?:/|$))?"
     r"(?:replica:(?P<replica>\d+|\*)(?:/|$))?"
     r"(?:task:(?P<task>\d+|\*)(?:/|$))?"
-    r"(?:(?:device:)?(?P<type>[A-Za-z]\w*|\*)(?::(?P<index>\d+|\*))?)?",
-    re.ASCII,
+    r"(?:(?:device:)?(?P<type>[A-Za-z]\w*|\*)(?::(?P<index>\d+|\*))?)?"
 )
 
 
@@ -59,7 +58,7 @@ def _gpus() -> dict[str, Any]:
 
 def full_name(name: str) -> str:
     """The long form of a name such as `/cpu:0`, `CPU:0` or `gpu`, whether or not it exists."""
-    match = _NAME.fullmatch(name) if isinstance(name, str) else None
+    match = re.fullmatch(_NAME, name, re.ASCII) if isinstance(name, str) else None
     if match is None:
         raise InvalidValueError(f"{name!r} is not a device name; one looks like 'CPU:0'")
     parts = {"job": "localhost", "replica": "0", "task": "0", "type": "CPU", "index": "0"}

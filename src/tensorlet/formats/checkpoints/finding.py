@@ -9,7 +9,6 @@ from tensorlet.core.errors import InvalidArgumentError, NotFoundError, listing
 from tensorlet.formats import files, text_proto
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.checkpoints.table import is_table
-from tensorlet.formats.checkpoints.v1 import CheckpointV1
 from tensorlet.formats.checkpoints.v2 import CheckpointV2, index_path
 
 STATE_FILE = "checkpoint"
@@ -45,6 +44,8 @@ def open_prefix(prefix: Path) -> Checkpoint:
         raise NotFoundError(f"there is no checkpoint at {prefix}: {index_path(prefix)} is missing")
     if found == [index_path(prefix)]:
         return CheckpointV2(prefix)
+    from tensorlet.formats.checkpoints.v1 import CheckpointV1
+
     return CheckpointV1(prefix, found)
 
 
