@@ -28,10 +28,10 @@ INTERNAL = {
     "Function": "as_lowered body call_rules callees infer instantiate is_same_as use_library",
     "GradientTape": "follows note_access record",
     "Graph": """capture convert insert insert_constant insert_like insert_placeholder own_operation
-        signature_of stands_in_for transaction truncate unique_name""",
+        signature_of stands_in_for transaction truncate unique_name uses note_uses""",
     "IndexedSlices": "parts",
     "Operation": """blame callee connect disconnect forget_rules function infer_specs predecessors
-        rules""",
+        rules learn_from""",
     "Optimizer": "slot step_size update",
     "Output": "numpy with_asserted_shape",
     "Session": "check_open",
