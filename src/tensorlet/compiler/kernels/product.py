@@ -101,7 +101,15 @@ class Product:
 
 
 class _Tiles:
-    def __init__(self, spec: Product, k: Emitter, a: Pointer, b: Pointer, first_row: Value, kept: Value | None = None) -> None:
+    def __init__(
+        self,
+        spec: Product,
+        k: Emitter,
+        a: Pointer,
+        b: Pointer,
+        first_row: Value,
+        kept: Value | None = None,
+    ) -> None:
         """With `kept`, only that many columns of the panel exist."""
         self.spec, self.k, self.a, self.b, self.first_row = spec, k, a, b, first_row
         self.starts = range(0, spec.columns, k.lanes)

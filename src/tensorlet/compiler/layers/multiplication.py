@@ -162,7 +162,12 @@ def add_multiplication(builder: Builder, *jobs: Multiplication) -> None:
     elif row_parts < 4 * wanted:
         row_parts = round_up(row_parts, wanted)
 
-    tile = tile_rows(job.target, job.arithmetic, min(job.width, columns) if job.is_packed else job.width, job.period)
+    tile = tile_rows(
+        job.target,
+        job.arithmetic,
+        min(job.width, columns) if job.is_packed else job.width,
+        job.period,
+    )
     row_size = round_up(ceil_div(rows, row_parts), tile)
     column_size = round_up(ceil_div(columns, column_parts), job.width)
     cuts = [

@@ -96,6 +96,8 @@ class Hdf5File:
                 f"the weight {path!r} claims the shape {shape}, more than the file holds"
             )
         if dtype.kind == "f" and dtype.isnative:  # The usual case, without h5py's upper layer.
+            if (stored := self._in_place(dataset)) is not None:
+                return stored
             array = np.empty(shape, dtype)
             dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
             return array
@@ -109,6 +111,17 @@ class Hdf5File:
         if array.dtype.kind not in "biuf":
             raise DataLossError(f"the weight {path!r} holds {array.dtype}, not numbers")
         return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+    def _in_place(self, dataset: Any) -> Array | None:
+        """A read-only view of the file, if the numbers lie there just as NumPy has them."""
+        from h5py import h5t
+
+        start, count, dtype = dataset.get_offset(), math.prod(dataset.shape), dataset.dtype
+        if start is None or not 0 < count * dtype.itemsize == dataset.get_storage_size():
+            return None
+        if dataset.get_type() != h5t.py_create(dtype):
+            return None
+        return np.frombuffer(self._data.toreadonly(), dtype, count, start).reshape(dataset.shape)
 
     def _require_readable(self, name: str, stored: Any) -> None:
         _require_plain_type(name, stored)
