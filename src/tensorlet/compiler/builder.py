@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.compiler.assignments import assignment_of
 from tensorlet.compiler.expressions import (
     Epilogue,
     Expression,
@@ -16,8 +17,7 @@ from tensorlet.compiler.expressions import (
     load,
     matrix_access,
 )
-from tensorlet.compiler.kernels.elementwise import Elementwise
-from tensorlet.compiler.kernels.formula import Access, Formula
+from tensorlet.compiler.kernels.formula import Formula
 from tensorlet.compiler.native.driver import State, When
 from tensorlet.compiler.native.target import Target
 from tensorlet.compiler.table import (
@@ -38,7 +38,6 @@ from tensorlet.compiler.views import (
     View,
     blocks_of,
     ceil_div,
-    merged_axes,
     round_up,
 )
 from tensorlet.core import dtypes
@@ -53,7 +52,6 @@ INSTRUCTIONS_PER_NANOSECOND = 5
 
 _TASKS_PER_THREAD = 4
 _LONGEST_TASK_NANOSECONDS = 5_000_000
-_MOST_ROWS_UNSPECIALISED = 64
 
 
 class Weight(NamedTuple):
@@ -220,53 +218,22 @@ class Builder:
         groups: list[Group] = []
         total = 0.0
         for out, expression in assignments:
-            formula, views = self._fit_elementwise(out, expression)
-            instructions = (
-                out.size * (formula.cost + 4) / min(self.target.lanes, views[0].shape[-1])
-            )
-            total += instructions
+            job = assignment_of(self.target, out, expression)
+            total += job.instructions
             # The outermost axis that is long enough, so that threads keep to their own memory.
-            shape, wanted = views[0].shape, self.task_count(instructions)
+            shape, wanted = job.views[0].shape, self.task_count(job.instructions)
             enough = (axis for axis, length in enumerate(shape) if length >= wanted)
             axis = next(enough, shape.index(max(shape)))
-            multiple = ALIGNMENT if axis == len(shape) - 1 else 1
-            for blocks in self.blocks(shape[axis], instructions, multiple):
-                parts = [view.split(axis, blocks) for view in views]
-                groups.append(Group([self._elementwise_call(formula, parts)], blocks.count))
+            is_dense = any(view.strides[axis] == 1 for view in job.views[:2])
+            for blocks in self.blocks(shape[axis], job.instructions, ALIGNMENT if is_dense else 1):
+                parts = [view.split(axis, blocks) for view in job.views]
+                groups.append(Group([job.call(parts)], blocks.count))
         self.add_step(groups, total)
 
     def assignment(self, out: View, expression: Expression) -> Call:
         """One call that evaluates an expression, to be made within a task."""
-        return self._elementwise_call(*self._fit_elementwise(out, expression))
-
-    def _fit_elementwise(self, out: View, expression: Expression) -> tuple[Formula, list[View]]:
-        """The formula, and `out` and its operands with as few axes as will do."""
-        terms, operands = flatten(expression)
-        views = [out, *(view.broadcast(out.shape) for view in operands)]
-        shape, strides = merged_axes(out.shape, [view.strides for view in views])
-        if not shape or strides[0][-1] != 1:
-            shape, strides = [*shape, 1], [[*own, 1] for own in strides]
-        # Room for a batch axis on a picture, so that a batch of one needs no kernel of its own.
-        missing = max(4 - len(shape), 0)
-        views = [
-            view.restrided([1] * missing + shape, [0] * missing + own)
-            for view, own in zip(views, strides)
-        ]
-        by_stride: dict[int, Access] = {0: "row", 1: "vector"}
-        kinds = tuple((x.dtype, by_stride.get(x.strides[-1], "strided")) for x in views[1:])
-        return Formula(terms, kinds), views
-
-    def _elementwise_call(self, formula: Formula, views: Sequence[View]) -> Call:
-        *lengths, columns = views[0].shape
-        is_narrow = columns < self.target.lanes and math.prod(lengths) > _MOST_ROWS_UNSPECIALISED
-        kernel = Elementwise(formula, len(lengths), columns if is_narrow else None)
-        arguments: dict[str, int | View] = {"columns": columns}
-        arguments |= {f"length{level}": length for level, length in enumerate(lengths)}
-        for index, view in enumerate(views):
-            name = f"operand{index - 1}" if index else "out"
-            arguments[name] = view
-            arguments |= {f"{name}_stride{i}": stride for i, stride in enumerate(view.strides)}
-        return Call(kernel, arguments)
+        job = assignment_of(self.target, out, expression)
+        return job.call(job.views)
 
 
 def has_dense_rows(view: View | None) -> bool:

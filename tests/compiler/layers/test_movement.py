@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, basic_indices
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, body_of, normal, targets
+from tests.support.engines import assert_compiles_right, body_of, kernels_of, normal, targets
 
 shapes = array_shapes(max_dims=4, max_side=11)
 
@@ -70,3 +70,15 @@ def test_an_index_out_of_range_is_an_error_that_leaves_the_plan_usable(index):
     with pytest.raises(tl.errors.InvalidArgumentError, match=f"'rows'.*{index}"):
         program.run([np.array([0, index])])
     np.testing.assert_array_equal(program.run([good])[0], table[good] + 1)
+
+
+@settings(max_examples=25)
+@given(targets, st.lists(st.sampled_from([4, 7, 16, 33, 48]), min_size=2, max_size=3), st.data())
+def test_a_transposition_is_turned_in_registers(target, shape, data):
+    *others, last = range(len(shape))
+    order = [last, *data.draw(st.permutations(others))]
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    plan = assert_compiles_right(
+        lambda x: -raw.Reshape(raw.Transpose(x, order), [-1]), x, target=target, threads=(1, 2)
+    )
+    assert type(kernels_of(plan)[0]).__name__ == "Transposition"
