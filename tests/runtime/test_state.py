@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
+from tensorlet.graph.body import Body
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import body_of, integer, regions_of
 
@@ -74,3 +75,14 @@ def test_light_work_is_compiled_only_if_it_is_reused(is_reused):
 
     program = Runtime().prepare(body_of(chain, integer(1)), is_reused=is_reused)
     assert bool(regions_of(program.plan_for([integer(1)]))) == is_reused
+
+
+def test_a_node_that_only_has_to_run_is_compiled_and_can_still_fail():
+    graph = tl.Graph()
+    index = graph.placeholder(tl.int32, [])
+    unread = tl.gather(integer([10, 20, 30]), index + 1)
+    program = Runtime(engine="compiled").prepare(Body(graph, [index], [], [unread.op]))
+    assert program.run([integer(1)]) == []
+    assert not program.plan_for([integer(1)]).reasons
+    with pytest.raises(tl.errors.InvalidArgumentError):
+        program.run([integer(2)])

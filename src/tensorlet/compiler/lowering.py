@@ -6,6 +6,7 @@ from tensorlet.compiler import primitives
 from tensorlet.core.context import KernelContext
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.assignments import AssignmentLowerer
+from tensorlet.passes.fold import known_cell
 from tensorlet.passes.rewriter import Values
 from tensorlet.passes.shards import STITCHES, as_selection
 from tensorlet.passes.staging import VIEWS
@@ -22,9 +23,15 @@ class CompilerLowerer(AssignmentLowerer):
     def __init__(self, context: KernelContext) -> None:
         super().__init__(context, lambda op: primitives.objection(op, ()) is None)
 
-    def follows(self, op: Operation) -> bool:
-        """An update in place stays one op, which holds the variable's lock."""
-        return op.type in ("Assign", "AssignVariableOp")
+    def follows(self, op: Operation, variable: Output) -> bool:
+        """An update stays one op, which holds the variable's lock against eager ones.
+
+        In a loop it is spelled out if the variable is a session's own, whose runs take turns.
+        """
+        if op.type in ("Assign", "AssignVariableOp"):
+            return True
+        cell = known_cell(variable)
+        return self.is_within_loop and any(x is cell for _, x in self.context.resources)
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
         if op.type in ("FloorDiv", "FloorMod") and self.is_within_loop:

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -157,6 +157,18 @@ class Cell:
             self.value, self._detach, self._detached = value, detach, None
             self.version += 1
         Cell.latest_write = object()
+
+    @staticmethod
+    def take_over(cells: Sequence["Cell"], arrays: Sequence[Array]) -> None:
+        """Like `write`, but quicker, for fresh arrays that are sure to have the right dtypes."""
+        try:
+            for cell, array in zip(cells, arrays):
+                array.setflags(write=False)
+                with cell.lock._lock:
+                    cell.value, cell._detach, cell._detached = array, None, None
+                    cell.version += 1
+        finally:
+            Cell.latest_write = object()
 
     def __getstate__(self) -> dict[str, Any]:
         value = None if self.value is None else self.read()

@@ -51,6 +51,7 @@ class Subgraph:
         """The tensors whose arrays a caller may hold, and which are therefore filled in place."""
         wanted = scope.outputs if keeps_all else self.outputs
         self._kept = [index for index in dict.fromkeys(wanted) if self._is_computed(index)]
+        self._ends = {*self._fed, *self._kept} - {*self._variables}
         self._program: Program | None = None
         self._last_run: tuple[list[Array], state.Snapshot] | None = None
         """The inputs of the latest invocation, and the state that it began from."""
@@ -102,6 +103,8 @@ class Subgraph:
 
     def read(self, index: int) -> Array:
         """The array that holds a tensor now. The caller must not change it."""
+        if index in self._values and index in self._ends and self.is_allocated:
+            return self._values[index]
         tensor = self.tensors[index]
         if tensor.dtype.kind == "handle":
             raise InvalidValueError(f"{tensor.name!r} is a {tensor.dtype}, which has no elements")

@@ -14,7 +14,7 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.carrying import StaysError
 from tensorlet.passes.control import ControlLowerer
-from tensorlet.passes.fold import STORE, known_cell, may_write, stored_cell
+from tensorlet.passes.fold import STORE, is_handle, known_cell, may_write, stored_cell
 from tensorlet.passes.rewriter import Values
 
 
@@ -26,12 +26,12 @@ class AssignmentLowerer(ControlLowerer):
         self._changes: dict[Cell | None, list[tuple[int, Operation]]] = defaultdict(list)
         """The effects on each variable, with their places. Some may have been taken back."""
 
-    def follows(self, op: Operation) -> bool:
+    def follows(self, op: Operation, variable: Output) -> bool:
         """Whether to spell this node by its op's `assigned` rule."""
-        return hasattr(registry.find_rules(op.type), "assigned")
+        return True
 
     def leaves_trace(self, op: Operation) -> bool:
-        return self.follows(op) or super().leaves_trace(op)
+        return _assigns(op) or super().leaves_trace(op)
 
     def mark(self, subject: Any, parts: Sequence[Output]) -> None:
         if isinstance(subject, Cell):
@@ -51,7 +51,7 @@ class AssignmentLowerer(ControlLowerer):
         return self.emit("_Handle", cell.name, T=dtypes.resource, resource=box(cell))
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if self.follows(op):
+        if _assigns(op) and self.follows(op, inputs[0]):
             with self.graph.naming(self.prefix + op.name):
                 if self._assign(op, inputs):
                     return inputs[: len(op.outputs)]  # An op on a reference passes it on.
@@ -61,7 +61,7 @@ class AssignmentLowerer(ControlLowerer):
         place = len(self.effects)
         super().adopt(op)
         if len(self.effects) > place and may_write(op):
-            for source in filter(_is_handle, op.inputs):
+            for source in filter(is_handle, op.inputs):
                 self._changes[known_cell(source)].append((place, op))
         return op
 
@@ -87,7 +87,7 @@ class AssignmentLowerer(ControlLowerer):
 
     def _assign(self, op: Operation, inputs: Sequence[Output]) -> bool:
         """Adds the nodes that do the work of `op`. False if it must stay."""
-        handles = list(takewhile(_is_handle, inputs))
+        handles = list(takewhile(is_handle, inputs))
         operands = inputs[len(handles) :]
         cells = {known_cell(handle): handle for handle in handles}
         if len(cells) < len(handles) or not all(is_static(x.spec.shape) for x in operands):
@@ -113,5 +113,5 @@ class AssignmentLowerer(ControlLowerer):
         self.adopt(self.graph.insert(registry.signature_of(STORE), attrs, name, inputs))
 
 
-def _is_handle(source: Output) -> bool:
-    return source.is_ref or source.dtype is dtypes.resource
+def _assigns(op: Operation) -> bool:
+    return hasattr(registry.find_rules(op.type), "assigned")

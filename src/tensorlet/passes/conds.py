@@ -11,13 +11,14 @@ from tensorlet.graph.body import Body, topological_order
 from tensorlet.graph.function import Function
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import with_nested
+from tensorlet.passes.fold import READS
 from tensorlet.passes.guards import Guards, predicate_of
 from tensorlet.passes.rewriter import Rewriter, guards_of, has_effect, schedule
 
 UNSTRUCTURED = "_unstructured"
 """An attr of such an If: a Body, on its first arguments, of the nodes that it stands for."""
 
-_READS = frozenset({"ReadVariableOp", "_ReadRef", "ResourceGather"})
+_READS = READS | {"ResourceGather"}
 
 
 class _Cond(NamedTuple):

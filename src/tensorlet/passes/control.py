@@ -27,6 +27,7 @@ from tensorlet.passes.calls import CASES, IFS, WHILES, with_nested
 from tensorlet.passes.carrying import CHECKS, Carried, Marks, StaysError, marks_among, subject_of
 from tensorlet.passes.conds import UNSTRUCTURED, with_structured_conds
 from tensorlet.passes.counting import Counters, counters_of
+from tensorlet.passes.fold import READS
 from tensorlet.passes.guards import MERGES
 from tensorlet.passes.inline import inline
 from tensorlet.passes.loops import LoopLowerer, is_setting
@@ -238,6 +239,9 @@ class ControlLowerer(LoopLowerer):
                 unknown = [x if x.dtype is dtypes.variant else self._any(x) for x in start.values]
                 after = trip(Carried(unknown, {}))[1]
             start = start.widened_to(after, self.unchanged)
+
+        if not start.marks and any(x.type in READS for x in with_nested(cond.body.graph.nodes)):
+            raise StaysError  # It may be waiting for another thread to set that variable.
 
         starts, first_node, first_effect = start.tensors(), len(self.graph.nodes), len(self.effects)
         with self._inside():

@@ -18,8 +18,8 @@ from tensorlet.passes.rewriter import Values, has_effect
 
 STORE = "AssignVariableOp"
 
-_READS = frozenset({"ReadVariableOp", "_ReadRef"})
-_ONLY_LOOK = _READS | {
+READS = frozenset({"ReadVariableOp", "_ReadRef"})
+_ONLY_LOOK = READS | {
     "ResourceGather",
     "ResourceGatherNd",
     "VariableShape",
@@ -63,9 +63,9 @@ class Folder(Inliner):
         return self.constant(value, placeholder.dtype, placeholder.op.name)
 
     def visit_plain(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if op.type in _READS or op.type == "ResourceGather":
+        if op.type in READS or op.type == "ResourceGather":
             value = self.value_at_start(inputs[0], op.outputs[0].dtype)
-            if value is not None and op.type in _READS:
+            if value is not None and op.type in READS:
                 return [value]
             if value is not None and op.attrs["batch_dims"] == 0:
                 with self.graph.naming(self.prefix + op.name):
@@ -97,7 +97,7 @@ class Folder(Inliner):
 
     def adopt(self, op: Operation) -> Operation:
         if any(map(may_write, with_nested([op]) if op.signature.function_attrs else [op])):
-            cells = [known_cell(x) for x in op.inputs if _is_handle(x)]
+            cells = [known_cell(x) for x in op.inputs if is_handle(x)]
             self.variables.written.update(cell for cell in cells if cell is not None)
             self.variables.may_write_any |= None in cells or any(True for _ in functions_of(op))
         return super().adopt(op)
@@ -142,13 +142,13 @@ def stored_cell(op: Operation) -> Cell | None:
     return cell if cell is not None and cell.dtype is op.attrs["dtype"] else None
 
 
-def _is_handle(source: Output) -> bool:
+def is_handle(source: Output) -> bool:
     return source.is_ref or source.dtype is dtypes.resource
 
 
 def may_write(op: Operation) -> bool:
     """Whether this node itself, apart from functions that it calls, may change a variable."""
-    if op.type in _ONLY_LOOK or not any(map(_is_handle, op.inputs)):
+    if op.type in _ONLY_LOOK or not any(map(is_handle, op.inputs)):
         return False
     return not op.type.startswith(_OTHER_RESOURCES) and not any(True for _ in functions_of(op))
 

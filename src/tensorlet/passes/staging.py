@@ -23,12 +23,10 @@ def into_stages(
     nodes: Sequence[Operation],
     objection: Callable[[Operation], str | None],
     is_worth_compiling: Callable[[Sequence[Operation]], bool],
-    *,
-    takes_ordered: bool = False,
 ) -> tuple[list[Stage], dict[Operation, str]]:
     """Stages that alternate between the two engines, and why each node is left to NumPy.
 
-    `takes_ordered`: whether the back end runs a node even if nothing reads its results.
+    A back end must run each node of its stage, even if nothing reads its results.
     """
     guards, pinned = guards_of(body), set(body.targets)
     stages: list[Stage] = []
@@ -38,8 +36,8 @@ def into_stages(
     for op in nodes:
         is_ordered = op in pinned or has_effect(op)
         reason = objection(op)
-        if reason is None and ((is_ordered and not takes_ordered) or guards.touches(op)):
-            reason = "it is on a branch, or must run in its turn"
+        if reason is None and guards.touches(op):
+            reason = "it is on a branch"
         # Even levels run on NumPy and odd ones are compiled; each node goes as early as it can.
         level = max((levels.get(other, 0) for other in op.predecessors()), default=0)
         level = max(level, last_effect) if is_ordered else level

@@ -80,7 +80,7 @@ class XlaBackEnd:
         def is_worth_moving(stage: Sequence[Operation]) -> bool:
             return any(map(is_work, stage))
 
-        return into_stages(body, nodes, self._objection, is_worth_moving, takes_ordered=True)
+        return into_stages(body, nodes, self._objection, is_worth_moving)
 
     def step(
         self,

@@ -7,8 +7,10 @@ import numpy as np
 
 from tensorlet.core import registry
 from tensorlet.core.context import KernelContext
+from tensorlet.core.conversion import frozen
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
+from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
 from tensorlet.graph.operation import Operation, Output
@@ -84,13 +86,17 @@ class StoreStep:
     """Neighbouring stores to known variables. It takes their values."""
 
     def __init__(self, nodes: Sequence[Operation], fresh: Container[Output]) -> None:
-        """A value that is `fresh` belongs to the run, and is stored without a copy."""
+        """Values that are `fresh` belong to the run, and are stored without a copy."""
         self.op = nodes[0]
-        self._stores: list[Any] = [(stored_cell(op), op.inputs[1] in fresh) for op in nodes]
+        self._cells: list[Any] = list(map(stored_cell, nodes))
+        self._shared = [i for i, op in enumerate(nodes) if op.inputs[1] not in fresh]
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
-        for (cell, is_fresh), value in zip(self._stores, inputs):
-            cell.write(value, is_fresh=is_fresh)
+        if self._shared:
+            inputs = list(inputs)
+            for index in self._shared:
+                inputs[index] = frozen(inputs[index])
+        Cell.take_over(self._cells, inputs)
         return ()
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.graph.body import Body
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import (
     assert_compiles_right,
@@ -11,9 +12,11 @@ from tests.support.engines import (
     integer,
     kernels_of,
     normal,
+    plan_of,
     regions_of,
     repeat,
 )
+from tests.support.graphs import variable
 from tests.support.ops import assert_close
 
 
@@ -295,3 +298,34 @@ def test_a_loop_that_is_given_up_leaves_its_variables_as_they_were():
 
     program = Runtime(engine="compiled").prepare(body_of(function, integer(0)))
     assert np.array(program.run([integer(2)])).tolist() == [[2, 4], [2, 8]]
+
+
+def test_a_loop_that_waits_for_a_variable_reads_it_on_every_trip():
+    done = tl.Variable(False)
+
+    @tl.function
+    def function(x):
+        return tl.while_loop(lambda _: ~done, lambda x: (x + 1,), (x,))
+
+    plan = plan_of(function, integer(0))
+    assert [op.type for op in plan.reasons] == ["While"]
+
+
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_an_update_in_a_loop_is_compiled_only_if_no_eager_op_can_come_between(is_eager):
+    graph, runtime = tl.Graph(), Runtime(engine="compiled")
+    n = graph.placeholder(tl.int32, [])
+    with graph.as_default():
+        handle = raw.Identity(tl.Variable(0).handle) if is_eager else variable(graph, "count")
+    runtime.prepare(Body(graph, [], [], [raw.AssignVariableOp(handle, 5)])).run([])
+
+    def step(i):
+        raw.AssignAddVariableOp(handle, i)
+        return ()
+
+    loop = tl.while_loop(lambda i: i < n, lambda i: (i + 1, *step(i)), [graph.constant(0)])
+    program = runtime.prepare(Body(graph, [n], loop))
+    program.run([integer(10)])
+    assert bool(regions_of(program.plan_for([integer(10)]))) != is_eager
+    read = raw.ReadVariableOp(handle, dtype=tl.int32)
+    assert runtime.prepare(Body(graph, [], [read])).run([]) == [50]
