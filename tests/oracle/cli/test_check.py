@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -15,7 +16,8 @@ def test_the_example_agrees_with_litert():
 
 
 @pytest.mark.parametrize("name", ["digits.tflite", "saved_model"])
-def test_without_a_tolerance_rounding_is_traced_to_a_convolution(name):
+def test_without_a_tolerance_rounding_is_traced_to_a_sum_of_products(name):
     arguments = "--against", sys.executable, "--tolerance", 0, "--json"
     (run,) = json.loads(tensorlet("check", DIGITS / name, *arguments).out)["runs"]
-    assert "/conv" in run["comparisons"][1]["first_difference"].lower().replace("'", "/")
+    # On some CPUs the convolutions agree to the bit, and a dense layer is the first to differ.
+    assert re.search("['/](conv[12]|hidden)", run["comparisons"][1]["first_difference"])
