@@ -1,9 +1,11 @@
 """Makes a model's inputs out of the columns of some rows."""
 
 import abc
+import base64
 import decimal
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidValueError
 from tensorlet.core.spec import Array
-from tensorlet.feeds import text
+from tensorlet.feeds import text, usage
 from tensorlet.feeds.ports import Port
 from tensorlet.feeds.values import Preparation, Value, converted, folded_shape
 from tensorlet.formats import files
@@ -140,7 +142,14 @@ class WholeFeeder(Feeder):
         return [rows.wholes[index] for index in indices]
 
     def row(self, cell: Any) -> Array:
-        return super().row(bytes(files.read(cell)) if isinstance(cell, Path) else cell)
+        if isinstance(cell, Path):
+            cell = bytes(files.read(cell))
+            cell = base64.urlsafe_b64encode(cell) if self._takes_base64 else cell
+        return super().row(cell)
+
+    @cached_property
+    def _takes_base64(self) -> bool:
+        return usage.takes_base64(self.port)
 
 
 def _taken(rows: Rows, name: str, indices: Sequence[int]) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 
-from tensorlet.core import shapes
+from tensorlet.core import dtypes, shapes
 from tensorlet.feeds.ports import Port
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import with_nested
@@ -25,6 +25,10 @@ def nodes_after(port: Port) -> list[Operation]:
 
 def op_types_after(port: Port) -> set[str]:
     return {op.type for op in nodes_after(port)}
+
+
+def takes_base64(port: Port) -> bool:
+    return port.dtype is dtypes.string and "DecodeBase64" in op_types_after(port)
 
 
 def likely_shape(port: Port) -> shapes.Shape:

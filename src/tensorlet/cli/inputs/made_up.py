@@ -125,5 +125,5 @@ def _string(port: Port, random: np.random.Generator) -> bytes:
         stream = io.BytesIO()
         Image.fromarray(pixels).save(stream, _PICTURE_FORMATS.get(max(decoders), "PNG"))
         contents = stream.getvalue()
-        return base64.urlsafe_b64encode(contents) if "DecodeBase64" in op_types else contents
+        return base64.urlsafe_b64encode(contents) if usage.takes_base64(port) else contents
     return b"1" if "StringToNumber" in op_types else _WORDS.encode()

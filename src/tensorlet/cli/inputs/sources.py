@@ -117,7 +117,7 @@ class Reader:
             value = fitted_rows(np.array(lines, object), self.port)
             value.steps.insert(0, counted(len(lines), "line"))
             return self._one(value)
-        if "DecodeBase64" in usage.op_types_after(self.port) and not data.isascii():
+        if usage.takes_base64(self.port) and not data.isascii():
             return self._one(self._as_string(Value(base64.urlsafe_b64encode(data), ["as base64"])))
         if self.preparation.encoding or data.startswith(text.BYTE_ORDER_MARKS):
             data = self._decode(data).encode()
