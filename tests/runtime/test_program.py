@@ -135,6 +135,22 @@ def test_without_llvmlite_everything_runs_with_one_warning(monkeypatch):
     assert_close(results[1], reference.run([normal(2, 200)])[0])
 
 
+@pytest.mark.parametrize("is_reused", [False, True])
+@pytest.mark.parametrize(
+    ("function", "length"),
+    [
+        (lambda x: ((x * 2 + 1) * 3 + 1) * 4 + 1, 1),
+        (lambda x: tl.while_loop(lambda x: x[0] < 99, lambda x: (x * 2,), (x,)), 1),
+        (raw.Tanh, 5000),
+    ],
+    ids=["chain", "loop", "long input"],
+)
+def test_light_work_is_compiled_only_if_it_is_reused(function, length, is_reused):
+    x = np.ones(length, np.float32)
+    prepared = Runtime().prepare(body_of(function, x), is_reused=is_reused)
+    assert bool(regions_of(prepared.plan_for([x]))) == is_reused
+
+
 def test_heavy_work_on_a_computed_branch_is_compiled():
     weights = normal(64, 64)
 

@@ -66,17 +66,6 @@ def test_threads_lose_no_write():
     assert sorted(seen) == list(range(1, 401))
 
 
-@pytest.mark.parametrize("is_reused", [False, True])
-def test_light_work_is_compiled_only_if_it_is_reused(is_reused):
-    def chain(x):
-        for step in range(2, 12):
-            x = x * step
-        return x
-
-    program = Runtime().prepare(body_of(chain, integer(1)), is_reused=is_reused)
-    assert bool(regions_of(program.plan_for([integer(1)]))) == is_reused
-
-
 def test_a_node_that_only_has_to_run_is_compiled_and_can_still_fail():
     graph = tl.Graph()
     index = graph.placeholder(tl.int32, [])

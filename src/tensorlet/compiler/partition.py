@@ -11,20 +11,36 @@ from tensorlet.passes.static import shape_of
 
 _WORTHWHILE_PRODUCTS = 2048
 _WORTHWHILE_ELEMENTS = 1 << 16
+_NOTICEABLE_ELEMENTS = 1 << 12
 _WORTHWHILE_NODES = 5
 """Each node on NumPy costs microseconds, however small it is."""
 
 
 def partition(
-    body: Body, nodes: Sequence[Operation], derived: Container[Operation], *, compiles_all: bool
+    body: Body,
+    nodes: Sequence[Operation],
+    derived: Container[Operation],
+    *,
+    compiles_all: bool,
+    is_reused: bool,
 ) -> tuple[list[Stage], dict[Operation, str]]:
     """Stages that alternate between the two engines, and why each node is left to NumPy."""
     return into_stages(
         body,
         nodes,
         lambda op: primitives.objection(op, derived),
-        lambda stage: _is_worth_compiling(stage, compiles_all),
+        lambda stage: _is_worth_compiling(
+            stage, compiles_all or (is_reused and _saves_time(stage))
+        ),
     )
+
+
+def _saves_time(nodes: Sequence[Operation]) -> bool:
+    """Whether one native call is quicker than NumPy, if the time to compile does not count."""
+    working = [op for op in nodes if op.type not in VIEWS]
+    sizes = (x.spec.size or 0 for op in working for x in (op.inputs[0], op.outputs[0]))
+    is_quantized = any(op.type.startswith("_Lite") for op in working)
+    return len(working) > 2 or is_quantized or max(sizes, default=0) >= _NOTICEABLE_ELEMENTS
 
 
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:

@@ -44,7 +44,8 @@ def _warn_once(cause: str) -> None:
 class NativeBackEnd:
     fetch = load = None
 
-    def __init__(self, runtime: "Runtime", target: "Target") -> None:
+    def __init__(self, runtime: "Runtime", target: "Target", *, is_reused: bool = False) -> None:
+        self._is_reused = is_reused
         self._runtime = runtime
         self._target = target
 
@@ -58,7 +59,8 @@ class NativeBackEnd:
     ) -> tuple[list["Stage"], dict[Operation, str]]:
         from tensorlet.compiler.partition import partition
 
-        return partition(body, nodes, derived, compiles_all=self._runtime.engine == "compiled")
+        compiles_all = self._runtime.engine == "compiled"
+        return partition(body, nodes, derived, compiles_all=compiles_all, is_reused=self._is_reused)
 
     def step(
         self,

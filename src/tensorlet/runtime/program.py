@@ -41,7 +41,8 @@ PLANNING_SECONDS = 5.0
 each time that it is not enough."""
 _LARGE_INPUT = 1 << 15
 """With this many elements, even a chain of elementwise ops may be worth compiling."""
-_MANY_NODES = 8
+_LARGE_REUSED_INPUT = 1 << 12
+_MANY_NODES = 6
 """Each takes NumPy a few microseconds, however small it is."""
 
 _size_of = attrgetter("size")
@@ -74,12 +75,17 @@ class Program:
             if source.dtype is dtypes.resource or (source.dtype.is_bool and has_branches)
         ]
         engine = runtime.engine
+        self._is_irregular = engine != "reference" and any(map(is_irregular, nodes))
+        is_reused = is_reused and not _takes_strings(nodes)
+        # A graph of irregular ops keeps one plan for all lengths, unless it loops.
+        self._is_reused = is_reused and (not self._is_irregular or _has_loop(nodes))
         self._always_compiles = engine == "compiled" or (
             engine == "auto"
-            and (any(map(is_heavy, nodes)) or (is_reused and _has_many_steps(nodes)))
+            and (any(map(is_heavy, nodes)) or (self._is_reused and _is_slow_on_numpy(nodes)))
         )
-        self._may_compile = engine == "auto" and sum(bool(op.inputs) for op in nodes) > 2
-        self._is_irregular = engine != "reference" and any(map(is_irregular, nodes))
+        fewest_nodes = 1 if self._is_reused else 3
+        self._may_compile = engine == "auto" and sum(bool(x.inputs) for x in nodes) >= fewest_nodes
+        self._large_input = _LARGE_REUSED_INPUT if self._is_reused else _LARGE_INPUT
         self._is_long = self._is_irregular and is_long(nodes)
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
@@ -145,7 +151,7 @@ class Program:
     def plan_for(self, inputs: Sequence[Array]) -> Plan:
         """The plan for such inputs, with its derived values up to date."""
         compiles = self._always_compiles or (
-            self._may_compile and max(map(_size_of, inputs), default=0) >= _LARGE_INPUT
+            self._may_compile and max(map(_size_of, inputs), default=0) >= self._large_input
         )
         key: tuple[Any, ...] = tuple([array.shape for array in inputs]) if compiles else ()
         by_rank = self._is_irregular and not compiles and (self._is_long or is_bulky(inputs))
@@ -190,7 +196,9 @@ class Program:
             from tensorlet.runtime.dynamic import DynamicBackEnd
 
             return DynamicBackEnd(self._runtime, target, has_shapes=has_shapes)
-        return None if target is None else NativeBackEnd(self._runtime, target)
+        if target is None:
+            return None
+        return NativeBackEnd(self._runtime, target, is_reused=self._is_reused)
 
 
 def _execute(
@@ -207,11 +215,21 @@ def _execute(
         plan, inputs = plan.continuation.plan_for(results), results
 
 
-def _has_many_steps(nodes: Sequence[Operation]) -> bool:
-    """Whether this is a loop or a long chain, on numbers alone."""
+def _takes_strings(nodes: Sequence[Operation]) -> bool:
+    """Other than for the message of an assertion."""
+    working = (op for op in with_nested(nodes) if op.type != "Assert")
+    return any(x.dtype is dtypes.string for op in working for x in op.inputs)
+
+
+def _has_loop(nodes: Sequence[Operation]) -> bool:
+    return any(op.type in WHILES for op in with_nested(nodes))
+
+
+def _is_slow_on_numpy(nodes: Sequence[Operation]) -> bool:
+    """However small the tensors are."""
     working = [op for op in with_nested(nodes) if op.inputs]
-    is_long = len(working) >= _MANY_NODES or any(op.type in WHILES for op in working)
-    return is_long and all(x.dtype is not dtypes.string for op in working for x in op.inputs)
+    is_quantized = any(op.type.startswith("_Lite") for op in working)
+    return len(working) >= _MANY_NODES or is_quantized or _has_loop(nodes)
 
 
 def _known_item(array: Array) -> Hashable:
