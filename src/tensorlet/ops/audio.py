@@ -11,6 +11,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.formats import wav
 
 _LEAST_ENERGY = 1e-12
+_FRAMES_IN_CACHE = 256
 
 
 @op("DecodeWav")
@@ -100,6 +101,13 @@ def _mel_filters(bins: int, rate: int, lower: float, upper: float, count: int) -
     return filters
 
 
+@lru_cache(maxsize=8)
+def _cosines(count: int, kept: int) -> Array:
+    """[count, kept]: the discrete cosine transform."""
+    angles = np.outer(np.arange(count) + 0.5, np.arange(kept))
+    return np.sqrt(2 / count) * np.cos(angles * np.pi / count)
+
+
 @op("Mfcc")
 class Mfcc(Op):
     """Takes a spectrogram of squared magnitudes."""
@@ -132,7 +140,10 @@ class Mfcc(Op):
                 f"it needs 2 or more frequencies and a positive rate, but has {bins} and {rate}"
             )
         filters = _mel_filters(bins, int(rate), *self.band, count)
-        energies = np.sqrt(spectrogram, dtype=np.float64) @ filters
-        angles = np.outer(np.arange(count) + 0.5, np.arange(self.dct_coefficient_count))
-        cosines = np.sqrt(2 / count) * np.cos(angles * np.pi / count)
-        return np.log(np.maximum(energies, _LEAST_ENERGY)) @ cosines
+        cosines, frames = _cosines(count, self.dct_coefficient_count), spectrogram.reshape(-1, bins)
+        result = np.empty((len(frames), self.dct_coefficient_count), np.float32)
+        for start in range(0, len(frames), _FRAMES_IN_CACHE):
+            rows = slice(start, start + _FRAMES_IN_CACHE)
+            energies = np.sqrt(frames[rows], dtype=np.float64) @ filters
+            result[rows] = np.log(np.maximum(energies, _LEAST_ENERGY)) @ cosines
+        return result.reshape(*spectrogram.shape[:2], self.dct_coefficient_count)

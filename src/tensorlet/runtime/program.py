@@ -23,7 +23,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import IFS, WHILES, with_nested
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
-from tensorlet.passes.irregular import is_bulky, is_irregular, is_long
+from tensorlet.passes.irregular import declared_part, is_bulky, is_irregular, is_long
 from tensorlet.runtime import devices
 from tensorlet.runtime.compiled import NativeBackEnd, find_target
 from tensorlet.runtime.plan import Plan
@@ -76,6 +76,8 @@ class Program:
         ]
         engine = runtime.engine
         self._is_irregular = engine != "reference" and any(map(is_irregular, nodes))
+        self._is_long = self._is_irregular and is_long(nodes, is_reused=is_reused)
+        self._declared = [source.spec.shape for source in body.inputs]
         is_reused = is_reused and not _takes_strings(nodes)
         # A graph of irregular ops keeps one plan for all lengths, unless it loops.
         self._is_reused = is_reused and (not self._is_irregular or _has_loop(nodes))
@@ -86,7 +88,6 @@ class Program:
         fewest_nodes = 1 if self._is_reused else 3
         self._may_compile = engine == "auto" and sum(bool(x.inputs) for x in nodes) >= fewest_nodes
         self._large_input = _LARGE_REUSED_INPUT if self._is_reused else _LARGE_INPUT
-        self._is_long = self._is_irregular and is_long(nodes)
         self._plans: dict[Hashable, Plan] = {}
         self._lock = Lock()
         self._planning_seconds = PLANNING_SECONDS
@@ -156,7 +157,7 @@ class Program:
         key: tuple[Any, ...] = tuple([array.shape for array in inputs]) if compiles else ()
         by_rank = self._is_irregular and not compiles and (self._is_long or is_bulky(inputs))
         if by_rank:
-            key = ("ranks", *[array.ndim for array in inputs])
+            key = ("ranks", *map(declared_part, self._declared, inputs))
         if self._keyed_by_item or self._keyed_by_value:
             key += tuple([_known_item(inputs[index]) for index in self._keyed_by_item])
             key += tuple([inputs[index].tobytes() for index in self._keyed_by_value])
@@ -171,11 +172,12 @@ class Program:
         return plan
 
     def _make_plan(self, inputs: Sequence[Array], compiles: bool, by_rank: bool) -> Plan:
-        """A plan `by_rank` holds for any lengths, so only its dynamic regions are compiled."""
+        """A plan `by_rank` is for any lengths that vary, and compiles only dynamic regions."""
         pairs = zip(self._body.inputs, inputs, strict=True)
         specs = [Spec(source.dtype, array.shape if compiles else None) for source, array in pairs]
         if by_rank:
-            specs = [Spec(spec.dtype, (None,) * array.ndim) for spec, array in zip(specs, inputs)]
+            shapes = map(declared_part, self._declared, inputs)
+            specs = [Spec(spec.dtype, shape) for spec, shape in zip(specs, shapes)]
         items = [index for index in self._keyed_by_item if _known_item(inputs[index]) is not None]
         for index in (*items, *self._keyed_by_value):
             specs[index] = Spec(specs[index].dtype, inputs[index].shape, frozen(inputs[index]))

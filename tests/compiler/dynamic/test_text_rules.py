@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tensorlet.compiler.dynamic.translation import can_translate
 from tensorlet.core.dispatch import raw
 from tensorlet.formats.examples import encode_example
 from tests.support.dynamic import Pair, assert_runs_natively, random_splits, random_texts, texts
@@ -77,42 +76,24 @@ def test_joining():
     assert_runs_natively(function, make)
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        r"""[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']""",
-        r"[^a-z ]",
-        r"[[:punct:]a]+",
-        r"\s+",
-        r"\W",
-        r"\.",
-        "a a",
-    ],
-)
-def test_replacing(pattern):
-    def function(x):
-        return [raw.StaticRegexReplace(x, pattern=pattern, rewrite=new) for new in ("", "<>")]
-
+def test_substrings():
     def make(rng):
-        letters = list("aab  .,[\\\n\0Zé€😀")
-        return [texts(*("".join(rng.choice(letters, size)).encode() for size in range(12)))]
+        return random_texts(rng, (2, 3)) + b"abc", rng.integers(-3, 4), rng.integers(-2, 9)
 
-    assert_runs_natively(function, make, rounds=10)
+    assert_runs_natively(lambda *inputs: raw.Substr(*inputs), make)
+
+
+def test_unicode():
+    def function(x):
+        splits, points, offsets = raw.UnicodeDecodeWithOffsets(x, input_encoding="UTF-8")
+        return splits, points, offsets, raw.UnicodeEncode(points, splits, output_encoding="UTF-8")
+
+    edges = "\0\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff"
     pair, rng = Pair(function, texts(b"")), np.random.default_rng(0)
-    for text in random_texts(
-        rng, 600, b"a \x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xf5", 4
-    ):
-        pair.check([texts(text)], may_fault=True)
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    ["", "a*", "(a)", "[a]b", "[a][b]", "[a]|[b]", "[é]", r"\pL", r"[\x{e9}]", "[]a]", "[z-a]"],
-)
-def test_other_patterns_are_left_to_re2(pattern):
-    with tl.Graph().as_default() as graph:
-        y = raw.StaticRegexReplace(graph.placeholder(tl.string, [1]), pattern=pattern, rewrite="")
-    assert not can_translate(y.op)
+    pair.check([texts(edges.encode(), b"", b"plain")])
+    for text in random_texts(rng, 900, b"a\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xf5", 4):
+        is_valid = text.decode(errors="ignore").encode() == text
+        assert pair.check([texts(text)], may_fault=True) == is_valid
 
 
 def test_splitting():

@@ -228,6 +228,7 @@ def _unique(t: Translation, op: Operation, x: Output) -> list[Operand]:
 
 def _elementwise(t: Translation, op: Operation, formula: str, inputs: list[Operand]) -> Operand:
     require(result_form(op).rank == max(x.rank for x in inputs))
+    require(dtypes.complex64 not in (result_form(op).dtype, *(x.dtype for x in inputs)))
     return t.one(arithmetic.elementwise, inputs, result_form(op), formula=formula)
 
 

@@ -1,17 +1,12 @@
 """The rules of the ops on strings, tables and `Example` records."""
 
-import re
-import string
 from typing import Any
-
-import numpy as np
 
 from tensorlet.compiler.dynamic.array_rules import regrouped
 from tensorlet.compiler.dynamic.script import Operand
 from tensorlet.compiler.dynamic.sparse_rules import VECTOR, as_sparse, checked_splits
 from tensorlet.compiler.dynamic.translation import (
     INTEGERS,
-    Declined,
     Translation,
     form_of,
     require,
@@ -19,7 +14,15 @@ from tensorlet.compiler.dynamic.translation import (
     rule,
     value_of,
 )
-from tensorlet.compiler.kernels.dynamic import examples, hashes, movement, strings, tables
+from tensorlet.compiler.kernels.dynamic import (
+    examples,
+    hashes,
+    matching,
+    movement,
+    strings,
+    tables,
+    unicode,
+)
 from tensorlet.compiler.kernels.dynamic.routine import Form
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -27,7 +30,7 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 
 _TOKENS = Form(dtypes.string, 1)
-_SPACES = string.whitespace.encode()
+_SPACES = b" \t\n\r\v\f"
 _LONGEST_SOUGHT = 256
 """A search may compare this much at every place."""
 _WIDEST_GRAM = 64
@@ -36,11 +39,6 @@ _HASHES = {
     "StringToHashBucket": "murmur",
     "StringToHashBucketStrong": "sip",
 }
-
-# The patterns that are one set of characters, in which all beyond ASCII are alike, or plain text.
-_ESCAPE = rb"\\[!-/:-@\[-`{-~dDsSwWtnrf]"
-_CLASS = rb"(?:\[\^?(?:%s|\[:\^?[a-z]+:\]|[^\\\]\x80-\xff])+\]|%s)(\+)?" % (_ESCAPE, _ESCAPE)
-_LITERAL = rb"[^\\.+*?()|\[\]{}^$\x80-\xff]+"
 
 
 def _members(t: Translation, octets: bytes) -> Operand:
@@ -114,28 +112,58 @@ def _join_rows(t: Translation, op: Operation, x: Output, axes: Output) -> Operan
     return t.one(strings.join_rows, [_text(t, op.attrs["separator"]), t[x]], result_form(op))
 
 
+@rule("Substr")
+def _substring(t: Translation, op: Operation, x: Output, *bounds: Output) -> Operand:
+    require(op.attrs["unit"] == "BYTE" and all(t[bound].rank == 0 for bound in bounds))
+    return t.one(strings.substring, t.of(x, *bounds), result_form(op))
+
+
+def _pattern(t: Translation, pattern: bytes, **options: Any) -> list[Operand]:
+    from tensorlet.compiler.dynamic.patterns import compile_pattern
+
+    arrays = compile_pattern(pattern, **options)
+    return [t.constant(array, dtypes.as_dtype(array.dtype)) for array in arrays]
+
+
+@rule("StaticRegexFullMatch", "RegexFullMatch")
+def _full_match(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
+    pattern = _pattern(t, _scalar(given[0]) if given else op.attrs["pattern"], is_whole=True)
+    return t.call(matching.full_match, [t[x], *pattern], [result_form(op), VECTOR])[0]
+
+
 @rule("StaticRegexReplace", "RegexReplace")
 def _replace(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
+    from tensorlet.ops.text.patterns import Replacer
+
     pattern, new = map(_scalar, given) if given else (op.attrs["pattern"], op.attrs["rewrite"])
-    require(op.attrs["replace_global"] and b"\\" not in new)
-    if re.fullmatch(_LITERAL, pattern) and len(pattern) <= _LONGEST_SOUGHT:
-        inputs = [t[x], _text(t, pattern), _text(t, new)]
-        return t.one(strings.replace_literal, inputs, result_form(op))
-    found = re.fullmatch(_CLASS, pattern)
-    if found is None:
-        raise Declined
-    inputs = [t[x], t.constant(_matches_by_first_byte(pattern), dtypes.bool), _text(t, new)]
-    return t.one(strings.replace_class, inputs, result_form(op), in_runs=bool(found[1]))
+    replacer = Replacer(pattern, new)
+    require(replacer.is_well_formed and replacer.has_all_groups)
+    groups = [piece if isinstance(piece, int) else -1 for piece in replacer.pieces]
+    pieces = [b"" if isinstance(piece, int) else piece for piece in replacer.pieces]
+    inputs = [t[x], t.constant(groups), _text(t, pieces)]
+    inputs += _pattern(t, pattern, marked=frozenset(groups))
+    everywhere = bool(op.attrs["replace_global"])
+    return t.call(matching.replace, inputs, [result_form(op), VECTOR], everywhere=everywhere)[0]
 
 
-def _matches_by_first_byte(pattern: bytes) -> list[bool]:
-    """RE2 itself says what is in the set."""
-    from tensorlet.ops.text.patterns import full_match
+def _require_plain_utf8(op: Operation, encoding: bytes) -> None:
+    require(
+        encoding.lower() in (b"utf-8", b"utf8") and 0 <= op.attrs["replacement_char"] < 0x110000
+    )
 
-    characters = [chr(code).encode() for code in range(129)]
-    *narrow, wide = full_match(np.array(characters, object), pattern).tolist()
-    require(wide or any(narrow))
-    return narrow + [wide] * 128
+
+@rule("UnicodeDecode", "UnicodeDecodeWithOffsets")
+def _decode(t: Translation, op: Operation, x: Output) -> list[Operand]:
+    _require_plain_utf8(op, op.attrs["input_encoding"])
+    require(not op.attrs["replace_control_characters"])
+    return t.call(unicode.decode, [t[x]], [form_of(y) for y in op.outputs])
+
+
+@rule("UnicodeEncode")
+def _encode(t: Translation, op: Operation, points: Output, splits: Output) -> Operand:
+    _require_plain_utf8(op, op.attrs["output_encoding"].encode())
+    inputs = [t[points], checked_splits(t, t[splits], t[points])]
+    return t.one(unicode.encode, inputs, result_form(op))
 
 
 @rule("StringSplit")

@@ -42,7 +42,7 @@ def row_ids(splits: Array) -> Array:
 
 def splits_of(lengths: Any) -> Array:
     splits = np.zeros(len(lengths) + 1, np.int64)
-    splits[1:] = np.cumsum(lengths)
+    np.cumsum(lengths, out=splits[1:])
     return splits
 
 

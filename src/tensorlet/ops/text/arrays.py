@@ -30,12 +30,6 @@ def quoted(text: bytes, limit: int = 80) -> str:
     return shown + "..." if len(text) > limit else shown
 
 
-def row_splits(lengths: Sequence[int] | Array) -> Array:
-    splits = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=splits[1:])
-    return splits
-
-
 def check_splits(splits: Array, size: int) -> None:
     if splits.size and (splits[0] != 0 or splits[-1] != size or (np.diff(splits) < 0).any()):
         raise InvalidArgumentError(f"the splits must rise from 0 to {size}, but are {splits}")

@@ -12,12 +12,12 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import (
     check_splits,
     flat,
     map_strings,
     row_positions,
-    row_splits,
     strings,
 )
 from tensorlet.ops.text.hashes import combine_fingerprints, fingerprint64, fingerprints, siphash
@@ -208,4 +208,4 @@ class RaggedCross(_KeyedCross):
         }
         columns = [next(sources[kind]) for kind in self.input_order.decode()]
         counts, crosses = self.crossed(columns, self.out_values_type)
-        return [crosses, row_splits(counts)]
+        return [crosses, splits_of(counts)]

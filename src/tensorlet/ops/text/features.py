@@ -11,12 +11,12 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Dims
 from tensorlet.core.spec import Array
+from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import (
     flat,
     joined_rows,
     quoted,
     row_positions,
-    row_splits,
     sparse_rows,
 )
 
@@ -76,7 +76,7 @@ class FeatureColumn(Column):
 
     def ragged(self) -> list[Array]:
         rows = self.rows()
-        return [joined_rows(rows, self.dtype.dtype), row_splits([len(row) for row in rows])]
+        return [joined_rows(rows, self.dtype.dtype), splits_of([len(row) for row in rows])]
 
     def dense(self, shape: Dims, default: Array) -> Array:
         if not shapes.is_static(shape):
@@ -128,7 +128,7 @@ class SequenceColumn(Column):
 
     def ragged(self) -> list[Array]:
         values, step_counts, value_counts = self._flattened()
-        return [values, row_splits(step_counts), row_splits(value_counts)]
+        return [values, splits_of(step_counts), splits_of(value_counts)]
 
     def dense(self, shape: tuple[int, ...], may_be_missing: bool) -> list[Array]:
         """The padded values, and each record's number of steps."""

@@ -11,7 +11,8 @@ from tensorlet.core.limits import require_memory, require_text
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.text.arrays import check_splits, flat, row_splits, strings
+from tensorlet.ops.ragged.partitions import splits_of
+from tensorlet.ops.text.arrays import check_splits, flat, strings
 
 
 @op("StringJoin")
@@ -126,7 +127,7 @@ class StringNGrams(Op):
         require_text([tokens], sum(min(w, len(words)) for w in self.ngram_widths), pieces * longest)
         rows = [self._row(words[start:stop]) for start, stop in pairwise(bounds)]
         grams = strings([gram for row in rows for gram in row])
-        return [grams, row_splits([len(row) for row in rows])]
+        return [grams, splits_of([len(row) for row in rows])]
 
     def _least_bytes(self, words: int, rows: int) -> int:
         """An estimate at a byte for each word and pad, since the widths may be anything."""

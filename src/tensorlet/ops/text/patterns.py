@@ -21,7 +21,7 @@ _GROUP_REFERENCE = re.compile(rb"\\(?:(\d)|.)", re.DOTALL)
 
 
 @lru_cache(maxsize=256)
-def _compile(pattern: bytes) -> Any:
+def compiled(pattern: bytes) -> Any:
     import re2
 
     options = re2.Options()
@@ -34,16 +34,16 @@ def _compile(pattern: bytes) -> Any:
         raise InvalidArgumentError(f"the pattern {quoted(pattern)} is invalid: {cause}") from None
 
 
-def full_match(texts: Array, pattern: bytes) -> Array:
-    fullmatch = _compile(pattern).fullmatch
+def _full_match(texts: Array, pattern: bytes) -> Array:
+    fullmatch = compiled(pattern).fullmatch
     return map_strings(lambda text: fullmatch(text) is not None, texts, bool)
 
 
-class _Replacer:
+class Replacer:
     """RE2's Replace and GlobalReplace, whose empty matches differ from those of Python's `sub`."""
 
     def __init__(self, pattern: bytes, rewrite: bytes) -> None:
-        self.regex = _compile(pattern)
+        self.regex = compiled(pattern)
         self.pieces: list[int | bytes] = []
         """Group numbers and literal text, as far as the first malformed escape."""
         position = 0
@@ -93,7 +93,7 @@ def _character_length(text: bytes, position: int) -> int:
 
 
 def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> Array:
-    replacer = _Replacer(pattern, rewrite)
+    replacer = Replacer(pattern, rewrite)
     if not replacer.has_all_groups:
         return texts  # RE2 declines to replace, and TensorFlow does not report it.
     return map_strings(replacer.replace_all if everywhere else replacer.replace_first, texts)
@@ -106,7 +106,7 @@ class RegexFullMatch(Op):
         return texts.shape
 
     def run(self, texts: Array, pattern: Array) -> Array:
-        return full_match(texts, pattern.item())
+        return _full_match(texts, pattern.item())
 
 
 @op("StaticRegexFullMatch")
@@ -114,7 +114,7 @@ class StaticRegexFullMatch(Elementwise):
     pattern: bytes
 
     def run(self, texts: Array) -> Array:
-        return full_match(texts, self.pattern)
+        return _full_match(texts, self.pattern)
 
 
 @op("RegexReplace")

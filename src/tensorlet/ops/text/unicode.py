@@ -13,6 +13,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import (
     Elementwise,
     check_splits,
@@ -20,7 +21,6 @@ from tensorlet.ops.text.arrays import (
     joined_rows,
     map_strings,
     quoted,
-    row_splits,
     strings,
 )
 
@@ -150,7 +150,7 @@ class UnicodeDecode(_Decoding):
         decoder = self.decoder()
         rows = list(map(decoder.text, flat(texts)))
         points = np.frombuffer("".join(rows).encode("utf-32-le", "surrogatepass"), "<i4")
-        results = [row_splits([len(row) for row in rows]), points]
+        results = [splits_of([len(row) for row in rows]), points]
         if self.with_offsets:
             results.append(joined_rows(list(map(decoder.offsets, flat(texts))), np.int64))
         return results

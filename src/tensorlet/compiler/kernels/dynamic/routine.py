@@ -204,11 +204,15 @@ class Scope:
         self.require_below(size, state[State.MAX_MEMORY])
         start, taken = state[State.FREE], (size + (ALIGNMENT - 1)) & -ALIGNMENT
         with self.when(taken > state[State.END] - start):
-            state[State.WANTED] = taken
-            self._leave(Status.OUT_OF_ROOM)
+            self.ask_for(size)
         state[State.FREE] = start + taken
         state[State.WRITTEN] = state[State.WRITTEN] + taken
         return Pointer.at(start, dtypes.uint8)
+
+    def ask_for(self, size: Value) -> None:
+        """Ends the call, which is made again when so many bytes are free."""
+        self.state[State.WANTED] = (size + (ALIGNMENT - 1)) & -ALIGNMENT
+        self._leave(Status.OUT_OF_ROOM)
 
     @contextmanager
     def nest(self, dims: Sequence[Value]) -> Iterator[list[Value]]:
@@ -251,6 +255,30 @@ class Scope:
     def _leave(self, status: Status) -> None:
         self.state[State.STATUS] = status
         self._builder.ret_void()
+
+
+class Tail:
+    """Memory of a size that is not known ahead. Nothing else is allocated until it is closed."""
+
+    def __init__(self, k: Scope) -> None:
+        self._k = k
+        self.start = Pointer.at(k.state[State.FREE], dtypes.uint8)
+        self._limit = self.start.address + (k.state[State.END] - self.start.address & -ALIGNMENT)
+        self._end = k.variable(self.start)
+
+    @property
+    def end(self) -> Pointer:
+        return self._end.get()
+
+    def take(self, size: Index) -> Pointer:
+        start, end = self.end, self.end + size
+        with self._k.when(end.address > self._limit):
+            self._k.ask_for((end.address - self.start.address) * 3)
+        self._end.set(end)
+        return start
+
+    def close(self) -> None:
+        self._k.new_bytes(self.end.address - self.start.address)
 
 
 class Tensors:

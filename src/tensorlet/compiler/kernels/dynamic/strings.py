@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tensorlet.compiler.kernels.dynamic.routine import Index, Scope, State, Tensor, Text
+from tensorlet.compiler.kernels.dynamic.routine import Index, Scope, Tail, Tensor, Text
 from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
 
@@ -38,31 +38,18 @@ def are_equal(k: Scope, a: Text, b: Text) -> Value:
     return same.get()
 
 
-def _build(k: Scope, out: Tensor, walk: Callable[[Put, Callable[[], None]], None]) -> None:
-    """Makes new strings. `walk(put, end)` puts the pieces of each, and then ends it.
-
-    It is emitted twice: to measure, and to write.
-    """
-    total, most = k.variable(0), k.state[State.MAX_MEMORY]
-
-    def measure(piece: Text) -> None:
-        total.set(total.get() + piece.size)
-        k.require(total.get() < most)
-
-    walk(measure, lambda: None)
-    cursor = k.variable(k.new_bytes(total.get()))
-    start, index = k.variable(cursor.get()), k.variable(0)
-
-    def put(piece: Text) -> None:
-        k.copy(cursor.get(), piece.start, piece.size)
-        cursor.set(cursor.get() + piece.size)
+def build(k: Scope, out: Tensor, walk: Callable[[Put, Callable[[], None]], None]) -> None:
+    """Fills `out` with new strings. `walk(put, end)` puts the pieces of each, and then ends it."""
+    tail = Tail(k)
+    start, index = k.variable(tail.start), k.variable(0)
 
     def end() -> None:
-        out[index.get()] = Text(start.get(), cursor.get().address - start.get().address)
-        start.set(cursor.get())
+        out[index.get()] = Text(start.get(), tail.end.address - start.get().address)
+        start.set(tail.end)
         index.set(index.get() + 1)
 
-    walk(put, end)
+    walk(lambda piece: k.copy(tail.take(piece.size), piece.start, piece.size), end)
+    tail.close()
 
 
 def _if(condition: Value, text: Text) -> Text:
@@ -95,6 +82,17 @@ def strip(k: Scope, texts: Tensor, is_space: Tensor, out: Tensor) -> None:
         out[index] = text.between(start.get(), stop.get())
 
 
+def substring(k: Scope, texts: Tensor, start: Tensor, length: Tensor, out: Tensor) -> None:
+    """In bytes, with scalar bounds. A negative length takes all the rest."""
+    out.allocate(*texts.dims)
+    first, most = start.integer(), length.integer()
+    with k.loop(out.size) as index:
+        text = texts.text(index)
+        k.require((first >= -text.size) & (first <= text.size))
+        rest = text.after(select(first < 0, first + text.size, first))
+        out[index] = Text(rest.start, select(most < 0, rest.size, at_most(rest.size, most)))
+
+
 def change_case(k: Scope, texts: Tensor, out: Tensor, *, first_letter: int) -> None:
     """Flips the case of the 26 ASCII letters from `first_letter` on."""
     out.allocate(*texts.dims)
@@ -104,7 +102,7 @@ def change_case(k: Scope, texts: Tensor, out: Tensor, *, first_letter: int) -> N
             put(texts.text(index))
             end()
 
-    _build(k, out, walk)
+    build(k, out, walk)
     with k.when(out.size > 0):
         start, last = out.text(0).start, out.text(out.size - 1)
 
@@ -149,7 +147,7 @@ def join(k: Scope, separator: Tensor, *operands: Tensor) -> None:
                 put(x.text(index if x.rank else 0))
             end()
 
-    _build(k, out, walk)
+    build(k, out, walk)
 
 
 def join_rows(k: Scope, separator: Tensor, texts: Tensor, out: Tensor) -> None:
@@ -163,7 +161,7 @@ def join_rows(k: Scope, separator: Tensor, texts: Tensor, out: Tensor) -> None:
                 put(texts.text(row * width + column))
             end()
 
-    _build(k, out, walk)
+    build(k, out, walk)
 
 
 def _occurrences(k: Scope, text: Text, wanted: Text, most: Value, before: Put) -> Text:
@@ -184,79 +182,24 @@ def _occurrences(k: Scope, text: Text, wanted: Text, most: Value, before: Put) -
     return text.after(start.get())
 
 
-def replace_literal(k: Scope, texts: Tensor, old: Tensor, new: Tensor, out: Tensor) -> None:
-    """`old` is not empty."""
-    out.allocate(*texts.dims)
-
-    def walk(put: Put, end: Callable[[], None]) -> None:
-        def replace(piece: Text) -> None:
-            put(piece)
-            put(new.text())
-
-        with k.loop(out.size) as index:
-            put(_occurrences(k, texts.text(index), old.text(), k.constant(-1), replace))
-            end()
-
-    _build(k, out, walk)
-
-
-def _character_size(k: Scope, text: Text, at: Value) -> Value:
-    """The bytes of the UTF-8 character here, which must be well formed."""
-    size, lead = k.variable(1), byte_at(text, at)
-    with k.when(lead >= 0x80):
-        size.set(select(lead < 0xE0, 2, select(lead < 0xF0, k.constant(3), 4)))
-        k.require((lead >= 0xC2) & (lead <= 0xF4) & (size.get() <= text.size - at))
-        with k.loop(size.get(), start=1) as offset:
-            k.require((byte_at(text, at + offset) & 0xC0).equals(0x80))
-        pair = lead << 8 | byte_at(text, at + 1)
-        is_overlong = ((pair >= 0xE080) & (pair < 0xE0A0)) | ((pair >= 0xF080) & (pair < 0xF090))
-        k.require(~is_overlong & (pair < 0xF490))
-    return size.get()
-
-
-def replace_class(
-    k: Scope, texts: Tensor, is_member: Tensor, new: Tensor, out: Tensor, *, in_runs: bool
-) -> None:
-    """Replaces each character whose first byte is a member, or each run of them."""
-    out.allocate(*texts.dims)
-
-    def walk(put: Put, end: Callable[[], None]) -> None:
-        with k.loop(out.size) as index:
-            text, start, at = texts.text(index), k.variable(0), k.variable(0)
-            with k.while_(lambda: at.get() < text.size):
-                here = at.get()
-                at.set(here + 1)
-                with k.when(is_member[byte_at(text, here)]):
-                    put(text.between(start.get(), here))
-                    starts_run = (here > start.get()) | here.equals(0)
-                    put(_if(starts_run, new.text()) if in_runs else new.text())
-                    at.set(here + _character_size(k, text, here))
-                    start.set(at.get())
-            put(text.after(start.get()))
-            end()
-
-    _build(k, out, walk)
-
-
 def _split(
     k: Scope, texts: Tensor, tokens: Tensor, splits: Tensor, walk: Callable[[Text, Put], None]
 ) -> None:
-    """`walk(text, put)` puts the tokens of one text. It is emitted to count, and to write."""
+    """`walk(text, put)` puts the tokens of one text."""
     splits.allocate(texts.size + 1)
-    count = k.variable(0)
-    splits[0] = 0
-    with k.loop(texts.size) as row:
-        walk(texts.text(row), lambda _: count.set(count.get() + 1))
-        splits[row + 1] = count.get()
-    tokens.allocate(count.get())
-    count.set(0)
+    tail, count = Tail(k), k.variable(0)
 
     def put(token: Text) -> None:
-        tokens[count.get()] = token
+        pair = tail.take(tokens.item_bytes).viewed_as(dtypes.int64)
+        pair[0], pair[1] = token.start.address, token.size
         count.set(count.get() + 1)
 
+    splits[0] = 0
     with k.loop(texts.size) as row:
         walk(texts.text(row), put)
+        splits[row + 1] = count.get()
+    tail.close()
+    tokens.view(tail.start, [count.get()])
 
 
 def split_at_class(
@@ -351,4 +294,4 @@ def ngrams(
 
             each_width(row, spell)
 
-    _build(k, grams, walk)
+    build(k, grams, walk)
