@@ -20,7 +20,7 @@ from tests.support.engines import (
 SPECIAL = np.array([0, -0.0, 1, -1, 0.5, 2.5, -3.5, 7, 1e30, -1e30, np.inf, -np.inf, np.nan], "f")
 UNARY = (
     "Neg Abs Square Sqrt Rsqrt Reciprocal Floor Ceil Round Exp Log Tanh Sigmoid Erf Erfc Relu "
-    "Relu6 LeakyRelu Elu Selu Softplus Sin Cos"
+    "Relu6 LeakyRelu Elu Selu Softplus Sin Cos Sign IsNan IsInf IsFinite"
 )
 BINARY = (
     "AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference Less LessEqual Greater GreaterEqual "
@@ -113,7 +113,7 @@ def test_integer_division_by_constants_and_bits(dtype):
 
     def function(x):
         bits = [getattr(raw, f"Bitwise{name}")(x, divisors) for name in ("And", "Or", "Xor")]
-        signed = [] if dtype == "uint8" else [raw.Abs(x)]
+        signed = [] if dtype == "uint8" else [raw.Abs(x), raw.Sign(x)]
         return [raw.FloorDiv(x, divisors), raw.FloorMod(x, divisors), raw.Invert(x), *bits, *signed]
 
     expected = Runtime(engine="reference").prepare(body_of(function, x)).run([x])

@@ -30,6 +30,13 @@ def _absolute(x: Expression) -> Expression:
     return x.apply("fabs") if x.dtype.is_floating else x.apply("at_least", x.apply("negate"))
 
 
+def _sign(x: Expression) -> Expression:
+    """A NaN stays, and either zero gives the positive one."""
+    zero, one = literal(0, x.dtype), literal(1, x.dtype)
+    rest = x.apply("less", 0).apply("select", zero - one, x + zero)
+    return zero.apply("less", x).apply("select", one, rest)
+
+
 def _reciprocal(x: Expression) -> Expression:
     return literal(1, x.dtype) / x
 
@@ -53,6 +60,9 @@ _ON_FLOATS: dict[str, Callable[..., Expression]] = {
     "Sigmoid": _calling("sigmoid"),
     "Erf": _calling("erf"),
     "Erfc": _calling("erfc"),
+    "IsNan": lambda x: x.apply("not_equal", x),
+    "IsInf": lambda x: x.apply("fabs").apply("equal", np.inf),
+    "IsFinite": lambda x: x.apply("fabs").apply("less", np.inf),
     "Reciprocal": _reciprocal,
     "Rsqrt": lambda x: _reciprocal(x.apply("sqrt")),
 }
@@ -107,7 +117,7 @@ def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> 
 _register(_ON_FLOATS, is_float)
 _register(_ON_NUMBERS, _is_number)
 _register(_ON_ANY, _broadcasts)
-_register({"Abs": _absolute}, lambda op: not op.inputs[0].dtype.is_unsigned)
+_register({"Abs": _absolute, "Sign": _sign}, lambda op: not op.inputs[0].dtype.is_unsigned)
 _register(_ON_BITS, any_dtype)
 
 

@@ -1,14 +1,10 @@
 """Ops that only move data. Most become views, and cost nothing until a kernel needs them dense."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import Expression, literal, load
-from tensorlet.compiler.kernels.gather import Gather
 from tensorlet.compiler.primitives import OTHERS, any_dtype, primitive, value_of
-from tensorlet.compiler.table import Call, Group
 from tensorlet.compiler.views import View
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
@@ -81,47 +77,3 @@ def fill_around(
                 assignments.append((margin, outside or literal(0, out.dtype)))
         out = out.narrow(axis, start, length)
     builder.assign_all([(out, inside), *assignments])
-
-
-def _has_no_batch_axes(op: Operation) -> bool:
-    return op.attrs["batch_dims"] == 0
-
-
-@primitive(OTHERS, "GatherV2", accepts=_has_no_batch_axes, constant_inputs=(2,))
-def _gather(builder: Builder, op: Operation) -> View:
-    shape = shape_of(op.inputs[0])
-    axis = value_of(op.inputs[2]).item() % len(shape)
-    sizes = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    table = builder.dense(builder.view(op.inputs[0])).reshape(*sizes)
-    return gather(builder, table, builder.view(op.inputs[1])).reshape(*shape_of(op.outputs[0]))
-
-
-def gather(builder: Builder, table: View, indices: View, lowest: int = 0) -> View:
-    """[outer, count, width], from a dense table of [outer, height, width]."""
-    outer, height, width = table.shape
-    indices = builder.dense(indices).reshape(indices.size)
-    out = builder.allocate((outer, indices.size, width), table.dtype)
-    kernel = Gather(table.dtype, indices.dtype, width if width < builder.target.lanes else None)
-    instructions = outer * indices.size * (6 + 3 * width // builder.target.lanes)
-    groups = []
-    for blocks in builder.blocks(max(outer, indices.size), instructions):
-        if outer > indices.size:
-            tables, picks, part = table.split(0, blocks), indices, out.split(0, blocks)
-        else:
-            tables, picks, part = table, indices.split(0, blocks), out.split(1, blocks)
-        arguments: dict[str, Any] = {
-            "table": tables,
-            "table_stride": height * width,
-            "height": height,
-            "width": width,
-            "indices": picks,
-            "count": picks.size,
-            "lowest": lowest,
-            "out": part,
-            "out_stride": part.strides[0],
-            "outer": part.shape[0],
-            "fault": builder.fault,
-        }
-        groups.append(Group([Call(kernel, arguments)], blocks.count))
-    builder.add_step(groups, instructions)
-    return out
