@@ -1,7 +1,7 @@
 """Finds the Switch and Merge nodes that make up one `cond` of TensorFlow 1, and spells it as If."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from tensorlet.core import registry
@@ -39,13 +39,22 @@ class _Cond(NamedTuple):
         return [self.predicate, *(x for x in read if x is not self.predicate)]
 
 
-def with_structured_conds(body: Body, make_linear: Callable[[Body], Body]) -> Body:
-    """A linear body with its outermost conds as If nodes, as far as its effects stay in order."""
+def with_structured_conds(
+    body: Body, are_known: Sequence[bool], make_linear: Callable[[Body], Body]
+) -> Body:
+    """A linear body with its outermost conds as If nodes, as far as its effects stay in order.
+
+    One whose predicate follows from the inputs that `are_known` is left for folding to remove.
+    """
     nodes, guards = schedule(body), guards_of(body)
-    is_ordered = _order_test(body)
-    conds = _find_conds(nodes, guards, body)
+    known = {x.op for x, is_known in zip(body.inputs, are_known) if is_known}
+    for op in nodes:
+        if op.type == "Const" or (op.inputs and all(x.op in known for x in op.inputs)):
+            known.update(() if has_effect(op) else [op])
+    conds = _find_conds(nodes, guards, body, known)
     if not conds:
         return body
+    is_ordered = _order_test(body)
     cond_of = {merge: cond for cond in conds for merge in cond.merges}
     pinned = {op: place for place, op in enumerate(body.targets)}
     homes = {op: cond.merges[0] for cond in conds for op in cond.nodes}
@@ -102,7 +111,9 @@ def _order_test(body: Body) -> Callable[[Operation], bool]:
     return lambda op: any(x.type not in free for x in effects.get(op, ()))
 
 
-def _find_conds(nodes: Sequence[Operation], guards: Guards, body: Body) -> list[_Cond]:
+def _find_conds(
+    nodes: Sequence[Operation], guards: Guards, body: Body, known: Container[Operation]
+) -> list[_Cond]:
     read = {*body.outputs, *(x for op in nodes for x in op.inputs)}
     awaited = {other for op in nodes for other in op.control_inputs}
     depths: dict[Operation, int] = {}
@@ -111,7 +122,7 @@ def _find_conds(nodes: Sequence[Operation], guards: Guards, body: Body) -> list[
         depths[op] = max((depths.get(other, 0) for other in op.predecessors()), default=0)
         if op.type == "Merge" and op.outputs[1] not in read and op not in awaited:
             predicate = _deciding(op, guards)
-            if predicate is not None:
+            if predicate is not None and predicate.op not in known:
                 # Merges of one depth do not depend on each other, so they can be one node.
                 depths[op] += 1
                 groups[predicate, depths[op]].append(op)

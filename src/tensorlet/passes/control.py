@@ -18,12 +18,12 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import is_static
-from tensorlet.graph.body import Body
+from tensorlet.graph.body import Body, topological_order
 from tensorlet.graph.function import Function
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import array_logs, sequences
 from tensorlet.passes.array_logs import Log
-from tensorlet.passes.calls import CASES, IFS, WHILES, with_nested
+from tensorlet.passes.calls import CASES, IFS, WHILES, functions_of, with_nested
 from tensorlet.passes.carrying import CHECKS, Carried, Marks, StaysError, marks_among, subject_of
 from tensorlet.passes.conds import UNSTRUCTURED, with_structured_conds
 from tensorlet.passes.counting import Counters, counters_of
@@ -34,6 +34,7 @@ from tensorlet.passes.loops import LoopLowerer, is_setting
 from tensorlet.passes.rewriter import PlanGraph, Values
 
 _OUTSIDE = frozenset({"Const", "_CellValue"})
+_DEEPEST_LOOPS = 4
 _LEAVING_TRACES = frozenset({"TensorListSetItem", "TensorArrayWriteV3", "Assert"})
 
 
@@ -47,6 +48,8 @@ class ControlLowerer(LoopLowerer):
         self._takes = takes
         self._linear = cache(lambda f: Function(f.name, inline(f.body, context)))
         self._structured = cache(partial(with_structured_conds, make_linear=self._linear_body))
+        self._fixed: set[Operation] = set()
+        """The nodes that depend only on constants and variables."""
         self._first_inner_effect: int | None = None
         """Set while a body is being spliced."""
         self._most_trips: list[Callable[[], int | None]] = []
@@ -68,9 +71,16 @@ class ControlLowerer(LoopLowerer):
         """Asked of a branch that is in no loop."""
         return True
 
+    def adopt(self, op: Operation) -> Operation:
+        sources = [x.op for x in op.inputs]
+        if sources and all(x.type in _OUTSIDE or x in self._fixed for x in sources):
+            self._fixed.add(op)
+        return super().adopt(op)
+
     def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
         if any(op.type in MERGES for op in body.graph.nodes):
-            body = self._structured(self._linear_body(body))
+            are_known = tuple(x.spec.value is not None for x in inputs)
+            body = self._structured(self._linear_body(body), are_known)
         return super().splice(body, inputs)
 
     def _linear_body(self, body: Body) -> Body:
@@ -162,7 +172,18 @@ class ControlLowerer(LoopLowerer):
         return results
 
     def as_open_loop(self, op: Operation, inputs: Sequence[Output]) -> Values | None:
+        if self._nests_too_deeply(op):
+            return None
         return self._attempt(self._as_loop, op, inputs)
+
+    def _nests_too_deeply(self, loop: Operation) -> bool:
+        """Each body is spliced a few times, so the work multiplies from one level to the next."""
+        loops = [loop]
+        for _ in range(_DEEPEST_LOOPS):
+            functions = {function for op in loops for function in functions_of(op)}
+            nodes = (op for function in functions for op in function.body.graph.nodes)
+            loops = [op for op in with_nested(nodes, skipped=WHILES) if op.type in WHILES]
+        return bool(loops)
 
     def _attempt(
         self, lower: Callable[..., Carried], op: Operation, inputs: Sequence[Output]
@@ -305,26 +326,24 @@ class ControlLowerer(LoopLowerer):
     ) -> tuple[list[Body], list[Output]]:
         """A Body for each list of results, and what they read from outside."""
         results = [y for group in groups for y in group]
-        needed = Body(self.graph, state, results).needed_nodes()
         inside = {x.op for x in state}
-        fixed = {op for op in needed if op.type in _OUTSIDE or self._is_constant(op)}
+        needed = topological_order(
+            [y.op for y in results], lambda op: op.predecessors() if op.index >= first_node else ()
+        )
         for op in needed:
-            is_fixed = bool(op.inputs) and all(x.op in fixed for x in op.inputs)
             if op.index < first_node or op.type in _OUTSIDE:
-                fixed.update([op] if is_fixed else [])
-            elif (
-                (state or is_fixed)
+                continue
+            if not (
+                (state or op in self._fixed)
                 and not any(x.op in inside for x in op.inputs)
                 and all(is_static(x.spec.shape) for x in (*op.inputs, *op.outputs))
                 and not self._is_guarded(op)
                 and self.may_run_early(op)
             ):
-                fixed.update([op] if is_fixed else [])
-                if self._loop is not None and any(x.op in self._loop.inner for x in op.inputs):
-                    self._loop.inner.add(op)
-            else:
                 inside.add(op)
-        nodes = [op for op in needed if op in inside]
+            elif self._loop is not None and any(x.op in self._loop.inner for x in op.inputs):
+                self._loop.inner.add(op)
+        nodes = [op for op in needed if op in inside and op.type != "Placeholder"]
         constant = {op for op in needed if self._is_constant(op) and op not in inside}
         if any(map(self._is_guarded, nodes)) or not self.accepts(nodes, constant):
             raise StaysError

@@ -329,3 +329,10 @@ def test_an_update_in_a_loop_is_compiled_only_if_no_eager_op_can_come_between(is
     assert bool(regions_of(program.plan_for([integer(10)]))) != is_eager
     read = raw.ReadVariableOp(handle, dtype=tl.int32)
     assert runtime.prepare(Body(graph, [], [read])).run([]) == [50]
+
+
+def test_of_deeply_nested_loops_only_the_inner_ones_are_compiled():
+    def function(n, x, depth=9):
+        return repeat(n, lambda i, x: function(n, x, depth - 1), x) if depth else (x + 1,)
+
+    assert_runs_right(function, [integer(2), normal(3)], left_to_numpy={"StatelessWhile"})
