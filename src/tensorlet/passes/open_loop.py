@@ -216,4 +216,4 @@ def _takes_rows_apart(op: Operation) -> bool:
         return not op.attrs["adj_x"] and op.inputs[1].spec.rank == 2
     if op.type == "_LiteDynamicQuantize":
         return tuple(op.attrs["axes"]) == (1,)
-    return op.type == "_LiteMatMulSteps"
+    return op.type in ("_LiteMatMulSteps", "_LiteMatMulBlocks")

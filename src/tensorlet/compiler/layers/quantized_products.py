@@ -18,6 +18,7 @@ from tensorlet.compiler.layers.convolution import (
     padded_shape,
 )
 from tensorlet.compiler.layers.movement import fill_around
+from tensorlet.compiler.layers.quantized_rows import factors_of
 from tensorlet.compiler.layers.rescaling import (
     LARGEST_SHIFT,
     has_integers,
@@ -268,19 +269,13 @@ def _accepts_steps(op: Operation) -> bool:
 
 @primitive(ANCHORS, "_LiteMatMulSteps", accepts=_accepts_steps, weight_inputs=(1,))
 def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
-    rows, depth = shape_of(op.inputs[0])
     result = result.after(lambda sums: sums.cast(dtypes.float32))
-    if op.inputs[0] not in builder.factors:
-        steps = builder.reshape(builder.view(op.inputs[0]), rows, 1, 1, depth)
-        words = _as_words(builder, steps, 1, _windows(op), dtypes.int16, 0, 0)
-        _add_word_product(builder, op, words, 1, result, "pairs")
-        return
-    factors, offsets = builder.factors[op.inputs[0]]
+    factors, offsets = factors_of(builder, op.inputs[0])
     is_bytes = factors.dtype.size == 1
     if is_bytes:
         totals = builder.weight(_row_sums, [op.inputs[1]], _filter_shape(op)[3:], dtypes.int32)
         result = result.after(lambda sums: sums + load(offsets) * load(totals))
-    words = factors.reshape(rows, 1, 1, factors.shape[1]).as_words(dtypes.int32)
+    words = factors.reshape(factors.shape[0], 1, 1, factors.shape[1]).as_words(dtypes.int32)
     _add_word_product(builder, op, words, 1, result, "quads" if is_bytes else "pairs")
 
 

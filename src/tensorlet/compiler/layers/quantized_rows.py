@@ -3,13 +3,15 @@
 import numpy as np
 
 from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.expressions import literal, load
 from tensorlet.compiler.kernels.product import byte_dot_input
 from tensorlet.compiler.kernels.quantized_rows import DynamicQuantize, IntegerSoftmax
 from tensorlet.compiler.layers.reductions import add_rows, moved_last, rows_along
 from tensorlet.compiler.primitives import OTHERS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
-from tensorlet.graph.operation import Operation
+from tensorlet.core.dtypes import DType
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.ops.lite.reductions import reciprocal_knots
 from tensorlet.passes.static import shape_of
 
@@ -29,15 +31,30 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
         # Its readers are products, which want integers in whole words.
         target = builder.target
         dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
-        rows, depth = x.shape
-        factors = builder.allocate((rows, round_up(depth, 4 // dtype.size)), dtype)
-        offsets = builder.allocate((rows, 1), dtypes.int32)
-        builder.factors[op.outputs[0]] = factors, offsets
+        factors, offsets = builder.factors[op.outputs[0]] = _room_for_factors(builder, x, dtype)
         matrices |= {"factors": factors, "offsets": offsets}
     add_rows(builder, DynamicQuantize(op.attrs["asymmetric"], dtype), matrices, _QUANTIZE_COST)
     order = moved_last(rank, axes)
     steps = steps.reshape(*whole.transposed(order).shape).transposed(np.argsort(order).tolist())
     return [steps, scale.reshape(*shape_of(op.outputs[1]))]
+
+
+def factors_of(builder: Builder, steps: Output) -> tuple[View, View]:
+    """Rows of integers in whole words, and what to add to each row to get the steps."""
+    if steps in builder.factors:
+        return builder.factors[steps]
+    x = builder.view(steps)
+    factors, offsets = _room_for_factors(builder, x, dtypes.int16)
+    whole_numbers = load(x).cast(dtypes.int32).cast(dtypes.int16)
+    zero = literal(0, dtypes.int32)
+    builder.assign_all([(factors.narrow(1, 0, x.shape[1]), whole_numbers), (offsets, zero)])
+    return factors, offsets
+
+
+def _room_for_factors(builder: Builder, x: View, dtype: DType) -> tuple[View, View]:
+    rows, depth = x.shape
+    factors = builder.allocate((rows, round_up(depth, 4 // dtype.size)), dtype)
+    return factors, builder.allocate((rows, 1), dtypes.int32)
 
 
 def _accepts_softmax(op: Operation) -> bool:

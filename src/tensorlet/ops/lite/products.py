@@ -255,6 +255,30 @@ class MatMulSteps(Op):
         return steps @ weights.astype(np.float32).T
 
 
+@private_op(
+    "_LiteMatMulBlocks",
+    inputs=["steps: float32", "weights: int8", "scales: float32"],
+    outputs=["sums: float32"],
+)
+class MatMulBlocks(Op):
+    """Like `_LiteMatMulSteps`, for weights of 4 bits as [outputs, blocks, inputs of a block].
+
+    Each block has a scale. Only the low four bits of a weight count.
+    """
+
+    def infer(self, steps: Spec, weights: Spec, scales: Spec) -> Shape:
+        rows, depth = steps.require_rank(2)
+        outputs, blocks, size = weights.require_rank(3, "the weights")
+        shapes.merge(scales.shape, (outputs, blocks), "the scales' and the blocks' shape")
+        if blocks is not None and size is not None:
+            shapes.merge_dims(depth, blocks * size, "the inner dimensions")
+        return rows, outputs
+
+    def run(self, steps: Array, weights: Array, scales: Array) -> Array:
+        scaled = (weights << 4 >> 4) * scales[..., None]
+        return steps @ scaled.reshape(len(weights), steps.shape[1]).T
+
+
 class Pooling(Windowed):
     ksize: tuple[int, int]
 

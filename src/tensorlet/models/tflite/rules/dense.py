@@ -108,14 +108,24 @@ def fully_connected(node: Node, x: Value, weights: Value, bias: Value | None = N
         y = raw._LiteMatMul(rows, weights, adj_y=True, **attrs)
     elif weights.tensor.blocks:
         steps, scale = raw._LiteDynamicQuantize(rows, asymmetric=True, axes=[1])
-        y = raw.MatMul(steps, dequantized_blocks(node, weights), transpose_b=True) * scale
-        y = with_bias(node, y, bias)
+        y = with_bias(node, _block_product(node, steps, weights) * scale, bias)
     else:
         linear = Linear([weights], x, node.options["asymmetric_quantize_inputs"])
         y = with_bias(node, linear(rows), bias)
     if node.options["keep_num_dims"]:
         return raw.Reshape(y, raw.ConcatV2([raw.Shape(x)[:-1], [units]], 0))
     return y
+
+
+def _block_product(node: Node, steps: Any, weights: Value) -> Any:
+    blocks, units = weights.tensor.blocks, weights.dims(2)[0]
+    assert blocks is not None
+    if blocks.zero_points >= 0 or weights.tensor.dtype.name not in ("int4", "int2"):
+        return raw.MatMul(steps, dequantized_blocks(node, weights), transpose_b=True)
+    scales = raw.Reshape(to_float(node.scope.value(blocks.scales)), [units, -1])
+    return raw._LiteMatMulBlocks(
+        steps, raw.Reshape(weights, [units, -1, blocks.block_size]), scales
+    )
 
 
 @rule("BATCH_MATMUL")
