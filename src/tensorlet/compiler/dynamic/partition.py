@@ -20,14 +20,7 @@ def dynamic_stages(
     body: Body, nodes: Sequence[Operation], fusable: Container[Operation]
 ) -> list[Stage]:
     """Here a compiled stage is a dynamic one. `fusable` nodes suit a region of fixed shapes."""
-    guards = guards_of(body)
-    taken: set[Operation] = set()
-    feeding: set[Operation] = set()
-    for op in reversed(nodes):
-        is_wanted = op not in fusable or (op in feeding and _is_light(op))
-        if is_wanted and not guards.touches(op) and can_translate(op):
-            taken.add(op)
-            feeding.update(x.op for x in op.inputs)
+    taken = _chosen(body, nodes, fusable)
     pinned = set(body.targets)
 
     def is_ordered(op: Operation) -> bool:
@@ -38,6 +31,26 @@ def dynamic_stages(
     if not minor:
         return stages
     return _alternate(nodes, taken.difference(*(stage.nodes for stage in minor)), is_ordered)
+
+
+def _chosen(body: Body, nodes: Sequence[Operation], fusable: Container[Operation]) -> set[Operation]:
+    """Those that cannot be fused, and the light ones that lead to them but follow no fused node."""
+    guards = guards_of(body)
+    possible: set[Operation] = set()
+    fused: set[Operation] = set()
+    for op in nodes:
+        is_free = op not in fusable or (_is_light(op) and fused.isdisjoint(op.predecessors()))
+        if is_free and not guards.touches(op) and can_translate(op):
+            possible.add(op)
+        elif op in fusable:
+            fused.add(op)
+    chosen: set[Operation] = set()
+    feeding: set[Operation] = set()
+    for op in reversed(nodes):
+        if op in possible and (op not in fusable or op in feeding):
+            chosen.add(op)
+            feeding.update(op.predecessors())
+    return chosen
 
 
 def _is_light(op: Operation) -> bool:
