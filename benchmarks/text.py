@@ -58,6 +58,21 @@ def workloads(tf: Any) -> dict[str, Workload]:
     def examples(count: int) -> np.ndarray:
         return np.array([example() for _ in range(count)], object)
 
+    def session() -> bytes:
+        record = tf.train.SequenceExample()
+        lists = record.feature_lists.feature_list
+        for word in words(10):
+            lists["word"].feature.add().bytes_list.value.append(word)
+            lists["point"].feature.add().float_list.value.extend(rng.random(3))
+        return record.SerializeToString(deterministic=True)
+
+    def sessions(count: int) -> np.ndarray:
+        return np.array([session() for _ in range(count)], object)
+
+    def lines(count: int) -> np.ndarray:
+        rows = zip(rng.normal(size=count), rng.integers(1000, size=count), words(count))
+        return np.array([b"%.4f,%d,%s" % row for row in rows], object)
+
     def sound(count: int) -> np.ndarray:
         return rng.uniform(-1, 1, count).astype(np.float32)
 
@@ -74,6 +89,11 @@ def workloads(tf: Any) -> dict[str, Workload]:
         spec |= {f"word{i}": tf.io.VarLenFeature(tf.string) for i in range(4)}
         spec |= {f"id{i}": tf.io.FixedLenFeature([1], tf.int64) for i in range(4)}
         return tf.io.parse_example(records, spec)
+
+    def parse_sequences(records: Any) -> Any:
+        spec = {"word": tf.io.VarLenFeature(tf.string)}
+        spec["point"] = tf.io.FixedLenSequenceFeature([3], tf.float32)
+        return parts(tf.io.parse_sequence_example(records, None, spec))
 
     def embed(ids: Any, rows: int, width: int) -> Any:
         return tf.nn.safe_embedding_lookup_sparse(weights(rows, width), ids)
@@ -111,6 +131,8 @@ def workloads(tf: Any) -> dict[str, Workload]:
 
     return {
         "parse": Workload(lambda x: parts(parse(x)), examples),
+        "sequences": Workload(parse_sequences, sessions),
+        "csv": Workload(lambda x: tf.io.decode_csv(x, [0.0, 0, ""]), lines),
         "split": Workload(lambda x: parts(tf.strings.split(x)), sentences),
         "ngrams": Workload(lambda x: parts(tf.strings.ngrams(tf.strings.split(x), 2)), sentences),
         "hash": Workload(lambda x: tf.strings.to_hash_bucket_fast(x, 10_000), words),

@@ -75,7 +75,7 @@ class Pair:
             except _Faulted:
                 return None
 
-    def check(self, arrays, *, may_fault=False):
+    def check(self, arrays, *, may_fault=False, exactly=False):
         """Whether the region took them."""
         found = self.native(arrays)
         if found is None and may_fault:
@@ -84,7 +84,9 @@ class Pair:
         assert found is not None, arrays
         for got, want in zip(found, expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape), arrays
-            if got.dtype.kind == "f":
+            if exactly:
+                assert got.tobytes() == want.tobytes(), arrays
+            elif got.dtype.kind == "f":
                 np.testing.assert_allclose(got, want, 1e-6, 1e-6)
             else:
                 assert got.ravel().tolist() == want.ravel().tolist(), arrays

@@ -8,7 +8,8 @@ from tensorlet.graph.operation import Operation
 
 _STARTS = (
     *("String", "AsString", "ReduceJoin", "Substr", "Regex", "StaticRegex", "Unicode"),
-    *("ParseExample", "ParseSingleExample", "LookupTableFind", "Ragged", "Bucketize"),
+    *("ParseExample", "ParseSingleExample", "ParseSequenceExampleV2", "DecodeCSV"),
+    *("UnsortedSegmentJoin", "LookupTableFind", "Ragged", "Bucketize"),
     *("SparseSegment", "SparseToDense", "SparseFill", "SparseReshape", "SparseCross"),
     *("RFFT", "AudioSpectrogram", "NonMaxSuppression", "CombinedNonMaxSuppression"),
 )

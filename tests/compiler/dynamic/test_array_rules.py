@@ -79,6 +79,14 @@ def test_repeating(dtype):
 
 
 @ANY_DTYPE
+def test_padding(dtype):
+    def make(rng):
+        return tensor(rng, dims(rng, 3), dtype), rng.integers(0, 3, (3, 2)), tensor(rng, (), dtype)
+
+    assert_runs_natively(lambda *inputs: raw.PadV2(*inputs), make)
+
+
+@ANY_DTYPE
 def test_joining(dtype):
     def function(x, y):
         stacked = raw.Pack([x, x], axis=-1)

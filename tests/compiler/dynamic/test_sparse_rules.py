@@ -111,6 +111,22 @@ def test_ragged_to_dense(by_ids):
     assert_runs_natively(function, make, fixed=[0])
 
 
+@pytest.mark.parametrize("inner_kind", ["ROW_SPLITS", "VALUE_ROWIDS"])
+def test_nested_rows_to_dense(inner_kind):
+    def function(shape, values, *parts):
+        kinds = ["ROW_SPLITS", inner_kind]
+        return raw.RaggedTensorToTensor(shape, values, -1, parts, row_partition_types=kinds)
+
+    def make(rng):
+        outer = random_splits(rng)
+        lengths = rng.integers(0, 4, outer[-1])
+        ids = np.arange(len(lengths)).repeat(lengths)
+        inner = np.cumsum([0, *lengths]) if inner_kind == "ROW_SPLITS" else ids
+        return rng.integers(-1, 4, 3), np.arange(len(ids)), outer, inner
+
+    assert_runs_natively(function, make, fixed=[0])
+
+
 def test_ragged_rows_are_picked_and_made_sparse():
     def function(splits, values, picks):
         gathered = raw.RaggedGather([splits], values, picks, OUTPUT_RAGGED_RANK=1)
@@ -135,8 +151,12 @@ def test_ragged_ranges():
 def test_hashed_crosses(buckets):
     def function(indices, values, shape, numbers, words):
         attrs = {"hashed_output": True, "num_buckets": buckets, "hash_key": 956888297470}
-        attrs |= {"out_type": tl.int64, "internal_type": tl.int64}
-        return raw.SparseCross([indices], [values], [shape], [numbers, words], **attrs)
+        types = {"out_type": tl.int64, "internal_type": tl.int64}
+        sparse_parts = [indices], [values], [shape]
+        crossed = raw.SparseCross(*sparse_parts, [numbers, words], **attrs, **types)
+        rows = [raw.Reshape(words, [-1])], [np.int32([0, 1, 1, 6])]
+        kinds = {"out_values_type": tl.int64, "out_row_splits_type": tl.int32, "input_order": "DRS"}
+        return crossed, raw.RaggedCross(*rows, *sparse_parts, [numbers], **attrs, **kinds)
 
     def make(rng):
         return *sparse(rng, rows=3), rng.integers(-9, 9, (3, 2)), random_texts(rng, (3, 2))

@@ -3,7 +3,6 @@ import pytest
 
 import tensorlet as tl
 from tensorlet.core.dispatch import raw
-from tensorlet.formats.examples import encode_example
 from tests.support.dynamic import Pair, assert_runs_natively, random_splits, random_texts, texts
 
 ANY_BYTE = bytes(range(256))
@@ -76,6 +75,17 @@ def test_joining():
     assert_runs_natively(function, make)
 
 
+def test_adding_and_joining_segments():
+    def function(x, ids, count):
+        return raw.UnsortedSegmentJoin(x, ids, count, separator="+"), "<" + x + x
+
+    def make(rng):
+        size = rng.integers(12)
+        return random_texts(rng, size, longest=2), np.sort(rng.integers(0, 4, size)), np.int32(5)
+
+    assert_runs_natively(function, make)
+
+
 def test_substrings():
     def make(rng):
         return random_texts(rng, (2, 3)) + b"abc", rng.integers(-3, 4), rng.integers(-2, 9)
@@ -125,90 +135,3 @@ def test_ngrams(pad_width, keeps_short):
         return random_texts(rng, splits[-1]), splits
 
     assert_runs_natively(function, make)
-
-
-def random_example(rng):
-    def count():
-        return int(rng.integers(1, 4))
-
-    features = {
-        "words": random_texts(rng, count(), ANY_BYTE, rng.choice([3, 200])).tolist(),
-        "ids": (rng.integers(-(2**63), 2**63, count()) >> rng.integers(64)).tolist(),
-        "pairs": rng.random(2 * count()).tolist(),
-        "größe": rng.random(2).tolist(),
-        "unwanted": rng.integers(300, size=count()).tolist(),
-    }
-    kept = {name: values for name, values in features.items() if rng.random() < 0.8}
-    return encode_example({**kept, "label": [b"yes"]})
-
-
-def parse(records, is_batch=True):
-    ragged = ["ids", "words"] if is_batch else []
-    return raw.ParseExampleV2(
-        records,
-        texts(),
-        ["words", "ids", "pairs"],
-        ["größe", "label", "pairs"],
-        np.array(ragged, object),
-        [np.float32([1, 2]), texts(), np.float32(-1)],
-        num_sparse=3,
-        sparse_types=[tl.string, tl.int64, tl.float32],
-        ragged_value_types=[tl.int64, tl.string][: len(ragged)],
-        ragged_split_types=[tl.int32, tl.int64][: len(ragged)],
-        dense_shapes=[[2], [], [None, 2]],
-    )
-
-
-def test_examples():
-    assert_runs_natively(
-        parse, lambda rng: [texts(*(random_example(rng) for _ in range(rng.integers(5))))]
-    )
-    assert_runs_natively(
-        lambda x: parse(x, False), lambda rng: [np.array(random_example(rng), object)]
-    )
-
-
-def test_the_older_parsers():
-    def function(records):
-        attrs = {"sparse_types": [tl.int64], "dense_shapes": [[2]]}
-        defaults = [np.float32([1, 2])]
-        batch = raw.ParseExample(records, texts(), ["ids"], ["größe"], defaults, **attrs)
-        keys = {"num_sparse": 1, "sparse_keys": ["ids"], "dense_keys": ["größe"]}
-        return *batch, *raw.ParseSingleExample(records[0], defaults, **keys, **attrs)
-
-    assert_runs_natively(function, lambda rng: [texts(random_example(rng), random_example(rng))])
-
-
-def entry(name, feature):
-    def field(tag, payload):
-        return bytes([tag, len(payload)]) + payload
-
-    return field(0x0A, field(0x0A, field(0x0A, name) + field(0x12, feature)))
-
-
-@pytest.mark.parametrize(
-    "extra",
-    [
-        entry(b"ids", b"\x1a\x09\x08\x05\x0a\x02\x01\x02\x08\x81\x01"),
-        entry(b"pairs", b"\x12\x0a\x0d\0\0\x80\x3f\x0d\0\0\0\x40"),
-        entry(b"words", b""),
-        entry(b"words", b"\x0a\x00"),
-        entry("größe".encode(), b""),
-        b"\x0a\x00",
-    ],
-)
-def test_unpacked_empty_and_repeated_features(extra):
-    records = texts(random_example(np.random.default_rng(0)) + extra)
-    Pair(parse, records).check([records])
-
-
-def test_damaged_records_give_what_protobuf_gives_or_are_left_to_it():
-    rng = np.random.default_rng(0)
-    pair, taken = Pair(parse, texts(b"")), 0
-    for _ in range(2000):
-        record = bytearray(random_example(rng))
-        at, length = rng.integers(len(record)), rng.choice([0, 1, 1, 1, 999])
-        odd = [0, 1, 0x08, 0x0A, 0x0D, 0x12, 0x1A, 0x7F, 0x80, 0xFF, (record[at] + 1) % 256]
-        record[at : at + length] = bytes(rng.choice(odd, rng.choice([0, 1, 1])).tolist())
-        taken += pair.check([texts(bytes(record))], may_fault=True)
-    assert 100 < taken < 1900

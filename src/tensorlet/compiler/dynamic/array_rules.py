@@ -1,5 +1,6 @@
 """The rules of the dense ops that work out shapes, indices and masks between the others."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from tensorlet.compiler.dynamic.translation import (
     static_size,
     value_of,
 )
-from tensorlet.compiler.kernels.dynamic import arithmetic, movement, tables
+from tensorlet.compiler.kernels.dynamic import arithmetic, movement, strings, tables
 from tensorlet.compiler.kernels.dynamic.routine import Form
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import IFS
 
 _LONGEST_STEP = 1 << 20
+_MOST_JOINED = 16
 
 
 def regrouped(t: Translation, x: Operand, axes: list[Any]) -> Operand:
@@ -177,6 +179,22 @@ def _fill_like(t: Translation, op: Operation, x: Output) -> Operand:
     return t.one(movement.fill_like, [t[x], item], result_form(op))
 
 
+@rule("Pad", "PadV2")
+def _pad(t: Translation, op: Operation, x: Output, margins: Output, *item: Output) -> Operand:
+    require(t[x].rank and (item or x.dtype is not dtypes.string))
+    border = t[item[0]] if item else t.constant(0, x.dtype)
+    return t.one(movement.pad, [t[x], t[margins], border], result_form(op))
+
+
+def joined_text(
+    t: Translation, op: Operation, separator: bytes, parts: Sequence[Output]
+) -> Operand:
+    require(0 < len(parts) <= _MOST_JOINED)
+    require(all(t[x].rank in (0, result_form(op).rank) for x in parts))
+    inputs = [t.constant(separator, dtypes.string), *t.of(*parts)]
+    return t.one(strings.join, inputs, result_form(op))
+
+
 def _joined(t: Translation, op: Operation, parts: list[Operand], axis: int) -> Operand:
     require(all(part.form == result_form(op) for part in parts))
     if len(parts) == 1:
@@ -235,6 +253,8 @@ def _elementwise(t: Translation, op: Operation, formula: str, inputs: list[Opera
 @rule(*arithmetic.FORMULAS, *arithmetic.FLOAT_FORMULAS, *arithmetic.INTEGER_FORMULAS)
 def _formula(t: Translation, op: Operation, *inputs: Output) -> Operand:
     dtype = inputs[-1].dtype
+    if dtype is dtypes.string and op.type.startswith("Add"):
+        return joined_text(t, op, b"", inputs)
     require(dtype in FLOATS or op.type not in arithmetic.FLOAT_FORMULAS)
     require(dtype in INTEGERS or op.type not in arithmetic.INTEGER_FORMULAS)
     takes_all = op.type in ("Equal", "NotEqual", "SelectV2") or op.type.startswith("Logical")

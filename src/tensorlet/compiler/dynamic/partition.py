@@ -33,7 +33,9 @@ def dynamic_stages(
     return _alternate(nodes, taken.difference(*(stage.nodes for stage in minor)), is_ordered)
 
 
-def _chosen(body: Body, nodes: Sequence[Operation], fusable: Container[Operation]) -> set[Operation]:
+def _chosen(
+    body: Body, nodes: Sequence[Operation], fusable: Container[Operation]
+) -> set[Operation]:
     """Those that cannot be fused, and the light ones that lead to them but follow no fused node."""
     guards = guards_of(body)
     possible: set[Operation] = set()

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # These register the rules.
-from tensorlet.compiler.dynamic import array_rules, box_rules, sound_rules, sparse_rules, text_rules  # noqa: F401
+from tensorlet.compiler.dynamic import (  # noqa: F401
+    array_rules,
+    box_rules,
+    record_rules,
+    sound_rules,
+    sparse_rules,
+    text_rules,
+)
 from tensorlet.compiler.dynamic.machine import Machine, as_pairs
 from tensorlet.compiler.dynamic.script import Script
 from tensorlet.compiler.dynamic.translation import Translation

@@ -1,5 +1,7 @@
 """The rules of the ops on sparse and ragged tensors, and on segments."""
 
+from collections.abc import Iterator
+
 from tensorlet.compiler.dynamic.script import Operand
 from tensorlet.compiler.dynamic.translation import (
     FLOATS,
@@ -17,11 +19,16 @@ from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation, Output
 
 VECTOR = Form(dtypes.int64, 1)
+_SCALAR = Form(dtypes.int64, 0)
 _KINDS = ("Sum", "Mean", "SqrtN")
 
+_Column = tuple[Operand, Operand]
+"""The splits and the values of one input of a cross."""
 
-def as_sparse(t: Translation, values: Operand, splits: Operand) -> list[Operand]:
-    indices, shape = t.call(ragged.positions, [splits], [Form(dtypes.int64, 2), VECTOR])
+
+def as_sparse(t: Translation, values: Operand, *nested: Operand) -> list[Operand]:
+    body = ragged.positions if len(nested) == 1 else ragged.nested_positions
+    indices, shape = t.call(body, nested, [Form(dtypes.int64, 2), VECTOR])
     return [indices, values, shape]
 
 
@@ -72,7 +79,7 @@ def _bincount(t: Translation, op: Operation, x: Output, size: Output, weights: O
 
 def _count(t: Translation, ids: Output, given: tuple[Output, ...]) -> Operand:
     require(t[ids].rank == 1 and all(t[x].rank == 0 for x in given))
-    return t[given[0]] if given else t.one(sparse.implied_count, [t[ids]], Form(dtypes.int64, 0))
+    return t[given[0]] if given else t.one(sparse.implied_count, [t[ids]], _SCALAR)
 
 
 @rule(*(f"SparseSegment{kind}{end}" for kind in _KINDS for end in ("", "WithNumSegments")))
@@ -110,15 +117,25 @@ def _ragged_to_dense(
     default: Output,
     parts: list[Output],
 ) -> Operand:
-    kinds = op.attrs["row_partition_types"]
-    require(t[default].rank == 0 and result_form(op).rank == t[values].rank + 1)
-    if kinds == (b"FIRST_DIM_SIZE", b"VALUE_ROWIDS"):
-        splits = t.one(ragged.splits_of_ids, t.of(parts[1], parts[0]), VECTOR)
-    else:
-        require(kinds == (b"ROW_SPLITS",))
-        splits = t[parts[0]]
-    inputs = [*t.of(shape, values, default), checked_splits(t, splits, t[values])]
-    return t.one(ragged.to_dense, inputs, result_form(op))
+    """Level by level, from the innermost."""
+    require(t[default].rank == 0)
+    nested: list[Operand] = []
+    height = None
+    for kind, part in zip(op.attrs["row_partition_types"], t.of(*parts)):
+        if kind == b"FIRST_DIM_SIZE":
+            height = part
+        elif kind == b"ROW_SPLITS":
+            require(nested or height is None)
+            nested.append(part)
+        else:
+            rows = t.one(ragged.last_split, nested[-1:], _SCALAR) if nested else height
+            assert rows is not None
+            nested.append(t.one(ragged.splits_of_ids, [part, rows], VECTOR))
+    dense = t[values]
+    for level, splits in reversed(list(enumerate(nested))):
+        inputs = [t[shape], dense, t[default], checked_splits(t, splits, dense)]
+        dense = t.one(ragged.to_dense, inputs, Form(dense.dtype, dense.rank + 1), level=level)
+    return dense
 
 
 @rule("RaggedTensorToSparse")
@@ -144,26 +161,26 @@ def _ragged_range(t: Translation, op: Operation, *bounds: Output) -> list[Operan
     return t.call(ragged.ranges, t.of(*bounds), _forms(op))
 
 
-@rule("SparseCross")
-def _sparse_cross(
-    t: Translation,
-    op: Operation,
-    indices: list[Output],
-    values: list[Output],
-    shapes: list[Output],
-    dense: list[Output],
-) -> list[Operand]:
-    require(op.outputs[1].dtype is dtypes.int64 and (values or dense))
-    columns = []
+def _sparse_columns(
+    t: Translation, indices: list[Output], values: list[Output], shapes: list[Output]
+) -> Iterator[_Column]:
     for places, items, shape in zip(indices, values, shapes, strict=True):
         require(_ranks(t, places, items, shape) == [2, 1, 1])
         for pairs in t.of(places, shape):
             t.call(arithmetic.require_like, [t.constant([0, 0]), pairs], [], last=True)
         splits = t.one(ragged.splits_of_ids, t.of(places, shape), VECTOR)
-        columns.append((checked_splits(t, splits, t[items]), t[items]))
-    for matrix in t.of(*dense):
+        yield checked_splits(t, splits, t[items]), t[items]
+
+
+def _dense_columns(t: Translation, matrices: list[Output]) -> Iterator[_Column]:
+    for matrix in t.of(*matrices):
         require(matrix.rank == 2)
-        columns.append((t.one(ragged.splits_of_matrix, [matrix], VECTOR), matrix))
+        yield t.one(ragged.splits_of_matrix, [matrix], VECTOR), matrix
+
+
+def _crossed(t: Translation, op: Operation, columns: list[_Column], kind: Form) -> list[Operand]:
+    """The hashes, and their splits as this `kind`."""
+    require(columns)
     key = t.constant(op.attrs["hash_key"])
     crossed = t.call(ragged.start_crosses, [columns[0][0], key], [VECTOR, VECTOR])
     buckets = op.attrs["num_buckets"] if op.attrs["num_buckets"] > 0 else dtypes.int64.max
@@ -172,5 +189,23 @@ def _sparse_cross(
             form = Form(dtypes.int64, codes.rank)
             codes = t.one(hashes.hash_strings, [codes, t.constant([0])], form, method="farm")
         modulus = t.constant(buckets if number == len(columns) else 0)
-        crossed = t.call(ragged.cross, [*crossed, splits, codes, modulus], [VECTOR, VECTOR])
-    return as_sparse(t, crossed[1], crossed[0])
+        crossed = t.call(ragged.cross, [*crossed, splits, codes, modulus], [kind, VECTOR])
+    return crossed[::-1]
+
+
+@rule("SparseCross")
+def _sparse_cross(t: Translation, op: Operation, *inputs: list[Output]) -> list[Operand]:
+    columns = [*_sparse_columns(t, *inputs[:3]), *_dense_columns(t, inputs[3])]
+    return as_sparse(t, *_crossed(t, op, columns, VECTOR))
+
+
+@rule("RaggedCross")
+def _ragged_cross(t: Translation, op: Operation, *inputs: list[Output]) -> list[Operand]:
+    rows = zip(t.of(*inputs[0]), t.of(*inputs[1]))
+    sources = {
+        "R": ((checked_splits(t, splits, values), values) for values, splits in rows),
+        "S": _sparse_columns(t, *inputs[2:5]),
+        "D": _dense_columns(t, inputs[5]),
+    }
+    columns = [next(sources[kind]) for kind in op.attrs["input_order"].decode()]
+    return _crossed(t, op, columns, form_of(op.outputs[1]))

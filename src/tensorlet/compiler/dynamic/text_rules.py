@@ -1,8 +1,8 @@
-"""The rules of the ops on strings, tables and `Example` records."""
+"""The rules of the ops on strings and tables."""
 
 from typing import Any
 
-from tensorlet.compiler.dynamic.array_rules import regrouped
+from tensorlet.compiler.dynamic.array_rules import joined_text
 from tensorlet.compiler.dynamic.script import Operand
 from tensorlet.compiler.dynamic.sparse_rules import VECTOR, as_sparse, checked_splits
 from tensorlet.compiler.dynamic.translation import (
@@ -12,21 +12,20 @@ from tensorlet.compiler.dynamic.translation import (
     require,
     result_form,
     rule,
+    scalar_of,
     value_of,
 )
 from tensorlet.compiler.kernels.dynamic import (
-    examples,
     hashes,
     matching,
     movement,
+    ragged,
     strings,
     tables,
     unicode,
 )
 from tensorlet.compiler.kernels.dynamic.routine import Form
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import DType
-from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 
 _TOKENS = Form(dtypes.string, 1)
@@ -47,11 +46,6 @@ def _members(t: Translation, octets: bytes) -> Operand:
 
 def _text(t: Translation, value: Any) -> Operand:
     return t.constant(value, dtypes.string)
-
-
-def _scalar(x: Output) -> bytes:
-    require(x.spec.rank == 0)
-    return value_of(x).item()
 
 
 @rule(*_HASHES)
@@ -102,8 +96,15 @@ def _as_string(t: Translation, op: Operation, x: Output) -> Operand:
 
 @rule("StringJoin")
 def _join(t: Translation, op: Operation, parts: list[Output]) -> Operand:
-    require(0 < len(parts) <= 16 and all(t[x].rank in (0, result_form(op).rank) for x in parts))
-    return t.one(strings.join, [_text(t, op.attrs["separator"]), *t.of(*parts)], result_form(op))
+    return joined_text(t, op, op.attrs["separator"], parts)
+
+
+@rule("UnsortedSegmentJoin")
+def _join_segments(t: Translation, op: Operation, x: Output, ids: Output, count: Output) -> Operand:
+    require(t[x].rank == t[ids].rank == 1)
+    splits = checked_splits(t, t.one(ragged.splits_of_ids, t.of(ids, count), VECTOR), t[x])
+    inputs = [_text(t, op.attrs["separator"]), t[x], splits]
+    return t.one(strings.join_segments, inputs, result_form(op))
 
 
 @rule("ReduceJoin")
@@ -127,7 +128,7 @@ def _pattern(t: Translation, pattern: bytes, **options: Any) -> list[Operand]:
 
 @rule("StaticRegexFullMatch", "RegexFullMatch")
 def _full_match(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
-    pattern = _pattern(t, _scalar(given[0]) if given else op.attrs["pattern"], is_whole=True)
+    pattern = _pattern(t, scalar_of(given[0]) if given else op.attrs["pattern"], is_whole=True)
     return t.call(matching.full_match, [t[x], *pattern], [result_form(op), VECTOR])[0]
 
 
@@ -135,7 +136,7 @@ def _full_match(t: Translation, op: Operation, x: Output, *given: Output) -> Ope
 def _replace(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
     from tensorlet.ops.text.patterns import Replacer
 
-    pattern, new = map(_scalar, given) if given else (op.attrs["pattern"], op.attrs["rewrite"])
+    pattern, new = map(scalar_of, given) if given else (op.attrs["pattern"], op.attrs["rewrite"])
     replacer = Replacer(pattern, new)
     require(replacer.is_well_formed and replacer.has_all_groups)
     groups = [piece if isinstance(piece, int) else -1 for piece in replacer.pieces]
@@ -168,9 +169,9 @@ def _encode(t: Translation, op: Operation, points: Output, splits: Output) -> Op
 
 @rule("StringSplit")
 def _split(t: Translation, op: Operation, x: Output, delimiters: Output) -> list[Operand]:
-    if not _scalar(delimiters):
+    if not scalar_of(delimiters):
         return as_sparse(t, *t.call(strings.split_into_bytes, [t[x]], [_TOKENS, VECTOR]))
-    return _split_at_class(t, x, _scalar(delimiters), bool(op.attrs["skip_empty"]))
+    return _split_at_class(t, x, scalar_of(delimiters), bool(op.attrs["skip_empty"]))
 
 
 def _split_at_class(t: Translation, x: Output, gaps: bytes, skip_empty: bool) -> list[Operand]:
@@ -182,11 +183,11 @@ def _split_at_class(t: Translation, x: Output, gaps: bytes, skip_empty: bool) ->
 @rule("StringSplitV2")
 def _split_v2(t: Translation, op: Operation, x: Output, separator: Output) -> list[Operand]:
     most = op.attrs["maxsplit"]
-    if not _scalar(separator):
+    if not scalar_of(separator):
         require(most < 0)
         return _split_at_class(t, x, _SPACES, True)
-    require(len(_scalar(separator)) <= _LONGEST_SOUGHT)
-    inputs = [t[x], _text(t, _scalar(separator)), t.constant(max(most, -1))]
+    require(len(scalar_of(separator)) <= _LONGEST_SOUGHT)
+    inputs = [t[x], _text(t, scalar_of(separator)), t.constant(max(most, -1))]
     return as_sparse(t, *t.call(strings.split_at_separator, inputs, [_TOKENS, VECTOR]))
 
 
@@ -199,69 +200,3 @@ def _ngrams(t: Translation, op: Operation, tokens: Output, splits: Output) -> li
     inputs = [t[tokens], checked_splits(t, t[splits], t[tokens]), t.constant(widths), glue]
     options = {"pad_width": pad_width, "keeps_short": bool(attrs["preserve_short_sequences"])}
     return t.call(strings.ngrams, inputs, [form_of(y) for y in op.outputs], **options)
-
-
-class _Records:
-    """Scans the records once, and then takes each feature from the notes of that."""
-
-    def __init__(self, t: Translation, records: Operand, keys: list[bytes]) -> None:
-        require(all(key == key.decode(errors="ignore").encode() for key in keys))
-        self._t = t
-        self._rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
-        names = _text(t, list(self._rows))
-        index = t.one(tables.index_keys, [names], VECTOR)
-        self._notes = t.one(examples.scan, [records, index, names], Form(dtypes.int64, 3))
-
-    def ragged(self, key: bytes, dtype: DType, splits: DType = dtypes.int64) -> list[Operand]:
-        inputs = [self._notes, self._t.constant(self._rows[key])]
-        return self._t.call(examples.ragged_feature, inputs, [Form(dtype, 1), Form(splits, 1)])
-
-    def dense(self, key: bytes, dims: Any, default: Operand) -> Operand:
-        t, form = self._t, Form(default.dtype, len(dims) + 1)
-        if is_static(dims):
-            inputs = [self._notes, t.constant(self._rows[key]), default, t.constant(dims)]
-            return t.one(examples.dense_feature, inputs, form)
-        inputs = [*self.ragged(key, default.dtype), default, t.constant(dims[1:])]
-        return t.one(examples.padded_feature, inputs, form)
-
-
-def _parse(
-    t: Translation, op: Operation, x: Output, keys: list[list[bytes]], defaults: list[Output]
-) -> list[Operand]:
-    """`keys` has those of the sparse, the dense and the ragged features."""
-    attrs, is_batch = op.attrs, t[x].rank == 1
-    records = _Records(t, t[x], [key for group in keys for key in group])
-    sparse = [as_sparse(t, *records.ragged(*pair)) for pair in zip(keys[0], attrs["sparse_types"])]
-    shapes = [shape.dims for shape in attrs["dense_shapes"]]
-    dense = [records.dense(*triple) for triple in zip(keys[1], shapes, t.of(*defaults))]
-    kinds = (attrs.get(f"ragged_{part}_types", ()) for part in ("value", "split"))
-    ragged = [records.ragged(*triple) for triple in zip(keys[2], *kinds)]
-    if not is_batch:
-        require(not ragged)
-        dense = [regrouped(t, y, list(range(1, y.rank))) for y in dense]
-        sparse = [[_last(t, indices), values, _last(t, shape)] for indices, values, shape in sparse]
-    return [y for group in (*zip(*sparse), dense, *zip(*ragged)) for y in group]
-
-
-def _last(t: Translation, pairs: Operand) -> Operand:
-    return t.one(movement.gather, [pairs, t.constant([1])], pairs.form, axis=pairs.rank - 1)
-
-
-@rule("ParseExample")
-def _parse_example(t: Translation, op: Operation, x: Output, names: Output, *rest: Any) -> Any:
-    *keys, defaults = rest
-    require(names.spec.size == 0)
-    return _parse(t, op, x, [*([_scalar(key) for key in group] for group in keys), []], defaults)
-
-
-@rule("ParseExampleV2")
-def _parse_example_v2(t: Translation, op: Operation, x: Output, names: Output, *rest: Any) -> Any:
-    *keys, defaults = rest
-    require(names.spec.size == 0)
-    return _parse(t, op, x, [value_of(group).ravel().tolist() for group in keys], defaults)
-
-
-@rule("ParseSingleExample")
-def _parse_single_example(t: Translation, op: Operation, x: Output, defaults: list[Output]) -> Any:
-    keys = [list(op.attrs["sparse_keys"]), list(op.attrs["dense_keys"]), []]
-    return _parse(t, op, x, keys, defaults)

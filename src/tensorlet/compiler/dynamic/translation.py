@@ -59,6 +59,11 @@ def value_of(x: Output) -> Array:
     return value
 
 
+def scalar_of(x: Output) -> Any:
+    require(x.spec.rank == 0)
+    return value_of(x).item()
+
+
 def static_size(x: Output) -> int:
     require(is_static(x.spec.shape))
     return x.spec.size or 0

@@ -1,4 +1,4 @@
-"""Reads `Example` records.
+"""Reads `Example` and `SequenceExample` records.
 
 Only the plain encoding is read: known fields, in order, with the features' names in ASCII unless
 they are wanted. Any other record is a fault, and left to protobuf. Every read is preceded by a
@@ -14,6 +14,8 @@ from tensorlet.compiler.kernels.dynamic.strings import byte_at
 from tensorlet.compiler.kernels.dynamic.tables import find_row
 from tensorlet.compiler.native.values import Pointer, Value
 from tensorlet.core import dtypes
+
+FEATURES, CONTEXT, FEATURE_LISTS = "features", "context", "feature_lists"
 
 _FIELD_1, _FIELD_2 = 0x0A, 0x12
 """The tags of fields that have a length."""
@@ -116,18 +118,39 @@ def _count_items(k: Scope, items: Text, kind: Value) -> Value:
     return count.get()
 
 
-def scan(k: Scope, records: Tensor, table: Tensor, keys: Tensor, notes: Tensor) -> None:
-    """Checks each record, and notes where each of `keys` is in it. A later entry wins."""
+def _take_note(k: Scope, encoded: Text, note: Pointer) -> None:
+    """Of one `Feature`."""
+    feature = _Reader(k, encoded)
+    note[_START], note[_SIZE], note[_COUNT], note[_KIND] = 0, 0, 0, 0
+    with k.when(feature.has_more()):
+        kind, items = feature.byte(), feature.payload()
+        k.require(~feature.has_more())
+        note[_START], note[_SIZE], note[_KIND] = items.start.address, items.size, kind
+        note[_COUNT] = _count_items(k, items, kind)
+
+
+@contextmanager
+def _entries(k: Scope, record: Text, part: str) -> Iterator[Text]:
+    """Loops over one of a record's maps. The other map of a `SequenceExample` is passed over."""
+    reader = _Reader(k, record)
+    with k.while_(reader.has_more):
+        tag, entries = reader.byte(), reader.payload()
+        k.require(tag.equals(_FIELD_1) | tag.equals(_FIELD_1 if part == FEATURES else _FIELD_2))
+        is_wanted = tag.equals(_FIELD_2 if part == FEATURE_LISTS else _FIELD_1)
+        with k.when(is_wanted), _repeated(k, entries) as entry:
+            yield entry
+
+
+def scan(
+    k: Scope, records: Tensor, table: Tensor, keys: Tensor, notes: Tensor, *, part: str
+) -> None:
+    """Checks this part of each record, and notes where each of `keys` is. A later entry wins."""
     notes.allocate(keys.size, records.size, _NOTE_WORDS)
     notes.fill(0)
     unwanted = k.emitter.stack_array(dtypes.int64, _NOTE_WORDS)
-    with (
-        k.loop(records.size) as record,
-        _repeated(k, records.text(record)) as features,
-        _repeated(k, features) as pair,
-    ):
+    with k.loop(records.size) as record, _entries(k, records.text(record), part) as pair:
         entry = _Reader(k, pair)
-        name, feature = entry.field(_FIELD_1), _Reader(k, entry.field(_FIELD_2))
+        name, value = entry.field(_FIELD_1), entry.field(_FIELD_2)
         k.require(~entry.has_more())
         row = find_row(k, table, keys, name)
         place = k.variable(notes.at((row * records.size + record) * _NOTE_WORDS))
@@ -136,12 +159,48 @@ def scan(k: Scope, records: Tensor, table: Tensor, keys: Tensor, notes: Tensor) 
             with k.loop(name.size) as at:
                 k.require(byte_at(name, at) < 0x80)
         note = place.get()
-        note[_SIZE], note[_COUNT], note[_KIND] = 0, 0, 0
-        with k.when(feature.has_more()):
-            kind, items = feature.byte(), feature.payload()
-            k.require(~feature.has_more())
-            note[_START], note[_SIZE], note[_KIND] = items.start.address, items.size, kind
-            note[_COUNT] = _count_items(k, items, kind)
+        if part != FEATURE_LISTS:
+            _take_note(k, value, note)
+        else:
+            count = k.variable(0)
+            with _repeated(k, value) as step:
+                _take_note(k, step, unwanted)
+                count.set(count.get() + 1)
+            note[_START], note[_SIZE] = value.start.address, value.size
+            note[_COUNT], note[_KIND] = count.get(), _FIELD_1
+
+
+def steps(
+    k: Scope,
+    notes: Tensor,
+    key: Tensor,
+    out: Tensor,
+    splits: Tensor,
+    lengths: Tensor,
+    *,
+    is_required: bool,
+) -> None:
+    """The notes of one feature list, as if each step were a record with one feature."""
+    records, total = notes.dims[1], k.variable(0)
+    first = notes.at(key.integer() * records * _NOTE_WORDS)
+    splits.allocate(records + 1)
+    lengths.allocate(records)
+    splits[0] = 0
+    with k.loop(records) as record:
+        note = first + record * _NOTE_WORDS
+        if is_required:
+            k.require(note[_KIND].differs(0))
+        total.set(total.get() + note[_COUNT])
+        lengths[record], splits[record + 1] = note[_COUNT], total.get().cast(splits.dtype)
+    out.allocate(1, total.get(), _NOTE_WORDS)
+    total.set(0)
+    with k.loop(records) as record, _repeated(k, _noted(first + record * _NOTE_WORDS)) as step:
+        _take_note(k, step, out.at(total.get() * _NOTE_WORDS))
+        total.set(total.get() + 1)
+
+
+def _noted(note: Pointer) -> Text:
+    return Text(Pointer.at(note[_START], dtypes.uint8), note[_SIZE])
 
 
 def _note(k: Scope, notes: Tensor, key: Tensor, record: Value, out: Tensor) -> Pointer:
@@ -152,7 +211,7 @@ def _note(k: Scope, notes: Tensor, key: Tensor, record: Value, out: Tensor) -> P
 
 def _decode(k: Scope, note: Pointer, out: Tensor, start: Value) -> None:
     """Writes the `note[_COUNT]` items of a list."""
-    items, at = Text(Pointer.at(note[_START], dtypes.uint8), note[_SIZE]), k.variable(start)
+    items, at = _noted(note), k.variable(start)
     if out.dtype.is_floating:
         with _runs(k, items, out.dtype) as run:
             k.copy(out.at(at.get()), run.start, run.size)

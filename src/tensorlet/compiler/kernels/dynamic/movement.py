@@ -159,6 +159,22 @@ def fill_like(k: Scope, x: Tensor, item: Tensor, out: Tensor) -> None:
     out.fill(item[0])
 
 
+def pad(k: Scope, x: Tensor, margins: Tensor, item: Tensor, out: Tensor) -> None:
+    k.require_same(margins.dims, [x.rank, 2])
+    widths = items_of(k, margins, 2 * x.rank)
+    for width in widths:
+        k.require_below(width, MOST_ELEMENTS)
+    out.allocate(*(dim + widths[2 * i] + widths[2 * i + 1] for i, dim in enumerate(x.dims)))
+    out.fill(item[0])
+    read = k.variable(0)
+    with k.nest(x.dims[:-1]) as places:
+        position = k.constant(0)
+        for dim, before, place in zip(out.dims, widths[::2], [*places, 0]):
+            position = position * dim + before + place
+        out.copy(position, x, read.get(), x.dims[-1])
+        read.set(read.get() + x.dims[-1])
+
+
 def concatenate(k: Scope, parts: Tensors, out: Tensor, *, axis: int) -> None:
     before, after = parts[0].dims[:axis], parts[0].dims[axis + 1 :]
     length = k.variable(0)

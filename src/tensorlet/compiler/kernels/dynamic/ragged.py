@@ -63,15 +63,49 @@ def positions(k: Scope, splits: Tensor, indices: Tensor, shape: Tensor) -> None:
             indices[(start + column) * 2], indices[(start + column) * 2 + 1] = row, column
 
 
-def to_dense(
-    k: Scope, wanted: Tensor, values: Tensor, default: Tensor, splits: Tensor, out: Tensor
+def nested_positions(
+    k: Scope, outer: Tensor, inner: Tensor, indices: Tensor, shape: Tensor
 ) -> None:
-    """`wanted` is a vector with -1 for each free length, or the scalar -1."""
+    """The same for rows of rows."""
+    indices.allocate(inner.integer(inner.size - 1), 3)
+    shape.allocate(3)
+    shape[0], shape[1], shape[2] = outer.size - 1, longest_row(k, outer), longest_row(k, inner)
+    with k.loop(outer.size - 1) as row:
+        first, count = row_bounds(outer, row)
+        with k.loop(count) as step:
+            start, length = row_bounds(inner, first + step)
+            with k.loop(length) as column:
+                for axis, place in enumerate((row, step, column)):
+                    indices[(start + column) * 3 + axis] = place
+
+
+def last_split(k: Scope, splits: Tensor, out: Tensor) -> None:
+    """These splits need not have been checked."""
+    k.require(splits.size > 0)
+    out.allocate()
+    out[0] = splits.integer(splits.size - 1)
+
+
+def to_dense(
+    k: Scope,
+    wanted: Tensor,
+    values: Tensor,
+    default: Tensor,
+    splits: Tensor,
+    out: Tensor,
+    *,
+    level: int,
+) -> None:
+    """`wanted` is the scalar -1, or a vector with -1 for each free length.
+
+    At an inner `level`, it is the shape of a tensor with that many more axes, and all rows stay.
+    """
     rows = splits.size - 1
     dims = [rows, longest_row(k, splits), *values.dims[1:]]
     if wanted.rank:
-        given = items_of(k, wanted, out.rank)
+        given = items_of(k, wanted, level + out.rank)[level:]
         dims = [select(dim.equals(-1), own, dim) for dim, own in zip(given, dims)]
+        dims[0] = rows if level else dims[0]
         k.require_same(dims[2:], values.dims[1:])
     else:
         k.require(wanted.integer().equals(-1))
@@ -149,7 +183,7 @@ def cross(
     with k.loop(splits.size - 1) as row:
         total.set(total.get() + row_bounds(splits, row)[1] * row_bounds(other_splits, row)[1])
         k.require(total.get() <= MOST_ELEMENTS)
-        new_splits[row + 1] = total.get()
+        new_splits[row + 1] = total.get().cast(new_splits.dtype)
     out.allocate(total.get())
     total.set(0)
     with (

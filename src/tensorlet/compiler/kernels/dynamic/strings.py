@@ -164,6 +164,22 @@ def join_rows(k: Scope, separator: Tensor, texts: Tensor, out: Tensor) -> None:
     build(k, out, walk)
 
 
+def join_segments(k: Scope, separator: Tensor, texts: Tensor, splits: Tensor, out: Tensor) -> None:
+    """`splits` has been checked. No separator comes before the first piece that has any text."""
+    out.allocate(splits.size - 1)
+
+    def walk(put: Put, end: Callable[[], None]) -> None:
+        with k.loop(out.size) as row:
+            written = k.variable(0)
+            with k.loop(splits[row + 1], start=splits[row]) as index:
+                put(_if(written.get() > 0, separator.text()))
+                put(texts.text(index))
+                written.set(written.get() + texts.text(index).size)
+            end()
+
+    build(k, out, walk)
+
+
 def _occurrences(k: Scope, text: Text, wanted: Text, most: Value, before: Put) -> Text:
     """Passes on what comes before each of the first `most` occurrences, and gives the rest."""
     start, at, left = k.variable(0), k.variable(0), k.variable(most)
