@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import FLOAT_TARGETS, assert_compiles_right, normal, regions_of
+from tests.support.engines import (
+    FLOAT_TARGETS,
+    assert_compiles_right,
+    kernels_of,
+    normal,
+    regions_of,
+)
 
 TINY_CACHE = replace(FLOAT_TARGETS[0], cache_bytes=2048)
 ONES = [1, 1, 1, 1]
@@ -70,3 +76,15 @@ def test_what_mixes_examples_comes_after_the_loop(name):
         lambda x, other: MIXING[name](conv(conv(x, 16, taps=1), taps=1), other), *arrays
     )
     assert trips_of(region)
+
+
+def test_a_batch_needs_no_kernel_of_its_own():
+    def function(x):
+        light = raw.Relu(conv(x, 16, taps=1))
+        heavy = conv(light, 32) + conv(light, 32, taps=1) * normal(32)
+        return raw.ConcatV2([heavy, conv(x, 16, taps=1)], 3)
+
+    target = replace(TINY_CACHE, cache_bytes=4096)
+    one, many = (assert_compiles_right(function, normal(n, 8, 8, 8), target=target) for n in (1, 4))
+    assert trips_of(regions_of(many)[0]) == {4}
+    assert set(kernels_of(many)) == set(kernels_of(one))

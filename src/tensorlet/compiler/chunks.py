@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.fusion import Fused, fuse
 from tensorlet.compiler.native.driver import When
 from tensorlet.compiler.primitives import ELEMENTWISE, value_of
 from tensorlet.compiler.table import Step
-from tensorlet.compiler.translation import translate
+from tensorlet.compiler.translation import place_results, translate
 from tensorlet.compiler.views import View
 from tensorlet.core.spec import Spec
 from tensorlet.graph.operation import Operation, Output
@@ -36,10 +37,16 @@ def add_chunks(
 ) -> Sequence[Operation]:
     """Adds a loop over chunks for the nodes that gain by it, and returns the others."""
     trips = _count_trips(builder, nodes)
-    parts = _parts_of(builder, nodes, trips) if trips > 1 else {}
+    if trips == 1:
+        return nodes
+    # The loop ends between kernels, and leaves its results where they would be without it. So
+    # all batches share the same code.
+    units = fuse(nodes, outputs)
+    parts = _parts_of(builder, [x.nodes if isinstance(x, Fused) else [x] for x in units], trips)
     inside = [op for op in nodes if op.outputs[0] in parts]
     if not any(op.type in _PRODUCTS for op in inside):
         return nodes
+    place_results(builder, nodes, units)
     rest = [op for op in nodes if op.outputs[0] not in parts]
     wanted = {*outputs, *(x for op in rest for x in op.inputs)}
     results = {y: builder.destination(y) for op in inside for y in op.outputs if y in wanted}
@@ -77,29 +84,36 @@ def _count_trips(builder: Builder, nodes: Sequence[Operation]) -> int:
     return batch // next(sizes, batch)
 
 
-def _parts_of(builder: Builder, nodes: Sequence[Operation], trips: int) -> dict[Output, Output]:
+def _parts_of(
+    builder: Builder, kernels: Sequence[Sequence[Operation]], trips: int
+) -> dict[Output, Output]:
     """One trip's part of each tensor that the loop takes or makes, as a tensor of its own."""
-    graph, members = nodes[0].graph, set(nodes)
+    graph, members = kernels[0][0].graph, {op for nodes in kernels for op in nodes}
     parts = {
         x: graph.insert_placeholder(Spec(x.dtype, shape), x.op.name)
         for x in builder.views
         if (shape := _part_shape(x, trips)) is not None
     }
-    for op in nodes:
+
+    def add_parts(op: Operation) -> bool:
         shapes = [_part_shape(y, trips) for y in op.outputs]
         if None in shapes or any(x.op in members and x not in parts for x in op.inputs):
-            continue
+            return False
         if not _keeps_examples_apart(op, parts) or _waits_for_weights(builder, op, trips):
-            continue
+            return False
         inputs = [parts.get(x, x) for x in op.inputs]
         if op.type == "Reshape":
-            inputs[1] = graph.insert_constant(
-                np.array(shapes[0], inputs[1].dtype.dtype), inputs[1].dtype, op.name
-            )
+            dtype = inputs[1].dtype
+            inputs[1] = graph.insert_constant(np.array(shapes[0], dtype.dtype), dtype, op.name)
         results = graph.insert(op.signature, op.attrs, op.name, inputs).outputs
+        parts.update(zip(op.outputs, results))
         # What pads, reduces or moves the first axis shows itself here.
-        if [y.spec.shape for y in results] == shapes:
-            parts.update(zip(op.outputs, results))
+        return [y.spec.shape for y in results] == shapes
+
+    for nodes in kernels:
+        if not all(map(add_parts, nodes)):
+            for y in (y for op in nodes for y in op.outputs):
+                parts.pop(y, None)
     return parts
 
 

@@ -33,6 +33,14 @@ class Fused:
     def reduces_rows(self) -> bool:
         return any(op.type in ROW_REDUCTIONS for op in self.members)
 
+    @property
+    def nodes(self) -> list[Operation]:
+        """All of them, in order."""
+        chain = [] if self.anchored is None else [self.anchored.op]
+        while chain and chain[0] is not self.anchor:
+            chain.insert(0, chain[0].inputs[0].op)
+        return chain + self.members
+
     def operands(self) -> list[Output]:
         inside = set(self.members)
         sources = (x for op in self.members for x in op.inputs if x.op not in inside)

@@ -25,8 +25,7 @@ def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[
     """Adds the steps that leave each output in its place in `builder.destinations`."""
     units = fuse(nodes, outputs)
     places = {output: builder.destinations[output] for output in outputs}
-    _place_results(builder, [unit for unit in units if isinstance(unit, Operation)])
-    place_unsigned(builder, nodes)
+    place_results(builder, nodes, units)
     for unit in units:
         if isinstance(unit, Operation):
             builder.label = _label([unit])
@@ -39,7 +38,15 @@ def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[
     builder.assign_all([(place, load(view)) for place, view in pairs if not place.is_same(view)])
 
 
-def _place_results(builder: Builder, nodes: Sequence[Operation]) -> None:
+def place_results(
+    builder: Builder, nodes: Sequence[Operation], units: Sequence[Fused | Operation]
+) -> None:
+    """Chooses the destinations that spare a later copy."""
+    _place_in_wholes(builder, [unit for unit in units if isinstance(unit, Operation)])
+    place_unsigned(builder, nodes)
+
+
+def _place_in_wholes(builder: Builder, nodes: Sequence[Operation]) -> None:
     """Has producers write straight into the concatenations and outputs that they end up in."""
     places = builder.destinations
     for op in reversed(nodes):
