@@ -16,7 +16,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from fuzz.supervision import Tally, take_turn
+from fuzz.supervision import Tally, limit_memory, take_turn
 from fuzz.targets import SHARES, TARGETS
 
 TURN_SECONDS = 15
@@ -58,6 +58,7 @@ def main():
     if options.state is not None and options.state.exists():
         stored = json.loads(options.state.read_text())
         tallies |= {name: Tally(**fields) for name, fields in stored.items()}
+    limit_memory()
     with tempfile.TemporaryDirectory() as scratch:
         tempfile.tempdir = scratch  # What a crashed child leaves behind goes with it.
         os.environ.setdefault("TENSORLET_CACHE_DIR", str(Path(scratch, "code")))

@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 
 from tensorlet.compiler import region
+from tensorlet.compiler.dynamic import machine
 
 _GUARD_BYTES = 16 * mmap.PAGESIZE
 _NO_ACCESS = 0
@@ -47,7 +48,13 @@ def guard_pages(*, at_end):
         self._data = [(buffer, moved(array)) for buffer, array in self._data]
         set_weights(self, [moved(array) for array in arrays])
 
+    def new_memory(size):
+        return guarded_empty([size], np.uint8, at_end=at_end)
+
     with ExitStack() as patches:
+        # Each tensor of a dynamic region then has an arena of its own.
+        own_arenas = {"new_memory": new_memory, "LEAST_ARENA": 0, "_idle_arenas": []}
+        patches.enter_context(mock.patch.multiple(machine, **own_arenas))
         patches.enter_context(mock.patch.object(region, "aligned_zeros", allocate))
         # Inputs and results of every size then pass through buffers from `aligned_zeros`.
         patches.enter_context(mock.patch.object(region, "_COPIED_BYTES", math.inf))

@@ -170,7 +170,7 @@ def atrous_convolution(d):
 
 def batch_norm(d):
     x = _picture(d)
-    scale, offset, mean, spread = (d.weight(dims(x)[3:]) for _ in range(4))
+    scale, offset, mean, spread = (d.weight(dims(x)[3:], is_finite=True) for _ in range(4))
     variance = raw.Square(spread) + 0.5
     return raw.FusedBatchNormV3(x, scale, offset, mean, variance, is_training=False)[0]
 

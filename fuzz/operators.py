@@ -1,26 +1,20 @@
 """A model of one op, with arbitrary attrs and inputs, must run or be refused with our errors."""
 
-import math
 import random
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 
 import tensorlet as tl
-from fuzz.guards import guard_pages
 from fuzz.mutations import FLOATS, INTEGERS, TEXTS, WIDE_INTEGERS
 from fuzz.running import MAX_MEMORY, TIMEOUT, only_our_errors
-from tensorlet.compiler import layers, primitives  # noqa: F401  (the layers register themselves)
 from tensorlet.core import registry
 from tensorlet.core.attrs import REQUIRED
 from tensorlet.models.file_policy import FilePolicy
 
 TAME_DRAWS = 40
 WILD_DRAWS = 9
-LARGE_ELEMENTS = 1 << 20
 
-_TAME_INTEGERS = (0, 0, 1, 1, 1, 2, 2, 3)
 _USUAL_DTYPES = (tl.float32, tl.float32, tl.int32, tl.int64, tl.string, tl.bool, tl.uint8)
 
 
@@ -39,7 +33,7 @@ class _Draw(random.Random):
         self.usual_shape = [self.choice((0, 1, 2, 2, 3, 4)) for _ in range(self.randrange(5))]
 
     def integer(self, extremes=WIDE_INTEGERS):
-        return self.or_extreme(self.choice(_TAME_INTEGERS), extremes)
+        return self.or_extreme(self.choice((0, 0, 1, 1, 1, 2, 2, 3)), extremes)
 
     def real(self):
         return self.or_extreme(self.uniform(0, 2), FLOATS)
@@ -131,77 +125,16 @@ class _Draw(random.Random):
         return self.graph.add_operation(signature.name, signature.group_inputs(flat, whole), attrs)
 
 
-class _LargeDraw(_Draw):
-    """The same op on inputs that a few bytes of a file can ask for, and `max_memory` allows."""
-
-    def __init__(self, seed, wild_seed):
-        super().__init__(seed, wild_seed)
-        long_axes = max(sum(length > 1 for length in self.usual_shape), 1)
-        self.long = round(LARGE_ELEMENTS ** (1 / long_axes))
-
-    def or_extreme(self, value, extremes):
-        return self.long // 2 if value in (2, 3) and self.wild.random() < 0.5 else value
-
-    def array(self, dtype):
-        small = super().array(dtype)
-        if small.size == 0 or (dtype.is_integer and small.shape != tuple(self.usual_shape)):
-            return small
-        return np.resize(small, [self.long if length > 1 else 1 for length in small.shape])
-
-
-class _SpecialDraw(_Draw):
-    """Data is fed, so that it is not folded, and some of it is not finite."""
-
-    def attr(self, definition):
-        wildness, self.wildness = self.wildness, 0
-        value = super().attr(definition)
-        self.wildness = wildness
-        is_free = definition.kind == "type" and tl.float32 in (definition.allowed or [tl.float32])
-        return tl.float32 if is_free and not definition.is_list else value
-
-    def real(self):
-        return self.or_extreme(self.randint(-8, 8) / 4, (math.nan, math.inf, -math.inf))
-
-    def integer(self, extremes=None):
-        return self.choice(_TAME_INTEGERS)
-
-    def tensor(self, dtype, is_ref):
-        if is_ref or dtype.kind == "handle":
-            return super().tensor(dtype, is_ref)
-        value = self.array(dtype)
-        if not dtype.is_floating:
-            return self.graph.constant(value, dtype)
-        source = self.graph.placeholder(dtype, value.shape)
-        self.feeds[source.name] = value
-        return source
-
-
-def _results(signature, draw, engine=None):
-    """None if the op was refused."""
-    with only_our_errors(), guard_pages(at_end=True):
+def _runs(signature, draw):
+    """Whether the op ran, rather than being refused."""
+    with only_our_errors():
         op = draw.node(signature)
-        engine = engine or draw.wild.choice(("reference", "reference", "compiled"))
+        engine = draw.wild.choice(("reference", "reference", "compiled"))
         no_files = FilePolicy(None, (), ())
         session = tl.Session(draw.graph, engine=engine, max_memory=MAX_MEMORY, files=no_files)
-        return session.run(op.outputs, draw.feeds, targets=[op], timeout=TIMEOUT)
-    return None
-
-
-def _accepted_seed(signature, seed, kind=_Draw):
-    """That of a tame draw that the op accepts and has results for, if there is one."""
-    for tame in range(seed * TAME_DRAWS, (seed + 1) * TAME_DRAWS):
-        results = _results(signature, kind(tame), "reference")
-        if results is not None and (kind is _Draw or all(np.size(y) for y in results)):
-            break
-    return tame
-
-
-@contextmanager
-def _naming(signature):
-    try:
-        yield
-    except Exception as error:
-        raise AssertionError(f"{signature.name}: {error!r}") from error
+        session.run(op.outputs, draw.feeds, targets=[op], timeout=TIMEOUT)
+        return True
+    return False
 
 
 def check(seed):
@@ -211,44 +144,11 @@ def check(seed):
 def check_op(name, seed):
     """Looks for a tame draw that the op accepts, and then makes some of its values extreme."""
     signature = registry.signature_of(name)
-    with _naming(signature):
-        tame = _accepted_seed(signature, seed)
+    try:
+        for tame in range(seed * TAME_DRAWS, (seed + 1) * TAME_DRAWS):
+            if _runs(signature, _Draw(tame)):
+                break
         for wild in range(WILD_DRAWS):
-            _results(signature, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
-
-
-def check_large(seed):
-    """The timeout and `max_memory` must hold within one op."""
-    signature = _signatures()[seed % len(_signatures())]
-    with _naming(signature):
-        tame = _accepted_seed(signature, seed)
-        for wild in range(2):
-            _results(signature, _LargeDraw(tame, wild))
-
-
-@cache
-def _compiled_signatures():
-    return [
-        s
-        for s in _signatures()
-        if not s.is_stateful
-        and (primitives.find(s.name) or hasattr(registry.find_rules(s.name), "decompose"))
-    ]
-
-
-def check_specials(seed):
-    """The engines must agree on NaN and infinity, for every op that can be compiled."""
-    signature = _compiled_signatures()[seed % len(_compiled_signatures())]
-    with _naming(signature):
-        tame = _accepted_seed(signature, seed, _SpecialDraw)
-        for wild, wildness in enumerate((0, 0.05, 0.2, 0.6)):
-            expected, found = (
-                _results(signature, _SpecialDraw(tame, wild, wildness), engine)
-                for engine in ("reference", "compiled")
-            )
-            assert (expected is None) == (found is None), "only one engine refuses"
-            for got, want in zip(found or (), expected or (), strict=True):
-                if np.asarray(want).dtype == np.float32:
-                    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
-                else:
-                    np.testing.assert_array_equal(got, want)
+            _runs(signature, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
+    except Exception as error:
+        raise AssertionError(f"{signature.name}: {error!r}") from error

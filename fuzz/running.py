@@ -27,6 +27,7 @@ def only_our_errors():
             assert "\x1b" not in str(error), "the message can steer a terminal"
             # This is how NumPy fails, when a size has got past `max_memory`.
             assert "Unable to allocate" not in error.message, error.message
+            assert "out of memory" not in error.message, error.message
 
 
 def some_value(rng, spec):

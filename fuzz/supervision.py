@@ -31,6 +31,13 @@ class Tally:
     cpu_seconds: float = 0
 
 
+def limit_memory():
+    """For this process and its children, so that a greedy case cannot starve the machine."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    if not 0 <= soft < ADDRESS_SPACE:
+        resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, hard))
+
+
 def take_turn(name, tally, seconds):
     """Runs the next cases until the time is up or the child dies."""
     context = multiprocessing.get_context("fork")
@@ -51,7 +58,6 @@ def take_turn(name, tally, seconds):
 
 def _work(name, seed, faults, deadline):
     """`seed` tells the parent which case was running."""
-    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     seen = set()

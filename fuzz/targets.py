@@ -1,15 +1,17 @@
 """Every fuzzer, as a function of a seed that raises if it finds a fault."""
 
-from fuzz import files, graphs, integers, interrupts, keras_models, operators
+from fuzz import calls, files, graphs, integers, interrupts, keras_models, operators, text
 
 TARGETS = {
     "graphs": graphs.check,
     "quantized": integers.products,
     "lite-engines": integers.operators,
+    "text": text.check,
     "interrupts": interrupts.check,
     "operators": operators.check,
-    "large": operators.check_large,
-    "specials": operators.check_specials,
+    "extremes": calls.check_extremes,
+    "large": calls.check_large,
+    "specials": calls.check_specials,
     "tflite": files.tflite,
     "graph-def": files.graph_def,
     "saved-model": files.saved_model,
@@ -21,5 +23,5 @@ TARGETS = {
     "media": files.media,
 }
 
-SHARES = {"graphs": 6, "quantized": 2, "operators": 2, "tflite": 2, "keras": 2}
+SHARES = {"graphs": 6, "text": 4, "quantized": 2, "extremes": 2, "tflite": 2, "keras": 2}
 """Of the time, for those that get more than one share."""

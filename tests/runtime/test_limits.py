@@ -32,6 +32,11 @@ def one_number_for_many(graph, shape):
     return graph.output("c:0")
 
 
+def one_item(n):
+    """The parts of a sparse matrix with `n * n` rows."""
+    return np.int64([[0, 0]]), np.int64([1]), tl.cast(raw.Pack([n * n, 1]), tl.int64)
+
+
 TOO_LARGE = {
     "fill": lambda g, n: raw.Fill([n, n], 1.0),
     "broadcast": lambda g, n: raw.BroadcastTo(1.0, [n, n]),
@@ -47,6 +52,15 @@ TOO_LARGE = {
     ),
     "empty picture": lambda g, n: raw.ResizeBilinear(np.ones([0, 1, 1, 1]), [n * n, 1]),
     "range": lambda g, n: raw.RaggedRange(0, n * n, 1)[1],
+    "empty rows": lambda g, n: raw.SparseFillEmptyRows(*one_item(n), 0)[0],
+    "crossed rows": lambda g, n: raw.SparseCrossV2(*([x] for x in one_item(n)), [], "")[0],
+    "serialised rows": lambda g, n: raw.SerializeManySparse(*one_item(n)),
+    "padded rows": lambda g, n: raw.RaggedTensorToTensor(
+        raw.Pack([n, n]), [1.0], 0.0, [[0, 1]], row_partition_types=["ROW_SPLITS"]
+    ),
+    "gathered rows": lambda g, n: raw.RaggedGather(
+        [[0, 4000]], np.ones(4000, "f"), raw.Fill([n], 0), OUTPUT_RAGGED_RANK=1
+    )[1],
     "wide number": lambda g, n: raw.AsString(n, width=10**7),
     "wide n-gram": lambda g, n: raw.StringNGrams(
         [raw.AsString(n)],
@@ -79,6 +93,11 @@ def test_a_tensor_that_no_machine_holds_is_refused_without_a_limit():
 def test_rank_has_a_limit():
     with pytest.raises(tl.errors.InvalidArgumentError, match="64"):
         raw.Reshape(1.0, [1] * 65)
+
+
+def test_the_number_of_results_has_a_limit():
+    with pytest.raises(tl.errors.InvalidArgumentError, match="cannot be a list"):
+        raw.Split(0, np.zeros(0), num_split=10**9)
 
 
 def test_deeply_nested_protos_are_refused():

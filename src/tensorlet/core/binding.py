@@ -17,6 +17,8 @@ from tensorlet.core.errors import (
 )
 from tensorlet.core.signature import ArgDef, OpSignature
 
+MOST_OUTPUTS = 1 << 18
+
 
 def bind(
     signature: OpSignature,
@@ -41,6 +43,9 @@ def bind(
     values = [_items(arg, value) for arg, value in zip(signature.inputs, inputs)]
     _infer_attrs(signature, values, bound)
     complete_attrs(signature, bound)
+    for arg in () if signature.has_single_output else signature.outputs:
+        if arg.number_attr and (count := bound[arg.number_attr]) > MOST_OUTPUTS:
+            raise InvalidValueError(f"{arg.name!r} cannot be a list of {count} tensors")
 
     flat = []
     for arg, items in zip(signature.inputs, values):

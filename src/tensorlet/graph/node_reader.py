@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import dtypes, registry
 from tensorlet.core.attrs import AttrDef
-from tensorlet.core.binding import complete_attrs
+from tensorlet.core.binding import MOST_OUTPUTS, complete_attrs
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError, InvalidTypeError
+from tensorlet.core.limits import reserve_memory
 from tensorlet.core.signature import ArgDef, OpSignature, ref_flags
 from tensorlet.core.spec import Array
 from tensorlet.graph import attr_values, custom_ops
@@ -20,7 +21,7 @@ from tensorlet.graph.operation import Operation, Output
 if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
 
-MOST_OUTPUTS = 1 << 18
+_OUTPUT_BYTES = 200
 """Keeps a damaged count attr from filling the memory."""
 
 
@@ -262,4 +263,6 @@ def tensor_count(args: Sequence[ArgDef], attrs: Mapping[str, Any]) -> int:
         if not 0 <= length <= MOST_OUTPUTS:
             raise InvalidArgumentError(f"{arg.name!r} cannot be a list of {length} tensors")
         count += length
+    if count > 1:
+        reserve_memory(count * _OUTPUT_BYTES, f"a list of {count:,} tensors")
     return count

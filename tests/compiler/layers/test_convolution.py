@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.compiler.kernels.winograd import WinogradInput
+from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import (
     FLOAT_TARGETS,
     assert_compiles_right,
+    body_of,
     kernels_of,
     normal,
     regions_of,
@@ -158,3 +160,24 @@ def test_a_max_pool_skips_nan_and_starts_from_the_lowest_finite_number():
 
     assert function(x).numpy().ravel().tolist() == [lowest, 1, lowest]
     assert_compiles_right(function, x)
+
+
+def test_pools_and_their_gradients_agree_with_the_reference_on_special_values():
+    nan, inf = np.nan, np.inf
+    x = np.float32([[nan, 1, 2, 3], [1, nan, 2, 0], [-inf] * 4, [0, 5, 1, 2]]).reshape(4, 2, 2, 1)
+    dy = np.float32([1, 2, 3, inf]).reshape(4, 1, 1, 1)
+    attrs = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
+
+    def function(x, dy):
+        deep = raw.MaxPool3D(x[:, None], ksize=[1, 1, 2, 2, 1], strides=[1] * 5, padding="VALID")
+        return raw.MaxPoolGrad(x, raw.MaxPool(x, **attrs), dy, **attrs), deep
+
+    for engine in ("compiled", "reference"):
+        dx, deep = Runtime(engine=engine).prepare(body_of(function, x, dy)).run([x, dy])
+        assert dx.reshape(4, 4).tolist() == [
+            [1, 0, 0, 0],
+            [0, 0, 2, 0],
+            [3, 0, 0, 0],
+            [0, inf, 0, 0],
+        ]
+        assert deep.ravel()[[0, 1, 3]].tolist() == [3, 2, 5]

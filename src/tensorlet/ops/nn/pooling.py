@@ -148,8 +148,9 @@ class MaxPool(Pool):
         if self.channel_taps > 1:
             runs = x.reshape(*x.shape[:-1], x.shape[-1] // self.channel_taps, self.channel_taps)
             return self.own_layout(runs.max(axis=-1))
-        if len(windows) == 2 and self.T.is_floating:
-            # TensorFlow's 2-D kernel starts from the lowest finite number, and skips NaN.
+        if self.T.is_floating:
+            # TensorFlow's 2-D kernel starts from the lowest finite number, and skips NaN. What its
+            # 3-D kernel makes of NaN depends on the place and the number of channels.
             x = np.fmax(x, x.dtype.type(self.T.min))
         return self.own_layout(reduce_windows(x, windows, np.maximum, lowest(x.dtype)))
 

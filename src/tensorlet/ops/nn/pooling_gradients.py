@@ -101,8 +101,11 @@ class MaxPoolGrad(PoolGradient):
         patches = patches_with_ops(x, windows)
         shares = []
         for start in range(0, taps * channels, channels):
-            shares.append(where(patches[..., start : start + channels] >= y, left))
-            left = left - shares[-1]
+            tap = patches[..., start : start + channels]
+            # The first tap keeps the gradient unless another is greater, even if it is NaN.
+            wins = tap >= y if start else raw.LogicalNot(raw.Maximum(tap, x.dtype.min) < y)
+            shares.append(where(wins, left))
+            left = raw.SelectV2(wins, raw.ZerosLike(left), left)
         grid = raw.Reshape(raw.ConcatV2(shares, -1), [batch * rows, columns, windows[0].taps, -1])
         dx = raw.Reshape(raw.Transpose(grid, [0, 2, 1, 3]), x.spec.shape)
         return self.to_own_layout(raw.Pad(dx, [[0, 0], *margins, [0, 0]]) if has_margin else dx)

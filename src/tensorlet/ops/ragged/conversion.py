@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -100,6 +101,7 @@ class RaggedTensorToTensor(Op):
             raise InvalidArgumentError(f"the first length must not be negative, but is {rows}")
         nested = []
         for kind, splits in zip(self.kinds, partitions[self.has_height :]):
+            require_memory(8 * rows, "the splits of its rows")
             if kind == b"VALUE_ROWIDS":
                 check_indices(splits, rows, "value_rowids")
                 if (splits[1:] < splits[:-1]).any():
@@ -119,6 +121,7 @@ class RaggedTensorToTensor(Op):
         outer = [len(nested[0]) - 1, *_widths(nested)]
         if shape.ndim:
             outer = [own if given < 0 else given for own, given in zip(outer, shape.tolist())]
+        require_memory(math.prod((*outer, *values.shape[1:], values.itemsize)))
         dense = np.full((math.prod(outer), *values.shape[1:]), default, values.dtype)
         if dense.size:
             table = _coordinates(nested)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.shapes import Dim
 from tensorlet.core.spec import Array, Spec
 
@@ -51,6 +52,7 @@ def uniform_splits(shape: Sequence[int]) -> list[Array]:
     nested, rows = [], 1
     for length, width in pairwise(shape):
         rows *= length
+        require_memory(8 * rows, "the splits of its rows")
         nested.append(np.arange(rows + 1) * width)
     return nested
 

@@ -79,7 +79,9 @@ class RaggedGather(Op):
                 raise InvalidArgumentError(f"the row splits must rise within [0, {total}]")
             lengths = splits[picked + 1] - splits[picked]
             results.append(splits_of(lengths))
+            require_memory(8 * int(results[-1][-1]))
             picked = splits[picked].repeat(lengths) + steps_within(lengths)
+        require_memory(len(picked) * values[:1].nbytes)
         # A scalar index gives one row, which needs no splits.
         return [*results[indices.ndim == 0 :], values[picked]]
 

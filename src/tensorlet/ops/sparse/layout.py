@@ -7,7 +7,8 @@ import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import InternalError, InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
@@ -205,7 +206,9 @@ class SparseSliceGrad(Op):
         # The slice keeps its entries in order, so one pass finds them, even those that repeat.
         (sources,) = np.nonzero(find_rows(indices, kept + start) >= 0)
         if not np.array_equal(indices[sources], kept + start):
-            raise InternalError("the slice's indices are not those of the input, in their order")
+            raise InvalidArgumentError(
+                "the slice's indices are not those of the input, in their order"
+            )
         dx = np.zeros(len(indices), dy.dtype)
         dx[sources] = dy
         return dx
@@ -223,6 +226,7 @@ def _fill_empty_rows(indices: Array, values: Array, count: int, default: Array) 
     if count < 0:
         raise InvalidArgumentError(f"the number of rows must not be negative, but is {count}")
     check_indices(rows, count, "the row of indices")
+    require_memory(8 * int(count) * indices.shape[1])
     is_empty = np.bincount(rows, minlength=count) == 0
     if not np.count_nonzero(is_empty) and not np.count_nonzero(rows[1:] < rows[:-1]):
         return [indices, values, is_empty, np.arange(len(rows))]

@@ -1,5 +1,6 @@
 """The `CSRSparseMatrix` ops: a sparse matrix, or a batch of them, in a variant."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import box, unbox
 from tensorlet.core.shapes import Shape
@@ -165,6 +167,7 @@ class CSRSparseMatrixToDense(Op):
 
     def run(self, handle: Array) -> Array:
         matrix = unbox_matrix(handle, self.type)
+        require_memory(math.prod(matrix.shape) * self.type.size)
         dense = np.zeros(matrix.shape, self.type.dtype)
         dense[tuple(matrix.indices.T)] = matrix.values
         return dense
@@ -188,6 +191,7 @@ class CSRSparseMatrixComponents(Op):
             raise InvalidArgumentError(f"index {index} is not in [0, {matrix.batch_size})")
         own = matrix.owners == index
         rows, columns = matrix.indices[own, -2:].T
+        require_memory(4 * matrix.shape[-2])
         row_splits = splits_of(np.bincount(rows, minlength=matrix.shape[-2]))
         return [row_splits, columns, matrix.values[own]]
 
@@ -201,6 +205,7 @@ class SparseMatrixNNZ(Op):
 
     def run(self, handle: Array) -> Array:
         matrix = unbox(handle, SparseMatrix)
+        require_memory(4 * matrix.batch_size)
         return np.bincount(matrix.owners, minlength=matrix.batch_size).reshape(matrix.shape[:-2])
 
 

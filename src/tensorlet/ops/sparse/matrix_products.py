@@ -1,5 +1,6 @@
 """Products of a `CSRSparseMatrix` with a dense or a sparse matrix."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import Shape
@@ -71,6 +73,7 @@ class SparseMatrixMatMul(_Product):
         left = _operand(a, self.T, *self.turn_a)
         right = b.conj().mT if self.adjoint_b else b.mT if self.transpose_b else b
         shape = _product_shape(left.shape, right.shape)
+        require_memory(math.prod(shape) * b.itemsize)
         # A batch is one block-diagonal matrix.
         height, depth = left.shape[-2:]
         rows = left.owners * height + left.indices[:, -2]
@@ -103,6 +106,7 @@ def _repeated(matrix: SparseMatrix, other: SparseMatrix) -> SparseMatrix:
     count = other.batch_size
     if matrix.shape[:-2] != (1,) or count == 1:
         return matrix
+    require_memory(count * max(matrix.indices.nbytes, 8))
     indices = np.tile(matrix.indices, (count, 1))
     indices[:, 0] = np.arange(count).repeat(len(matrix.values))
     return SparseMatrix(indices, np.tile(matrix.values, count), (count, *matrix.shape[1:]))
@@ -124,6 +128,7 @@ class SparseMatrixSparseMatMul(_Product):
         rows = right.owners * depth + right.indices[:, -2]
         starts = np.searchsorted(rows, wanted)
         counts = np.searchsorted(rows, wanted, "right") - starts
+        require_memory(int(counts.sum()) * left.indices.itemsize * len(shape))
         i, j = np.arange(len(wanted)).repeat(counts), starts.repeat(counts) + steps_within(counts)
         indices = np.column_stack([left.indices[i, :-1], right.indices[j, -1]])
         return box(SparseMatrix.of(indices, left.values[i] * right.values[j], shape))

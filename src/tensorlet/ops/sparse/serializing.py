@@ -11,6 +11,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import Lock
 from tensorlet.core.shapes import Dim, Shape
@@ -22,6 +23,8 @@ from tensorlet.ops.text.binary import parse_message, tensor_message
 
 Parts = Sequence[Array]
 """The indices, values and dense shape of one sparse tensor."""
+_PARTS_BYTES = 400
+"""What Python needs for three empty arrays."""
 
 
 def _batch_size(indices: Spec, values: Spec, shape: Spec) -> Dim:
@@ -33,6 +36,7 @@ def _batch_size(indices: Spec, values: Spec, shape: Spec) -> Dim:
 
 def _unbatch(indices: Array, values: Array, shape: Array) -> list[Parts]:
     check_canonical(indices, shape)
+    require_memory(_PARTS_BYTES * int(shape[0]), "the list of its rows")
     bounds = np.searchsorted(indices[:, 0], np.arange(shape[0] + 1)).tolist()
     return [(indices[a:b, 1:], values[a:b], shape[1:]) for a, b in pairwise(bounds)]
 

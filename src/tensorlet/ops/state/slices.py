@@ -1,5 +1,6 @@
 """Ops that read or write a part of a variable."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -59,7 +61,7 @@ class ResourceGather(Op):
 
     def run(self, resource: Array, indices: Array) -> Array:
         params = read_as(variable_cell(resource), self.dtype)
-        self._shape(params.shape, indices.shape)
+        require_memory(math.prod(self._shape(params.shape, indices.shape)) * params.itemsize)  # type: ignore[arg-type]
         return gathering.gather(params, indices, self._axis(indices.ndim), self.batch_dims)
 
     def gradient(self, dy: Any, y: Any, resource: Any, indices: Any) -> Gradients:

@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
@@ -35,6 +36,7 @@ def _sparse_column(indices: Array, values: Array, shape: Array) -> _Column:
     rows = indices[:, 0]
     if shape[0] < 0 or (np.diff(rows) < 0).any() or (rows < 0).any():
         raise InvalidArgumentError("the rows of a sparse input must be in order, from 0 up")
+    require_memory(8 * int(shape[0]), "the splits of its rows")
     return _Column(values, np.searchsorted(rows, np.arange(shape[0] + 1)))
 
 
@@ -74,6 +76,7 @@ def _combinations(columns: Sequence[_Column]) -> tuple[Array, list[Array]]:
         shapes.merge_dims(len(lengths[0]), len(other), "the batch sizes of the inputs")
     if np.prod(lengths, axis=0, dtype=np.float64).sum() >= 2**62:
         raise InvalidArgumentError("there are too many crosses to count")
+    require_memory(16 * int(np.prod(lengths, axis=0).sum()))
     counts = np.prod(lengths, axis=0)
     rows, remaining = row_positions(counts).T
     picks = []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.errors import InternalError, InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array
 from tensorlet.ops.math.random.philox import Philox, to_normal, to_uniform
 
@@ -70,7 +70,7 @@ def _standard_samples(blocks: _Blocks, count: int, low: Any, high: Any) -> Array
             blocks.skip((int(accepted[-1]) // z.shape[1] + 1) * width)
             return z.ravel()[accepted]
         rows *= 2
-    raise InternalError(f"no sample was accepted between {low} and {high} deviations")
+    raise InvalidArgumentError(f"no sample was accepted between {low} and {high} deviations")
 
 
 def bounded_normal(
