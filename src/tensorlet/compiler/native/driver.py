@@ -80,7 +80,8 @@ class Pool(IntEnum):
     """The words that a pool's threads share. A line per thread follows: its unclaimed tasks."""
 
     THREADS = 0
-    IS_ACTIVE = 1
+    ACTIVE = 1
+    """How many threads are wanted; 0 between calls."""
     STATE = LINE_WORDS
     STEP = LINE_WORDS + 1
     DONE = 2 * LINE_WORDS
@@ -123,11 +124,11 @@ class Worker:
         pool, worker = k.pointer("pool", dtypes.int64), k.integer("worker")
         idle = k.variable(0)
         with k.flushing_denormals(), k.while_(lambda: idle.get() < IDLE_SPINS):
-            with k.when(_unclaimed(pool, worker).load_acquire() > 0):
+            is_wanted = (pool + Pool.ACTIVE).load_acquire() > worker
+            with k.when(is_wanted & (_unclaimed(pool, worker).load_acquire() > 0)):
                 _claim_tasks(k, pool, worker)
-                idle.set(0)
             k.pause()
-            idle.set(select((pool + Pool.IS_ACTIVE).load_acquire() > 0, 0, idle.get() + 1))
+            idle.set(select(is_wanted, 0, idle.get() + 1))
 
 
 def _words(address: Value) -> Pointer:

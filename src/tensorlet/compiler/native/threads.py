@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorlet.compiler.native import jit
+from tensorlet.compiler.native.crowding import Crowding
 from tensorlet.compiler.native.driver import LINE_WORDS, Pool, Worker
 from tensorlet.compiler.native.target import Target
 
@@ -30,6 +31,8 @@ class ThreadPool:
         self._user: dict[str, object] = {}
         """Unlike a lock, it tells a caller that Ctrl-C has stopped whether the pool is its own."""
         self._alarms = [threading.Lock() for _ in range(1, threads)]
+        self._crowding = Crowding(threads)
+        self._worker_ids: list[int] = []
         for worker, alarm in enumerate(self._alarms, start=1):
             alarm.acquire()
             thread = threading.Thread(
@@ -39,20 +42,24 @@ class ThreadPool:
                 thread.start()
             except RuntimeError:
                 break  # The system has no more threads; the others take over this one's share.
+            self._worker_ids.append(thread.native_id or 0)
 
     def enter(self, caller: object) -> bool:
-        """Takes the pool and wakes its workers, unless another caller has it."""
+        """Takes the pool and wakes its workers. False if the caller is to run alone."""
         if self._user.setdefault("caller", caller) is not caller:
             return False
-        self._words[Pool.IS_ACTIVE] = 1
-        for alarm in self._alarms:
+        crowding = self._crowding
+        if crowding.is_due():
+            crowding.look([threading.get_native_id(), *self._worker_ids[: crowding.usable - 1]])
+        self._words[Pool.ACTIVE] = crowding.usable
+        for alarm in self._alarms[: crowding.usable - 1]:
             if alarm.locked():
                 alarm.release()
-        return True
+        return crowding.usable > 1
 
     def leave(self, caller: object) -> None:
         if self._user.get("caller") is caller:
-            self._words[Pool.IS_ACTIVE] = 0
+            self._words[Pool.ACTIVE] = 0
             self._user.clear()
 
     def _work(self, worker: int, alarm: threading.Lock) -> None:
