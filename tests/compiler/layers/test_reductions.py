@@ -90,3 +90,10 @@ def test_one_small_reduction_is_left_to_numpy(op_type):
     x = normal(3)
     body = body_of(lambda x: getattr(raw, op_type)(x[None] @ normal(3, 2) > 9, [0, 1]), x)
     assert Runtime().prepare(body).run([x]) == [False]
+
+
+@given(targets, shapes, st.sampled_from(["Sum", "Max", "Min"]), st.data())
+def test_wide_integers_keep_their_bits(target, shape, op_type, data):
+    axes = sorted(data.draw(st.sets(st.integers(-len(shape), -1), min_size=1)))
+    x = (normal(*shape) * 1e12).astype(np.int64) + 1
+    assert_compiles_right(lambda x: getattr(raw, op_type)(x, axes), x, target=target)

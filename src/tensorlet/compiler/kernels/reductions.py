@@ -21,7 +21,7 @@ _BLOCK = 1024
 
 @dataclass(frozen=True)
 class Reduce:
-    """Reduces the middle axis of [rows, length, columns]. Integers are summed as int32."""
+    """Reduces the middle axis of [rows, length, columns]. Narrow integers are summed as int32."""
 
     mode: Literal["sum", "max", "min"]
     dtype: DType
@@ -35,7 +35,7 @@ class Reduce:
         return names + self.formula.matrix_parameters
 
     def emit(self, k: Emitter) -> None:
-        dtype = self.dtype if self.dtype.is_floating else dtypes.int32
+        dtype = self.dtype if self.dtype.size >= 4 else dtypes.int32
         identity = k.constant(identity_of(self.mode, dtype), dtype, k.lanes)
         length = k.integer("length")
         with k.loop(k.integer("rows"), runs_once=True) as row:

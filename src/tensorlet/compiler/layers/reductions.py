@@ -33,7 +33,7 @@ def reduced_axes(op: Operation) -> set[int]:
 
 
 def _accepts_reduction(op: Operation) -> bool:
-    return is_float(op) or (op.inputs[0].dtype is dtypes.int32 and op.type != "Mean")
+    return is_float(op) or (op.inputs[0].dtype.size >= 4 and op.type != "Mean")
 
 
 @primitive(ANCHORS, *_MODES, accepts=_accepts_reduction, constant_inputs=(1,))
@@ -65,7 +65,7 @@ def add_reduction(
         x = builder.rows(x, rows, length).reshape(rows, length, 1)
     else:
         x = builder.rows(x, rows, length, columns)
-    dtype = x.dtype if x.dtype.is_floating else dtypes.int32
+    dtype = x.dtype if x.dtype.size >= 4 else dtypes.int32
     epilogue = result.epilogue(rows, columns, dtype=dtype)
     kernel = Reduce(mode, x.dtype, columns == 1, epilogue.formula)
     lanes = builder.target.lanes
