@@ -15,6 +15,7 @@ FUNCTIONS = {
     "clamped box": lambda x, i, j: raw.XlaDynamicSlice(x, [i, j, i], [2, 2, 17]),
     "clamped update": lambda x, i, j: raw.XlaDynamicUpdateSlice(x, normal(2, 1, 17), [i, j, i]),
     "row update": lambda x, i, j: raw.TensorScatterUpdate(x, [[i, j]], normal(1, 19)),
+    "row among zeros": lambda x, i, j: raw.ScatterNd([[i, j]], x[0, :1], X.shape),
     "update in a concat": lambda x, i, j: raw.ConcatV2(
         [x, raw.TensorScatterUpdate(x, [[[i]]], [[x[j]]])], 2
     ),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler.builder import Builder, state_word
-from tensorlet.compiler.expressions import load
+from tensorlet.compiler.expressions import Expression, literal, load
 from tensorlet.compiler.kernels.locate import Bounds, Locate
 from tensorlet.compiler.native.driver import State
 from tensorlet.compiler.primitives import MAX_RANK, OTHERS, primitive
@@ -68,8 +68,12 @@ def _clamped_slice(builder: Builder, op: Operation) -> View:
 def _replaces_one_box(op: Operation) -> bool:
     if op.type == "XlaDynamicUpdateSlice":
         return len(shape_of(op.inputs[0])) <= MAX_RANK
-    indices = shape_of(op.inputs[1])
-    return len(indices) > 1 and op.inputs[1].spec.size == indices[-1] <= MAX_RANK
+    return _is_one_corner(op.inputs[1])
+
+
+def _is_one_corner(indices: Output) -> bool:
+    shape = shape_of(indices)
+    return len(shape) > 1 and indices.spec.size == shape[-1] <= MAX_RANK
 
 
 @primitive(OTHERS, *UPDATES, accepts=_replaces_one_box)
@@ -80,6 +84,19 @@ def _update(builder: Builder, op: Operation) -> View:
     return out
 
 
+def _adds_one_box(op: Operation) -> bool:
+    return _is_one_corner(op.inputs[0]) and not op.inputs[1].dtype.is_bool
+
+
+@primitive(OTHERS, "ScatterNd", accepts=_adds_one_box, constant_inputs=(2,))
+def _scatter(builder: Builder, op: Operation) -> View:
+    out, (corner, box) = builder.destination(op.outputs[0]), map(builder.view, op.inputs[:2])
+    builder.assign(out, literal(0, out.dtype))
+    box = builder.reshape(box, *(1,) * corner.size, *out.shape[corner.size :])
+    _write_box(builder, out, corner, box.shape, load(box) + 0, "check")
+    return out
+
+
 def update_in_place(builder: Builder, op: Operation, whole: View, *operands: View) -> None:
     """Makes `whole`, which holds the first input of one of UPDATES, hold its result."""
     bounds: Bounds = "clamp"
@@ -87,10 +104,20 @@ def update_in_place(builder: Builder, op: Operation, whole: View, *operands: Vie
     if op.type == "TensorScatterUpdate":
         bounds, (corner, box) = "check", operands
         box = builder.reshape(box, *(1,) * corner.size, *whole.shape[corner.size :])
-    corner = corner.reshape(corner.size)
-    starts = {axis: corner.pick(0, axis) for axis in range(corner.size)}
-    locate, window = _located(builder, whole, box.shape, starts, bounds)
-    _add_copy(builder, locate, window, box)
+    _write_box(builder, whole, corner, box.shape, load(box), bounds)
+
+
+def _write_box(
+    builder: Builder,
+    whole: View,
+    corner: View,
+    shape: Sequence[int],
+    items: Expression,
+    bounds: Bounds,
+) -> None:
+    starts = {axis: corner.reshape(corner.size).pick(0, axis) for axis in range(corner.size)}
+    locate, window = _located(builder, whole, shape, starts, bounds)
+    _add_copy(builder, locate, window, items)
 
 
 def _item(builder: Builder, vector: Output, index: int) -> View:
@@ -104,7 +131,7 @@ def _window(
         return view
     out = builder.allocate(shape, view.dtype)
     locate, window = _located(builder, view, shape, starts, bounds)
-    _add_copy(builder, locate, out, window)
+    _add_copy(builder, locate, out, load(window))
     return out
 
 
@@ -132,6 +159,6 @@ def _located(
     return Call(kernel, arguments), window
 
 
-def _add_copy(builder: Builder, locate: Call, out: View, source: View) -> None:
-    calls = [locate, builder.assignment(out, load(source))]
+def _add_copy(builder: Builder, locate: Call, out: View, items: Expression) -> None:
+    calls = [locate, builder.assignment(out, items)]
     builder.add_step([Group(calls)], 4 * out.size / min(builder.target.lanes, out.size))
