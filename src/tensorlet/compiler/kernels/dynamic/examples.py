@@ -12,7 +12,7 @@ from tensorlet.compiler.kernels.dynamic.ragged import longest_row, row_bounds
 from tensorlet.compiler.kernels.dynamic.routine import Scope, Tensor, Text
 from tensorlet.compiler.kernels.dynamic.strings import byte_at
 from tensorlet.compiler.kernels.dynamic.tables import find_row
-from tensorlet.compiler.native.values import Pointer, Value
+from tensorlet.compiler.native.values import Pointer, Value, select
 from tensorlet.core import dtypes
 
 FEATURES, CONTEXT, FEATURE_LISTS = "features", "context", "feature_lists"
@@ -24,7 +24,10 @@ _KINDS = {dtypes.string: 0x0A, dtypes.float32: 0x12, dtypes.int64: 0x1A}
 """The tag of each kind of list in a `Feature`."""
 _START, _SIZE, _COUNT, _KIND = range(4)
 _NOTE_WORDS = 4
-"""What is noted of each feature in each record: its list's bytes, its items, and its tag or 0."""
+"""What is noted of each feature in each record: its list's bytes, its items, and its tag or 0.
+
+A single item takes the place of the list's bytes, so that the record need not be read again.
+"""
 
 
 class _Reader:
@@ -103,19 +106,26 @@ def _integers(k: Scope, numbers: Text) -> Iterator[Value]:
             yield reader.varint(64)
 
 
-def _count_items(k: Scope, items: Text, kind: Value) -> Value:
-    """It also checks the whole list."""
-    count = k.variable(0)
+def _note_items(k: Scope, items: Text, kind: Value, note: Pointer) -> None:
+    """It checks the whole list."""
+    count, word, size = k.variable(0), k.variable(0), k.variable(0)
     is_text, is_float, is_integer = (kind.equals(tag) for tag in _KINDS.values())
     k.require(is_text | is_float | is_integer)
-    with k.when(is_text), _repeated(k, items):
+    with k.when(is_text), _repeated(k, items) as text:
         count.set(count.get() + 1)
-    with k.when(is_float), _runs(k, items, dtypes.float32) as run:
+        word.set(text.start.address)
+        size.set(text.size)
+    with k.when(is_float), _runs(k, items, dtypes.float32) as run, k.when(run.size > 0):
         k.require((run.size & 3).equals(0))
         count.set(count.get() + (run.size >> 2))
-    with k.when(is_integer), _integers(k, items):
+        word.set(run.start.viewed_as(dtypes.uint32)[0].cast(dtypes.int64))
+    with k.when(is_integer), _integers(k, items) as number:
         count.set(count.get() + 1)
-    return count.get()
+        word.set(number)
+    is_single = count.get().equals(1)
+    note[_START] = select(is_single, word.get(), items.start.address)
+    note[_SIZE] = select(is_single, size.get(), items.size)
+    note[_COUNT], note[_KIND] = count.get(), kind
 
 
 def _take_note(k: Scope, encoded: Text, note: Pointer) -> None:
@@ -125,8 +135,7 @@ def _take_note(k: Scope, encoded: Text, note: Pointer) -> None:
     with k.when(feature.has_more()):
         kind, items = feature.byte(), feature.payload()
         k.require(~feature.has_more())
-        note[_START], note[_SIZE], note[_KIND] = items.start.address, items.size, kind
-        note[_COUNT] = _count_items(k, items, kind)
+        _note_items(k, items, kind, note)
 
 
 @contextmanager
@@ -211,7 +220,14 @@ def _note(k: Scope, notes: Tensor, key: Tensor, record: Value, out: Tensor) -> P
 
 def _decode(k: Scope, note: Pointer, out: Tensor, start: Value) -> None:
     """Writes the `note[_COUNT]` items of a list."""
-    items, at = _noted(note), k.variable(start)
+    with k.when(note[_COUNT].equals(1)):
+        out[start] = _noted(note) if out.dtype is dtypes.string else note.viewed_as(out.dtype)[0]
+    with k.when(note[_COUNT] > 1):
+        _decode_list(k, _noted(note), out, start)
+
+
+def _decode_list(k: Scope, items: Text, out: Tensor, start: Value) -> None:
+    at = k.variable(start)
     if out.dtype.is_floating:
         with _runs(k, items, out.dtype) as run:
             k.copy(out.at(at.get()), run.start, run.size)
