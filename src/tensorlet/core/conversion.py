@@ -1,6 +1,7 @@
 """Python values to arrays, by TensorFlow's rules: never a silent loss of meaning."""
 
 import reprlib
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -87,11 +88,12 @@ def _from_objects(value: Any, dtype: DType | None) -> Array:
     objects = value if isinstance(value, np.ndarray) else _object_array(value)
     if dtype is not None and dtype.kind == "handle":
         return objects
+    may_be_text = dtype in (None, dtypes.string)
+    is_ready = objects.dtype == object and countOf(map(type, objects.flat), bytes) == objects.size
+    if may_be_text and is_ready:
+        return objects
     items = objects.ravel().tolist()
-    types = set(map(type, items))
-    if dtype in (None, dtypes.string) and all(issubclass(t, bytes | str) for t in types):
-        if types <= {bytes} and objects.dtype == object:
-            return objects
+    if may_be_text and all(issubclass(kind, bytes | str) for kind in set(map(type, items))):
         return _object_array([_utf8(item) for item in items]).reshape(objects.shape)
     numbers = _as_numpy(items)
     if numbers.dtype.kind not in "OSUT" and numbers.ndim == 1:

@@ -45,7 +45,7 @@ class FilePolicy:
         if self._allow_all or self._is_granted(path):
             return True
         path = _normal(path)
-        return any(path.is_relative_to(root) and self._stays_in(path, root) for root in self._own)
+        return any(_is_within(path, root) and self._stays_in(path, root) for root in self._own)
 
     @contextlib.contextmanager
     def granting(self, folder: Path) -> Iterator[None]:
@@ -61,6 +61,8 @@ class FilePolicy:
 
     def _stays_in(self, path: Path, root: Path) -> bool:
         """Whether no symbolic link leads to a file that is not the model's."""
+        if _has_no_link(path, root):
+            return True
         target = _real(path)
         if target.is_relative_to(_real(root.parent) / root.name):
             return True
@@ -73,12 +75,28 @@ def _require_fetched(path: Path) -> None:
     """A pointer in the place of a vocabulary would be read as three words."""
     with contextlib.suppress(OSError):
         if path.is_file():
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 files.refuse_pointer(path, file.read(64))
 
 
 def _normal(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
+    is_normal = os.name == "posix" and path.is_absolute() and os.pardir not in path.parts
+    return path if is_normal else Path(os.path.normpath(path.absolute()))
+
+
+def _is_within(path: Path, root: Path) -> bool:
+    """As `is_relative_to`, which takes longer than reading a small file."""
+    return path.parts[: len(root.parts)] == root.parts or path.is_relative_to(root)
+
+
+def _has_no_link(path: Path, root: Path) -> bool:
+    """From `root` itself down to `path`. False on Windows, which has other kinds of link."""
+    name = str(path)
+    for _ in range(len(path.parts) - len(root.parts) + 1):
+        if os.path.islink(name):  # noqa: PTH114
+            return False
+        name = os.path.dirname(name)  # noqa: PTH120
+    return os.name == "posix"
 
 
 def _real(path: Path) -> Path:

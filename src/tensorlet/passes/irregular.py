@@ -26,6 +26,8 @@ def is_irregular(op: Operation) -> bool:
 
 def is_long(nodes: Sequence[Operation], *, is_reused: bool) -> bool:
     """Whether Python takes long over these nodes, however small their tensors are."""
+    if is_reused and any(op.type.startswith("Parse") for op in nodes):
+        return True
     results = sum(len(op.outputs) for op in nodes if op.inputs)
     return results >= (_MANY_REUSED_RESULTS if is_reused else _MANY_RESULTS)
 
