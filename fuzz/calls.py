@@ -14,10 +14,13 @@ from fuzz.mutations import FLOATS, INTEGERS, WIDE_INTEGERS, mutate_bytes
 from fuzz.running import MAX_MEMORY, TIMEOUT, only_our_errors
 from tensorlet import raw_ops as raw
 from tensorlet.compiler import layers, primitives  # noqa: F401  (the layers register themselves)
+from tensorlet.compiler.dynamic import region  # noqa: F401  (so do the rules)
+from tensorlet.compiler.dynamic.translation import RULES
 from tensorlet.core import registry
 from tensorlet.models.file_policy import FilePolicy
 
-LARGE_ELEMENTS = 1 << 20
+LARGE_NUMBERS, LARGE_STRINGS = 1 << 18, 1 << 15
+"""Enough to show work that grows faster than the input, with no check of the deadline."""
 _SPECIALS = (math.nan, math.inf, -math.inf)
 
 
@@ -38,7 +41,9 @@ class _Call(random.Random):
             inputs = self.signature.group_inputs(flat, self.attrs)
             op = graph.add_operation(self.signature.name, inputs, self.attrs)
             no_files = FilePolicy(None, (), ())
-            session = tl.Session(graph, engine=engine, max_memory=MAX_MEMORY, files=no_files)
+            session = tl.Session(
+                graph, engine=engine, threads=1, max_memory=MAX_MEMORY, files=no_files
+            )
             return session.run(op.outputs, feeds, targets=[op], timeout=timeout)
         return None
 
@@ -113,6 +118,16 @@ def _pick(op_types, seed):
     return op_types[seed % len(op_types)]
 
 
+def _compare_engines(c, *, with_floats):
+    expected, found = c.results("reference", None), c.results("compiled", None)
+    assert (expected is None) == (found is None), "only one engine refuses"
+    for got, want in zip(found or (), expected or (), strict=True):
+        if np.asarray(want).dtype.kind != "f":
+            np.testing.assert_array_equal(got, want)
+        elif with_floats:
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+
 def check_extremes(seed, op_type=None):
     op_type = op_type or _pick(recorded.op_types(), seed)
     for variant in range(10):
@@ -129,7 +144,10 @@ def check_extremes(seed, op_type=None):
             else:
                 c.spoil_value(index)
         with _naming(op_type):
-            c.results(c.choice(("reference", "reference", "compiled")))
+            if op_type in RULES and not c.signature.is_stateful:
+                _compare_engines(c, with_floats=False)
+            else:
+                c.results(c.choice(("reference", "compiled")))
 
 
 def check_large(seed):
@@ -139,7 +157,8 @@ def check_large(seed):
         c = _Call(op_type, seed, variant)
         grown = [length for length in c.lengths() if c.random() < 0.6]
         factors = [
-            (LARGE_ELEMENTS / value.size) ** (1 / count)
+            ((LARGE_STRINGS if value.dtype.hasobject else LARGE_NUMBERS) / value.size)
+            ** (1 / count)
             for value in c.values
             if value.size and (count := sum(length in grown for length in value.shape))
         ]
@@ -162,6 +181,8 @@ def _must_be_finite(op_type, index):
     """For the exceptions in docs/numerics.md, and for a pool's input, which must fit its result."""
     if "Conv" in op_type:
         return index == (2 if "BackpropFilter" in op_type else 1)
+    if op_type.startswith("_LiteMatMul"):
+        return True  # Their floats are whole numbers from another op.
     if "BatchNorm" in op_type:
         return index > 0
     return "MaxPool" in op_type and "Grad" in op_type and index < 2
@@ -182,10 +203,4 @@ def check_specials(seed):
             for _ in range(c.choice((0, 1, 1, 3)) if is_free else 0):
                 value.flat[c.randrange(value.size)] = c.choice(_SPECIALS)
         with _naming(op_type):
-            expected, found = c.results("reference", None), c.results("compiled", None)
-            assert (expected is None) == (found is None), "only one engine refuses"
-            for got, want in zip(found or (), expected or (), strict=True):
-                if np.asarray(want).dtype == np.float32:
-                    np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
-                else:
-                    np.testing.assert_array_equal(got, want)
+            _compare_engines(c, with_floats=True)

@@ -7,10 +7,33 @@ import numpy as np
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 
-PIECES = (b"a", b"b", b"ab", b"A", b" ", b"  ", b",", b"\t", b"1", b"\0", b"\xff", "é€".encode())
+PIECES = (
+    b"a",
+    b"b",
+    b"ab",
+    b"A",
+    b" ",
+    b"  ",
+    b",",
+    b"\t",
+    b"1",
+    b"\0",
+    b"\xff",
+    "é€".encode(),
+    b'""',
+    b"\xe2\x82",
+    b"\n",
+)
 KEYS = (b"x", b"n", b"s", b"", b"a long key, of more than sixteen bytes")
 DTYPES = (tl.float32, tl.int64, tl.string)
-_PATTERNS = (b"a", b"ab", b" ", rb"[a-b]", rb"[^a]+", rb"\s+", rb"[[:punct:]]", rb"\W", b"a|,")
+_ATOMS = (
+    *("a", "b", "ab", "A", ",", " ", "1", "é", ".", "^", "$", "(?i:a)"),
+    *(r"\s", r"\W", r"\d", r"\b", r"\pL", "[a-b]", "[^a]", "[[:punct:]]", "[é-€]"),
+)
+_NUMBERS = (
+    *("0", "1", "-7", "+3", "00", "1e3", ".5", "5.", "1.25", "-0", "1e-50", "1e50", "inf", "NaN"),
+    *("0x1F", "2147483648", "9223372036854775808", " 4 ", ""),
+)
 
 
 class Pipeline(random.Random):
@@ -30,6 +53,14 @@ class Pipeline(random.Random):
 
     def word(self, most=3):
         return b"".join(self.choices(PIECES, k=self.randint(0, most)))
+
+    def pattern(self, depth=2):
+        parts = [
+            f"({self.pattern(depth - 1)})" if depth and self.random() < 0.2 else self.choice(_ATOMS)
+            for _ in range(self.randint(1, 3))
+        ]
+        repeats = ("",) * 6 + ("+", "+", "*", "?", "+?", "*?", "{2}", "{1,3}")
+        return self.choice(("", "", "|")).join(part + self.choice(repeats) for part in parts)
 
     def recent(self, items, make=None):
         if not items:
@@ -82,16 +113,55 @@ def _size(x):
 
 
 def edit(p):
-    x = p.recent(p.texts)
+    x, unit = p.recent(p.texts), p.choice(("BYTE", "UTF8_CHAR"))
     edits = (
         lambda: p.choice((raw.StringLower, raw.StringUpper, raw.StringStrip))(x),
-        lambda: raw.StaticRegexReplace(x, pattern=p.choice(_PATTERNS), rewrite=p.word(2)),
+        lambda: raw.Substr(x, p.spoiled(_size(x) * 0), p.spoiled(_size(x) % 4), unit=unit),
         lambda: raw.StringJoin([x, p.choice((x[::-1], p.word()))], separator=p.word(1)),
         lambda: raw.ReduceJoin(raw.Pack([x, x[::-1]], axis=1), -1, separator=p.word(1)),
-        lambda: raw.StringLength(x, unit=p.choice(("BYTE", "UTF8_CHAR"))),
+        lambda: raw.StringLength(x, unit=unit),
         lambda: raw.AsString(p.recent(p.ids)),
     )
     p.add(p.choice(edits)())
+
+
+def regex(p):
+    x = p.recent(p.texts)
+    if p.random() < 0.3:
+        p.add(raw.StaticRegexFullMatch(x, pattern=p.pattern() + p.choice(("", ".*"))))
+        return
+    rewrite = p.word(1) + p.choice((b"", b"", rb"\0", rb"<\1>"))
+    attrs = {"pattern": p.pattern(), "rewrite": rewrite, "replace_global": p.random() < 0.8}
+    p.add(raw.StaticRegexReplace(x, **attrs))
+
+
+def unicode(p):
+    attrs = {"errors": p.choice(("replace", "replace", "ignore", "strict"))}
+    splits, codes, offsets = raw.UnicodeDecodeWithOffsets(
+        p.recent(p.texts),
+        input_encoding="UTF-8",
+        replace_control_characters=p.random() < 0.3,
+        **attrs,
+    )
+    p.results.append(offsets)
+    p.add_ragged(tl.cast(codes, tl.int64), splits)
+    codes = p.spoiled(codes * p.choice((1, 1, 700)))
+    p.add(raw.UnicodeEncode(codes, p.spoiled(splits), output_encoding="UTF-8", **attrs))
+
+
+def numbers(p):
+    """Each run picks other spellings of numbers, which are parsed alone or as fields of CSV."""
+    spellings = np.array([p.choice(_NUMBERS[: p.choice((5, 9, 19))]) for _ in range(5)], object)
+    x = raw.GatherV2(spellings, p.numbers % 5, 0)
+    dtype = p.choice((tl.int32, tl.int64, tl.float32, tl.float64))
+    if p.random() < 0.4:
+        p.add(raw.StringToNumber(x, out_type=dtype))
+        return
+    quote = p.choice(('"', '"', ""))
+    lines = raw.StringJoin([x, "," + quote, p.recent(p.texts), quote])
+    defaults = [p.graph.constant([7][: p.randrange(2)], dtype), [b"none"]]
+    for y in raw.DecodeCSV(lines, defaults, use_quote_delim=p.random() < 0.8):
+        p.add(y)
 
 
 def split(p):
@@ -234,7 +304,7 @@ def rearrange(p):
         lambda: tl.boolean_mask(x, raw.NotEqual(x, p.filler(x.dtype))),
         lambda: raw.Slice(x, [size // 3], [p.spoiled(size // 2)]),
         lambda: x[size // 2 : p.spoiled(-size) : p.choice((-1, -2, 3))],
-        lambda: raw.Transpose(raw.Reshape(raw.Tile(x, [2]), [size, 2]), [1, 0]),
+        lambda: raw.Transpose(raw.Reshape(raw.Tile(x, [2]), [_size(x), 2]), [1, 0]),
         lambda: raw.BroadcastTo(x, raw.Pack([p.spoiled(size * 0 + 2), size])),
         lambda: raw.ConcatV2([x, raw.Fill([size], p.filler(x.dtype))], 0),
         lambda: raw.Range(size, p.spoiled(size * 0), p.spoiled(size * 0 - 2)),
@@ -251,6 +321,9 @@ def arithmetic(p):
 
 WEIGHTS = {
     edit: 4,
+    regex: 4,
+    unicode: 2,
+    numbers: 2,
     split: 3,
     ngrams: 2,
     hashing: 2,

@@ -337,6 +337,28 @@ def test_a_timeout_stops_one_long_convolution():
         tl.Session(graph, engine="reference").run(y, {x: 1}, timeout=0.1)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: raw.SparseSegmentSum(np.ones([1, 4000], "f"), [0] * 4000, [0] * 4000),
+        lambda: raw.Conv2D(
+            np.ones([1, 1, 1, 1], "f"),
+            np.ones([3, 3, 1, 1], "f"),
+            strides=[1] * 4,
+            dilations=[1, 2000, 2000, 1],
+            padding="SAME",
+        ),
+    ],
+    ids=["gathered rows", "padding"],
+)
+def test_a_huge_temporary_array_is_refused(build, small_total):
+    graph = tl.Graph()
+    with graph.as_default():
+        y = build()
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="bytes to work in"):
+        tl.Session(graph, engine="reference", **small_total).run(y)
+
+
 def test_a_view_of_a_large_input_does_not_count(small_total):
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [None])

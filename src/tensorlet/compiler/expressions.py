@@ -11,6 +11,7 @@ from tensorlet.compiler.views import Blocks, View
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
 
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 
@@ -79,7 +80,10 @@ class Expression:
 
 
 def literal(number: Any, dtype: DType) -> Expression:
-    return Expression("constant", dtype, detail=np.asarray(number, dtype.dtype).tobytes())
+    try:
+        return Expression("constant", dtype, detail=np.asarray(number, dtype.dtype).tobytes())
+    except OverflowError:
+        raise InvalidArgumentError(f"an attr is {number}, which is no {dtype.name}") from None
 
 
 def load(view: View) -> Expression:

@@ -167,6 +167,15 @@ def memory_left() -> int:
     return sys.maxsize if ledger is None else ledger.limit - ledger.total
 
 
+def require_working_memory(nbytes: int) -> None:
+    """Call this before making a temporary array that may be far larger than inputs and results."""
+    limit = min(memory_left(), physical_memory() or sys.maxsize)
+    if nbytes > limit:
+        raise ResourceExhaustedError(
+            f"it needs {nbytes:,} bytes to work in; the limit is {limit:,}"
+        )
+
+
 def reserve_memory(nbytes: int, what: str) -> None:
     """Call this before a loader makes more of something than the file holds."""
     ledger = _current_ledger.get()

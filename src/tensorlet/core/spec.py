@@ -103,6 +103,8 @@ class Spec:
     def as_shape(self, what: str = "the shape") -> Shape:
         """The shape that this vector spells out."""
         self.require_rank(1, what)
+        if (self.size or 0) > shapes.MAX_RANK:
+            raise InvalidArgumentError(f"{what} has more than {shapes.MAX_RANK} lengths")
         dims = self.items()
         if dims is not None and any(dim is not None and dim < 0 for dim in dims):
             raise InvalidArgumentError(f"{what} has a negative length: {shapes.describe(dims)}")

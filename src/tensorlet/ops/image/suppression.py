@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
@@ -56,6 +57,7 @@ def suppress(
     while start < len(ranked) and len(kept) < quota:
         pool, seen = ranked[start : start + size], 0
         while len(pool) and len(kept) < quota:
+            check_deadline()
             if seen < len(kept):
                 unseen = np.array(kept[seen : seen + _BLOCK])
                 pool, seen = pool[~clashes(unseen, pool).any(0)], seen + len(unseen)
@@ -85,6 +87,7 @@ def suppress_softly(
     kept: list[int] = []
     kept_scores = []
     while queue and len(kept) < quota:
+        check_deadline()
         negated, index, seen = heapq.heappop(queue)
         overlaps = similarity(index, np.array(kept[seen:][::-1], np.intp))
         weights = np.exp(-0.5 / sigma * overlaps * overlaps)

@@ -10,6 +10,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
@@ -201,6 +202,7 @@ class SparseSegmentReduction(_SparseSegments):
         length = _implied_count(ids) if count is None else count.item()
         _check_sorted(ids, length)
         _check_range(indices, len(data), "indices")
+        require_working_memory(len(indices) * data[:1].nbytes)
         rows = data.take(indices, 0) if data.flags.c_contiguous else data[indices]
         return self.normalized(_reduce_rows(np.add, rows, ids, length), ids)
 
@@ -223,6 +225,7 @@ class SparseSegmentGrad(_SparseSegments):
     def contributions(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
         _check_range(ids, len(dy), "segment_ids")
         _check_range(indices, rows.item(), "indices")
+        require_working_memory(len(ids) * dy[:1].nbytes)
         return self.normalized(dy, ids)[ids]
 
     def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Any:

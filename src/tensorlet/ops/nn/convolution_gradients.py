@@ -164,8 +164,9 @@ class MendConvolution(Convolution):
     back end only checks that. `kept` tells the real taps of each output channel.
     """
 
-    def infer(self, result: Spec, *_: Spec) -> Shape:
-        return result.shape
+    def infer(self, result: Spec, x: Spec, filter: Spec, kept: Spec) -> Shape:
+        dims = self.result_dims(x.require_rank(self.rank), filter.require_rank(self.rank))
+        return shapes.merge(result.shape, dims)
 
     def run(self, result: Array, x: Array, filter: Array, kept: Array) -> Array:
         if np.isfinite(result).all():

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
-from tensorlet.core.limits import check_deadline
+from tensorlet.core.limits import check_deadline, require_working_memory
 from tensorlet.core.registry import Op
 from tensorlet.core.shapes import Dim, Dims
 from tensorlet.core.spec import Array
@@ -173,6 +173,7 @@ def patches(x: Array, windows: Windows) -> Array:
         return np.zeros(shape, x.dtype)
     if any(window.is_padded for window in windows):
         lengths = [w.before + w.length + w.after for w in windows]
+        require_working_memory(math.prod((batch, *lengths, channels, x.itemsize)))
         padded = np.zeros((batch, *lengths, channels), x.dtype)
         padded[:, *(slice(w.before, w.before + w.length) for w in windows)] = x
         x = padded

@@ -7,6 +7,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
@@ -188,6 +189,7 @@ class SparseTensorDenseAdd(Op):
 
 def multiply_dense(rows: Array, columns: Array, values: Array, height: int, dense: Array) -> Array:
     """The product of the sparse matrix with these entries and a dense matrix."""
+    require_working_memory(len(columns) * dense[:1].nbytes)
     product = np.zeros((height, dense.shape[1]), dense.dtype)
     return scatter_rows(product, rows, values[:, None] * dense[columns], np.add)
 

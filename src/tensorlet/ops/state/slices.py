@@ -1,6 +1,5 @@
 """Ops that read or write a part of a variable."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
-from tensorlet.core.shapes import Shape
+from tensorlet.core.shapes import Shape, size_of
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array import gathering, scattering
 from tensorlet.ops.array.slicing import StridedOp
@@ -61,7 +60,7 @@ class ResourceGather(Op):
 
     def run(self, resource: Array, indices: Array) -> Array:
         params = read_as(variable_cell(resource), self.dtype)
-        require_memory(math.prod(self._shape(params.shape, indices.shape)) * params.itemsize)  # type: ignore[arg-type]
+        require_memory((size_of(self._shape(params.shape, indices.shape)) or 0) * params.itemsize)
         return gathering.gather(params, indices, self._axis(indices.ndim), self.batch_dims)
 
     def gradient(self, dy: Any, y: Any, resource: Any, indices: Any) -> Gradients:
@@ -81,7 +80,8 @@ class ResourceGatherNd(Op):
 
     def run(self, resource: Array, indices: Array) -> Array:
         params = read_as(variable_cell(resource), self.dtype)
-        scattering.gathered_nd_shape(params.shape, indices.shape)
+        shape = scattering.gathered_nd_shape(params.shape, indices.shape)
+        require_memory((size_of(shape) or 0) * params.itemsize)
         return scattering.gather_nd(params, indices)
 
     def gradient(self, dy: Any, y: Any, resource: Any, indices: Any) -> Gradients:

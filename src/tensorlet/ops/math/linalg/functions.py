@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.dispatch import raw
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -51,6 +52,7 @@ def _triangular_root(t: Array) -> Array:
     roots = np.sqrt(diagonal(t))
     root = roots[..., None] * np.eye(size)
     for distance in range(1, size):
+        check_deadline()
         i = np.arange(size - distance)
         j = i + distance
         rest = t[..., i, j] - (root[..., i, :] * root.mT[..., j, :]).sum(-1)

@@ -5,6 +5,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import Lock
 from tensorlet.core.shapes import Dim, Shape
@@ -129,6 +130,7 @@ class LearnedSampler(RangeSampler):
 
     def distribution(self, context: KernelContext) -> _Weighted:
         def create() -> _Weighted:
+            require_memory(8 * self.range_max, "the table of its classes")
             return _Weighted(np.ones(self.range_max, np.int64))
 
         name = f"{self.state_name}/{self.range_max}"
@@ -157,6 +159,7 @@ class FixedSampler(RangeSampler):
         if bool(self.vocab_file) == bool(self.unigrams):
             raise InvalidArgumentError("it needs either vocab_file or unigrams, but not both")
         counts = np.array(self.unigrams or self._read_counts(context))
+        require_memory(8 * self.num_reserved_ids, "the table of its classes")
         weights = np.concatenate([np.zeros(self.num_reserved_ids), counts**self.distortion])
         weights = weights[self.shard :: self.num_shards]
         shapes.merge_dims(len(weights), self.range_max, "the number of weights and range_max")
