@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, body_of, normal, targets
+from tests.support.engines import assert_compiles_right, assert_runs_right, body_of, normal, targets
 
 shapes = st.lists(st.sampled_from([1, 2, 3, 7, 16, 37]), min_size=1, max_size=4)
 
@@ -97,3 +97,13 @@ def test_wide_integers_keep_their_bits(target, shape, op_type, data):
     axes = sorted(data.draw(st.sets(st.integers(-len(shape), -1), min_size=1)))
     x = (normal(*shape) * 1e12).astype(np.int64) + 1
     assert_compiles_right(lambda x: getattr(raw, op_type)(x, axes), x, target=target)
+
+
+@pytest.mark.parametrize("k", [1, 30, 128])
+def test_top_k_of_rows_that_are_hard_to_bound(k):
+    rows = np.tile(normal(300), (7, 1))
+    rows[0].sort()
+    rows[1], rows[2, 5], rows[3, :250], rows[4] = -np.inf, np.inf, -np.inf, np.exp(rows[4] * 9)
+    rows[5, ::2], rows[5, 1::2] = 0.0, -0.0
+    assert_runs_right(lambda x: list(raw.TopKV2(x, k)), [rows[[0, 4, 5, 6]]])
+    assert_compiles_right(lambda x: raw.TopKV2(x, k)[1], rows)

@@ -1,11 +1,17 @@
 """The largest items of each row, in order."""
 
-from tensorlet.compiler.kernels.reductions import or_else
+import math
+import operator
+
+from tensorlet.compiler.kernels.formula import identity_of
+from tensorlet.compiler.kernels.reductions import across_lanes, or_else, reduce_row
 from tensorlet.compiler.native.emitter import Emitter
-from tensorlet.compiler.native.values import Span, Value, at_least, at_most
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+
+_BISECTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -30,26 +36,58 @@ class TopK:
             best = k.pointer("best", self.dtype) + row * k.integer("best_stride")
             places = k.pointer("places", self.index_dtype) + row * k.integer("places_stride")
 
-            def insert(index: Value, last: Value) -> None:
-                item, rank = x[index], k.variable(last)
+            floor, filled = k.variable(_low_bound(k, x, length, count)), k.variable(0)
+
+            def insert(index: Value) -> None:
+                item, rank = x[index], k.variable(at_most(filled.get(), count - 1))
                 with k.when(item.differs(item)):
                     k.pointer("fault", dtypes.int64)[0] = 1
-                with k.while_(
-                    lambda: (rank.get() > 0) & (best[at_least(rank.get() - 1, 0)] < item)
-                ):
+
+                def beats_previous() -> Value:
+                    return (rank.get() > 0) & (best[at_least(rank.get() - 1, 0)] < item)
+
+                with k.while_(beats_previous):
                     best[rank.get()] = best[rank.get() - 1]
                     places[rank.get()] = places[rank.get() - 1]
                     rank.set(rank.get() - 1)
                 best[rank.get()], places[rank.get()] = item, index.cast(self.index_dtype)
+                filled.set(filled.get() + 1)
+                with k.when(filled.get() >= count):
+                    floor.set(best[count - 1])
+
+            def may_enter(items: Value) -> Value:
+                """An item that equals the floor only fills a place that is still empty."""
+                return select(filled.get() < count, ~(items < floor.get()), ~(items <= floor.get()))
 
             def search(start: Value, span: Span) -> None:
-                first, least = start + count, best[count - 1]
-                items = or_else((x + first).load(span), span, least)
-                with k.when((~(items <= least)).any()):
-                    stop = at_most(first + span.lanes, length)
-                    with k.loop(stop, start=first) as index, k.when(~(x[index] <= best[count - 1])):
-                        insert(index, count - 1)
+                with k.when(may_enter((x + start).load(span)).any()):
+                    stop = at_most(start + span.lanes, length)
+                    with k.loop(stop, start=start) as index, k.when(may_enter(x[index])):
+                        insert(index)
 
-            with k.loop(count, runs_once=True) as index:
-                insert(index, index)
-            k.sweep(length - count, search)
+            k.sweep(length, search)
+
+
+def _low_bound(k: Emitter, x: Pointer, length: Value, count: Value) -> Value:
+    """A number that at least `count` items reach. Where it spares many moves, few more do."""
+    lowest, highest = (k.constant(identity_of(mode, x.dtype), x.dtype) for mode in ("max", "min"))
+    bound = k.variable(lowest)
+    if not x.dtype.is_floating:
+        return lowest
+    with k.when(length < count * count):
+        low = k.variable(reduce_row(k, "min", highest.splat(k.lanes), x, length))
+        high = k.variable(reduce_row(k, "max", lowest.splat(k.lanes), x, length))
+        with k.loop(_BISECTIONS):
+            middle = low.get() * 0.5 + high.get() * 0.5
+            reaching = k.variable(k.constant(0, dtypes.int32, k.lanes))
+
+            def tally(start: Value, span: Span) -> None:
+                items = or_else((x + start).load(span), span, middle.like(math.nan))
+                reaching.set(reaching.get() + (items >= middle).cast(dtypes.int32))
+
+            k.sweep(length, tally)
+            is_enough = across_lanes(operator.add, reaching.get()).cast(dtypes.int64) >= count
+            bound.set(select(is_enough, middle, bound.get()))
+            low.set(select(is_enough, middle, low.get()))
+            high.set(select(is_enough, high.get(), middle))
+    return bound.get()
