@@ -168,18 +168,20 @@ def print_head(*titles):
     print("|---" * len(titles) + "|")
 
 
-def report_growth(name, scale):
+def report_growth(name, options):
+    scale = options.scale
     write, full_size, title = GROWTH[name]
     for size in (round(full_size * scale / 10), round(full_size * scale)):
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), size)
-            load, first, second, memory = in_new_process(load_and_run, Path(folder))
+            tries = [in_new_process(load_and_run, Path(folder)) for _ in range(options.tries)]
+        load, first, second, memory = np.min(tries, axis=0)
         times = f"{load:.2f}", f"{first:.2f}", f"{second:.4f}"
         print_row(title.format(size), *times, f"{memory:,.0f} MiB")
 
 
-def report_repeats(name, scale):
-    count = round(10_000 * scale)
+def report_repeats(name, options):
+    count = round(10_000 * options.scale)
     sizes = in_new_process(repeat, name, count)
     print_row(REPEATS[name][1].format(count), *(f"{size:.1f}" for size in sizes))
 
@@ -190,6 +192,7 @@ def main():
     )
     parser.add_argument("names", nargs="*", help=f"any of {', '.join([*GROWTH, *REPEATS])}")
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the full sizes")
+    parser.add_argument("--tries", type=int, default=3, help="growth is the best of so many")
     options = parser.parse_args()
     if unknown := set(options.names) - {*GROWTH, *REPEATS}:
         parser.error(f"there is no measurement {unknown.pop()!r}")
@@ -200,7 +203,7 @@ def main():
         if names := [name for name in options.names or kinds if name in kinds]:
             print_head(*titles)
         for name in names:
-            report(name, options.scale)
+            report(name, options)
 
 
 if __name__ == "__main__":

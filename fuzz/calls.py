@@ -162,7 +162,7 @@ def check_large(seed):
             for value in c.values
             if value.size and (count := sum(length in grown for length in value.shape))
         ]
-        c.resize({length: int(length * min(factors)) for length in grown})
+        c.resize({length: int(length * min(factors, default=1)) for length in grown})
         with _naming(op_type):
             c.results(c.choice(("reference", "auto")))
 
