@@ -326,3 +326,25 @@ def test_look_up(target, seed, dtype):
     table = random_values(rng, [np.int8, np.uint8, np.int16][seed % 3], 256 ** dtype().itemsize)
     x = random_values(rng, dtype, [1, 3, 16, 1001][seed % 4])
     assert_compiles_right(lambda x: raw._LiteLookup(x, table), x, target=target)
+
+
+@settings(max_examples=10)
+@given(narrow_types, seeds, st.sampled_from([20, 20, 10, 7]))
+def test_addition_of_every_pair(dtype, seed, left_shift):
+    rng = np.random.default_rng(seed)
+    values = np.arange(256, dtype=np.uint8).view(dtype)
+    attrs = {f"{name}_zero_point": int(rng.integers(-255, 256)) for name in "xy"}
+    attrs |= {"x_multiplier": 2**30, "x_shift": 0, "y_shift": -int(rng.integers(4))}
+    attrs |= {name: int(rng.integers(2**30, 2**31)) for name in ("multiplier", "y_multiplier")}
+    attrs |= {"left_shift": left_shift, "combine": "add"}
+    whole = {"out_type": np.int32, "output_min": -(2**30), "output_max": 2**30}
+
+    def function(x, y):
+        return [
+            raw._LiteAdd(
+                x, y, shift=-left_shift, **attrs, **output_attrs(np.random.default_rng(seed), dtype)
+            ),
+            raw._LiteAdd(x, y, shift=0, output_zero_point=0, **attrs, **whole),
+        ]
+
+    assert_compiles_right(function, values[:, None], values)

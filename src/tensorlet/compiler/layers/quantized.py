@@ -11,6 +11,7 @@ from tensorlet.compiler.layers.rescaling import (
     has_integers,
     has_small_attrs,
     in_memory,
+    raised_and_rescaled,
     rescaled_output,
     twice_rounded,
 )
@@ -50,8 +51,10 @@ def _add(op: Operation, x: Expression, y: Expression) -> Expression:
 
     def rescaled(name: str, value: Expression) -> Expression:
         centred = _centred(value, attrs[f"{name}_zero_point"], dtype)
-        shifted = centred.apply("shift_left", attrs["left_shift"])
-        return twice_rounded(shifted, attrs[f"{name}_multiplier"], attrs[f"{name}_shift"])
+        scaling = attrs[f"{name}_multiplier"], attrs[f"{name}_shift"]
+        if dtype is dtypes.int32:
+            return raised_and_rescaled(centred, attrs["left_shift"], *scaling)
+        return twice_rounded(centred.apply("shift_left", attrs["left_shift"]), *scaling)
 
     x, y = rescaled("x", x), rescaled("y", y)
     z = x + y if attrs["combine"] == "add" else x - y

@@ -15,6 +15,7 @@ from tensorlet.ops.lite.rescale import short_multiplier
 
 LARGEST_SHIFT = 30
 """Of a rescaling in int32, either way."""
+_MOST_LOW_BITS = 21
 
 Operand = Callable[[Any, DType], Expression]
 """Makes an expression of numbers: `literal`, or the result of `in_memory`."""
@@ -45,9 +46,26 @@ def twice_rounded(
             "shift_right", operand(right - 1, dtype)
         )
     x = x.apply("high_product", operand(multiplier, dtype))
+    return _shifted_right(x, right, operand, may_be_negative)
+
+
+def raised_and_rescaled(x: Expression, left: int, multiplier: int, shift: int) -> Expression:
+    """`twice_rounded(x << left, multiplier, shift)`, for an int32 within 2**9 and no growth."""
+    bits = 31 - left
+    if bits > _MOST_LOW_BITS:
+        return twice_rounded(x.apply("shift_left", left), multiplier, shift)
+    # With so few bits in x, the multiplier's two parts each make a product that fits.
+    high, low = divmod(multiplier, 1 << bits)
+    product = x * high + (x * low + (1 << bits - 1)).apply("shift_right", bits)
+    return _shifted_right(product, np.asarray(-shift), literal, may_be_negative=True)
+
+
+def _shifted_right(
+    x: Expression, right: Any, operand: Operand, may_be_negative: bool
+) -> Expression:
     if not right.any():
         return x
-    bits, half = operand(right, dtype), operand((1 << right) >> 1, dtype)
+    bits, half = operand(right, x.dtype), operand((1 << right) >> 1, x.dtype)
     if may_be_negative:
         return x.apply("rounding_shift", bits, half)
     return (x + half).apply("shift_right", bits)
