@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -130,6 +131,12 @@ class Drawing(random.Random):
 
     def is_exact(self, x):
         return x.name in self.exact
+
+
+def some_target(rng, targets):
+    """With a small cache, even small layers are run by strips, and batches by chunks."""
+    target = rng.choice(targets)
+    return replace(target, cache_bytes=rng.choice((target.cache_bytes,) * 3 + (2048, 1 << 15)))
 
 
 def dims(x):

@@ -7,7 +7,7 @@ import numpy as np
 
 import tensorlet as tl
 from fuzz import control, makers
-from fuzz.drawing import MOST_ELEMENTS, Drawing, dims
+from fuzz.drawing import MOST_ELEMENTS, Drawing, dims, some_target
 from fuzz.guards import guard_pages
 from tests.support.engines import FLOAT_TARGETS, compiling_for
 
@@ -84,7 +84,7 @@ def _compare_engines(d):
     given = [[value.copy() for value in feeds.values()] for feeds in runs]
     expected = run_all(d, runs, d.results, engine="reference")
     inner = run_all(d, runs, d.pool, engine="reference")
-    target, engine = d.choice(FLOAT_TARGETS), d.choice(("compiled",) * 5 + ("auto",))
+    target, engine = some_target(d, FLOAT_TARGETS), d.choice(("compiled",) * 5 + ("auto",))
     with compiling_for(target), guard_pages(at_end=d.chance(0.7)):
         alone = run_all(d, runs, d.results, engine=engine, threads=1)
     with compiling_for(target), guard_pages(at_end=True) if d.chance(0.3) else nullcontext():

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 import tensorlet as tl
-from fuzz.drawing import LENGTHS
+from fuzz.drawing import LENGTHS, some_target
 from fuzz.guards import guard_pages
 from tensorlet import raw_ops as raw
 from tests.support.engines import ALL_TARGETS, compiling_for
@@ -23,7 +23,7 @@ def operators(seed):
         runs = [model.run(dict(zip(model.inputs, feeds, strict=True))) for _ in range(STEPS)]
         return [y for results in runs for y in results.values()]
 
-    expected, target = run(engine="reference"), rng.choice(ALL_TARGETS)
+    expected, target = run(engine="reference"), some_target(rng, ALL_TARGETS)
     with compiling_for(target), guard_pages(at_end=rng.random() < 0.7):
         results = run(engine="compiled", threads=rng.randint(1, 3))
     try:
@@ -104,6 +104,28 @@ class _Chain(random.Random):
             return raw._LiteAvgPool(x, ksize=taps, strides=strides, padding="SAME")
         return raw.MaxPool(x, ksize=[1, *taps, 1], strides=[1, *strides, 1], padding="SAME")
 
+    def elementwise(self, x):
+        """Tables and a sum, which may be fused into a product across a reshape."""
+        batch, height, width, channels = x.shape
+        x = raw.Reshape(x, self.choice(([-1, height, width, channels], [batch, -1, channels, 1])))
+        for _ in range(self.randint(0, 2)):
+            x = raw._LiteLookup(x, self.values(256 ** np.dtype(self.dtype).itemsize, self.dtype))
+        limits = np.iinfo(self.dtype)
+        return raw._LiteAdd(
+            x,
+            self.values(list(x.shape)[self.choice((0, 3)) :], self.dtype),
+            combine="add",
+            left_shift=15,
+            shift=-15,
+            x_shift=0,
+            y_shift=-1,
+            out_type=self.dtype,
+            output_min=limits.min,
+            output_max=limits.max,
+            **{f"{name}_zero_point": self.zero_point() for name in ("x", "y", "output")},
+            **{f"{name}multiplier": self.randrange(2**30, 2**31) for name in ("x_", "y_", "")},
+        )
+
     def view(self, x):
         return self.choice((x[..., ::2], x[:, ::-1], raw.Transpose(x, [0, 2, 1, 3])))
 
@@ -113,17 +135,24 @@ class _Chain(random.Random):
 
 def products(seed):
     c, graph = _Chain(seed), tl.Graph()
-    shape = [c.choice((1, 1, 2)), *c.choices(LENGTHS[:-4], k=2), c.choice(LENGTHS)]
-    layers = [c.transposed_convolution, c.pool, c.view, c.fully_connected, c.convolution]
+    shape = [c.choice((1, 1, 2, 3)), *c.choices(LENGTHS[:-4], k=2), c.choice(LENGTHS)]
+    layers = [
+        c.transposed_convolution,
+        c.pool,
+        c.view,
+        c.elementwise,
+        c.fully_connected,
+        c.convolution,
+    ]
     with graph.as_default():
         results = [graph.placeholder(c.dtype, shape)]
-        for layer in c.choices(layers, (1, 1, 1, 3, 8), k=c.randint(1, 3)):
+        for layer in c.choices(layers, (1, 1, 1, 4, 3, 8), k=c.randint(1, 4)):
             results.append(layer(results[-1]))
     feeds = {results.pop(0): c.values(shape, c.dtype)}
     results = results[-1:] if c.random() < 0.5 else results
     expected, target = (
         tl.Session(graph, engine="reference").run(results, feeds),
-        c.choice(ALL_TARGETS),
+        some_target(c, ALL_TARGETS),
     )
     with compiling_for(target), guard_pages(at_end=c.random() < 0.7):
         found = tl.Session(graph, engine="compiled", threads=c.randint(1, 3)).run(results, feeds)
