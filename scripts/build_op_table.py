@@ -4,8 +4,10 @@ from pathlib import Path
 
 from tensorlet.autodiff.backprop import has_gradient_rule
 from tensorlet.compiler import primitives
+from tensorlet.compiler.dynamic import region  # noqa: F401  It registers the rules.
+from tensorlet.compiler.dynamic.translation import RULES
 from tensorlet.core import catalog, registry
-from tensorlet.passes.calls import CALLS, WHILES
+from tensorlet.passes.calls import CALLS, CASES, IFS, WHILES
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 
@@ -17,8 +19,8 @@ tensorlet runs {count} of TensorFlow's ops. `tl.supported_ops()` gives their nam
 this page.
 
 - **Compiles:** the op has a compiled kernel, or is rewritten into ops that have one. That holds
-  for its usual attrs on float32, when the shapes follow from those of the run's inputs; otherwise
-  it runs on NumPy. `tensorlet profile MODEL` gives the reason for each such node.
+  for its usual attrs and dtypes. Ops on numbers also need shapes that follow from those of the
+  run's inputs. Otherwise a node runs on NumPy, and `tensorlet profile MODEL` gives the reason.
 - **Gradient:** `yes` if it has a rule, and `zero` if gradients stop there by definition. Where
   the column is empty, differentiating through the op is an error that names it.
 
@@ -30,7 +32,8 @@ this page.
 def _row(name: str) -> str:
     rules = registry.find_rules(name)
     assert rules is not None
-    compiles = primitives.find(name) or hasattr(rules, "decompose") or name in CALLS | WHILES
+    has_kernel = primitives.find(name) or name in RULES
+    compiles = has_kernel or hasattr(rules, "decompose") or name in CALLS | IFS | CASES | WHILES
     gradient = "zero" if not rules.differentiable else "yes" if has_gradient_rule(name) else ""
     return f"| `{name}` | {'yes' if compiles else ''} | {gradient} |\n"
 
