@@ -102,6 +102,11 @@ class _Call(random.Random):
                     value = value.take(np.arange(lengths.get(length, length)) % length, axis)
             self.values[index] = value
 
+    def has_denormal(self):
+        """Only compiled code takes it for zero; see docs/numerics.md."""
+        floats = (np.abs(value) for value in self.values if value.dtype.kind == "f")
+        return any(((x > 0) & (x < np.finfo(x.dtype).tiny)).any() for x in floats)
+
     def lengths(self):
         return sorted({length for value in self.values for length in value.shape} - {0})
 
@@ -144,7 +149,7 @@ def check_extremes(seed, op_type=None):
             else:
                 c.spoil_value(index)
         with _naming(op_type):
-            if op_type in RULES and not c.signature.is_stateful:
+            if op_type in RULES and not c.signature.is_stateful and not c.has_denormal():
                 _compare_engines(c, with_floats=False)
             else:
                 c.results(c.choice(("reference", "compiled")))

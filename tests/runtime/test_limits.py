@@ -388,3 +388,27 @@ def test_an_op_that_multiplies_text_is_refused_before_it_has_made_it(name):
         y = MULTIPLIED_TEXT[name]()
     with pytest.raises(tl.errors.ResourceExhaustedError, match=r"(its|the) result takes"):
         tl.Session(graph, engine="reference", max_memory=1 << 16).run(y)
+
+
+def test_no_shape_rule_spells_out_a_huge_constant():
+    graph = tl.Graph()
+    with graph.as_default():
+        huge = one_number_for_many(graph, [1 << 36])
+        assert huge.spec.value is None and huge.shape == [1 << 36]
+        assert one_number_for_many(tl.Graph(), [3]).spec.value.tolist() == [1, 1, 1]
+
+
+def test_attrs_that_ask_for_too_much_are_refused():
+    with (
+        tl.Graph().as_default() as graph,
+        pytest.raises(tl.errors.InvalidArgumentError, match="axes"),
+    ):
+        x = graph.placeholder(tl.float32)
+        raw.Conv(x, x, strides=[1, 1, 1], padding="SAME", batch_dims=1 << 40)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match="to work in"):
+        raw.Mfcc(normal(1, 2, 257) ** 2, 16000, filterbank_channel_count=1 << 36)
+
+
+def test_a_long_list_of_lengths_is_never_multiplied_out():
+    with pytest.raises(tl.errors.InvalidArgumentError, match="fits int64"):
+        raw.UnravelIndex(np.int64(5), np.full(1 << 19, 1 << 40))

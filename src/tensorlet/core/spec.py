@@ -66,6 +66,8 @@ class Spec:
 
     def require_rank(self, rank: int, what: str = "the input") -> Dims:
         """The dimensions, which must number `rank`."""
+        if rank > shapes.MAX_RANK:
+            raise InvalidArgumentError(f"{what} would have more than {shapes.MAX_RANK} axes")
         if self.shape is None:
             return (None,) * rank
         if len(self.shape) != rank:

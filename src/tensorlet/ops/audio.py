@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -139,6 +140,8 @@ class Mfcc(Op):
             raise InvalidArgumentError(
                 f"it needs 2 or more frequencies and a positive rate, but has {bins} and {rate}"
             )
+        # Both matrices, and what they are made of.
+        require_working_memory(4 * 8 * count * max(bins, self.dct_coefficient_count))
         filters = _mel_filters(bins, int(rate), *self.band, count)
         cosines, frames = _cosines(count, self.dct_coefficient_count), spectrogram.reshape(-1, bins)
         result = np.empty((len(frames), self.dct_coefficient_count), np.float32)

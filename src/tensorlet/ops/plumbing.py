@@ -10,6 +10,8 @@ from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
 
+_MOST_REPEATS_SHOWN = 1 << 20
+
 
 @op("Const", "HostConst")
 class Const(Op):
@@ -23,7 +25,9 @@ class Const(Op):
         held = self.value.flat[0] if self.dtype.kind == "handle" and self.value.size else None
         if isinstance(held, Cell):
             return Spec(self.dtype, (), handle=(Spec(held.dtype, held.declared_shape),))
-        return Spec(self.dtype, self.value.shape, self.value)
+        # One number in a file may stand for billions, which no shape rule should spell out.
+        is_hollow = self.value.size > _MOST_REPEATS_SHOWN and 0 in self.value.strides
+        return Spec(self.dtype, self.value.shape, None if is_hollow else self.value)
 
     def run(self) -> Array:
         return self.value

@@ -1,6 +1,6 @@
 """Ops that report shapes, and ops that compute on them."""
 
-import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -131,16 +131,19 @@ class UnravelIndex(Op):
 
     def run(self, indices: Array, dims: Array) -> Any:
         lengths = dims.tolist()
-        size = math.prod(lengths)
-        if not lengths or min(lengths) <= 0 or size > np.iinfo(dims.dtype).max:
+        # Each product stops at the limit, or a long list would make ever longer numbers.
+        limit = int(np.iinfo(dims.dtype).max)
+        *strides, size = accumulate(
+            lengths[::-1], lambda a, b: min(a * max(b, 0), limit + 1), initial=1
+        )
+        if not lengths or min(lengths) <= 0 or size > limit:
             raise InvalidArgumentError(
-                f"dims must be positive, with a product that fits {dims.dtype}, but is {lengths}"
+                f"dims must be positive, with a product that fits {dims.dtype}, but is {dims}"
             )
         check_indices(np.maximum(indices, 0), size)
-        strides = [math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))]
         # The remainder and the quotient round toward zero, which shows on negative indices.
         sign, distance = np.sign(indices), np.abs(indices)
-        return [sign * (distance // stride % dim) for stride, dim in zip(strides, lengths)]
+        return [sign * (distance // stride % dim) for stride, dim in zip(strides[::-1], lengths)]
 
 
 class _DataFormat(Op):
