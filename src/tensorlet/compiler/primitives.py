@@ -13,6 +13,7 @@ from tensorlet.passes.lower import STORED_DTYPES
 
 MAX_ELEMENTS = 2**31 - 1
 """Tables of offsets are int32."""
+_WINDOW_ATTRS = ("strides", "dilations", "ksize", "explicit_paddings")
 MAX_RANK = 8
 """Not counting axes of length 1."""
 
@@ -108,4 +109,6 @@ def objection(op: Operation, derived: Container[Operation]) -> str | None:
             return "a shape depends on data"
         if not 0 < (spec.size or 0) <= MAX_ELEMENTS or sum(n > 1 for n in spec.shape) > MAX_RANK:
             return f"a tensor is empty or too large: {spec}"
+    if any(n > MAX_ELEMENTS for name in _WINDOW_ATTRS for n in op.attrs.get(name, ())):
+        return "a stride, dilation, window or padding is too large"
     return None if found.accepts(op) else "the compiler has no kernel for these dtypes and attrs"

@@ -12,6 +12,7 @@ from tests.support.engines import (
     body_of,
     kernels_of,
     normal,
+    plan_of,
     regions_of,
     targets,
 )
@@ -181,3 +182,11 @@ def test_pools_and_their_gradients_agree_with_the_reference_on_special_values():
             [0, inf, 0, 0],
         ]
         assert deep.ravel()[[0, 1, 3]].tolist() == [3, 2, 5]
+
+
+@pytest.mark.parametrize("name", ["strides", "dilations"])
+def test_a_step_too_large_for_an_offset_is_left_to_the_reference(name):
+    x, filter = normal(1, 4, 4, 8), normal(1, 3, 8, 8)
+    attrs = {"strides": [1] * 4, "padding": "VALID", name: [1, 2**62, 1, 1]}
+    plan = plan_of(lambda x: raw.Conv2D(x, filter, **attrs), x)
+    assert list(plan.reasons.values()) == ["a stride, dilation, window or padding is too large"]

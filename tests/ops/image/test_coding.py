@@ -76,3 +76,12 @@ def test_a_claimed_size_above_the_limit_is_refused_before_decoding():
     data = png_file(np.zeros((1, 1, 1)), 8, 0, size=(20000, 20000))
     with pytest.raises(tl.errors.InvalidArgumentError, match="400,000,000 pixels"):
         run_op("DecodePng", data)
+
+
+def test_a_webp_file_that_claims_too_many_pixels_is_refused():
+    data = bytearray(saved(PICTURE, "WEBP", lossless=True))
+    # The width and the height, less one, are the 28 bits behind the signature of a VP8L chunk.
+    sizes = int.from_bytes(data[21:25], "little") | 2**28 - 1
+    data[21:25] = sizes.to_bytes(4, "little")
+    with pytest.raises(tl.errors.InvalidArgumentError, match="WebP"):
+        run_op("DecodeImage", bytes(data))

@@ -12,6 +12,7 @@ _FLAGS_AT, _ANIMATED = 20, 0x02
 
 
 def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: bool) -> Array:
+    from PIL.Image import DecompressionBombError
     from PIL.WebPImagePlugin import WebPImageFile
 
     try:
@@ -26,6 +27,8 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: boo
         for index in range(len(pictures)):
             image.seek(index)
             pictures[index] = image.convert(mode)
+    except DecompressionBombError as error:  # Pillow has a limit too.
+        raise InvalidArgumentError(f"the WebP picture is too large: {error}") from None
     except (OSError, EOFError, SyntaxError) as error:
         raise InvalidArgumentError(f"the WebP data is damaged: {error}") from None
     return pictures
