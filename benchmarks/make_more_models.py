@@ -2,7 +2,7 @@
 
     python make_more_models.py FOLDER [NAME ...]
 
-They are made like those of make_models.py, and race.py times them in the same way.
+They are made like those of make_models.py. setup_peers.sh writes them into `more/models`.
 """
 
 import sys
