@@ -123,7 +123,8 @@ def on_rows(op: Operation, inputs: Sequence[Output]) -> Any:
         rows = rows_of_list(items)
         if rows is None or op.attrs["resize_if_index_out_of_bounds"] or not _is_row(last, rows):
             return None
-        return like(items, with_row(rows, index, last))
+        # The scatter would refuse an empty row.
+        return like(items, with_row(rows, index, last)) if rows.spec.size else None
     rows = rows_of_tensor_array(items, last) if "Array" in op.type else rows_of_list(items)
     is_known = rows is not None and rows.dtype is op.outputs[0].dtype
     return raw.GatherV2(rows, index, 0) if is_known else None
@@ -135,7 +136,7 @@ def _row_between(head: Output, row: Output, tail: Output, axis: Output) -> Outpu
         return None
     (rows, head_corner, head_size), (same, tail_corner, tail_size) = head.op.inputs, tail.op.inputs
     shape = rows.spec.shape
-    if same is not rows or not shape or not shapes.is_static(shape):
+    if same is not rows or not shape or not shapes.is_static(shape) or 0 in shape:
         return None
     zero, whole = (0,) * (len(shape) - 1), (-1,) * (len(shape) - 1)
     found = [x.spec.items() for x in (head_corner, head_size, tail_corner, tail_size)]

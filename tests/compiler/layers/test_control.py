@@ -195,6 +195,19 @@ def test_an_array_that_grows_needs_a_bound_on_its_writes(writes, is_bounded):
     assert_runs_right(function, *runs, left_to_numpy=left)
 
 
+def test_a_list_of_empty_items_is_written():
+    def function(n, x):
+        def step(i, items):
+            return [raw.TensorListSetItem(items, i, x[0])]
+
+        (items,) = repeat(n, step, raw.TensorListFromTensor(x, [0, 2]))
+        return raw.TensorListStack(items, [0, 2], element_dtype=tl.float32)
+
+    arrays = integer(2), normal(3, 0, 2)
+    (result,) = Runtime(engine="compiled").prepare(body_of(function, *arrays)).run(arrays)
+    assert result.shape == (3, 0, 2)
+
+
 def test_a_list_that_was_begun_before_the_loop():
     attrs = {"element_dtype": tl.float32}
 
