@@ -47,6 +47,15 @@ def test_memory_does_not_grow_with_the_batch():
     assert small.table.arena_bytes == large.table.arena_bytes
 
 
+def test_slices_of_each_example_stay_in_the_loop():
+    def function(x):
+        y = conv(x)[:, ::2, 1:]
+        return conv(raw.Slice(y, [0, 1, 0, 2], [4, 5, 11, 6]), taps=1)
+
+    steps = region_of(function, normal(4, 12, 12, 8)).table.steps
+    assert all(step.loop for step in steps)
+
+
 def test_heavy_weights_take_the_whole_batch():
     region = region_of(network, normal(6, 12, 12, 8))
     assert trips_of(region) == {6}
@@ -65,6 +74,8 @@ MIXING = {
     "gather by data": lambda y, other: raw.GatherV2(y, raw.Cast(other > 0, DstT=np.int32), 0),
     "pairs": lambda y, other: raw.MatMul(z := raw.Reshape(y, [8, -1]), z, transpose_b=True),
     "weights": lambda y, other: raw.BatchMatMulV2(y, other),
+    "slice": lambda y, other: raw.Slice(y, [0, 0, 0, 0], [4, -1, -1, -1]) + y[4:],
+    "pick": lambda y, other: y[3],
     "reverse": lambda y, other: y[::-1] + y,
 }
 

@@ -102,9 +102,9 @@ def _parts_of(
         if not _keeps_examples_apart(op, parts) or _waits_for_weights(builder, op, trips):
             return False
         inputs = [parts.get(x, x) for x in op.inputs]
-        if op.type == "Reshape":
-            dtype = inputs[1].dtype
-            inputs[1] = graph.insert_constant(np.array(shapes[0], dtype.dtype), dtype, op.name)
+        if op.type in ("Reshape", "Slice"):
+            dtype = inputs[-1].dtype
+            inputs[-1] = graph.insert_constant(np.array(shapes[0], dtype.dtype), dtype, op.name)
         results = graph.insert(op.signature, op.attrs, op.name, inputs).outputs
         parts.update(zip(op.outputs, results))
         # What pads, reduces or moves the first axis shows itself here.
@@ -128,6 +128,9 @@ def _keeps_examples_apart(op: Operation, parts: Mapping[Output, Output]) -> bool
     rank = len(shape_of(op.outputs[0]))
     if op.type == "GatherV2":
         return len(cut) == 1
+    if op.type in ("Slice", "StridedSlice"):
+        is_forward = op.type == "Slice" or value_of(op.inputs[3]).min(initial=1) > 0
+        return cut == [0] and is_forward and shape_of(op.inputs[0])[0] == shape_of(op.outputs[0])[0]
     if op.type == "ConcatV2" and value_of(op.inputs[-1]).item() % rank == 0:
         return False
     if op.type in ELEMENTWISE or op.type in ("BatchMatMulV2", "ConcatV2"):

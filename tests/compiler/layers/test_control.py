@@ -196,14 +196,11 @@ def test_an_array_that_grows_needs_a_bound_on_its_writes(writes, is_bounded):
 
 
 def test_a_list_of_empty_items_is_written():
-    def function(n, x):
-        def step(i, items):
-            return [raw.TensorListSetItem(items, i, x[0])]
-
-        (items,) = repeat(n, step, raw.TensorListFromTensor(x, [0, 2]))
+    def function(x, item):
+        items = raw.TensorListSetItem(raw.TensorListFromTensor(x, [0, 2]), 1, item)
         return raw.TensorListStack(items, [0, 2], element_dtype=tl.float32)
 
-    arrays = integer(2), normal(3, 0, 2)
+    arrays = normal(3, 0, 2), normal(0, 2)
     (result,) = Runtime(engine="compiled").prepare(body_of(function, *arrays)).run(arrays)
     assert result.shape == (3, 0, 2)
 
