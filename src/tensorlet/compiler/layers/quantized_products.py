@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.builder import Builder, Result, aligned_zeros
+from tensorlet.compiler.builder import Builder, Result
 from tensorlet.compiler.expressions import Expression, load
 from tensorlet.compiler.kernels.product import Arithmetic, byte_dot_input
-from tensorlet.compiler.kernels.windows import lanes_of_channels
 from tensorlet.compiler.layers.convolution import (
     PackFilter,
     add_convolution,
@@ -19,6 +18,13 @@ from tensorlet.compiler.layers.convolution import (
 )
 from tensorlet.compiler.layers.movement import fill_around
 from tensorlet.compiler.layers.quantized_rows import factors_of
+from tensorlet.compiler.layers.quantized_weights import (
+    CentreFilter,
+    OffsetBias,
+    OneByteInEachWord,
+    PackWords,
+    row_sums,
+)
 from tensorlet.compiler.layers.rescaling import (
     LARGEST_SHIFT,
     has_integers,
@@ -34,9 +40,8 @@ from tensorlet.compiler.layers.windows import add_windows, fits_window_kernel, r
 from tensorlet.compiler.primitives import ANCHORS, primitive, value_of
 from tensorlet.compiler.views import View, round_up
 from tensorlet.core import dtypes
-from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
-from tensorlet.core.spec import Array, Spec
+from tensorlet.core.spec import Spec
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
 from tensorlet.ops.lite.rescale import split_multiplier
@@ -129,63 +134,6 @@ def _requantized(builder: Builder, op: Operation, totals: Expression) -> Express
     return to_output(steps, op, operand)
 
 
-@dataclass(frozen=True)
-class _CentreFilter:
-    zero_point: int
-
-    def __call__(self, filter: Array) -> Array:
-        return np.subtract(filter, self.zero_point, dtype=np.float32, order="C")
-
-
-@dataclass(frozen=True)
-class _OneByteInEachWord:
-    """Lays a depthwise filter out for the `bytes` mode of `Windows`."""
-
-    lanes: int
-
-    def __call__(self, filter: Array) -> Array:
-        *taps, _, filters = filter.shape
-        words = aligned_zeros((*taps, round_up(filters, self.lanes)), dtypes.int32)
-        channels = np.arange(filters)
-        lanes = np.take(lanes_of_channels(self.lanes), channels % self.lanes)
-        places = 4 * (channels - channels % self.lanes + lanes) + channels % 4
-        words.view(np.int8)[..., places] = filter[:, :, 0]
-        return words
-
-
-@dataclass(frozen=True)
-class _PackWords:
-    """Packs a filter whose neighbouring input channels share a word."""
-
-    pack: PackFilter
-    dtype: DType
-    word: DType
-    zero_point: int
-    is_transposed: bool
-
-    def __call__(self, filter: Array) -> Array:
-        filter = filter.T if self.is_transposed else filter
-        *taps, depth, filters = filter.shape
-        per_word = self.word.size // self.dtype.size
-        rows = np.zeros((filters, *taps, round_up(depth, per_word)), self.dtype.dtype)
-        rows[..., :depth] = np.moveaxis(filter, -1, 0).astype(np.int16) - self.zero_point
-        return self.pack(np.moveaxis(rows.view(self.word.dtype), 0, -1))
-
-
-@dataclass(frozen=True)
-class _OffsetBias:
-    """The bias, less what the input's zero point adds to each sum."""
-
-    zero_point: int
-    is_transposed: bool
-    dtype: DType
-
-    def __call__(self, bias: Array, filter: Array) -> Array:
-        filter = filter.T if self.is_transposed else filter
-        totals = filter.sum(tuple(range(filter.ndim - 1)), np.int64)
-        return (bias - self.zero_point * totals).astype(self.dtype.dtype)
-
-
 class _Sums:
     """Adds the steps that sum an op's products in int32, for any input of its shape."""
 
@@ -223,7 +171,7 @@ class _Sums:
         *taps, _, filters = _filter_shape(op)
         x = repeated_channels(builder, x, filters)
         if not takes_bytes:
-            centre = _CentreFilter(self._filter_zero_point)
+            centre = CentreFilter(self._filter_zero_point)
             weights = builder.weight(centre, [self._filter], shape_of(self._filter))
             whole = result.after(lambda sums: sums.cast(dtypes.int32))
             add_windows(builder, "weighted", x, windows, whole, weights, zero_point)
@@ -239,7 +187,7 @@ class _Sums:
             ]
         lanes = builder.target.lanes
         shape = (*taps, round_up(filters, lanes))
-        weights = builder.weight(_OneByteInEachWord(lanes), [self._filter], shape, dtypes.int32)
+        weights = builder.weight(OneByteInEachWord(lanes), [self._filter], shape, dtypes.int32)
         add_windows(builder, "bytes", x, windows, result, weights)
 
 
@@ -258,7 +206,7 @@ def _add_word_product(
     word = dtypes.int16 if fits_bytes and arithmetic == "pairs" else dtypes.int32
     packing = Packing(panel_width(target, arithmetic, filters // groups), target.lanes)
     size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
-    pack = _PackWords(PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op))
+    pack = PackWords(PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op))
     b = builder.weight(pack, [filter], (groups, size), word)
     add_convolution(builder, words, b, _windows(op), filters, packing.width, result, arithmetic)
 
@@ -273,14 +221,10 @@ def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
     factors, offsets = factors_of(builder, op.inputs[0])
     is_bytes = factors.dtype.size == 1
     if is_bytes:
-        totals = builder.weight(_row_sums, [op.inputs[1]], _filter_shape(op)[3:], dtypes.int32)
+        totals = builder.weight(row_sums, [op.inputs[1]], _filter_shape(op)[3:], dtypes.int32)
         result = result.after(lambda sums: sums + load(offsets) * load(totals))
     words = factors.reshape(factors.shape[0], 1, 1, factors.shape[1]).as_words(dtypes.int32)
     _add_word_product(builder, op, words, 1, result, "quads" if is_bytes else "pairs")
-
-
-def _row_sums(weights: Array) -> Array:
-    return weights.sum(1, np.int32)
 
 
 @primitive(
@@ -297,7 +241,7 @@ def _product(builder: Builder, op: Operation, result: Result) -> None:
     zero_point += int(x.dtype.min) - int(op.inputs[0].dtype.min)  # It may be stored unsigned.
 
     def with_bias(kept_zero_point: int) -> Result:
-        transform = _OffsetBias(kept_zero_point, _is_transposed(op), dtype)
+        transform = OffsetBias(kept_zero_point, _is_transposed(op), dtype)
         start = load(builder.weight(transform, [bias, filter], _filter_shape(op)[3:], dtype))
         return result.after(lambda total: _requantized(builder, op, total.cast(dtype) + start))
 
