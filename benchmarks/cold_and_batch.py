@@ -36,7 +36,7 @@ def batch_ratio(path: Path) -> float:
     for timer in timers:
         timer.timeit(1)
     count = max(int(0.02 / timers[0].timeit(1)), 1)
-    rounds = [(timers[0].timeit(10 * count) / 10, timers[1].timeit(count)) for _ in range(3)]
+    rounds = [(timers[0].timeit(10 * count) / 10, timers[1].timeit(count)) for _ in range(11)]
     return statistics.median(ten / one for one, ten in rounds)
 
 

@@ -104,6 +104,7 @@ class Variable(Concrete):
 
     @property
     def backing_device(self) -> str:
+        """The full name of the device whose memory holds it."""
         value = self.cell.value
         is_away = isinstance(value, Resident) and not value.device.is_lost
         return value.device.name if is_away else devices.CPU  # type: ignore[union-attr]
