@@ -412,3 +412,13 @@ def test_attrs_that_ask_for_too_much_are_refused():
 def test_a_long_list_of_lengths_is_never_multiplied_out():
     with pytest.raises(tl.errors.InvalidArgumentError, match="fits int64"):
         raw.UnravelIndex(np.int64(5), np.full(1 << 19, 1 << 40))
+
+
+@pytest.mark.parametrize(("batch", "cause"), [(1, "the result takes"), (0, "to work in")])
+def test_no_table_is_made_for_a_resize_that_cannot_fit(batch, cause):
+    def function(x):
+        return raw._LiteResizeBilinear(x, [1, 10**8], align_corners=False, half_pixel_centers=False)
+
+    x = np.zeros((batch, 2, 2, 1), np.int8)
+    with pytest.raises(tl.errors.ResourceExhaustedError, match=cause):
+        Runtime(engine="compiled", max_memory=1 << 20).prepare(body_of(function, x)).run([x])

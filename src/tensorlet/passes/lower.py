@@ -28,6 +28,10 @@ class Lowerer(Folder):
         results = super().settle(op)
         if results is not op.outputs or not _can_decompose(op, self.lowered_dtypes):
             return results
+        # A decomposition may make tables as long as its result, which the kernel would refuse.
+        result = op.outputs[0]
+        if (result.spec.size or 0) * result.dtype.size > self.context.max_memory:
+            return results
         rules = op.rules
         assert rules is not None
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -18,6 +19,8 @@ from tensorlet.ops.rounding import truncating_divide
 
 _POOLING_ATTRS = ("ksize: list(int)", *WINDOW_ATTRS)
 _FRACTION_BITS = 10
+_BYTES_PER_POSITION = 64
+"""Of the indices and weights along an axis, and of what they are made of."""
 
 
 def _positive_items(vector: Spec, count: int, what: str) -> Dims:
@@ -87,6 +90,7 @@ class ResizeBilinear(Op):
         )
 
     def _ratio(self, old: int, new: int) -> tuple[int, int]:
+        require_working_memory(_BYTES_PER_POSITION * new)
         return (old - 1, new - 1) if self.align_corners and new > 1 else (old, new)
 
     def _float_neighbours(self, old: int, new: int) -> list[tuple[Array, Array]]:
