@@ -74,6 +74,17 @@ def test_work_after_a_shape_from_data_is_planned_from_the_shapes_that_arrive():
     assert all(len(tail.steps) == len(regions_of(tail)) == 1 for tail in tails)
 
 
+@pytest.mark.parametrize("holder", [tl.constant, tl.Variable])
+def test_weights_whose_shape_follows_from_other_weights_do_not_cut_the_plan(holder):
+    weights, x = normal(64, 2000), normal(3, 64)
+    stored = holder(weights)
+
+    def function(x):
+        return x @ raw.GatherV2(stored, raw.Where(stored[0] > 0)[:, 0], 1)
+
+    assert_close(open_batch(function, 64).run([x], timeout=20)[0], x @ weights[:, weights[0] > 0])
+
+
 @pytest.mark.parametrize("rows", [2, 3000])
 def test_inputs_may_have_any_strides_and_results_belong_to_the_caller(rows):
     x = normal(200, 2 * rows).T[::2]

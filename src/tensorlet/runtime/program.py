@@ -214,6 +214,7 @@ def _execute(
             results = plan.execute(context, inputs, observer)
         if plan.continuation is None:
             return results
+        context.check_deadline()
         plan, inputs = plan.continuation.plan_for(results), results
 
 

@@ -68,7 +68,7 @@ def _split(
             any(other in late for other in op.predecessors())
             or (is_ordered and has_late_effect)
             or (op.type in SWITCHES and op.inputs[1] in predicates)
-            or (op not in derived and not guards.touches(op) and _waits_for_shapes(op))
+            or (op not in derived and not guards.touches(op) and _waits_for_shapes(op, derived))
         ):
             late.add(op)
             has_late_effect |= is_ordered
@@ -92,9 +92,11 @@ def _split(
     )
 
 
-def _waits_for_shapes(op: Operation) -> bool:
-    tensors = (source for source in op.inputs if source.dtype.is_floating or source.dtype.size == 1)
-    return not all(is_static(source.spec.shape) for source in tensors) and is_heavy(op)
+def _waits_for_shapes(op: Operation, derived: Container[Operation]) -> bool:
+    """Derived values do not cross a cut, so a tail that waited for one would be cut without end."""
+    tensors = (x for x in op.inputs if x.dtype.is_floating or x.dtype.size == 1)
+    is_waiting = any(not is_static(x.spec.shape) and x.op not in derived for x in tensors)
+    return is_waiting and is_heavy(op)
 
 
 def _is_short(output: Output) -> bool:
