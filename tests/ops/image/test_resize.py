@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -90,3 +92,24 @@ def test_glimpses():
     glimpse = run_op("ExtractGlimpseV2", IMAGES, [2, 5], offsets, **attrs)
     assert_close(glimpse[:, :, :2], IMAGES[:, 2:4, 2:])
     assert IMAGES.min() <= glimpse.min() < glimpse.max() <= IMAGES.max()
+
+
+TALL, WIDE = (1, 30_000, 1, 1), (1, 1, 30_000, 1)
+
+
+@pytest.mark.parametrize("method", ["Bilinear", "Bicubic", "NearestNeighbor"])
+@pytest.mark.parametrize(("old", "new"), [(TALL, WIDE), (WIDE, TALL)])
+def test_a_picture_that_grows_one_way_and_shrinks_the_other_is_never_large(method, old, new):
+    """Growing first would make a square of 3.6 GB."""
+    images, dy = np.ones(old, f32), np.ones(new, f32)
+    original = np.int32(old[1:3]) if method == "NearestNeighbor" else images
+    tracemalloc.start()
+    try:
+        y = getattr(tl.raw_ops, f"Resize{method}")(images, new[1:3])
+        dx = getattr(tl.raw_ops, f"Resize{method}Grad")(dy, original)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 50 << 20
+    assert_close(y, dy)
+    np.testing.assert_allclose(np.sum(dx), dy.size, rtol=1e-4)

@@ -4,15 +4,18 @@ Positions are worked out in float32, step by step as TensorFlow does, since thei
 which pixels are read.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.core.limits import check_deadline, require_working_memory
 from tensorlet.core.spec import Array
 from tensorlet.ops.rounding import round_away
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
+_BYTES_PER_TAP = 40
+"""Of all the arrays that `filtered` holds at once."""
 _CUBIC_STEPS = 1024
 """TensorFlow reads the bicubic weights from a table with this many steps to a pixel."""
 
@@ -26,6 +29,7 @@ class Resampler(NamedTuple):
     def apply(self, x: Array, axis: int) -> Array:
         y = np.zeros((*x.shape[:axis], self.indices.shape[1], *x.shape[axis + 1 :]), np.float32)
         for indices, weights in zip(self.indices, self.weights):
+            check_deadline()
             y += x.take(indices, axis) * along(weights, axis)
         return y
 
@@ -35,11 +39,18 @@ class Resampler(NamedTuple):
         if dx.size == 0 or dy.size == 0:
             return dx
         for indices, weights in zip(self.indices, self.weights):
+            check_deadline()
             targets, starts = np.unique(indices, return_index=True)
             parts = dy * along(weights, axis)
             sums = np.add.reduceat(parts, starts, axis, dy.dtype)
             dx.swapaxes(0, axis)[targets] += sums.swapaxes(0, axis)
         return dx
+
+
+def axes_in_order(lengths: Sequence[int], size: Sequence[int]) -> tuple[int, int]:
+    """Rows first, unless the picture between the two steps would be larger than either end."""
+    (height, width), (new_height, new_width) = lengths, size
+    return (2, 1) if new_height > height and width > new_width else (1, 2)
 
 
 def along(vector: Array, axis: int) -> Array:
@@ -156,6 +167,7 @@ def filtered(
     first = np.nan_to_num(np.ceil(centres - reach - 0.5)).clip(0, grid.length - 1)
     last = np.floor(centres + reach - 0.5).clip(0, grid.length - 1)
     count = int(min(2 * np.ceil(reach) + 1, grid.length))
+    require_working_memory(_BYTES_PER_TAP * count * grid.size)
     sources = first + np.arange(count, dtype=np.float32)[:, None]
     distances = np.abs((sources + 0.5 - centres) * (1 / widening))
     counts = (sources <= last) & (distances < kernel.radius)

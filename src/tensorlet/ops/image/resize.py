@@ -14,7 +14,7 @@ from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 from tensorlet.ops.image import resampling
-from tensorlet.ops.image.resampling import Grid, Resampler, along
+from tensorlet.ops.image.resampling import Grid, Resampler, along, axes_in_order
 
 
 def picture_size(size: Spec, what: str = "the size") -> Dims:
@@ -47,8 +47,16 @@ def _original_dims(dy: Spec, images: Spec) -> Dims:
 
 
 def _spread(dy: Array, resamplers: Sequence[Resampler], lengths: Sequence[int]) -> Array:
-    rows, columns = resamplers
-    return columns.transpose(rows.transpose(dy, 1, lengths[0]), 2, lengths[1])
+    for axis in axes_in_order(dy.shape[1:3], lengths):
+        dy = resamplers[axis - 1].transpose(dy, axis, lengths[axis - 1])
+    return dy
+
+
+def _resampled(images: Array, resamplers: Sequence[Resampler], size: Sequence[int]) -> Array:
+    images = images.astype(np.float32, copy=False)
+    for axis in axes_in_order(images.shape[1:3], size):
+        images = resamplers[axis - 1].apply(images, axis)
+    return images
 
 
 class Resizing(Op):
@@ -79,8 +87,7 @@ class Resize(Resizing):
         return resized_dims(images, size)
 
     def run(self, images: Array, size: Array) -> Array:
-        rows, columns = self.resamplers(images.shape[1:3], size.tolist())
-        return columns.apply(rows.apply(images.astype(np.float32, copy=False), 1), 2)
+        return _resampled(images, self.resamplers(images.shape[1:3], size.tolist()), size.tolist())
 
 
 class ResizeGrad(Resizing):
@@ -205,8 +212,10 @@ class ResizeNearestNeighbor(Resize):
     method = staticmethod(resampling.nearest)
 
     def run(self, images: Array, size: Array) -> Array:
-        rows, columns = self.resamplers(images.shape[1:3], size.tolist())
-        return images.take(rows.indices[0], 1).take(columns.indices[0], 2)
+        resamplers = self.resamplers(images.shape[1:3], size.tolist())
+        for axis in axes_in_order(images.shape[1:3], size.tolist()):
+            images = images.take(resamplers[axis - 1].indices[0], axis)
+        return images
 
     def gradient(self, dy: Any, y: Any, images: Any, size: Any) -> Gradients:
         return raw.ResizeNearestNeighborGrad(dy, _size_of(images), **self.flags), None
@@ -285,8 +294,8 @@ class ScaleAndTranslate(Filtering):
         return resized_dims(images, size)
 
     def run(self, images: Array, size: Array, scale: Array, translation: Array) -> Array:
-        rows, columns = self.resamplers(images.shape[1:3], size.tolist(), scale, translation)
-        return columns.apply(rows.apply(images.astype(np.float32, copy=False), 1), 2)
+        resamplers = self.resamplers(images.shape[1:3], size.tolist(), scale, translation)
+        return _resampled(images, resamplers, size.tolist())
 
     def gradient(self, dy: Any, y: Any, images: Any, size: Any, *motion: Any) -> Gradients:
         attrs = {"kernel_type": self.kernel_type, "antialias": self.antialias}
