@@ -9,13 +9,10 @@ from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
-from tensorlet.core.registry import Op
+from tensorlet.core.registry import NUMPY_FAULTS, Op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature, ref_flags
 from tensorlet.core.spec import SMALL, Array, Spec
-
-_NUMPY_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError)
-"""How NumPy and Python reject values that a rule did not think to check."""
 
 _MOST_REMEMBERED_CHECKS = 64
 
@@ -31,7 +28,7 @@ def apply_shape_rule(
         result = rules.infer(*signature.group_inputs(inputs, attrs))
     except InvalidArgumentError:
         raise
-    except _NUMPY_FAULTS as fault:
+    except NUMPY_FAULTS as fault:
         raise InvalidArgumentError(str(fault)) from fault
     results = [result] if signature.has_single_output else result or ()
     if len(results) != len(output_dtypes):
@@ -145,7 +142,7 @@ class Kernel:
             return [np.asarray(item, dtype) for item, dtype in pairs]
         except InvalidArgumentError:
             raise
-        except _NUMPY_FAULTS as fault:
+        except NUMPY_FAULTS as fault:
             raise InvalidArgumentError(str(fault)) from fault
         except MemoryError as fault:
             raise ResourceExhaustedError(str(fault) or "out of memory") from None

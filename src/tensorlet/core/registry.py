@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from tensorlet.core import catalog
-from tensorlet.core.errors import NotFoundError, suggest
+from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError, suggest
 from tensorlet.core.signature import OpSignature
 
 FAMILIES = "tensorlet.ops"
 INDEX_FILE = Path(__file__).parents[1] / "ops" / "index.tsv"
 """Which module holds each op, so that a run imports only the families that it needs."""
+NUMPY_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError)
+"""How NumPy and Python reject values that a rule did not think to check."""
 
 
 class Op:
@@ -62,7 +64,12 @@ class Op:
             own[name] = attrs[name]
         self.op_type = signature.name
         self.node_name = node_name
-        self.__post_init__()
+        try:
+            self.__post_init__()
+        except Error:
+            raise
+        except NUMPY_FAULTS as fault:
+            raise InvalidArgumentError(f"its attrs are out of range: {fault}") from fault
 
     def __post_init__(self) -> None:
         """A place to check the attrs, and to work out once what follows from them alone."""

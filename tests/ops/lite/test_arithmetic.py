@@ -74,3 +74,14 @@ def test_dynamic_quantisation_keeps_zero_exact_and_survives_a_zero_row(asymmetri
     found, scale = run_op("_LiteDynamicQuantize", rows, asymmetric=asymmetric, axes=[1])
     assert found.tolist() == [steps, [0, 0, 0]]
     assert_allclose(scale.ravel(), [4 / steps[2], 1])
+
+
+@pytest.mark.parametrize("value", [-(2**63), 2**31 + 1])
+@pytest.mark.parametrize("name", ["x_zero_point", "y_shift", "multiplier", "output_max"])
+def test_an_attr_past_32_bits_is_refused_by_name(name, value):
+    attrs = {"combine": "add", "out_type": tl.int8, "left_shift": 20, "output_max": 127}
+    attrs |= dict.fromkeys(["x_zero_point", "y_zero_point", "output_zero_point", "output_min"], 0)
+    for prefix in ("", "x_", "y_"):
+        attrs |= {f"{prefix}multiplier": 1 << 30, f"{prefix}shift": 0}
+    with pytest.raises(tl.errors.InvalidArgumentError, match=f"'{name}' must fit 32 bits"):
+        run_op("_LiteAdd", np.int8([1]), np.int8([2]), **attrs | {name: value})

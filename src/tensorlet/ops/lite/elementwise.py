@@ -82,6 +82,7 @@ class Add(_Tabulated):
     y_shift: int
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._rescale_x = TwiceRounded(self.x_multiplier, self.x_shift)
         self._rescale_y = TwiceRounded(self.y_multiplier, self.y_shift)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op
 from tensorlet.ops.rounding import round_away
 
@@ -119,6 +120,11 @@ class QuantizedResult(Op):
     output_zero_point: int
     output_min: int
     output_max: int
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int) and abs(value) > 1 << 31:
+                raise InvalidArgumentError(f"attr {name!r} must fit 32 bits, but is {value}")
 
     def to_output(self, x: np.ndarray) -> np.ndarray:
         return clamp(x + self.output_zero_point, self.output_min, self.output_max)
