@@ -1,7 +1,7 @@
 """Random graphs must give the same results compiled as on the reference kernels."""
 
 import math
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -71,8 +71,14 @@ def run_all(d, runs, fetches, **options):
 
 def check(seed):
     d = draw_graph(seed)
-    try:
+    with describing(d):
         _compare_engines(d)
+
+
+@contextmanager
+def describing(d):
+    try:
+        yield
     except Exception as error:
         error.add_note(_described(d))
         raise
@@ -93,17 +99,21 @@ def _compare_engines(d):
     for index, (want, got, same, others) in enumerate(zip(expected, alone, shared, inner)):
         for before, after in zip(given[index], runs[index].values()):
             assert before.tobytes() == after.tobytes(), "an input was changed"
-        if not all(isinstance(outcome, list) for outcome in (want, got, same)):
-            assert want is got is same, f"only one engine refuses run {index}"
-            continue
-        others = others if isinstance(others, list) else []
-        scale = max(map(_largest, [*want, *others]))
-        for y, a, b, c in zip(d.results, want, got, same, strict=True):
-            place = f"{y.name} in run {index} for {target.name}"
-            assert (a.dtype, a.shape) == (b.dtype, b.shape), place
-            limit = TOLERANCE * scale if y.dtype.is_floating else 0
-            np.testing.assert_allclose(b, a, rtol=0, atol=limit, err_msg=place)
-            np.testing.assert_array_equal(c, b, err_msg=f"threads change {place}")
+        place = f"run {index} for {target.name}"
+        assert_agree(d.results, want, got, others, place)
+        np.testing.assert_equal(same, got, err_msg=f"threads change {place}")
+
+
+def assert_agree(results, want, got, others, place):
+    """Of two outcomes of one run. `others` is that of the inner tensors, which set the scale."""
+    if not (isinstance(want, list) and isinstance(got, list)):
+        assert want is got, f"only one engine refuses {place}"
+        return
+    scale = max(map(_largest, [*want, *(others if isinstance(others, list) else [])]))
+    for y, a, b in zip(results, want, got, strict=True):
+        assert (a.dtype, a.shape) == (b.dtype, b.shape), f"{y.name} in {place}"
+        limit = TOLERANCE * scale if y.dtype.is_floating else 0
+        np.testing.assert_allclose(b, a, rtol=0, atol=limit, err_msg=f"{y.name} in {place}")
 
 
 def _described(d):

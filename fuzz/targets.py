@@ -1,9 +1,20 @@
 """Every fuzzer, as a function of a seed that raises if it finds a fault."""
 
-from fuzz import calls, files, graphs, integers, interrupts, keras_models, operators, text
+from fuzz import (
+    calls,
+    disguises,
+    files,
+    graphs,
+    integers,
+    interrupts,
+    keras_models,
+    operators,
+    text,
+)
 
 TARGETS = {
     "graphs": graphs.check,
+    "disguises": disguises.check,
     "quantized": integers.products,
     "lite-engines": integers.operators,
     "text": text.check,
@@ -23,5 +34,13 @@ TARGETS = {
     "media": files.media,
 }
 
-SHARES = {"graphs": 6, "text": 4, "quantized": 2, "extremes": 2, "tflite": 2, "keras": 2}
+SHARES = {
+    "graphs": 6,
+    "disguises": 3,
+    "text": 4,
+    "quantized": 2,
+    "extremes": 2,
+    "tflite": 2,
+    "keras": 2,
+}
 """Of the time, for those that get more than one share."""

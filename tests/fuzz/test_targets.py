@@ -14,6 +14,7 @@ from fuzz.targets import TARGETS  # noqa: E402
 
 SEEDS = {
     "graphs": range(10),
+    "disguises": range(10),
     "quantized": range(10),
     "lite-engines": range(0, 400, 20),
     "specials": range(0, 200, 10),
