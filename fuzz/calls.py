@@ -21,6 +21,7 @@ from tensorlet.models.file_policy import FilePolicy
 
 LARGE_NUMBERS, LARGE_STRINGS = 1 << 18, 1 << 15
 """Enough to show work that grows faster than the input, with no check of the deadline."""
+HOLLOW_LENGTH = 1 << 29
 _SPECIALS = (math.nan, math.inf, -math.inf)
 
 
@@ -102,6 +103,14 @@ class _Call(random.Random):
                     value = value.take(np.arange(lengths.get(length, length)) % length, axis)
             self.values[index] = value
 
+    def stretch(self, length):
+        """Makes the axes of this length huge, in the inputs that are empty."""
+        for index, value in enumerate(self.values):
+            if not value.size:
+                shape = [HOLLOW_LENGTH if n == length else n for n in value.shape]
+                if shape.count(HOLLOW_LENGTH) < 3 and math.prod(filter(None, shape)) < 1 << 58:
+                    self.values[index] = value.reshape(shape)
+
     def has_denormal(self):
         """Only compiled code takes it for zero; see docs/numerics.md."""
         floats = (np.abs(value) for value in self.values if value.dtype.kind == "f")
@@ -170,6 +179,24 @@ def check_large(seed):
         c.resize({length: int(length * min(factors, default=1)) for length in grown})
         with _naming(op_type):
             c.results(c.choice(("reference", "auto")))
+
+
+def check_hollow(seed):
+    """A tensor without elements takes no memory, however long its other axes are."""
+    op_type = _pick(recorded.op_types(), seed)
+    for variant in range(6):
+        c = _Call(op_type, seed, variant)
+        if not c.lengths():
+            return
+        c.resize({c.choice(c.lengths()): 0})
+        if c.lengths() and c.random() < 0.7:
+            c.stretch(c.choice(c.lengths()))
+        counts = [x for x in c.values if x.dtype.kind == "i" and x.itemsize > 2 and x.size]
+        if counts and c.random() < 0.5:
+            numbers = c.choice(counts)
+            numbers.flat[c.choice((-1, c.randrange(numbers.size)))] = HOLLOW_LENGTH
+        with _naming(op_type):
+            c.results(c.choice(("reference", "compiled")))
 
 
 @cache

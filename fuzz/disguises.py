@@ -66,7 +66,7 @@ def _widened(d, x, shape):
 
 def _passed_on(d, x, shape):
     default = lambda x: raw.PlaceholderWithDefault(x, shape=tl.TensorShape(None))  # noqa: E731
-    return d.choice((raw.StopGradient, raw.Snapshot, default))(x)
+    return d.choice((raw.Identity, raw.Snapshot, default))(x)
 
 
 def _checked(d, x, shape):

@@ -22,6 +22,7 @@ TARGETS = {
     "operators": operators.check,
     "extremes": calls.check_extremes,
     "large": calls.check_large,
+    "hollow": calls.check_hollow,
     "specials": calls.check_specials,
     "tflite": files.tflite,
     "graph-def": files.graph_def,

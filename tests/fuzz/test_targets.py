@@ -22,6 +22,7 @@ SEEDS = {
     "interrupts": range(4),
     "extremes": range(0, 900, 30),
     "large": range(0, 900, 150),
+    "hollow": range(0, 900, 30),
     "tflite": range(120),
     "graph-def": range(20),
     "saved-model": range(12),

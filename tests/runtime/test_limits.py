@@ -51,6 +51,9 @@ TOO_LARGE = {
         raw.TensorListReserve(-1, 1, **LIST), 0, [n, n], **LIST
     ),
     "empty picture": lambda g, n: raw.ResizeBilinear(np.ones([0, 1, 1, 1]), [n * n, 1]),
+    "empty segments": lambda g, n: raw.SegmentMean(np.ones([1, 0]), [n * n]),
+    "empty matrices": lambda g, n: raw.MatrixInverse(raw.Fill([n * n, 0, 0], 1.0)),
+    "empty constant": lambda g, n: raw.Softmax(np.ones([1 << 40, 0], "f")),
     "range": lambda g, n: raw.RaggedRange(0, n * n, 1)[1],
     "empty rows": lambda g, n: raw.SparseFillEmptyRows(*one_item(n), 0)[0],
     "crossed rows": lambda g, n: raw.SparseCrossV2(*([x] for x in one_item(n)), [], "")[0],
@@ -83,6 +86,10 @@ def test_a_result_that_passes_max_memory_is_refused(name):
     session = tl.Session(graph, max_memory=1 << 20)
     with pytest.raises(tl.errors.ResourceExhaustedError, match="the limit is 1,048,576"):
         session.run(y, {"n": 4000})
+
+
+def test_an_empty_tensor_may_be_long_where_no_limit_is_set():
+    assert raw.Transpose(raw.Fill([1 << 30, 1 << 20, 0], 1.0), [2, 1, 0]).shape[2] == 1 << 30
 
 
 def test_a_tensor_that_no_machine_holds_is_refused_without_a_limit():

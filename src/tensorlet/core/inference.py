@@ -12,6 +12,8 @@ from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import SMALL, Spec
 
+_LARGEST_HOLLOW = 1 << 12
+
 
 def infer(
     rules: Op | None,
@@ -44,6 +46,8 @@ def _is_worth_folding(
     if signature.is_stateful or rules.needs_context or not hasattr(rules, "run"):
         return False
     if signature.has_ref or any(x.dtype.kind == "handle" for x in (*inputs, *outputs)):
+        return False
+    if any(x.hollow_size > _LARGEST_HOLLOW for x in (*inputs, *outputs)):
         return False
     if all(y.value is not None for y in outputs):
         return False

@@ -9,6 +9,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
+from tensorlet.core.limits import is_metered, require_memory
 from tensorlet.core.registry import NUMPY_FAULTS, Op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature, ref_flags
@@ -159,6 +160,10 @@ class Kernel:
             self.rules, self.signature, self.attrs, specs, self.output_dtypes
         )
         result_bytes = sum((y.size or 0) * y.dtype.dtype.itemsize for y in outputs)
+        if is_metered():
+            for spec in (*specs, *outputs):
+                if nbytes := spec.hollow_size * spec.dtype.dtype.itemsize:
+                    require_memory(nbytes, f"{spec}, if its empty axes had length 1,")
 
         read, passed = self._passed
         now_read = tuple(

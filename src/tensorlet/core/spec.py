@@ -1,5 +1,6 @@
 """What is known of a tensor before it is computed."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -58,6 +59,14 @@ class Spec:
     @property
     def size(self) -> Dim:
         return shapes.size_of(self.shape)
+
+    @property
+    def hollow_size(self) -> int:
+        """For a tensor without elements, the product of its other lengths; otherwise 0.
+
+        It takes no memory, but kernels make tables and loops as long as those axes.
+        """
+        return math.prod(filter(None, self.shape or ())) if self.size == 0 else 0
 
     def dim(self, axis: int) -> Dim:
         if self.shape is None:

@@ -30,7 +30,8 @@ class Lowerer(Folder):
             return results
         # A decomposition may make tables as long as its result, which the kernel would refuse.
         result = op.outputs[0]
-        if (result.spec.size or 0) * result.dtype.size > self.context.max_memory:
+        size = max(result.spec.size or 0, *(x.spec.hollow_size for x in (*op.inputs, result)))
+        if size * result.dtype.size > self.context.max_memory:
             return results
         rules = op.rules
         assert rules is not None
