@@ -421,7 +421,7 @@ def test_a_long_list_of_lengths_is_never_multiplied_out():
         raw.UnravelIndex(np.int64(5), np.full(1 << 19, 1 << 40))
 
 
-@pytest.mark.parametrize(("batch", "cause"), [(1, "the result takes"), (0, "to work in")])
+@pytest.mark.parametrize(("batch", "cause"), [(1, "the result takes"), (0, "its empty axes")])
 def test_no_table_is_made_for_a_resize_that_cannot_fit(batch, cause):
     def function(x):
         return raw._LiteResizeBilinear(x, [1, 10**8], align_corners=False, half_pixel_centers=False)

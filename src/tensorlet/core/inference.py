@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core import limits
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel, apply_shape_rule
@@ -29,7 +30,7 @@ def infer(
     if not _is_worth_folding(rules, signature, inputs, outputs):
         return outputs
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), limits.folding():
             values = Kernel(rules, signature, attrs).compute(None, [x.value for x in inputs])
     except Error:
         return outputs  # The run that needs this node will raise it.

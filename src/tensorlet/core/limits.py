@@ -6,7 +6,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -21,10 +21,12 @@ TOTAL_PER_RESULT = 16
 LEAST_TOTAL = 256 << 20
 """...or this many bytes, whichever is more."""
 _SMALLEST_COUNTED = 1 << 10
+_MOST_WHILE_FOLDING = 1 << 20
 
 current_run: ContextVar[KernelContext | None] = ContextVar("current_run", default=None)
 _current_ledger: "ContextVar[_Ledger | None]" = ContextVar("ledger", default=None)
 _building_check: ContextVar[Callable[[], None] | None] = ContextVar("building", default=None)
+_ceiling: ContextVar[int] = ContextVar("ceiling", default=sys.maxsize)
 
 
 @cache
@@ -40,8 +42,14 @@ def require_memory(nbytes: int, what: str = "the result") -> None:
     """Call this before making something whose size the op's shape rule cannot tell."""
     run = current_run.get()
     limit = (physical_memory() or sys.maxsize) if run is None else run.max_memory
+    limit = min(limit, _ceiling.get())
     if nbytes > limit:
         raise ResourceExhaustedError(f"{what} takes {nbytes:,} bytes; the limit is {limit:,}")
+
+
+def folding() -> AbstractContextManager[None]:
+    """For work on constants that no run has asked for yet: it is refused unless it is small."""
+    return _holding(_ceiling, _MOST_WHILE_FOLDING)
 
 
 def check_deadline() -> None:
@@ -156,7 +164,7 @@ def metered(max_memory: int | None) -> Iterator[None]:
 
 def require_text(parts: Sequence[np.ndarray[Any, Any]], copies: int = 1, extra: int = 0) -> None:
     """Call this before making `copies` of the strings of `parts`, broadcast, and `extra` bytes."""
-    if is_metered():
+    if is_metered() or _ceiling.get() < sys.maxsize:
         count = math.prod(np.broadcast_shapes(*(part.shape for part in parts)))
         nbytes = sum(sum(map(len, part.flat)) * (count // part.size) for part in parts if count)
         require_memory(copies * nbytes + extra, "the text of its result")
@@ -169,7 +177,7 @@ def memory_left() -> int:
 
 def require_working_memory(nbytes: int) -> None:
     """Call this before making a temporary array that may be far larger than inputs and results."""
-    limit = min(memory_left(), physical_memory() or sys.maxsize)
+    limit = min(memory_left(), physical_memory() or sys.maxsize, _ceiling.get())
     if nbytes > limit:
         raise ResourceExhaustedError(
             f"it needs {nbytes:,} bytes to work in; the limit is {limit:,}"

@@ -23,9 +23,8 @@ def convolve(x: Array, filter: Array, windows: Windows) -> Array:
         return y
     groups = x.shape[-1] // depth
     if depth == 1 and groups > 1:
-        x = _repeat_channels(x, outputs)
         for tap, at_output, at_input in each_tap(windows):
-            y[at_output] += x[at_input] * filter[tap][0]
+            y[at_output] += _repeat_channels(x[at_input], outputs) * filter[tap][0]
         return y
     view = patches(x, windows)
     matrices = _by_group(filter, groups)
@@ -69,10 +68,10 @@ def filter_gradient(x: Array, dy: Array, windows: Windows, shape: Sequence[int])
         return np.zeros(shape, x.dtype)
     groups = x.shape[-1] // depth
     if depth == 1 and groups > 1:
-        x = _repeat_channels(x, outputs)
         result = np.zeros(shape, x.dtype)
         for tap, at_output, at_input in each_tap(windows):
-            result[tap] = (x[at_input] * dy[at_output]).reshape(-1, outputs).sum(axis=0)
+            products = _repeat_channels(x[at_input], outputs) * dy[at_output]
+            result[tap] = products.reshape(-1, outputs).sum(axis=0)
         return result
     view = patches(x, windows)
     width = math.prod(shape[:-1])

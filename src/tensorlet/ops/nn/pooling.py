@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -95,6 +96,7 @@ def reduce_windows(x: Array, windows: Windows, combine: np.ufunc, initial: Any) 
         y = np.full((*x.shape[:axis], window.output, *x.shape[axis + 1 :]), initial, x.dtype)
         leading = (slice(None),) * axis
         for _, outputs, inputs in window.overlaps():
+            check_deadline()
             target = y[*leading, outputs]
             combine(target, x[*leading, inputs], out=target)
         x = y

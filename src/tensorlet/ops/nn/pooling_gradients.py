@@ -181,6 +181,8 @@ class AvgPoolGrad(PoolGradient):
             return None
         shape = x_shape.spec.as_shape()
         windows = self.windows(shape)
+        if any(window.taps > 2 * window.length for window in windows):
+            return None  # The filter of ones would be mostly padding, and of any size.
         shares = self.own_layout(1 / window_sizes(windows, dy.dtype.dtype))
         ones = np.ones((windows[0].taps, windows[1].taps, self.split(shape)[2], 1), dy.dtype.dtype)
         attrs = {name: value for name, value in self.geometry().items() if name != "ksize"}
