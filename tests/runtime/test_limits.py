@@ -4,6 +4,7 @@ import gzip
 import signal
 import threading
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tensorlet.runtime import program as programs
 from tensorlet.runtime.runtime import Runtime
 from tests.support import keras_files
 from tests.support.engines import body_of, normal, plan_of, regions_of
+from tests.support.memory import allocating_at_most
 from tests.support.model_files import linear_meta_graph, write_saved_model
 
 LIST = {"element_dtype": tl.float32}
@@ -429,3 +431,52 @@ def test_no_table_is_made_for_a_resize_that_cannot_fit(batch, cause):
     x = np.zeros((batch, 2, 2, 1), np.int8)
     with pytest.raises(tl.errors.ResourceExhaustedError, match=cause):
         Runtime(engine="compiled", max_memory=1 << 20).prepare(body_of(function, x)).run([x])
+
+
+SAME_WINDOWS = {
+    "wide pool": lambda dy, n: raw.AvgPoolGrad(
+        [1, 4, 4, 2], dy, ksize=[1, n, 2, 1], strides=[1, 4, 2, 1], padding="SAME"
+    ),
+    "long stride": lambda dy, n: raw.Conv2DBackpropInput(
+        [1, 4, 4, 2], np.ones([1, 2, 2, 2], "f"), dy, strides=[1, n, 2, 1], padding="VALID"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME_WINDOWS)
+def test_a_window_far_larger_than_its_picture_takes_no_memory(name):
+    dy = normal(1, 1, 2, 2)
+    program = Runtime(engine="compiled").prepare(body_of(partial(SAME_WINDOWS[name], n=10**8), dy))
+    with allocating_at_most(50 << 20):
+        (found,) = program.run([dy])
+    np.testing.assert_allclose(found, SAME_WINDOWS[name](dy, 8), rtol=1e-6)
+
+
+def test_a_depthwise_multiplier_does_not_multiply_what_a_stride_skips():
+    x, filter = np.ones([1, 1, 10_000, 2], "f"), np.ones([1, 1, 2, 10_000], "f")
+    with allocating_at_most(50 << 20):
+        y = raw.DepthwiseConv2dNative(x, filter, strides=[1, 10_000, 10_000, 1], padding="VALID")
+    np.testing.assert_array_equal(y, np.ones([1, 1, 1, 20_000]))
+
+
+def test_building_a_graph_folds_no_constant_into_a_large_one():
+    with tl.Graph().as_default(), allocating_at_most(50 << 20):
+        assert raw.AsString(7, width=10**9).spec.value is None
+        assert raw.AsString(7, width=2).spec.value == b" 7"
+
+
+def test_a_timeout_stops_one_long_pool():
+    graph = tl.Graph()
+    x = graph.placeholder(tl.float32, [])
+    picture, attrs = raw.Fill([1, 1, 10**6, 1], x), {"strides": [1] * 4, "padding": "SAME"}
+    y = raw.MaxPool(picture, ksize=[1, 1, 10**6, 1], **attrs)
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        tl.Session(graph, engine="reference").run(y, {x: 1}, timeout=0.1)
+
+
+def test_a_gradient_of_an_attr_past_its_range_is_refused():
+    with tl.Graph().as_default() as graph:
+        x, axis = graph.placeholder(tl.float32), graph.placeholder(tl.int32, [])
+        y = raw.GatherV2(x, [0], axis, batch_dims=1 << 32)
+        with pytest.raises(tl.errors.InvalidArgumentError, match="out of range"):
+            tl.gradients(y, x)

@@ -7,7 +7,7 @@ from typing import Any
 from tensorlet.autodiff.cotangents import carries_gradient, total, varying_outputs, zeros_for
 from tensorlet.core import dtypes, registry
 from tensorlet.core.backward_pass import backward_pass
-from tensorlet.core.errors import Error, NotFoundError
+from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError
 from tensorlet.core.indexed_slices import densify
 from tensorlet.graph.operation import Operation
 
@@ -60,6 +60,9 @@ def backpropagate(
             dxs = _pull_back(application, dys, wanted)
         except Error as error:
             raise error.at_node(application.type, application.name) from None
+        except OverflowError as fault:
+            refusal = InvalidArgumentError(f"its attrs are out of range: {fault}")
+            raise refusal.at_node(application.type, application.name) from None
         for x, dx, is_wanted in zip(inputs, dxs, wanted):
             if is_wanted and dx is not None:
                 terms.setdefault(id(x), []).append(dx)

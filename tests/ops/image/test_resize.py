@@ -1,11 +1,10 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import tensorlet as tl
 from tensorlet.ops.image.resampling import KERNELS
 from tests.support.decomposition import assert_decomposes
+from tests.support.memory import allocating_at_most
 from tests.support.numbers import Numbers
 from tests.support.ops import assert_close, check_gradient, run_op
 
@@ -103,13 +102,8 @@ def test_a_picture_that_grows_one_way_and_shrinks_the_other_is_never_large(metho
     """Growing first would make a square of 3.6 GB."""
     images, dy = np.ones(old, f32), np.ones(new, f32)
     original = np.int32(old[1:3]) if method == "NearestNeighbor" else images
-    tracemalloc.start()
-    try:
+    with allocating_at_most(50 << 20):
         y = getattr(tl.raw_ops, f"Resize{method}")(images, new[1:3])
         dx = getattr(tl.raw_ops, f"Resize{method}Grad")(dy, original)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 50 << 20
     assert_close(y, dy)
     np.testing.assert_allclose(np.sum(dx), dy.size, rtol=1e-4)

@@ -119,10 +119,12 @@ class ApproxTopK(Op):
         return [np.take_along_axis(x, places, self.reduction_dimension), places]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
-        axis = self.reduction_dimension
+        if x.rank is None:
+            raise UnimplementedError("its gradient needs an input of known rank")
+        axis = self.reduction_dimension % x.rank
         # The axis of the k results stays where it is; the one of `x` comes after it.
-        one_hot = raw.OneHot(y[1], dim_of(x, axis), *cast([1, 0], x.dtype), axis=axis % x.rank + 1)
-        return (raw.Sum(raw.ExpandDims(dy[0], axis % x.rank + 1) * one_hot, axis % x.rank),)
+        one_hot = raw.OneHot(y[1], dim_of(x, axis), *cast([1, 0], x.dtype), axis=axis + 1)
+        return (raw.Sum(raw.ExpandDims(dy[0], axis + 1) * one_hot, axis),)
 
 
 @op("InTopK", "InTopKV2")

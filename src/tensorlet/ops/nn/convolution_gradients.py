@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
+from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -15,6 +16,8 @@ from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
 from tensorlet.ops.nn.convolution_kernels import convolve_taps, filter_gradient, input_gradient
 from tensorlet.ops.nn.sliding import padding_attrs, patches_with_ops
+
+_LONGEST_USUAL_STRIDE = 8
 
 
 class Backprop(Convolution):
@@ -74,7 +77,8 @@ class BackpropInput(Backprop):
         if is_grouped or any(w.stride > 1 and w.dilation > 1 for w in windows):
             return None
         dy = self.to_channels_last(dy)
-        return self.to_own_layout(transposed(dy, filter, windows, isinstance(self, Depthwise)))
+        dx = transposed(dy, filter, windows, isinstance(self, Depthwise))
+        return None if dx is None else self.to_own_layout(dx)
 
 
 def _phase_window(window: Window) -> tuple[Window, int]:
@@ -99,10 +103,17 @@ def transposed(
     is_depthwise: bool,
     convolve: Callable[[str, Any, Any, Sequence[Window]], Any] = convolve_2d,
 ) -> Any:
-    """One stride-1 convolution gives every phase as channels, which are then interleaved."""
+    """One stride-1 convolution gives every phase as channels, which are then interleaved.
+
+    None if most phases would be empty.
+    """
+    if any(window.stride > max(window.length, _LONGEST_USUAL_STRIDE) for window in windows):
+        return None
     (rows, top), (columns, left) = map(_phase_window, windows)
     down, across = (window.stride for window in windows)
     height, width, channels, outputs = filter.spec.shape
+    phased_taps = rows.taps * down * columns.taps * across
+    require_working_memory(phased_taps * channels * outputs * filter.dtype.size)
     missing = [[0, rows.taps * down - height], [0, columns.taps * across - width], [0, 0], [0, 0]]
     if any(after for _, after in missing):
         filter = raw.Pad(filter, missing)
