@@ -80,7 +80,9 @@ class Pair:
         found = self.native(arrays)
         if found is None and may_fault:
             return False
-        expected = self.reference.run(arrays)
+        # Only the reference kernels count the other axes of an empty tensor as memory.
+        with mock.patch("tensorlet.core.kernel.is_metered", return_value=False):
+            expected = self.reference.run(arrays)
         assert found is not None, arrays
         for got, want in zip(found, expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape), arrays
