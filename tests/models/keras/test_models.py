@@ -21,6 +21,7 @@ from tests.support.keras_files import (
     run_layer,
     sequential,
 )
+from tests.support.memory import allocating_at_most
 from tests.support.ops import assert_close
 
 DIGITS = Path(__file__).parents[3] / "examples" / "digits"
@@ -128,11 +129,31 @@ def test_custom_layers_are_listed_at_once_and_can_be_supplied(container):
         (layer("TFOpLambda", "d", ["x"], function="os.system"), "tf.os.system is not supported"),
         (layer("TFOpLambda", "d", ["x"], function="compat.v1.image.resize"), "not supported"),
         ({**dense("d", ["x"]), "module": "antigravity"}, "custom layer"),
+        (layer("TextVectorization", "d", ["x"], ngrams=10**8), "the limit is 1000"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(entry, message):
     with pytest.raises(tl.errors.Error, match=message):
         tl.load(h5_bytes(functional([input_layer("x", 3), entry], ["x"], ["d"]), {"d": [KERNEL]}))
+
+
+@pytest.mark.parametrize(
+    ("entry", "setting"),
+    [
+        (layer("MelSpectrogram", "d", ["x"], window="other"), "window"),
+        (layer("Attention", "d", ["x", "x"], use_scale=False, score_mode="other"), "score_mode"),
+    ],
+)
+def test_a_setting_that_only_the_call_reads_is_refused_by_name(entry, setting):
+    with pytest.raises(tl.errors.UnimplementedError, match=f"'d'.*its {setting} is 'other'"):
+        tl.load(h5_bytes(functional([input_layer("x", 3, 4), entry], ["x"], ["d"]), {}))
+
+
+def test_a_look_up_lists_no_token_for_each_bucket_of_unknown_ones():
+    entry = layer("IntegerLookup", "d", vocabulary=[7, 9], num_oov_indices=10**8, oov_token=-1)
+    config = sequential(input_layer("x", 2, dtype="int64"), entry)
+    with allocating_at_most(100 << 20):
+        assert run(h5_bytes(config, {}), np.int64([[9, 5]])).tolist() == [[10**8 + 1, 5]]
 
 
 def test_any_damage_to_a_config_gives_one_of_our_errors():

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from tensorlet.core import dtypes, nest, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import InvalidArgumentError, listing
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError, listing
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Output
 from tensorlet.models.keras.translation import Translation, reporting
@@ -27,7 +27,7 @@ _PLAIN_TYPES: dict[Any, Any] = {int: int, float: int | float, bool: int, str: st
 _REQUIRED = object()
 
 
-class UnsupportedLayerError(Exception):
+class UnsupportedLayerError(UnimplementedError):
     """Only the user can say what the layer does. The message says why."""
 
 

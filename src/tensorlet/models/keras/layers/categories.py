@@ -229,6 +229,8 @@ class Lookup(Encoder):
     def _tokens(self) -> Array:
         """Without those for the mask and for unknown ones, which may be stored in front."""
         tokens = self._stored_tokens()
+        if len(tokens) < self.first_token:
+            return tokens
         special = [self.mask_token] * self.first_unknown + [self.oov_token] * self.num_oov_indices
         has_special = np.array_equal(
             to_array(special, self.token_dtype), tokens[: self.first_token]

@@ -11,6 +11,7 @@ from tensorlet.models.keras.layer import UnsupportedLayerError, layer
 from tensorlet.models.keras.layers.categories import Lookup
 from tensorlet.ops.gradient_support import cast
 
+_MOST_NGRAM_WIDTHS = 1000
 _PUNCTUATION = "[[:punct:]]"
 
 
@@ -32,6 +33,10 @@ class TextVectorization(Lookup):
         choices = ("lower_and_strip_punctuation", "lower", "strip_punctuation", None)
         self.require_choice("standardize", *choices)
         self.require_choice("split", "whitespace", "character", None)
+        if isinstance(self.ngrams, int) and self.ngrams > _MOST_NGRAM_WIDTHS:
+            raise UnsupportedLayerError(
+                f"ngrams is {self.ngrams}; the limit is {_MOST_NGRAM_WIDTHS}"
+            )
 
     def call(self, x: Any) -> Any:
         if "lower" in (self.standardize or ""):
