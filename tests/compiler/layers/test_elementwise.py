@@ -20,7 +20,7 @@ from tests.support.engines import (
 SPECIAL = np.array([0, -0.0, 1, -1, 0.5, 2.5, -3.5, 7, 1e30, -1e30, np.inf, -np.inf, np.nan], "f")
 UNARY = (
     "Neg Abs Square Sqrt Rsqrt Reciprocal Floor Ceil Round Exp Log Tanh Sigmoid Erf Erfc Relu "
-    "Relu6 LeakyRelu Elu Selu Softplus Sin Cos Sign IsNan IsInf IsFinite"
+    "Relu6 LeakyRelu Elu Selu Softplus Sin Cos Sign IsNan IsInf IsFinite Log1p Expm1"
 )
 BINARY = (
     "AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference Less LessEqual Greater GreaterEqual "
@@ -47,6 +47,22 @@ def test_functions_keep_their_relative_accuracy_everywhere(target):
         rtol = 1e-5 if name == "Erfc" else 2e-6
         with np.errstate(over="ignore"):
             np.testing.assert_allclose(got, want.astype("f"), rtol=rtol, atol=1e-37, err_msg=name)
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS, ids=lambda target: target.name)
+def test_powers_are_those_of_c(target):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 200), 1 + np.geomspace(1e-7, 1, 60)])
+    x = np.concatenate([SPECIAL, sizes, -sizes, 1 / sizes]).astype("f")[:, None]
+    others = [-0.5, 2, -2, 3, -3, 1 / 3, 2**24 - 1, 2**24 + 2, *np.geomspace(1e-3, 1e8, 60)]
+    y = np.concatenate([SPECIAL, others]).astype("f")
+    with compiling_for(target):
+        program = Runtime(engine="compiled").prepare(body_of(raw.Pow, x, y))
+        (found,) = program.run([x, y])
+        assert regions_of(program.plan_for([x, y]))
+    with np.errstate(all="ignore"):
+        exact = np.power(x.astype("d"), y.astype("d")).astype("f")
+    np.testing.assert_allclose(found, exact, rtol=5e-7, atol=1e-37)
+    assert (np.signbit(found) == np.signbit(exact))[~np.isnan(exact)].all()
 
 
 def test_binary_ops_treat_special_values_as_the_reference_does():

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tensorlet.compiler.native.values import Value, at_most, clamp, fma, select
 from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
 
 _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
@@ -95,17 +96,57 @@ def tanh(x: Value) -> Value:
     return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
 
 
-def log(x: Value) -> Value:
+def expm1(x: Value) -> Value:
+    exponent, excess = _split_exp(clamp(x, -20, 89))
+    half = exponent >> 1
+    first, second = _power_of_two(half), _power_of_two(exponent - half)
+    scale = first * second
+    result = select(x > 20, (excess + 1) * first * second, fma(excess, scale, scale - 1))
+    return result.intrinsic("copysign", x)
+
+
+def _split_log(x: Value, dtype: DType, terms: int) -> tuple[Value, Value]:
+    """(n, r) in this dtype, with log(x) = n * log(2) + r for a positive, finite x."""
     # x = 2**n * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
     bits = x.bitcast(dtypes.int32)
     exponent = (bits - x.like(math.sqrt(0.5)).bitcast(dtypes.int32)) >> _MANTISSA_BITS
-    mantissa = (bits - (exponent << _MANTISSA_BITS)).bitcast(dtypes.float32)
+    mantissa = (bits - (exponent << _MANTISSA_BITS)).bitcast(dtypes.float32).cast(dtype)
     ratio = (mantissa - 1) / (mantissa + 1)
-    series = ratio * polynomial(ratio * ratio, [2 / power for power in (1, 3, 5, 7, 9)])
-    whole = exponent.cast(dtypes.float32)
-    result = fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, series))
+    series = polynomial(ratio * ratio, [2 / (2 * term + 1) for term in range(terms)])
+    return exponent.cast(dtype), ratio * series
+
+
+def _with_limits_of_log(x: Value, result: Value) -> Value:
     special = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
-    return select((x > 0) & (x < math.inf), result, special)
+    return select((x > 0) & (x < math.inf), result, special.cast(result.dtype))
+
+
+def log(x: Value) -> Value:
+    whole, rest = _split_log(x, dtypes.float32, 5)
+    return _with_limits_of_log(x, fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, rest)))
+
+
+def log1p(x: Value) -> Value:
+    rounded = x + 1
+    # The quotient makes up for that rounding.
+    result = log(rounded) * (x / (rounded - 1))
+    return select(rounded.equals(1) | x.equals(math.inf), x, result)
+
+
+def power(x: Value, y: Value) -> Value:
+    """As C's `powf`. The exponential magnifies the error of y * log|x|, so that is in float64."""
+    size = x.intrinsic("fabs")
+    whole, rest = _split_log(size, dtypes.float64, 7)
+    logarithm = _with_limits_of_log(size, fma(whole, math.log(2), rest))
+    product = clamp(logarithm * y.cast(dtypes.float64), -104, 89)
+    high = product.cast(dtypes.float32)
+    result = exp(high) * ((product - high.cast(dtypes.float64)).cast(dtypes.float32) + 1)
+    is_whole = y.intrinsic("floor").equals(y)
+    is_odd = is_whole & (y * 0.5).intrinsic("floor").differs(y * 0.5)
+    result = select(is_odd, result.intrinsic("copysign", x), result)
+    result = select((x < 0) & (size < math.inf) & ~is_whole, math.nan, result)
+    stays_one = x.equals(1) | (size.equals(1) & y.intrinsic("fabs").equals(math.inf))
+    return select(y.equals(0) | stays_one, 1, result)
 
 
 def _fraction(x: Value) -> Value:

@@ -107,13 +107,7 @@ class Elu(Activation):
         return (raw.EluGrad(dy, y),)
 
     def decompose(self, x: Any) -> Any:
-        return raw.SelectV2(x < 0, _expm1_of_negative(x), x)
-
-
-def _expm1_of_negative(x: Any) -> Any:
-    """exp(x) - 1 without the cancellation near zero."""
-    half = raw.Tanh(x * 0.5)
-    return (half + half) / (1 - half)
+        return raw.SelectV2(x < 0, raw.Expm1(x), x)
 
 
 @op("EluGrad")
@@ -140,7 +134,7 @@ class Selu(Activation):
         return (raw.SeluGrad(dy, y),)
 
     def decompose(self, x: Any) -> Any:
-        return raw.SelectV2(x < 0, _expm1_of_negative(x) * _SELU_SCALED_ALPHA, x * _SELU_SCALE)
+        return raw.SelectV2(x < 0, raw.Expm1(x) * _SELU_SCALED_ALPHA, x * _SELU_SCALE)
 
 
 @op("SeluGrad")
@@ -167,11 +161,7 @@ class Softplus(Activation):
         return (dy * raw.Sigmoid(x),)
 
     def decompose(self, x: Any) -> Any:
-        # log1p(t) = log(u) * t / (u - 1), where u is 1 + t rounded, makes up for the rounding.
-        tail = raw.Exp(-abs(x))
-        rounded = tail + 1
-        log1p = raw.SelectV2(rounded > 1, raw.Log(rounded) * tail / (rounded - 1), tail)
-        return raw.Relu(x) + log1p
+        return raw.Relu(x) + raw.Log1p(raw.Exp(-abs(x)))
 
 
 @op("SoftplusGrad")
