@@ -76,3 +76,23 @@ def test_equal_nodes_run_once_but_zeros_keep_their_sign():
     with np.errstate(all="ignore"):
         counts = Counter(types_after(function))
     assert (counts["Exp"], counts["Mul"]) == (1, 2)
+
+
+@pytest.mark.parametrize("softplus", [raw.Softplus, lambda x: raw.Log(raw.Exp(x) + 1)])
+def test_mish_takes_one_exponential(softplus):
+    def mish(x):
+        return raw.Tanh(softplus(x * np.float32([1, 1, 9, 30, 200, 1e30, np.inf, np.nan])))
+
+    assert {"Exp", "Log", "Log1p", "Tanh"} & set(types_after(mish)) == {"Exp"}
+
+
+@pytest.mark.parametrize(
+    "similar",
+    [
+        lambda x: raw.Log(raw.Exp(x) + 2),
+        lambda x: raw.Log(raw.Exp(x) + np.ones([2, 1, 1, 1, 1], "f")),
+        lambda x: raw.Relu(x) + raw.Log1p(raw.Exp(-abs(x + 1))),
+    ],
+)
+def test_what_only_resembles_mish_stays(similar):
+    assert "Tanh" in types_after(lambda x: raw.Tanh(similar(x)))

@@ -165,6 +165,37 @@ def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
     return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])
 
 
+def _argument_of(y: Output | None, *op_types: str) -> Output | None:
+    """x, if y is these ops applied to it, the outermost first."""
+    for op_type in op_types:
+        y = y.op.inputs[0] if y is not None and y.op.type == op_type else None
+    return y
+
+
+def _argument_of_softplus(y: Output) -> Output | None:
+    """We spell it relu(x) + log1p(exp(-|x|)), and the .tflite converter log(exp(x) + 1)."""
+    if y.op.type == "AddV2":
+        x = _argument_of(y.op.inputs[0], "Relu")
+        return x if x is _argument_of(y.op.inputs[1], "Log1p", "Exp", "Neg", "Abs") else None
+    total = _argument_of(y, "Log")
+    if total is None or total.op.type != "AddV2":
+        return None
+    power, one = total.op.inputs
+    is_one = one.spec.value is not None and (one.spec.value == 1).all()
+    return _argument_of(power, "Exp") if is_one and power.spec.shape == y.spec.shape else None
+
+
+@rewrite("Tanh")
+def _mish_from_one_exponential(pass_: Simplifier, tanh: Operation) -> Output | None:
+    """tanh(softplus(x)) = n / (n + 2), where n = e * (e + 2) and e = exp(x)."""
+    x = _argument_of_softplus(tanh.inputs[0])
+    if x is None or x.dtype is not dtypes.float32:
+        return None
+    power = raw.Exp(raw.Minimum(x, 20.0))  # The result is 1 from there on.
+    grown = power * (power + 2)
+    return grown / (grown + 2)
+
+
 @rewrite(*TABULATED)
 def _one_look_up(pass_: Simplifier, op: Operation) -> Output | None:
     return tabulated(op)
