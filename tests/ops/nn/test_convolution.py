@@ -85,6 +85,19 @@ def test_volumes():
         assert_close(np.vdot(run_op(name, x, w, dy, **attrs), operand), np.vdot(dy, dy))
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("channels", [2, 40])
+@pytest.mark.parametrize(
+    ("taps", "stride", "dilation"), [(1, 1, 1), (2, 2, 1), (3, 1, 2), (3, 2, 1), (4, 3, 1)]
+)
+def test_volumes_are_spelled_as_pictures(taps, stride, dilation, channels, padding):
+    x, w = Numbers()(2, 8, 4, 3, channels), Numbers(1)(taps, 2, 2, channels, 3)
+    attrs = {"strides": [1, stride, 1, 2, 1], "dilations": [1, dilation, 2, 1, 1]}
+    assert_decomposes("Conv3D", x, w, padding=padding, **attrs)
+    dy = run_op("Conv3D", x, w, padding=padding, **attrs)
+    assert_decomposes("Conv3DBackpropInputV2", x.shape, w, dy, padding=padding, **attrs)
+
+
 @pytest.mark.parametrize(
     ("x_shape", "attrs", "error", "words"),
     [

@@ -14,6 +14,8 @@ from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.nn.convolution_kernels import convolve
 from tensorlet.ops.nn.sliding import Sliding, padding_attrs
 
+_MOST_STACKED_CHANNELS = 16
+
 
 class Convolution(Sliding):
     """The geometry that a convolution shares with its gradients."""
@@ -164,7 +166,10 @@ class Conv3D(Volumetric, Conv2D):
         return super().infer(x, filter)
 
     def decompose(self, x: Any, filter: Any) -> Any:
-        """A sum of one Conv2D for each tap in depth, with the depth as part of the batch."""
+        """A sum of one Conv2D for each tap in depth, with the depth as part of the batch.
+
+        With few channels, the taps are stacked into one, whose sums are then long enough to pay.
+        """
         x = self.trimmed(x, filter.spec.shape[:-2])
         deep, *flat = self.windows(x.spec.shape, filter.spec.shape)
         if not (x.spec.size and filter.spec.size and all(w.output for w in (deep, *flat))):
@@ -174,12 +179,14 @@ class Conv3D(Volumetric, Conv2D):
         if deep.is_padded:
             x = raw.Pad(x, [[0, 0], [deep.before, deep.after], [0, 0], [0, 0], [0, 0]])
         reach = (deep.output - 1) * deep.stride + 1
-        terms = []
-        for tap in range(deep.taps):
-            start = tap * deep.dilation
-            frames = raw.Reshape(x[:, start : start + reach : deep.stride], [-1, *picture])
-            terms.append(convolve_2d("Conv2D", frames, filter[tap], flat))
-        y = raw.AddN(terms)
+        frames = [
+            raw.Reshape(x[:, start : start + reach : deep.stride], [-1, *picture])
+            for start in range(0, deep.span, deep.dilation)
+        ]
+        filters = [filter[tap] for tap in range(deep.taps)]
+        if deep.taps > 1 and picture[-1] == filter.spec.shape[-2] <= _MOST_STACKED_CHANNELS:
+            frames, filters = [raw.ConcatV2(frames, -1)], [raw.ConcatV2(filters, -2)]
+        y = raw.AddN([convolve_2d("Conv2D", *pair, flat) for pair in zip(frames, filters)])
         return self.to_own_layout(raw.Reshape(y, [batch, deep.output, *y.spec.shape[1:]]))
 
 

@@ -70,15 +70,51 @@ class BackpropInput(Backprop):
 
     def decompose(self, source: Any, filter: Any, dy: Any) -> Any:
         shape = self.input_dims(source.spec, filter.spec, dy.spec)
-        if self.rank != 4 or not shapes.is_static(shape) or 0 in shape or not dy.spec.size:
+        if not shapes.is_static(shape) or 0 in shape or not dy.spec.size:
             return None
         windows = self.windows(shape, filter.spec.shape)
-        is_grouped = self.split(shape)[2] != filter.spec.shape[2]
+        is_grouped = self.split(shape)[2] != filter.spec.shape[-2]
         if is_grouped or any(w.stride > 1 and w.dilation > 1 for w in windows):
             return None
         dy = self.to_channels_last(dy)
-        dx = transposed(dy, filter, windows, isinstance(self, Depthwise))
+        if self.rank == 5:
+            dx = _transposed_in_depth(dy, filter, windows)
+        else:
+            dx = transposed(dy, filter, windows, isinstance(self, Depthwise))
         return None if dx is None else self.to_own_layout(dx)
+
+
+def _transposed_in_depth(dy: Any, filter: Any, windows: Sequence[Window]) -> Any:
+    """Frames that agree modulo the stride are one 2-D op, on their taps' frames side by side."""
+    deep, *flat = windows
+    if deep.stride > deep.taps or deep.span > 2 * deep.length + _LONGEST_USUAL_STRIDE:
+        return None
+    batch, _, height, width, _ = dy.spec.shape
+    count = -(-deep.length // deep.stride)
+    picture = [*(window.length for window in flat), filter.spec.shape[-2]]
+    geometry = padding_attrs(flat) | {
+        "strides": [1, *(window.stride for window in flat), 1],
+        "dilations": [1, *(window.dilation for window in flat), 1],
+    }
+    # Each tap has a shift and a phase: it takes frame j of the gradient to j + shift of that phase.
+    places = [divmod(t * deep.dilation - deep.before, deep.stride) for t in range(deep.taps)]
+    before, after = max(places[-1][0], 0), max(count - places[0][0] - deep.output, 0)
+    if before or after:
+        dy = raw.Pad(dy, [[0, 0], [before, after], [0, 0], [0, 0], [0, 0]])
+    phases = []
+    for phase in range(deep.stride):
+        starts = {t: before - shift for t, (shift, own) in enumerate(places) if own == phase}
+        frames = _joined([dy[:, start : start + count] for start in starts.values()])
+        frames = raw.Reshape(frames, [batch * count, height, width, -1])
+        weights = _joined([filter[tap] for tap in starts])
+        dx = raw.Conv2DBackpropInput([batch * count, *picture], weights, frames, **geometry)
+        phases.append(raw.Reshape(dx, [batch, count, *picture]))
+    dx = raw.Reshape(raw.Pack(phases, axis=2), [batch, count * deep.stride, *picture])
+    return dx[:, : deep.length]
+
+
+def _joined(parts: list[Any]) -> Any:
+    return raw.ConcatV2(parts, -1) if len(parts) > 1 else parts[0]
 
 
 def _phase_window(window: Window) -> tuple[Window, int]:
