@@ -66,6 +66,7 @@ def run_all(d, runs, fetches, **options):
                 outcomes.append(session.run(fetches, feeds, targets=d.assignments))
             except tl.errors.InvalidArgumentError as error:
                 outcomes.append(type(error))
+                session.run([], targets=d.initializers)  # It may have got to any assignment.
     return outcomes
 
 

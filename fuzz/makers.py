@@ -24,6 +24,10 @@ SMOOTH = (
     lambda x: x * raw.Sigmoid(x),
     lambda x: x * raw.Relu6(x + 3) * (1 / 6),
     lambda x: raw.Pow(x, 2.0),
+    lambda x: raw.Pow(raw.Abs(x) + 0.5, -0.7),
+    lambda x: raw.Log1p(raw.Abs(x)),
+    lambda x: raw.Expm1(-raw.Abs(x)),
+    lambda x: x * raw.Tanh(raw.Softplus(x)),
 )
 BINARY = (
     *(raw.AddV2, raw.AddV2, raw.Sub, raw.Mul, raw.Mul, raw.Maximum, raw.Minimum),
@@ -152,6 +156,20 @@ def transposed_convolution(d):
     filter = d.weight([taps, taps, filters, channels], taps * channels, is_finite=True)
     attrs = {"strides": [1, stride, stride, 1], "padding": padding}
     return _finished(d, raw.Conv2DBackpropInput([batch, *sizes, filters], filter, x, **attrs))
+
+
+def volume(d):
+    """A convolution in three dimensions, or its transpose."""
+    x = d.like([d.randint(1, 2), *(d.randint(5, 9) for _ in range(3)), d.length(33) or 1])
+    steps = d.choice(("strides", "strides", "dilations"))
+    attrs = {"strides": [1] * 5, "padding": d.choice(("SAME", "VALID"))}
+    attrs[steps] = [1, *(d.randint(1, 2 + (steps == "strides")) for _ in range(3)), 1]
+    shape = [*(d.randint(1, 3) for _ in range(3)), dims(x)[4], d.length(17) or 1]
+    filter = d.weight(shape, math.prod(shape[:4]), is_finite=True)
+    y = raw.Conv3D(x, filter, **attrs)
+    if d.chance(0.5):
+        y = raw.Conv3DBackpropInputV2(dims(x), filter, d.choice((y, d.like(dims(y)))), **attrs)
+    return _finished(d, y)
 
 
 def atrous_convolution(d):
@@ -412,6 +430,7 @@ WEIGHTS = {
     inverted_residual: 1,
     transposed_convolution: 1,
     atrous_convolution: 1,
+    volume: 1,
     batch_norm: 1,
     attention: 1,
     choosing: 1,
