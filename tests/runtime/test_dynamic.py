@@ -13,7 +13,7 @@ from tensorlet.compiler.native.target import TARGETS
 from tensorlet.core.dispatch import raw
 from tensorlet.runtime.dynamic import DynamicStep
 from tensorlet.runtime.profiling import Profiler
-from tensorlet.runtime.runtime import Runtime
+from tensorlet.runtime.runtime import RunContext, Runtime
 from tests.support.dynamic import Pair, random_texts, texts
 from tests.support.engines import body_of, normal
 
@@ -118,6 +118,32 @@ def test_memory_is_limited():
     assert pair.native([texts(b"a" * 10**6), np.array([100])]) is None
     with pytest.raises(tl.errors.ResourceExhaustedError):
         pair.program.run([texts(b"a"), np.array([10**9])])
+
+
+def test_shared_text_counts_as_often_as_it_is_read():
+    pair = Pair(lambda x, n: hashed(raw.Tile(x, n)), texts(b""), np.array([1]), fixed=[1])
+    pair.check([texts(b"a" * 10**5), np.array([20])])
+    assert pair.native([texts(b"a" * 10**5), np.array([1000])]) is None
+
+
+def test_a_long_empty_tensor_is_left_to_the_reference():
+    pair = Pair(lambda x: raw.Transpose(x, [1, 0]), np.zeros([1, 1], np.int32))
+    pair.check([np.zeros([0, 1000], np.int32)])
+    assert pair.native([np.zeros([0, 1 << 30], np.int32)]) is None
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [(lambda x: raw.Sum(x, 0), np.zeros(1 << 20, np.int32)), (hashed, texts(b"a" * (1 << 20)))],
+)
+def test_a_region_that_reads_much_and_writes_little_looks_at_its_deadline(function, x):
+    pair = Pair(lambda *inputs: list(map(function, inputs)), *[x] * 100)
+    with mock.patch.object(RunContext, "check_deadline") as check_deadline:
+        pair.native([x[:0]] * 100)
+        without_work = check_deadline.call_count
+        check_deadline.reset_mock()
+        assert pair.native([x] * 100) is not None
+    assert check_deadline.call_count >= without_work + 2
 
 
 def test_results_own_their_strings():

@@ -8,23 +8,25 @@ string tensor is two words, the address and the length of its bytes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from functools import reduce
 from operator import mul
 from typing import Any, NamedTuple
 
 from tensorlet.compiler.native.emitter import Emitter
-from tensorlet.compiler.native.values import SCALAR, Pointer, Span, Value, at_least
+from tensorlet.compiler.native.values import SCALAR, Pointer, Span, Value, at_least, at_most
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 MOST_ELEMENTS = 2**31 - 1
-"""An empty axis counts as one here, so that no loop over the other axes can take long."""
+_LARGEST_HOLLOW = 1 << 16
+"""For the other axes of an empty tensor, which take no memory but do take time."""
 ALIGNMENT = 16
 CALL_HEADER = 3
-_BYTES_BETWEEN_PAUSES = 1 << 25
+_WORK_BETWEEN_PAUSES = 1 << 25
+_READINGS_OF_A_TEXT = 4
 LANES = 8
 
 Index = Value | int
@@ -40,8 +42,8 @@ class State(IntEnum):
     END = 3
     WANTED = 4
     """The bytes that did not fit."""
-    WRITTEN = 5
-    """The bytes of results since the driver was entered."""
+    WORK = 5
+    """Turns of loops, and bytes of results and of text, since the driver was entered."""
     MAX_MEMORY = 6
     BYTES_TYPE = 7
     NEW_BYTES = 8
@@ -115,7 +117,9 @@ class Tensor:
         return self[index].cast(dtypes.int64)
 
     def text(self, index: Index = 0) -> Text:
-        return Text(Pointer.at(self.at(index)[0], dtypes.uint8), self.at(index)[1])
+        text = Text(Pointer.at(self.at(index)[0], dtypes.uint8), self.at(index)[1])
+        self._k.count_text(text.size)
+        return text
 
     def view(self, start: Pointer, dims: Sequence[Index]) -> None:
         """Makes this output the elements at `start`, which must be there for these lengths."""
@@ -129,7 +133,7 @@ class Tensor:
         with k.when(size > slot[1]):
             slot[0] = k.new_bytes(size).address
             slot[1] = size
-        k.state[State.WRITTEN] = k.state[State.WRITTEN] + size
+        k.count_work(size)
         self._describe(slot[0], lengths)
 
     def shorten(self, length: Value) -> None:
@@ -156,13 +160,15 @@ class Tensor:
 
 
 class Scope:
-    """The emitter, with faults and memory."""
+    """The emitter, with faults, memory and a count of the work."""
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
-        self.loop, self.when, self.while_ = emitter.loop, emitter.when, emitter.while_
+        self.when, self.while_ = emitter.when, emitter.while_
         self.variable, self.constant, self.index = emitter.variable, emitter.constant, emitter.index
         self.state = Pointer.at(emitter.arguments[2], dtypes.int64)
+        self._work, self._text = self.variable(0), self.variable(0)
+        self._most_text = at_most(self.state[State.MAX_MEMORY], 1 << 48) * _READINGS_OF_A_TEXT
         self._builder = builder = emitter.builder
         self._fault = builder.append_basic_block()
         with builder.goto_block(self._fault):
@@ -171,6 +177,21 @@ class Scope:
     def operand(self, place: Index, form: Form, *, is_input: bool = True) -> Tensor:
         descriptor = Pointer.at(self.emitter.arguments[place + CALL_HEADER], dtypes.int64)
         return Tensor(self, descriptor, form, is_input=is_input)
+
+    def loop(self, stop: Index, *, start: Index = 0, **how: Any) -> AbstractContextManager[Value]:
+        self.count_work(at_least(self.index(stop) - start, 0))
+        return self.emitter.loop(stop, start=start, **how)
+
+    def count_work(self, amount: Value) -> None:
+        self._work.set(self._work.get() + amount)
+
+    def count_text(self, size: Value) -> None:
+        """Strings share their bytes, so a small tensor can hold more text than any memory."""
+        self._text.set(self._text.get() + size)
+        self.require(self._text.get() <= self._most_text)
+
+    def report_work(self) -> None:
+        self.state[State.WORK] = self.state[State.WORK] + self._work.get() + self._text.get()
 
     def require(self, condition: Value) -> None:
         following = self._builder.append_basic_block()
@@ -196,6 +217,8 @@ class Scope:
                 self.require(length <= self.constant(most) // total)
             total = total * at_least(length, 1)
             self.require(total <= most)
+        if len(lengths) > 1 and most <= MOST_ELEMENTS:
+            self.require((total <= _LARGEST_HOLLOW) | (self.product(lengths) > 0))
         return lengths
 
     def new_bytes(self, size: Value) -> Pointer:
@@ -206,7 +229,7 @@ class Scope:
         with self.when(taken > state[State.END] - start):
             self.ask_for(size)
         state[State.FREE] = start + taken
-        state[State.WRITTEN] = state[State.WRITTEN] + taken
+        self.count_work(taken)
         return Pointer.at(start, dtypes.uint8)
 
     def ask_for(self, size: Value) -> None:
@@ -240,7 +263,7 @@ class Scope:
 
         is_long = size > 32
         with self.when(is_long):
-            with self.loop(size - 32, step=32, runs_once=True) as at:
+            with self.emitter.loop(size - 32, step=32, runs_once=True) as at:
                 move(at, 32)
             move(size - 32, 32)
         with self.when(~is_long):
@@ -317,6 +340,7 @@ class Routine(NamedTuple):
         if self.repeats_last:
             inputs[-1] = Tensors(k, first + len(inputs) - 1, self.inputs[-1])
         self.body(k, *inputs, *outputs, **dict(self.options))
+        k.report_work()
 
 
 @dataclass(frozen=True)
@@ -327,7 +351,7 @@ class CallDriver:
 
     def emit(self, k: Emitter) -> None:
         state = k.arguments
-        state[State.STATUS], state[State.WRITTEN] = Status.FINE, 0
+        state[State.STATUS], state[State.WORK] = Status.FINE, 0
 
         def next_call() -> Pointer:
             return Pointer.at(state[State.NEXT_CALL], dtypes.int64)
@@ -337,5 +361,5 @@ class CallDriver:
             k.call(call[1], call)
             with k.when(state[State.STATUS].equals(Status.FINE)):
                 state[State.NEXT_CALL] = (call + call[0]).address
-                with k.when(state[State.WRITTEN] > _BYTES_BETWEEN_PAUSES):
+                with k.when(state[State.WORK] > _WORK_BETWEEN_PAUSES):
                     state[State.STATUS] = Status.PAUSED

@@ -291,6 +291,7 @@ def ngrams(
         each_width(row, lambda width, pad, count: made.set(made.get() + count))
         gram_splits[row + 1] = made.get().cast(gram_splits.dtype)
     grams.allocate(made.get())
+    separator = glue.text(0)
 
     def walk(put: Put, end: Callable[[], None]) -> None:
         with k.loop(rows) as row:
@@ -304,7 +305,7 @@ def ngrams(
                         chosen = select(at < stop, tokens.at(at).address, right)
                         word = Pointer.at(select(at < first, left, chosen), dtypes.int64)
                         with k.when(offset > 0):
-                            put(glue.text(0))
+                            put(separator)
                         put(Text(Pointer.at(word[0], dtypes.uint8), word[1]))
                     end()
 

@@ -92,6 +92,7 @@ class _Suppressor:
             is_clear.set(~((shared > 0) & (shared / (area + kept[4] - shared) > self._overlap)))
             other.set(other.get() + 1)
         self._comparisons.set(self._comparisons.get() + other.get())
+        k.count_work(other.get())
         k.require(self._comparisons.get() < _MOST_COMPARISONS)
         return is_clear.get()
 
