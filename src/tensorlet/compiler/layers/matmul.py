@@ -3,17 +3,19 @@
 import math
 
 from tensorlet.compiler.builder import Builder, Result, has_dense_rows
+from tensorlet.compiler.expressions import literal, load
 from tensorlet.compiler.layers.multiplication import Multiplication, add_multiplication
 from tensorlet.compiler.layers.tiling import Packing, panel_width
 from tensorlet.compiler.primitives import ANCHORS, primitive
 from tensorlet.compiler.table import Call, Rowwise
-from tensorlet.compiler.views import Blocks, View
+from tensorlet.compiler.views import Blocks, View, blocks_of, round_up
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
 _MOST_SEPARATE_JOBS = 64
+_FEWEST_ROWS_TO_PACK = 4
 _USUAL_DIVISOR = 32
 """Of lengths and of the sizes of heads."""
 
@@ -59,7 +61,11 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     else:
         b = builder.view(second)
         b = transposed_matrices(b) if flips_b else b
-        b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], *stack, depth, columns)
+        is_packed = own_items == items and _pays_to_pack(builder, b, rows)
+        if is_packed:
+            b = _packed(builder, builder.reshape(b, *stack, depth, columns), width)
+        else:
+            b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], *stack, depth, columns)
     a = _stacked(builder, a, batch, *stack, rows, depth)
     epilogue = result.epilogue(*stack, rows, columns, takes_bias=True)
     jobs = [
@@ -74,6 +80,32 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
 
     others = [b, *epilogue.operands]
     builder.steps[-1].rowwise = Rowwise(a, epilogue.out, others, stack[1], calls)
+
+
+def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
+    """Out of cache, a walk down the columns waits for memory at every step."""
+    nbytes, cache = 4 * math.prod(matrices.shape[-2:]), builder.target.cache_bytes
+    if not has_dense_rows(matrices):  # They would be copied anyway.
+        return nbytes > cache
+    return nbytes > 2 * cache and rows >= _FEWEST_ROWS_TO_PACK
+
+
+def _packed(builder: Builder, matrices: View, width: int) -> View:
+    """A copy that lies as `Packing` lays weights, made in each run."""
+    *stack, depth, columns = matrices.shape
+    lanes = builder.target.lanes
+    packed = builder.allocate((*stack, Packing(width, lanes).item_size(depth, columns)))
+    copies = []
+    for start, size, count in blocks_of(columns, width):
+        padded = round_up(size, lanes)
+        panels = packed.narrow(2, start * depth, count * depth * padded)
+        panels = panels.reshape(*stack, count, depth, padded).transposed([0, 1, 3, 2, 4])
+        source = matrices.narrow(3, start, size * count).reshape(*stack, depth, count, size)
+        copies.append((panels.narrow(4, 0, size), load(source)))
+        if padded > size:
+            copies.append((panels.narrow(4, size, padded - size), literal(0, packed.dtype)))
+    builder.assign_all(copies)
+    return packed
 
 
 def _stacked(builder: Builder, view: View, batch: list[int] | tuple[int, ...], *shape: int) -> View:
