@@ -223,8 +223,36 @@ def pool(d):
 def resize(d):
     x, corners = _picture(d), d.choice(("align_corners", "half_pixel_centers"))
     size = [max(1, int(length * d.choice((0.5, 1.4, 2, 2)))) for length in dims(x)[1:3]]
-    method = d.choice((raw.ResizeBilinear, raw.ResizeNearestNeighbor))
-    return method(x, size, **{corners: d.chance(0.5)})
+    flags = {corners: d.chance(0.5)}
+    if d.chance(0.2):
+        return d.choice((raw.ResizeBilinearGrad, raw.ResizeBicubicGrad))(
+            d.like([dims(x)[0], *size, dims(x)[3]]), x, **flags
+        )
+    if d.chance(0.15):
+        return raw.ResizeArea(x, size, align_corners=flags[corners])
+    method = d.choice((raw.ResizeBilinear, raw.ResizeNearestNeighbor, raw.ResizeBicubic))
+    return method(x, size, **flags)
+
+
+def crop(d):
+    x, count = _picture(d), d.randint(1, 5)
+    boxes = d.numbers.integers(-2, 13, (count, 4)).astype(np.float32) / 10
+    pictures = d.numbers.integers(0, dims(x)[0] or 1, count).astype(np.int32)
+    size = [d.randint(1, 9), d.randint(1, 9)]
+    return raw.CropAndResize(x, boxes, pictures, size) if dims(x)[0] else x
+
+
+def window_gradient(d):
+    x = _picture(d)
+    is_pool = d.is_exact(x) and d.chance(0.7)  # Rounding could move a maximum.
+    taps, attrs = _geometry(d, x, dilates=not is_pool)
+    if is_pool:
+        y = raw.MaxPool(x, ksize=[1, *taps, 1], **attrs)
+        return raw.MaxPoolGrad(x, y, d.like(dims(y)), ksize=[1, *taps, 1], **attrs)
+    shape = [*taps, dims(x)[3], d.choice((1, 1, 2))]
+    y = dims(raw.DepthwiseConv2dNative(x, np.zeros(shape, np.float32), **attrs))
+    dy = d.weight(y, math.prod(y[:3]), is_finite=True)
+    return raw.DepthwiseConv2dNativeBackpropFilter(x, shape, dy, **attrs)
 
 
 def product(d):
@@ -435,7 +463,9 @@ WEIGHTS = {
     attention: 1,
     choosing: 1,
     pool: 4,
-    resize: 1,
+    resize: 2,
+    crop: 1,
+    window_gradient: 1,
     product: 6,
     reduction: 5,
     normalization: 2,

@@ -59,6 +59,24 @@ def test_inner_loops_are_vector_code_without_spills_and_nothing_is_called(name):
             assert not re.search(r"[xyz]mm\d+, -?\d*\(%r[sb]p\)|st[rp]\s+q.*\[sp", busiest), kernel
 
 
+@pytest.mark.parametrize("name", target.TARGETS)
+def test_samplers_and_gradients_call_nothing(name):
+    def function(x, boxes):
+        attrs = {"strides": [1, 2, 2, 1], "padding": "SAME"}
+        y = raw.CropAndResize(x, boxes, [0], [4, 4])
+        dx = raw.MaxPoolGrad(x, y, y, ksize=[1, 3, 3, 1], **attrs)
+        d_filter = raw.DepthwiseConv2dNativeBackpropFilter(x, [3, 3, 20, 1], y, **attrs)
+        return raw.Pow(raw.ResizeBicubic(dx, [3, 3]), raw.Reshape(d_filter, [3, 3, 20]))
+
+    chosen = target.TARGETS[name]
+    with mock.patch.object(jit, "load", return_value=mock.Mock(address=8)):
+        plan = plan_of(function, normal(1, 8, 8, 20), normal(1, 4), target=chosen)
+    assert not plan.reasons
+    for kernel in set(kernels_of(plan)):
+        assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
+        assert not re.search(r"\n\t(callq?|bl)\t[a-z_]", assembly), kernel
+
+
 def test_the_setting_picks_a_narrower_target(monkeypatch):
     *_, narrowest = target.runnable_targets().values()
     monkeypatch.setenv(target.SETTING, narrowest.name)

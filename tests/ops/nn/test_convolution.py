@@ -68,7 +68,8 @@ def test_gradients_to_the_second_order(name, attrs):
 def test_gradients_decompose(name, attrs):
     x, w, dy = operands(name, attrs, "float32")
     assert_decomposes(f"{name}BackpropInput", x.shape, w, dy, **attrs)
-    assert_decomposes(f"{name}BackpropFilter", x, w.shape, dy, **attrs)
+    if name == "Conv2D" or "data_format" in attrs:
+        assert_decomposes(f"{name}BackpropFilter", x, w.shape, dy, **attrs)
     if "data_format" in attrs:
         assert_decomposes(name, x, w, **attrs)
 

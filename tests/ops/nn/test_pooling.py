@@ -78,9 +78,6 @@ def test_gradients_of_the_other_maximum_pools():
 def test_decompositions():
     x = np.round(Numbers()(2, 4, 6, 3, dtype="float32"))
     y = run_op("MaxPool", x, **WINDOW)
-    assert_decomposes("MaxPoolGrad", x, y, y + 9, **WINDOW)
-    with_margin = np.pad(x, [(0, 0), (0, 1), (0, 1), (0, 0)])
-    assert_decomposes("MaxPoolGrad", with_margin, y, y + 9, **WINDOW | {"padding": "VALID"})
     assert_decomposes("AvgPoolGrad", [2, 3, 5, 3], y, **WINDOW)
     for name in ("MaxPool", "AvgPool"):
         attrs = {"ksize": [1, 1, 3, 2], "strides": [1, 1, 2, 1], "padding": "SAME"}

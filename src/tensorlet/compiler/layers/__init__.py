@@ -27,6 +27,8 @@ defer(f"{__name__}.control", "_Scan", "_Loop", "_Branch", "_Checked", "_Positive
 defer(f"{__name__}.convolution", "Conv", "_MendConv")
 defer(f"{__name__}.gathering", "Gather", "ReverseSequence")
 defer(f"{__name__}.windows", "Depthwise", "MaxPool", "AvgPool")
+defer(f"{__name__}.window_gradients", "DepthwiseConv2dNativeBackpropFilter", "MaxPoolGrad")
+defer(f"{__name__}.sampling", "CropAndResize", "Resize", "ScaleAndTranslate")
 defer(f"{__name__}.block_products", "_LiteMatMulBlocks")
 defer(f"{__name__}.quantized", "_Lite")
 defer(f"{__name__}.quantized_products", "_Lite")

@@ -200,10 +200,12 @@ class ResizeBicubicGrad(ResizeGrad):
 class ResizeArea(Resize):
     method = staticmethod(resampling.area)
 
+    def normalizer(self, lengths: Sequence[int], size: Sequence[int]) -> np.float32:
+        height, width = (Grid(*pair, self.align_corners).step or 1 for pair in zip(lengths, size))
+        return np.float32(1 / (height * width))
+
     def run(self, images: Array, size: Array) -> Array:
-        pairs = zip(images.shape[1:3], size.tolist())
-        height, width = (Grid(*pair, self.align_corners).step or 1 for pair in pairs)
-        return super().run(images, size) * (1 / (height * width))
+        return super().run(images, size) * self.normalizer(images.shape[1:3], size.tolist())
 
 
 @op("ResizeNearestNeighbor")

@@ -12,7 +12,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.nn.convolution_kernels import convolve
-from tensorlet.ops.nn.sliding import Sliding, padding_attrs
+from tensorlet.ops.nn.sliding import Sliding, planar_attrs
 
 _MOST_STACKED_CHANNELS = 16
 
@@ -118,13 +118,7 @@ class Volumetric(Convolution):
 
 def convolve_2d(op_type: str, x: Any, filter: Any, windows: Sequence[Window]) -> Any:
     """Applies Conv2D or DepthwiseConv2dNative with these windows, to NHWC data."""
-    return getattr(raw, op_type)(
-        x,
-        filter,
-        strides=[1, *(window.stride for window in windows), 1],
-        dilations=[1, *(window.dilation for window in windows), 1],
-        **padding_attrs(windows),
-    )
+    return getattr(raw, op_type)(x, filter, **planar_attrs(windows))
 
 
 @op("Conv2D")

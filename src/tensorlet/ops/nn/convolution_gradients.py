@@ -15,7 +15,7 @@ from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
 from tensorlet.ops.nn.convolution_kernels import convolve_taps, filter_gradient, input_gradient
-from tensorlet.ops.nn.sliding import padding_attrs, patches_with_ops
+from tensorlet.ops.nn.sliding import patches_with_ops, planar_attrs
 
 _LONGEST_USUAL_STRIDE = 8
 
@@ -92,10 +92,7 @@ def _transposed_in_depth(dy: Any, filter: Any, windows: Sequence[Window]) -> Any
     batch, _, height, width, _ = dy.spec.shape
     count = -(-deep.length // deep.stride)
     picture = [*(window.length for window in flat), filter.spec.shape[-2]]
-    geometry = padding_attrs(flat) | {
-        "strides": [1, *(window.stride for window in flat), 1],
-        "dilations": [1, *(window.dilation for window in flat), 1],
-    }
+    geometry = planar_attrs(flat)
     # Each tap has a shift and a phase: it takes frame j of the gradient to j + shift of that phase.
     places = [divmod(t * deep.dilation - deep.before, deep.stride) for t in range(deep.taps)]
     before, after = max(places[-1][0], 0), max(count - places[0][0] - deep.output, 0)
@@ -164,11 +161,8 @@ def transposed(
     def mended(phases: Any, weights: Any, kept: Array) -> Any:
         if is_own.all() or not phases.dtype.is_floating:
             return phases
-        geometry = {"dilations": [1, rows.dilation, columns.dilation, 1], "strides": [1] * 4}
         grouped = raw.Reshape(weights, [rows.taps, columns.taps, -1, kept.shape[-1]])
-        return raw._MendConv2D(
-            phases, dy, grouped, kept, **geometry, **padding_attrs([rows, columns])
-        )
+        return raw._MendConv2D(phases, dy, grouped, kept, **planar_attrs([rows, columns]))
 
     if is_depthwise:
         weights = raw.Transpose(flipped, [0, 2, 4, 5, 1, 3])
@@ -249,10 +243,6 @@ class BackpropFilter(Backprop):
         if patches is None:
             return None
         dy = self.to_channels_last(dy)
-        if isinstance(self, Depthwise):
-            taps = patches.spec.shape[-1] // shape[-2]
-            patches = raw.Reshape(patches, [-1, taps, shape[-2], 1])
-            return raw.Reshape(raw.Sum(patches * raw.Reshape(dy, [-1, 1, *shape[-2:]]), 0), shape)
         rows = raw.Reshape(patches, [-1, patches.spec.shape[-1]])
         product = raw.MatMul(rows, raw.Reshape(dy, [-1, shape[-1]]), transpose_a=True)
         return raw.Reshape(product, shape)
@@ -275,7 +265,15 @@ class DepthwiseBackpropInput(Depthwise, BackpropInput):
 
 @op("DepthwiseConv2dNativeBackpropFilter")
 class DepthwiseBackpropFilter(Depthwise, BackpropFilter):
-    pass
+    def decompose(self, x: Any, source: Any, dy: Any) -> Any:
+        shape = self.wanted_dims(source.spec, "the filter")
+        if shape[2] == 1:
+            return super().decompose(x, source, dy)  # With one channel, it is an ordinary one.
+        if self.data_format == "NHWC" or not shapes.is_static(shape) or 0 in shape:
+            return None
+        windows = self.windows(x.spec.shape, shape)
+        x, dy = map(self.to_channels_last, (x, dy))
+        return raw.DepthwiseConv2dNativeBackpropFilter(x, shape, dy, **planar_attrs(windows))
 
 
 @op("Conv3DBackpropInputV2")

@@ -1,7 +1,6 @@
 """The gradients of pools, and the pools that tell where each maximum was."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.gradient_support import Gradients, where
+from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.pooling import Pool, VolumetricPool, window_sizes
-from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape, patches_with_ops
+from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape
 
 _TIE = 1e-5
 """In three dimensions, TensorFlow passes the gradient to every input this near the maximum."""
@@ -82,33 +81,6 @@ class MaxPoolGrad(PoolGradient):
             lambda: raw.ZerosLike(y),
             lambda: self.relative("MaxPool{}GradGrad", x, y, seed),
         )
-
-    def decompose(self, x: Any, y: Any, dy: Any) -> Any:
-        """For small windows that lie side by side: each tap takes what the earlier ones left."""
-        found = self.windows(x.spec.shape)
-        windows = [replace(w, length=w.output * w.taps) for w in found]
-        taps = math.prod(window.taps for window in windows)
-        if self.rank != 4 or not 1 < taps <= 16 or not all(w.tiles_input for w in windows):
-            return None
-        if not y.spec.size:
-            return None
-        x, y, left = (self.to_channels_last(tensor) for tensor in (x, y, dy))
-        batch, rows, columns, channels = y.spec.shape
-        margins = [[0, whole.length - part.length] for whole, part in zip(found, windows)]
-        has_margin = found != windows
-        if has_margin:
-            x = x[:, : windows[0].length, : windows[1].length]
-        patches = patches_with_ops(x, windows)
-        shares = []
-        for start in range(0, taps * channels, channels):
-            tap = patches[..., start : start + channels]
-            # The first tap keeps the gradient unless another is greater, even if it is NaN.
-            wins = tap >= y if start else raw.LogicalNot(raw.Maximum(tap, x.dtype.min) < y)
-            shares.append(where(wins, left))
-            left = raw.SelectV2(wins, raw.ZerosLike(left), left)
-        grid = raw.Reshape(raw.ConcatV2(shares, -1), [batch * rows, columns, windows[0].taps, -1])
-        dx = raw.Reshape(raw.Transpose(grid, [0, 2, 1, 3]), x.spec.shape)
-        return self.to_own_layout(raw.Pad(dx, [[0, 0], *margins, [0, 0]]) if has_margin else dx)
 
 
 @op("MaxPool3DGrad")

@@ -149,6 +149,14 @@ def padding_attrs(windows: Windows) -> dict[str, Any]:
     return {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *pads, 0, 0]}
 
 
+def planar_attrs(windows: Windows) -> dict[str, Any]:
+    """Those, with the strides and dilations, for a convolution or one of its gradients."""
+    return padding_attrs(windows) | {
+        "strides": [1, *(window.stride for window in windows), 1],
+        "dilations": [1, *(window.dilation for window in windows), 1],
+    }
+
+
 def each_tap(windows: Windows) -> Iterator[tuple[tuple[int, ...], Index, Index]]:
     """Each tap in row-major order, with the outputs and the inputs that it joins.
 
