@@ -61,3 +61,9 @@ def test_bias(layout, shape):
     check_gradient("BiasAddGrad", x, data_format=layout)
     assert_decomposes("BiasAdd", x, bias, data_format=layout)
     assert_decomposes("BiasAddGrad", x, data_format=layout)
+
+
+def test_a_half_precision_slope_is_rounded_first():
+    x = np.float16([-1.106, -0.2112, -0.831])
+    assert (run_op("LeakyRelu", x, alpha=0.3) == x * np.float16(0.3)).all()
+    assert (x * np.float16(0.3) != (x.astype("f") * 0.3).astype("e")).any()

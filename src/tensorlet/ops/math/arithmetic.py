@@ -228,6 +228,8 @@ class Pow(DifferentiableBinary):
 
 @op("SquaredDifference")
 class SquaredDifference(DifferentiableBinary):
+    widens = False  # TensorFlow rounds the difference too.
+
     def run(self, x: Array, y: Array) -> Array:
         difference = x - y
         return difference * (np.conj(difference) if x.dtype.kind == "c" else difference)

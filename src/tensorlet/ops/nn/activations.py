@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
+from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -75,10 +76,11 @@ class Relu6Grad(ActivationGrad):
 
 @op("LeakyRelu")
 class LeakyRelu(Activation):
+    T: DType
     alpha: float
 
     def run(self, x: Array) -> Array:
-        return np.where(x > 0, x, x * self.alpha)
+        return np.where(x > 0, x, x * float(self.T.dtype.type(self.alpha)))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (raw.LeakyReluGrad(dy, x, alpha=self.alpha),)
