@@ -234,6 +234,17 @@ def resize(d):
     return method(x, size, **flags)
 
 
+def in_half_precision(d):
+    """Only steps that give the same bits on both engines, since rounding would magnify others."""
+    x, dtype = d.tensor(), d.choice((tl.float16, tl.bfloat16))
+    x = raw.Cast(x if d.is_exact(x) else d.placeholder(dims(x)), DstT=dtype)
+    steps = (raw.Relu6, raw.Neg, raw.Square, raw.LeakyRelu, raw.Floor, lambda y: y * x + x)
+    y = x
+    for step in d.choices(steps, k=d.randint(0, 3)):
+        y = step(y)
+    return raw.Cast(y, DstT=tl.float32)
+
+
 def crop(d):
     x, count = _picture(d), d.randint(1, 5)
     boxes = d.numbers.integers(-2, 13, (count, 4)).astype(np.float32) / 10
@@ -465,6 +476,7 @@ WEIGHTS = {
     pool: 4,
     resize: 2,
     crop: 1,
+    in_half_precision: 1,
     window_gradient: 1,
     product: 6,
     reduction: 5,

@@ -8,6 +8,7 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.dilation import as_dilated
 from tensorlet.passes.fold import Folder
+from tensorlet.passes.half import Widener, is_half
 from tensorlet.passes.rewriter import Values
 
 STORED_DTYPES = frozenset(
@@ -23,10 +24,18 @@ class Lowerer(Folder):
     def __init__(self, context: KernelContext) -> None:
         super().__init__(context)
         self._to_batches: dict[Output, Operation] = {}
+        self._widener = (
+            None if dtypes.float16 in self.lowered_dtypes else Widener(context.max_memory)
+        )
 
     def settle(self, op: Operation) -> Values:
         results = super().settle(op)
-        if results is not op.outputs or not _can_decompose(op, self.lowered_dtypes):
+        if results is not op.outputs:
+            return results
+        if self._widener and any(is_half(x.dtype) for x in (*op.inputs, *op.outputs)):
+            with self.graph.naming(op.name):
+                return self._widener.rewrite(op) or results
+        if not _can_decompose(op, self.lowered_dtypes):
             return results
         # A decomposition may make tables as long as its result, which the kernel would refuse.
         result = op.outputs[0]

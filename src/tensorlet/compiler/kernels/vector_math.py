@@ -186,3 +186,18 @@ def erfc(x: Value) -> Value:
 def erf(x: Value) -> Value:
     far = (1 - _erfc_of_magnitude(x)).intrinsic("copysign", x)
     return select(x.intrinsic("fabs") < 1, x * polynomial(x * x, _ERF), far)
+
+
+def round_to_float16(x: Value) -> Value:
+    """Adding a power of two that is 13 bits larger drops those bits, with ties going to even."""
+    size = x.intrinsic("fabs")
+    power = (size.bitcast(dtypes.int32) & 0xFF << _MANTISSA_BITS).bitcast(dtypes.float32)
+    larger = clamp(power, 2.0**-14, 2.0**16) * 2.0**13
+    rounded = size + larger - larger
+    return select(rounded > 65504, math.inf, rounded).intrinsic("copysign", x)
+
+
+def round_to_bfloat16(x: Value) -> Value:
+    bits = x.bitcast(dtypes.int32)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000
+    return select(x.equals(x), rounded.bitcast(dtypes.float32), x)

@@ -10,6 +10,7 @@ from tensorlet.compiler.expressions import Expression, literal
 from tensorlet.compiler.primitives import ELEMENTWISE, any_dtype, is_float, primitive, value_of
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
+from tensorlet.passes.half import is_half
 from tensorlet.passes.static import shape_of
 
 
@@ -127,6 +128,11 @@ _register(_ON_BITS, any_dtype)
 @primitive(ELEMENTWISE, "LeakyRelu")
 def _leaky_relu(op: Operation, x: Expression) -> Expression:
     return literal(0, x.dtype).apply("less", x).apply("select", x, x * op.attrs["alpha"])
+
+
+@primitive(ELEMENTWISE, "_RoundTo", accepts=lambda op: is_half(op.attrs["dtype"]))
+def _round_to(op: Operation, x: Expression) -> Expression:
+    return x.apply(f"round_to_{op.attrs['dtype'].name}")
 
 
 def _has_positive_divisor(op: Operation) -> bool:

@@ -8,7 +8,7 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import UnimplementedError
-from tensorlet.core.registry import Op, op
+from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, unbroadcast
@@ -73,6 +73,19 @@ class Cast(Op):
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         is_smooth = _is_inexact(self.SrcT) and _is_inexact(self.DstT)
         return (cast(dy, self.SrcT) if is_smooth else None,)
+
+
+@private_op("_RoundTo", inputs=["x: float32"], outputs=["y: float32"], attrs=["dtype: type"])
+class RoundTo(Op):
+    """The nearest numbers that a narrower dtype has."""
+
+    dtype: DType
+
+    def infer(self, x: Spec) -> Shape:
+        return x.shape
+
+    def run(self, x: Array) -> Array:
+        return x.astype(self.dtype.dtype).astype(np.float32)
 
 
 @op("Complex")
