@@ -63,6 +63,9 @@ def check(seed):
             for make in p.choices(list(WEIGHTS), WEIGHTS.values(), k=p.randint(1, 6)):
                 make(p)
     fetches = [y for y in p.results[:-1] if p.random() < 0.5] + p.results[-1:]
+    # A node whose result is only measured may be dropped, with its checks; see docs/safety.md.
+    measured = (op.inputs[0] for op in p.graph.nodes if op.type in ("Size", "Shape"))
+    fetches += [x for x in measured if x.op.inputs]
     batches = p.sample((0, 1, 2, 3, 7, 40), 2)
     runs = [_feeds(p, p.choice(batches)) for _ in range(RUNS)]
     expected = list(_outcomes(p, fetches, runs, "reference"))
