@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from tests.support.keras_files import h5_bytes, layer, normal, run, run_layer, sequential
+import tensorlet as tl
+from tests.support.keras_files import (
+    archive_bytes,
+    functional,
+    h5_bytes,
+    input_layer,
+    layer,
+    normal,
+    run,
+    run_layer,
+    sequential,
+)
 from tests.support.ops import assert_close
 
 KERAS_1 = {"version": "1.2.2", "backend": None}
@@ -104,3 +115,79 @@ def test_a_sequential_of_keras_1_may_start_with_branches():
         {"class_name": "Sequential", "config": [merge]}, {"a": [kernel], "b": [-kernel]}
     )
     assert_close(run(data, x, x + 1), (x @ kernel) * ((x + 1) @ -kernel))
+
+
+def pooled_after(entry, weights, version, *others):
+    """The mean over steps, which leaves out the last one if its mask comes through `entry`."""
+    layers = [input_layer("x", 3, 1), layer("Masking", "m", ["x"]), *others, entry]
+    layers.append(layer("GlobalAveragePooling1D", "p", [entry["name"]]))
+    source = h5_bytes(functional(layers, ["x"], ["p"]), {entry["name"]: weights}, version=version)
+    return run(source, np.float32([[[2], [4], [0]]])).item()
+
+
+@pytest.mark.parametrize(("version", "mean"), [("2.15.0", 3), ("3.15.1", 3), ("3.16.0", 2)])
+def test_layers_over_steps_drop_the_mask_from_keras_3_16(version, mean):
+    settings = {"units": 1, "activation": "linear", "use_bias": False}
+    copying = {**settings, "return_sequences": True, "zero_output_for_mask": True}
+    one, zero = np.float32([[1]]), np.float32([[0]])
+    both = {"layer": layer("SimpleRNN", "r", **copying), "merge_mode": "ave"}
+    for entry, weights in [
+        (layer("SimpleRNN", "a", ["m"], **copying), [one, zero]),
+        (layer("Bidirectional", "a", ["m"], **both), [one, zero] * 2),
+        (layer("TimeDistributed", "a", ["m"], layer=layer("Dense", "d", **settings)), [one]),
+    ]:
+        assert pooled_after(entry, weights, version) == mean
+
+
+@pytest.mark.parametrize(("version", "mean"), [("2.15.0", 2), ("3.0.0", 3)])
+def test_rescaling_keeps_the_mask_from_keras_3(version, mean):
+    assert pooled_after(layer("Rescaling", "a", ["m"], scale=1.0), [], version) == mean
+
+
+@pytest.mark.parametrize(
+    ("version", "mean"), [("2.15.0", 8), ("3.3.3", np.float32(10) / 3), ("3.4.0", 5)]
+)
+def test_merged_masks(version, mean):
+    less = layer("ReLU", "less", ["x"], threshold=3.0, trainable=True)
+    other = layer("Masking", "other", ["less"])
+    entry = layer("Add", "a", ["m", "other"], trainable=True)
+    assert_close(pooled_after(entry, [], version, less, other), mean)
+
+
+@pytest.mark.parametrize(("version", "share"), [("2.15.0", 0.5), ("3.9.2", 0.5), ("3.10.0", 0)])
+def test_a_softmax_in_which_all_is_masked(version, share):
+    inputs = [input_layer("x", 2), input_layer("mask", 2, dtype="bool")]
+    entry = layer("Softmax", "s", [["x", 0, 0, {"mask": ["mask", 0, 0]}]], trainable=True)
+    source = h5_bytes(functional([*inputs, entry], ["x", "mask"], ["s"]), {}, version=version)
+    assert run(source, np.float32([[1, 1]]), np.zeros((1, 2), bool)).tolist() == [[share] * 2]
+
+
+@pytest.mark.parametrize(
+    ("version", "row"), [("3.5.0", [1.5, 3.5]), ("3.7.0", [1, 2]), ("3.8.0", [0, 1, 2, 3, 4, 5])]
+)
+def test_random_crop_at_inference(version, row):
+    x = np.broadcast_to(np.arange(6, dtype="f")[:, None], (1, 4, 6, 1))
+    y = run_layer(layer("RandomCrop", "c", height=2, width=2), [], x, version=version)
+    assert y[0, 0, :, 0].tolist() == row
+
+
+def test_grouped_attention_under_its_public_name():
+    entry = layer("GroupQueryAttention", "g", [["x", 0, 0, {"value": ["x", 0, 0]}]], use_bias=False)
+    config = functional([input_layer("x", 1, 1), entry | {"module": "keras.layers"}], ["x"], ["g"])
+    weights = {
+        f"layers/grouped_query_attention/_{role}_dense": [np.full((1, 1, 1), 2, "f")]
+        for role in ("query", "key", "value", "output")
+    }
+    assert run(archive_bytes(config, weights, "3.12.0"), np.float32([[[3]]])).item() == 12
+
+
+def test_a_layer_of_an_application_is_known_by_its_module():
+    def scaled(module):
+        entry = layer("LayerScale", "s", init_values=1e-6, projection_dim=2) | {"module": module}
+        config = sequential(input_layer("x", 2), entry)
+        weights = {"layers/layer_scale": [np.float32([2, 3])]}
+        return run(archive_bytes(config, weights), np.float32([[1, 1]]))
+
+    assert scaled("keras.src.applications.convnext").tolist() == [[2, 3]]
+    with pytest.raises(tl.errors.UnimplementedError, match="custom layer"):
+        scaled(None)

@@ -20,6 +20,8 @@ _BOTH_LAYER_AND_OPERATION = (
     *("Add", "Average", "Concatenate", "Dot", "Maximum", "Minimum", "Multiply", "ReLU"),
     *("Reshape", "Softmax", "Subtract"),
 )
+_PYTHON_NAMES = {"GroupQueryAttention": "GroupedQueryAttention"}
+"""Where a config has the public name of a class, and the weights have its own."""
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "ELU", "Softmax", "ThresholdedReLU", "PReLU")
 
 
@@ -107,9 +109,10 @@ def _resolve(
     if is_own and _is_operation(translation, module, class_name, config):
         return LAYERS[KERAS_OPERATION], class_name, config
     class_name, config = upgrade.upgraded(class_name, config, translation.writer)
-    if not is_own or class_name not in LAYERS or class_name == "Functional":
+    kind = None if class_name == "Functional" else LAYERS.get(class_name)
+    if not is_own or kind is None or kind.home not in (module or ""):
         raise UnsupportedLayerError("it is a custom layer")
-    return LAYERS[class_name], class_name, config
+    return kind, class_name, config
 
 
 def _is_operation(
@@ -135,7 +138,8 @@ def add_children(parent: Layer, container: str, entries: Iterable[Any]) -> list[
     for entry in entries:
         member = build(parent.translation, entry, parent.path)
         is_layer = not isinstance(member, LAYERS[KERAS_OPERATION])
-        stem = snake_case(entry["class_name"].rpartition(">")[2]) if is_layer else "(operation)"
+        name = entry["class_name"].rpartition(">")[2]
+        stem = snake_case(_PYTHON_NAMES.get(name, name)) if is_layer else "(operation)"
         parent.children[f"{container}/{numbered(stem, counts[stem])}"] = member
         counts[stem] += 1
         members.append(member)

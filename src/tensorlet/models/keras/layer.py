@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = re.compile(
     re.VERBOSE,
 )
 _PLAIN_TYPES: dict[Any, Any] = {int: int, float: int | float, bool: int, str: str}
+_MASKLESS_IN_KERAS_2 = ("Identity", "Normalization", "Rescaling")
 _REQUIRED = object()
 
 
@@ -47,6 +48,8 @@ class Layer:
 
     ignored: ClassVar[Any] = ()
     """The class's own keys that have no effect at inference. None stands for all."""
+    home: ClassVar[str] = ""
+    """What the module in the file must contain, for a name that users' own classes often have."""
     keeps_mask: ClassVar[bool] = False
     has_tables: ClassVar[bool] = False
     """Whether its stored arrays are tables, of which each version stores other ones."""
@@ -115,7 +118,8 @@ class Layer:
                 options["mask"] = mask
             result = self.call(*arguments, **options)
             if self.keeps_mask and isinstance(mask, Output) and isinstance(result, Output):
-                return self.translation.with_mask(result, mask)
+                is_lost = self.writer.generation < 3 and self.class_name in _MASKLESS_IN_KERAS_2
+                return self.translation.with_mask(result, None if is_lost else mask)
             return result
 
     def weight(

@@ -1,5 +1,7 @@
 """Whole models: nesting, sharing, op nodes, vocabularies, state and precision."""
 
+import importlib
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -157,3 +159,31 @@ def test_calls_of_tensorflow_functions(tmp_path):
         *tf.unstack(x, axis=1),
     ]
     assert_agrees(keras.Model([x, y], outputs), [X, Y], tmp_path, ["h5", "keras"])
+
+
+@in_each_library
+def test_which_layers_hand_a_mask_on(keras, tmp_path):
+    layers, whole = keras.layers, {"return_sequences": True}
+    between = [
+        *(layers.Dense(4), layers.Identity(), layers.Rescaling(2, 1), layers.Conv1D(4, 1)),
+        *(layers.LayerNormalization(), layers.Normalization(mean=0.5, variance=2.0)),
+        *(layers.LSTM(4, **whole), layers.Bidirectional(layers.GRU(2, **whole))),
+        layers.TimeDistributed(layers.Dense(4)),
+        keras.Sequential([layers.SimpleRNN(4, **whole), layers.Dense(4)]),
+    ]
+    x = keras.Input((3, 4))
+    masked = layers.Masking()(x)
+    model = keras.Model(x, [layers.SimpleRNN(2)(layer(masked)) for layer in between])
+    assert_agrees(model, [X * np.float32([[[1], [1], [0]], [[0], [1], [0]]])], tmp_path)
+
+
+@in_each_library
+def test_the_layers_of_applications(keras, tmp_path):
+    convnext, inception = (
+        importlib.import_module(f"{keras.__name__}.src.applications.{name}")
+        for name in ("convnext", "inception_resnet_v2")
+    )
+    x = keras.Input((3, 4))
+    branch = convnext.StochasticDepth(0.5)(convnext.LayerScale(1e-6, 4)(x))
+    model = keras.Model(x, inception.CustomScaleLayer(0.17)([x, branch]))
+    assert_agrees(model, [X], tmp_path, containers=["keras"])

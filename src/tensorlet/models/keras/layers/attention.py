@@ -59,9 +59,8 @@ class Attention(Layer):
         allowed = [_expanded(value_mask, -2)]
         if self.causal or use_causal_mask:
             allowed.append(_distances(dim_of(query, -2), dim_of(key, -2)) >= 0)
-        shares = masked_softmax(
-            self.scores(query, key), _all_of(allowed), -1, zeroes_masked=self.writer.generation >= 3
-        )
+        scores, zeroes_masked = self.scores(query, key), self.writer.release >= (3, 16)
+        shares = masked_softmax(scores, _all_of(allowed), -1, zeroes_masked=zeroes_masked)
         y = linalg.matmul(shares, value)
         if query_mask is not None:
             y = raw.SelectV2(_expanded(cast(query_mask, dtypes.bool), -1), y, 0)
@@ -168,7 +167,7 @@ class MultiHeadAttention(Layer):
             mask = raw.ExpandDims(mask, max(0, mask.rank - 2 * len(axes)))
         # Keras 3 has a fused path, on which a masked query takes equal shares instead of none.
         is_fused = not (gives_shares or self.config.get("dropout") or rank != 4)
-        zeroes_masked = self.writer.generation >= 3 and not is_fused
+        zeroes_masked = self.writer.zeroes_masked_shares and not is_fused
         shares = masked_softmax(
             logits, mask, list(range(-len(axes), 0)), zeroes_masked=zeroes_masked
         )

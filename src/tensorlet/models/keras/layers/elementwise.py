@@ -125,7 +125,7 @@ class Softmax(Elementwise):
     def call(self, x: Any, mask: Any = None) -> Any:
         if mask is not None and mask.rank != x.rank and mask is self.translation.masks.get(x):
             mask = None  # It marks steps, not logits.
-        return masked_softmax(x, mask, self.axis, zeroes_masked=self.writer.generation >= 3)
+        return masked_softmax(x, mask, self.axis, zeroes_masked=self.writer.zeroes_masked_shares)
 
 
 @layer("Masking")

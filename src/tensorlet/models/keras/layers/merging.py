@@ -1,4 +1,4 @@
-"""Layers that make one tensor of several. Keras 3 joins masks with "or", others with "and"."""
+"""Layers that make one tensor of several."""
 
 import operator
 from functools import reduce
@@ -28,8 +28,9 @@ def _listed(inputs: Any) -> list[Any]:
     return list(inputs)
 
 
-def _each_mask(mask: Any, inputs: list[Any]) -> list[Any]:
-    return list(mask) if isinstance(mask, list | tuple) else [None] * len(inputs)
+def _each_mask(layer: Layer, mask: Any, inputs: list[Any]) -> list[Any]:
+    is_seen = layer.writer.generation < 3 or layer.writer.unites_masks  # Keras 3.0 to 3.3 see none.
+    return list(mask) if is_seen and isinstance(mask, list | tuple) else [None] * len(inputs)
 
 
 @layer(*_OPERATIONS)
@@ -39,7 +40,7 @@ class Arithmetic(Layer):
 
 
 def _combine(layer: Layer, kind: str, inputs: list[Any], mask: Any) -> Any:
-    masks = _each_mask(mask, inputs)
+    masks = _each_mask(layer, mask, inputs)
     dtype = next(x.dtype for x in inputs if hasattr(x, "spec"))
     if any(getattr(x, "dtype", None) is layer.dtype for x in inputs):
         dtype = layer.dtype
@@ -49,11 +50,11 @@ def _combine(layer: Layer, kind: str, inputs: list[Any], mask: Any) -> Any:
         while 0 < x.rank < rank:
             x = inputs[index] = raw.ExpandDims(x, 1)
     present = [found for found in masks if found is not None]
-    if layer.writer.generation < 3:
+    if not layer.writer.unites_masks:
         joined = reduce(raw.LogicalAnd, present) if present else None
     else:
         joined = reduce(raw.LogicalOr, present) if len(present) == len(masks) else None
-    if present and layer.writer.generation >= 3 and kind in ("Multiply", "Maximum", "Minimum"):
+    if present and layer.writer.unites_masks and kind in ("Multiply", "Maximum", "Minimum"):
         y = _skipping_masked(kind, inputs, masks, joined)
     else:
         y = reduce(_OPERATIONS[kind], inputs)
@@ -85,7 +86,7 @@ class Concatenate(Layer):
 
 
 def _concatenate(layer: Layer, inputs: list[Any], mask: Any, axis: int) -> Any:
-    masks = _each_mask(mask, inputs)
+    masks = _each_mask(layer, mask, inputs)
     if len({x.dtype for x in inputs}) > 1:
         inputs = [cast(x, layer.dtype) for x in inputs]
     y = raw.ConcatV2(inputs, axis) if len(inputs) > 1 else inputs[0]
@@ -97,7 +98,7 @@ def _concatenate(layer: Layer, inputs: list[Any], mask: Any, axis: int) -> Any:
         else (raw.ExpandDims(found, -1) if found.rank < x.rank else found)
         for x, found in zip(inputs, masks)
     ]
-    join = math.reduce_any if layer.writer.generation >= 3 else math.reduce_all
+    join = math.reduce_any if layer.writer.unites_masks else math.reduce_all
     joined = raw.ConcatV2(columns, axis) if len(columns) > 1 else columns[0]
     return layer.translation.with_mask(y, join(joined, -1))
 

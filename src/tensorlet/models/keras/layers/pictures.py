@@ -121,10 +121,19 @@ class CenterCrop(PictureLayer):
 
 @layer("RandomCrop")
 class RandomCrop(CenterCrop):
-    """At inference Keras 2 resizes. Keras 3 leaves the picture, though it declares the new size."""
-
     def transform(self, x: Any) -> Any:
-        return self.enlarged(x) if self.writer.generation < 3 else x
+        if self.writer.release >= (3, 8):
+            return x  # Though the layer declares the new size.
+        if self.writer.release < (3, 6):
+            return self.enlarged(x)
+        # These two releases begin where a crop of the right proportions would, and take too little.
+        _, height, width, _ = lengths(x, "cropping")
+        fitting = (width * self.height // self.width, height * self.width // self.height)
+        top, left = (
+            (n - _greatest(_least(n, m), 1)) // 2 for n, m in zip((height, width), fitting)
+        )
+        x = x[:, top : top + self.height, left : left + self.width]
+        return cast(resized(x, (self.height, self.width)), self.dtype)
 
 
 class Contrast(PictureLayer):

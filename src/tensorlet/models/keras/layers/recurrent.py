@@ -62,7 +62,8 @@ class RNN(Layer):
         mask = nest.flatten(mask)[0]
         heeded = _heeded_mask(self, x, mask, initial_state)
         x, states = self.scan(cast(x, self.dtype), [cast(s, self.dtype) for s in given], heeded)
-        x = self.translation.with_mask(x, mask if self.return_sequences else None)
+        is_passed_on = self.return_sequences and self.writer.passes_masks_over_steps
+        x = self.translation.with_mask(x, mask if is_passed_on else None)
         return [x, *states] if self.return_state else x
 
     def scan(self, x: Any, given: list[Any], mask: Any) -> tuple[Any, list[Any]]:
@@ -246,7 +247,7 @@ class Bidirectional(Layer):
         settings = self.layer["config"]
         if settings.get("return_sequences"):
             back = back[::-1] if settings.get("time_major") else back[:, ::-1]
-        else:
+        if not (settings.get("return_sequences") and self.writer.passes_masks_over_steps):
             mask = None
         outputs = [self.translation.with_mask(y, mask) for y in self._merged(ahead, back)]
         results = [*outputs, *states, *others]

@@ -45,7 +45,10 @@ class TimeDistributed(Wrapper):
         def restored(y: Any) -> Any:
             own = self.translation.masks.get(y)
             new_mask = step_mask if own is None else _split_steps(own, first)
-            return self.translation.with_mask(_split_steps(y, first), new_mask)
+            is_passed_on = self.writer.passes_masks_over_steps
+            return self.translation.with_mask(
+                _split_steps(y, first), new_mask if is_passed_on else None
+            )
 
         return nest.map_leaves(restored, results)
 

@@ -1,0 +1,38 @@
+"""The layers that `keras.applications` defines for ConvNeXt and Inception-ResNet."""
+
+from typing import Any
+
+from tensorlet.models.keras.layer import Layer, layer
+
+
+class OfApplication(Layer):
+    home = ".applications."
+
+
+@layer("LayerScale")
+class LayerScale(OfApplication):
+    projection_dim: int
+    ignored = ("init_values",)
+
+    def trainable_weights(self) -> list[str]:
+        return ["gamma"]
+
+    def call(self, x: Any) -> Any:
+        return x * self.weight("gamma", [self.projection_dim])
+
+
+@layer("StochasticDepth")
+class StochasticDepth(OfApplication):
+    ignored = ("drop_path_rate",)
+
+    def call(self, x: Any) -> Any:
+        return self.translation.with_mask(x, None)
+
+
+@layer("CustomScaleLayer")
+class ScaledResidual(OfApplication):
+    scale: float
+
+    def call(self, inputs: Any) -> Any:
+        x, residual = inputs
+        return x + residual * self.scale
