@@ -10,6 +10,9 @@ from tensorlet.core import proto
 
 RUNS = 12
 MAX_MEMORY = 4 << 20
+TIMEOUT = 3
+"""A damaged range can give millions of matches, and NumPy takes each through Python."""
+_PAST_A_LIMIT = tl.errors.ResourceExhaustedError | tl.errors.DeadlineExceededError
 _LISTS = {tl.float32: "float_list", tl.int64: "int64_list", tl.string: "bytes_list"}
 
 
@@ -48,7 +51,7 @@ def _outcomes(p, fetches, runs, engine):
     session.run([], targets=p.initializers)
     for feeds in runs:
         try:
-            yield session.run(fetches, feeds)
+            yield session.run(fetches, feeds, timeout=TIMEOUT)
         except tl.errors.InternalError:
             raise
         except tl.errors.Error as error:
@@ -72,8 +75,8 @@ def check(seed):
     with guard_pages(at_end=p.random() < 0.7):
         found = list(_outcomes(p, fetches, runs, p.choice(("compiled", "auto"))))
     for index, pair in enumerate(zip(found, expected)):
-        # The engines need different amounts of memory, and may meet two faults in either order.
-        if any(isinstance(x, tl.errors.ResourceExhaustedError) for x in pair):
+        # The engines differ in memory and time, and may meet two faults in either order.
+        if any(isinstance(x, _PAST_A_LIMIT) for x in pair):
             continue
         errors = [x for x in pair if isinstance(x, Exception)]
         assert len(errors) != 1, f"only one engine refuses run {index}: {errors} {pair[0]!r:.40}"
