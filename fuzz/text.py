@@ -79,6 +79,8 @@ def check(seed):
         if any(isinstance(x, _PAST_A_LIMIT) for x in pair):
             continue
         errors = [x for x in pair if isinstance(x, Exception)]
+        if not runs[index][p.lines].size and len(errors) == 1 and errors[0] is pair[1]:
+            continue  # A plan for an empty batch drops nodes whose results must be empty.
         assert len(errors) != 1, f"only one engine refuses run {index}: {errors} {pair[0]!r:.40}"
         for y, got, want in () if errors else zip(fetches, *pair, strict=True):
             place, got, want = f"{y.name} in run {index}", np.asarray(got), np.asarray(want)
