@@ -24,12 +24,14 @@ from tensorlet.compiler.table import (
     FAULT_BASE,
     FIRST_FREE_BASE,
     SHARED_NANOSECONDS,
+    TRIAL_NANOSECONDS,
     Call,
     Group,
     Jump,
     Label,
     Loop,
     Step,
+    counted_trips,
 )
 from tensorlet.compiler.views import (
     ALIGNMENT,
@@ -177,6 +179,8 @@ class Builder:
         """Into how many tasks this much work is best cut."""
         nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND
         useful = int(nanoseconds * 2 / SHARED_NANOSECONDS) // self.threads * self.threads
+        if not useful and counted_trips(self.loop) > 1:
+            useful = min(int(nanoseconds * 2 / TRIAL_NANOSECONDS.start), self.threads)
         for_threads = min(useful, _TASKS_PER_THREAD * self.threads) if self.threads > 1 else 1
         return max(for_threads, math.ceil(nanoseconds / _LONGEST_TASK_NANOSECONDS), 1)
 

@@ -1,5 +1,6 @@
 """A compiled part of a graph: one table of steps, which one native call runs."""
 
+import time
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from tensorlet.compiler.attention import fuse_attention
 from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
 from tensorlet.compiler.chunks import add_chunks
 from tensorlet.compiler.native import jit, threads
-from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, State
+from tensorlet.compiler.native.driver import SLICE_NANOSECONDS, Driver, Sharing, State
 from tensorlet.compiler.native.target import Target
+from tensorlet.compiler.native.trial import Trial
 from tensorlet.compiler.strips import fuse_strips
 from tensorlet.compiler.table import ARENA_BASE, FAULT_BASE, encode
 from tensorlet.compiler.translation import translate
@@ -90,6 +92,7 @@ class Region:
         self._drive = threads.callable_of(self._driver)
         self._weights = _Weights([], [], [])
         self._idle: list[_Workspace] = []
+        self._trial = Trial() if self.table.is_on_trial else None
         working = self.table.arena_bytes + sum(y.buffer.nbytes for y in self._outputs)
         nbytes = max([working, *(need.buffer.nbytes for need in self.needs)])
         if nbytes > max_memory:
@@ -169,11 +172,17 @@ class Region:
             has_pool = pool is not None and pool.enter(space)
             words[_POOL] = pool.address if pool is not None and has_pool else 0
             words[State.SLICE] = SLICE_NANOSECONDS if after_step is None else 1
+            trial = self._trial if has_pool else None
+            if trial is not None:
+                shares, started = trial.shares(), time.perf_counter()
+                words[State.LEAST_SHARING] = Sharing.ON_TRIAL if shares else Sharing.ALWAYS
             while (step := words[_STEP]) < len(table.steps) and not words[_FAULT]:
                 context.check_deadline()
                 self._drive(space.address)
                 if after_step is not None:
                     after_step(step)
+            if trial is not None and not words[_FAULT]:
+                trial.record(shares, time.perf_counter() - started)
         finally:
             words[State.SLICE] = SLICE_NANOSECONDS
             if pool is not None:

@@ -12,6 +12,7 @@ from tensorlet.compiler.native.driver import (
     MAX_ARGUMENTS,
     SLICE_NANOSECONDS,
     GroupWord,
+    Sharing,
     StepWord,
     When,
 )
@@ -27,6 +28,8 @@ NO_BASE, ARENA_BASE, FAULT_BASE, FIRST_FREE_BASE = range(4)
 
 SHARED_NANOSECONDS = 4000
 """The least estimated work for which other threads are worth their hand-over."""
+TRIAL_NANOSECONDS = range(2000, 16_000)
+"""Whether they are worth it for such a step of a counted loop is found by timing."""
 _CALL_NANOSECONDS = 15
 """What the driver spends on a call, which is most of the time of a loop over scalars."""
 
@@ -38,9 +41,16 @@ class PerTask(NamedTuple):
     step: int
 
 
+class Trip:
+    """An integer argument that counts the trips of a counted loop, and is 0 outside of one."""
+
+
+Argument = int | PerTask | Trip | View
+
+
 class Call(NamedTuple):
     kernel: NativeKernel
-    arguments: Mapping[str, int | PerTask | View]
+    arguments: Mapping[str, Argument]
     """A view stands for its address, and must cover all that the kernel reaches through it."""
 
     def redirected(self, scratch: Mapping[Buffer, tuple[Buffer, int]]) -> "Call":
@@ -158,6 +168,11 @@ class Loop:
     outer: "Loop | None" = None
 
 
+def counted_trips(loop: Loop | None) -> int:
+    """Those of the counted loop that this is or lies in; 1 if there is none."""
+    return 1 if loop is None else max(loop.trips, counted_trips(loop.outer))
+
+
 @dataclass
 class Table:
     words: Array
@@ -165,6 +180,7 @@ class Table:
     """One for each step of `words`."""
     arena_bytes: int
     is_shared: bool
+    is_on_trial: bool
     code: list[jit.Code] = field(repr=False)
 
 
@@ -177,15 +193,15 @@ def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
         pieces += [(step, 0, [])] if step.jump else [(step, *x) for x in _pieces(step, threads)]
     words = [0] * (len(pieces) * StepWord.SIZE)
     code: dict[NativeKernel, jit.Code] = {}
-    is_shared = False
+    sharings = set()
     for index, (step, tasks, parts) in enumerate(pieces):
         cost = int(step.nanoseconds * tasks / max(step.tasks, 1)) + 1
-        shares = threads > 1 and tasks > 1 and cost >= SHARED_NANOSECONDS
-        is_shared |= shares
+        trips = counted_trips(step.loop)
+        sharing = _sharing(cost, trips) if threads > 1 and tasks > 1 else Sharing.NEVER
+        sharings.add(sharing)
         cost += _CALL_NANOSECONDS * sum(len(group.calls) * count for group, _, count in parts)
         when, goal = step.jump or (When.NEVER, step)
-        trips = max((loop.trips for loop in step.loops()), default=1)
-        header = [tasks, len(words), cost, int(shares), int(when), first_piece[id(goal)], trips]
+        header = [tasks, len(words), cost, int(sharing), int(when), first_piece[id(goal)], trips]
         words[index * StepWord.SIZE : (index + 1) * StepWord.SIZE] = header
 
         place = len(words)
@@ -206,9 +222,16 @@ def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
         np.array(words, np.int64),
         [piece[0] for piece in pieces],
         arena_bytes,
-        is_shared,
+        bool(sharings - {Sharing.NEVER}),
+        Sharing.ON_TRIAL in sharings,
         list(code.values()),
     )
+
+
+def _sharing(nanoseconds: int, trips: int) -> Sharing:
+    if trips > 1 and nanoseconds in TRIAL_NANOSECONDS:
+        return Sharing.ON_TRIAL
+    return Sharing.ALWAYS if nanoseconds >= SHARED_NANOSECONDS else Sharing.NEVER
 
 
 def _pieces(step: Step, threads: int) -> Iterator[tuple[int, list[tuple[Group, int, int]]]]:
@@ -231,10 +254,12 @@ def _pieces(step: Step, threads: int) -> Iterator[tuple[int, list[tuple[Group, i
 
 
 def _argument(
-    value: int | PerTask | View, offsets: Mapping[Buffer, int], first: int, tasks: int, trips: int
+    value: Argument, offsets: Mapping[Buffer, int], first: int, tasks: int, trips: int
 ) -> tuple[int, int, int, int, int]:
     if isinstance(value, PerTask):
         return value.first + first * value.step, NO_BASE, value.step, 0, 0
+    if isinstance(value, Trip):
+        return 0, NO_BASE, 0, 1, 0
     if not isinstance(value, View):
         return value, NO_BASE, 0, 0, 0
     value.verify(tasks, trips)

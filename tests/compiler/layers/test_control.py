@@ -1,8 +1,13 @@
+from unittest import mock
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.compiler.native.trial import Trial
 from tensorlet.graph.body import Body
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import (
@@ -15,6 +20,7 @@ from tests.support.engines import (
     plan_of,
     regions_of,
     repeat,
+    targets,
 )
 from tests.support.graphs import variable
 from tests.support.ops import assert_close
@@ -99,6 +105,32 @@ def test_threads_share_the_steps_of_a_loop():
         return repeat(n, lambda i, x: (raw.Tanh(x @ (normal(256, 256) / 16)),), x)
 
     assert_compiles_right(function, integer(3), normal(64, 256), threads=(1, 2), tolerance=1e-4)
+
+
+def recurrence(width, trips=21):
+    """The input is added on every trip, so that columns that one trip missed would show."""
+    weights = normal(width, width) / np.float32(width)
+    return lambda x: repeat(trips, lambda i, state: (raw.Tanh(state @ weights + x),), x)
+
+
+@settings(max_examples=20)
+@given(targets, st.integers(1, 13), st.integers(40, 400), st.integers(20, 21))
+def test_trips_take_all_columns_whichever_way_they_go(target, rows, width, trips):
+    function, x = recurrence(width, trips), normal(rows, width)
+    assert_compiles_right(function, x, target=target, threads=(1, 2, 3), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_brief_steps_give_the_same_bits_shared_or_not(threads):
+    x = normal(1, 224)
+    body = body_of(recurrence(224), x)
+    program = Runtime(engine="compiled", threads=threads).prepare(body)
+    (region,) = regions_of(program.plan_for([x]))
+    assert region.table.is_on_trial
+    (expected,) = Runtime(engine="compiled", threads=1).prepare(body).run([x])
+    for shares in (True, False):
+        with mock.patch.object(Trial, "shares", return_value=shares):
+            assert program.run([x])[0].tobytes() == expected.tobytes()
 
 
 def test_an_endless_loop_stops_at_the_deadline_and_works_afterwards():

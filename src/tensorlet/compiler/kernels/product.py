@@ -8,17 +8,15 @@ from typing import Literal
 
 from tensorlet.compiler.kernels.formula import Formula
 from tensorlet.compiler.kernels.writer import MatrixWriter, widened
+from tensorlet.compiler.native.driver import in_turn
 from tensorlet.compiler.native.emitter import Emitter, Variable
-from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
 Arithmetic = Literal["float", "pairs", "quads"]
 """What one 32-bit element of each factor holds: a float, two int16, or four bytes."""
-
-_LONE_ROW_VECTORS = 8
-"""A product of one row takes this many vectors at once, to hide the latency of its sums."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,10 @@ class Product:
     unroll: int = 1
     """A divisor of `depth`."""
     has_open_rows: bool = False
-    """Whether it must be good at any number of rows. It then also has tiles that are one row
-    lower, which follow the first `tall_rows`, and wide ones for a product of one row."""
+    """Whether it must be good at any number of rows. It then has tiles of three heights: the
+    second take over at the row `tall_end`, and the third at `lower_end`."""
+    lone_row_panels: int = 0
+    """If not 0, a product of one row has a tile of its own, as wide as so many panels."""
     has_byte_pairs: bool = False
     """Whether each element of a packed `b` is two int8, which are widened as they are loaded."""
 
@@ -55,13 +55,17 @@ class Product:
         names += ["items", "item_rows", "a_item_stride", "b_item_stride"]
         names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
         names += ["prefetch_step"] if self.is_packed else ["b_stride", "last_columns"]
-        names += ["tall_rows"] * self.has_open_rows
+        names += ["tall_end", "lower_end", "trip"] * self.has_open_rows
         names += ["bias"] * self.has_bias
         return (*names, *self.formula.matrix_parameters)
 
     @property
     def dtype(self) -> DType:
         return dtypes.float32 if self.arithmetic == "float" else dtypes.int32
+
+    @property
+    def open_heights(self) -> tuple[int, int, int]:
+        return self.rows, self.rows - 1, self.rows // 2
 
     def emit(self, k: Emitter) -> None:
         with k.loop(k.integer("items"), runs_once=True) as item:
@@ -71,33 +75,34 @@ class Product:
             ) + item * k.integer("b_item_stride")
             first_row = item * k.integer("item_rows")
             tiles = _Tiles(self, k, a, b, first_row)
-            first = self._emit_lone_row(k, tiles) if self.has_open_rows else 0
-            with k.loop(k.integer("panels"), start=first) as panel:
-                ahead = k.variable(tiles.panel(panel + 1).viewed_as(dtypes.uint8))
+            first = self._emit_lone_row(k, tiles) if self.lone_row_panels else 0
+            with k.loop(k.integer("panels"), start=first) as done:
+                panel, following = self._next_panels(k, done, 1), self._next_panels(k, done + 1, 1)
+                ahead = k.variable(tiles.panel(following).viewed_as(dtypes.uint8))
                 bounds = [k.constant(0), k.integer("rows")]
                 if self.has_open_rows:
-                    bounds.insert(1, k.integer("tall_rows"))
-                for lower, (start, stop) in enumerate(itertools.pairwise(bounds)):
-                    with k.loop(stop, start=start, step=self.rows - lower) as top:
-                        tiles.emit(
-                            top, self.rows - lower, panel, 1, ahead if self.is_packed else None
-                        )
+                    bounds[1:1] = k.integer("tall_end"), k.integer("lower_end")
+                for height, (start, stop) in zip(self.open_heights, itertools.pairwise(bounds)):
+                    with k.loop(stop, start=start, step=height) as top:
+                        tiles.emit(top, height, panel, 1, ahead if self.is_packed else None)
             if not self.is_packed:
                 with k.when(k.integer("last_columns") > 0):
                     last = _Tiles(self, k, a, b, first_row, k.integer("last_columns"))
                     with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
                         last.emit(top, self.rows, k.integer("panels"), 1, None)
 
+    def _next_panels(self, k: Emitter, done: Value, count: int) -> Value:
+        if not self.has_open_rows:
+            return done
+        return in_turn(k.integer("trip"), done, k.integer("panels"), count)
+
     def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
         """Returns the number of panels that it took."""
-        done = k.variable(0)
-        together = max(_LONE_ROW_VECTORS // len(tiles.spans), 1)
-        with k.when(k.integer("rows").equals(1)):
-            for count in sorted({together, 1}, reverse=True):
-                with k.while_(lambda n=count: done.get() + n <= k.integer("panels")):  # type: ignore[misc]
-                    tiles.emit(k.constant(0), 1, done.get(), count, None)
-                    done.set(done.get() + count)
-        return done.get()
+        count, panels = self.lone_row_panels, k.integer("panels")
+        taken = select(k.integer("rows").equals(1), panels // count * count, 0)
+        with k.loop(taken, step=count) as done:
+            tiles.emit(k.constant(0), 1, self._next_panels(k, done, count), count, None)
+        return taken
 
 
 class _Tiles:

@@ -53,7 +53,8 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     target = builder.target
     is_packed = builder.is_weight(second) and own_items == items
     # Unless it is a weight, the number of columns may change from one plan to the next.
-    width = panel_width(target, "float", columns if is_packed else _USUAL_DIVISOR)
+    expected_columns = columns if is_packed else _USUAL_DIVISOR
+    width = panel_width(target, "float", expected_columns, has_open_rows=True)
     if is_packed:
         packing = Packing(width, target.lanes)
         size = packing.item_size(depth, columns)

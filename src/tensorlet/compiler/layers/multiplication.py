@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.expressions import Epilogue
 from tensorlet.compiler.kernels.product import Arithmetic, Product, prefetches
-from tensorlet.compiler.layers.tiling import tile_rows
+from tensorlet.compiler.layers.tiling import lone_row_panels, row_runs, tile_rows
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.table import Call, Group
+from tensorlet.compiler.table import Call, Group, Trip
 from tensorlet.compiler.views import ALIGNMENT, Blocks, View, blocks_of, ceil_div, round_up
 from tensorlet.core.dataclasses import dataclass
 
@@ -103,6 +103,8 @@ class Multiplication:
         target, indexed, out = self.target, self.indexed, self.epilogue.out
         run_depth = self.depth if indexed is None else indexed.depth
         padded = round_up(columns, target.lanes)
+        has_open_rows = self.period is None
+        takes_lone_row = has_open_rows and columns == self.width
         kernel = Product(
             self.arithmetic,
             tile_rows(target, self.arithmetic, columns, self.period),
@@ -112,17 +114,20 @@ class Multiplication:
             is_indexed=indexed is not None,
             is_packed=self.is_packed,
             unroll=self._unroll(run_depth),
-            has_open_rows=self.period is None and columns == self.width,
+            has_open_rows=has_open_rows,
+            lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
             has_byte_pairs=self.b.dtype.size == 2,
         )
         unroll, rows = kernel.unroll, out.shape[1]
-        low_tiles = min(-rows % kernel.rows, ceil_div(rows, kernel.rows))
+        tall_end, lower_end = row_runs(rows, *kernel.open_heights)
         asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll) / unroll
         arguments: dict[str, Any] = {
             "a": self.a,
             "b": self.b,
             "rows": rows,
-            "tall_rows": (ceil_div(rows, kernel.rows) - low_tiles) * kernel.rows,
+            "tall_end": tall_end,
+            "lower_end": lower_end,
+            "trip": Trip(),
             "panels": panels,
             "depth": run_depth,
             "panel_stride": self.depth * padded if self.is_packed else columns,

@@ -17,6 +17,8 @@ _MOST_TILE_ROWS = 8
 _MOST_TILE_VECTORS = 4
 _SUMS_IN_FLIGHT = 8
 """Two multiply-adds start in each cycle, and each takes four."""
+_LEFTOVER_PENALTY = 1.01
+"""Breaks near ties: columns that are left over take a call of their own, which few rows feel."""
 
 
 def _tile_cost(rows: int, vectors: int) -> float:
@@ -42,9 +44,31 @@ def tile_rows(target: Target, arithmetic: Arithmetic, columns: int, period: int 
     return min(range(most, 0, -1), key=lambda r: ceil_div(period, r) * _tile_cost(r, vectors))
 
 
+def lone_row_panels(target: Target, columns: int) -> int:
+    """How many panels a product of one row takes at once, to hide the latency of its sums."""
+    return max(_SUMS_IN_FLIGHT // ceil_div(columns, target.lanes), 1)
+
+
+def row_runs(rows: int, tall: int, lower: int, short: int) -> tuple[int, int]:
+    """Where the tall tiles end and where the lower ones do, so that few rows are repeated.
+
+    A lower tile has one row less than a tall one. One short tile may follow them.
+    """
+
+    def ends(total: int) -> tuple[int, int]:
+        tiles = ceil_div(total, tall)
+        lowered = min(-total % tall, tiles)
+        return (tiles - lowered) * tall, (tiles - lowered) * tall + lowered * lower
+
+    alone, before_short = ends(rows), ends(max(rows - short, 0))
+    return before_short if before_short[1] + short < alone[1] else alone
+
+
 @cache
-def panel_width(target: Target, arithmetic: Arithmetic, columns: int) -> int:
-    """It does not depend on the rows, so one packing serves every batch size."""
+def panel_width(
+    target: Target, arithmetic: Arithmetic, columns: int, *, has_open_rows: bool = False
+) -> int:
+    """It does not depend on the number of rows, so one packing serves every batch size."""
 
     def cost_per_row(vectors: int) -> float:
         rows = _most_rows(target, arithmetic, vectors)
@@ -52,7 +76,8 @@ def panel_width(target: Target, arithmetic: Arithmetic, columns: int) -> int:
 
     def cost(vectors: int) -> float:
         whole, rest = divmod(ceil_div(columns, target.lanes), vectors)
-        return whole * cost_per_row(vectors) + (cost_per_row(rest) if rest else 0)
+        total = whole * cost_per_row(vectors) + (cost_per_row(rest) if rest else 0)
+        return total * _LEFTOVER_PENALTY if rest and has_open_rows else total
 
     return target.lanes * min(range(1, _MOST_TILE_VECTORS + 1), key=cost)
 

@@ -40,18 +40,28 @@ class State(IntEnum):
     """A kernel leaves a bool in its first byte, for the next jump."""
     SLICE = 7
     """The estimated nanoseconds after which the driver returns."""
-    BASES = 8
+    LEAST_SHARING = 8
+    """The steps of this `Sharing` or above go to the pool."""
+    BASES = 9
 
 
 class StepWord(IntEnum):
     TASKS = 0
     GROUPS = 1
     COST = 2
-    IS_SHARED = 3
+    SHARING = 3
     JUMP = 4
     TARGET = 5
     TRIPS = 6
     SIZE = 7
+
+
+class Sharing(IntEnum):
+    """Whether the tasks of a step are worth handing to other threads."""
+
+    NEVER = -1
+    ON_TRIAL = 0
+    ALWAYS = 1
 
 
 class When(IntEnum):
@@ -105,10 +115,12 @@ class Driver:
 
         with k.flushing_denormals(), k.while_(has_more):
             step = table + state[State.STEP] * StepWord.SIZE
-            is_shared = (step[StepWord.IS_SHARED] > 0) & state[State.POOL].differs(0)
+            is_worthy = step[StepWord.SHARING] >= state[State.LEAST_SHARING]
+            is_shared = is_worthy & state[State.POOL].differs(0)
             with k.when(is_shared):
                 _share(k, pool, state, step)
-            with k.when(~is_shared), k.loop(step[StepWord.TASKS]) as task:
+            with k.when(~is_shared), k.loop(step[StepWord.TASKS]) as done:
+                task = in_turn(state[State.ITERATION], done, step[StepWord.TASKS])
                 _run_task(k, state, step, task, k.constant(0))
             spent.set(spent.get() + step[StepWord.COST])
             _advance(k, state, step)
@@ -129,6 +141,15 @@ class Worker:
                 _claim_tasks(k, pool, worker)
             k.pause()
             idle.set(select(is_wanted, 0, idle.get() + 1))
+
+
+def in_turn(trip: Value, done: Value, total: Value, count: int = 1) -> Value:
+    """The first of the `count` pieces of work that come after `done` others, of `total`.
+
+    Every other trip of a loop takes them backwards, to begin with the weights that are still in
+    cache. A recurrent step has few rows, so it does little but wait for its weights.
+    """
+    return select((trip & 1).equals(0), done, total - done - count)
 
 
 def _words(address: Value) -> Pointer:
@@ -181,7 +202,9 @@ def _claim_tasks(k: Emitter, pool: Pointer, worker: Value) -> None:
             with k.when(left > 0):
                 # The step cannot change while a claimed task of it is not reported as done.
                 state, step = _words(pool[Pool.STATE]), _words(pool[Pool.STEP])
-                task = _share_end(step[StepWord.TASKS], owner, threads) - left
+                start = _share_end(step[StepWord.TASKS], owner - 1, threads)
+                count = _share_end(step[StepWord.TASKS], owner, threads) - start
+                task = start + in_turn(state[State.ITERATION], count - left, count)
                 _run_task(k, state, step, task, worker)
                 finished.set(finished.get() + 1)
     with k.when(finished.get() > 0):
