@@ -1,20 +1,47 @@
-import numpy as np
+import mmap
+from pathlib import Path
+from unittest import mock
 
+import numpy as np
+import pytest
+
+from tensorlet.runtime import slabs
 from tensorlet.runtime.slabs import Slabs
 
+needs_huge_pages = pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="the system has no huge pages"
+)
 
-def test_arrays_keep_their_values_and_alignment_side_by_side():
-    random, slabs = np.random.default_rng(0), Slabs()
-    kinds = zip(random.integers(1, 900_000, 60), [np.int8, np.float32, np.int16] * 20)
-    arrays = [random.integers(0, 99, [1, size]).astype(dtype) for size, dtype in kinds]
-    copies = [slabs.adopt(array) for array in arrays]
+
+@needs_huge_pages
+@pytest.mark.parametrize("page_seconds", [0, 1])
+def test_arrays_keep_their_values_and_alignment_side_by_side(page_seconds):
+    random, store = np.random.default_rng(0), Slabs()
+    sizes = [1 << 20, *random.integers(1, 900_000, 57), 5_000_001, 3]
+    kinds = zip(sizes, [np.int8, np.float32, np.int16] * 20)
+    arrays = [random.integers(1, 99, [1, size]).astype(dtype) for size, dtype in kinds]
+    arrays.append(np.arange(1, 5_000_000, dtype=np.int32))
+    with mock.patch.object(slabs, "_SLOW_PAGE_SECONDS", page_seconds):
+        copies = [store.copy(array) for array in arrays]
     for array, copy in zip(arrays, copies):
         np.testing.assert_array_equal(copy, array, strict=True)
-        assert copy is array or copy.ctypes.data % 64 == 0
-    assert sum(copy is array for copy, array in zip(copies, arrays)) < 4
+        assert copy.ctypes.data % 64 == 0 and not np.may_share_memory(copy, array)
 
 
-def test_small_models_large_arrays_and_strings_are_left_alone():
-    slabs = Slabs()
-    for array in np.ones(1000), np.ones(1 << 20), np.full(200_000, b"", object), np.ones(0):
-        assert slabs.adopt(array) is array
+@needs_huge_pages
+def test_after_one_slow_huge_page_no_other_is_asked_for():
+    store, array = Slabs(), np.ones(3 << 20, np.uint8)
+    with mock.patch.object(slabs._Slab, "_seconds_to_touch", side_effect=[0, 0, 1]) as touch:
+        assert all(store.copy(array).all() for _ in range(12))
+    assert touch.call_count == 3
+
+
+def test_small_models_and_strings_are_left_alone():
+    store = Slabs()
+    for array in np.ones(1000), np.full(200_000, b"", object), np.ones(0):
+        assert store.copy(array) is None
+
+
+def test_a_system_that_refuses_the_memory_costs_only_the_copy():
+    with mock.patch.object(mmap, "mmap", side_effect=OSError):
+        assert Slabs().copy(np.ones(1 << 20)) is None

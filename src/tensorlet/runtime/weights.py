@@ -13,7 +13,7 @@ from tensorlet.core.errors import Error
 from tensorlet.core.limits import allow_memory, check_deadline, count_results, require_memory
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
-from tensorlet.formats.files import check_unchanged, detached, release_pages
+from tensorlet.formats.files import check_unchanged, detached, mapped_file_of, release_pages
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.fold import known_cell
 from tensorlet.runtime.slabs import Slabs
@@ -24,6 +24,8 @@ Source = tuple["Recipe", int]
 
 _MOST_GROWTH = 16
 """Stored weights may become this much larger as they are widened, transformed and packed."""
+_LARGEST_MOVED_BYTES = 4 << 20
+"""From this size on, NumPy itself asks for huge pages."""
 
 
 class Recipe:
@@ -109,7 +111,7 @@ def _refresh(roots: Sequence[Recipe]) -> None:
         if recipe in versions:
             # What is computed anew may change again, and would leave holes in a slab.
             if recipe.results is None:
-                results = [slabs.adopt(y) if _is_own(y, inputs) else y for y in results]
+                results = [_in_slab(slabs, y, inputs) for y in results]
             recipe.results = fresh[recipe] = [_kept(array) for array in results]
             recipe.versions = versions[recipe]
         for source, _ in recipe.inputs:
@@ -139,9 +141,17 @@ def _stale_ancestors(roots: Sequence[Recipe]) -> tuple[list[Recipe], dict[Recipe
     return order, fresh
 
 
-def _is_own(result: Array, inputs: Sequence[Array]) -> bool:
-    """Whether it is new memory, rather than a view of what a graph or a variable holds."""
-    return bool(inputs) and not any(np.may_share_memory(result, array) for array in inputs)
+def _in_slab(slabs: Slabs, result: Array, inputs: Sequence[Array]) -> Array:
+    """Moves what lies in a file, and new memory, but no view of what a graph or variable holds."""
+    is_new = bool(inputs) and not any(np.may_share_memory(result, array) for array in inputs)
+    if mapped_file_of(result) is None and not (is_new and result.nbytes < _LARGEST_MOVED_BYTES):
+        return result
+    check_unchanged(result)
+    copy = slabs.copy(result)
+    if copy is None:
+        return result
+    release_pages(result)
+    return copy
 
 
 def _kept(array: Array) -> Array:
