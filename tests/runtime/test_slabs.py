@@ -5,7 +5,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorlet.runtime import slabs
+from tensorlet.formats import files
+from tensorlet.runtime import slabs, weights
 from tensorlet.runtime.slabs import Slabs
 
 needs_huge_pages = pytest.mark.skipif(
@@ -40,6 +41,23 @@ def test_small_models_and_strings_are_left_alone():
     store = Slabs()
     for array in np.ones(1000), np.full(200_000, b"", object), np.ones(0):
         assert store.copy(array) is None
+
+
+def test_large_results_and_views_of_inputs_are_left_alone():
+    source = np.ones(1 << 18)
+    for result in np.ones(1 << 20), source[1:]:
+        assert weights._in_slab(Slabs(), result, [source]) is result
+
+
+@needs_huge_pages
+def test_new_results_and_large_arrays_of_a_file_are_moved(tmp_path):
+    np.arange(1 << 22, dtype=np.int32).tofile(tmp_path / "weights")
+    stored = np.frombuffer(files.read(tmp_path / "weights"), np.int32)
+    assert files.mapped_file_of(stored) is not None
+    for result in stored, np.ones(1 << 18):
+        moved = weights._in_slab(Slabs(), result, [stored])
+        np.testing.assert_array_equal(moved, result, strict=True)
+        assert not np.may_share_memory(moved, result)
 
 
 def test_a_system_that_refuses_the_memory_costs_only_the_copy():
