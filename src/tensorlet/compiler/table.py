@@ -146,13 +146,6 @@ class Step:
             chain[0].loop,
         )
 
-    def loops(self) -> Iterator["Loop"]:
-        """Those around it, from the inside out."""
-        loop = self.loop
-        while loop is not None:
-            yield loop
-            loop = loop.outer
-
     def buffers(self) -> Iterator[Buffer]:
         for group in self.groups:
             for call in group.calls:
@@ -168,9 +161,16 @@ class Loop:
     outer: "Loop | None" = None
 
 
+def _outwards(loop: Loop | None) -> Iterator[Loop]:
+    """It, and those around it."""
+    while loop is not None:
+        yield loop
+        loop = loop.outer
+
+
 def counted_trips(loop: Loop | None) -> int:
     """Those of the counted loop that this is or lies in; 1 if there is none."""
-    return 1 if loop is None else max(loop.trips, counted_trips(loop.outer))
+    return max((each.trips for each in _outwards(loop)), default=1)
 
 
 @dataclass
@@ -283,7 +283,7 @@ def plan_arena(steps: Sequence[Step], threads: int) -> tuple[dict[Buffer, int], 
     born: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
     for index, step in enumerate(steps):
-        for loop in step.loops():
+        for loop in _outwards(step.loop):
             spans[loop] = range(spans[loop].start if loop in spans else index, index + 1)
         for buffer in step.buffers():
             if buffer.slot is None:
@@ -293,7 +293,7 @@ def plan_arena(steps: Sequence[Step], threads: int) -> tuple[dict[Buffer, int], 
     # later, since the next trip's first steps could overwrite that.
     for buffer in born if spans else ():
         first, last = born[buffer], last_use[buffer]
-        for span in (spans[loop] for index in (first, last) for loop in steps[index].loops()):
+        for span in (spans[x] for index in (first, last) for x in _outwards(steps[index].loop)):
             if first not in span or last not in span:
                 born[buffer] = min(born[buffer], span.start)
                 last_use[buffer] = max(last_use[buffer], span[-1])

@@ -160,9 +160,10 @@ def _unclaimed(pool: Pointer, thread: Value) -> Pointer:
     return pool + Pool.UNCLAIMED + thread * LINE_WORDS
 
 
-def _share_end(tasks: Value, thread: Value, threads: Value) -> Value:
-    """Each thread starts on a run of neighbouring tasks, so it finds its last results in cache."""
-    return (tasks * (thread + 1) + threads - 1) // threads
+def _share_of(tasks: Value, thread: Value, threads: Value) -> tuple[Value, Value]:
+    """A thread's first task, and how many it has: neighbours, so it finds its results in cache."""
+    start, stop = ((tasks * each + threads - 1) // threads for each in (thread, thread + 1))
+    return start, stop - start
 
 
 def _advance(k: Emitter, state: Pointer, step: Pointer) -> None:
@@ -183,7 +184,7 @@ def _share(k: Emitter, pool: Pointer, state: Pointer, step: Pointer) -> None:
     tasks, threads = step[StepWord.TASKS], pool[Pool.THREADS]
     pool[Pool.STATE], pool[Pool.STEP], pool[Pool.DONE] = state.address, step.address, 0
     with k.loop(threads) as thread:
-        count = _share_end(tasks, thread, threads) - _share_end(tasks, thread - 1, threads)
+        _, count = _share_of(tasks, thread, threads)
         _unclaimed(pool, thread).store_release(count)
     _claim_tasks(k, pool, k.constant(0))
     with k.while_(lambda: (pool + Pool.DONE).load_acquire() < tasks):
@@ -202,8 +203,7 @@ def _claim_tasks(k: Emitter, pool: Pointer, worker: Value) -> None:
             with k.when(left > 0):
                 # The step cannot change while a claimed task of it is not reported as done.
                 state, step = _words(pool[Pool.STATE]), _words(pool[Pool.STEP])
-                start = _share_end(step[StepWord.TASKS], owner - 1, threads)
-                count = _share_end(step[StepWord.TASKS], owner, threads) - start
+                start, count = _share_of(step[StepWord.TASKS], owner, threads)
                 task = start + in_turn(state[State.ITERATION], count - left, count)
                 _run_task(k, state, step, task, worker)
                 finished.set(finished.get() + 1)
