@@ -4,7 +4,7 @@ import pytest
 
 import tensorlet as tl
 from tests.support.batch import faults, run_batch, write_line
-from tests.support.model_files import DIGITS, write_graph
+from tests.support.model_files import DIGITS, output, write_graph
 from tests.support.serving import write_model
 
 
@@ -121,3 +121,12 @@ def test_pictures_go_as_base64_to_a_model_that_decodes_it(score, tmp_path):
     (tmp_path / "a.png").write_bytes((DIGITS / "eight.png").read_bytes())
     model = [write_graph(tmp_path / "m.pb", graph), "-o", "y"]
     assert score("a.png", model=model)["y"] == [[28, 28, 1]]
+
+
+def test_max_memory_refuses_only_the_rows_that_pass_it(score, tmp_path):
+    graph = tl.Graph()
+    lengths = graph.placeholder(tl.int32, [1], name="x")
+    output(graph, "Sum", [tl.fill(lengths, 1.0), graph.constant(0)], "y")
+    model = [write_graph(tmp_path / "m.pb", graph), "-o", "y", "--max-memory", "1MiB"]
+    assert score("a.csv", "x\n3\n1000000\n5\n", model=model)["y"] == [3, 5]
+    assert "1,048,576" in faults(tmp_path / "out")[0]["error"]

@@ -1,6 +1,7 @@
 """The arguments and options that several commands take."""
 
 import enum
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -52,6 +53,14 @@ InnerInputs = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
+def _byte_count(spelled: str) -> int:
+    found = re.fullmatch(r"(\d{1,19}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", spelled.upper())
+    count = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
+    if not count:
+        raise typer.BadParameter(f"{spelled!r} is not a size such as 1000000, 512M or 2G")
+    return count
+
+
 @dataclass(frozen=True)
 class Loading:
     """The options of `tl.load`."""
@@ -66,6 +75,15 @@ class Loading:
         int | None,
         typer.Option(
             "--threads", min=1, metavar="N", help="How many threads; by default all cores."
+        ),
+    ] = None
+    max_memory: Annotated[
+        int | None,
+        typer.Option(
+            "--max-memory",
+            parser=_byte_count,
+            metavar="SIZE",
+            help="The most that one op's results may take, such as 512M; by default all there is.",
         ),
     ] = None
     device: Annotated[

@@ -18,6 +18,7 @@ _KEYWORDS = {
     "outputs=": "--output",
     "tags=": "--tags",
     "weights=": "--weights",
+    "max_memory": "--max-memory",
     "allow_files=True": "--allow-files",
     "Give run() tensor names": "Give tensor names",
 }

@@ -1,20 +1,19 @@
 """The memory and time that the present run or load may take, for code that has no KernelContext."""
 
 import math
-import os
 import sys
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import DeadlineExceededError, InvalidValueError, ResourceExhaustedError
+from tensorlet.core.machine import usable_memory
 
 TOTAL_PER_RESULT = 16
 """All that a run or a load holds at once may be this many times `max_memory`..."""
@@ -29,19 +28,10 @@ _building_check: ContextVar[Callable[[], None] | None] = ContextVar("building", 
 _ceiling: ContextVar[int] = ContextVar("ceiling", default=sys.maxsize)
 
 
-@cache
-def physical_memory() -> int:
-    """The machine's memory in bytes; 0 where the system does not tell."""
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        return 0
-
-
 def require_memory(nbytes: int, what: str = "the result") -> None:
     """Call this before making something whose size the op's shape rule cannot tell."""
     run = current_run.get()
-    limit = (physical_memory() or sys.maxsize) if run is None else run.max_memory
+    limit = (usable_memory() or sys.maxsize) if run is None else run.max_memory
     limit = min(limit, _ceiling.get())
     if nbytes > limit:
         raise ResourceExhaustedError(f"{what} takes {nbytes:,} bytes; the limit is {limit:,}")
@@ -177,7 +167,7 @@ def memory_left() -> int:
 
 def require_working_memory(nbytes: int) -> None:
     """Call this before making a temporary array that may be far larger than inputs and results."""
-    limit = min(memory_left(), physical_memory() or sys.maxsize, _ceiling.get())
+    limit = min(memory_left(), usable_memory() or sys.maxsize, _ceiling.get())
     if nbytes > limit:
         raise ResourceExhaustedError(
             f"it needs {nbytes:,} bytes to work in; the limit is {limit:,}"
@@ -189,7 +179,7 @@ def reserve_memory(nbytes: int, what: str) -> None:
     ledger = _current_ledger.get()
     if ledger is not None:
         ledger.add(nbytes, what)
-    elif nbytes > (limit := physical_memory() or sys.maxsize):
+    elif nbytes > (limit := usable_memory() or sys.maxsize):
         raise ResourceExhaustedError(f"{what} takes {nbytes:,} bytes; the limit is {limit:,}")
 
 

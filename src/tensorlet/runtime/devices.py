@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, UnavailableError, listing
 from tensorlet.core.extras import require_extra
-from tensorlet.core.limits import physical_memory
+from tensorlet.core.machine import usable_memory
 
 if TYPE_CHECKING:
     from tensorlet.xla.device import XlaDevice
@@ -38,9 +38,9 @@ class Device:
 
 def list_devices() -> list[Device]:
     """The devices that ops can run on. The CPU is always the first."""
-    found = [Device(CPU, "CPU", physical_memory())]
+    found = [Device(CPU, "CPU", usable_memory())]
     if find_spec("jax") is not None:
-        found.append(Device(XLA_CPU, "XLA_CPU", physical_memory()))
+        found.append(Device(XLA_CPU, "XLA_CPU", usable_memory()))
     for name, handle in _gpus().items():
         found.append(Device(name, "GPU", (handle.memory_stats() or {}).get("bytes_limit", 0)))
     return found

@@ -6,7 +6,7 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,7 +17,7 @@ from tensorlet.core.errors import (
     ResourceExhaustedError,
     listing,
 )
-from tensorlet.core.limits import physical_memory
+from tensorlet.core.machine import usable_cores, usable_memory
 from tensorlet.core.resources import Lock, Resources
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
@@ -59,7 +59,7 @@ class Runtime:
                 raise InvalidValueError(f"{name} must be a positive integer, not {value!r}")
         self.threads = int(threads or usable_cores())
         self.engine = engine
-        self.max_memory = int(max_memory or physical_memory() or sys.maxsize)
+        self.max_memory = int(max_memory or usable_memory() or sys.maxsize)
         self.meters_memory = max_memory is not None
         """Whether the total of a run's results is bounded too, which costs time at each step."""
         self.files = files
@@ -152,22 +152,3 @@ class RunContext:
     def writable(self, path: bytes | str) -> Path:
         files = self._runtime.files
         return Path(os.fsdecode(path)) if files is None else files.writable(path)
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, by its affinity and its cgroup's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, _cgroup_quota()))
-
-
-@cache
-def _cgroup_quota() -> int:
-    root = Path("/sys/fs/cgroup")
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-        except (OSError, ValueError):  # No such file, or a quota of "max".
-            continue
-        if quota > 0:
-            return -(-quota // period)
-    return sys.maxsize

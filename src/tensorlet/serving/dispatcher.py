@@ -10,7 +10,7 @@ from typing import Any
 
 from tensorlet.core import errors
 from tensorlet.core.errors import Code
-from tensorlet.runtime.runtime import usable_cores
+from tensorlet.core.machine import usable_cores
 from tensorlet.serving.batching import Batcher, rows_of
 from tensorlet.serving.config import Settings
 from tensorlet.serving.metrics import Metrics
