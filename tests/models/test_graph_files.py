@@ -131,13 +131,12 @@ def test_a_large_constant_is_a_view_of_the_file(large_graph):
     assert model.run({"i": 123_456})["row:0"] == 123_456
 
 
-def test_overwriting_the_file_gives_old_results_or_an_error(large_graph):
+def test_overwriting_the_file_gives_old_results(large_graph):
     used, unused = tl.load(large_graph), tl.load(large_graph)
     used.run({"i": 1})
     large_graph.write_bytes(b"gone")
     assert used.run({"i": 900_000})["row:0"] == 900_000
-    with pytest.raises(tl.errors.DataLossError, match="overwritten"):
-        unused.run({"i": 900_000})
+    assert unused.run({"i": 900_000})["row:0"] == 900_000
 
 
 @pytest.mark.parametrize("name", ["digits.pb", "saved_model/saved_model.pb"])

@@ -114,9 +114,7 @@ READS = {
 
 
 @pytest.mark.parametrize("read", READS.values(), ids=READS)
-def test_a_checkpoint_that_is_cut_short_in_use_gives_old_values_or_an_error(
-    tmp_path, monkeypatch, read
-):
+def test_a_checkpoint_that_is_cut_short_in_use_gives_old_values(tmp_path, monkeypatch, read):
     monkeypatch.setattr(files, "SMALLEST_MAPPED", 1)
     used, unused = (tl.load(write_saved_model(tmp_path / name)) for name in "ab")
     assert read(used) == 0.5
@@ -125,10 +123,7 @@ def test_a_checkpoint_that_is_cut_short_in_use_gives_old_values_or_an_error(
         os.truncate(path, 0)
     for model in (used, unused):
         model.reset()
-        try:
-            assert read(model) == 0.5
-        except tl.errors.DataLossError as error:
-            assert "overwritten while in use" in str(error)
+        assert read(model) == 0.5
 
 
 @needs_fork

@@ -1,4 +1,4 @@
-"""Reads files without copying them, and writes files whole or not at all."""
+"""Reads files so that later changes cannot reach them, and writes files whole or not at all."""
 
 import contextlib
 import errno
@@ -17,7 +17,8 @@ from tensorlet.core import errors
 PathLike = str | os.PathLike[str]
 
 SMALLEST_MAPPED = 4 << 20
-"""A smaller file is read into memory, where nothing that happens to the file can reach it."""
+"""A smaller file is read into memory."""
+_COPIED_BYTES = 1 << 20
 
 _LFS_MARK = b"version https://git-lfs"
 
@@ -70,36 +71,17 @@ def parsing(path: PathLike) -> Iterator[None]:
 
 
 class MappedFile(mmap.mmap):
-    """A file in memory that can tell whether it has been overwritten since."""
+    """A private copy of a file, whose pages take memory only while they are in use.
 
-    path: Path
-    status: os.stat_result
+    A mapping of the file itself would end the process if the file were cut short.
+    """
+
     address: int
 
-    def __new__(cls, path: Path, descriptor: int) -> Self:
+    def __new__(cls, descriptor: int) -> Self:
         mapped = super().__new__(cls, descriptor, 0, access=mmap.ACCESS_READ)
-        mapped.path = path.absolute()
-        mapped.status = os.fstat(descriptor)
         mapped.address = np.frombuffer(mapped, np.uint8).ctypes.data
         return mapped
-
-    def check_unchanged(self) -> None:
-        """Call this before reading: pages of a file that was cut short crash the process."""
-        try:
-            now = self.path.stat()
-        except OSError:
-            now = None
-        # A file that was deleted, or replaced by another, lives on under the mapping.
-        if now is not None and os.path.samestat(now, self.status):
-            changed = _stamp(now) != _stamp(self.status)
-        else:
-            changed = self.size() != len(self)
-        if changed:
-            raise errors.DataLossError(f"{self.path} was overwritten while in use; load it again")
-
-
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 _mapped_files: weakref.WeakValueDictionary[tuple[int, ...], MappedFile] = (
@@ -107,34 +89,91 @@ _mapped_files: weakref.WeakValueDictionary[tuple[int, ...], MappedFile] = (
 )
 
 
+class OpenFile:
+    """A file as it was when it was opened: a slice has those bytes, or is a DataLossError."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path)
+        self._whole: memoryview | None = None
+        with reporting(path):
+            if not stat.S_ISREG(self._path.stat().st_mode):
+                raise errors.FailedPreconditionError(f"{path} is not a regular file")
+            self._file = self._path.open("rb", buffering=0)
+            weakref.finalize(self, self._file.close)
+            self._status = os.fstat(self._file.fileno())
+            if len(self) < SMALLEST_MAPPED:
+                self._whole = memoryview(self._file.readall())
+                self._check_unchanged()
+                self._file.close()
+
+    def __len__(self) -> int:
+        return self._status.st_size
+
+    def __getitem__(self, part: slice) -> memoryview:
+        if self._whole is not None:
+            return self._whole[part]
+        start, stop, _ = part.indices(len(self))
+        data = np.empty(max(stop - start, 0), np.uint8).data
+        with reporting(self._path):
+            done = 0
+            while done < len(data) and (count := self._read_into(data[done:], start + done)):
+                done += count
+            self._check_unchanged(is_short=done < len(data))
+        return data.toreadonly()
+
+    def whole(self) -> memoryview:
+        """All its bytes. From now on, nothing that happens to the file matters."""
+        if self._whole is None:
+            status = self._status
+            key = status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            try:
+                mapped = _mapped_files[key] = _mapped_files.get(key) or self._mapped_copy()
+                self._whole = memoryview(mapped)
+            except OSError:  # There is no room for temporary files.
+                self._whole = self[:]
+        return self._whole
+
+    def _mapped_copy(self) -> MappedFile:
+        import tempfile
+
+        with tempfile.TemporaryFile() as copy:
+            for start in range(0, len(self), _COPIED_BYTES):
+                copy.write(self[start : start + _COPIED_BYTES])
+            copy.flush()
+            return MappedFile(copy.fileno())
+
+    def _read_into(self, data: memoryview, start: int) -> int:
+        if hasattr(os, "preadv"):  # Threads and forks share the position of a file.
+            return os.preadv(self._file.fileno(), [data], start)
+        with self._path.open("rb") as file:  # On Windows, a file that is open keeps its name.
+            file.seek(start)
+            return file.readinto(data)
+
+    def _check_unchanged(self, *, is_short: bool = False) -> None:
+        then, now = self._status, os.fstat(self._file.fileno())
+        if is_short or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise errors.DataLossError(
+                f"{self._path} was overwritten while it was being read; load it again"
+            )
+
+
 def read(path: PathLike) -> memoryview:
-    """A file's bytes, read-only. A large file is mapped, and only once."""
-    path = Path(path)
-    with reporting(path):
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise errors.FailedPreconditionError(f"{path} is not a regular file")
-        if status.st_size < SMALLEST_MAPPED:
-            return memoryview(path.read_bytes())
-        mapped = _mapped_files.get(_stamp(status))
-        if mapped is None:
-            with path.open("rb") as file:
-                mapped = _mapped_files[_stamp(status)] = MappedFile(path, file.fileno())
-        return memoryview(mapped)
+    """A file's bytes, read-only. For a large file, all callers share one `MappedFile`."""
+    return OpenFile(path).whole()
 
 
-def refuse_pointer(path: PathLike, data: bytes | memoryview) -> None:
+def refuse_pointer(path: PathLike, data: bytes | memoryview | OpenFile) -> None:
     if data[: len(_LFS_MARK)] == _LFS_MARK:
         raise errors.DataLossError(
             f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`."
         )
 
 
-def read_part(path: PathLike) -> memoryview:
-    """Like `read`, for a file that goes with a model, and has no mark of its own to check."""
-    data = read(path)
-    refuse_pointer(path, data)
-    return data
+def open_part(path: PathLike) -> OpenFile:
+    """For a file that goes with a model, and has no mark of its own to check."""
+    file = OpenFile(path)
+    refuse_pointer(path, file)
+    return file
 
 
 def is_stored_with(model: Path, path: Path, folder: Path) -> bool:
@@ -156,13 +195,6 @@ def mapped_file_of(data: Any) -> MappedFile | None:
     return data if isinstance(data, MappedFile) else None
 
 
-def check_unchanged(data: Any) -> None:
-    """Raises DataLossError if an array or a memoryview lies in a file that was overwritten."""
-    mapped = mapped_file_of(data)
-    if mapped is not None:
-        mapped.check_unchanged()
-
-
 def release_pages(data: Any) -> None:
     """Gives back the memory under a view of a mapped file. The view stays valid."""
     mapped = mapped_file_of(data)
@@ -181,7 +213,6 @@ def detached(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 
 def read_only_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    check_unchanged(array)
     copy = array.copy()
     copy.flags.writeable = False
     release_pages(array)

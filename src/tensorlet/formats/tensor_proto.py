@@ -15,7 +15,7 @@ from tensorlet.core.errors import (
 )
 from tensorlet.core.limits import reserve_memory
 from tensorlet.core.shapes import Shape
-from tensorlet.formats import files, wire
+from tensorlet.formats import wire
 
 Array = np.ndarray[Any, Any]
 
@@ -177,7 +177,6 @@ def encode_tensor(array: Any, dtype: DType, message: Any = None) -> Any:
     elif array.size == 1 or dtype is dtypes.string:
         set_typed_values(message, array.ravel(), dtype)
     else:
-        files.check_unchanged(array)
         message.tensor_content = array.tobytes()
     return message
 

@@ -9,7 +9,6 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array
-from tensorlet.formats import files
 from tensorlet.formats.tflite import model, values
 from tensorlet.formats.tflite.schema import PACKED_BITS
 from tensorlet.models.tflite.node import working_dtype
@@ -54,7 +53,6 @@ def numpy_type(tensor: model.Tensor) -> type[Any]:
 
 def constant_value(tensor: model.Tensor) -> Array:
     """As in LiteRT, a sparse tensor gives only the values that it keeps."""
-    files.check_unchanged(tensor.data)
     stored = values.stored_array(tensor)
     if tensor.dtype.name not in PACKED_BITS or tensor.sparsity:
         return stored

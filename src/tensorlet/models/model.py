@@ -144,14 +144,12 @@ class Model:
         )
         """The Session that holds the model's variables and tables."""
         self._runtime = self.session.runtime
+        self._origin = origin.with_files_of(loaded)  # First, so that variables are views of them.
         try:
             state.set_up(loaded, self._runtime)
         except Error as error:
             raise error.within(origin.source.name) from None
         self._initial_state = state.snapshot(self._runtime.resources)
-        self._origin = origin.with_files_of(loaded)
-        shards = self._origin.checkpoint_files.values()
-        self._mapped_shards = [mapped for data in shards if (mapped := files.mapped_file_of(data))]
         self._calls: dict[Hashable, Call] = {}
 
     @property
@@ -189,7 +187,6 @@ class Model:
 
         if self._loaded.meta_graph is None:
             return describe_graph(self._loaded, self._signatures_to_save())
-        files.check_unchanged(self._origin.source.data)
         return self._loaded.meta_graph.whole()
 
     @cached_property
@@ -270,8 +267,6 @@ class Model:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        for mapped in self._mapped_shards:
-            mapped.check_unchanged()
         changes = state.changed_since(self._runtime.resources, self._initial_state)
         return Model, (self._origin, self._options), {"changes": changes}
 

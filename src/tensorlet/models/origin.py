@@ -50,17 +50,12 @@ class Origin:
 
     def __reduce__(self) -> tuple[Any, ...]:
         others = self.checkpoint_files | self.assets
-        contents = {name: checked_bytes(data) for name, data in others.items()}
-        source = replace(self.source, data=checked_bytes(self.source.data))  # type: ignore[arg-type]
+        contents = {name: bytes(data) for name, data in others.items()}
+        source = replace(self.source, data=bytes(self.source.data))  # type: ignore[arg-type]
         if source.parts is not None:
-            parts: Any = {name: checked_bytes(data) for name, data in source.parts.items()}
+            parts: Any = {name: bytes(data) for name, data in source.parts.items()}
             source = replace(source, parts=parts)
         return _unpickle, (self.kind, source, contents)
-
-
-def checked_bytes(data: memoryview) -> bytes:
-    files.check_unchanged(data)
-    return bytes(data)
 
 
 def _assets_beside(model_file: Path) -> Iterator[Path]:
@@ -74,7 +69,6 @@ def _assets_beside(model_file: Path) -> Iterator[Path]:
 
 def write_files(folder: Path, contents: dict[str, Any]) -> None:
     for name, data in contents.items():
-        files.check_unchanged(data)
         with files.reporting(folder / name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with files.write_whole(folder / name) as file:

@@ -9,7 +9,7 @@ from typing import Any
 from tensorlet.core import catalog, dtypes, proto
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import UnimplementedError, listing
-from tensorlet.formats import files, folders, wire
+from tensorlet.formats import folders, wire
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import v2
 from tensorlet.formats.checkpoints.base import SavedValue
@@ -43,7 +43,6 @@ def save_model(
     runtime: Runtime,
     policy: FilePolicy,
 ) -> None:
-    files.check_unchanged(origin.source.data)
     meta = _meta_graph_to_save(model, signatures)
     extras = {name.partition("/")[0] for name in origin.assets}
     owned = {*_OWNED_ENTRIES, *extras}

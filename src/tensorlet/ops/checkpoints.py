@@ -35,7 +35,7 @@ def _open(context: KernelContext, prefix: Array) -> Checkpoint:
 
 
 def _restore(checkpoint: Checkpoint, name: bytes, dtype: DType, spec: bytes) -> Array:
-    """A copy, since nothing watches over the file while a session holds the value."""
+    """A copy, which is aligned and keeps no other tensor of the file alive."""
     return files.read_only_copy(checkpoint.restore(decode_name(name), dtype, _part(spec)))
 
 

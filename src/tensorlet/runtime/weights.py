@@ -13,7 +13,7 @@ from tensorlet.core.errors import Error
 from tensorlet.core.limits import allow_memory, check_deadline, count_results, require_memory
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
-from tensorlet.formats.files import check_unchanged, detached, mapped_file_of, release_pages
+from tensorlet.formats.files import detached, mapped_file_of, release_pages
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.fold import known_cell
 from tensorlet.runtime.slabs import Slabs
@@ -101,8 +101,6 @@ def _refresh(roots: Sequence[Recipe]) -> None:
     for recipe in order:
         check_deadline()
         inputs = [fresh[source][index] for source, index in recipe.inputs]
-        for array in inputs:
-            check_unchanged(array)
         results = fresh[recipe] = recipe.compute(inputs)
         if inputs:
             count_results(results, inputs)
@@ -146,7 +144,6 @@ def _in_slab(slabs: Slabs, result: Array, inputs: Sequence[Array]) -> Array:
     is_new = bool(inputs) and not any(np.may_share_memory(result, array) for array in inputs)
     if mapped_file_of(result) is None and not (is_new and result.nbytes < _LARGEST_MOVED_BYTES):
         return result
-    check_unchanged(result)
     copy = slabs.copy(result)
     if copy is None:
         return result

@@ -92,16 +92,23 @@ def test_damage_is_data_loss(tmp_path, value, suffix):
             tl.train.load_checkpoint(tmp_path / "model")["v"]
 
 
-def test_a_large_checkpoint_is_mapped_and_watched(tmp_path):
-    tl.train.save_checkpoint(tmp_path / "model", {"v": np.ones(files.SMALLEST_MAPPED, np.uint8)})
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_large_checkpoint_is_read_a_tensor_at_a_time(tmp_path, monkeypatch, version):
+    def save(value):
+        array = np.full(files.SMALLEST_MAPPED // 4, value, np.float32)
+        values = [SavedValue(name, tl.float32, array) for name in "uv"]
+        (v1 if version == 1 else v2).write(tmp_path / "model", values)
+
+    monkeypatch.delattr(files.OpenFile, "_mapped_copy")
+    save(1)
     checkpoint = tl.train.load_checkpoint(tmp_path / "model")
-    assert files.mapped_file_of(checkpoint.view("v")) is not None
-    tl.train.save_checkpoint(tmp_path / "model", {"v": np.zeros(files.SMALLEST_MAPPED, np.uint8)})
+    checkpoint.view("u")
+    save(0)
     assert checkpoint["v"].all()
 
     checkpoint = tl.train.load_checkpoint(tmp_path / "model")
-    checkpoint.view("v")
-    (tmp_path / "model.data-00000-of-00001").write_bytes(b"")
+    checkpoint.view("u")
+    checkpoint.paths()[-1].write_bytes(b"")
     with pytest.raises(tl.errors.DataLossError, match="overwritten"):
         checkpoint["v"]
 

@@ -62,7 +62,7 @@ class Checkpoint(Mapping[str, Array]):
 
     @abc.abstractmethod
     def contents(self) -> dict[Path, memoryview]:
-        """The bytes of those of its files that exist."""
+        """The bytes of those of its files that exist. Later reads are views of these."""
 
     def describe(self, name: str) -> StoredTensor:
         if name not in self.tensors:

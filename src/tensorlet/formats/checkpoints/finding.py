@@ -56,7 +56,7 @@ def find_prefix(path: Path) -> Path:
             return path
         if path.is_dir():
             return _prefix_in(path)
-        if path.name == STATE_FILE and path.is_file() and not is_table(files.read(path)):
+        if path.name == STATE_FILE and path.is_file() and not is_table(files.OpenFile(path)):
             return _prefix_in(path.parent)
     return _without_suffix(path)
 
@@ -101,10 +101,10 @@ def prefixes_in(folder: Path) -> list[Path]:
 
 def _named_by_state_file(folder: Path) -> Path | None:
     path = folder / STATE_FILE
-    if not path.is_file() or is_table(data := files.read_part(path)):
+    if not path.is_file() or is_table(file := files.open_part(path)):
         return None
     with files.parsing(path):
-        named = text_proto.parse(proto.CheckpointState, data).model_checkpoint_path
+        named = text_proto.parse(proto.CheckpointState, file.whole()).model_checkpoint_path
     # The path is often another machine's, so the file beside the state file comes first.
     candidates = [folder / PureWindowsPath(named).name, folder / named]
     for candidate in map(_without_suffix, candidates if named and "\0" not in named else []):

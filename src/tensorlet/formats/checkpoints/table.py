@@ -10,6 +10,7 @@ from typing import BinaryIO
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.formats import wire
 from tensorlet.formats.checksums import stored_crc
+from tensorlet.formats.files import OpenFile
 from tensorlet.formats.wire import Buffer
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -22,14 +23,14 @@ _BLOCK_BYTES = 256 << 10
 _MAX_SNAPPY_RATIO = 22
 
 
-def is_table(data: Buffer) -> bool:
+def is_table(data: Buffer | OpenFile) -> bool:
     return len(data) >= _FOOTER_BYTES and data[-len(MAGIC) :] == MAGIC
 
 
 class Table:
     """Reads, and checks, only the blocks that are asked for."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview | OpenFile) -> None:
         if not is_table(data):
             raise InvalidArgumentError("it does not end as a checkpoint file does")
         self._data = data
@@ -59,9 +60,10 @@ class Table:
         end = start + size
         if end + _TRAILER_BYTES > len(self._data):
             raise InvalidArgumentError("a block lies past the end of the file")
-        if stored_crc(self._data[start : end + 1]) != self._data[end + 1 : end + _TRAILER_BYTES]:
+        stored = self._data[start : end + _TRAILER_BYTES]
+        if stored_crc(stored[: size + 1]) != stored[size + 1 :]:
             raise InvalidArgumentError(f"the checksum of the block at byte {start} is wrong")
-        block, compression = self._data[start:end], self._data[end]
+        block, compression = stored[:size], stored[size]
         if compression == _SNAPPY:
             block = _decompress(block)
         elif compression != _PLAIN:

@@ -17,7 +17,7 @@ class CheckpointV1(Checkpoint):
     def __init__(self, prefix: Path, shards: Sequence[Path]) -> None:
         self.prefix = prefix.absolute()
         self.tensors = {}
-        self._shards: dict[Path, tuple[memoryview, Table]] = {}
+        self._shards: dict[Path, tuple[files.OpenFile, Table]] = {}
         self._shard_of: dict[tuple[str, Slice | None], Path] = {}
         for path in shards:
             with files.parsing(path):
@@ -25,9 +25,9 @@ class CheckpointV1(Checkpoint):
         self.tensors = dict(sorted(self.tensors.items()))
 
     def _add_shard(self, path: Path) -> None:
-        data = files.read_part(path)
-        table = Table(data)
-        self._shards[path] = data, table
+        file = files.open_part(path)
+        table = Table(file)
+        self._shards[path] = file, table
         listing = proto.coerce(proto.SavedTensorSlices, table.get(b"") or b"")
         if not listing.HasField("meta"):
             raise InvalidArgumentError("it has no list of tensors")
@@ -45,7 +45,7 @@ class CheckpointV1(Checkpoint):
         return list(self._shards)
 
     def contents(self) -> dict[Path, memoryview]:
-        return {path: data for path, (data, _) in self._shards.items()}
+        return {path: file.whole() for path, (file, _) in self._shards.items()}
 
     def read_stored(self, name: str, part: Slice | None) -> Array:
         assert part is not None, "every V1 tensor is stored as slices"
@@ -53,8 +53,7 @@ class CheckpointV1(Checkpoint):
         if dtype.kind == "handle":
             raise UnimplementedError(f"{name!r} in {self.prefix} is a {dtype} tensor")
         path = self._shard_of[name, part]
-        data, table = self._shards[path]
-        files.check_unchanged(data)
+        _, table = self._shards[path]
         with files.parsing(path):
             saved = proto.coerce(proto.SavedTensorSlices, table.get(part.key(name)) or b"")
             values = tensor_proto.typed_values(saved.data.data, dtype)
@@ -85,7 +84,6 @@ def write(path: Path, values: Iterable[SavedValue]) -> None:
         part.encode(meta.slice.add())
         saved = proto.SavedTensorSlices(data={"name": value.name})
         part.encode(saved.data.slice)
-        files.check_unchanged(value.array)
         tensor_proto.set_typed_values(saved.data.data, value.array.ravel(), value.dtype)
         entries[part.key(value.name)] = saved.SerializeToString()
     entries[b""] = listing.SerializeToString()

@@ -39,9 +39,9 @@ def shard_path(prefix: Path, shard: int, count: int) -> Path:
 class CheckpointV2(Checkpoint):
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix.absolute()
-        self._shards: dict[int, memoryview] = {}
+        self._shards: dict[int, files.OpenFile] = {}
         path = index_path(prefix)
-        self._index = bytes(files.read_part(path))
+        self._index = bytes(files.open_part(path)[:])
         with files.parsing(path):
             self._header, self._entries, self.tensors = _parse_index(self._index)
         if self._header.version.min_consumer > _VERSION:
@@ -55,7 +55,7 @@ class CheckpointV2(Checkpoint):
         index, *shards = self.paths()
         present = {i: path for i, path in enumerate(shards) if i in self._shards or path.is_file()}
         return {index: memoryview(self._index)} | {
-            path: self._shard(i) for i, path in present.items()
+            path: self._shard(i).whole() for i, path in present.items()
         }
 
     def read_stored(self, name: str, part: Slice | None) -> Array:
@@ -81,18 +81,17 @@ class CheckpointV2(Checkpoint):
     def _shard_path(self, entry: Any) -> Path:
         return shard_path(self.prefix, entry.shard_id, self._header.num_shards)
 
-    def _shard(self, number: int) -> memoryview:
+    def _shard(self, number: int) -> files.OpenFile:
         if number not in self._shards:
             path = shard_path(self.prefix, number, self._header.num_shards)
             try:
-                self._shards[number] = files.read_part(path)
+                self._shards[number] = files.open_part(path)
             except NotFoundError:
                 raise NotFoundError(f"the checkpoint's data file {path} is missing") from None
         return self._shards[number]
 
     def _bytes_of(self, name: str, entry: Any) -> memoryview:
         shard = self._shard(entry.shard_id)
-        files.check_unchanged(shard)
         end = entry.offset + entry.size
         if not 0 <= entry.offset <= end <= len(shard):
             raise DataLossError(
@@ -207,7 +206,6 @@ def _new_entry(value: SavedValue, shape: tuple[int, ...]) -> Any:
 def _write_value(file: BinaryIO, value: SavedValue) -> Any:
     if value.dtype.kind == "handle":
         raise UnimplementedError(f"{value.name!r} is a {value.dtype} tensor, which cannot be saved")
-    files.check_unchanged(value.array)
     entry = _new_entry(value, value.array.shape)
     if value.array.nbytes >= _ALIGNMENT:
         file.write(bytes(-file.tell() % _ALIGNMENT))

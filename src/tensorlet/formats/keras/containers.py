@@ -111,7 +111,7 @@ def _rest_of_archive(architecture: Path) -> dict[str, memoryview]:
             is_inside = path.resolve().is_relative_to(folder.resolve())
             if not (is_inside or files.is_stored_with(architecture, path, folder)):
                 raise PermissionDeniedError(f"{path} is a link that leads outside the model")
-            parts[path.relative_to(folder).as_posix()] = files.read_part(path)
+            parts[path.relative_to(folder).as_posix()] = files.open_part(path).whole()
     return parts
 
 

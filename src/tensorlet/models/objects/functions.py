@@ -20,7 +20,6 @@ from tensorlet.core.errors import (
 from tensorlet.core.resources import Cell
 from tensorlet.eager.tensor import Tensor
 from tensorlet.eager.variable import Variable
-from tensorlet.formats.files import MappedFile, mapped_file_of
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Output
@@ -51,21 +50,12 @@ class Trace:
     def _call(self) -> GraphCall:
         return GraphCall(self.body, self.runtime, self.captured)
 
-    @cached_property
-    def _mapped_files(self) -> list[MappedFile]:
-        """The checkpoint files from which a run may read its variables."""
-        named = [item for _, item in self.runtime.resources if isinstance(item, Cell)]
-        found = (mapped_file_of(cell.value) for cell in (*self.cells, *named))
-        return list({id(mapped): mapped for mapped in found if mapped is not None}.values())
-
     @property
     def cells(self) -> list[Cell]:
         held = (x.array.flat[0] for x in self.captured if x.dtype.kind == "handle")
         return [item for item in held if isinstance(item, Cell)]
 
     def run(self, tensors: Sequence[Any]) -> Any:
-        for mapped in self._mapped_files:
-            mapped.check_unchanged()
         wanted = len(self.body.inputs) - len(self.captured)
         if len(tensors) != wanted:
             raise DataLossError(f"its graph takes {wanted} tensors, not {len(tensors)}")

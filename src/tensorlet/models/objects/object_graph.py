@@ -168,6 +168,7 @@ class ObjectGraph:
                 raise NotFoundError(f"its variables are missing: there is no {prefix}.index")
             return
         checkpoint = finding.open_prefix(prefix)
+        checkpoint.contents()  # So that variables are views of a mapping.
         for index, keys in stored_state.stored_attributes(self._nodes, checkpoint).items():
             item = _item(self.objects, index, "object")
             if isinstance(item, Variable):

@@ -14,7 +14,7 @@ from tensorlet.ops.text.arrays import flat, strings
 
 
 def read_file(context: KernelContext, filename: bytes) -> bytes:
-    return bytes(files.read(context.readable(filename)))
+    return bytes(files.OpenFile(context.readable(filename))[:])
 
 
 @op("ReadFile")
