@@ -26,6 +26,7 @@ from tensorlet.graph import attr_values, function_def
 from tensorlet.graph.body import Body
 from tensorlet.graph.body_shapes import BodyShapes
 from tensorlet.graph.exporting import called_by
+from tensorlet.graph.implementations import Role, on_cpu, role_of
 from tensorlet.graph.node_reader import Library
 
 
@@ -106,16 +107,38 @@ class Function:
             self.name, read.inputs, read.outputs, read.attrs, read.is_stateful, self
         )
 
+    @property
+    def role(self) -> Role | None:
+        return None if isinstance(self._source, Body) else role_of(self._source)
+
+    @property
+    def implementations(self) -> list["Function"]:
+        """The functions of its library that implement the same interface."""
+        role = self.role
+        return self.library.implementing(role.interface) if role and self.library else []
+
     @cached_property
     def body(self) -> Body:
+        """What a call runs, which may be another function's implementation for the CPU."""
         if isinstance(self._source, Body):
             return self._source
+        chosen = self._chosen_implementation()
         library = self.library or Library({self.name: self})
         try:
-            body = function_def.read_body(self._source, self.signature, library, self._bound_attrs)
+            body = function_def.read_body(
+                chosen._source, chosen.signature, library, chosen._bound_attrs
+            )
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
         return body if self._runs_unlisted_effects else replace(body, targets=())
+
+    def _chosen_implementation(self) -> "Function":
+        """Forward and backward functions differ in their signatures, so the inliner swaps those."""
+        role = self.role
+        other = on_cpu(self, "inference") if role and role.part == "inference" else None
+        other = other.instantiate(self._template) if other else self
+        fits = (other.input_dtypes, other.output_dtypes) == (self.input_dtypes, self.output_dtypes)
+        return other if fits else self
 
     @cached_property
     def as_lowered(self) -> "Function":
@@ -137,12 +160,13 @@ class Function:
 
     @property
     def callees(self) -> list["Function"]:
-        """The functions that it names itself. No body is built to find them."""
+        """The functions that it names, or that may stand in for it. No body is built for this."""
         if isinstance(self._source, Body):
             found = called_by(self._source.nodes_in_order())
         else:
             functions = self.library.functions if self.library else {}
             found = [functions[name] for name in _names_used(self._source) if name in functions]
+            found += self.implementations
         refs = (ref for item in self._new_attrs.values() for ref in attr_values.function_refs(item))
         return found + [ref.function for ref in refs if ref.function is not None]
 

@@ -16,6 +16,7 @@ from tensorlet.core.signature import ArgDef, OpSignature, ref_flags
 from tensorlet.core.spec import Array
 from tensorlet.graph import attr_values, custom_ops
 from tensorlet.graph.exporting import UNREADABLE
+from tensorlet.graph.implementations import by_interface
 from tensorlet.graph.operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -32,6 +33,15 @@ class Library:
     functions: dict[str, Any] = field(default_factory=dict)
     op_defs: Mapping[str, Any] = field(default_factory=dict)
     """OpDef messages that came with the file."""
+
+    def implementing(self, interface: bytes) -> list[Any]:
+        """The functions whose `api_implements` attr names this interface."""
+        # A graph's functions are only ever added to.
+        count, groups = vars(self).get("_interfaces", (None, {}))
+        if count != len(self.functions):
+            groups = by_interface(self.functions.values())
+            self._interfaces = len(self.functions), groups
+        return groups.get(interface, [])
 
     def signature(self, name: str) -> OpSignature | None:
         if name in self.functions:

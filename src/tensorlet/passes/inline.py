@@ -16,6 +16,7 @@ from tensorlet.core.limits import check_deadline
 from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
+from tensorlet.graph.implementations import on_cpu
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values
 
@@ -32,7 +33,10 @@ _is_ref = attrgetter("is_ref")
 
 def inline(body: Body, context: KernelContext) -> Body:
     """A linear body of the needed nodes alone, in which nothing is known of the inputs' shapes."""
-    return Inliner(context).rewrite(_without_frames(body), [Spec(x.dtype) for x in body.inputs])
+    body, specs = _without_frames(body), [Spec(x.dtype) for x in body.inputs]
+    inliner = _PairSelector(context)
+    result = inliner.rewrite(body, specs)
+    return Inliner(context).rewrite(body, specs) if inliner.is_stranded(result) else result
 
 
 def _without_frames(body: Body) -> Body:
@@ -148,3 +152,52 @@ class Inliner(Rewriter):
                 return Kernel(rules, op.signature, op.attrs).compute(self.context, [])
         except Error as error:
             raise op.blame(error) from None
+
+
+class _PairSelector(Inliner):
+    """Takes the CPU's implementation of a forward function, and of its backward function.
+
+    Each implementation hands other residuals from the one to the other. So placeholders stand for
+    the residuals that the graph expects, and the backward call trades them for the real ones.
+    """
+
+    def __init__(self, context: KernelContext) -> None:
+        super().__init__(context)
+        self._residuals: dict[Output, Values] = {}
+
+    def is_stranded(self, result: Body) -> bool:
+        """Whether something other than a backward call needs the residuals that were replaced."""
+        if not self._residuals:
+            return False
+        used = [*result.outputs, *(x for op in result.needed_nodes() for x in op.inputs)]
+        return any(x in self._residuals for x in used)
+
+    def inline(self, function: Any, op: Operation, inputs: Sequence[Output]) -> Values:
+        part = function.role and function.role.part
+        other = on_cpu(function, part) if part in ("forward", "backward") else None
+        if other and part == "forward":
+            results = self._forward(function, other, op, inputs)
+            if results is not None:
+                return results
+        elif other and inputs and inputs[-1] in self._residuals:
+            arguments = [x for x in inputs if x not in self._residuals]
+            arguments += self._residuals[inputs[-1]]
+            if self.can_inline(other, op, arguments):
+                return super().inline(other, op, arguments)
+        return super().inline(function, op, inputs)
+
+    def _forward(
+        self, function: Any, other: Any, op: Operation, inputs: Sequence[Output]
+    ) -> Values | None:
+        inference = on_cpu(function, "inference")
+        if inference is None or other.input_dtypes != function.input_dtypes:
+            return None
+        shared, count = inference.output_dtypes, len(inference.output_dtypes)
+        if not shared == other.output_dtypes[:count] == function.output_dtypes[:count]:
+            return None
+        results = super().inline(other, op, inputs)
+        expected = [
+            self.graph.insert_placeholder(Spec(y.dtype), op.name) for y in op.outputs[count:]
+        ]
+        self._residuals |= dict.fromkeys(expected, results[count:])
+        return [*results[:count], *expected]
