@@ -60,6 +60,20 @@ def _ints(items):
     return np.array(list(items), np.int32)
 
 
+@dataclass
+class Blocks:
+    """Blockwise quantisation. `size` is the block's shape, or its length on the last axis."""
+
+    size: int | tuple
+    scales: "Tensor"
+    zero_points: "Tensor | None" = None
+
+    def table(self, subgraph):
+        scales, zero_points = subgraph.indices([self.scales, self.zero_points]).tolist()
+        size = {2: ("i", self.size)} if isinstance(self.size, int) else {3: _ints(self.size)}
+        return {4: ("B", 2), 5: {0: ("i", scales), 1: ("i", zero_points)} | size}
+
+
 @dataclass(eq=False)
 class Tensor:
     """`scale` is one number, or one for each index of `axis`. `extra` sets raw slots."""
@@ -73,10 +87,11 @@ class Tensor:
     data: bytes | None = None
     signature: tuple | None = None
     variable: bool = False
+    blocks: Blocks | None = None
     extra: dict = field(default_factory=dict)
 
-    def table(self, index, buffer):
-        quantization = None
+    def table(self, index, buffer, subgraph):
+        quantization = self.blocks and self.blocks.table(subgraph)
         if self.scale is not None:
             scales = np.array(self.scale, np.float32, ndmin=1)
             zero_points = np.broadcast_to(np.int64(self.zero_point), scales.shape).copy()
@@ -121,6 +136,8 @@ class Subgraph:
         for tensor in tensors:
             if tensor is not None and tensor not in self.tensors:
                 self.tensors.append(tensor)
+                if tensor.blocks:
+                    self.indices([tensor.blocks.scales, tensor.blocks.zero_points])
         return _ints(-1 if tensor is None else self.tensors.index(tensor) for tensor in tensors)
 
     def add(self, name, inputs, outputs, /, *, intermediates=(), custom=None, **options):
@@ -141,7 +158,7 @@ def _options(layout, options):
         value = options.pop(option.name, 1 if option.name.startswith("stride") else None)
         if value is None:
             continue
-        if option.type == "text":
+        if option.type in ("text", "bytes"):
             table[slot] = value
         elif option.type.startswith("["):
             table[slot] = np.array(value, option.type[1])
@@ -182,7 +199,7 @@ def model_table(*subgraphs, signatures=None, metadata=None):
 
     tables = [
         {
-            0: [tensor.table(i, buffer(tensor.data)) for i, tensor in enumerate(subgraph.tensors)],
+            0: [x.table(i, buffer(x.data), subgraph) for i, x in enumerate(subgraph.tensors)],
             1: subgraph.indices(subgraph.inputs),
             2: subgraph.indices(subgraph.outputs),
             3: [table | {0: ("I", names.index(name))} for name, table in subgraph.operators],

@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from tests.support.ops import assert_close
-from tests.support.tflite import Tensor, constant, one_operator
+from tests.support.tflite import Blocks, Tensor, constant, one_operator
 
 RECORDING = Path(__file__).parents[1] / "data" / "litert_results.npz"
 STEPS = 2
@@ -317,6 +318,15 @@ def fully_connected(make, name, *scheme):
     return *product(make, [2, make.length, 8], [4, 8], 0, *scheme), options
 
 
+@case("FULLY_CONNECTED TRANSPOSE_CONV", *(f"unbiased {x}" for x in ("float32", "int32", "int64")))
+def sums_of_the_bias_type(make, name, _, bias_type):
+    """Without a bias, an option says how wide the sums of 16-bit inputs are."""
+    build = fully_connected if name == "FULLY_CONNECTED" else transposed
+    inputs, outputs, options = build(make, name, "int16", "int8", "int64", "channel")
+    absent = [None] * (name == "FULLY_CONNECTED")
+    return inputs[:-1] + absent, outputs, options | {"quantized_bias_type": bias_type}
+
+
 @case("BATCH_MATMUL", "float32 float32", "float32 int8", "int8 int8", "int16 int16")
 def batch_matmul(make, name, dtype, weight_dtype):
     adj_x, adj_y = make.choice(True, False), make.choice(True, False)
@@ -328,6 +338,60 @@ def batch_matmul(make, name, dtype, weight_dtype):
 @case("EMBEDDING_LOOKUP", "float32", "int8", "int8 channel", "int4 channel")
 def embedding(make, name, dtype, channel=None):
     return [constant([3, 0, 3]), make.weights(dtype, [5, 4], 0 if channel else None)], [Tensor()]
+
+
+def in_blocks(make, dtype, shape, form):
+    """Weights in blocks that are parts of rows, tiles that overhang, or tiles that share values."""
+    block = [1] * (len(shape) - 1) + [32] if form == "rows" else [2, 2, 5][-len(shape) :]
+    counts = [-(-size // length) for size, length in zip(shape, block)]
+    limit = WEIGHT_LIMITS.get(dtype, 7)
+    stored = make.random.randint(0 if dtype.startswith("u") else -limit, limit + 1, shape)
+    scales = make.random.uniform(0.1, 0.3, [1, *counts[1:]] if form == "shared" else counts) / limit
+    zero_points = {
+        "tiles": constant(make.random.randint(-2, 3, counts), "int8"),
+        "shared": constant(np.full([1] * len(shape), -0.5), "float32"),
+    }
+    scales = constant(scales, "float16" if form == "rows" else "float32")
+    return constant(stored, dtype, blocks=Blocks(tuple(block), scales, zero_points.get(form)))
+
+
+BLOCKWISE = ("int4 rows", "int2 shared", "int8 tiles", "uint4 tiles")
+
+
+@case("FULLY_CONNECTED", *(f"{x} {w}" for x in ("float32", "int8") for w in BLOCKWISE))
+def blockwise_fully_connected(make, name, dtype, weight_dtype, form):
+    x, weights = make.fed(dtype, [make.length, 64]), in_blocks(make, weight_dtype, [5, 64], form)
+    bias = make.bias("float32", 5) if dtype == "float32" else make.bias("int32", 5, 0.003)
+    options = {"activation": make.activation()}
+    options["asymmetric_quantize_inputs"] = make.choice(True, False)
+    return [x, weights, bias], [make.tensor(dtype)], options
+
+
+@case("BATCH_MATMUL", *(f"int8 {w}" for w in BLOCKWISE))
+def blockwise_batch_matmul(make, name, dtype, weight_dtype, form):
+    adj_y = make.choice(True, False)
+    y = in_blocks(make, weight_dtype, [3, 7, 32] if adj_y else [3, 32, 7], form)
+    return [make.fed(dtype, [3, make.length, 32]), y], [make.tensor(dtype)], {"adj_y": adj_y}
+
+
+@case("DEQUANTIZE EMBEDDING_LOOKUP", *BLOCKWISE)
+def blockwise_values(make, name, dtype, form):
+    if name == "DEQUANTIZE":
+        return [in_blocks(make, dtype, [3, 5, 64], form)], [Tensor()]
+    return [constant([4, 0, 3]), in_blocks(make, dtype, [5, 64], form)], [Tensor()]
+
+
+@case("FULLY_CONNECTED", "quant_spec")
+def four_bit_inputs(make, name, _):
+    x = make.fed("float32", [make.length, 64])
+    # Rows of zeros, of halves, and with a largest value just above 7 times a power of two.
+    values, dilation = make.feeds[0], make.choice(0.0, 1.5)
+    values[0], values[1] = 0, np.round(values[1] * 4) / 4
+    values[2, ::32] = np.nextafter(np.float32(4 * (7 + dilation)), np.inf)
+    weights = constant(make.random.randint(-2, 2, [4, 64]), "int2", scale=make.random.rand(4))
+    spec = flexbuffers.Dumps({"spec": "cint2_fp32_int4_e8m0_drq", "act_dilation": dilation})
+    options = {"quant_spec": bytes(spec), "activation": make.choice("NONE", "RELU")}
+    return [x, weights, make.bias("float32", 4)], [Tensor()], options
 
 
 def state(dtype, shape, **details):

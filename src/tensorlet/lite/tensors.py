@@ -88,7 +88,7 @@ def _quantization_parameters(tensors: Any, tensor: model.Tensor) -> dict[str, An
     scales, zero_points, axis, block_size = np.zeros(0, np.float32), _int32(()), 0, 0
     if affine := tensor.quantization:
         scales, zero_points, axis = affine.scales.copy(), _int32(affine.zero_points), affine.axis
-    elif blocks := tensor.blocks:
+    elif (blocks := tensor.blocks) and blocks.block_shape is None:  # LiteRT shows no others.
         scales = constant_value(tensors[blocks.scales]).flatten()
         axis, block_size = blocks.axis, blocks.block_size
         if blocks.zero_points != model.ABSENT:

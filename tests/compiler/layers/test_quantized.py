@@ -244,14 +244,14 @@ def test_softmax(dtype, out_type):
         assert_compiles_right(lambda x: raw._LiteSoftmax(x, table, out_type=out_type), x)
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
+@pytest.mark.parametrize(("asymmetric", "portable"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("axes", [[1], [-1], [1, 2]])
-def test_dynamic_quantize_has_the_same_bits(asymmetric, axes):
+def test_dynamic_quantize_has_the_same_bits(asymmetric, portable, axes):
     x = normal(50, 5, 19)
     x[0], x[1], x[2], x[3] = 0, abs(x[1]), -abs(x[2]), np.sign(x[3])
 
     def function(x):
-        return raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=axes)
+        return raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=axes, portable=portable)
 
     assert_compiles_right(function, x, tolerance=0)
     x[4:7, 0, 0] = np.nan, np.inf, 3e38

@@ -9,7 +9,7 @@ from tensorlet.formats.tflite import values
 from tensorlet.formats.tflite.metadata import read_metadata
 from tensorlet.formats.tflite.reader import read
 from tests.support import tflite_models as models
-from tests.support.tflite import Subgraph, Tensor, constant, model_table, serialize, write
+from tests.support.tflite import Blocks, Subgraph, Tensor, constant, model_table, serialize, write
 
 
 def only_tensor(tensor):
@@ -125,3 +125,39 @@ def test_metadata_gives_normalisation_and_packed_labels():
     assert metadata.outputs[0].labels == ("cat", "", "chien é")
     assert read_metadata(read(content)).outputs[0].labels == ()
     assert read_metadata(read(models.dense())) is None
+
+
+def tables_in(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tables_in(item)
+
+
+def test_a_field_beyond_the_schema_is_refused_in_every_table():
+    x = Tensor(name="x", scale=1)
+    blocks = constant([[1]], "int8", blocks=Blocks((1, 1), constant([[1.0]])))
+    graph = Subgraph([x], [x]).add("NEG", [blocks, models.sparse_tensor()], [])
+    root = model_table(graph, signatures={"main": 0}, metadata={"a": b"b"})
+    root |= {8: [{0: "weights"}], 9: [{0: ("I", 5)}]}
+    read(serialize(root))
+    for table in tables_in(root):
+        table[20] = ("i", 1)
+        with pytest.raises(errors.UnimplementedError, match="field number 20"):
+            read(serialize(root))
+        del table[20]
+
+
+@pytest.mark.parametrize(
+    ("quantization", "error", "message"),
+    [
+        ({4: ("B", 3), 5: {}}, errors.UnimplementedError, "MultiAxis"),
+        ({4: ("B", 4), 5: {}}, errors.UnimplementedError, "quantisation number 4"),
+        ({4: ("B", 2), 5: {3: np.int32([2])}}, errors.DataLossError, r"blocks of \[2\]"),
+        ({4: ("B", 2), 5: {3: np.int32([1, 0])}}, errors.DataLossError, r"blocks of \[1, 0\]"),
+    ],
+)
+def test_unknown_or_impossible_quantisation_is_refused(quantization, error, message):
+    with pytest.raises(error, match=message):
+        only_tensor(Tensor("int8", (2, 2), extra={4: quantization}))

@@ -23,6 +23,7 @@ class DynamicQuantize:
     factor_dtype: DType | None = None
     """If set, it also writes the steps as the `factors` of a product. As bytes they begin at the
     type's lowest value, and `offsets` says for each row what to add to them."""
+    is_portable: bool = False
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -35,8 +36,11 @@ class DynamicQuantize:
             x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
             out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
             low, high = _range_with_zero(k, x)
-            choose = _asymmetric if self.is_asymmetric else _symmetric
-            scale, factor, lowest, highest = choose(low, high)
+            scale, factor, lowest, highest = (
+                _asymmetric(low, high, self.is_portable)
+                if self.is_asymmetric
+                else _symmetric(low, high)
+            )
             k.pointer("scale", dtypes.float32)[row] = scale
             if dtype is not None:
                 factors = k.pointer("factors", dtype) + row * k.integer("factors_stride")
@@ -44,7 +48,12 @@ class DynamicQuantize:
                 k.pointer("offsets", dtypes.int32)[row] = offset.cast(dtypes.int32)
 
             def quantize(start: Value, span: Span) -> None:
-                steps = clamp(round_away((x + start).load(span) * factor), lowest, highest)
+                steps = (x + start).load(span) * factor
+                if self.is_asymmetric and self.is_portable:
+                    zero_point = 127 - highest
+                    steps = clamp(round_away(steps + zero_point) - zero_point, lowest, highest)
+                else:
+                    steps = clamp(round_away(steps), lowest, highest)
                 (out + start).store(steps, span)
                 if dtype is not None:
                     (factors + start).store((steps - offset).cast(dtypes.int32).cast(dtype), span)
@@ -77,8 +86,10 @@ def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value, Value]:
     return extent / 127, 127 / extent, low.like(-127), low.like(127)
 
 
-def _asymmetric(low: Value, high: Value) -> tuple[Value, Value, Value, Value]:
-    exact_scale = select(low.equals(high), 1, (high - low).cast(dtypes.float64) / 255)
+def _asymmetric(low: Value, high: Value, is_portable: bool) -> tuple[Value, Value, Value, Value]:
+    wide = dtypes.float64
+    extent = high.cast(wide) - low.cast(wide) if is_portable else (high - low).cast(wide)
+    exact_scale = select(low.equals(high), 1, extent / 255)
     below, above = (bound.cast(dtypes.float64) / exact_scale for bound in (low, high))
     nearer = select(128 - below < 127 + above, -128 - below, 127 - above)
     zero_point = clamp(round_away(nearer), -128, 127).cast(dtypes.float32)

@@ -33,7 +33,8 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
         dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
         factors, offsets = builder.factors[op.outputs[0]] = _room_for_factors(builder, x, dtype)
         matrices |= {"factors": factors, "offsets": offsets}
-    add_rows(builder, DynamicQuantize(op.attrs["asymmetric"], dtype), matrices, _QUANTIZE_COST)
+    kernel = DynamicQuantize(op.attrs["asymmetric"], dtype, op.attrs["portable"])
+    add_rows(builder, kernel, matrices, _QUANTIZE_COST)
     order = moved_last(rank, axes)
     steps = steps.reshape(*whole.transposed(order).shape).transposed(np.argsort(order).tolist())
     return [steps, scale.reshape(*shape_of(op.outputs[1]))]

@@ -98,6 +98,10 @@ class Table:
     def has(self, slot: int) -> bool:
         return self._field(slot) is not None
 
+    def slots_from(self, first: int) -> tuple[int, ...]:
+        """The slots that are set, from this one on."""
+        return tuple(slot for slot in range(first, len(self._offsets)) if self._offsets[slot])
+
     def _field(self, slot: int) -> int | None:
         offset = self._offsets[slot] if slot < len(self._offsets) else 0
         return self._position + offset if offset else None

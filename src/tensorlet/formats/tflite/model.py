@@ -24,12 +24,14 @@ class Quantization:
 
 @dataclass(frozen=True)
 class BlockQuantization:
-    """One scale per block of the last axis. The scales and zero points are tensors, by index."""
+    """One scale per block. The scales and zero points are tensors, by index."""
 
     scales: int
     zero_points: int
     block_size: int
+    """The length of a block, which lies along a row of a matrix, if there is no `block_shape`."""
     axis: int = 0
+    block_shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,8 @@ class Operator:
     """Tensors that only carry the quantisation of values inside a fused operator."""
     is_custom: bool = False
     custom_options: bytes = b""
+    unknown_options: tuple[int, ...] = ()
+    """The slots of options that are set, but newer than the schema that we know."""
 
 
 @dataclass(frozen=True, eq=False)

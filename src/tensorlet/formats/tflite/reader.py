@@ -14,6 +14,8 @@ from tensorlet.formats.tflite.values import check_size
 IDENTIFIER = b"TFL3"
 _VERSION = 3
 _MOST_AXES = 64
+_OPTION_UNIONS = (3, 11)
+"""The slots of an operator that say which table of options the next slot holds."""
 
 OpenFile = Callable[[str], Any]
 """Gives the bytes of a file of weights that the model names."""
@@ -38,24 +40,28 @@ class _Reader:
         self._data = data
         self._open_file = open_file
         self._opened: dict[str, memoryview] = {}
-        self._root = root = Table.root(data)
-        self._codes = [_operator_code(table) for table in root.tables(1)]
-        self._buffers = [self._bytes(table, inside=0, outside=1) for table in root.tables(4)]
-        self._groups = [table.text(0) for table in root.tables(8)]
-        self._external = {table.scalar(0, "I"): table for table in root.tables(9)}
+        self._root = root = _known(Table.root(data), "Model")
+        self._codes = [_operator_code(table) for table in _tables(root, 1, "OperatorCode")]
+        buffers = _tables(root, 4, "Buffer")
+        self._buffers = [self._bytes(table, inside=0, outside=1) for table in buffers]
+        self._groups = [table.text(0) for table in _tables(root, 8, "ExternalBufferGroup")]
+        self._external = {x.scalar(0, "I"): x for x in _tables(root, 9, "ExternalBuffer")}
 
     def read(self) -> model.LiteFile:
         root = self._root
         version = root.scalar(0, "I")
         if version != _VERSION:
             raise UnimplementedError(f"the .tflite schema version is {version}, not {_VERSION}")
-        subgraphs = tuple(self._subgraph(table) for table in root.tables(2))
+        subgraphs = tuple(self._subgraph(table) for table in _tables(root, 2, "SubGraph"))
         if not subgraphs:
             raise DataLossError("the model has no subgraph")
-        signatures = {table.text(2): _signature(table, subgraphs) for table in root.tables(7)}
+        signatures = {
+            table.text(2): _signature(table, subgraphs)
+            for table in _tables(root, 7, "SignatureDef")
+        }
         metadata = {
             table.text(0): self._buffers[table.scalar(1, "I")]
-            for table in root.tables(6)
+            for table in _tables(root, 6, "Metadata")
             if table.scalar(1, "I") < len(self._buffers)
         }
         return model.LiteFile(subgraphs, signatures, metadata, root.text(3), self._data)
@@ -68,8 +74,8 @@ class _Reader:
         return table.view(inside)
 
     def _subgraph(self, table: Table) -> model.Subgraph:
-        tensors = tuple(self._tensor(item) for item in table.tables(0))
-        operators = tuple(self._operator(item) for item in table.tables(3))
+        tensors = tuple(self._tensor(item) for item in _tables(table, 0, "Tensor"))
+        operators = tuple(self._operator(item) for item in _tables(table, 3, "Operator"))
         inputs, outputs = table.integers(1), table.integers(2)
         _check_indices("tensor", inputs + outputs, len(tensors))
         for operator in operators:
@@ -95,6 +101,7 @@ class _Reader:
         # Some converters write -1 into the shape itself.
         shape = tuple(abs(size) for size in shape)
         parameters, sparsity = table.table(4), table.table(6)
+        parameters = parameters and _known(parameters, "QuantizationParameters")
         tensor = model.Tensor(
             name,
             dtypes.as_dtype(schema.TYPES[number]),
@@ -102,8 +109,8 @@ class _Reader:
             signature,
             data=self._tensor_data(table),
             quantization=_quantization(parameters, name, shape) if parameters else None,
-            blocks=_blocks(parameters, name) if parameters else None,
-            sparsity=_sparsity(sparsity) if sparsity else None,
+            blocks=_blocks(parameters, name, shape) if parameters else None,
+            sparsity=_sparsity(_known(sparsity, "SparsityParameters")) if sparsity else None,
             is_variable=table.scalar(5, "?", False),
         )
         check_size(tensor)
@@ -147,7 +154,21 @@ class _Reader:
             intermediates=table.integers(8),
             is_custom=is_custom,
             custom_options=bytes(self._bytes(table, inside=5, outside=9)) if is_custom else b"",
+            unknown_options=() if is_custom else _unknown_options(table),
         )
+
+
+def _known(table: Table, kind: str) -> Table:
+    if slots := table.slots_from(schema.SLOT_COUNTS[kind]):
+        raise UnimplementedError(
+            f"the file sets field number {slots[0]} of a {kind}, "
+            "which is newer than the .tflite schema that this tensorlet knows"
+        )
+    return table
+
+
+def _tables(parent: Table, slot: int, kind: str) -> list[Table]:
+    return [_known(table, kind) for table in parent.tables(slot)]
 
 
 def _check_indices(kind: str, indices: Iterable[int], count: int) -> None:
@@ -167,7 +188,7 @@ def _options(name: str, operator: Table) -> dict[str, Any]:
     layout = schema.OPTIONS.get(name)
     if layout is None:
         return {}
-    slot = 11 if layout.in_second_union else 3
+    slot = _OPTION_UNIONS[layout.in_second_union]
     table = operator.table(slot + 1) if operator.scalar(slot, "B") == layout.number else None
     options = {}
     for slot, field in enumerate(layout.fields):
@@ -180,9 +201,19 @@ def _options(name: str, operator: Table) -> dict[str, Any]:
     return options
 
 
+def _unknown_options(operator: Table) -> tuple[int, ...]:
+    slots: tuple[int, ...] = ()
+    for in_second_union, slot in enumerate(_OPTION_UNIONS):
+        if (number := operator.scalar(slot, "B")) and (table := operator.table(slot + 1)):
+            slots += table.slots_from(schema.OPTION_COUNTS.get((bool(in_second_union), number), 0))
+    return slots
+
+
 def _option(table: Table, slot: int, field: schema.Field) -> Any:
     if field.type == "text":
         return table.text(slot)
+    if field.type == "bytes":
+        return table.array(slot, "B").tobytes()
     if field.type.startswith("["):
         return tuple(table.array(slot, field.type[1]).tolist())
     return table.scalar(slot, field.type, field.default)
@@ -210,39 +241,58 @@ _BLOCKWISE = 2
 _MULTI_AXIS = 3
 
 
-def _blocks(table: Table, name: str) -> model.BlockQuantization | None:
+def _blocks(table: Table, name: str, shape: tuple[int, ...]) -> model.BlockQuantization | None:
     kind, details = table.scalar(4, "B"), table.table(5)
-    if details is None or kind not in (_BLOCKWISE, _MULTI_AXIS):
+    if kind == _MULTI_AXIS:
+        raise UnimplementedError(f"tensor {name!r} has a MultiAxisQuantization")
+    if kind > _MULTI_AXIS:
+        raise UnimplementedError(f"tensor {name!r} has the unknown quantisation number {kind}")
+    if kind != _BLOCKWISE:
         return None
-    block_size = details.scalar(2, "i")
-    if kind == _MULTI_AXIS or block_size < 1:
-        raise UnimplementedError(f"tensor {name!r} is quantised in blocks of several axes")
+    if details is None:
+        raise DataLossError(f"tensor {name!r} is quantised in blocks, but does not say how")
+    _known(details, "BlockwiseQuantization")
+    size, block_shape = details.scalar(2, "i"), details.integers(3) or None
+    if min(block_shape or [size]) < 1 or (block_shape and len(block_shape) != len(shape)):
+        raise DataLossError(
+            f"tensor {name!r} of shape {list(shape)} has blocks of {list(block_shape or [size])}"
+        )
     scales, zero_points = details.scalar(0, "i"), details.scalar(1, "i")
-    return model.BlockQuantization(scales, zero_points, block_size, table.scalar(6, "i"))
+    return model.BlockQuantization(scales, zero_points, size, table.scalar(6, "i"), block_shape)
 
 
 def _sparsity(table: Table) -> model.Sparsity:
     levels = tuple(
         model.SparseLevel(level.scalar(1, "i"), _index_vector(level, 2), _index_vector(level, 4))
-        if level.scalar(0, "b")
+        if _is_compressed(level)
         else model.SparseLevel(level.scalar(1, "i"))
-        for level in table.tables(2)
+        for level in _tables(table, 2, "DimensionMetadata")
     )
     return model.Sparsity(table.integers(0), table.integers(1), levels)
 
 
+def _is_compressed(level: Table) -> bool:
+    number = level.scalar(0, "B")
+    if number > 1:
+        raise UnimplementedError(f"a sparse tensor has the unknown format number {number}")
+    return number == 1
+
+
+_INDEX_VECTORS = {1: ("Int32Vector", "i"), 2: ("Uint16Vector", "H"), 3: ("Uint8Vector", "B")}
+
+
 def _index_vector(level: Table, slot: int) -> np.ndarray:
-    code = {1: "i", 2: "H", 3: "B"}.get(level.scalar(slot, "B"))
+    kind, code = _INDEX_VECTORS.get(level.scalar(slot, "B"), ("", None))
     vector = level.table(slot + 1)
     if code is None or vector is None:
         raise DataLossError("a sparse tensor lacks its segments or its indices")
-    return vector.array(0, code)
+    return _known(vector, kind).array(0, code)
 
 
 def _signature(table: Table, subgraphs: tuple[model.Subgraph, ...]) -> model.Signature:
     index = table.scalar(4, "I")
     _check_indices("subgraph", [index], len(subgraphs))
-    inputs = {item.text(0): item.scalar(1, "I") for item in table.tables(0)}
-    outputs = {item.text(0): item.scalar(1, "I") for item in table.tables(1)}
+    inputs = {item.text(0): item.scalar(1, "I") for item in _tables(table, 0, "TensorMap")}
+    outputs = {item.text(0): item.scalar(1, "I") for item in _tables(table, 1, "TensorMap")}
     _check_indices("tensor", [*inputs.values(), *outputs.values()], len(subgraphs[index].tensors))
     return model.Signature(index, inputs, outputs)

@@ -47,9 +47,31 @@ TYPES = tuple(_TYPE_NAMES.split())
 PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
 """The types that hold several values in a byte, lowest bits first."""
 
+SLOT_COUNTS = {
+    "BlockwiseQuantization": 4,
+    "Buffer": 3,
+    "DimensionMetadata": 6,
+    "ExternalBuffer": 5,
+    "ExternalBufferGroup": 1,
+    "Int32Vector": 1,
+    "Metadata": 2,
+    "Model": 10,
+    "Operator": 14,
+    "OperatorCode": 4,
+    "QuantizationParameters": 7,
+    "SignatureDef": 5,
+    "SparsityParameters": 3,
+    "SubGraph": 6,
+    "Tensor": 11,
+    "TensorMap": 2,
+    "Uint16Vector": 1,
+    "Uint8Vector": 1,
+}
+"""How many fields we know of each table. A later one may change what a model computes."""
+
 
 class Field(NamedTuple):
-    """An option. Its type is a `struct` code, "text", or a code in brackets for a vector."""
+    """An option. Its type is a `struct` code, "text", "bytes", or "[code]" for a vector."""
 
     name: str
     type: str
@@ -127,6 +149,7 @@ OPTIONS = {
     ),
     "BUCKETIZE": _options(115, Field("boundaries", "[f]", ())),
     "CALL_ONCE": _options(103, *_ints("init_subgraph")),
+    "CAST": _options(37, Field("in_data_type", "b"), Field("out_data_type", "b")),
     "CONCATENATION": _options(10, *_ints("axis"), _ACTIVATION),
     "CONV_2D": _options(1, _PADDING, *_STRIDES, _ACTIVATION, *_DILATIONS, _BIAS_TYPE),
     "CONV_3D": _CONV_3D,
@@ -146,6 +169,7 @@ OPTIONS = {
         *_flags("keep_num_dims"),
         _ASYMMETRIC,
         _BIAS_TYPE,
+        Field("quant_spec", "bytes", b""),
     ),
     "GATHER": _options(23, *_ints("axis", "batch_dims")),
     "GELU": _options(116, *_flags("approximate")),
@@ -191,7 +215,15 @@ OPTIONS = {
     "SQUEEZE": _options(30, Field("squeeze_dims", "[i]", ())),
     "STABLEHLO_CASE": Options(23, (Field("branch_subgraphs", "[i]", ()),), in_second_union=True),
     "STABLEHLO_COMPOSITE": Options(
-        21, (Field("name", "text", ""), *_ints("decomposition_subgraph")), in_second_union=True
+        21,
+        (
+            Field("name", "text", ""),
+            *_ints("decomposition_subgraph"),
+            Field("attributes", "bytes", b""),
+            Field("attributes_format", "b"),
+            *_ints("version"),
+        ),
+        in_second_union=True,
     ),
     "STRIDED_SLICE": _options(
         32,
@@ -211,4 +243,7 @@ OPTIONS = {
     "VAR_HANDLE": _options(111, Field("container", "text", ""), Field("shared_name", "text", "")),
     "WHILE": _options(93, *_ints("cond_subgraph", "body_subgraph")),
 }
-"""The options of each operator that has any we need."""
+"""The options of each operator that has any and that we run."""
+
+OPTION_COUNTS = {(x.in_second_union, x.number): len(x.fields) for x in OPTIONS.values()}
+"""How many fields we know of each member of the two unions of options; of the others, none."""

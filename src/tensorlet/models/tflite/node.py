@@ -48,6 +48,8 @@ def find_rule(operator: Operator) -> Rule:
         return _CUSTOM_RULES.get(operator.name) or _CUSTOM_RULES[ANY_OTHER]
     if operator.name not in _BUILTIN_RULES:
         raise UnimplementedError("this builtin operator has no kernel here")
+    if operator.unknown_options:
+        raise UnimplementedError(f"its option number {operator.unknown_options[0]} is not known")
     return _BUILTIN_RULES[operator.name]
 
 
@@ -111,6 +113,8 @@ class Value(Operand):
     def channel_scales(self, axis: int) -> np.ndarray:
         """The scales of weights: one for all, or one for each index of `axis`."""
         quantization = self.tensor.quantization
+        if self.tensor.blocks:
+            raise UnimplementedError("weights that are quantised in blocks")
         if quantization is None or not np.isfinite(quantization.scales).all():
             raise InvalidArgumentError(f"the integer weights {self.tensor.name!r} have no scale")
         if quantization.scales.size > 1 and quantization.axis != axis % len(self.tensor.shape):

@@ -175,17 +175,19 @@ class Quantize(Op):
     "_LiteDynamicQuantize",
     inputs=["input: float32"],
     outputs=["steps: float32", "scale: float32"],
-    attrs=["asymmetric: bool", "axes: list(int)"],
+    attrs=["asymmetric: bool", "axes: list(int)", "portable: bool = False"],
 )
 class DynamicQuantize(Op):
     """Rounds to 8 bits, over the range found along `axes`: input is about steps * scale.
 
     The steps are whole numbers with the zero point taken off, so a float product with whole
-    weights gives the sums of an integer one.
+    weights gives the sums of an integer one. LiteRT's `portable` routine takes the range in
+    float64 and adds the zero point before it rounds, which changes about one step in a million.
     """
 
     asymmetric: bool
     axes: tuple[int, ...]
+    portable: bool
 
     def infer(self, x: Spec) -> list[Shape]:
         if x.shape is None:
@@ -199,13 +201,41 @@ class DynamicQuantize(Op):
         if not self.asymmetric:
             extent = np.where(low == high, 127, np.maximum(-low, high))
             return [np.clip(round_away(x * (127 / extent)), -127, 127), extent / 127]
-        exact_scale = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
+        extent = np.subtract(high, low, dtype=np.float64 if self.portable else np.float32)
+        exact_scale = np.where(low == high, 1, extent.astype(np.float64) / 255)
         from_low, from_high = -128 - low / exact_scale, 127 - high / exact_scale
         nearer_low = 128 - low / exact_scale < 127 + high / exact_scale
         zero_point = round_away(np.where(nearer_low, from_low, from_high))
         zero_point = np.clip(zero_point, -128, 127).astype(np.float32)
         scale = exact_scale.astype(np.float32)
-        return [np.clip(round_away(x * (1 / scale)), -128 - zero_point, 127 - zero_point), scale]
+        offset = zero_point * self.portable
+        steps = round_away(x * (1 / scale) + offset) - offset
+        return [np.clip(steps, -128 - zero_point, 127 - zero_point), scale]
+
+
+@private_op(
+    "_LiteRoundTo4Bits",
+    inputs=["input: float32"],
+    outputs=["output: float32"],
+    attrs=["dilation: float"],
+)
+class RoundTo4Bits(Op):
+    """Rounds each row of the last axis to -8 to 7 steps of a power of two, halves to even.
+
+    The step is the least with which the row's largest magnitude is at most 7 + `dilation` steps.
+    """
+
+    dilation: float
+
+    def infer(self, x: Spec) -> Shape:
+        return x.shape
+
+    def run(self, x: Array) -> Array:
+        least = np.abs(x).max(-1, keepdims=True, initial=0) / np.float32(7 + self.dilation)
+        # LiteRT rounds the logarithm to float32, which decides just above a power of two.
+        exponent = np.log2(np.where(least == 0, 1, least), dtype=np.float64).astype(np.float32)
+        step = np.exp2(np.ceil(exponent), dtype=np.float64).astype(np.float32)
+        return np.clip(np.rint(x / step), -8, 7) * step
 
 
 @private_op(

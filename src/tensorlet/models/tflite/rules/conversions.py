@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
+from tensorlet.models.tflite.blockwise import dequantized_blocks
 from tensorlet.models.tflite.node import Node, Value, rule, working_dtype
 from tensorlet.models.tflite.quantization import (
     activation_range,
@@ -48,22 +49,6 @@ def dequantize(node: Node, x: Value) -> Any:
 def as_result_type(node: Node, x: Any) -> Any:
     dtype = working_dtype(node.result)
     return x if x.dtype is dtype else raw.Cast(x, DstT=dtype)
-
-
-def dequantized_blocks(node: Node, weights: Value, rows: Any = None) -> Any:
-    """A matrix that has a scale for each block of a row, in float32; or only some of its rows."""
-    blocks = weights.tensor.blocks
-    assert blocks is not None
-    row_count, width = weights.dims(2)
-
-    def in_blocks(part: Value, size: int) -> Any:
-        shaped = raw.Reshape(part, [row_count, -1, size])
-        return to_float(shaped if rows is None else raw.GatherV2(shaped, rows, 0))
-
-    steps = in_blocks(weights, blocks.block_size)
-    if blocks.zero_points >= 0:
-        steps -= in_blocks(node.scope.value(blocks.zero_points), 1)
-    return raw.Reshape(steps * in_blocks(node.scope.value(blocks.scales), 1), [-1, width])
 
 
 @rule("DENSIFY")

@@ -4,6 +4,7 @@ A dynamic-range product has float inputs and integer weights. Its inputs are rou
 they arrive, and both factors are then multiplied as whole float32 numbers.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,13 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import UnimplementedError
+from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.formats.tflite.custom_options import read_map
+from tensorlet.models.tflite import blockwise
 from tensorlet.models.tflite.node import Node, Value, checked_scale, rule
 from tensorlet.models.tflite.quantization import output_attrs, to_float, whole_range
 from tensorlet.models.tflite.rules.activations import activate
-from tensorlet.models.tflite.rules.conversions import dequantized_blocks
+from tensorlet.models.tflite.rules.conversions import as_result_type
 
 NO_BIAS = np.zeros(1, np.int32)
 
@@ -103,12 +106,16 @@ def fully_connected(node: Node, x: Value, weights: Value, bias: Value | None = N
     if weights.spec.shape is None:
         units, depth = raw.Unpack(raw.Shape(weights), num=2)
     rows = raw.Reshape(x, [-1, depth])
-    if x.dtype.is_integer:
+    if node.options["quant_spec"]:
+        y = with_bias(node, _specified_product(node, rows, weights), bias)
+    elif weights.tensor.blocks and x.dtype.is_integer:
+        y = blockwise.integer_matmul(node, x, rows, weights, bias, adj_y=True)
+    elif x.dtype.is_integer:
         attrs = integer_product(node, x, weights, bias, axis=0) | {"rounding": "float"}
         y = raw._LiteMatMul(rows, weights, adj_y=True, **attrs)
     elif weights.tensor.blocks:
-        steps, scale = raw._LiteDynamicQuantize(rows, asymmetric=True, axes=[1])
-        y = with_bias(node, _block_product(node, steps, weights) * scale, bias)
+        sums = blockwise.dynamic_range_matmul(node, rows, weights)
+        y = as_result_type(node, with_bias(node, sums, bias))
     else:
         linear = Linear([weights], x, node.options["asymmetric_quantize_inputs"])
         y = with_bias(node, linear(rows), bias)
@@ -117,21 +124,30 @@ def fully_connected(node: Node, x: Value, weights: Value, bias: Value | None = N
     return y
 
 
-def _block_product(node: Node, steps: Any, weights: Value) -> Any:
-    blocks, units = weights.tensor.blocks, weights.dims(2)[0]
-    assert blocks is not None
-    if blocks.zero_points >= 0 or weights.tensor.dtype.name not in ("int4", "int2"):
-        return raw.MatMul(steps, dequantized_blocks(node, weights), transpose_b=True)
-    scales = raw.Reshape(to_float(node.scope.value(blocks.scales)), [units, -1])
-    return raw._LiteMatMulBlocks(
-        steps, raw.Reshape(weights, [units, -1, blocks.block_size]), scales
-    )
+def _specified_product(node: Node, rows: Any, weights: Value) -> Any:
+    """The product that a `quant_spec` names. There is one: 2-bit weights and 4-bit inputs."""
+    spec = read_map(node.options["quant_spec"])
+    if spec.get("spec") != "cint2_fp32_int4_e8m0_drq":
+        raise UnimplementedError(f"the quant_spec {spec.get('spec')!r}")
+    dilation = spec.get("act_dilation")
+    if not isinstance(dilation, int | float) or not 0 <= dilation < math.inf:
+        raise InvalidArgumentError(f"the act_dilation of its quant_spec is {dilation!r}")
+    if weights.tensor.dtype.name != "int2" or rows.dtype is not dtypes.float32:
+        raise InvalidArgumentError("its quant_spec needs a float32 input and int2 weights")
+    blocks = raw.Reshape(rows, [-1, weights.dims(2)[1] // 32, 32])
+    rounded = raw._LiteRoundTo4Bits(blocks, dilation=float(dilation))
+    # The four values of a weight lie evenly on both sides of zero.
+    centered = to_float(weights) + 0.5
+    sums = raw.MatMul(raw.Reshape(rounded, raw.Shape(rows)), centered, transpose_b=True)
+    return sums * weights.channel_scales(0)
 
 
 @rule("BATCH_MATMUL")
 def batch_matmul(node: Node, x: Value, y: Value) -> Any:
     adjoints = node.attrs("adj_x", "adj_y")
     column_axis = -2 if adjoints["adj_y"] else -1
+    if x.dtype.is_integer and y.tensor.blocks:
+        return blockwise.integer_matmul(node, x, x, y, None, **adjoints)
     if x.dtype.is_integer and node.result.dtype is dtypes.int32:
         unscaled = {"input_zero_point": 0, "filter_zero_point": 0, "rounding": "float"}
         attrs = unscaled | whole_range(dtypes.int32)

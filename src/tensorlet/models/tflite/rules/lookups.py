@@ -7,9 +7,10 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import UnimplementedError
+from tensorlet.models.tflite.blockwise import dequantized_blocks
 from tensorlet.models.tflite.node import Node, Value, rule
 from tensorlet.models.tflite.quantization import to_float
-from tensorlet.models.tflite.rules.conversions import as_result_type, dequantized_blocks
+from tensorlet.models.tflite.rules.conversions import as_result_type
 
 
 @rule("EMBEDDING_LOOKUP")
