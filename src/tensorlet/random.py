@@ -35,15 +35,20 @@ def set_seed(seed: int | None) -> None:
     context.runtime.resources.discard(_GENERATORS)
 
 
+def _seed_pair(seed: int | None) -> tuple[int, int]:
+    """The two seeds of an op, from its own and the global one. Two zeros mean no seed."""
+    if seed is None:
+        if _Seeds.shared is None:
+            return 0, 0
+        seed = _Seeds.for_ops.randint(0, _LARGEST_SEED)
+    shared = _DEFAULT_GLOBAL_SEED if _Seeds.shared is None else _Seeds.shared
+    first, second = shared % _LARGEST_SEED, _operator.index(seed) % _LARGEST_SEED
+    return first, second if first or second else _LARGEST_SEED
+
+
 def _draw(op_type: str, inputs: Sequence[Any], seed: int | None, **attrs: Any) -> Any:
     is_single_use = seed is None and _Seeds.shared is not None
-    if is_single_use:
-        seed = _Seeds.for_ops.randint(0, _LARGEST_SEED)
-    if seed is not None:
-        shared = _DEFAULT_GLOBAL_SEED if _Seeds.shared is None else _Seeds.shared
-        first, second = shared % _LARGEST_SEED, seed % _LARGEST_SEED
-        # To an op, two zeros mean no seed.
-        attrs |= {"seed": first, "seed2": second if first or second else _LARGEST_SEED}
+    attrs["seed"], attrs["seed2"] = _seed_pair(seed)
     applied: Any = dispatch.apply(op_type, inputs, attrs)
     if is_single_use and applied.outputs[0].graph is None:
         applied.context.executor.drain()

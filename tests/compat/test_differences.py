@@ -30,7 +30,6 @@ def test_missing_names_can_be_mentioned(tf):
         (lambda tf: tf.keras.layers.Dense(3), "save it"),
         (lambda tf: tf.keras.Sequential([]), "save it"),
         (lambda tf: tf.keras.Model(), "cutting"),
-        (lambda tf: tf.data.Dataset.from_tensor_slices([1]), "NumPy"),
         (lambda tf: tf.estimator.Estimator(None), "saved_model.load"),
         (lambda tf: tf.lite.TFLiteConverter.from_saved_model("x"), "Convert"),
         (lambda tf: tf.compat.v1.train.AdamOptimizer(), "save it"),

@@ -12,7 +12,7 @@ from tests.support.model_files import frozen_graph, output, y_at
         ("XlaCallModule", "StableHLO"),
         ("TPUReplicatedInput", "TPU"),
         ("CollectiveReduceV2", "other devices"),
-        ("MapDataset", "input pipeline"),
+        ("SqlDataset", "input pipeline"),
         ("Addons>Resampler", "TensorFlow Addons"),
         ("SentencepieceTokenizeOp", "TensorFlow Text"),
         ("SimpleMLInferenceOpWithHandle", "Decision Forests"),
@@ -39,6 +39,6 @@ def test_an_iterator_names_the_tensor_to_feed():
     iterator = output(graph, "IteratorV2", shared_name="", container="", **element)
     output(graph, "Neg", [output(graph, "IteratorGetNext", [iterator], "batch", **element)], "y")
     model = tl.load(graph.as_graph_def())
-    with pytest.raises(tl.errors.UnimplementedError, match="Feed 'batch:0'"):
+    with pytest.raises(tl.errors.FailedPreconditionError, match="feed 'batch:0'"):
         model.run({})
     assert model.run({"batch": [[1, 2, 3]]})["y:0"].tolist() == [[-1, -2, -3]]

@@ -59,6 +59,7 @@ _GRAPHS = Names(
     import_graph_def name_scope no_op placeholder placeholder_with_default reset_default_graph
     variable_scope=name_scope""",
 )
+_DATASETS = Names("._data.dataset", "AUTOTUNE INFINITE_CARDINALITY UNKNOWN_CARDINALITY")
 _TEXT = Names("._files", "as_bytes as_str=as_text as_str_any as_text path_to_str")
 _KERAS_MODELS = Names("._keras.models", "Model")
 _KERAS_PICTURES = Names("._keras.pictures", "array_to_img img_to_array load_img")
@@ -85,6 +86,8 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         Names("._config", "VERSION device get_logger"),
         Names("._conventions", "GradientTape Tensor is_tensor newaxis"),
         Names("._functions", "function wrap_function"),
+        ops("._python_calls", "numpy_function py_func=numpy_function py_function"),
+        Names("tensorlet.models.objects.composites", "RaggedTensorSpec SparseTensorSpec"),
         Names("._sessions", "InteractiveSession Session get_default_session"),
         Names(
             "._variables",
@@ -144,9 +147,32 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         ignored("set_inter_op_parallelism_threads"),
     ),
     "core.messages": (plain("tensorlet.proto"),),
+    "data": (
+        _DATASETS,
+        Names("._data.dataset", "Dataset"),
+        Names("._data.readers", "FixedLengthRecordDataset TFRecordDataset TextLineDataset"),
+        Names("._data.options", "Options"),
+        Names("._data.structure", "DatasetSpec"),
+        Names(
+            "._data.iterators",
+            """Iterator=OwnedIterator IteratorSpec NumpyIterator get_output_shapes get_output_types
+            make_initializable_iterator make_one_shot_iterator""",
+        ),
+    ),
+    "v1.data": (Names("._data.iterators", "Iterator"),),
+    "data.experimental": (
+        _DATASETS,
+        Names("._data.dataset", "from_variant"),
+        Names("._data.readers", "CsvDataset make_csv_dataset"),
+        Names("._data.options", "AutoShardPolicy ExternalStatePolicy"),
+        Names("._data.iterators", "Optional"),
+        ignored("enable_debug_mode"),
+        plain("._data.experimental"),
+    ),
     "debugging": (ignored("disable_traceback_filtering set_log_device_placement"),),
     "dtypes": (_DTYPES, ops("tensorlet", "cast complex")),
     "errors": (plain("tensorlet.errors"), Names("tensorlet.errors", "OpError=Error")),
+    "experimental": (Names("._data.iterators", "Optional"),),
     "gfile": (
         Names(
             "._files",
@@ -249,6 +275,9 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     ),
     "version": (Names("._config", "VERSION"),),
     "python.client.device_lib": (Names("._config", "list_local_devices=list_logical_devices"),),
+    "python.data.ops.dataset_ops": (
+        Names("._data.dataset", "Dataset DatasetV1=Dataset DatasetV2"),
+    ),
     "python.framework.ops": (_GRAPH_CLASSES, _GRAPHS, Names("._conventions", "EagerTensor Tensor")),
 }
 

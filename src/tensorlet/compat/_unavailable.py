@@ -13,7 +13,6 @@ from tensorlet.core.errors import UnimplementedError
 
 _SAVE_IT = "Build and train the model with TensorFlow or Keras, save it, and load the file here."
 _ADVICE = {
-    "data": "Batch the inputs with NumPy and a Python loop; tl.io.read_records reads TFRecords.",
     "estimator": "Export it with TensorFlow, and load the folder with tf.saved_model.load.",
     "feature_column": "Export the model with TensorFlow, and load it with tf.saved_model.load.",
     "lite": "Convert the model with TensorFlow, and run the .tflite file here.",

@@ -22,6 +22,12 @@ class CutOffError(DataLossError):
     """The file ends within a record, as one that is still being written may."""
 
 
+def framed(record: bytes) -> bytes:
+    """A record as it stands in a file."""
+    length = len(record).to_bytes(_LENGTH_BYTES, "little")
+    return b"".join((length, stored_crc(length), record, stored_crc(record)))
+
+
 class TFRecordWriter:
     """Writes records to a file. `options` is None, "GZIP" or "ZLIB"."""
 
@@ -36,11 +42,9 @@ class TFRecordWriter:
     def write(self, record: bytes | str) -> None:
         if self._file.closed:
             raise FailedPreconditionError(f"the writer of {self._path} is closed")
-        data = as_bytes(record)
-        length = len(data).to_bytes(_LENGTH_BYTES, "little")
-        framed = b"".join((length, stored_crc(length), data, stored_crc(data)))
+        data = framed(as_bytes(record))
         with files.reporting(self._path):
-            self._file.write(self._compressor.compress(framed) if self._compressor else framed)
+            self._file.write(self._compressor.compress(data) if self._compressor else data)
 
     def flush(self) -> None:
         self._flush(zlib.Z_SYNC_FLUSH)
@@ -107,6 +111,11 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
             yield data
             data = file.read(_CHUNK_BYTES)
         return
+    yield from decompressed(file, data)
+
+
+def decompressed(file: BinaryIO, data: bytes) -> Iterator[bytes]:
+    """The content of a gzip or zlib file in pieces. `data` is what has been read of it."""
     # Compressed files may have been concatenated.
     while data:
         stream = zlib.decompressobj(_EITHER_WINDOW_BITS)

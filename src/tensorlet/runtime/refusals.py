@@ -8,7 +8,7 @@ from tensorlet.core.errors import UnimplementedError, listing, printable
 from tensorlet.graph.operation import Operation
 
 _INPUT_SOURCE = (
-    r"IteratorGetNext(Sync)?|MultiDeviceIteratorGetNextFromShard|DatasetToSingleElement"
+    r"MultiDeviceIteratorGetNextFromShard"
     r"|QueueDequeue(Many|UpTo)?(V2)?|InfeedDequeue(Tuple)?|(Ordered)?(Map)?Unstage(NoKey)?"
 )
 _REGISTER = "tl.register_op can supply it as a NumPy function"
@@ -26,7 +26,7 @@ _TENSORFLOW_OPS = {
         "it talks to other devices or machines; export the model outside its distribution strategy"
     ),
     r".*(Dataset|Iterator|Queue|Reader|Stage|Unstage|Barrier).*": (
-        "it is part of a tf.data or queue input pipeline"
+        "it is part of an input pipeline, and not one of the dataset ops that run"
     ),
     r"CudnnRNN.*": "it needs cuDNN; export the model with the standard recurrent layers",
 }

@@ -10,6 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.spec import Spec
 
 
 class SparseTensor:
@@ -26,8 +27,7 @@ class SparseTensor:
 
     @property
     def shape(self) -> TensorShape:
-        lengths = self.dense_shape.spec.value
-        return TensorShape(None if lengths is None else lengths.tolist())
+        return TensorShape(self.dense_shape.spec.items())
 
     @property
     def components(self) -> list[Any]:
@@ -113,6 +113,21 @@ class CompositeSpec:
     def component_count(self) -> int:
         return 3 if self.value_type is SparseTensor else 1 + self.ragged_rank
 
+    @property
+    def component_specs(self) -> list[Spec]:
+        dims = self.shape.dims
+        if self.value_type is SparseTensor:
+            lengths = (
+                Spec(dtypes.int64, (None,)) if dims is None else Spec.of_items(dtypes.int64, dims)
+            )
+            return [Spec(dtypes.int64, (None, self.shape.rank)), Spec(self.dtype, (None,)), lengths]
+        if not self.ragged_rank:
+            return [Spec(self.dtype, dims)]
+        splits_dtype = getattr(self, "row_splits_dtype", dtypes.int64)
+        rows = None if dims is None or dims[0] is None else dims[0] + 1
+        splits = [Spec(splits_dtype, (n,)) for n in (rows, *[None] * (self.ragged_rank - 1))]
+        return [Spec(self.dtype, dims and (None, *dims[self.ragged_rank + 1 :])), *splits]
+
     def assemble(self, components: list[Any]) -> Any:
         if self.value_type is SparseTensor:
             return SparseTensor(*components)
@@ -128,3 +143,25 @@ class CompositeSpec:
 
     def __repr__(self) -> str:
         return f"{self.value_type.__name__}Spec(shape={self.shape}, dtype={self.dtype})"
+
+
+class SparseTensorSpec(CompositeSpec):
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+        super().__init__(SparseTensor, TensorShape(shape), dtypes.as_dtype(dtype))
+
+
+class RaggedTensorSpec(CompositeSpec):
+    """With a `ragged_rank` of 0 it describes a dense tensor, of which a batch is ragged."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        ragged_rank: int | None = None,
+        row_splits_dtype: Any = dtypes.int64,
+    ) -> None:
+        shape = TensorShape(shape)
+        if ragged_rank is None:
+            ragged_rank = len(shape) - 1
+        super().__init__(RaggedTensor, shape, dtypes.as_dtype(dtype), ragged_rank)
+        vars(self)["row_splits_dtype"] = dtypes.as_dtype(row_splits_dtype)

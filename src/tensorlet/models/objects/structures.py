@@ -11,7 +11,7 @@ from tensorlet.core.errors import DataLossError
 from tensorlet.core.shapes import TensorShape
 from tensorlet.eager.tensor import Tensor
 from tensorlet.formats.tensor_proto import decode_dtype, decode_shape, decode_tensor
-from tensorlet.models.objects.composites import CompositeSpec, RaggedTensor, SparseTensor
+from tensorlet.models.objects.composites import RaggedTensorSpec, SparseTensorSpec
 
 _PLAIN_KINDS = ("float64_value", "int64_value", "string_value", "bool_value")
 
@@ -96,9 +96,9 @@ def _decode_type(message: Any) -> Any:
         case [TensorShape() as shape, DType() as dtype, *_] if kind == message.VARIABLE_SPEC:
             return VariableSpec(shape, dtype)
         case [TensorShape() as shape, DType() as dtype] if kind == message.SPARSE_TENSOR_SPEC:
-            return CompositeSpec(SparseTensor, shape, dtype)
+            return SparseTensorSpec(shape, dtype)
         case [TensorShape() as shape, DType() as dtype, int(ragged_rank), *_]:
             if ragged_rank > 0:
-                return CompositeSpec(RaggedTensor, shape, dtype, ragged_rank)
+                return RaggedTensorSpec(shape, dtype, ragged_rank)
             return TensorSpec(shape, dtype)
     raise DataLossError(f"a saved {message.type_spec_class_name} has no shape or dtype")

@@ -1,0 +1,1 @@
+"""The ops of `tf.data`: datasets, which are variants, and iterators, which are resources."""
