@@ -271,7 +271,10 @@ class Model:
         return Model, (self._origin, self._options), {"changes": changes}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        state.adopt(self._runtime.resources, pickled["changes"])
+        changes = pickled["changes"]
+        if self._loaded.keras is not None:
+            changes = state.renumbered(changes, self._initial_state)
+        state.adopt(self._runtime.resources, changes)
 
     def __repr__(self) -> str:
         signatures = f", signatures {listing(self.signatures)}" if self.signatures else ""

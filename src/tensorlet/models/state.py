@@ -125,6 +125,15 @@ def adopt(resources: Resources, others: dict[Key, Any]) -> None:
         _set_state(resources, key, _get_or_add(resources, key, other), _state_of(other))
 
 
+def renumbered(changes: dict[Key, Any], present: Snapshot) -> dict[Key, Any]:
+    """A Keras state's name ends in a number, which follows another order in the first release."""
+    by_stem = {name.rpartition("/")[0]: (container, name) for container, name in present}
+    return {
+        key if key in present else by_stem.get(key[1].rpartition("/")[0], key): resource
+        for key, resource in changes.items()
+    }
+
+
 def _get_or_add(resources: Resources, key: Key, resource: Any) -> Any:
     return resources.get(*key, type(resource), lambda: copy.deepcopy(resource))
 

@@ -1,6 +1,7 @@
 """Keras's activation functions, under their names and with their arguments."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tensorlet import math, nn
@@ -59,12 +60,17 @@ def softmax(x: Any, axis: Any = -1) -> Any:
     return powers / math.reduce_sum(powers, axes, keepdims=True)
 
 
-def sparsemax(x: Any, axis: int = -1) -> Any:
-    """The nearest point of the simplex: x less the level at which positive parts sum to 1."""
+def sparsemax(x: Any, axis: int = -1, *, sums_twice: bool = False) -> Any:
+    """The nearest point of the simplex: x less the level at which positive parts sum to 1.
+
+    Before Keras 3.16 the level came from a sum of the running sums, so results do not sum to 1.
+    """
     ordered = sort(x, axis, "DESCENDING")
     counts = math.cumsum(raw.OnesLike(x), axis)
-    in_support = cast(ordered * counts > math.cumsum(ordered, axis) - 1, x.dtype)
-    excess = math.reduce_sum(ordered * in_support, axis, keepdims=True) - 1
+    sums = math.cumsum(ordered, axis)
+    in_support = cast(ordered * counts > sums - 1, x.dtype)
+    terms = sums if sums_twice else ordered
+    excess = math.reduce_sum(terms * in_support, axis, keepdims=True) - 1
     return raw.Relu(x - excess / math.reduce_sum(in_support, axis, keepdims=True))
 
 
@@ -97,6 +103,7 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "sparse_plus": lambda x: raw.SelectV2(x < 1, raw.Square(raw.Relu(x + 1)) / 4, x),
     "sparse_sigmoid": lambda x: clip(0.5 * (x + 1), 0, 1),
     "sparsemax": sparsemax,
+    "sparsemax_before_3_16": partial(sparsemax, sums_twice=True),
     "squareplus": lambda x, b=4: (x + raw.Sqrt(raw.Square(x) + b)) / 2,
     "swish": nn.silu,
     "tanh": math.tanh,

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from tensorlet.core import nest
@@ -36,6 +37,7 @@ class Foreign(Layer):
     def __init__(self, *arguments: Any, function: Callable[..., Any] | None = None) -> None:
         super().__init__(*arguments)
         self.function = function
+        self.keeps_mask = getattr(function, "supports_masking", False)  # type: ignore[misc]
 
     def call(self, *inputs: Any, **options: Any) -> Any:
         assert self.function is not None
@@ -112,7 +114,20 @@ def _resolve(
     kind = None if class_name == "Functional" else LAYERS.get(class_name)
     if not is_own or kind is None or kind.home not in (module or ""):
         raise UnsupportedLayerError("it is a custom layer")
+    if not module and _is_namesake(translation, kind, class_name, config):
+        raise UnsupportedLayerError("it is a custom layer with the name of one of Keras's")
     return kind, class_name, config
+
+
+def _is_namesake(
+    translation: Translation, kind: type[Layer], class_name: str, config: Mapping[str, Any]
+) -> bool:
+    """An `.h5` file names no modules, but its version and a config's keys can tell."""
+    if upgrade.is_later_than(class_name, translation.writer):
+        return True
+    # A config written by hand may leave out defaults. One with these keys is from `get_config`.
+    is_complete = translation.writer.generation > 1 and {"trainable", "dtype"} <= config.keys()
+    return is_complete and bool(kind.always_stored) and config.keys().isdisjoint(kind.always_stored)
 
 
 def _is_operation(
@@ -153,9 +168,9 @@ def add_activation(parent: Layer, key: str) -> Callable[..., Any]:
         given = {"class_name": given, "config": {}}
     if isinstance(given, dict) and given.get("class_name") not in ("function", "__lambda__"):
         return add_child(parent, key, given)
-    is_custom = False
+    module = None
     if isinstance(given, dict):
-        is_custom = not _OWN_MODULES.match(given.get("module") or "")
+        module = given.get("module") or "__main__"
         given = given["config"] if given["class_name"] == "function" else "<lambda>"
     name = "linear" if given is None else str(given)
     function = translation.custom_layers.get(name) or translation.custom_layers.get(
@@ -164,8 +179,12 @@ def add_activation(parent: Layer, key: str) -> Callable[..., Any]:
     if function is not None:
         return lambda x: call_custom(translation, function, x, {}, [])
     modern = upgrade.modern_activation(name, translation.writer)
-    if modern not in ACTIVATIONS or (is_custom and ">" in name):
+    # Releases before 3.16 write "builtins" for any function but their own, TensorFlow's too.
+    is_own = module in (None, "builtins") or _OWN_MODULES.match(str(module))
+    if not is_own or modern not in ACTIVATIONS or upgrade.is_later_than(name, translation.writer):
         parent.unsupported.append(f"{name!r}: it is a custom activation")
+    if name == "gelu" and re.match(r"keras(\.src)?\.ops", module or ""):
+        return partial(ACTIVATIONS[name], approximate=True)
     return ACTIVATIONS.get(modern, ACTIVATIONS["linear"])
 
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
+from tensorlet import nn
 from tensorlet.core import dtypes, nest, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError, listing
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Output
-from tensorlet.models.keras.translation import Translation, reporting
+from tensorlet.models.keras.translation import Translation, reporting, tensors_in
 from tensorlet.ops.gradient_support import cast
 
 _L = TypeVar("_L", bound=type["Layer"])
@@ -25,6 +26,11 @@ _WITHOUT_EFFECT = re.compile(
 )
 _PLAIN_TYPES: dict[Any, Any] = {int: int, float: int | float, bool: int, str: str}
 _MASKLESS_IN_KERAS_2 = ("Identity", "Normalization", "Rescaling")
+_HEED_PADDING = re.compile(
+    "Activation|Bidirectional|Dense|Dropout|Embedding|Functional|GlobalAveragePooling1D|GRU|LSTM"
+    "|InputLayer|RNN|Sequential|SimpleRNN"
+)
+_DRAWS_PER_SEED = 1000
 _REQUIRED = object()
 
 
@@ -50,7 +56,11 @@ class Layer:
     """The class's own keys that have no effect at inference. None stands for all."""
     home: ClassVar[str] = ""
     """What the module in the file must contain, for a name that users' own classes often have."""
+    always_stored: ClassVar[Sequence[str]] = ()
+    """Keys that every release writes. A class of this name that writes none of them is a user's."""
     keeps_mask: ClassVar[bool] = False
+    trains_by_default: ClassVar[bool] = False
+    """Whether Keras's `call` has `training=True` as its default."""
     has_tables: ClassVar[bool] = False
     """Whether its stored arrays are tables, of which each version stores other ones."""
     casts_inputs: ClassVar[bool] = True
@@ -86,6 +96,7 @@ class Layer:
         self.calls: list[tuple[Any, Any]] = []
         """The inputs and results of each call."""
         self.unsupported: list[str] = []
+        self._draws = 0
         self.dtype = _compute_dtype(config.get("dtype"))
         self._take_settings()
         self.prepare()
@@ -107,20 +118,57 @@ class Layer:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         options = {key: value for key, value in options.items() if value is not None}
         training = options.pop("training", None)
-        mask = options.pop("mask", None)
-        if all(item is None for item in nest.flatten(mask)):
-            mask = self.translation.masks_of(arguments[0]) if arguments else None
+        if training and self.trains_by_default and self.writer.stores_default_arguments:
+            training = None
         place = f"layer {self.name!r} ({self.class_name})"
         with reporting(place), self.translation.naming(self.path), self.translation.mode(training):
             if self.casts_inputs:
                 arguments, options = nest.map_leaves(self._cast_input, (arguments, options))
+            masks = self.translation.masks
+            own = masks.get_all(arguments[0]) if arguments else None
+            self._refuse_ragged(own)
+            mask = options.pop("mask", None)
+            if all(item is None for item in nest.flatten(mask)):
+                mask = own
             if self._takes_mask:
                 options["mask"] = mask
             result = self.call(*arguments, **options)
-            if self.keeps_mask and isinstance(mask, Output) and isinstance(result, Output):
-                is_lost = self.writer.generation < 3 and self.class_name in _MASKLESS_IN_KERAS_2
-                return self.translation.with_mask(result, None if is_lost else mask)
+            if not (self.keeps_mask and isinstance(result, Output)):
+                return result
+            if self.writer.generation < 3 and self.class_name in _MASKLESS_IN_KERAS_2:
+                return self.translation.with_mask(result, None)
+            mask = mask if self.writer.hands_on_given_masks else own
+            if isinstance(mask, Output) and masks.get(result) is None:
+                masks.set(result, mask)
             return result
+
+    def next_seed(self) -> int | None:
+        """For one random op. A seed in the file makes runs repeatable, with draws of our own."""
+        seed = self.config.get("seed")
+        self._draws += 1
+        return seed * _DRAWS_PER_SEED + self._draws if isinstance(seed, int) else None
+
+    def dropped(self, x: Any, rate: Any, noise_shape: Any = None) -> Any:
+        """`x` after dropout, if this call runs as in training."""
+        if not (self.translation.is_training and rate):
+            return x
+        x = cast(x, self.dtype)
+        return raw.ZerosLike(x) if rate == 1 else nn.dropout(x, rate, noise_shape, self.next_seed())
+
+    def refuse_training(self, reason: str) -> None:
+        if self.translation.is_training:
+            raise UnimplementedError(
+                f"the file has it run with training=True, where {reason}. That is not supported;"
+                " replace it in custom_layers, or run the model with Keras."
+            )
+
+    def _refuse_ragged(self, masks: Any) -> None:
+        is_ragged = not self.translation.masks.of_ragged.isdisjoint(tensors_in(masks))
+        if is_ragged and not _HEED_PADDING.fullmatch(self.class_name):
+            raise UnimplementedError(
+                "its input is ragged in Keras, and the padding that it has here would change the"
+                " result. Run the model with TensorFlow's Keras, or export it as a SavedModel."
+            )
 
     def weight(
         self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = None
@@ -172,7 +220,8 @@ class Layer:
             return x
         if not (x.dtype.is_floating and self.dtype.is_floating):
             return x
-        return self.translation.with_mask(cast(x, self.dtype), self.translation.masks.get(x))
+        mask = self.translation.masks.get(x) if self.writer.keeps_masks_in_casts else None
+        return self.translation.with_mask(cast(x, self.dtype), mask)
 
     def _take_settings(self) -> None:
         settings = self._settings

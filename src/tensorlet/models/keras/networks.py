@@ -26,15 +26,17 @@ class InputLayer(Layer):
 
     def call(self, x: Any) -> Any:
         """Fits a nested model's argument to what it was built for."""
-        mask = self.translation.masks.get(x)
+        given = x
         if dtypes.string not in (x.dtype, self.dtype):
             x = cast(x, self.dtype)
+        is_lost = x is not given and self.writer.generation >= 3
+        mask = None if is_lost else self.translation.masks.get(given)
         if self.batch_shape and x.rank is not None:
             if x.rank == len(self.batch_shape) + 1 and x.spec.dim(-1) == 1:
                 x = raw.Squeeze(x, squeeze_dims=[-1])
             elif x.rank == len(self.batch_shape) - 1 and self.batch_shape[-1] == 1:
                 x = raw.ExpandDims(x, -1)
-        return self.translation.with_mask(x, mask)
+        return x if x is given else self.translation.with_mask(x, mask)
 
 
 class Network(Layer):
@@ -58,8 +60,8 @@ class Network(Layer):
         with self.translation.naming(""):
             for index, y in enumerate(nest.flatten(result)):
                 if isinstance(y, Output):
-                    mask = self.translation.masks.get(y)
-                    y = self.translation.with_mask(y, mask, f"{name}/{index}" if index else name)
+                    original, y = y, raw.Identity(y, name=f"{name}/{index}" if index else name)
+                    self.translation.masks.add_alias(y, original)
                 named.append(y)
         result = nest.pack_as(result, named)
         member.calls.append(([arguments, list(options.values())], result))
@@ -69,8 +71,8 @@ class Network(Layer):
 @layer("Sequential", "Pipeline")
 class Sequential(Network):
     def call(self, inputs: Any, mask: Any = None) -> Any:
-        if isinstance(inputs, Output) and mask is not self.translation.masks.get(inputs):
-            inputs = self.translation.with_mask(inputs, mask)
+        if isinstance(inputs, Output):
+            self.translation.masks.set(inputs, mask)
         for member in self.members:
             # The outermost model's input layer is a placeholder already.
             if self.path or not isinstance(member, InputLayer):
@@ -86,7 +88,7 @@ class Functional(Network):
         if len(self.by_name) < len(self.members):
             raise InvalidArgumentError("two of its layers have the same name")
         self.topology = Topology(self.config, dict(zip(self.by_name, self.layers)))
-        self.order = self.topology.needed_calls()
+        self.order = self.topology.calls_in_order()
 
     @property
     def input_layers(self) -> list[Layer]:
@@ -105,10 +107,9 @@ class Functional(Network):
         if len(given) != len(sources):
             raise InvalidArgumentError(f"it takes {len(sources)} inputs, not {len(given)}")
         if len(masks := nest.flatten(mask)) == len(given):
-            given = [
-                x if found is None else self.translation.with_mask(x, found)
-                for x, found in zip(given, masks)
-            ]
+            for x, found in zip(given, masks):
+                if found is not None:
+                    self.translation.masks.set(x, found)
         outputs = self.run({x.name: self.call_member(x, value) for x, value in zip(sources, given)})
         return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
 
@@ -124,10 +125,15 @@ class Functional(Network):
                 raise InvalidArgumentError(f"the layer {found.layer!r} has no result {found.index}")
             return values[found.index]
 
+        # These releases put the model's own `training` in the place of what each call stores.
+        overriding = self.translation.is_training if self.writer.stores_default_arguments else None
         for name, number in self.order:
             call = self.topology.calls[name][number]
             arguments, options = substitute([call.arguments, call.options], look_up)
-            result = self.call_member(self.by_name[name], *arguments, **options)
+            member = self.by_name[name]
+            if overriding is not None and "training" in options:
+                options["training"] = overriding
+            result = self.call_member(member, *arguments, **options)
             results[name, number] = nest.flatten(result)
         return substitute(self.topology.outputs, look_up)
 

@@ -46,7 +46,22 @@ class Topology:
         name = reference.layer
         return name, self._numbers[name].get(reference.call, reference.call)
 
-    def needed_calls(self) -> list[tuple[str, int]]:
+    def calls_in_order(self) -> list[tuple[str, int]]:
+        """The needed calls in Keras's order: those farthest from the outputs come first.
+
+        Order matters because a call can change a mask, a state or `training` for the later ones.
+        """
+        needed = self._needed_calls()
+        depths: dict[tuple[str, int], int] = {}
+        deepest: dict[str, int] = {}
+        for key in reversed(needed):
+            name = key[0]
+            depths[key] = deepest[name] = max(depths.get(key, 0), deepest.get(name, 0))
+            for source in map(self.key, self.sources(*key)):
+                depths[source] = max(depths.get(source, 0), depths[key] + 1)
+        return sorted(filter(set(needed).__contains__, depths), key=lambda key: -depths[key])
+
+    def _needed_calls(self) -> list[tuple[str, int]]:
         """The calls that the outputs depend on, each after those that it takes results from."""
         is_done = {(found.layer, 0): True for found in references(self.inputs)}
         order = []

@@ -11,6 +11,7 @@ from tensorlet.core.errors import Error, InvalidArgumentError
 from tensorlet.core.spec import Array
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Output
+from tensorlet.models.keras.masks import Masks
 from tensorlet.models.keras.writer import Writer
 
 _SIGNS_OF_BAD_CONFIG = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -32,12 +33,12 @@ class Translation:
         self.graph = _ScopedGraph()
         self.initial_values: dict[str, Array] = {}
         self.trainable: set[str] = set()
-        self.is_training = False
+        self.is_training: bool | None = None
+        """None until a call fixes it."""
         self.repeated_calls = 0
         self.setup: list[str] = []
         """The nodes that fill tables."""
-        self.masks: dict[Output, Output] = {}
-        """For a tensor with a mask, whether each of its steps counts."""
+        self.masks = Masks()
 
     @contextmanager
     def naming(self, path: str) -> Iterator[None]:
@@ -49,12 +50,15 @@ class Translation:
 
     @contextmanager
     def mode(self, training: Any) -> Iterator[None]:
-        """A call may fix `training`, for the layer and all within it."""
+        """A call may fix `training` for its layer and all within it.
+
+        Keras 3 does not put the old value back, so there it also holds for the layers that follow.
+        """
         outer = self.is_training
-        self.is_training = outer if training is None else training is True
-        try:
-            yield
-        finally:
+        if training is not None:
+            self.is_training = training is True
+        yield
+        if self.writer.generation < 3:
             self.is_training = outer
 
     def add_variable(self, name: str, value: Array, *, is_trainable: bool = False) -> Output:
@@ -68,16 +72,10 @@ class Translation:
             self.trainable.add(handle.op.name)
         return handle
 
-    def masks_of(self, structure: Any) -> Any:
-        return nest.map_leaves(
-            lambda x: self.masks.get(x) if isinstance(x, Output) else None, structure
-        )
-
-    def with_mask(self, x: Output, mask: Output | None, name: str | None = None) -> Output:
-        """A copy of `x` that carries this mask, or none."""
-        copy = raw.Identity(x, name=name)
-        if mask is not None:
-            self.masks[copy] = mask
+    def with_mask(self, x: Output, mask: Output | None) -> Output:
+        """A new tensor with the value of `x`, which carries this mask, or none."""
+        copy = raw.Identity(x)
+        self.masks.set(copy, mask)
         return copy
 
 

@@ -56,6 +56,19 @@ _VALUES = {
 }
 _KERNEL_LENGTHS = (("nb_row", "nb_col"), ("kernel_dim1", "kernel_dim2", "kernel_dim3"))
 _OLD_ACTIVATIONS = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax"}
+_ONLY_OF_TENSORFLOW = ("AdditiveAttention", "Attention", "LayerNormalization", "Normalization")
+# Names such as `swish` and `mish`, which everyone defines alike, are left out.
+_FIRST_RELEASES = {
+    "MultiHeadAttention": (2, 4),
+    "UnitNormalization": (2, 9),
+    "GroupNormalization": (2, 11),
+    "RMSNormalization": (3, 9),
+    "ReversibleEmbedding": (3, 12),
+    "TernaryDense": (3, 16),
+    "gelu": (2, 4),
+    **dict.fromkeys(("celu", "glu", "hard_shrink", "soft_shrink", "squareplus"), (3, 0)),
+    **dict.fromkeys(("hard_tanh", "sparsemax", "threshold"), (3, 0)),
+}
 
 
 def upgraded(class_name: str, stored: Config, writer: Writer) -> tuple[str, Config]:
@@ -94,7 +107,16 @@ def modern_class_name(class_name: str) -> str:
 def modern_activation(name: str, writer: Writer) -> str:
     if name == "hard_sigmoid" and writer.generation < 3:
         return "hard_sigmoid_of_keras_2"
+    if name == "sparsemax" and writer.release < (3, 16):
+        return "sparsemax_before_3_16"
     return _OLD_ACTIVATIONS.get(name, name)
+
+
+def is_later_than(name: str, writer: Writer) -> bool:
+    """Whether Keras had no such layer or activation yet, which makes it a user's."""
+    if name in _ONLY_OF_TENSORFLOW and writer.is_standalone:
+        return True
+    return writer.release < _FIRST_RELEASES.get(name, (0, 0))
 
 
 def _paired_padding(class_name: str, padding: Any) -> Any:

@@ -40,6 +40,21 @@ class Writer:
         """Whether recurrent layers and TimeDistributed hand their input's mask on."""
         return self.release < (3, 16)
 
+    @property
+    def hands_on_given_masks(self) -> bool:
+        """Whether a result carries the mask given as an argument, and not that of the input."""
+        return not (3, 0) <= self.release < (3, 11)
+
+    @property
+    def keeps_masks_in_casts(self) -> bool:
+        """Whether an input still has its mask after it is cast to a layer's dtype."""
+        return not (3, 0) <= self.release < (3, 14)
+
+    @property
+    def stores_default_arguments(self) -> bool:
+        """Whether a call's `training` is in the file even if the user did not pass it."""
+        return (3, 0) <= self.release < (3, 16)
+
 
 def identify_writer(file: KerasFile) -> Writer:
     keys = _all_keys(file.config)

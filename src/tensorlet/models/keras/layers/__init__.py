@@ -10,6 +10,7 @@ from tensorlet.models.keras.layers import (  # noqa: F401
     dense,
     elementwise,
     merging,
+    noise,
     normalization,
     pictures,
     pooling,

@@ -23,10 +23,10 @@ class LayerScale(OfApplication):
 
 @layer("StochasticDepth")
 class StochasticDepth(OfApplication):
-    ignored = ("drop_path_rate",)
+    drop_path_rate: float = 0.0
 
     def call(self, x: Any) -> Any:
-        return self.translation.with_mask(x, None)
+        return self.dropped(x, self.drop_path_rate, [None, *[1] * (x.rank - 1)])
 
 
 @layer("CustomScaleLayer")

@@ -61,6 +61,7 @@ class Attention(Layer):
             allowed.append(_distances(dim_of(query, -2), dim_of(key, -2)) >= 0)
         scores, zeroes_masked = self.scores(query, key), self.writer.release >= (3, 16)
         shares = masked_softmax(scores, _all_of(allowed), -1, zeroes_masked=zeroes_masked)
+        shares = self.dropped(shares, self.config.get("dropout"))
         y = linalg.matmul(shares, value)
         if query_mask is not None:
             y = raw.SelectV2(_expanded(cast(query_mask, dtypes.bool), -1), y, 0)
@@ -95,6 +96,7 @@ class MultiHeadAttention(Layer):
     use_gate: bool = False
     attention_axes: Any = None
     sliding_window: Any = None
+    always_stored = ("key_dim", "head_dim")
     # The kernels' shapes give the sizes.
     ignored = (
         *("num_heads", "key_dim", "value_dim", "output_shape", "head_dim", "num_query_heads"),
@@ -122,10 +124,17 @@ class MultiHeadAttention(Layer):
         use_causal_mask: bool = False,
     ) -> Any:
         key = value if key is None else key
+        masks = self.translation.masks
+        own_mask = masks.get(query)
         query_mask, value_mask, key_mask = (
-            self.translation.masks.get(x) if given is None else given
+            masks.get(x) if given is None and self.writer.release >= (2, 10) else given
             for x, given in ((query, query_mask), (value, value_mask), (key, key_mask))
         )
+        if self.class_name == "MultiHeadAttention" and self.writer.release >= (3, 8):
+            # It takes the masks off its arguments, so the layers that get them later see none.
+            query_mask = own_mask
+            for x in query, value, key:
+                masks.set(x, None)
         allowed = [_expanded(query_mask, -1), _expanded(value_mask, -2), _expanded(key_mask, -2)]
         if use_causal_mask or self.sliding_window is not None:
             distances = raw.ExpandDims(_distances(dim_of(query, 1), dim_of(value, 1)), 0)
@@ -146,7 +155,8 @@ class MultiHeadAttention(Layer):
         )
         if self.use_gate:
             heads *= raw.Sigmoid(dense["gate_dense"](query))
-        y = self.translation.with_mask(dense["output_dense"](heads, summed=2), query_mask)
+        y = dense["output_dense"](heads, summed=2)
+        masks.set(y, own_mask if self.writer.release >= (2, 10) else None)
         return [y, shares] if return_attention_scores else y
 
     def _attend(self, query: Any, key: Any, value: Any, mask: Any, gives_shares: bool) -> Any:
@@ -171,7 +181,8 @@ class MultiHeadAttention(Layer):
         shares = masked_softmax(
             logits, mask, list(range(-len(axes), 0)), zeroes_masked=zeroes_masked
         )
-        return linalg.einsum(f"{pairs},{source}->{target}", shares, value), shares
+        kept = self.dropped(shares, self.config.get("dropout"))
+        return linalg.einsum(f"{pairs},{source}->{target}", kept, value), shares
 
 
 def _for_each_head(x: Any, heads: int) -> Any:

@@ -15,6 +15,7 @@ from tensorlet.models.keras.layer import Layer, UnsupportedLayerError, layer
 from tensorlet.ops.gradient_support import cast
 
 _CROSS_HASH_KEY = 0xDECAFCAFFE
+_ONCE_UNSQUEEZED = ("CategoryEncoding", "Discretization")
 
 
 class Encoder(Layer):
@@ -33,7 +34,7 @@ class Encoder(Layer):
             return cast(indices, dtype)
         indices = cast(indices, dtypes.int64)
         if self.output_mode == "one_hot":
-            if indices.rank > 1 and indices.spec.dim(-1) == 1:
+            if indices.rank > 1 and indices.spec.dim(-1) == 1 and not self._keeps_last_axis():
                 indices = raw.Squeeze(indices, squeeze_dims=[-1])
             return one_hot(indices, depth, dtype=dtype)
         is_binary = self.output_mode == "multi_hot"
@@ -41,6 +42,10 @@ class Encoder(Layer):
             return (raw.Max if is_binary else raw.Sum)(one_hot(indices, depth, dtype=dtype), 1)
         weights = np.zeros(0, np.float32) if weights is None else cast(weights, dtypes.float32)
         return cast(raw.DenseBincount(indices, depth, weights, binary_output=is_binary), dtype)
+
+    def _keeps_last_axis(self) -> bool:
+        """Whether one-hot encoding turns [n, 1] into [n, 1, depth], and not into [n, depth]."""
+        return (3, 0) <= self.writer.release < (3, 4) and self.class_name in _ONCE_UNSQUEEZED
 
     def hashed(self, x: Any, bins: int, salt: Any) -> Any:
         text = x if x.dtype is dtypes.string else raw.AsString(cast(x, dtypes.int64))

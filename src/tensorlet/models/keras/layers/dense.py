@@ -125,6 +125,8 @@ class Embedding(Layer):
         indices = x if x.dtype is dtypes.int64 else cast(x, dtypes.int32)
         table = self.weight("embeddings", [self.input_dim, self.output_dim])
         mask = raw.NotEqual(x, 0) if self.mask_zero else None
+        if self.translation.masks.get(x) in self.translation.masks.of_ragged:
+            mask = self.translation.masks.get(x)
         return self.translation.with_mask(raw.GatherV2(table, indices, 0), mask)
 
 

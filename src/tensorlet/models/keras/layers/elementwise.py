@@ -1,4 +1,4 @@
-"""Activation layers, masking, and the layers that do nothing at inference."""
+"""Activation layers, masking and rescaling."""
 
 from typing import Any
 
@@ -17,10 +17,9 @@ class Elementwise(Layer):
     keeps_mask = True
 
 
-@layer("ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise")
-@layer("Identity", "Layer", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D")
+@layer("ActivityRegularization", "Identity", "Layer")
 class Identity(Elementwise):
-    ignored = None
+    ignored = ("l1", "l2")
 
     def call(self, x: Any) -> Any:
         return x
@@ -42,6 +41,7 @@ class ReLU(Elementwise):
     max_value: Any = None
     negative_slope: float = 0.0
     threshold: float = 0.0
+    always_stored = ("max_value",)
 
     def call(self, x: Any) -> Any:
         return activations.relu(x, self.negative_slope, self.max_value, self.threshold)
@@ -50,6 +50,7 @@ class ReLU(Elementwise):
 @layer("LeakyReLU")
 class LeakyReLU(Elementwise):
     negative_slope: float = 0.3
+    always_stored = ("negative_slope",)
 
     def call(self, x: Any) -> Any:
         return activations.relu(x, self.negative_slope)
@@ -58,6 +59,7 @@ class LeakyReLU(Elementwise):
 @layer("ELU")
 class ELU(Elementwise):
     alpha: float = 1.0
+    always_stored = ("alpha",)
 
     def call(self, x: Any) -> Any:
         return activations.elu(x, self.alpha)
@@ -66,6 +68,7 @@ class ELU(Elementwise):
 @layer("ThresholdedReLU")
 class ThresholdedReLU(Elementwise):
     theta: float = 1.0
+    always_stored = ("theta",)
 
     def call(self, x: Any) -> Any:
         return activations.relu(x, threshold=self.theta)
@@ -74,6 +77,7 @@ class ThresholdedReLU(Elementwise):
 @layer("PReLU")
 class PReLU(Elementwise):
     ignored = ("shared_axes",)  # The weight's shape shows them.
+    always_stored = ("shared_axes",)
 
     def trainable_weights(self) -> list[str]:
         return ["alpha"]
@@ -120,6 +124,7 @@ def masked_softmax(logits: Any, mask: Any, axis: Any, *, zeroes_masked: bool) ->
 @layer("Softmax")
 class Softmax(Elementwise):
     axis: Any = -1
+    always_stored = ("axis",)
     ignored = ("robust_masking",)
 
     def call(self, x: Any, mask: Any = None) -> Any:
@@ -131,6 +136,7 @@ class Softmax(Elementwise):
 @layer("Masking")
 class Masking(Layer):
     mask_value: Any = 0.0
+    always_stored = ("mask_value",)
 
     def call(self, x: Any) -> Any:
         mask = math.reduce_any(raw.NotEqual(x, np.asarray(self.mask_value, x.dtype.dtype)), -1)

@@ -80,6 +80,7 @@ def _skipping_masked(kind: str, inputs: list[Any], masks: list[Any], joined: Any
 @layer("Concatenate")
 class Concatenate(Layer):
     axis: int = -1
+    always_stored = ("axis",)
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         return _concatenate(self, _listed(inputs), mask, self.axis)

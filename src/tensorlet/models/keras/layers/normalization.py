@@ -38,6 +38,7 @@ class Scaled(Layer):
     epsilon: float = 1e-3
     center: bool = True
     scale: bool = True
+    always_stored = ("axis",)
     keeps_mask = True
 
     def trainable_weights(self) -> list[str]:
@@ -54,10 +55,18 @@ class Scaled(Layer):
         x = x if gamma is None else x * gamma
         return cast(x if beta is None else x + beta, self.dtype)
 
-    def standardized(self, x: Any, axes: list[int]) -> Any:
-        centred = x - raw.Mean(x, axes, keep_dims=True)
-        variance = raw.Mean(raw.Square(centred), axes, keep_dims=True)
-        return centred * raw.Rsqrt(variance + self.epsilon)
+    def standardized(self, x: Any, axes: list[int], mask: Any = None) -> Any:
+        """`mask`, which broadcasts with `x`, weighs the elements in the statistics."""
+        weights = None if mask is None else cast(mask, x.dtype) * raw.OnesLike(x)
+
+        def mean(values: Any) -> Any:
+            if weights is None:
+                return raw.Mean(values, axes, keep_dims=True)
+            total, count = (raw.Sum(z, axes, keep_dims=True) for z in (values * weights, weights))
+            return math.divide_no_nan(total, count)
+
+        centred = x - mean(x)
+        return centred * raw.Rsqrt(mean(raw.Square(centred)) + self.epsilon)
 
 
 @layer("BatchNormalization")
@@ -74,7 +83,7 @@ class BatchNormalization(Scaled):
         names = ["moving_mean", "moving_variance"]
         return names + ["moving_stddev", "renorm_mean", "renorm_stddev"] * self.renorm
 
-    def call(self, x: Any) -> Any:
+    def call(self, x: Any, mask: Any = None) -> Any:
         self.require_choice("mode", 0, 1, 2)
         x = cast(x, self.wide_dtype)
         if self.mode == 1:
@@ -82,7 +91,15 @@ class BatchNormalization(Scaled):
             return self.scaled((x - mean) / (raw.Sqrt(variance + self.epsilon) + self.epsilon))
         if self.mode == 2 or (self.translation.is_training and self.is_trainable):
             others = [axis for axis in range(x.rank) if axis not in _axes(self.axis, x)]
-            return self.scaled(self.standardized(x, others))
+            for key in "renorm", "virtual_batch_size", "adjustment":
+                if self.config.get(key):
+                    self.refuse_training(f"its {key} takes effect")
+            # Keras 2 heeds a mask from 2.12, but not in the fused kernel that it has for pictures.
+            is_heeded = self.writer.generation >= 3 or (
+                self.writer.release >= (2, 12) and x.rank < 4
+            )
+            mask = raw.ExpandDims(mask, -1) if is_heeded and mask is not None else None
+            return self.scaled(self.standardized(x, others, mask))
         names = ("moving_mean", "moving_variance", "beta", "gamma")
         mean, variance, beta, gamma = (self.parameter(name, x) for name in names)
         return cast(
@@ -122,18 +139,23 @@ class RMSNormalization(Scaled):
 class GroupNormalization(Scaled):
     groups: int = 32
 
-    def call(self, x: Any) -> Any:
+    def call(self, x: Any, mask: Any = None) -> Any:
         x, (axis,) = cast(x, self.wide_dtype), _axes(self.axis, x)
         shape = lengths(x, "group normalisation")
         groups = shape[axis] if self.groups == -1 else self.groups
         grouped = raw.Reshape(x, [*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :]])
         others = [other for other in range(1, x.rank + 1) if other != axis]
-        return self.scaled(raw.Reshape(self.standardized(grouped, others), shape))
+        if mask is not None and (2, 13) <= self.writer.release < (3, 0):
+            mask = raw.Reshape(cast(mask, x.dtype) * raw.OnesLike(x), raw.Shape(grouped))
+        else:
+            mask = None
+        return self.scaled(raw.Reshape(self.standardized(grouped, others, mask), shape))
 
 
 @layer("UnitNormalization")
 class UnitNormalization(Layer):
     axis: Any = -1
+    always_stored = ("axis",)
     keeps_mask = True
 
     def call(self, x: Any) -> Any:
@@ -148,6 +170,7 @@ class Normalization(Layer):
     mean: Any = None
     variance: Any = None
     invert: bool = False
+    always_stored = ("axis",)
     keeps_mask = True
 
     def fixed_weights(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Pre-processing of pictures. Augmentation does nothing at inference."""
+"""Pre-processing of pictures. Augmentation does nothing at inference, and is refused in training."""
 
 from typing import Any
 
@@ -29,8 +29,11 @@ _LEVELS = 256
 @layer("RandAugment", "Solarization")
 class Augmentation(Layer):
     ignored = None
+    trains_by_default = True
+    always_stored = ("seed", "factor", "bins", "max_number", "data_format", "value_range")
 
     def call(self, x: Any) -> Any:
+        self.refuse_training("it changes its pictures")
         if isinstance(x, dict):
             raise InvalidArgumentError("it takes pictures alone here, without labels or boxes")
         return cast(x, self.dtype)
@@ -38,6 +41,7 @@ class Augmentation(Layer):
 
 class PictureLayer(Spatial):
     ignored = ("bounding_box_format", "factor")
+    trains_by_default = True
 
     def call(self, x: Any) -> Any:
         x = cast(x, self.dtype)
@@ -122,6 +126,7 @@ class CenterCrop(PictureLayer):
 @layer("RandomCrop")
 class RandomCrop(CenterCrop):
     def transform(self, x: Any) -> Any:
+        self.refuse_training("it crops at random")
         if self.writer.release >= (3, 8):
             return x  # Though the layer declares the new size.
         if self.writer.release < (3, 6):

@@ -21,6 +21,7 @@ class Pooling(Spatial):
     pool_size: Any = 2
     strides: Any = None
     padding: str = "valid"
+    always_stored = ("pool_size",)
 
     def transform(self, x: Any) -> Any:
         window = self.per_axis("pool_size")

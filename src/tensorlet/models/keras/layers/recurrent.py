@@ -128,7 +128,7 @@ class RNN(Layer):
         self, cell: Cell, inputs: Any, states: list[Any], mask: Any, keeps_all: bool
     ) -> tuple[Any, list[Any]]:
         """The outputs of all steps, or of the last, and the final states."""
-        step, count = cell.step(), dim_of(inputs, 0)
+        step, count = cell.step_from(states), dim_of(inputs, 0)
         read_input = _reader(inputs)
         read_mask = None if mask is None else _reader(mask)
         item_shape = _element_shape(states[0].spec.shape)

@@ -17,7 +17,7 @@ _PUNCTUATION = "[[:punct:]]"
 
 @layer("TextVectorization")
 class TextVectorization(Lookup):
-    """A ragged result is padded with zeros here."""
+    """A ragged result is padded with zeros here, and a mask marks them for the next layers."""
 
     standardize: Any = "lower_and_strip_punctuation"
     split: Any = "whitespace"
@@ -69,6 +69,10 @@ class TextVectorization(Lookup):
             row_partition_types=["ROW_SPLITS"],
         )
         rows.set_shape([x.spec.dim(0), length])
+        if is_int and self.config.get("ragged"):
+            is_token = raw.NotEqual(rows, 0)
+            self.translation.masks.of_ragged.add(is_token)
+            return self.translation.with_mask(rows, is_token)
         return self.finished(rows)
 
     def _split(self, x: Any) -> tuple[Any, Any]:

@@ -36,7 +36,11 @@ class Wrapper(Layer):
 class TimeDistributed(Wrapper):
     def call(self, inputs: Any, mask: Any = None) -> Any:
         first, step_mask = nest.flatten(inputs)[0], nest.flatten(mask)[0]
-        has_inner_mask = step_mask is not None and step_mask.rank > 2
+        if self.translation.is_training and self._needs_single_steps():
+            return self._step_by_step(first, step_mask)
+        has_inner_mask = step_mask is not None and (
+            step_mask.rank > 2 or self.translation.is_training
+        )
         inner_mask = _merge_steps(step_mask) if has_inner_mask else None
         results = self.inner(nest.map_leaves(_merge_steps, inputs), mask=inner_mask)
         while step_mask is not None and step_mask.rank > 2:
@@ -52,6 +56,23 @@ class TimeDistributed(Wrapper):
 
         return nest.map_leaves(restored, results)
 
+    def _needs_single_steps(self) -> bool:
+        """Keras 3 calls the layer once a step, which shows where it looks across the batch."""
+        return self.writer.generation >= 3 and any(
+            part.class_name == "BatchNormalization" or part.config.get("noise_shape")
+            for part in self.inner.family()
+        )
+
+    def _step_by_step(self, x: Any, mask: Any) -> Any:
+        if x.spec.dim(1) is None:
+            self.refuse_training("each of any number of steps has statistics of its own")
+        steps = [
+            self.inner(x[:, step], mask=None if mask is None else mask[:, step], training=True)
+            for step in range(x.spec.dim(1))
+        ]
+        is_passed_on = self.writer.passes_masks_over_steps
+        return self.translation.with_mask(raw.Pack(steps, axis=1), mask if is_passed_on else None)
+
 
 @layer("SpectralNormalization")
 class SpectralNormalization(Wrapper):
@@ -63,4 +84,5 @@ class SpectralNormalization(Wrapper):
         return ["vector_u"]
 
     def call(self, x: Any) -> Any:
+        self.refuse_training("it changes its kernel")
         return self.translation.with_mask(self.inner(x), None)

@@ -7,6 +7,7 @@ from tensorlet.models.keras.building import KERAS_OPERATION, snake_case
 from tensorlet.models.keras.layer import UnsupportedLayerError, layer
 from tensorlet.models.keras.operations import arithmetic, arrays, neural
 from tensorlet.models.keras.operations.of_tensorflow import Operation
+from tensorlet.models.keras.upgrade import modern_activation
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     name.replace("_", ""): function
@@ -29,4 +30,5 @@ class KerasOperation(Operation):
             for key, value in settings.items()
             if key not in ("name", "sparse", "ragged") and not isinstance(value, dict)
         }
-        return FUNCTIONS[self.class_name.lower()](*arguments, **given)
+        name = modern_activation(self.class_name.lower(), self.writer).replace("_", "")
+        return FUNCTIONS[name](*arguments, **given)
