@@ -1,6 +1,7 @@
 """What compat refuses, and where it allows more than TensorFlow."""
 
 import abc
+import operator
 import typing
 
 import numpy as np
@@ -18,7 +19,7 @@ def test_missing_names_can_be_mentioned(tf):
         def call(self, data: tf.data.Dataset[int] | None) -> typing.Callable[[], tf.Module]: ...
 
     assert tf.keras.utils.register_keras_serializable(package="mine")(Custom) is Custom
-    assert {tf.estimator.ModeKeys.TRAIN: 1}[tf.estimator.ModeKeys.TRAIN] == 1
+    assert {tf.lite.Optimize.DEFAULT: 1}[tf.lite.Optimize.DEFAULT] == 1
     assert not isinstance(1, tf.data.Dataset) and not hasattr(Custom, "anything")
     with pytest.raises(tl.errors.UnimplementedError, match=r"tf\.keras\.layers\.Layer"):
         Custom()
@@ -30,9 +31,11 @@ def test_missing_names_can_be_mentioned(tf):
         (lambda tf: tf.keras.layers.Dense(3), "save it"),
         (lambda tf: tf.keras.Sequential([]), "save it"),
         (lambda tf: tf.keras.Model(), "cutting"),
-        (lambda tf: tf.estimator.Estimator(None), "saved_model.load"),
+        (lambda tf: tf.distribute.TPUStrategy(), "get_strategy"),
+        (lambda tf: tf.compat.v1.train.string_input_producer(["x"]), "tf.data"),
+        (lambda tf: tf.nn.isotonic_regression([1.0]), "raw_ops.IsotonicRegression"),
         (lambda tf: tf.lite.TFLiteConverter.from_saved_model("x"), "Convert"),
-        (lambda tf: tf.compat.v1.train.AdamOptimizer(), "save it"),
+        (lambda tf: tf.compat.v1.train.FtrlOptimizer(0.1), "keras.optimizers"),
         (lambda tf: tf.Session("grpc://worker"), "Leave out"),
         (lambda tf: tf.io.gfile.exists("gs://bucket/file"), "local folder"),
         (lambda tf: tf.keras.models.load_model(KERAS2 / "model.h5").fit(1, 2), "GradientTape"),
@@ -42,6 +45,19 @@ def test_missing_names_can_be_mentioned(tf):
 def test_using_them_says_what_to_do(tf, use, advice):
     with pytest.raises(tl.errors.UnimplementedError, match=f"does not offer .*{advice}"):
         use(tf)
+
+
+@pytest.mark.parametrize(
+    "path", ["contrib", "Model", "grad", "math.complex", "lookup.Nothing", "raw_ops.Nothing"]
+)
+def test_what_tensorflow_lacks_is_no_attribute(tf, path):
+    with pytest.raises(AttributeError, match=f"no attribute '{path.rpartition('.')[2]}'"):
+        operator.attrgetter(path)(tf)
+
+
+def test_a_retired_name_gets_advice_that_fits(tf):
+    with pytest.raises(AttributeError, match=r"has none either\. Read the input with tf\.data"):
+        _ = tf.TFRecordReader
 
 
 def test_a_misspelt_name_gets_a_suggestion(tf):

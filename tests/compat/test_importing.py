@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import tensorlet as tl
-from tensorlet.compat import _namespaces, _spellings
+from tensorlet.compat import _names, _namespaces, _spellings
 
 
 def run_python(*arguments):
@@ -100,8 +100,5 @@ def test_every_spelling_resolves(path):
 @pytest.mark.parametrize("name", ["", "image", "io", "linalg", "math", "nn", "signal", "strings"])
 def test_every_op_function_is_there(tf, name):
     ours, theirs = (getattr(root, name, root) for root in (tl, tf))
-    assert set(_namespaces.public_names(ours)) - set(dir(theirs)) <= {
-        "load",
-        "optimizers",
-        "summary",
-    }
+    wanted = set(_namespaces.public_names(ours)) & set(_names.names_in(name))
+    assert wanted and wanted - set(dir(theirs)) <= {"optimizers", "summary"}

@@ -4,20 +4,19 @@ import importlib
 import sys
 from functools import cache
 from importlib.machinery import ModuleSpec
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from tensorlet.compat._spellings import ALIASES, NAMESPACES, V1, Everything, Names
-from tensorlet.compat._unavailable import Unavailable, unavailable
+from tensorlet.compat import _names
+from tensorlet.compat._spellings import ALIASES, NAMESPACES, ONLY_IMPORTED, V1, Everything, Names
+from tensorlet.compat._unavailable import Unavailable, advice_for, unavailable
 from tensorlet.core.errors import suggest
 
 ROOT = "tensorlet.compat"
 VERSION = "2.22.0"
 """The release of TensorFlow whose behaviour this follows."""
-NAMES_FILE = Path(__file__).with_name("tensorflow_names.tsv")
-"""The names in TensorFlow's modules. Those that we lack can be imported, and raise when used."""
 
+_ABSENT = object()
 _PARENTS = {
     path[:index] for path in (*NAMESPACES, *ALIASES) for index, c in enumerate(path) if c == "."
 }
@@ -50,10 +49,12 @@ def module_at(path: str) -> ModuleType | None:
     """The module that an import statement means by this path, if there is one."""
     found: Any = _namespace("")
     for name in filter(None, path.split(".")):
-        if name.startswith("_"):
-            return None
-        found = getattr(found, name, None)
-        if isinstance(found, Unavailable):
+        place = f"{getattr(found, '_path', '')}.{name}".lstrip(".")
+        if place in ONLY_IMPORTED or _counterpart(place) in ONLY_IMPORTED:
+            found = _namespace(place)
+            continue
+        found = None if name.startswith("_") else getattr(found, name, None)
+        if isinstance(found, Unavailable) and not _is_listed(found._path.rpartition(".")[0]):
             found = _namespace(found._path)
         if not isinstance(found, ModuleType):
             return None
@@ -64,38 +65,86 @@ def find(path: str, name: str) -> Any:
     """The value of a name in the namespace at `path`."""
     if name == "__all__":
         return offered_names(path)
-    if not name.startswith("_"):
-        for place in _places(path):
-            child = f"{place}.{name}".lstrip(".")
-            if child in ALIASES:
-                return module_at(ALIASES[child])
-            if child in NAMESPACES or child in _PARENTS:
-                return _namespace(child)
-            for source in NAMESPACES.get(place, ()):
-                if name in _names_in(source):
-                    return _load(source, name)
+    full_name = f"{path}.{name}".lstrip(".")
+    if _may_exist(path, name):
+        if (value := _offered(path, name)) is not _ABSENT:
+            return value
         if name.endswith("_pb2"):
             return _namespace("core.messages")
-        known = _tensorflow_names().get(_places(path)[-1])
-        if known is None or name in known:
-            return unavailable(f"{path}.{name}".lstrip("."))
-    hint = "" if name.startswith("_") else suggest(name, offered_names(path))
+        if any(name in _names.names_in(place) for place in _places(path)) or not _is_listed(path):
+            is_module = any(map(_names.is_module, _places(full_name)))
+            return _namespace(full_name) if is_module else unavailable(full_name)
+    if name.startswith("_"):
+        hint = ""
+    elif full_name in ONLY_IMPORTED or name in _names.names_in(_in_v1(path)):
+        hint = f" TensorFlow 2 has none either. {advice_for(full_name)}"
+    else:
+        hint = suggest(name, offered_names(path))
     raise AttributeError(f"module {_namespace(path).__name__!r} has no attribute {name!r}.{hint}")
 
 
+def _is_listed(path: str) -> bool:
+    """Whether we know all its names. Private and retired modules have had too many layouts."""
+    return any(map(_names.is_module, _places(path)))
+
+
+def _may_exist(path: str, name: str) -> bool:
+    full_name = f"{path}.{name}".lstrip(".")
+    if name.startswith("_"):
+        return full_name in _PARENTS or full_name in NAMESPACES
+    if full_name in ALIASES or not _is_listed(path):
+        return True
+    if _counterpart(path) == "raw_ops":
+        return name in _names_in(NAMESPACES["raw_ops"][0])
+    return any(name in _names.names_in(place) for place in (_counterpart(path), _in_v1(path)))
+
+
+def _offered(path: str, name: str) -> Any:
+    """What stands for the name itself, or for another name of the same thing in TensorFlow."""
+    is_only_in_v1 = name not in _names.names_in(_counterpart(path))
+    for place in dict.fromkeys(_places(path) + [_in_v1(path)] * is_only_in_v1):
+        child = f"{place}.{name}".lstrip(".")
+        if child in ALIASES:
+            return module_at(ALIASES[child])
+        if child in NAMESPACES or child in _PARENTS:
+            # A module keeps to the version that it was reached by.
+            return _namespace(f"{path}.{name}".lstrip("."))
+        for synonym in (child, *_names.synonyms(place, name)):
+            home, _, other = synonym.rpartition(".")
+            for source in NAMESPACES.get(home, ()):
+                if other in _names_in(source):
+                    return _load(source, other)
+        if function := _names.generated_function(place, name):
+            return _as_op(function)
+    return _ABSENT
+
+
 def offered_names(path: str) -> list[str]:
-    names: set[str] = set()
-    for place in _places(path):
+    places = _counterpart(path), _in_v1(path)
+    names = {name for place in places for name in _names.names_in(place)}
+    for place in places:
         names.update(*map(_names_in, NAMESPACES.get(place, ())))
         children = (item.rpartition(".") for item in (*NAMESPACES, *ALIASES, *_PARENTS))
         names.update(name for parent, _, name in children if parent == place and name)
-    return sorted(names)
+    return sorted(
+        name
+        for name in names
+        if name[0] != "_" and _may_exist(path, name) and _offered(path, name) is not _ABSENT
+    )
+
+
+def _counterpart(path: str) -> str:
+    """The path without `v1`."""
+    return path.removeprefix(V1).lstrip(".") if path.partition(".")[0] == V1 else path
+
+
+def _in_v1(path: str) -> str:
+    return f"{V1}.{_counterpart(path)}".rstrip(".")
 
 
 def _places(path: str) -> list[str]:
     """A module of `v1` has the names of its usual counterpart, unless it has its own."""
-    is_v1 = path.partition(".")[0] == V1
-    return [path, path.removeprefix(V1).lstrip(".")] if is_v1 else [path]
+    return [path, _counterpart(path)]
 
 
 def _module_of(source: Names | Everything) -> ModuleType:
@@ -130,14 +179,10 @@ def public_names(module: ModuleType) -> list[str]:
 
 def _load(source: Names | Everything, name: str) -> Any:
     value = getattr(_module_of(source), _names_in(source)[name])
-    if source.are_ops and isinstance(value, FunctionType):
-        from tensorlet.compat._conventions import op_function
-
-        return op_function(value)
-    return value
+    return _as_op(value) if source.are_ops and isinstance(value, FunctionType) else value
 
 
-@cache
-def _tensorflow_names() -> dict[str, frozenset[str]]:
-    rows = (line.split("\t") for line in NAMES_FILE.read_text("utf-8").splitlines())
-    return {path: frozenset(names.split()) for path, names in rows}
+def _as_op(function: Any) -> Any:
+    from tensorlet.compat._conventions import op_function
+
+    return op_function(function)

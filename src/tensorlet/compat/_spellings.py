@@ -108,17 +108,8 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         Names("tensorlet.errors", "OpError=Error"),
         Everything("tensorlet", without=("load", "summary", "optimizers")),
         Everything("tensorlet.math"),
-        ops("tensorlet.math", "mod=floormod"),
-        ops(
-            "tensorlet.io",
-            """FixedLenFeature decode_base64 decode_raw parse_example parse_single_example
-            read_file write_file""",
-        ),
-        ops(
-            "tensorlet.random",
-            "random_normal=normal random_uniform=uniform set_random_seed=set_seed truncated_normal",
-        ),
-        ops("tensorlet.strings", "as_string"),
+        ops("tensorlet.io", "decode_raw parse_example parse_single_example"),
+        ops("tensorlet.random", "set_random_seed=set_seed"),
     ),
     V1: (ops("._ops", "where=where_v1"), ops("tensorlet", "where_v2=where")),
     "app": (Names("._config", "run=run_app"),),
@@ -301,3 +292,6 @@ ALIASES = {
     "python.saved_model.tag_constants": "saved_model.constants",
 }
 """Other paths to the same modules."""
+
+ONLY_IMPORTED = (V1, "contrib", "core", "estimator", "examples", "lite.python", "python", "tools")
+"""Private and retired modules. Published packages import them, but they are no attributes."""

@@ -5,22 +5,60 @@ an annotation, subclassed or used as a key, and only calling it raises.
 """
 
 import abc
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NoReturn
 
+from tensorlet.core import registry
 from tensorlet.core.errors import UnimplementedError
 
 _SAVE_IT = "Build and train the model with TensorFlow or Keras, save it, and load the file here."
+_USE_DATASETS = "Read the input with tf.data."
+_USE_KERAS = "Build the model with tf.keras."
+_EXPORT_IT = "Export the model with TensorFlow, and load the folder with tf.saved_model.load."
 _ADVICE = {
-    "estimator": "Export it with TensorFlow, and load the folder with tf.saved_model.load.",
-    "feature_column": "Export the model with TensorFlow, and load it with tf.saved_model.load.",
-    "lite": "Convert the model with TensorFlow, and run the .tflite file here.",
-    "summary": "tl.summary.FileWriter writes files for TensorBoard.",
-    **dict.fromkeys(("keras", "layers", "contrib", "train", "saved_model"), _SAVE_IT),
-    **dict.fromkeys(("get_variable", "Module", "optimizers", "losses", "metrics"), _SAVE_IT),
+    r"train\.(\w*(Queue|queue|batch|producer|limit_epochs)\w*|Coordinator)": _USE_DATASETS,
+    r"queue\..*|(io\.)?\w*(Queue|QueueBase|Reader|ReaderBase)": _USE_DATASETS,
+    r"data\.experimental\.service.*": "Read the dataset in this process.",
+    r"data\..*": "Write this step with the methods of tf.data.Dataset, or with from_generator.",
+    r"(distribute|tpu|dtensor|experimental\.dtensor)\b.*|train\.(Server|Cluster|Sync|replica)\w*": (
+        "Programs run on one machine's CPU; use tf.distribute.get_strategy()."
+    ),
+    r"keras\b.*": _SAVE_IT,
+    r"estimator\b.*": _EXPORT_IT,
+    r"feature_column\b.*": "Use Keras's preprocessing layers, or tf.saved_model.load an export.",
+    r"contrib\b.*": f"It was removed in TensorFlow 2. {_EXPORT_IT}",
+    r"examples\b.*": "It was removed in TensorFlow 2; keras.datasets has its data sets.",
+    r"layers\b.*|nn\.(\w*rnn\w*|RNN\w*).*": _USE_KERAS,
+    r"(losses|metrics)\b.*": "Use keras.losses and keras.metrics.",
+    r"train\.\w*(Optimizer|decay\w*)": "Use keras.optimizers, with tf.GradientTape.",
+    r"train\.\w*(Hook|Session\w*|Supervisor|Scaffold)": "Run the steps in a tf.Session.",
+    r"lite\b.*": "Convert the model with TensorFlow, and run the .tflite file here.",
+    r"experimental\.numpy\b.*": "keras.ops has NumPy's functions for tensors.",
+    r"(experimental\.)?(\w*ExtensionType\w*|extension_type.*)": "Use a NamedTuple of tensors.",
+    r"linalg\.LinearOperator.*": "Use dense matrices, with tf.linalg's functions.",
+    r"distributions\b.*": "tf.random draws from the usual distributions.",
+    r"autodiff\.ForwardAccumulator": "Use tf.GradientTape.",
+    r"RegisterGradient|no_gradient|No\w*(Gradient|Differentiable)": "Use tf.custom_gradient.",
+    r"load_\w*library": "tl.register_op supplies an op as a NumPy function.",
+    r"(profiler|mlir|xla|sysconfig|autograph)\b.*": "It concerns TensorFlow itself; omit it.",
+    r"test\..*": "Use unittest or pytest, with numpy.testing.",
+    r"(python|core|tools|__internal__)\b.*": "It is private; use its public name.",
 }
-_OTHERWISE = "Every op is in tf.raw_ops; for anything else, this code needs TensorFlow itself."
+"""By the pattern of a name without its version. The first that matches holds."""
+
+
+def advice_for(path: str) -> str:
+    """What a program can do without `tf.<path>`."""
+    path = path.removeprefix("v1.")
+    for pattern, advice in _ADVICE.items():
+        if re.fullmatch(pattern, path):
+            return advice
+    wanted = path.rpartition(".")[2].replace("_", "").lower()
+    if ops := [op for op in registry.supported_ops() if re.sub(r"v\d$", "", op.lower()) == wanted]:
+        return f"Its op runs: call tf.raw_ops.{max(ops)}."
+    return "Write it with other functions or tf.raw_ops, or run it in tf.numpy_function."
 
 
 class NotOfferedError(UnimplementedError, NotImplementedError):
@@ -28,7 +66,7 @@ class NotOfferedError(UnimplementedError, NotImplementedError):
 
 
 def refuse(what: str, advice: str = _SAVE_IT) -> NoReturn:
-    raise NotOfferedError(f"tensorlet runs saved models, and does not offer {what}. {advice}")
+    raise NotOfferedError(f"tensorlet does not offer {what}. {advice}")
 
 
 class Unavailable(abc.ABCMeta):
@@ -44,8 +82,7 @@ class Unavailable(abc.ABCMeta):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         path = next(vars(base)["_path"] for base in cls.__mro__ if base.__module__ == __name__)
-        area = path.removeprefix("v1.").removeprefix("python.").partition(".")[0]
-        refuse(f"tf.{path}", _ADVICE.get(area, _OTHERWISE))
+        refuse(f"tf.{path.replace('v1.', 'compat.v1.', 1)}", advice_for(path))
 
     def __getitem__(cls, parameters: Any) -> Any:
         return cls

@@ -120,7 +120,7 @@ def _column_default(fields: Sequence[str]) -> Any:
             for dtype in (dtypes.int32, dtypes.int64):
                 if all(dtype.min <= int(field) <= dtype.max for field in fields):
                     return np.zeros(1, dtype.dtype)
-        is_narrow = all([float(field) < dtypes.float32.max for field in fields])
+        is_narrow = max(map(float, fields)) < dtypes.float32.max
     except ValueError:
         return np.array([b""], object)
     return np.zeros(1, np.float32 if is_narrow else np.float64)
