@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import tensorlet as tl
 from tensorlet.compiler.native.target import TARGETS, runnable_targets
 from tensorlet.graph.body import Body
+from tensorlet.runtime import compiled
 from tensorlet.runtime.compiled import RegionStep
 from tensorlet.runtime.runtime import Runtime
 from tests.support.ops import assert_close
@@ -70,17 +71,30 @@ def kernels_of(plan):
     return [call.kernel for step in steps for group in step.groups for call in group.calls]
 
 
-def assert_compiles_right(function, *arrays, target=None, tolerance=None, threads=(1,)):
-    """It becomes one region, with the reference's results and the same bits on any threads."""
+@contextmanager
+def counting_fallbacks():
+    """Gives a mock whose calls are the regions that ran again on NumPy."""
+    with mock.patch.object(compiled, "run_reference", wraps=compiled.run_reference) as fallback:
+        yield fallback
+
+
+def assert_compiles_right(
+    function, *arrays, target=None, tolerance=None, threads=(1,), falls_back=False
+):
+    """It becomes one region, with the reference's results and the same bits on any threads.
+
+    Native code gives those results, unless the data is such that the region `falls_back`.
+    """
     body = body_of(function, *arrays)
     expected = Runtime(engine="reference").prepare(body).run(arrays)
     first = None
     for count in threads:
-        with compiling_for(target):
+        with compiling_for(target), counting_fallbacks() as fallback:
             program = Runtime(engine="compiled", threads=count).prepare(body)
             plan = program.plan_for(arrays)
             results = program.run(arrays)
         assert len(plan.steps) == len(regions_of(plan)) == 1, plan.reasons
+        assert fallback.called == falls_back
         first = results if first is None else first
         for got, want, same in zip(results, expected, first, strict=True):
             assert got.dtype == want.dtype
@@ -95,18 +109,19 @@ def assert_runs_right(function, *runs, left_to_numpy=()):
     Only ops of the types `left_to_numpy` are outside its regions.
     """
     body = body_of(function, *runs[0])
-    reference, compiled = (Runtime(engine=x).prepare(body) for x in ("reference", "compiled"))
-    plan = compiled.plan_for(runs[0])
+    reference, program = (Runtime(engine=x).prepare(body) for x in ("reference", "compiled"))
+    plan = program.plan_for(runs[0])
     assert {op.type for op in plan.reasons} == set(left_to_numpy), plan.reasons
     for arrays in runs:
         try:
             expected = reference.run(arrays)
         except tl.errors.Error as error:
             with pytest.raises(type(error)):
-                compiled.run(arrays)
+                program.run(arrays)
             continue
-        with mock.patch("tensorlet.runtime.compiled.run_reference", side_effect=AssertionError):
-            results = compiled.run(arrays)
+        with counting_fallbacks() as fallback:
+            results = program.run(arrays)
+        assert not fallback.called
         for got, want in zip(results, expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
             assert_close(got, want)

@@ -1,7 +1,7 @@
 """What the layers build a region with: views of tensors, memory, weights and steps."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -46,7 +46,8 @@ from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
-from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.operation import Output
+from tensorlet.passes.derived import DerivedValues
 from tensorlet.passes.static import shape_of
 
 INSTRUCTIONS_PER_NANOSECOND = 5
@@ -84,7 +85,7 @@ def state_word(word: int, dtype: DType) -> View:
 
 
 class Builder:
-    def __init__(self, target: Target, threads: int, derived: Container[Operation]) -> None:
+    def __init__(self, target: Target, threads: int, derived: DerivedValues) -> None:
         self.target = target
         self.threads = threads
         self.steps: list[Step] = []
@@ -110,6 +111,9 @@ class Builder:
 
     def is_weight(self, output: Output) -> bool:
         return self._outer.get(output, output).op in self.derived
+
+    def weight_passes(self, test: Callable[[Array], Array], output: Output) -> bool:
+        return self.derived.passes(test, self._outer.get(output, output))
 
     @contextmanager
     def nested(self, captures: Iterable[tuple[Output, Output]], trips: int = 1) -> Iterator[None]:

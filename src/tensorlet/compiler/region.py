@@ -1,7 +1,7 @@
 """A compiled part of a graph: one table of steps, which one native call runs."""
 
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import InternalError, ResourceExhaustedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.derived import DerivedValues
 from tensorlet.passes.static import shape_of
 
 _COPIED_BYTES = 16 << 10
@@ -66,7 +67,7 @@ class Region:
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
-        derived: Container[Operation],
+        derived: DerivedValues,
         *,
         target: Target,
         thread_count: int,

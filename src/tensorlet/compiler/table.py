@@ -45,7 +45,13 @@ class Trip:
     """An integer argument that counts the trips of a counted loop, and is 0 outside of one."""
 
 
-Argument = int | PerTask | Trip | View
+class Callee(NamedTuple):
+    """The address of a kernel that another one calls."""
+
+    kernel: NativeKernel
+
+
+Argument = int | PerTask | Trip | Callee | View
 
 
 class Call(NamedTuple):
@@ -193,6 +199,12 @@ def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
         pieces += [(step, 0, [])] if step.jump else [(step, *x) for x in _pieces(step, threads)]
     words = [0] * (len(pieces) * StepWord.SIZE)
     code: dict[NativeKernel, jit.Code] = {}
+
+    def address_of(kernel: NativeKernel) -> int:
+        if kernel not in code:
+            code[kernel] = jit.load(kernel, target)
+        return code[kernel].address
+
     sharings = set()
     for index, (step, tasks, parts) in enumerate(pieces):
         cost = int(step.nanoseconds * tasks / max(step.tasks, 1)) + 1
@@ -210,14 +222,14 @@ def encode(steps: Sequence[Step], target: Target, threads: int) -> Table:
             words[place : place + GroupWord.SIZE] = count, len(group.calls), len(words)
             place += GroupWord.SIZE
             for kernel, arguments in group.calls:
-                if kernel not in code:
-                    code[kernel] = jit.load(kernel, target)
                 names = kernel.parameters
                 if len(names) > MAX_ARGUMENTS:
                     raise InternalError(f"{kernel} has too many arguments")
-                words += code[kernel].address, len(names)
+                words += address_of(kernel), len(names)
                 for name in names:
-                    words += _argument(arguments[name], offsets, first, group.tasks, trips)
+                    value = arguments[name]
+                    value = address_of(value.kernel) if isinstance(value, Callee) else value
+                    words += _argument(value, offsets, first, group.tasks, trips)
     return Table(
         np.array(words, np.int64),
         [piece[0] for piece in pieces],
@@ -254,7 +266,11 @@ def _pieces(step: Step, threads: int) -> Iterator[tuple[int, list[tuple[Group, i
 
 
 def _argument(
-    value: Argument, offsets: Mapping[Buffer, int], first: int, tasks: int, trips: int
+    value: int | PerTask | Trip | View,
+    offsets: Mapping[Buffer, int],
+    first: int,
+    tasks: int,
+    trips: int,
 ) -> tuple[int, int, int, int, int]:
     if isinstance(value, PerTask):
         return value.first + first * value.step, NO_BASE, value.step, 0, 0

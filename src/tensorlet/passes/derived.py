@@ -1,13 +1,24 @@
 """Finds the nodes whose results stay the same from run to run until a variable is assigned."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
+from typing import Protocol
 
 from tensorlet.core import registry
 from tensorlet.core.resources import Cell
-from tensorlet.graph.operation import Operation
+from tensorlet.core.spec import Array
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.fold import known_cell
 from tensorlet.passes.guards import Guards
 from tensorlet.passes.rewriter import has_effect
+
+
+class DerivedValues(Protocol):
+    """The derived nodes of a plan, as a back end may ask about them."""
+
+    def __contains__(self, op: object) -> bool: ...
+
+    def passes(self, test: Callable[[Array], Array], tensor: Output) -> bool:
+        """The test's answer today. An assignment that changes it has the plan made anew."""
 
 
 class DerivedNodes:

@@ -12,6 +12,7 @@ from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.derived import DerivedValues
 from tensorlet.runtime.plan import Plan
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class NativeBackEnd:
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
-        derived: Container[Operation],
+        derived: DerivedValues,
         make_fallback: Callable[[], Plan],
     ) -> "RegionStep":
         from tensorlet.compiler.region import Region

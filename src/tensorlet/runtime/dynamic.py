@@ -12,6 +12,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.derived import DerivedValues
 from tensorlet.passes.fold import Folder
 from tensorlet.passes.staging import Stage
 from tensorlet.runtime.compiled import NativeBackEnd, run_reference
@@ -59,7 +60,7 @@ class DynamicBackEnd(NativeBackEnd):
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
-        derived: Container[Operation],
+        derived: DerivedValues,
         make_fallback: Callable[[], Plan],
     ) -> Any:
         if nodes[0] not in self._dynamic:

@@ -32,6 +32,8 @@ class Plan:
         self.results: list[int] = []
         self.cell_shapes: dict[Cell, tuple[int, ...] | None] = {}
         """The plan holds for as long as these variables keep these shapes."""
+        self.assumptions: dict[Source, bool] = {}
+        """And for as long as these tests of its weights give these answers."""
         self.continuation: Any = None
         """A Program that takes the results, if the rest must be planned from their shapes."""
         self.uses_numpy = False
@@ -106,6 +108,8 @@ class Plan:
             if getattr(cell.value, "shape", None) != self.cell_shapes[cell]:
                 return False
         if is_stale:
+            if self._weights.values(list(self.assumptions)) != list(self.assumptions.values()):
+                return False
             self._fetch_derived()
         self._versions, self._seen_write = versions, latest_write
         return True

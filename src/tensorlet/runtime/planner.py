@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorlet.core.resources import Cell
-from tensorlet.core.spec import Spec
+from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.derived import DerivedNodes
+from tensorlet.passes.derived import DerivedNodes, DerivedValues
 from tensorlet.passes.fold import Folder, stored_cell
 from tensorlet.passes.guards import Guards
 from tensorlet.passes.rewriter import guards_of, schedule
@@ -45,7 +45,7 @@ class BackEnd(Protocol):
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
-        derived: Container[Operation],
+        derived: DerivedValues,
         make_fallback: Callable[[], Plan],
     ) -> Any:
         """An Action whose `region` has `needs` and `set_weights`."""
@@ -140,6 +140,14 @@ class _PlanBuilder:
         """The results of regions on the host, which nothing outside the run holds."""
         self._stored: set[Output] = set()
 
+    def __contains__(self, op: object) -> bool:
+        return op in self.recipes
+
+    def passes(self, test: Callable[[Array], Array], tensor: Output) -> bool:
+        source = self._weights.transformed(test, [self._source(tensor)]), 0
+        answer = self.plan.assumptions[source] = bool(self._weights.values([source])[0])
+        return answer
+
     def add_nodes(self, nodes: Sequence[Operation]) -> None:
         def is_store(op: Operation) -> bool:
             return stored_cell(op) is not None and not self.guards.touches(op)
@@ -185,7 +193,7 @@ class _PlanBuilder:
             builder.add_nodes(nodes)
             return builder.finish(outputs)
 
-        step = back_end.step(nodes, inputs, outputs, recipes, make_fallback)
+        step = back_end.step(nodes, inputs, outputs, self, make_fallback)
         needed = [
             (weights.transformed(need.transform, [self._source(x) for x in need.sources]), 0)
             for need in step.region.needs

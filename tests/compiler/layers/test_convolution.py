@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.compiler.kernels.winograd import WinogradInput
 from tensorlet.runtime.runtime import Runtime
@@ -10,6 +11,8 @@ from tests.support.engines import (
     FLOAT_TARGETS,
     assert_compiles_right,
     body_of,
+    compiling_for,
+    counting_fallbacks,
     kernels_of,
     normal,
     plan_of,
@@ -135,9 +138,32 @@ def test_winograd_spreads_no_infinity(poison):
     x, filter = normal(1, 24, 24, 32), np.abs(normal(3, 3, 32, 32))
     x[0, 5, 5, 5] = poison
     plan = assert_compiles_right(
-        lambda x: raw.Conv2D(x, filter, strides=[1] * 4, padding="SAME"), x
+        lambda x: raw.Conv2D(x, filter, strides=[1] * 4, padding="SAME"), x, falls_back=True
     )
     assert any(isinstance(kernel, WinogradInput) for kernel in kernels_of(plan))
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize(
+    ("taps", "dilation", "filters"), [((3, 3), 1, 43), ((5, 5), 1, 64), ((1, 7), 2, 72)]
+)
+def test_a_winograd_result_depends_only_on_its_own_window(target, taps, dilation, filters):
+    filter = normal(*taps, 37, filters)
+    x = normal(2, 33, 41, 37)
+    x[0, :, 22:] = 0
+    x[0, 20:, :9] *= 1e-6
+    x[1, 9, 9], x[1, 25, 30, 3], x[1, 0, 40] = 1e20, -99999, 1e12
+
+    def function(x):
+        return tl.nn.conv2d(x, filter, 1, "SAME", dilations=dilation)
+
+    with compiling_for(target), counting_fallbacks() as fallback:
+        program = Runtime(engine="compiled").prepare(body_of(function, x))
+        (got,) = program.run([x])
+        assert any(isinstance(k, WinogradInput) for k in kernels_of(program.plan_for([x])))
+    (want,) = Runtime(engine="reference").prepare(body_of(function, x)).run([x])
+    assert not fallback.called
+    assert (np.abs(got - want) <= 3e-4 * np.abs(want).max(axis=-1, keepdims=True)).all()
 
 
 def test_branches_write_straight_into_their_concatenation():

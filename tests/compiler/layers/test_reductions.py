@@ -82,7 +82,7 @@ def test_top_k_takes_the_first_of_equals(target, shape, dtype, data):
 def test_top_k_leaves_a_nan_to_the_reference(place):
     x = normal(40)
     x[place], x[7], x[8] = np.nan, np.inf, -np.inf
-    assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x)
+    assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x, falls_back=True)
 
 
 @pytest.mark.parametrize("op_type", ["All", "Any"])

@@ -5,6 +5,7 @@ A (G g * B d): n multiplications in place of outputs * taps. The matrices are th
 polynomial multiplication, transposed.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, cached_property
@@ -12,9 +13,10 @@ from math import prod
 from typing import NamedTuple
 
 from tensorlet.compiler.kernels.formula import Formula
+from tensorlet.compiler.kernels.reductions import across_lanes
 from tensorlet.compiler.kernels.writer import MatrixWriter
 from tensorlet.compiler.native.emitter import Emitter
-from tensorlet.compiler.native.values import Pointer, Span, Value, fma, select
+from tensorlet.compiler.native.values import Pointer, Span, Value, at_most, fma, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 
@@ -23,6 +25,8 @@ Matrix = list[list[Fraction]]
 _MAGNITUDES = {2: (), 4: ("1",), 6: ("2/3", "3/2"), 8: ("1", "1/2", "2")}
 """By n: the points are zero, these with either sign, and infinity. Reciprocal pairs keep the
 rounding errors small, and opposite signs let the transforms share their sums."""
+_FAINT_SHARE = 2.0**-9
+"""Of its tile's total magnitude. A pixel above it keeps about four digits."""
 
 
 class Scheme(NamedTuple):
@@ -60,6 +64,24 @@ def matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
     g = [[x / divisor for x in row] for row, divisor in zip(powers(scheme.taps), [*divisors, 1])]
     b = [[*_polynomial(rest), Fraction(0)] for rest in others] + [_polynomial(points)]
     return [list(row) for row in zip(*powers(scheme.outputs))], g, b
+
+
+def _window_to_points(scheme: Scheme) -> Matrix:
+    """M, for which the direct sum g . d over one window is (G g)[:taps] . (M d).
+
+    The first `taps` points of G g are a polynomial's values over Lagrange's divisors, so M holds
+    the coefficients of the basis polynomials.
+    """
+    if scheme.points == 1:
+        return [[Fraction(1)]]
+    rows = matrices(scheme)[1][: scheme.taps]
+    points = [row[1] / row[0] for row in rows]
+    found = []
+    for row, point in zip(rows, points):
+        others = [other for other in points if other != point]
+        divisor = row[0] * prod(point - other for other in others)
+        found.append([term / divisor for term in _polynomial(others)])
+    return found
 
 
 def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
@@ -124,8 +146,9 @@ def _transform_tile(
 
 
 _TILE_PARAMETERS = (
-    *("first_tile", "tiles", "tiles_down", "tiles_across", "height", "width"),
-    *("row_dilation", "column_dilation"),
+    *("first_tile", "tiles", "tiles_down", "tiles_across", "row_dilation", "column_dilation"),
+    *("x", "pixel_stride", "x_height", "x_width", "top", "left", "zeros"),
+    *("point_stride", "channels"),
 )
 
 
@@ -147,23 +170,28 @@ def _tile_pixels(
     return lambda y, x: (picture, top + y * steps[0], left + x * steps[1])
 
 
-def _is_inside(k: Emitter, row: Value, column: Value) -> Value:
-    height, width = (k.integer(name).cast(dtypes.uint64) for name in ("height", "width"))
+def _is_inside(k: Emitter, row: Value, column: Value, prefix: str = "") -> Value:
+    height, width = (k.integer(prefix + name).cast(dtypes.uint64) for name in ("height", "width"))
     return (row.cast(dtypes.uint64) < height) & (column.cast(dtypes.uint64) < width)
+
+
+def _input_address(k: Emitter, picture: Value, row: Value, column: Value) -> Value:
+    """Of a pixel of the padded input. Padding is read from `zeros`."""
+    row, column = row - k.integer("top"), column - k.integer("left")
+    pixel = (picture * k.integer("x_height") + row) * k.integer("x_width") + column
+    inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
+    return select(_is_inside(k, row, column, "x_"), inside.address, k.integer("zeros"))
 
 
 @dataclass(frozen=True)
 class WinogradInput:
-    """Writes B d B' of `tiles` tiles as [point, tile, channel]. Padding is read from `zeros`."""
+    """Writes B d B' of `tiles` tiles as [point, tile, channel]."""
 
     schemes: tuple[Scheme, Scheme]
     channel_rest: int
     """The channels beyond the whole vectors."""
 
-    parameters = (
-        *("x", "pixel_stride", "channels", "top", "left", "zeros", "out", "point_stride"),
-        *_TILE_PARAMETERS,
-    )
+    parameters = ("out", *_TILE_PARAMETERS)
 
     def emit(self, k: Emitter) -> None:
         down, across = self.schemes
@@ -172,14 +200,9 @@ class WinogradInput:
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
             place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.points) as y, k.loop(across.points) as x:
-                picture, row, column = place_of(y, x)
-                row, column = row - k.integer("top"), column - k.integer("left")
-                pixel = (picture * k.integer("height") + row) * k.integer("width") + column
-                inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
-                chosen = select(_is_inside(k, row, column), inside.address, k.integer("zeros"))
                 point = y * across.points + x
                 place = tile * k.integer("channels") + point * k.integer("point_stride")
-                sources[point] = chosen
+                sources[point] = _input_address(k, *place_of(y, x))
                 targets[point] = (k.pointer("out", dtypes.float32) + place).address
 
             def body(channel: Value, span: Span) -> None:
@@ -201,7 +224,9 @@ class WinogradInput:
 class WinogradOutput:
     """Writes formula(A m A') of `tiles` tiles, from sums that lie as [point, tile, channel].
 
-    The transforms would spread an infinity or a NaN over its whole tile, so one sets `fault`.
+    The transforms give each pixel an error in proportion to its whole tile. So a pixel that is
+    faint beside the others, as over zeros or next to a huge fill value, is summed again from its
+    own window, by the `WinogradPixel` at `redo`. An infinity or a NaN sets `fault`.
     """
 
     schemes: tuple[Scheme, Scheme]
@@ -210,22 +235,25 @@ class WinogradOutput:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        names = ("sums", "point_stride", "channels", "fault", *_TILE_PARAMETERS)
-        return names + self.formula.matrix_parameters
+        own = ("sums", "redo", "fault")
+        return WinogradPixel.parameters + own + self.formula.matrix_parameters
 
     def emit(self, k: Emitter) -> None:
         down, across = self.schemes
-        pixels = k.stack_array(dtypes.int64, down.outputs * across.outputs)
+        count, whole = down.outputs * across.outputs, Span(k.lanes)
+        pixels = k.stack_array(dtypes.int64, count)
+        sizes = k.stack_array(dtypes.float32, count * k.lanes)
+        zeros = k.constant(0, dtypes.float32, k.lanes)
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
             place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.outputs) as y, k.loop(across.outputs) as x:
                 picture, row, column = place_of(y, x)
                 pixel = (picture * k.integer("height") + row) * k.integer("width") + column
                 pixels[y * across.outputs + x] = select(_is_inside(k, row, column), pixel, -1)
+                (sizes + (y * across.outputs + x) * k.lanes).store(zeros)
             sums = k.pointer("sums", dtypes.float32) + tile * k.integer("channels")
 
             def body(channel: Value, span: Span) -> None:
-                total = k.variable(k.constant(0, dtypes.float32, span.lanes))
                 writer = MatrixWriter(k, self.formula, channel)
 
                 def load(y: int, x: int) -> Value:
@@ -233,16 +261,108 @@ class WinogradOutput:
                     return (sums + channel + point).load(span)
 
                 def store(y: int, x: int, value: Value) -> None:
-                    total.set(total.get() + value)
+                    size = sizes + (y * across.outputs + x) * k.lanes
+                    size.store(size.load(span) + value.intrinsic("fabs"))
                     pixel = pixels[y * across.outputs + x]
                     with k.when(pixel >= 0):
                         writer.write(value, pixel, span)
 
                 _transform_tile(_transform_output, self.schemes, load, store)
-                with k.when((total.get() * 0).differs(0).any()):
-                    k.pointer("fault", dtypes.int64)[0] = 1
 
             _sweep_channels(k, self.channel_rest, body)
+
+            total = k.variable(zeros)
+            with k.loop(count) as index:
+                total.set(total.get() + (sizes + index * k.lanes).load(whole))
+            faint = across_lanes(operator.add, total.get()) * _FAINT_SHARE
+            with k.when((faint * 0).differs(0)):
+                k.pointer("fault", dtypes.int64)[0] = 1
+            with k.loop(count) as index:
+                size = across_lanes(operator.add, (sizes + index * k.lanes).load(whole))
+                with k.when((size < faint) & (pixels[index] >= 0)):
+                    self._redo(k, pixels[index], sums)
+
+    def _redo(self, k: Emitter, pixel: Value, sums: Pointer) -> None:
+        """The tile's sums are spent, so those of its first point make room for the new ones."""
+        arguments = k.stack_array(dtypes.int64, 3)
+        for index, word in enumerate((k.arguments.address, pixel, sums.address)):
+            arguments[index] = word
+        k.call(k.integer("redo"), arguments)
+
+        def write(channel: Value, span: Span) -> None:
+            MatrixWriter(k, self.formula, channel).write((sums + channel).load(span), pixel, span)
+
+        _sweep_channels(k, self.channel_rest, write)
+
+
+@dataclass(frozen=True)
+class WinogradPixel:
+    """Sums one pixel over its own window alone, with the weights that are transformed already.
+
+    `WinogradOutput` calls it with the address of its own arguments, which begin with `parameters`,
+    the pixel's number, and where its channels go. So it is compiled once for all formulas.
+    """
+
+    schemes: tuple[Scheme, Scheme]
+
+    parameters = (
+        *_TILE_PARAMETERS,
+        *("height", "width", "depth", "weights", "weights_stride", "panel_width"),
+    )
+
+    def emit(self, k: Emitter) -> None:
+        pixel, out = k.arguments[1], Pointer.at(k.arguments[2], dtypes.float32)
+        k.arguments = Pointer.at(k.arguments[0], dtypes.int64)
+        down, across = self.schemes
+        taps, channels, depth = down.taps * across.taps, k.integer("channels"), k.integer("depth")
+        sources = self._window(k, pixel)
+        mixtures = [
+            [float(a * b) for a in rows for b in columns]
+            for rows in _window_to_points(down)
+            for columns in _window_to_points(across)
+        ]
+        mixing = k.stack_array(dtypes.float32, taps * taps)
+        mixing.store(k.constant([x for row in mixtures for x in row], dtypes.float32))
+        k.sweep(channels, lambda at, span: (out + at).store(k.constant(0, dtypes.float32), span))
+
+        has_input = k.variable(k.constant(False, dtypes.bool))
+        with k.loop(taps) as tap:
+            source = Pointer.at(sources[tap], dtypes.float32)
+
+            def look(at: Value, span: Span) -> None:
+                has_input.set(has_input.get() | (source + at).load(span).differs(0).any())
+
+            k.sweep(depth, look)
+        with k.when(has_input.get()), k.loop(taps) as point, k.loop(depth) as channel:
+            mixed = k.variable(k.constant(0, dtypes.float32))
+            with k.loop(taps) as tap:
+                x = Pointer.at(sources[tap], dtypes.float32)[channel]
+                mixed.set(fma(x, mixing[point * taps + tap], mixed.get()))
+            item = point // across.taps * across.points + point % across.taps
+            weights = k.pointer("weights", dtypes.float32) + item * k.integer("weights_stride")
+            start = k.variable(0)
+            with k.while_(lambda: start.get() < channels):
+                first = start.get()
+                columns = at_most(channels - first, k.integer("panel_width"))
+                row = weights + first * depth + channel * ((columns + k.lanes - 1) & -k.lanes)
+
+                def add(at: Value, span: Span) -> None:
+                    total = out + first + at
+                    total.store(fma((row + at).load(span), mixed.get(), total.load(span)), span)
+
+                k.sweep(columns, add)
+                start.set(first + columns)
+
+    def _window(self, k: Emitter, pixel: Value) -> Pointer:
+        """The address of each tap's channels."""
+        down, across = self.schemes
+        sources = k.stack_array(dtypes.int64, down.taps * across.taps)
+        line, height = pixel // k.integer("width"), k.integer("height")
+        with k.loop(down.taps) as y, k.loop(across.taps) as x:
+            row = line % height + y * k.integer("row_dilation")
+            column = pixel % k.integer("width") + x * k.integer("column_dilation")
+            sources[y * across.taps + x] = _input_address(k, line // height, row, column)
+        return sources
 
 
 def _sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) -> None:

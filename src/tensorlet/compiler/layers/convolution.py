@@ -7,6 +7,7 @@ import numpy as np
 from tensorlet.compiler.builder import Builder, Result, has_dense_rows
 from tensorlet.compiler.expressions import Expression, load
 from tensorlet.compiler.kernels.product import Arithmetic
+from tensorlet.compiler.layers.exactness import needs_direct_sums
 from tensorlet.compiler.layers.movement import fill_around
 from tensorlet.compiler.layers.multiplication import Indexed, Multiplication, add_multiplication
 from tensorlet.compiler.layers.spreading import (
@@ -64,7 +65,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         return
     is_packed = builder.is_weight(filter)
     schemes = best_schemes(target, windows, depth, filters) if is_packed and groups == 1 else None
-    if schemes is not None:
+    if schemes is not None and not needs_direct_sums(builder, filter):
         add_winograd(builder, x, filter, windows, schemes, result)
         return
 

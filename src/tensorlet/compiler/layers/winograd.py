@@ -14,13 +14,14 @@ from tensorlet.compiler.kernels.winograd import (
     Scheme,
     WinogradInput,
     WinogradOutput,
+    WinogradPixel,
     matrices,
     schemes_for,
 )
 from tensorlet.compiler.layers.multiplication import Multiplication
 from tensorlet.compiler.layers.tiling import Packing, panel_width, tile_rows
 from tensorlet.compiler.native.target import Target
-from tensorlet.compiler.table import Call, Group, PerTask
+from tensorlet.compiler.table import Call, Callee, Group, PerTask
 from tensorlet.compiler.views import Blocks, View, blocks_of, ceil_div, round_up
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
@@ -121,16 +122,7 @@ class _Layer:
         return inputs.narrow(1, 0, tiles), sums.narrow(1, 0, tiles)
 
     def input_call(self, blocks: Blocks, out: View) -> Call:
-        down, across = self.windows
-        arguments = self._tile_arguments(blocks, down.length, across.length, out)
-        arguments |= {
-            "x": self.x,
-            "pixel_stride": self.x.strides[0],
-            "top": down.before,
-            "left": across.before,
-            "zeros": self.builder.constant(np.zeros(self.depth, np.float32)),
-            "out": out,
-        }
+        arguments = self._tile_arguments(blocks, out) | {"out": out}
         return Call(WinogradInput(self.schemes, self.depth % self.builder.target.lanes), arguments)
 
     def product(self, inputs: View, sums: View) -> Multiplication:
@@ -142,23 +134,37 @@ class _Layer:
 
     def output_call(self, blocks: Blocks, sums: View) -> Call:
         down, across = self.windows
-        arguments = self._tile_arguments(blocks, down.output, across.output, sums)
-        arguments |= self.epilogue.arguments() | {"sums": sums, "fault": self.builder.fault}
+        arguments = self._tile_arguments(blocks, sums) | self.epilogue.arguments()
+        arguments |= {
+            "sums": sums,
+            "fault": self.builder.fault,
+            "height": down.output,
+            "width": across.output,
+            "depth": self.depth,
+            "weights": self.weights,
+            "weights_stride": self.weights.strides[0],
+            "panel_width": self.packing.width,
+            "redo": Callee(WinogradPixel(self.schemes)),
+        }
         rest = self.filters % self.builder.target.lanes
         return Call(WinogradOutput(self.schemes, rest, self.epilogue.formula), arguments)
 
-    def _tile_arguments(
-        self, blocks: Blocks, height: int, width: int, view: View
-    ) -> dict[str, Any]:
+    def _tile_arguments(self, blocks: Blocks, view: View) -> dict[str, Any]:
+        down, across = self.windows
         return {
             "first_tile": PerTask(blocks.start, blocks.size),
             "tiles": blocks.size,
             "tiles_down": self.grid[0],
             "tiles_across": self.grid[1],
-            "row_dilation": self.windows[0].dilation,
-            "column_dilation": self.windows[1].dilation,
-            "height": height,
-            "width": width,
+            "row_dilation": down.dilation,
+            "column_dilation": across.dilation,
+            "x": self.x,
+            "pixel_stride": self.x.strides[0],
+            "x_height": down.length,
+            "x_width": across.length,
+            "top": down.before,
+            "left": across.before,
+            "zeros": self.builder.constant(np.zeros(self.depth, np.float32)),
             "point_stride": view.strides[0],
             "channels": view.shape[2],
         }
