@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.compiler.assignments import assignment_of
+from tensorlet.compiler.budget import KernelBudget
 from tensorlet.compiler.expressions import (
     Epilogue,
     Expression,
@@ -85,7 +86,10 @@ def state_word(word: int, dtype: DType) -> View:
 
 
 class Builder:
-    def __init__(self, target: Target, threads: int, derived: DerivedValues) -> None:
+    def __init__(
+        self, target: Target, threads: int, derived: DerivedValues, budget: KernelBudget
+    ) -> None:
+        self.budget = budget
         self.target = target
         self.threads = threads
         self.steps: list[Step] = []

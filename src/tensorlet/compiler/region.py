@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.compiler.attention import fuse_attention
+from tensorlet.compiler.budget import KernelBudget
 from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
 from tensorlet.compiler.chunks import add_chunks
 from tensorlet.compiler.native import jit, threads
@@ -72,9 +73,10 @@ class Region:
         target: Target,
         thread_count: int,
         arenas: Arenas,
+        budget: KernelBudget,
         max_memory: int,
     ) -> None:
-        builder = Builder(target, thread_count, derived)
+        builder = Builder(target, thread_count, derived, budget)
         self._inputs = [builder.external(shape_of(x), x.dtype) for x in inputs]
         self._outputs = [builder.external(shape_of(y), y.dtype) for y in outputs]
         builder.views.update(zip(inputs, self._inputs))
@@ -82,6 +84,7 @@ class Region:
         translate(builder, add_chunks(builder, nodes, outputs), set(outputs))
         fuse_strips(builder)
         fuse_attention(builder)
+        budget.share_kernels(builder.steps, builder.constant)
 
         self.table = encode(builder.steps, target, thread_count)
         self.needs = list(builder.weights.values())

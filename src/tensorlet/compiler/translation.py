@@ -23,7 +23,7 @@ from tensorlet.passes.static import shape_of
 
 def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[Output]) -> None:
     """Adds the steps that leave each output in its place in `builder.destinations`."""
-    units = fuse(nodes, outputs)
+    units = builder.budget.limit_fusion(fuse(nodes, outputs))
     places = {output: builder.destinations[output] for output in outputs}
     place_results(builder, nodes, units)
     for unit in units:

@@ -46,6 +46,9 @@ class NativeBackEnd:
     fetch = load = None
 
     def __init__(self, runtime: "Runtime", target: "Target", *, is_reused: bool = False) -> None:
+        from tensorlet.compiler.budget import KernelBudget
+
+        self._budget = KernelBudget()
         self._is_reused = is_reused
         self._runtime = runtime
         self._target = target
@@ -82,6 +85,7 @@ class NativeBackEnd:
             target=self._target,
             thread_count=runtime.threads,
             arenas=runtime.arenas,
+            budget=self._budget,
             max_memory=runtime.max_memory,
         )
         return RegionStep(region, make_fallback)

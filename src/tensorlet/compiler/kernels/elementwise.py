@@ -24,7 +24,7 @@ class Elementwise:
         names = ["columns", *(f"length{level}" for level in range(self.levels))]
         for array in self._arrays():
             names += [array, *(f"{array}_stride{level}" for level in range(self.levels + 1))]
-        return tuple(names)
+        return (*names, *self.formula.parameters)
 
     def _arrays(self) -> list[str]:
         return ["out", *(f"operand{index}" for index in range(len(self.formula.operands)))]

@@ -12,6 +12,7 @@ from tensorlet.compiler.kernels import fixed_point, vector_math
 from tensorlet.compiler.kernels.lookup import look_up
 from tensorlet.compiler.native.emitter import Emitter
 from tensorlet.compiler.native.values import Value, at_least, at_most, fma, select
+from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 
@@ -75,13 +76,14 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 class Term(NamedTuple):
     function: str
     """A key of FUNCTIONS; or `cast`, `saturate`, `constant`, `load`, or `anchor`, the kernel's
-    own result. `RowFormula` also knows the `sum`, `max` and `min` of a row. `look_up` takes
-    an index, and a load of its table's first entry."""
+    own result. An `argument` is a constant that lies in the table `constants`. `RowFormula` also
+    knows the `sum`, `max` and `min` of a row. `look_up` takes an index, and a load of its table's
+    first entry."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
     detail: Any = None
-    """The bytes of a constant, or the number of the operand to load."""
+    """The bytes of a constant, the offset of an argument, or the number of the operand to load."""
 
 
 Access = Literal["scalar", "column", "vector", "row", "strided"]
@@ -129,6 +131,8 @@ class Formula:
                 value = load(detail)
             elif function == "constant":
                 value = k.constant(np.frombuffer(detail, dtype.dtype)[0], dtype, lanes)
+            elif function == "argument":
+                value = (k.pointer("constants", dtypes.uint8) + detail).viewed_as(dtype).load()
             elif function == "cast":
                 value = values[places[0]].cast(dtype)
             elif function == "look_up":
@@ -154,10 +158,14 @@ class Formula:
         """
         return self.cost > 14
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("constants",) if any(term.function == "argument" for term in self.terms) else ()
+
     @cached_property
     def matrix_parameters(self) -> tuple[str, ...]:
         """What `MatrixWriter` needs of a kernel's arguments."""
-        names = ["out", "out_stride"]
+        names = ["out", "out_stride", *self.parameters]
         for index, (_, access) in enumerate(self.operands):
             names.append(f"operand{index}")
             if access in ("vector", "row"):
