@@ -28,7 +28,7 @@ def unrolled(step, count):
 )
 def test_steps_with_constants_of_their_own_share_one_kernel(first):
     # At one step the two constants are equal, and one of them is the same at every step.
-    function = unrolled(lambda x, i: tl.tanh(first(x) * (0.5 + i / 8) + 0.75), 20)
+    function = unrolled(lambda x, i: tl.tanh(first(x) * (0.25 + i / 32) + 0.75), 20)
     plan = assert_compiles_right(function, normal(5, 16), threads=(1, 2))
     assert len(set(kernels_of(plan))) == 1
 
