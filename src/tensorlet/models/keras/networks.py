@@ -83,6 +83,14 @@ class Sequential(Network):
 @layer("Functional")
 class Functional(Network):
     def prepare(self) -> None:
+        # Keras 2 lists an input that no output depends on, but does not store its layer.
+        stored = {entry.get("name") for entry in self.layers}
+        listed = (x for x in nest.flatten(self.config["input_layers"]) if isinstance(x, str))
+        self.layers = self.layers + [
+            {"class_name": "InputLayer", "config": {"name": name}}
+            for name in listed
+            if name not in stored and self.path
+        ]
         super().prepare()
         self.by_name = {member.name: member for member in self.members}
         if len(self.by_name) < len(self.members):

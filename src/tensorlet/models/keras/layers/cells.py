@@ -24,6 +24,8 @@ class Cell(Affine):
     gate_count: ClassVar[int] = 1
     state_count: ClassVar[int] = 1
 
+    may_be_fused = False
+
     def kernels(self) -> list[str]:
         return ["kernel", "recurrent_kernel"]
 
@@ -36,15 +38,21 @@ class Cell(Affine):
         return [self.dropped(raw.OnesLike(like), rate) for _ in range(count)]
 
     def has_mask_per_gate(self) -> bool:
-        config = self.config
         if self.writer.generation >= 3:
-            return self.writer.release >= (3, 8) and bool(config.get("recurrent_dropout"))
-        # TensorFlow's Keras has a path of its own for the layers that cuDNN could run.
-        fits_cudnn = (self.activation, config.get("recurrent_activation")) == ("tanh", "sigmoid")
-        fits_cudnn &= self.use_bias and config.get("reset_after", True)
-        if fits_cudnn and not (config.get("recurrent_dropout") or self.writer.is_standalone):
+            return self.writer.release >= (3, 8) and bool(self.config.get("recurrent_dropout"))
+        return self.config.get("implementation", 1) != 2
+
+    def takes_fused_path(self) -> bool:
+        """TensorFlow's Keras runs the layers that cuDNN could in a way of their own, on any device.
+
+        There, dropout has one mask for all gates, and a new one at each step.
+        """
+        config = self.config
+        if self.writer.generation != 2 or self.writer.is_standalone or not self.may_be_fused:
             return False
-        return config.get("implementation", 1) != 2
+        is_usual = (self.activation, config.get("recurrent_activation")) == ("tanh", "sigmoid")
+        has_biases = self.use_bias and config.get("reset_after", True)
+        return is_usual and has_biases and not config.get("recurrent_dropout")
 
     def projected(self, x: Any) -> Any:
         """The part that does not depend on the state, for all steps at once. Steps come first."""
@@ -52,7 +60,11 @@ class Cell(Affine):
         return self.with_bias(_by_gates(project, kernel, self.input_masks(x))(x))
 
     def input_masks(self, x: Any) -> list[Any]:
-        return self.dropout_masks(x[:1], "dropout") if self.translation.is_training else []
+        if not (self.translation.is_training and self.config.get("dropout")):
+            return []
+        if self.takes_fused_path():
+            return [self.dropped(raw.OnesLike(x), self.config["dropout"])]
+        return self.dropout_masks(x[:1], "dropout")
 
     def recurrent_kernel(self) -> Any:
         return self.weight("recurrent_kernel", [self.units, self.gate_count * self.units])

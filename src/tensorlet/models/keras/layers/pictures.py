@@ -1,4 +1,4 @@
-"""Pre-processing of pictures. Augmentation does nothing at inference, and is refused in training."""
+"""Pre-processing of pictures. Augmentation does nothing at inference, and refuses to train."""
 
 from typing import Any
 

@@ -187,7 +187,8 @@ class BuiltInRNN(RNN):
 
     def add_cell(self) -> Layer:
         class_name = f"{self.class_name}Cell"
-        cell = LAYERS[class_name](self.translation, class_name, self.cell_config(), self.path)
+        cell: Any = LAYERS[class_name](self.translation, class_name, self.cell_config(), self.path)
+        cell.may_be_fused = not self.config.get("unroll")
         self.children["cell"] = cell
         return cell
 
