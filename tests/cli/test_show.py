@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import tensorlet as tl
+from tests.support import keras_files
 from tests.support.command_line import HOSTILE, lite_echo_model, tensorlet
 from tests.support.model_files import (
     DIGITS,
@@ -38,6 +40,34 @@ def test_signatures_and_checkpoint_as_json(tmp_path):
 def test_a_keras_model_has_a_layer_table():
     text = tensorlet("show", DIGITS / "digits.keras").out
     assert re.search(r"conv2 +Conv2D +\[\?,11,11,32\] +4,640", text)
+
+
+def test_a_keras_model_with_a_custom_layer_has_one_too(tmp_path):
+    def stored(name, width):
+        config = {"shape": [None, width], "dtype": "float32", "keras_history": [name, 0, 0]}
+        return [{"args": [{"class_name": "__keras_tensor__", "config": config}], "kwargs": {}}]
+
+    own = keras_files.layer("Wobble", "own", ["first"])
+    first, last = (
+        keras_files.layer("Dense", name, [source], units=2, use_bias=False)
+        for name, source in (("first", "x"), ("last", "own"))
+    )
+    weights = {
+        "first": [np.ones((3, 2), "f")],
+        "own": [np.ones(7, "f")],
+        "last": [np.ones((5, 2), "f")],
+    }
+    for entry, shapes in (
+        (last, (r"\?", r"\?")),
+        ({**last, "inbound_nodes": stored("own", 5)}, (r"\[\?,5\]", r"\[\?,2\]")),
+    ):
+        layers = [keras_files.input_layer("x", 3), first, own, entry]
+        config = keras_files.functional(layers, ["x"], ["last"])
+        (tmp_path / "model.h5").write_bytes(keras_files.h5_bytes(config, weights))
+        text = tensorlet("show", tmp_path / "model.h5").out
+        rows = r"first +Dense +\[\?,2\] +6\s+own +Wobble +{} +7\s+last +Dense +{} +10"
+        assert re.search(rows.format(*shapes), text)
+        assert "23 (float32)" in text and "'own' (Wobble): it is a custom layer" in text
 
 
 def test_a_checkpoint_without_a_graph(tmp_path):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from tensorlet.feeds.opened import Entry, OpenModel
@@ -10,6 +11,8 @@ from tensorlet.feeds.ports import Port
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.tflite.model import LiteFile, Tensor
 from tensorlet.graph.operation import Operation
+from tensorlet.models.loaded import Source
+from tensorlet.models.locating import locate
 from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.refusals import reason_at
 from tensorlet.runtime.support import can_run
@@ -65,6 +68,28 @@ def summarize_checkpoint(checkpoint: Checkpoint) -> Facts:
         "bytes": sum(data.nbytes for data in checkpoint.contents().values()),
         "parameters": _totals((item.dtype.name, math.prod(item.shape)) for item in numbers),
         "checkpoint": checkpoint_contents(checkpoint),
+    }
+
+
+def summarize_keras_outline(path: Path, weights: Path | None) -> Facts:
+    """For a Keras file with custom layers, which gives no graph."""
+    from tensorlet.models.keras import loader, outline, table
+
+    found = locate(path)
+    with loader.loading(found.name):
+        file = loader.read_file(
+            found.kind, Source(found.data, found.path, found.name, weights=weights)
+        )
+        model = outline.outline(file)
+    values = model.translation.initial_values.values()
+    return {
+        "path": str(path),
+        "format": "Keras",
+        "bytes": found.data.nbytes,
+        "parameters": _totals((value.dtype.name, value.size) for value in values),
+        "layers": [_layer(row) for row in table.describe_layer(model).layers],
+        "metadata": {"name": model.name, "keras": file.version},
+        "custom_layers": list(dict.fromkeys(model.obstacles())),
     }
 
 

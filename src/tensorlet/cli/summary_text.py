@@ -26,6 +26,9 @@ def print_summary(facts: Facts, *, in_full: bool) -> None:
         terminal.table((name, _type(tensor)) for name, tensor in facts["predictions"].items())
     if "layers" in facts:
         _print_layers(facts["layers"])
+    if "custom_layers" in facts:
+        terminal.heading("Custom layers, for which tl.load needs custom_layers")
+        terminal.table([line] for line in facts["custom_layers"])
     if "checkpoint" in facts:
         _print_checkpoint(facts["checkpoint"], in_full or facts["format"] == "Checkpoint")
     if "ops" in facts:
@@ -90,7 +93,7 @@ def _print_layers(layers: list[Facts]) -> None:
             (
                 layer["name"],
                 layer["class"],
-                " ".join(map(shapes.describe, layer["output_shapes"])),
+                " ".join(map(shapes.describe, layer["output_shapes"])) or "?",
                 f"{layer['parameters']:,}",
                 "" if follows_previous else ", ".join(layer["inbound"]),
             )

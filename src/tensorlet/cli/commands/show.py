@@ -39,9 +39,14 @@ def show(
     try:
         opened = loading.open(path)
     except Error as error:
-        if "a checkpoint without its graph" not in error.message or page is not None:
+        from tensorlet.models.keras.loader import CustomLayersError
+
+        if page is None and isinstance(error, CustomLayersError):
+            facts = summary.summarize_keras_outline(path, loading.weights)
+        elif page is None and "a checkpoint without its graph" in error.message:
+            facts = summary.summarize_checkpoint(finding.open_prefix(finding.find_prefix(path)))
+        else:
             raise
-        facts = summary.summarize_checkpoint(finding.open_prefix(finding.find_prefix(path)))
     else:
         facts = summary.summarize(opened)
         if page is not None:

@@ -15,6 +15,7 @@ from tensorlet.core.errors import (
 from tensorlet.formats import files
 from tensorlet.formats.keras import containers
 from tensorlet.formats.keras.containers import KerasFile
+from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.operation import Output
 from tensorlet.models.keras import layers, operations  # noqa: F401  (they register themselves)
 from tensorlet.models.keras.binding import bind_weights
@@ -28,51 +29,67 @@ from tensorlet.models.keras.writer import identify_writer
 from tensorlet.models.loaded import LoadedModel, SetupStep, Source
 from tensorlet.models.signatures import Signature, TensorSpec
 
-_LIKELY_RANKS = (2, 3, 4, 5, 1)
+LIKELY_RANKS = (2, 3, 4, 5, 1)
 _SHAPE_KEYS = ("batch_shape", "batch_input_shape")
 _READERS_OF_STRINGS = ("TextVectorization", "StringLookup")
 
 
+class CustomLayersError(UnimplementedError):
+    """The message lists the layers."""
+
+
 def load_h5(source: Source) -> LoadedModel:
-    with _loading(source):
-        return _translate(containers.read_h5(source.data), source)
+    return _load(Kind.HDF5, source)
 
 
 def load_archive(source: Source) -> LoadedModel:
-    with _loading(source):
-        return _translate(containers.read_archive(source.data), source)
+    return _load(Kind.KERAS_ARCHIVE, source)
 
 
 def load_json(source: Source) -> LoadedModel:
-    with _loading(source):
+    with loading(source.name):
         parts = source.parts or containers.parts_beside(source.path, source.weights)
-        file = containers.read_parts(source.data, parts)
-        for data in parts.values():
-            files.release_pages(data)
-        return replace(_translate(file, source), parts=parts)
+    return replace(_load(Kind.KERAS_JSON, replace(source, parts=parts)), parts=parts)
+
+
+def _load(kind: Kind, source: Source) -> LoadedModel:
+    with loading(source.name):
+        return _translate(read_file(kind, source), source)
+
+
+def read_file(kind: Kind, source: Source) -> KerasFile:
+    if kind is Kind.HDF5:
+        return containers.read_h5(source.data)
+    if kind is Kind.KERAS_ARCHIVE:
+        return containers.read_archive(source.data)
+    parts = source.parts or containers.parts_beside(source.path, source.weights)
+    file = containers.read_parts(source.data, parts)
+    for data in parts.values():
+        files.release_pages(data)
+    return file
 
 
 @contextmanager
-def _loading(source: Source) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     try:
-        with reporting(source.name):
+        with reporting(name):
             yield
     except RecursionError:
-        raise InvalidArgumentError(f"{source.name}: its config is nested too deeply") from None
+        raise InvalidArgumentError(f"{name}: its config is nested too deeply") from None
 
 
 def _translate(file: KerasFile, source: Source) -> LoadedModel:
     files.release_pages(source.data)
-    custom_layers = _by_names(source.custom_layers or {})
+    custom_layers = by_names(source.custom_layers or {})
     model = _prepared_model(file, custom_layers)
     if isinstance(model, Functional):
         return _functional(model, file)
-    shape = _stored_input_shape(model)
+    shape = stored_input_shape(model)
     if shape is not None:
         return _sequential(model, file, shape)
     # The file does not say what the model takes, so go by what its layers accept.
     failures = []
-    for rank in _LIKELY_RANKS:
+    for rank in LIKELY_RANKS:
         try:
             return _sequential(_prepared_model(file, custom_layers), file, [None] * rank)
         except Error as error:
@@ -80,7 +97,7 @@ def _translate(file: KerasFile, source: Source) -> LoadedModel:
     raise failures[0].within("it stores no input shape, and none that is usual fits")
 
 
-def _by_names(custom_layers: Any) -> dict[str, Callable[..., Any]]:
+def by_names(custom_layers: Any) -> dict[str, Callable[..., Any]]:
     if not isinstance(custom_layers, Mapping) or not all(map(callable, custom_layers.values())):
         raise InvalidTypeError(
             "custom_layers must map names to functions (inputs, config, weights)"
@@ -88,8 +105,8 @@ def _by_names(custom_layers: Any) -> dict[str, Callable[..., Any]]:
     return {str(getattr(key, "__name__", key)): function for key, function in custom_layers.items()}
 
 
-def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]]) -> Network:
-    """The model's layers, each with its variables."""
+def network_of(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]]) -> Network:
+    """The model's layers, without their weights."""
     translation = Translation(identify_writer(file), custom_layers)
     model = build(translation, {"config": {}, **file.config}, name="")
     if not isinstance(model, Network):
@@ -97,15 +114,21 @@ def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., A
             f"it is a subclassed model ({model.class_name}): what it computes is in its Python"
             " code, not in the file. Make a SavedModel of it with Keras's `model.export(folder)`."
         )
+    return model
+
+
+def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]]) -> Network:
+    """The model's layers, each with its variables."""
+    model = network_of(file, custom_layers)
     if obstacles := dict.fromkeys(model.obstacles()):
-        raise UnimplementedError(
+        raise CustomLayersError(
             "the file does not say enough about these layers to run them:\n"
             + "".join(f"  {obstacle}\n" for obstacle in obstacles)
             + "Write each with tensorlet's ops as fn(inputs, config, weights), and pass"
             ' custom_layers={"its name or class": fn}.'
         )
     bind_weights(model, file)
-    with translation.graph.as_default():
+    with model.translation.graph.as_default():
         model.add_variables()
     return model
 
@@ -152,7 +175,7 @@ def _sequential(model: Network, file: KerasFile, shape: Any) -> LoadedModel:
         raise InvalidArgumentError("the model has no layers")
     first = model.members[0]
     name = first.name if isinstance(first, InputLayer) else "input"
-    x = _placeholder(model, first, name, shape, _input_dtype(_first_layers(model)[-1]))
+    x = _placeholder(model, first, name, shape, input_dtype(model))
     with model.translation.graph.as_default():
         results = tensors_in(model.call(x))
     outputs = {_result_key(model.members[-1].name, index): y for index, y in enumerate(results)}
@@ -168,7 +191,7 @@ def _first_layers(model: Layer) -> list[Layer]:
     return found
 
 
-def _stored_input_shape(model: Network) -> Any:
+def stored_input_shape(model: Network) -> Any:
     first = _first_layers(model)
     declared = [_stored_config(layer).get(key) for layer in first for key in _SHAPE_KEYS]
     built = [(layer.entry.get("build_config") or {}).get("input_shape") for layer in first]
@@ -181,7 +204,8 @@ def _stored_config(layer: Layer) -> Mapping[str, Any]:
     return config if isinstance(config, dict) else {}
 
 
-def _input_dtype(first: Layer) -> Any:
+def input_dtype(model: Layer) -> Any:
+    first = _first_layers(model)[-1]
     if first.class_name in _READERS_OF_STRINGS and not first.config.get("invert"):
         return dtypes.string
     stored = first.config.get("dtype")
