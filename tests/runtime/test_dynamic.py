@@ -182,7 +182,6 @@ def test_the_code_for_other_cpus_calls_no_library(name):
 
     with mock.patch.object(jit, "load", wraps=jit.load) as load:
         Pair(function, texts(b""), normal(1, 64))
-    triple = f"{TARGETS[name].architecture}-unknown-linux-gnu"
     for (kernel, _), _ in load.call_args_list:
-        code = jit.assembly(kernel, TARGETS[name], triple)
+        code = jit.assembly(kernel, TARGETS[name])
         assert not re.search(r"^\s*(callq?|bl)\s+[a-z_]", code, re.MULTILINE), kernel

@@ -1,16 +1,12 @@
 """Repeated use leaves nothing behind. `benchmarks/scaling.py` measures whole processes."""
 
 import gc
-import weakref
 
 import numpy as np
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
-from tensorlet.compiler.native import elf, jit, llvm
-from tensorlet.compiler.native.driver import Driver
 from tensorlet.runtime import program
-from tensorlet.runtime.compiled import find_target
 from tests.support.model_files import write_saved_model, y_at
 
 
@@ -37,18 +33,3 @@ def test_new_shapes_leave_no_objects(monkeypatch):
     y = raw.Relu(x * 2)
     session = tl.Session(graph, engine="compiled")
     assert objects_left_by(lambda n: session.run(y, {x: np.ones([100 + n, 16], "f")}), 80) < 40
-
-
-def test_linkers_are_replaced_while_their_code_is_in_use(monkeypatch):
-    monkeypatch.setattr(elf, "link", lambda code: None)
-    monkeypatch.setattr(llvm, "_LIBRARIES_PER_LINKER", 1)
-    graph = tl.Graph()
-    x = graph.placeholder(tl.float32, [4])
-    y = raw.LeakyRelu(x, alpha=0.40625)
-    session = tl.Session(graph, engine="compiled")
-    before = session.run(y, {x: [-1, 0, 1, 2]})
-    linker = weakref.ref(llvm._linker(-1))
-    jit._link(jit._object_code(Driver(), find_target()))
-    gc.collect()
-    assert linker() is None
-    assert session.run(y, {x: [-1, 0, 1, 2]}).tolist() == before.tolist() == [-0.40625, 0, 1, 2]

@@ -21,9 +21,9 @@ def _all_targets():
     """Those that this CPU runs, and the wider ones as LLVM builds them of this CPU's vectors."""
     runnable = runnable_targets()
     host = next(iter(runnable.values()))
+    of_host = {name: getattr(host, name) for name in ("cpu", "features", "calling_convention")}
     return [
-        runnable.get(name)
-        or replace(target, cpu=host.cpu, features=host.features, is_emulated=True)
+        runnable.get(name) or replace(target, **of_host, is_emulated=True)
         for name, target in TARGETS.items()
         if target.architecture == host.architecture
     ]

@@ -29,6 +29,9 @@ def find_target() -> "Target | None":
         from tensorlet.compiler.native.target import current_target
 
         target = current_target()
+    except PermissionError as error:
+        _warn_once(f"the system denies it executable memory ({error})")
+        return None
     except (ImportError, OSError) as error:
         _warn_once(f"llvmlite cannot be loaded ({error})")
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tensorlet.compiler.native import cache, jit
+from tensorlet.compiler.native import cache, elf, jit
 from tensorlet.compiler.native.target import current_target
 from tensorlet.compiler.native.threads import callable_of
 
@@ -29,7 +29,7 @@ def folder(tmp_path, monkeypatch):
 def answer_in_a_new_process(number):
     """Runs the kernel without the help of what this process has loaded."""
     code, words = (
-        jit._link(jit._object_code(Answer(number), current_target())),
+        jit.Code(*elf.link(jit._object_code(Answer(number), current_target()))),
         np.zeros(1, np.int64),
     )
     callable_of(code)(words.ctypes.data)

@@ -50,7 +50,7 @@ def test_inner_loops_are_vector_code_without_spills_and_nothing_is_called(name):
     with mock.patch.object(jit, "load", return_value=mock.Mock(address=8)):
         plan = plan_of(network, normal(1, 24, 24, 64), np.zeros((9, 64), np.int8), target=chosen)
     for kernel in {*kernels_of(plan), Driver(), Worker()}:
-        assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
+        assembly = jit.assembly(kernel, chosen)
         assert not re.search(r"\n\t(callq?|bl)\t[a-z_]", assembly)
         if isinstance(kernel, Product):
             instruction = PRODUCT_INSTRUCTIONS[name][kernel.arithmetic != "float"]
@@ -73,7 +73,7 @@ def test_samplers_and_gradients_call_nothing(name):
         plan = plan_of(function, normal(1, 8, 8, 20), normal(1, 4), target=chosen)
     assert not plan.reasons
     for kernel in set(kernels_of(plan)):
-        assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
+        assembly = jit.assembly(kernel, chosen)
         assert not re.search(r"\n\t(callq?|bl)\t[a-z_]", assembly), kernel
 
 
@@ -98,5 +98,5 @@ def test_long_formulas_stay_in_vectors_on_a_panel_of_three(name):
             target=chosen,
         )
     (kernel,) = set(kernels_of(plan))
-    assembly = jit.assembly(kernel, chosen, f"{chosen.architecture}-unknown-linux-gnu")
+    assembly = jit.assembly(kernel, chosen)
     assert not re.search(r"\t(v?movss|vinsertps|mov\tv\d+\.s\[)", assembly)

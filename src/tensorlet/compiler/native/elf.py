@@ -1,85 +1,75 @@
-"""Loads a kernel's object code without LLVM, on x86-64 Linux.
+"""Links a kernel's object code, which is ELF on every system.
 
 A kernel is one function and its constants, and calls nothing by name. So linking it means laying
-its sections end to end and filling in the distances between them.
+its sections end to end and filling in the distances between them. LLVM's own linker maps each
+section apart, and aborts the process when two land further apart than an instruction can reach.
 """
 
-import ctypes
-import mmap
 import struct
-import sys
-from functools import cache
 from typing import Any
 
-_IDENTITY = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_HEADER = struct.Struct("<16xHH20xQ12xH")  # type, machine, place and number of the sections
-_SECTION = struct.Struct("<4xIQ8xQQIIQ8x")  # type, flags, place, size, link, info, alignment
-_SYMBOL = struct.Struct("<4xBxHQ8x")  # binding and type, section, offset
-_RELOCATION = struct.Struct("<QIIq")  # offset, type, symbol, addend
+from tensorlet.core.errors import InternalError
 
-_ET_REL, _EM_X86_64 = 1, 62
+_HEADER = struct.Struct("<40xQ12xH")  # place and number of the sections
+_SECTION = struct.Struct("<4xIQ8xQQIIQ8x")  # type, flags, place, size, link, info, alignment
+_SYMBOL = struct.Struct("<IBxHQ8x")  # name, binding and type, section, offset
+_RELOCATION = struct.Struct("<QIIq")  # offset, type, symbol, addend
+_WORD = struct.Struct("<I")
+
 _SHT_PROGBITS, _SHT_SYMTAB, _SHT_RELA = 1, 2, 4
 _SHF_WRITE, _SHF_ALLOC = 1, 2
 _GLOBAL_FUNCTION = 0x12
-_R_X86_64_PC32 = 2
+
+# The two architectures number their relocations apart.
+_R_X86_64_PC32, _R_AARCH64_PREL32, _R_AARCH64_ADR_PREL_PG_HI21 = 2, 261, 275
+_AARCH64_LO12_SHIFTS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
+"""ADD, and the loads of 1 to 16 bytes, which count their offset in those units."""
 
 
-def link(code: bytes) -> tuple[Any, int] | None:
-    """What keeps the code loaded, and the address of its entry; None if it takes LLVM."""
-    laid_out = lay_out(code) if sys.platform == "linux" else None
-    if laid_out is None:
-        return None
-    image, entry = laid_out
-    try:
-        memory = mmap.mmap(-1, len(image), flags=mmap.MAP_PRIVATE)
-    except OSError as error:
-        raise MemoryError(f"there is no room for compiled code: {error.strerror}") from None
-    memory.write(image)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    if _mprotect()(address, len(image), mmap.PROT_READ | mmap.PROT_EXEC):
-        return None
-    return memory, address + entry
-
-
-def lay_out(code: bytes) -> tuple[bytearray, int] | None:
+def link(code: bytes) -> tuple[bytearray, int]:
     """Code that runs from the start of any page, and where its entry lies in it."""
-    if not code.startswith(_IDENTITY):
-        return None
-    file_type, machine, first, count = _HEADER.unpack_from(code)
-    if (file_type, machine) != (_ET_REL, _EM_X86_64):
-        return None
+    first, count = _HEADER.unpack_from(code)
     sections = list(_SECTION.iter_unpack(code[first : first + count * _SECTION.size]))
 
     image = bytearray()
     starts: dict[int, int] = {}
     symbols: list[tuple[Any, ...]] = []
+    names = 0
     relocations: list[tuple[int, bytes]] = []
-    for number, (kind, flags, place, size, _, patched, alignment) in enumerate(sections):
+    for number, (kind, flags, place, size, linked, patched, alignment) in enumerate(sections):
         content = code[place : place + size]
         if flags & _SHF_ALLOC:
             if kind != _SHT_PROGBITS or flags & _SHF_WRITE:
-                return None
+                raise InternalError("a kernel has a section that is neither code nor constants")
             image += bytes(-len(image) % max(alignment, 1))
             starts[number] = len(image)
             image += content
         elif kind == _SHT_SYMTAB:
-            symbols = list(_SYMBOL.iter_unpack(content))
+            symbols, names = list(_SYMBOL.iter_unpack(content)), sections[linked][2]
         elif kind == _SHT_RELA:
             relocations.append((patched, content))
 
-    places = [starts[section] + at if section in starts else None for _, section, at in symbols]
     for patched, content in relocations:
         for offset, kind, symbol, addend in _RELOCATION.iter_unpack(content):
-            if kind != _R_X86_64_PC32 or places[symbol] is None or patched not in starts:
-                return None
-            at = starts[patched] + offset
-            struct.pack_into("<i", image, at, places[symbol] + addend - at)
-    entries = [at for at, (info, *_) in zip(places, symbols) if info == _GLOBAL_FUNCTION]
-    return (image, entries[0]) if len(entries) == 1 and entries[0] is not None else None
+            name, _, section, at = symbols[symbol]
+            if section not in starts:
+                called = code[names + name :].partition(b"\0")[0].decode()
+                raise InternalError(f"a kernel calls the library function {called!r}")
+            _relocate(image, kind, starts[patched] + offset, starts[section] + at + addend)
+    (entry,) = [starts[home] + at for _, info, home, at in symbols if info == _GLOBAL_FUNCTION]
+    return image, entry
 
 
-@cache
-def _mprotect() -> Any:
-    function = ctypes.CDLL(None).mprotect
-    function.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    return function
+def _relocate(image: bytearray, kind: int, place: int, target: int) -> None:
+    """Makes the word at `place` refer to `target`."""
+    (word,) = _WORD.unpack_from(image, place)
+    if kind in (_R_X86_64_PC32, _R_AARCH64_PREL32):
+        word = (target - place) & 0xFFFFFFFF
+    elif kind == _R_AARCH64_ADR_PREL_PG_HI21:
+        pages = (target >> 12) - (place >> 12)
+        word |= (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5
+    elif kind in _AARCH64_LO12_SHIFTS:
+        word |= (target & 0xFFF) >> _AARCH64_LO12_SHIFTS[kind] << 10
+    else:
+        raise InternalError(f"a kernel has a relocation of the unknown type {kind}")
+    _WORD.pack_into(image, place, word)

@@ -21,8 +21,6 @@ from tensorlet.compiler.native.values import (
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
-ENTRY_NAME = "entry"
-
 _X86_FLUSH_BITS = 0x8040  # flush to zero, and denormals are zero, in MXCSR
 _ARM_FLUSH_BIT = 1 << 24  # FZ in FPCR
 
@@ -63,8 +61,10 @@ class Emitter:
         self.lanes = target.lanes
         self.module = ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [pointer_type()])
-        self._function = ir.Function(self.module, signature, ENTRY_NAME)
-        self._function.attributes.add("nounwind")
+        self._function = ir.Function(self.module, signature, "entry")
+        self._function.calling_convention = target.calling_convention
+        # Windows grows a stack only a page at a time. llvmlite's `add` would refuse the probes.
+        self._function.attributes.update(["nounwind", '"probe-stack"="inline-asm"'])
         self._slots = ir.IRBuilder(self._function.append_basic_block())
         self._first_block = self._function.append_basic_block()
         self.builder = ir.IRBuilder(self._first_block)
@@ -174,14 +174,16 @@ class Emitter:
     def call(self, address: Value, arguments: Pointer) -> None:
         """Calls another emitted function."""
         function = self.builder.inttoptr(address.ir, self._function.ftype.as_pointer())
-        self.builder.call(function, [arguments.ir])
+        self.builder.call(function, [arguments.ir], cconv=self.target.calling_convention)
 
     def call_c(self, address: Value, *words: Value) -> Value:
         """Calls a C function whose arguments, and any result, are pointers or 64-bit integers."""
         word = llvm_type(dtypes.int64)
         signature = ir.FunctionType(word, [word] * len(words))
         function = self.builder.inttoptr(address.ir, signature.as_pointer())
-        return Value(self.builder, self.builder.call(function, [x.ir for x in words]), dtypes.int64)
+        arguments = [x.ir for x in words]
+        result = self.builder.call(function, arguments, cconv=self.target.calling_convention)
+        return Value(self.builder, result, dtypes.int64)
 
     def intrinsic(self, name: str, dtype: DType, lanes: int, *operands: Value) -> Value:
         """Calls an intrinsic by its full name."""

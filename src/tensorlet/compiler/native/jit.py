@@ -15,20 +15,12 @@ import llvmlite
 from tensorlet.compiler.native import cache as disk
 from tensorlet.compiler.native import elf
 from tensorlet.compiler.native.emitter import NativeKernel as NativeKernel
+from tensorlet.compiler.native.executable import Code as Code
 from tensorlet.compiler.native.target import Target
 from tensorlet.core.errors import FailedPreconditionError
 from tensorlet.core.forking import hold_during_fork
 from tensorlet.core.limits import check_building_deadline
 from tensorlet.core.version import __version__
-
-
-class Code:
-    """A loaded function. It is unloaded when the last reference to this goes."""
-
-    def __init__(self, owner: Any, address: int) -> None:
-        self._owner = owner
-        self.address = address
-
 
 _lock = threading.RLock()
 _loaded: "weakref.WeakValueDictionary[tuple[Target, NativeKernel], Code]" = (
@@ -46,15 +38,14 @@ def load(kernel: NativeKernel, target: Target) -> Code:
         code = _loaded.get((target, kernel))
         if code is None:
             check_building_deadline()
-            code = _loaded[target, kernel] = _link(_object_code(kernel, target))
+            code = _loaded[target, kernel] = Code(*elf.link(_object_code(kernel, target)))
             _recent.append(code)
         return code
 
 
-def assembly(kernel: NativeKernel, target: Target, triple: str | None = None) -> str:
-    """The kernel's assembly, for this system or the one that `triple` names."""
+def assembly(kernel: NativeKernel, target: Target) -> str:
     with _lock:
-        return _llvm().assembly(kernel, target, triple)
+        return _llvm().assembly(kernel, target)
 
 
 def _object_code(kernel: NativeKernel, target: Target) -> bytes:
@@ -64,10 +55,6 @@ def _object_code(kernel: NativeKernel, target: Target) -> bytes:
         code = _llvm().object_code(kernel, target)
         disk.store(key, code)
     return code
-
-
-def _link(code: bytes) -> Code:
-    return Code(*(elf.link(code) or _llvm().link(code)))
 
 
 def _llvm() -> Any:

@@ -1,38 +1,24 @@
-"""Has LLVM compile a kernel, and link it where `elf` cannot. Callers hold `jit`'s lock."""
+"""Has LLVM compile a kernel. Callers hold `jit`'s lock."""
 
-import itertools
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from llvmlite import binding
 
-from tensorlet.compiler.native.emitter import ENTRY_NAME, Emitter, NativeKernel
+from tensorlet.compiler.native.emitter import Emitter, NativeKernel
 from tensorlet.compiler.native.target import Target
-
-_LIBRARIES_PER_LINKER = 128
-"""A linker keeps about 9 KB of each library that it has unloaded, so it is replaced in time."""
-
-_library_numbers = itertools.count()
 
 
 def object_code(kernel: NativeKernel, target: Target) -> bytes:
-    machine = _machine(target, binding.get_process_triple())
+    machine = _machine(target)
     with _optimized(kernel, target, machine) as module:
         return machine.emit_object(module)
 
 
-def assembly(kernel: NativeKernel, target: Target, triple: str | None) -> str:
-    machine = _machine(target, triple or binding.get_process_triple())
+def assembly(kernel: NativeKernel, target: Target) -> str:
+    machine = _machine(target)
     with _optimized(kernel, target, machine) as module:
         return machine.emit_assembly(module)
-
-
-def link(code: bytes) -> tuple[Any, int]:
-    """What keeps the code loaded, and the address of its entry."""
-    builder = binding.JITLibraryBuilder().add_object_img(code).export_symbol(ENTRY_NAME)
-    number = next(_library_numbers)
-    library = builder.link(_linker(number // _LIBRARIES_PER_LINKER), f"kernel{number}")
-    return library, library[ENTRY_NAME]
 
 
 def _optimized(kernel: NativeKernel, target: Target, machine: Any) -> Any:
@@ -54,18 +40,14 @@ def _optimized(kernel: NativeKernel, target: Target, machine: Any) -> Any:
     return module
 
 
-@lru_cache(maxsize=1)
-def _linker(generation: int) -> Any:
-    """An earlier one lives on until its last library is unloaded."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding.create_lljit_compiler()
-
-
 @cache
-def _machine(target: Target, triple: str) -> Any:
+def _machine(target: Target) -> Any:
+    """Code is built as for Linux on every system, so that there is one object format to link."""
+    triple, features = f"{target.architecture}-unknown-linux-gnu", target.features
+    if target.architecture == "aarch64":
+        features = f"+reserve-x18,{features}"  # macOS and Windows keep that register.
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     return binding.Target.from_triple(triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        target.cpu, features, opt=2, reloc="pic", codemodel="small", jit=True
     )

@@ -2,8 +2,11 @@
 
 import os
 import platform
+import sys
+from dataclasses import replace
 from functools import cache
 
+from tensorlet.compiler.native.executable import Code
 from tensorlet.compiler.native.host import host_features
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, listing
@@ -30,6 +33,8 @@ class Target:
     """Whether one instruction picks bytes from anywhere in two vectors."""
     is_emulated: bool = False
     """Whether `cpu` lacks such vectors, so that LLVM builds them of others. Tests use this."""
+    calling_convention: str = "ccc"
+    """LLVM's name for it. Windows on x86-64 has its own."""
 
 
 TARGETS = {
@@ -76,15 +81,20 @@ _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "
 def runnable_targets() -> dict[str, Target]:
     """The targets that this CPU runs, widest first. ImportError if llvmlite is not there."""
     architecture, features = _ARCHITECTURES.get(platform.machine().lower()), host_features()
+    convention = "win64cc" if (sys.platform, architecture) == ("win32", "x86_64") else "ccc"
     return {
-        name: target
+        name: replace(target, calling_convention=convention)
         for name, target in TARGETS.items()
         if target.architecture == architecture and _NEEDED_FEATURES[name] <= features
     }
 
 
 def current_target() -> Target | None:
-    """This CPU's widest target, or the one that TENSORLET_TARGET names; None if it has none."""
+    """This CPU's widest target, or the one that TENSORLET_TARGET names; None if it has none.
+
+    PermissionError if the system denies executable memory.
+    """
+    Code(b"\0")
     runnable = runnable_targets()
     name = os.environ.get(SETTING, "").strip().lower()
     if name and name not in runnable:
