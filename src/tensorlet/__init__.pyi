@@ -54,6 +54,7 @@ from . import random as random
 from . import raw_ops as raw_ops
 from . import signal as signal
 from . import strings as strings
+from .autodiff.custom import custom_gradient as custom_gradient
 from .autodiff.graph_gradients import gradients as gradients
 from .autodiff.tape import GradientTape as GradientTape
 from .autodiff.traced import function as function

@@ -15,6 +15,9 @@ StructuralRule = Callable[[Any, list[Any], list[bool]], Sequence[Any]]
 """From an application, its outputs' cotangents (None for zero) and which inputs need one, to
 the cotangents of its inputs. All lists are flat."""
 
+CUSTOM_GRADIENT = "_custom_gradient"
+"""The attr in which a node holds a gradient rule that replaces its op's."""
+
 _PASSING = frozenset(
     {"Identity", "ReadVariableOp", "RefIdentity", "_ReadRef", "_RefToHandle", "_HandleToRef"}
 )
@@ -85,7 +88,7 @@ def downstream_of(xs: Iterable[Any], applications: Iterable[Any]) -> tuple[list[
 def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence[Any]:
     if application.type in _PASSING:
         return dys
-    structural = _structural_rule(application) if isinstance(application, Operation) else None
+    structural = _structural_rule(application)
     if structural is not None:
         return structural(application, dys, wanted)
     rule = getattr(application.rules, "gradient", None)
@@ -118,18 +121,23 @@ def has_gradient_rule(op_type: str) -> bool:
     return is_structural or hasattr(registry.find_rules(op_type), "gradient")
 
 
-def _structural_rule(op: Operation) -> StructuralRule | None:
+def _structural_rule(op: Any) -> StructuralRule | None:
     """The rule of a call or of control flow, which needs more than `Op.gradient` is told."""
+    if CUSTOM_GRADIENT in op.attrs:
+        return _structural_rules()[CUSTOM_GRADIENT]
+    if not isinstance(op, Operation):
+        return None
     return _structural_rules().get("PartitionedCall" if op.function is not None else op.type)
 
 
 @cache
 def _structural_rules() -> dict[str, StructuralRule]:
     # These rules differentiate bodies, and so import this module.
-    from tensorlet.autodiff import control_rules, loop_rule
+    from tensorlet.autodiff import control_rules, custom, loop_rule
     from tensorlet.passes import calls, guards
 
     return {
+        CUSTOM_GRADIENT: custom.gradient,
         **dict.fromkeys(calls.CALLS, control_rules.call_gradient),
         **dict.fromkeys(calls.IFS | calls.CASES, control_rules.branch_gradient),
         **dict.fromkeys(calls.WHILES, loop_rule.loop_gradient),

@@ -78,7 +78,7 @@ class GraphCall:
 
     def _add_call(self, inputs: list[Any]) -> list[Any]:
         handles = [variable.handle for variable in self._lifted.variables]
-        return list(_call(self._function, inputs + self._captured + handles).outputs)
+        return list(apply_function(self._function, inputs + self._captured + handles).outputs)
 
     @cached_property
     def _lifted(self) -> Lifted:
@@ -109,11 +109,11 @@ class GraphCall:
         graph.checks_shapes = False
         inputs = [graph.insert_placeholder(Spec(x.dtype), x.op.name) for x in self._arguments]
         with dispatch.isolated(graph):
-            op = _call(Function("trace", self._body), [*inputs, *self._captured])
+            op = apply_function(Function("trace", self._body), [*inputs, *self._captured])
         return runtime.prepare(Body(graph, inputs, op.outputs, [op] if self._body.targets else []))
 
 
-def _call(function: Function, arguments: Sequence[Any]) -> Any:
+def apply_function(function: Function, arguments: Sequence[Any]) -> Any:
     op_type = "StatefulPartitionedCall" if function.signature.is_stateful else "PartitionedCall"
     return dispatch.apply(op_type, [arguments], {"f": function, "Tout": function.output_dtypes})
 

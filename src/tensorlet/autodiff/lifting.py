@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tensorlet.autodiff.backprop import CUSTOM_GRADIENT
 from tensorlet.core import registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.resources import Cell
@@ -45,7 +46,7 @@ class _Lifter(Inliner):
         self.handles: dict[Cell, Output] = {}
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if op.type in _GRADIENT_BARRIERS:
+        if op.type in _GRADIENT_BARRIERS or CUSTOM_GRADIENT in op.attrs:
             return self.copy(op, self.read_inputs(op, inputs)).outputs
         if op.type == "PlaceholderWithDefault":
             # It is not fed, so the branch that a flag such as `is_training` rules out can go.

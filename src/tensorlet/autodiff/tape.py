@@ -61,7 +61,7 @@ class GradientTape:
 
     def watch(self, tensor: Any) -> None:
         """Follows a tensor or variable, or each in a nested structure."""
-        for item in nest.flatten(tensor):
+        for item in map(dispatch.unwrapped, nest.flatten(tensor)):
             if isinstance(item, Variable):
                 self._variables[id(item)] = item
                 item = item.handle
@@ -169,6 +169,7 @@ class GradientTape:
 
     def _source_in(self, graph: Any, source: Any) -> Any:
         """The tensor that recorded ops took for `source`, if the tape follows it."""
+        source = dispatch.unwrapped(source)
         if not isinstance(source, Symbol):
             raise InvalidTypeError(
                 f"a source is a tensor or a variable, not a {type(source).__name__}"
@@ -205,6 +206,7 @@ def _paired(target: Any, weights: Any) -> list[tuple[Any, Any]]:
         if not isinstance(weights, list | tuple) or len(weights) != len(items):
             raise InvalidValueError(f"there are {len(items)} results, and each needs a cotangent")
         return [pair for y, dy in zip(items, weights) for pair in _paired(y, dy)]
+    target = dispatch.unwrapped(target)
     if not isinstance(target, Symbol):
         raise InvalidTypeError(f"a target is a tensor, not a {type(target).__name__}")
     is_wrapped = isinstance(weights, list | tuple) and len(weights) == 1

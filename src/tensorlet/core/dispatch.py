@@ -35,6 +35,19 @@ class Symbol:
         return self
 
 
+class Wrapper:
+    """Another library's object that ops and tapes take for a Symbol, such as a Keras variable."""
+
+    __slots__ = ()
+
+    def unwrap(self) -> Symbol:
+        raise NotImplementedError
+
+
+def unwrapped(value: Any) -> Any:
+    return value.unwrap() if isinstance(value, Wrapper) else value
+
+
 class Application(Protocol):
     """An op that was applied: a graph's Operation, or the record of an eager call."""
 
@@ -108,6 +121,8 @@ def first_symbol(value: Any) -> Symbol | None:
     """`value` if it is a Symbol, else one inside its nested lists, an Output for choice."""
     if isinstance(value, Symbol):
         return value
+    if isinstance(value, Wrapper):
+        return value.unwrap()
     found = None
     if isinstance(value, _NESTS):
         for item in value:
@@ -120,7 +135,7 @@ def first_symbol(value: Any) -> Symbol | None:
 
 
 _NESTS = (list, tuple)
-_MAY_HOLD_SYMBOLS = (Symbol, *_NESTS)
+_MAY_HOLD_SYMBOLS = (Symbol, Wrapper, *_NESTS)
 
 
 @cache
@@ -158,8 +173,10 @@ def convert(value: Any, dtype: DType | None = None, *, beside: Any = None) -> An
     return builder_for((value, beside)).convert(value, dtype)
 
 
-def pack_nested(builder: Builder, value: Sequence[Any], dtype: DType | None) -> Any:
+def pack_nested(builder: Builder, value: Any, dtype: DType | None) -> Any:
     """One tensor out of nested lists that hold tensors, in a way that gradients pass through."""
+    if isinstance(value, Wrapper):
+        return builder.convert(value.unwrap(), dtype)
     symbol = first_symbol(value)
     dtype = dtype if symbol is None else symbol.dtype
     return raw.Pack([builder.convert(item, dtype) for item in value])

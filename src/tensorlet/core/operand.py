@@ -33,6 +33,10 @@ class Operand(Symbol):
     def rank(self) -> int | None:
         return self.spec.rank
 
+    @property
+    def ndim(self) -> int | None:
+        return self.rank
+
     def __add__(self, other: Any) -> Any:
         return _add(self, self, other)
 

@@ -145,7 +145,8 @@ class Tensor(Concrete):
     `tl.constant` makes one too, and also takes tensors, a shape, or a place in a graph.
     """
 
-    __slots__ = ("__weakref__", "array", "dtype")
+    # Keras hangs masks on tensors, so they have a __dict__.
+    __slots__ = ("__dict__", "__weakref__", "array", "dtype")
 
     def __init__(self, value: Any, dtype: Any = None) -> None:
         self.dtype = natural_dtype([value]) if dtype is None else dtypes.as_dtype(dtype)

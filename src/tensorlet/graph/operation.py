@@ -38,7 +38,8 @@ class Input(NamedTuple):
 class Output(Operand):
     """One result of an operation: a tensor that has a value only in a run."""
 
-    __slots__ = ("_asserted", "_spec", "dtype", "graph", "index", "is_ref", "op")
+    # Keras hangs masks on tensors, so they have a __dict__.
+    __slots__ = ("__dict__", "_asserted", "_spec", "dtype", "graph", "index", "is_ref", "op")
 
     graph: "Graph"
 
