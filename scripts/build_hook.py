@@ -14,4 +14,4 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class WriteBytecode(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
-            compileall.compile_dir(Path(self.root, "src", "tensorlet"), quiet=2)
+            compileall.compile_dir(Path(self.root, "src"), quiet=2)
