@@ -7,6 +7,7 @@ import pytest
 import tensorlet as tl
 from tests.support.command_line import HOSTILE, echo, echo_model, lite_echo_model, tensorlet, write
 from tests.support.model_files import DIGITS, frozen_graph, output, write_graph, write_saved_model
+from tests.support.serving import write_running_sum
 
 EIGHT = DIGITS / "eight.png"
 
@@ -168,3 +169,10 @@ def test_a_second_output_names_the_classes(tmp_path):
     output(graph, "Identity", [graph.constant([["no", "yes"]])], "classes")
     done = tensorlet("run", write_graph(tmp_path / "m.pb", graph), "-i", "0,1", "--top", 1)
     assert done.out.split()[:2] == ["scores:0", "yes"]
+
+
+@pytest.mark.parametrize(("options", "sums"), [([], [1, 2, 4]), (["--keep-state"], [1, 3, 7])])
+def test_each_row_starts_from_the_loaded_state(tmp_path, options, sums):
+    model, rows = write_running_sum(tmp_path / "m.h5"), write(tmp_path, "a.csv", "x\n1\n2\n4\n")
+    found = tensorlet("run", model, "-i", rows, "--json", *options).json
+    assert found == {"sum": [[x] for x in sums]}

@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tensorlet.serving import json_requests, messages, repository, warmup
 from tensorlet.serving.config import ModelConfig, Settings, read_config_file
 from tests.passes.test_frames import count_to
 from tests.support.model_files import DIGITS, frozen_graph, write_graph, write_saved_model
+from tests.support.serving import write_running_sum
 
 
 @pytest.fixture(autouse=True)
@@ -154,3 +156,41 @@ def test_a_model_with_a_tensorflow_1_loop_is_batched(tmp_path):
         tl.add(x, count, name="y")
     models = started(ModelConfig("m", write_graph(tmp_path / "m.pb", graph)))
     assert models.servables()[0].endpoint("").takes_batches
+
+
+def answer(models, **body):
+    job = json_requests.predict(models.servables()[0], json.dumps(body).encode())
+    return json.loads(job.answer(time.monotonic() + 60))["outputs"]
+
+
+def test_no_request_sees_the_state_of_another(tmp_path):
+    models = started(ModelConfig("m", write_running_sum(tmp_path / "m.h5")))
+    with ThreadPoolExecutor(4) as pool:
+        sums = list(pool.map(lambda x: answer(models, inputs=[[[x]]]), range(200)))
+    assert sums == [[[x]] for x in range(200)]
+
+
+def test_state_is_kept_on_request(tmp_path):
+    models = repository.Repository(Settings(keeps_state=True))
+    models.start([ModelConfig("m", write_running_sum(tmp_path / "m.h5"))])
+    assert [answer(models, inputs=[[[x]]]) for x in (1, 2, 4)] == [[[1]], [[3]], [[7]]]
+
+
+def test_a_saved_models_updates_last(tmp_path):
+    models = started(ModelConfig("m", write_saved_model(tmp_path)))
+    assert [answer(models, signature_name="grow", inputs={}) for _ in range(2)] == [1.5, 2.5]
+
+
+@pytest.mark.parametrize(("version", "specific"), [(3, {1, 3}), (9, {1, 9}), (1, {2}), (2, {1})])
+def test_a_label_needs_an_available_version(tmp_path, version, specific):
+    for number in 1, 2:
+        write_saved_model(tmp_path / str(number), a=float(number))
+    (tmp_path / "3").mkdir()
+    models = started(ModelConfig("m", tmp_path, None, frozenset({1}), {"stable": 1}))
+    for _ in range(2):
+        with pytest.raises(tl.errors.FailedPreconditionError, match=f"label to version {version}"):
+            models.configure(
+                [ModelConfig("m", tmp_path, None, frozenset(specific), {"stable": version})]
+            )
+        models.refresh()
+        assert (slope(models), slope(models, version_label="stable")) == (1, 1)

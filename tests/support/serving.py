@@ -11,6 +11,7 @@ import time
 import numpy as np
 
 import tensorlet as tl
+from tests.support import keras_files
 from tests.support.model_files import add_signature, linear_meta_graph, output, write_saved_model
 
 SIGNATURES = {
@@ -64,6 +65,17 @@ def write_model(folder, a=0.5):
         for info in meta.signature_def[key].inputs.values():
             info.dtype = graph.output(info.name).dtype.enum
     return write_saved_model(folder, meta, a=a)
+
+
+def write_running_sum(path, rows=1):
+    """A stateful Keras network, whose output `sum` adds up each `x` that it has seen."""
+    options = {"units": 1, "activation": "linear", "use_bias": False, "stateful": True}
+    config = keras_files.sequential(
+        keras_files.layer("InputLayer", "x", batch_input_shape=[rows, 1, 1]),
+        keras_files.layer("SimpleRNN", "sum", **options),
+    )
+    path.write_bytes(keras_files.h5_bytes(config, {"sum": [np.ones((1, 1), np.float32)] * 2}))
+    return path
 
 
 def wait_until(condition):

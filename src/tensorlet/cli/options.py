@@ -50,6 +50,12 @@ InnerInputs = Annotated[
         help="An inner tensor to take as an input. May be repeated.",
     ),
 ]
+KeepState = Annotated[
+    bool,
+    typer.Option(
+        "--keep-state", help="Carry the model's state on from one row or request to the next."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 

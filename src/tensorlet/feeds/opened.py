@@ -16,6 +16,7 @@ from tensorlet.formats.tflite.metadata import Metadata, read_metadata
 from tensorlet.formats.tflite.model import LiteFile
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
+from tensorlet.models.isolation import Isolation
 from tensorlet.models.model import load
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, TensorSpec
 from tensorlet.runtime.program import Program
@@ -112,6 +113,11 @@ class Entry:
     signature: str | None
     inputs: dict[str, Port]
     outputs: dict[str, Port]
+    isolation: Isolation | None = None
+    """If there is one, no run leaves state behind."""
+
+    def isolated(self, fed: Sequence[Port]) -> "Entry":
+        return replace(self, isolation=Isolation(self.opened.model, [self.body(fed)]))
 
     def port(self, key: str, side: str = "inputs") -> Port:
         """The input or output with this key, or else the tensor of this name."""
@@ -151,7 +157,7 @@ class Entry:
                 "the model has no signature and no final result. Name a tensor with --output."
             )
         with model_prints_aside():
-            return self.opened.model.run(
+            return (self.isolation or self.opened.model).run(
                 feed, signature=self.signature, outputs=list(self.outputs) or None, timeout=timeout
             )
 

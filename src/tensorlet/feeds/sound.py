@@ -90,5 +90,7 @@ def prepare_sound(data: bytes, port: Port, preparation: Preparation) -> Value:
         audio = np.pad(audio, [(0, missing), (0, 0)])
         steps.append(f"padded with {missing / rate:.2f} s of silence")
     windows = audio.reshape(-1, *folded_shape(length * channels, shape) or ())
-    value = converted(Value(windows, steps), port.key, port.dtype, port.quantization)
+    value = converted(
+        Value(windows, steps, is_stream=True), port.key, port.dtype, port.quantization
+    )
     return as_series(value, f"run in {len(windows)} windows")

@@ -22,6 +22,8 @@ class Value:
     steps: list[str] = field(default_factory=list)
     is_series: bool = False
     """Whether the first axis counts runs, as the model takes only one row at a time."""
+    is_stream: bool = False
+    """Whether the runs are windows of one example, so that state lasts from each to the next."""
     is_batch: bool = False
     """Whether the first axis counts rows, which a series in another input may take one by one."""
     picture: Any = None

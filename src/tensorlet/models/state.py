@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,16 @@ def snapshot(resources: Resources) -> Snapshot:
 def restore(resources: Resources, saved: Snapshot) -> None:
     for key, resource in resources:
         _set_state(resources, key, resource, saved.get(key))
+
+
+def undo_writes(resources: Resources, saved: Snapshot, spared: Container[Any]) -> None:
+    """Like `restore`, for just the variables and tables that have been written."""
+    for key, resource in resources:
+        is_table = hasattr(resource, "snapshot")
+        if is_table or (isinstance(resource, Cell) and resource not in spared):
+            earlier = saved.get(key)
+            if _state_of(resource) is not earlier:
+                _set_state(resources, key, resource, earlier)
 
 
 def changed_since(resources: Resources, saved: Snapshot) -> dict[Key, Any]:

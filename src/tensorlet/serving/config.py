@@ -26,6 +26,8 @@ class Settings:
     version_poll: float = 1.0
     config_poll: float = 0.0
     """The seconds between looks at the version folders and at the configuration; 0 for never."""
+    keeps_state: bool = False
+    """Whether a request sees what earlier ones have written, as it always does in a SavedModel."""
     load_options: Mapping[str, Any] = field(default_factory=dict)
     """Those of `tl.load`."""
     inputs: Sequence[str] = ()

@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensorlet.core import errors
@@ -13,9 +16,10 @@ from tensorlet.core.errors import Code
 from tensorlet.core.machine import usable_cores
 from tensorlet.serving.batching import Batcher, rows_of
 from tensorlet.serving.config import Settings
+from tensorlet.serving.converters import Converters
 from tensorlet.serving.metrics import Metrics
 from tensorlet.serving.repository import Repository
-from tensorlet.serving.servable import Job
+from tensorlet.serving.servable import Arrays, Job, Servable
 
 _log = logging.getLogger(__name__)
 
@@ -23,6 +27,8 @@ _FEWEST_WORKERS = 4
 """On a small machine too, one slow request must not hold up the rest."""
 _SMALL_REQUEST = 32 << 10
 """Up to this many bytes, decoding costs less than a passage to another thread and back."""
+_BYTES_PER_VALUE = 8
+"""About what a value takes in a reply."""
 
 
 class Dispatcher:
@@ -30,7 +36,9 @@ class Dispatcher:
         self.repository = repository
         self.settings = settings
         self._metrics = Metrics()
-        self._workers = ThreadPoolExecutor(max(usable_cores(), _FEWEST_WORKERS), "tensorlet-serve")
+        count = max(usable_cores(), _FEWEST_WORKERS)
+        self._workers = ThreadPoolExecutor(count, "tensorlet-serve")
+        self._converters = Converters(count)
         self._batcher = Batcher(settings, self._workers, self._metrics)
         self._admitted = 0
 
@@ -64,12 +72,33 @@ class Dispatcher:
                 elapsed = (time.monotonic() - start) * 1e6
                 self._metrics.microseconds.observe(elapsed, model, method, protocol)
 
-    async def answer(self, decode: Callable[[], Job], size: int, deadline: float) -> Any:
-        """The reply to a request of `size` bytes."""
-        if self.settings.max_batch == 1:
-            return await self._on_worker(lambda: decode().answer(deadline))
-        job = decode() if size <= _SMALL_REQUEST else await self._on_worker(decode)
-        rows = rows_of(job)
+    async def answer(
+        self,
+        decode: Callable[[Servable, bytes], Job],
+        servable: Servable,
+        data: bytes,
+        deadline: float,
+        large: int,
+    ) -> bytes:
+        """The reply to a request. Another process converts either, if it is above `large` bytes."""
+
+        def adopted(job: Job) -> Job:
+            reply = partial(_reply_unless_large, job.reply, large)
+            return replace(job, endpoint=servable.endpoints[job.endpoint.name], reply=reply)
+
+        decoded = partial(decode, servable, data)
+        if len(data) > large:
+            job = await self._converters.call(decoded, deadline)
+            reply = await self._run(adopted(job), deadline)
+        elif self.settings.max_batch == 1:
+            reply = await self._on_worker(lambda: adopted(decoded()).answer(deadline))
+        else:
+            job = decoded() if len(data) <= _SMALL_REQUEST else await self._on_worker(decoded)
+            reply = await self._run(adopted(job), deadline)
+        return await self._converters.call(reply, deadline) if callable(reply) else reply
+
+    async def _run(self, job: Job, deadline: float) -> Any:
+        rows = rows_of(job) if self.settings.max_batch > 1 else None
         if rows is None or rows >= self.settings.max_batch:
             return await self._on_worker(lambda: job.answer(deadline))
         return await self._batcher.answer(job, rows, deadline)
@@ -83,6 +112,17 @@ class Dispatcher:
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)
+        self._converters.close()
+
+
+def _reply_unless_large(reply: Callable[[Arrays], bytes], large: int, results: Arrays) -> Any:
+    """The reply, or else a function that makes it."""
+    size = 0
+    for array in results.values():
+        size += _BYTES_PER_VALUE * (array.size or math.prod(filter(None, array.shape)))
+        if array.dtype.hasobject and size <= large:
+            size += sum(map(len, array.flat))
+    return partial(reply, results) if size > large else reply(results)
 
 
 def _as_error(fault: Exception, timeout: float) -> errors.Error:

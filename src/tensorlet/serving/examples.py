@@ -1,6 +1,7 @@
 """Classification and regression: signatures that take serialized `Example`s."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,30 +20,32 @@ def classify(
 ) -> Job:
     """`reply` gets labels (str) and scores, both of shape [examples, classes]."""
     outputs = _outputs(endpoint, "classification", [_CLASSES, _SCORES])
-
-    def finish(results: Arrays) -> Any:
-        shape = results[outputs[0]].shape
-        for key, result in results.items():
-            if result.ndim != 2 or result.shape != (len(examples), shape[-1]):
-                raise _wrong_shape(key, result, f"[{len(examples)}, classes]")
-        classes = results.get(_CLASSES, np.full(shape, b"", object))
-        labels = np.array([x.decode(errors="replace") for x in classes.flat], object).reshape(shape)
-        return reply(labels, results.get(_SCORES, np.zeros(shape, np.float32)))
-
+    finish = partial(_classified, len(examples), reply)
     return Job(endpoint, _inputs(endpoint, examples), finish, outputs)
+
+
+def _classified(count: int, reply: Callable[[Array, Array], Any], results: Arrays) -> Any:
+    shape = next(iter(results.values())).shape
+    for key, result in results.items():
+        if result.ndim != 2 or result.shape != (count, shape[-1]):
+            raise _wrong_shape(key, result, f"[{count}, classes]")
+    classes = results.get(_CLASSES, np.full(shape, b"", object))
+    labels = np.array([x.decode(errors="replace") for x in classes.flat], object).reshape(shape)
+    return reply(labels, results.get(_SCORES, np.zeros(shape, np.float32)))
 
 
 def regress(endpoint: Endpoint, examples: Sequence[bytes], reply: Callable[[Array], Any]) -> Job:
     """`reply` gets one value for each example."""
     outputs = _outputs(endpoint, "regression", [names.REGRESS_OUTPUTS])
-
-    def finish(results: Arrays) -> Any:
-        values, count = results[names.REGRESS_OUTPUTS], len(examples)
-        if values.shape not in ((count,), (count, 1)):
-            raise _wrong_shape(names.REGRESS_OUTPUTS, values, f"[{count}] or [{count}, 1]")
-        return reply(values.ravel())
-
+    finish = partial(_regressed, len(examples), reply)
     return Job(endpoint, _inputs(endpoint, examples), finish, outputs)
+
+
+def _regressed(count: int, reply: Callable[[Array], Any], results: Arrays) -> Any:
+    values = results[names.REGRESS_OUTPUTS]
+    if values.shape not in ((count,), (count, 1)):
+        raise _wrong_shape(names.REGRESS_OUTPUTS, values, f"[{count}] or [{count}, 1]")
+    return reply(values.ravel())
 
 
 def _inputs(endpoint: Endpoint, examples: Sequence[bytes]) -> Arrays:

@@ -8,13 +8,16 @@ import grpc
 
 from tensorlet.core import proto
 from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.formats import wire
 from tensorlet.serving import messages, proto_requests
 from tensorlet.serving.dispatcher import Dispatcher
 from tensorlet.serving.servable import Job, Servable
 
-Method = Callable[[Any, float | None], Awaitable[Any]]
+Method = Callable[[bytes, float | None], Awaitable[bytes]]
 """Takes a request and the seconds that its client will wait."""
 
+_LARGE_MESSAGE = 4 << 20
+_TASKS = wire.tag(1)
 _SIGNATURES = "signature_def"
 _LONGEST_MESSAGE = 1024
 """A message travels in a header, and clients drop a reply whose headers pass 8 kB."""
@@ -26,17 +29,13 @@ def make_server(dispatcher: Dispatcher) -> grpc.aio.Server:
     max_body = dispatcher.settings.max_body
     predict = partial(proto_requests.predict, max_bytes=max_body)
     prediction = {
-        "Predict": _handler(messages.PredictRequest, service.inference("Predict", predict)),
-        "Classify": _handler(
-            messages.ClassificationRequest, service.inference("Classify", proto_requests.classify)
-        ),
-        "Regress": _handler(
-            messages.RegressionRequest, service.inference("Regress", proto_requests.regress)
-        ),
-        "MultiInference": _handler(messages.MultiInferenceRequest, service.multi_inference),
-        "GetModelMetadata": _handler(messages.GetModelMetadataRequest, service.metadata),
+        "Predict": _handler(service.inference("Predict", predict)),
+        "Classify": _handler(service.inference("Classify", proto_requests.classify)),
+        "Regress": _handler(service.inference("Regress", proto_requests.regress)),
+        "MultiInference": _handler(service.multi_inference),
+        "GetModelMetadata": _handler(service.metadata),
     }
-    models = {"GetModelStatus": _handler(messages.GetModelStatusRequest, service.status)}
+    models = {"GetModelStatus": _handler(service.status)}
     return grpc.aio.server(
         handlers=[
             grpc.method_handlers_generic_handler(
@@ -52,14 +51,14 @@ def make_server(dispatcher: Dispatcher) -> grpc.aio.Server:
     )
 
 
-def _handler(request_class: Any, method: Method) -> Any:
+def _handler(method: Method) -> Any:
     async def handle(data: bytes, context: Any) -> bytes:
         try:
-            response = await method(proto.coerce(request_class, data), context.time_remaining())
+            response = await method(data, context.time_remaining())
         except Error as error:
             details = error.message.encode(errors="replace")[:_LONGEST_MESSAGE]
             await context.abort(grpc.StatusCode[error.code.name], details.decode(errors="ignore"))
-        return response.SerializeToString()
+        return response
 
     return grpc.unary_unary_rpc_method_handler(handle)
 
@@ -70,38 +69,47 @@ class _Service:
         self._repository = dispatcher.repository
 
     def inference(self, name: str, decode: Callable[[Servable, Any], Job]) -> Method:
-        async def method(request: Any, timeout: float | None) -> Any:
-            spec = request.model_spec
+        async def method(data: bytes, timeout: float | None) -> bytes:
+            spec = _model_spec(data)
             async with self._dispatcher.admit(spec.name, name, "GRPC", timeout) as deadline:
-                job = partial(decode, self._repository.find(spec), request)
-                return await self._dispatcher.answer(job, request.ByteSize(), deadline)
+                servable = self._repository.find(spec)
+                return await self._dispatcher.answer(
+                    decode, servable, data, deadline, _LARGE_MESSAGE
+                )
 
         return method
 
-    async def multi_inference(self, whole: Any, timeout: float | None) -> Any:
-        if len({task.model_spec.name for task in whole.tasks}) != 1:
+    async def multi_inference(self, data: bytes, timeout: float | None) -> bytes:
+        tasks = (data[start:end] for tag, _, start, end in wire.fields(data) if tag == _TASKS)
+        specs = list(map(_model_spec, tasks))
+        if len({spec.name for spec in specs}) != 1:
             raise InvalidArgumentError("the request needs tasks, and all for the same model")
-        spec = whole.tasks[0].model_spec
-        response = messages.MultiInferenceResponse()
+        spec, replies = specs[0], []
         async with self._dispatcher.admit(spec.name, "MultiInference", "GRPC", timeout) as deadline:
             servable = self._repository.find(spec)
-            for task in whole.tasks:
-                decode, request = proto_requests.task_of(whole, task)
-                job = partial(decode, servable, request)
-                reply = await self._dispatcher.answer(job, request.ByteSize(), deadline)
-                kind = "classification" if decode is proto_requests.classify else "regression"
-                response.results.add(
-                    model_spec=reply.model_spec, **{f"{kind}_result": reply.result}
+            for index in range(len(specs)):
+                decode = partial(proto_requests.task, index=index)
+                replies.append(
+                    await self._dispatcher.answer(decode, servable, data, deadline, _LARGE_MESSAGE)
                 )
-        return response
+        return b"".join(replies)
 
-    async def metadata(self, request: Any, timeout: float | None) -> Any:
+    async def metadata(self, data: bytes, timeout: float | None) -> bytes:
+        request = proto.coerce(messages.GetModelMetadataRequest, data)
         if set(request.metadata_field) != {_SIGNATURES}:
             raise InvalidArgumentError(f"the metadata_field must be {_SIGNATURES!r}")
         servable = self._repository.find(request.model_spec)
         response = messages.GetModelMetadataResponse(model_spec=servable.model_spec())
         response.metadata[_SIGNATURES].Pack(servable.signature_defs)
-        return response
+        return response.SerializeToString()
 
-    async def status(self, request: Any, timeout: float | None) -> Any:
-        return self._repository.status(request.model_spec)
+    async def status(self, data: bytes, timeout: float | None) -> bytes:
+        return self._repository.status(_model_spec(data)).SerializeToString()
+
+
+def _model_spec(data: bytes) -> Any:
+    """Of any request or task. A status request has just that field, so the rest stay unparsed."""
+    try:
+        return proto.coerce(messages.GetModelStatusRequest, data).model_spec
+    except Error:
+        raise InvalidArgumentError("the bytes are not a valid request") from None

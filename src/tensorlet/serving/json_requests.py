@@ -35,20 +35,13 @@ def predict(servable: Servable, body: bytes) -> Job:
 
 
 def classify(servable: Servable, body: bytes) -> Job:
-    def reply(labels: Array, scores: Array) -> bytes:
-        rows = zip(labels.tolist(), json_tensors.encode(scores))
-        return serialize({"results": [list(zip(*row)) for row in rows]})
-
     endpoint, document = _open(servable, body)
-    return examples.classify(endpoint, _examples_of(document), reply)
+    return examples.classify(endpoint, _examples_of(document), _as_classes)
 
 
 def regress(servable: Servable, body: bytes) -> Job:
-    def reply(values: Array) -> bytes:
-        return serialize({"results": json_tensors.encode(values)})
-
     endpoint, document = _open(servable, body)
-    return examples.regress(endpoint, _examples_of(document), reply)
+    return examples.regress(endpoint, _examples_of(document), _as_values)
 
 
 def _open(servable: Servable, body: bytes) -> tuple[Endpoint, dict[str, Any]]:
@@ -106,6 +99,15 @@ def _as_rows(results: Arrays) -> bytes:
     columns = [json_tensors.encode(array, key) for key, array in results.items()]
     rows = columns[0] if len(columns) == 1 else [dict(zip(results, row)) for row in zip(*columns)]
     return serialize({"predictions": rows})
+
+
+def _as_classes(labels: Array, scores: Array) -> bytes:
+    rows = zip(labels.tolist(), json_tensors.encode(scores))
+    return serialize({"results": [list(zip(*row)) for row in rows]})
+
+
+def _as_values(values: Array) -> bytes:
+    return serialize({"results": json_tensors.encode(values)})
 
 
 def _examples_of(document: dict[str, Any]) -> list[bytes]:

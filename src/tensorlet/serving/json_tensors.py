@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import orjson
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
@@ -19,7 +20,7 @@ _BINARY_SUFFIX = "_bytes"
 
 def parse_object(body: bytes) -> dict[str, Any]:
     try:
-        document = json.loads(body)
+        document = _parse(body)
     except ValueError as error:
         cause = error if body.strip() else "The document is empty"
         raise InvalidArgumentError(f"JSON Parse error: {cause}") from None
@@ -28,6 +29,13 @@ def parse_object(body: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InvalidArgumentError(f"the body must be a JSON object, not {show(document)}")
     return document
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return json.loads(body)  # It is slower, but it takes NaN and Infinity.
 
 
 def serialize(document: Any) -> bytes:

@@ -1,10 +1,13 @@
-"""Requests as protobuf messages, from gRPC or from a warm-up file."""
+"""Requests as protobuf messages, from gRPC or from a warm-up file.
+
+Each may still be serialized, and so is its reply.
+"""
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from tensorlet.core import dtypes, shapes
+from tensorlet.core import dtypes, proto, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
     Error,
@@ -16,12 +19,13 @@ from tensorlet.core.spec import Array
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats import tensor_proto
 from tensorlet.serving import examples, messages
-from tensorlet.serving.servable import Arrays, Job, Servable
+from tensorlet.serving.servable import Arrays, Endpoint, Job, Servable
 
 _POINTER_BYTES = 8
 
 
 def predict(servable: Servable, request: Any, max_bytes: int) -> Job:
+    request = proto.coerce(messages.PredictRequest, request)
     endpoint = servable.endpoint(request.model_spec.signature_name, FailedPreconditionError)
     inputs = {}
     for key, tensor in request.inputs.items():
@@ -33,18 +37,18 @@ def predict(servable: Servable, request: Any, max_bytes: int) -> Job:
     outputs = tuple(request.output_filter)
     if len(set(outputs)) < len(outputs):
         raise InvalidArgumentError("the output_filter names an output more than once")
+    return Job(endpoint, inputs, partial(_as_prediction, endpoint), outputs)
 
-    def reply(results: Arrays) -> Any:
-        response = messages.PredictResponse(model_spec=servable.model_spec(endpoint.name))
-        for key, array in results.items():
-            tensor, dtype = response.outputs[key], dtypes.of_numpy(array.dtype)
-            tensor.dtype = dtype.enum
-            tensor_proto.encode_shape(array.shape, tensor.tensor_shape)
-            # Clients read `float_val` and its like, not `tensor_content`.
-            tensor_proto.set_typed_values(tensor, array.ravel(), dtype)
-        return response
 
-    return Job(endpoint, inputs, reply, outputs)
+def _as_prediction(endpoint: Endpoint, results: Arrays) -> bytes:
+    response = messages.PredictResponse(model_spec=endpoint.servable.model_spec(endpoint.name))
+    for key, array in results.items():
+        tensor, dtype = response.outputs[key], dtypes.of_numpy(array.dtype)
+        tensor.dtype = dtype.enum
+        tensor_proto.encode_shape(array.shape, tensor.tensor_shape)
+        # Clients read `float_val` and its like, not `tensor_content`.
+        tensor_proto.set_typed_values(tensor, array.ravel(), dtype)
+    return response.SerializeToString()
 
 
 def _decode(tensor: Any, dtype: DType, max_bytes: int) -> Array:
@@ -61,29 +65,56 @@ def _decode(tensor: Any, dtype: DType, max_bytes: int) -> Array:
 
 
 def classify(servable: Servable, request: Any) -> Job:
-    endpoint = servable.endpoint(request.model_spec.signature_name)
-
-    def reply(labels: Array, scores: Array) -> Any:
-        response = messages.ClassificationResponse(model_spec=servable.model_spec(endpoint.name))
-        for row in zip(labels.tolist(), scores.tolist()):
-            classes = response.result.classifications.add().classes
-            for label, score in zip(*row):
-                classes.add(label=label, score=score)
-        return response
-
-    return examples.classify(endpoint, _serialized(request.input), reply)
+    request = proto.coerce(messages.ClassificationRequest, request)
+    return _classification(servable, request.model_spec, request.input, is_task=False)
 
 
 def regress(servable: Servable, request: Any) -> Job:
-    endpoint = servable.endpoint(request.model_spec.signature_name)
+    request = proto.coerce(messages.RegressionRequest, request)
+    return _regression(servable, request.model_spec, request.input, is_task=False)
 
-    def reply(values: Array) -> Any:
-        response = messages.RegressionResponse(model_spec=servable.model_spec(endpoint.name))
-        for value in values.tolist():
-            response.result.regressions.add(value=value)
-        return response
 
-    return examples.regress(endpoint, _serialized(request.input), reply)
+def task(servable: Servable, request: Any, index: int) -> Job:
+    """One task of a MultiInferenceRequest. The replies of all, joined, are its response."""
+    request = proto.coerce(messages.MultiInferenceRequest, request)
+    spec, method = request.tasks[index].model_spec, request.tasks[index].method_name
+    if method == names.CLASSIFY_METHOD_NAME:
+        return _classification(servable, spec, request.input, is_task=True)
+    if method == names.REGRESS_METHOD_NAME:
+        return _regression(servable, spec, request.input, is_task=True)
+    raise UnimplementedError(f"a task classifies or regresses, not {method!r:.200}")
+
+
+def _classification(servable: Servable, spec: Any, given: Any, *, is_task: bool) -> Job:
+    endpoint = servable.endpoint(spec.signature_name)
+    return examples.classify(endpoint, _serialized(given), partial(_as_classes, endpoint, is_task))
+
+
+def _regression(servable: Servable, spec: Any, given: Any, *, is_task: bool) -> Job:
+    endpoint = servable.endpoint(spec.signature_name)
+    return examples.regress(endpoint, _serialized(given), partial(_as_values, endpoint, is_task))
+
+
+def _as_classes(endpoint: Endpoint, is_task: bool, labels: Array, scores: Array) -> bytes:
+    spec = endpoint.servable.model_spec(endpoint.name)
+    response = messages.ClassificationResponse(model_spec=spec)
+    for row in zip(labels.tolist(), scores.tolist()):
+        classes = response.result.classifications.add().classes
+        for label, score in zip(*row):
+            classes.add(label=label, score=score)
+    return _as_task(response, "classification") if is_task else response.SerializeToString()
+
+
+def _as_values(endpoint: Endpoint, is_task: bool, values: Array) -> bytes:
+    response = messages.RegressionResponse(model_spec=endpoint.servable.model_spec(endpoint.name))
+    for value in values.tolist():
+        response.result.regressions.add(value=value)
+    return _as_task(response, "regression") if is_task else response.SerializeToString()
+
+
+def _as_task(response: Any, kind: str) -> bytes:
+    result = {"model_spec": response.model_spec, f"{kind}_result": response.result}
+    return messages.MultiInferenceResponse(results=[result]).SerializeToString()
 
 
 def _serialized(given: Any) -> list[bytes]:
@@ -92,13 +123,3 @@ def _serialized(given: Any) -> list[bytes]:
     # Messages that are joined parse as one.
     context = given.example_list_with_context.context.SerializeToString()
     return [context + x.SerializeToString() for x in given.example_list_with_context.examples]
-
-
-def task_of(request: Any, task: Any) -> tuple[Callable[[Servable, Any], Job], Any]:
-    """The method and the request for one task of a MultiInferenceRequest."""
-    fields = {"model_spec": task.model_spec, "input": request.input}
-    if task.method_name == names.CLASSIFY_METHOD_NAME:
-        return classify, messages.ClassificationRequest(**fields)
-    if task.method_name == names.REGRESS_METHOD_NAME:
-        return regress, messages.RegressionRequest(**fields)
-    raise UnimplementedError(f"a task classifies or regresses, not {task.method_name!r:.200}")

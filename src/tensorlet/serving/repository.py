@@ -14,6 +14,7 @@ from typing import Any
 from tensorlet.core.errors import (
     AbortedError,
     Error,
+    FailedPreconditionError,
     InternalError,
     InvalidArgumentError,
     NotFoundError,
@@ -59,6 +60,8 @@ class Repository:
         self._settings = settings
         self._models: Mapping[str, _Versions] = {}
         self._updating = threading.Lock()
+        self._rejected: tuple[object, str] = None, ""
+        """The last configuration that was rejected, with its files, and the reason."""
 
     def __contains__(self, name: str) -> bool:
         return name in self._models
@@ -75,46 +78,64 @@ class Repository:
                 if errors and not model.serving:
                     raise errors[0]
                 time.sleep(0 if model.serving else _SETTLING_SECONDS)
+            _announce(model)
+            for label, version in model.config.labels.items():
+                if version not in model.serving:
+                    _log.warning("The label %r awaits version %d", label, version)
 
     def configure(self, configs: Iterable[ModelConfig]) -> None:
-        """Takes on another set of models. Those that stay are served throughout."""
+        """Takes on another set of models, whole or not at all. Those that stay go on serving."""
         with self._updating:
-            models = {}
-            for config in configs:
-                model = models[config.name] = self._models.get(config.name) or _Versions(config)
-                if not model.serving or model.config != config:
-                    self._reconfigure(model, config)
-            self._models = models
-
-    def _reconfigure(self, model: _Versions, config: ModelConfig) -> None:
-        # New labels may point at new versions, so they take effect only after the loading.
-        staged = replace(model, config=config)
-        self._update(staged)
-        model.serving, model.config, model.attempts = staged.serving, config, staged.attempts
+            earlier = self._models
+            models = {
+                x.name: replace(earlier.get(x.name) or _Versions(x), config=x) for x in configs
+            }
+            changed = [
+                model
+                for name, model in models.items()
+                if not model.serving or model.config != earlier[name].config
+            ]
+            # Polling must not load the versions of a rejected configuration again and again.
+            request = [
+                (x.config, *map(_contents_of, _folders_of(x.config).values())) for x in changed
+            ]
+            if request == self._rejected[0]:
+                raise FailedPreconditionError(self._rejected[1])
+            # New labels may point at new versions, so they are checked after the loading.
+            updated = [model for model in changed if self._update(model)]
+            for model in changed:
+                if reason := _broken_label(model, earlier.get(model.config.name)):
+                    self._rejected = request, reason
+                    raise FailedPreconditionError(reason)
+            self._models, self._rejected = models, (None, "")
+            del earlier
+            for model in updated:
+                _announce(model)
 
     def refresh(self) -> None:
         with self._updating:
             for model in self._models.values():
-                self._update(model)
+                if self._update(model):
+                    _announce(model)
 
-    def _update(self, model: _Versions, *, is_starting: bool = False) -> None:
-        """Loads what should be served, and only then lets go of the rest."""
+    def _update(self, model: _Versions, *, is_starting: bool = False) -> bool:
+        """Loads what should be served, and only then lets go of the rest. True for a change."""
         config, before = model.config, set(map(id, model.serving.values()))
         folders = _folders_of(config)
         if folders and config.path not in folders.values():
             model.numbered_folder = config.path
         elif model.numbered_folder == config.path:
-            return
+            return False
         wanted: dict[int, Servable] = {}
         for version, path in sorted(folders.items(), reverse=True):
             if len(wanted) == config.latest:
                 break
             if servable := self._servable(model, version, path, is_starting):
                 wanted[version] = servable
-        if wanted and set(map(id, wanted.values())) != before:
-            model.serving = wanted
-            _log.info("Serving %r, version %s", config.name, ", ".join(map(str, wanted)))
-            gc.collect()  # A model's graph is full of cycles, and its weights are large.
+        if not wanted or set(map(id, wanted.values())) == before:
+            return False
+        model.serving = wanted
+        return True
 
     def _servable(
         self, model: _Versions, version: int, path: Path, is_starting: bool
@@ -147,9 +168,11 @@ class Repository:
 
     def _load(self, name: str, version: int, path: Path) -> Servable:
         try:
-            model = load(path, **self._settings.load_options)
-            servable = Servable(name, version, model, self._settings.inputs, self._settings.outputs)
-            warm_up(servable, path, self._settings)
+            settings = self._settings
+            model = load(path, **settings.load_options)
+            ends = settings.inputs, settings.outputs
+            servable = Servable(name, version, model, *ends, keeps_state=settings.keeps_state)
+            warm_up(servable, path, settings)
         except Error:
             raise
         except Exception as error:
@@ -203,6 +226,27 @@ class Repository:
         return [servable for model in self._models.values() for servable in model.serving.values()]
 
 
+def _announce(model: _Versions) -> None:
+    _log.info("Serving %r, version %s", model.config.name, ", ".join(map(str, model.serving)))
+    gc.collect()  # A model's graph is full of cycles, and its weights are large.
+
+
+def _broken_label(model: _Versions, earlier: _Versions | None) -> str | None:
+    """The complaint about a label that would have no version, unless it had none before."""
+    for label, version in model.config.labels.items():
+        was_awaited = (
+            earlier is not None
+            and earlier.config.labels.get(label) == version
+            and version not in earlier.serving
+        )
+        if version not in model.serving and not was_awaited:
+            return (
+                f"Request to assign label to version {version} of model {model.config.name},"
+                f" which is not currently available for inference. The label is {label!r}."
+            )
+    return None
+
+
 def _folders_of(config: ModelConfig) -> dict[int, Path]:
     """Each version's place. A model that is not in a numbered folder is the only version."""
     path = config.path
@@ -223,7 +267,8 @@ def _folders_of(config: ModelConfig) -> dict[int, Path]:
 def _contents_of(folder: Path) -> Hashable:
     """Differs once a file in the folder has been added, removed or written."""
     stamps = set()
-    for parent, _, file_names in os.walk(folder):
+    walk = [(str(folder.parent), [], [folder.name])] if folder.is_file() else os.walk(folder)
+    for parent, _, file_names in walk:
         for path in (Path(parent, name) for name in file_names):
             with contextlib.suppress(OSError):
                 status = path.stat()

@@ -47,6 +47,8 @@ _JSON = "application/json"
 _PROMETHEUS = "text/plain; version=0.0.4"
 _GZIP_WINDOW_BITS = zlib.MAX_WBITS + 16
 _LINGERING_SECONDS = 5
+_LARGE_BODY = 1 << 20
+"""JSON of this size takes some tens of milliseconds to read or write."""
 
 
 class BodyTooLargeError(errors.ResourceExhaustedError):
@@ -58,7 +60,10 @@ def make_app(dispatcher: Dispatcher) -> Starlette:
     async def models(request: Request) -> Response:
         path = request.scope["path"]
         if request.method == "POST" and (match := _INFERENCE_PATH.fullmatch(path)):
-            return Response(await _infer(dispatcher, request, match), media_type=_JSON)
+            reply = await _infer(dispatcher, request, match)
+            return (_LargeResponse if len(reply) > _LARGE_BODY else Response)(
+                reply, media_type=_JSON
+            )
         if request.method != "POST" and (match := _STATUS_PATH.fullmatch(path)):
             return Response(serialize(_describe(dispatcher, match)), media_type=_JSON)
         raise errors.InvalidArgumentError(f"Malformed request: {request.method} {path}")
@@ -93,9 +98,7 @@ async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str])
     async with dispatcher.admit(match["name"], method, "REST") as deadline:
         body = await _read_body(request, dispatcher.settings.max_body)
         servable = dispatcher.repository.find(_model_spec(match))
-        return await dispatcher.answer(
-            lambda: _METHODS[method](servable, body), len(body), deadline
-        )
+        return await dispatcher.answer(_METHODS[method], servable, body, deadline, _LARGE_BODY)
 
 
 def _describe(dispatcher: Dispatcher, match: re.Match[str]) -> Any:
@@ -128,7 +131,8 @@ async def _read_body(request: Request, limit: int) -> bytes:
         raise errors.CancelledError("the client has gone") from None
     request.state.is_read = True
     body = b"".join(chunks)
-    return _unzip(body, limit) if request.headers.get("content-encoding") == "gzip" else body
+    is_zipped = request.headers.get("content-encoding") == "gzip"
+    return await asyncio.to_thread(_unzip, body, limit) if is_zipped else body
 
 
 def _unzip(data: bytes, limit: int) -> bytes:
@@ -153,6 +157,19 @@ async def _refuse(request: Request, error: Any) -> Response:
     return (Response if is_read else _EarlyResponse)(
         serialize({"error": message}), status, headers, _JSON
     )
+
+
+class _LargeResponse(Response):
+    """Goes out in pieces, as the client takes them."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        for offset in range(0, len(self.body), _LARGE_BODY):
+            piece = self.body[offset : offset + _LARGE_BODY]
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await asyncio.sleep(0)
+        await send({"type": "http.response.body"})
 
 
 class _EarlyResponse(Response):

@@ -1,10 +1,9 @@
 """One loaded version of a model, which clients reach only through its signatures."""
 
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from tensorlet.core.errors import (
@@ -16,16 +15,15 @@ from tensorlet.core.errors import (
 )
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Output
+from tensorlet.models.isolation import Isolation, changes_state
 from tensorlet.models.model import Model
 from tensorlet.models.signature_defs import write_signature
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
-from tensorlet.passes.calls import with_nested
 from tensorlet.serving import messages
 
 Arrays = Mapping[str, Array]
-
-_CHANGES_STATE = re.compile("Assign|Apply|^(Resource)?Scatter(?!Nd$)|CountUpTo|Insert|Remove")
 
 
 class Servable:
@@ -36,6 +34,8 @@ class Servable:
         model: Model,
         inputs: Sequence[str] = (),
         outputs: Sequence[str] = (),
+        *,
+        keeps_state: bool = False,
     ) -> None:
         """`inputs` and `outputs` name tensors for a signature that replaces the model's own."""
         self.name = name
@@ -47,6 +47,15 @@ class Servable:
             signatures = {DEFAULT_SIGNATURE: _signature_between(model, inputs, outputs)}
         self.endpoints = {key: Endpoint(self, key, value) for key, value in signatures.items()}
         self.default_name = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
+        # TensorFlow Serving lets a SavedModel's updates last, and models are written for that.
+        keeps_state = keeps_state or model.format == "SavedModel"
+        bodies = () if keeps_state else (endpoint.body() for endpoint in self.endpoints.values())
+        self.isolation = Isolation(model, bodies)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process converts requests and replies, for which it needs no model."""
+        kept = "name", "version", "has_own_signatures", "endpoints", "default_name"
+        return {name: getattr(self, name) for name in kept}
 
     def endpoint(self, name: str, if_missing: type[Error] = InvalidArgumentError) -> "Endpoint":
         name = self.default_name if name in ("", DEFAULT_SIGNATURE) else name
@@ -73,6 +82,10 @@ class Servable:
         return described
 
 
+def _tensors(graph: Graph, specs: Iterable[TensorSpec]) -> list[Output]:
+    return list(dict.fromkeys(graph.output(x) for spec in specs for x in spec.components))
+
+
 def _signature_between(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Signature:
     """Beside `inputs`, it has those of the model's own that the outputs still need."""
     names = model._names(None)
@@ -81,15 +94,13 @@ def _signature_between(model: Model, inputs: Sequence[str], outputs: Sequence[st
         tensor = names.port(key, side).tensors[0]
         return names.specs(side).get(key) or TensorSpec(tensor.name, tensor.dtype, tensor.shape)
 
-    def tensors(specs: Iterable[TensorSpec]) -> list[Output]:
-        return list(dict.fromkeys(model.graph.output(x) for spec in specs for x in spec.components))
-
+    tensors = partial(_tensors, model.graph)
     fed = {key: spec_of(key, "inputs") for key in inputs}
-    results = {key: spec_of(key, "outputs") for key in outputs} or model.outputs
+    results = {key: spec_of(key, "outputs") for key in outputs} or dict(model.outputs)
     if not results:
         raise InvalidArgumentError("the model has no final result; name a tensor with --output")
     if not (inputs or outputs):
-        return Signature(model.inputs, results)
+        return Signature(dict(model.inputs), results)
     body = Body(model.graph, tensors(fed.values()), tensors(results.values()))
     needed, own = set(body.nodes_in_order()), names.specs("inputs")
     return Signature({k: x for k, x in own.items() if tensors([x])[0].op in needed} | fed, results)
@@ -102,27 +113,26 @@ class Endpoint:
         self.servable = servable
         self.name = name
         self.signature = signature
-
-    @cached_property
-    def required_inputs(self) -> list[str]:
-        graph = self.servable.model.graph
-        return [
+        nodes = {key: x.components[0].partition(":")[0] for key, x in signature.inputs.items()}
+        graph = servable.model.graph
+        self.required_inputs = [
             key
-            for key, spec in self.signature.inputs.items()
-            if graph.output(spec.components[0]).op.type != "PlaceholderWithDefault"
+            for key, node in nodes.items()
+            if node not in graph or graph.operation(node).type != "PlaceholderWithDefault"
         ]
+
+    def body(self) -> Body:
+        graph, signature = self.servable.model.graph, self.signature
+        inputs = (signature.inputs[key] for key in self.required_inputs)
+        return Body(graph, _tensors(graph, inputs), _tensors(graph, signature.outputs.values()))
 
     @cached_property
     def takes_batches(self) -> bool:
         """Whether every tensor may have any number of rows, and a run leaves no trace."""
         inputs = [self.signature.inputs[key] for key in self.required_inputs]
         outputs = list(self.signature.outputs.values())
-        if not inputs or not all(map(_has_open_rows, inputs + outputs)):
-            return False
-        graph = self.servable.model.graph
-        feeds, fetches = ([graph.output(x.components[0]) for x in xs] for xs in (inputs, outputs))
-        nodes = with_nested(Body(graph, list(dict.fromkeys(feeds)), fetches).nodes_in_order())
-        return not any(_CHANGES_STATE.search(op.type) for op in nodes)
+        has_rows = bool(inputs) and all(map(_has_open_rows, inputs + outputs))
+        return has_rows and not changes_state(self.body())
 
     def input_spec(self, key: str) -> TensorSpec:
         return self._spec(key, self.signature.inputs, "input")
@@ -154,7 +164,10 @@ def _has_open_rows(spec: TensorSpec) -> bool:
 
 @dataclass(frozen=True)
 class Job:
-    """A decoded request: one run of a model, and the way from its results to the reply."""
+    """A decoded request: one run of a model, and the way from its results to the reply.
+
+    It can be pickled, so that other processes can make it and call its `reply`.
+    """
 
     endpoint: Endpoint
     inputs: Arrays
@@ -171,7 +184,7 @@ class Job:
         if remaining <= 0:
             raise DeadlineExceededError("the request passed its deadline before it could run")
         endpoint = self.endpoint
-        return endpoint.servable.model.run(
+        return endpoint.servable.isolation.run(
             self.inputs,
             signature=endpoint.name if endpoint.servable.has_own_signatures else None,
             outputs=self.outputs or list(endpoint.signature.outputs),

@@ -61,8 +61,8 @@ def _jobs_of(servable: Servable, record: bytes, settings: Settings) -> Iterator[
             yield proto_requests.regress(servable, log.regress_log.request)
         case "multi_inference_log":
             whole = log.multi_inference_log.request
-            for method, request in (proto_requests.task_of(whole, task) for task in whole.tasks):
-                yield method(servable, request)
+            for index in range(len(whole.tasks)):
+                yield proto_requests.task(servable, whole, index)
         case _:
             raise InvalidArgumentError("it holds no request of a known kind")
 

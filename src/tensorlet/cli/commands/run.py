@@ -42,6 +42,7 @@ def run(
     min_score: Annotated[
         float, typer.Option("--min-score", metavar="S", help="The least score of a detection.")
     ] = 0.5,
+    keep_state: options.KeepState = False,
     reading: options.Reading,
     loading: options.Loading,
 ) -> None:
@@ -74,6 +75,8 @@ def run(
         terminal.note("warning: --mean, --scale and --bgr apply only to pictures that are decoded")
 
     feeds = gathering.feeds_of(values)
+    if len(feeds) > 1 and not (keep_state or any(x.is_stream for x in values.values())):
+        entry = entry.isolated([entry.port(key) for key in values])
     results = gathering.joined([entry.run(feed) for feed in terminal.progress(feeds, "Running")])
     ports = entry.outputs
     if dequantize:

@@ -57,6 +57,7 @@ def serve(
     ] = "127.0.0.1",
     outputs: options.Outputs = None,
     inputs: options.InnerInputs = None,
+    keep_state: options.KeepState = False,
     batch: Annotated[
         bool, typer.Option("--batch", "--enable_batching", help="Batch concurrent requests.")
     ] = False,
@@ -121,7 +122,7 @@ def serve(
       tensorlet serve versions/ --name digits --port 8501 --grpc-port 8500 --batch
       tensorlet serve --model_name=digits --model_base_path=/models/digits --rest_api_port=8501
     """
-    require_extra("serve", "starlette", "uvicorn", "grpc")
+    require_extra("serve", "starlette", "uvicorn", "grpc", "orjson")
     from tensorlet.serving import server
     from tensorlet.serving.config import ModelConfig, Settings, read_config_file
 
@@ -162,6 +163,7 @@ def serve(
         batch_wait=batch_wait / 1000,
         version_poll=poll,
         config_poll=config_poll,
+        keeps_state=keep_state,
         inputs=inputs or (),
         outputs=outputs or (),
         load_options=loading.keywords(),
