@@ -1,4 +1,5 @@
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -164,3 +165,36 @@ def test_damaged_files_raise_only_our_errors(tmp_path):
                 refused += 1
         (tmp_path / name).write_bytes(original)
     assert refused > 150
+
+
+@pytest.fixture
+def nameless(tmp_path):
+    """What `Saver.save(session, "run/")` writes, moved here."""
+    write_checkpoint(tmp_path / "run/x")
+    for path in (tmp_path / "run").iterdir():
+        path.rename(path.with_name(path.name[1:]))
+    (tmp_path / "run/checkpoint").write_text('model_checkpoint_path: "/elsewhere/run/"')
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("has_state_file", [True, False])
+@pytest.mark.parametrize("name", ["", ".meta", ".index", ".data-00000-of-00001"])
+def test_a_checkpoint_with_an_empty_prefix(nameless, name, has_state_file):
+    if not has_state_file:
+        (nameless / "checkpoint").unlink()
+    assert tl.train.load_checkpoint(f"{nameless}/{name}")["a"] == 0.5
+    model = tl.load(f"{nameless}/{name}")
+    assert y_at(model, 2) == y_at(pickle.loads(pickle.dumps(model)), 2) == 3
+
+
+def test_ops_and_savers_take_an_empty_prefix(nameless):
+    from tensorlet import compat as tf
+
+    prefix = tf.train.latest_checkpoint(nameless)
+    assert prefix == f"{nameless}/"
+    tl.raw_ops.SaveV2(prefix, ["a", "b"], ["", ""], [1.5, 2.0])
+    assert tl.raw_ops.RestoreV2(prefix, ["a"], [""], dtypes=[tl.float32])[0].item() == 1.5
+    assert not nameless.with_suffix(".index").exists()
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.compat.v1.train.import_meta_graph(prefix + ".meta").restore(session, prefix)
+        assert session.run("y:0", {"x:0": [2]}) == 5

@@ -1,3 +1,6 @@
+from functools import cache
+from unittest import mock
+
 import pytest
 
 import tensorlet as tl
@@ -23,3 +26,17 @@ def test_short_names_resolve(name):
 def test_other_names_are_refused(name, message):
     with pytest.raises(tl.errors.InvalidArgumentError, match=message):
         devices.resolve(name)
+
+
+def test_the_reason_why_jax_does_not_start_reaches_the_user(monkeypatch):
+    jax = pytest.importorskip("jax")
+    reasons = [RuntimeError("the driver is too old"), RuntimeError("no CPU either")]
+    monkeypatch.setattr(jax, "local_devices", mock.Mock(side_effect=reasons))
+    monkeypatch.setattr(devices, "find_spec", lambda name: name)
+    monkeypatch.setattr(devices, "_gpus", cache(devices._gpus.__wrapped__))
+    monkeypatch.setattr(devices, "opened", {})
+    assert [device.type for device in tl.list_devices()] == ["CPU", "XLA_CPU"]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="the driver is too old"):
+        devices.resolve("GPU:0")
+    with pytest.raises(tl.errors.UnavailableError, match="no CPU either"):
+        devices.accelerator(devices.XLA_CPU)

@@ -23,7 +23,7 @@ def objects_left_by(step, count):
 
 def test_loads_and_runs_leave_no_objects(tmp_path):
     write_saved_model(tmp_path)
-    assert objects_left_by(lambda n: y_at(tl.load(tmp_path, engine="compiled"), n), 15) < 10
+    assert objects_left_by(lambda n: y_at(tl.load(tmp_path, engine="compiled"), n), 35) < 10
 
 
 def test_new_shapes_leave_no_objects(monkeypatch):

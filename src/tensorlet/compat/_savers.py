@@ -1,8 +1,9 @@
 """TensorFlow 1's checkpoints: `import_meta_graph`, `Saver`, and reading them by hand."""
 
+import ntpath
 import os
 from collections.abc import Mapping
-from pathlib import PureWindowsPath
+from pathlib import Path
 from typing import Any, NoReturn
 
 from tensorlet import train
@@ -50,7 +51,7 @@ class Saver:
     def restore(self, sess: Any, save_path: Any) -> None:
         if save_path is None:
             raise InvalidValueError("save_path is None: no checkpoint was found to restore")
-        prefix = files.as_path(save_path)
+        prefix = Path(finding.spelled_out(save_path))
         if not finding.files_of(prefix):
             error = NotFoundError(f"{prefix} is not a checkpoint: there is no {prefix}.index")
             raise also(ValueError, error)
@@ -163,9 +164,9 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
 
     def located(name: str) -> str:
         # The path is often another machine's; then the files beside the state file are meant.
-        named, beside = folder / name, folder / PureWindowsPath(name).name
-        is_moved = not finding.files_of(named) and finding.files_of(beside)
-        return os.path.join(checkpoint_dir, beside.name if is_moved else name)  # noqa: PTH118
+        named = os.path.join(checkpoint_dir, name)  # noqa: PTH118
+        beside = os.path.join(checkpoint_dir, ntpath.basename(name))  # noqa: PTH118
+        return beside if not checkpoint_exists(named) and checkpoint_exists(beside) else named
 
     found.model_checkpoint_path = located(found.model_checkpoint_path)
     found.all_model_checkpoint_paths[:] = map(located, list(found.all_model_checkpoint_paths))
@@ -180,7 +181,7 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
 
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:
-    return bool(finding.files_of(files.as_path(checkpoint_prefix)))
+    return bool(finding.files_of(Path(finding.spelled_out(checkpoint_prefix))))
 
 
 class CheckpointReader:

@@ -6,7 +6,7 @@ from typing import Any
 from tensorlet.core import dtypes
 from tensorlet.core.attrs import AttrDef, normalize_undeclared
 from tensorlet.core.conversion import KIND_ORDER, has_dtype, to_array
-from tensorlet.core.dispatch import Symbol, first_symbol
+from tensorlet.core.dispatch import Symbol, leading_symbol
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
     InvalidArgumentError,
@@ -93,10 +93,9 @@ def complete_attrs(signature: OpSignature, attrs: dict[str, Any]) -> None:
 
 def natural_dtype(values: Sequence[Any], attr: AttrDef | None = None) -> DType:
     """The dtype that these values share: a tensor's, else an array's, else what fits them all."""
-    for value in values:
-        symbol = first_symbol(value)
-        if symbol is not None:
-            return symbol.dtype
+    symbol = leading_symbol(values)
+    if symbol is not None:
+        return symbol.dtype
     for value in values:
         if has_dtype(value):
             return dtypes.of_numpy(to_array(value).dtype)

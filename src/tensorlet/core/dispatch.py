@@ -173,13 +173,32 @@ def convert(value: Any, dtype: DType | None = None, *, beside: Any = None) -> An
     return builder_for((value, beside)).convert(value, dtype)
 
 
-def pack_nested(builder: Builder, value: Any, dtype: DType | None) -> Any:
-    """One tensor out of nested lists that hold tensors, in a way that gradients pass through."""
-    if isinstance(value, Wrapper):
-        return builder.convert(value.unwrap(), dtype)
+def leading_symbol(values: Sequence[Any]) -> Symbol | None:
+    """The Symbol whose dtype these operands take. One inside a list gives way to a bare one."""
+    for value in values:
+        if isinstance(value, Symbol):
+            return value
+    return first_symbol(values)
+
+
+def pack_nested(builder: Builder, value: Sequence[Any], dtype: DType | None) -> Any:
+    """One tensor out of nested lists that hold tensors, in a way that gradients pass through.
+
+    As in TensorFlow, they are all cast to `dtype` if the first of them has another.
+    """
     symbol = first_symbol(value)
-    dtype = dtype if symbol is None else symbol.dtype
-    return raw.Pack([builder.convert(item, dtype) for item in value])
+    assert symbol is not None
+    kinds = {symbol.dtype.kind, (dtype or symbol.dtype).kind}
+    wanted = symbol.dtype if dtype is None or kinds & {"string", "handle"} else dtype
+
+    def pack(item: Any) -> Any:
+        if isinstance(item, _NESTS) and first_symbol(item) is not None:
+            return raw.Pack([pack(part) for part in item])
+        tensor = builder.convert(item, wanted)
+        is_cast = wanted is not symbol.dtype and wanted is not tensor.dtype
+        return raw.Cast(tensor, DstT=wanted) if is_cast else tensor
+
+    return pack(value)
 
 
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")

@@ -72,7 +72,11 @@ class Op:
             raise InvalidArgumentError(f"its attrs are out of range: {fault}") from fault
 
     def __post_init__(self) -> None:
-        """A place to check the attrs, and to work out once what follows from them alone."""
+        """A place to check the attrs, and to work out once what follows from them alone.
+
+        A fault in the attrs alone, here or in `infer`, is reported when the node runs. Only an
+        InvalidValueError stops it from being built, for what TensorFlow refuses at that point.
+        """
 
 
 _OpClass = TypeVar("_OpClass", bound=type[Op])

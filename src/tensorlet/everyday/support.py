@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorlet.core import shapes
-from tensorlet.core.dispatch import convert, first_symbol, raw
+from tensorlet.core.dispatch import convert, first_symbol, leading_symbol, raw
 from tensorlet.core.errors import InvalidValueError, listing
 from tensorlet.ops.gradient_support import dim_of
 
@@ -54,7 +54,7 @@ def named(result: Any, name: str | None) -> Any:
 
 def operands(*values: Any) -> list[Any]:
     """The values as tensors; plain ones take on the dtype of those that are tensors already."""
-    symbol = first_symbol(values)
+    symbol = leading_symbol(values)
     dtype = convert(values[0]).dtype if symbol is None else symbol.dtype
     return [convert(value, dtype, beside=values) for value in values]
 

@@ -324,9 +324,24 @@ def _infer(op: Operation) -> None:
     try:
         specs = infer(op.rules, op.signature, op.attrs, inputs, output_dtypes)
     except Error as error:
-        if op.graph.checks_shapes and not isinstance(error, UnimplementedError):
+        if op.graph.checks_shapes and not _is_left_to_the_run(op, error):
             raise op.blame(error, inputs) from None
         specs = [Spec(dtype) for dtype in output_dtypes]
     for output, spec in zip(op.outputs, specs):
         output._spec = spec
     op.is_inferred = True
+
+
+def _is_left_to_the_run(op: Operation, error: Error) -> bool:
+    """As in TensorFlow, a node builds with any attrs that its op's definition allows.
+
+    The fault lies in the attrs if it shows with nothing known of the inputs.
+    """
+    if isinstance(error, InvalidValueError):
+        return False
+    unknown = [Spec(source.dtype) for source in op.inputs]
+    try:
+        infer(op.rules, op.signature, op.attrs, unknown, [y.dtype for y in op.outputs])
+    except Error:
+        return True
+    return isinstance(error, UnimplementedError)

@@ -14,6 +14,7 @@ from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError
 from tensorlet.formats import files, meta_graph
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import finding
+from tensorlet.formats.checkpoints.v2 import NAMELESS, index_path
 from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.graph.importing import load_graph
 from tensorlet.models import savers
@@ -107,7 +108,8 @@ def _checkpoint_beside(source: Source) -> Path | None:
         return finding.find_prefix(source.weights)
     if source.path is None:
         return None
-    prefix = source.path.with_suffix("")
+    is_meta = source.path.name.endswith(".meta")
+    prefix = finding.without_suffix(source.path) if is_meta else source.path.with_suffix("")
     if prefix == source.path:
         return None
     if not finding.files_of(prefix):
@@ -115,7 +117,7 @@ def _checkpoint_beside(source: Source) -> Path | None:
         numbered = [
             other
             for other in finding.prefixes_in(prefix.parent)
-            if other != prefix and finding.run_name(other) == prefix.name
+            if other != prefix and finding.run_name(other) == prefix.name.removesuffix(NAMELESS)
         ]
         return max(numbered, key=finding.step_of, default=prefix)
     return prefix
@@ -134,7 +136,9 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
             "it has variables, so load it by its path, beside its checkpoint"
         )
     if not finding.files_of(prefix):
-        raise NotFoundError(f"its variables are missing: there is no checkpoint {prefix}.index")
+        raise NotFoundError(
+            f"its variables are missing: there is no checkpoint {index_path(prefix)}"
+        )
     checkpoint = model.checkpoint = finding.open_prefix(prefix)
     model.assignments = [
         item for item in plan.assignments if saver.restore_op_name or item.key in checkpoint

@@ -10,6 +10,7 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats import files, sniffing
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import finding
+from tensorlet.formats.checkpoints.v2 import file_of
 from tensorlet.formats.sniffing import Kind
 
 _MAX_STEPS = 16
@@ -108,7 +109,7 @@ def _names_checkpoint(path: Path | None) -> bool:
     """Data shards are raw numbers, and a damaged index has lost its mark: only names tell."""
     if path is None or not path.is_file():
         return path is not None
-    has_suffix = ".data-" in path.name or path.suffix == ".index"
+    has_suffix = ".data-" in path.name or path.name.endswith(".index")
     return has_suffix and bool(finding.files_of(finding.find_prefix(path)))
 
 
@@ -119,9 +120,9 @@ def _graph_of(prefix: Path | None, name: str) -> Path:
         of_same_run = [
             path
             for path in sorted(prefix.parent.glob("*.meta"))
-            if finding.run_name(path.with_suffix("")) == finding.run_name(prefix)
+            if finding.run_name(finding.without_suffix(path)) == finding.run_name(prefix)
         ]
-        for path in Path(f"{prefix}.meta"), *of_same_run:
+        for path in file_of(prefix, ".meta"), *of_same_run:
             if path.is_file():
                 return path
         folder = prefix.absolute().parent

@@ -31,7 +31,7 @@ def _require_count(vector: Spec, count: int, what: str) -> None:
 
 
 def _open(context: KernelContext, prefix: Array) -> Checkpoint:
-    return finding.open_prefix(context.readable(prefix.item()))
+    return finding.open_prefix(context.readable(finding.spelled_out(prefix.item())))
 
 
 def _restore(checkpoint: Checkpoint, name: bytes, dtype: DType, spec: bytes) -> Array:
@@ -107,7 +107,7 @@ class SaveV2(Op):
         tensors: list[Array],
     ) -> None:
         values = _values(names, specs.ravel().tolist(), self.dtypes, tensors)
-        v2.write(context.writable(prefix.item()), values)
+        v2.write(context.writable(finding.spelled_out(prefix.item())), values)
 
 
 @op("SaveSlices")
@@ -148,7 +148,7 @@ class MergeV2Checkpoints(Op):
         destination.require_rank(0, "the destination")
 
     def run(self, context: KernelContext, prefixes: Array, destination: Array) -> None:
-        target = context.writable(destination.item())
+        target = context.writable(finding.spelled_out(destination.item()))
         paths = [context.writable(prefix) for prefix in prefixes]
         if self.allow_missing_files:
             paths = [path for path in paths if v2.index_path(path).exists()]

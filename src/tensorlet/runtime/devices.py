@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidValueError, UnavailableError, listing
@@ -41,19 +41,29 @@ def list_devices() -> list[Device]:
     found = [Device(CPU, "CPU", usable_memory())]
     if find_spec("jax") is not None:
         found.append(Device(XLA_CPU, "XLA_CPU", usable_memory()))
-    for name, handle in _gpus().items():
+    for name, handle in _gpus().handles.items():
         found.append(Device(name, "GPU", (handle.memory_stats() or {}).get("bytes_limit", 0)))
     return found
 
 
+class _Gpus(NamedTuple):
+    handles: dict[str, Any]
+    """JAX's, by full name."""
+    absence: str = ""
+    """Why there is none. JAX says so only the first time that it is asked."""
+
+
 @cache
-def _gpus() -> dict[str, Any]:
-    """JAX's handles, by full name. Without a plugin there is none, so JAX stays unimported."""
+def _gpus() -> _Gpus:
+    """Without a plugin there is none, so JAX stays unimported."""
     if find_spec("jax") is None or find_spec("jax_plugins") is None:
-        return {}
+        return _Gpus({}, "For an NVIDIA GPU: pip install 'tensorlet[cuda]'")
     from tensorlet.xla.device import handles_of
 
-    return {f"{_LOCAL}GPU:{index}": handle for index, handle in enumerate(handles_of("gpu"))}
+    try:
+        return _Gpus({f"{_LOCAL}GPU:{index}": x for index, x in enumerate(handles_of("gpu"))})
+    except UnavailableError as error:
+        return _Gpus({}, error.message)
 
 
 def full_name(name: str) -> str:
@@ -71,14 +81,14 @@ def resolve(name: str | Device) -> str:
     """The full name of a device that exists."""
     name = name.name if isinstance(name, Device) else name
     full = CPU if name == CPU else full_name(name)
-    if full == CPU or full in opened or (full.startswith(f"{_LOCAL}GPU:") and full in _gpus()):
+    is_gpu = full.startswith(f"{_LOCAL}GPU:")
+    if full == CPU or full in opened or (is_gpu and full in _gpus().handles):
         return full
     if full == XLA_CPU:
         require_extra("xla", "jax")
         return full
     present = listing(device.name for device in list_devices())
-    lacks_gpus = ":GPU:" in full and not _gpus()
-    hint = ". For an NVIDIA GPU: pip install 'tensorlet[cuda]'" if lacks_gpus else ""
+    hint = f". {_gpus().absence}" if is_gpu and _gpus().absence else ""
     raise InvalidValueError(f"there is no device {name!r}; this machine has {present}{hint}")
 
 
@@ -87,8 +97,6 @@ def accelerator(name: str) -> "XlaDevice":
     if name not in opened:
         from tensorlet.xla.device import XlaDevice, handles_of
 
-        handles = handles_of("cpu") if name == XLA_CPU else [_gpus()[name]]
-        if not handles:
-            raise UnavailableError(f"{name}: JAX has no CPU back end; see JAX_PLATFORMS")
-        opened.setdefault(name, XlaDevice(name, handles[0]))
+        handle = handles_of("cpu")[0] if name == XLA_CPU else _gpus().handles[name]
+        opened.setdefault(name, XlaDevice(name, handle))
     return opened[name]

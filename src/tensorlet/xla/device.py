@@ -11,7 +11,12 @@ import jax
 import numpy as np
 
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import FailedPreconditionError, InternalError, ResourceExhaustedError
+from tensorlet.core.errors import (
+    FailedPreconditionError,
+    InternalError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 from tensorlet.core.resources import Cell, Resident
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import detached
@@ -41,12 +46,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def handles_of(platform: str) -> list[Any]:
-    """JAX's devices for `"cpu"` or `"gpu"`; none if it has no such back end."""
+    """JAX's devices for `"cpu"` or `"gpu"`. If it has none, the error quotes its reason."""
     _first_process()
     try:
         return jax.local_devices(backend=platform)
-    except RuntimeError:
-        return []
+    except (RuntimeError, AssertionError) as error:
+        # It fails a bare assertion if it has none of the platforms that it was told to use.
+        reason = str(error) or f"none of JAX_PLATFORMS={jax.config.jax_platforms} is there"
+        raise UnavailableError(f"JAX cannot start its {platform} back end: {reason}") from error
 
 
 class XlaDevice:

@@ -1,15 +1,17 @@
 """Finds a checkpoint from any of the paths by which people name one."""
 
 import fnmatch
+import os
 import re
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from tensorlet.core import proto
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError, listing
 from tensorlet.formats import files, text_proto
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.checkpoints.table import is_table
-from tensorlet.formats.checkpoints.v2 import CheckpointV2, index_path
+from tensorlet.formats.checkpoints.v2 import NAMELESS, CheckpointV2, index_path
 
 STATE_FILE = "checkpoint"
 """The text file in which a training run names its newest checkpoint."""
@@ -17,6 +19,13 @@ STATE_FILE = "checkpoint"
 _STEP = r"-(\d+)$"
 _V1_SHARD = r"-(?:\d{5}|\?{5})-of-\d{5}"
 _FILE_SUFFIX = rf"(?:\.index|\.meta|(?:\.data)?{_V1_SHARD})$"
+
+
+def spelled_out(prefix: Any) -> str:
+    """A prefix as TensorFlow takes it, as text of which a Path loses nothing."""
+    files.as_path(prefix)
+    text = os.fsdecode(prefix)
+    return text + NAMELESS if text.endswith(("/", os.sep)) else text
 
 
 def files_of(prefix: Path) -> list[Path]:
@@ -58,11 +67,11 @@ def find_prefix(path: Path) -> Path:
             return _prefix_in(path)
         if path.name == STATE_FILE and path.is_file() and not is_table(files.OpenFile(path)):
             return _prefix_in(path.parent)
-    return _without_suffix(path)
+    return without_suffix(path)
 
 
-def _without_suffix(path: Path) -> Path:
-    return path.parent / re.sub(_FILE_SUFFIX, "", path.name)
+def without_suffix(path: Path) -> Path:
+    return path.parent / (re.sub(_FILE_SUFFIX, "", path.name) or NAMELESS)
 
 
 def _prefix_in(folder: Path) -> Path:
@@ -82,7 +91,7 @@ def _prefix_in(folder: Path) -> Path:
 
 def run_name(prefix: Path) -> str:
     """What the checkpoints of one training run have in common: `model` for `model-1000`."""
-    return re.sub(_STEP, "", prefix.name)
+    return "" if prefix.name == NAMELESS else re.sub(_STEP, "", prefix.name)
 
 
 def step_of(prefix: Path) -> int:
@@ -92,7 +101,7 @@ def step_of(prefix: Path) -> int:
 
 def prefixes_in(folder: Path) -> list[Path]:
     named = {
-        _without_suffix(path)
+        without_suffix(path)
         for path in folder.iterdir()
         if re.search(_FILE_SUFFIX, path.name) and not path.name.startswith("._")
     }
@@ -105,9 +114,12 @@ def _named_by_state_file(folder: Path) -> Path | None:
         return None
     with files.parsing(path):
         named = text_proto.parse(proto.CheckpointState, file.whole()).model_checkpoint_path
+    if not named or "\0" in named:
+        return None
+    named = spelled_out(named)
     # The path is often another machine's, so the file beside the state file comes first.
     candidates = [folder / PureWindowsPath(named).name, folder / named]
-    for candidate in map(_without_suffix, candidates if named and "\0" not in named else []):
+    for candidate in map(without_suffix, candidates):
         if files_of(candidate):
             return candidate
     return None

@@ -27,13 +27,20 @@ _VERSION = 1
 _MAX_SHARDS = 99_999
 _ALIGNMENT = 64
 
+NAMELESS = ".index"
+"""Stands for the empty name of a prefix such as `run/`, which a Path cannot hold."""
+
+
+def file_of(prefix: Path, suffix: str) -> Path:
+    return prefix.with_name(suffix) if prefix.name == NAMELESS else Path(f"{prefix}{suffix}")
+
 
 def index_path(prefix: Path) -> Path:
-    return Path(f"{prefix}.index")
+    return file_of(prefix, ".index")
 
 
 def shard_path(prefix: Path, shard: int, count: int) -> Path:
-    return Path(f"{prefix}.data-{shard:05d}-of-{count:05d}")
+    return file_of(prefix, f".data-{shard:05d}-of-{count:05d}")
 
 
 class CheckpointV2(Checkpoint):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, InvalidValueError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -48,9 +48,9 @@ class Einsum(Op):
         self.subscripts = inputs.split(",")
         parts = [*self.subscripts, self.result]
         if not arrow or "->" in self.result or not all(map(_SUBSCRIPT.fullmatch, parts)):
-            raise InvalidArgumentError(f"{text!r} is not an equation such as 'ab,bc->ac'")
+            raise InvalidValueError(f"{text!r} is not an equation such as 'ab,bc->ac'")
         if len(self.subscripts) != self.N or self.N > 2:
-            raise InvalidArgumentError(
+            raise InvalidValueError(
                 f"{text!r} has {len(self.subscripts)} operands and the op has {self.N} inputs; "
                 "both must be 1, or both 2"
             )

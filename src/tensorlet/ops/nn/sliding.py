@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.errors import InvalidArgumentError, InvalidValueError, UnimplementedError
 from tensorlet.core.limits import check_deadline, require_working_memory
 from tensorlet.core.registry import Op
 from tensorlet.core.shapes import Dim, Dims
@@ -52,7 +52,7 @@ class Sliding(Op):
         pads = list(self.explicit_paddings)
         count = 2 * self.rank if self.padding == "EXPLICIT" else 0
         if len(pads) != count:
-            raise InvalidArgumentError(
+            raise self.length_error(
                 f"{self.padding} padding takes {count} explicit_paddings, but they are {pads}"
             )
         if pads:
@@ -73,9 +73,14 @@ class Sliding(Op):
 
     def check_positive(self, name: str, steps: Sequence[int]) -> None:
         if len(steps) != self.rank or min(steps) < 1:
-            raise InvalidArgumentError(
-                f"{name} must hold {self.rank} positive numbers, but is {list(steps)}"
-            )
+            failure = InvalidArgumentError if len(steps) == self.rank else self.length_error
+            raise failure(f"{name} must hold {self.rank} positive numbers, but is {list(steps)}")
+
+    @property
+    def length_error(self) -> type[InvalidArgumentError]:
+        """TensorFlow builds a gradient, or a `Conv`, without a look at the attrs' lengths."""
+        is_late = self.op_type == "Conv" or "Grad" in self.op_type or "Backprop" in self.op_type
+        return InvalidArgumentError if is_late else InvalidValueError
 
     @property
     def channels_first(self) -> bool:
