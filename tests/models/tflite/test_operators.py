@@ -123,3 +123,15 @@ def test_an_unknown_quant_spec_is_refused_by_name():
     content = one_operator("FULLY_CONNECTED", inputs, [Tensor()], quant_spec=spec)
     with pytest.raises(tl.errors.UnimplementedError, match="quant_spec 'int3_next'"):
         tl.load(content).run({"x": np.ones((1, 32), np.float32)})
+
+
+@pytest.mark.parametrize("engine", ["reference", "compiled"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("name", ["SQRT", "RSQRT"])
+def test_a_quantised_root_of_a_negative_number_is_an_error(name, dtype, engine):
+    one = 16 if dtype == "int8" else 4096
+    x, y = Tensor(dtype, (2,), name="x", scale=1 / one), Tensor(dtype, name="y", scale=1 / one)
+    model = tl.load(one_operator(name, [x], [y]), engine=engine)
+    assert abs(model.run({"x": np.array([0, one], dtype)})["y"][1] - one) <= 1
+    with pytest.raises(tl.errors.InvalidArgumentError, match=f"{name} takes no negative"):
+        model.run({"x": np.array([-1, 4], dtype)})

@@ -71,7 +71,7 @@ def _branch(builder: Builder, op: Operation) -> list[View]:
     return results
 
 
-@primitive(OTHERS, "_Checked", accepts=any_dtype)
+@primitive(OTHERS, "_Checked", "_LiteRequire", accepts=any_dtype)
 def _checked(builder: Builder, op: Operation) -> View:
     _fault_if(builder, load(builder.view(op.inputs[1]).reshape()).apply("not"))
     return builder.view(op.inputs[0])

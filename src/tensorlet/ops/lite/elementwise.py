@@ -214,6 +214,27 @@ class DynamicQuantize(Op):
 
 
 @private_op(
+    "_LiteRequire",
+    inputs=["input: T", "condition: bool"],
+    outputs=["output: T"],
+    attrs=["T: type", "message: string"],
+)
+class Require(Op):
+    """Passes its input on if the condition holds. Unlike an Assert, it is compiled."""
+
+    message: bytes
+
+    def infer(self, x: Spec, condition: Spec) -> Shape:
+        condition.require_rank(0, "the condition")
+        return x.shape
+
+    def run(self, x: Array, condition: Array) -> Array:
+        if not condition:
+            raise InvalidArgumentError(self.message.decode(errors="replace"))
+        return x
+
+
+@private_op(
     "_LiteRoundTo4Bits",
     inputs=["input: float32"],
     outputs=["output: float32"],

@@ -153,18 +153,24 @@ def sine(node: Node, x: Value) -> Any:
     return _sample(x, node.result, _rounded_once(np.sin if node.name == "SIN" else np.cos))
 
 
-@rule("SQRT")
-def sqrt(node: Node, x: Value) -> Any:
+@rule("SQRT", "RSQRT")
+def root(node: Node, x: Value) -> Any:
     if not x.is_quantized:
-        return raw.Sqrt(x)
+        return raw.Sqrt(x) if node.name == "SQRT" else raw.Rsqrt(x)
+    y = _sqrt(node, x) if node.name == "SQRT" else _rsqrt(node, x)
+    if x.zero_point <= x.dtype.min:
+        return y
+    least = raw.Min(raw.Cast(raw.Reshape(x, [-1]), DstT=dtypes.int32), 0)
+    message = f"a quantised {node.name} takes no negative number"
+    return raw._LiteRequire(y, least >= x.zero_point, message=message)
+
+
+def _sqrt(node: Node, x: Value) -> Any:
     roots = np.sqrt(np.maximum(_steps(x), 0).astype(np.float32) * x.scale)
     return _tabulate(x, node.result, np.trunc(roots / checked_scale(node.result)))
 
 
-@rule("RSQRT")
-def rsqrt(node: Node, x: Value) -> Any:
-    if not x.is_quantized:
-        return raw.Rsqrt(x)
+def _rsqrt(node: Node, x: Value) -> Any:
     result, scale = node.result, checked_scale(node.result)
     if x.dtype.size == 2:
         return _sample(x, result, lambda v: np.where(v > 0, 1 / np.sqrt(v), 32767 * scale))
