@@ -115,11 +115,12 @@ def check(seed):
     runs = [graphs.draw_feeds(d, is_wild=False) for _ in range(2)]
     expected = graphs.run_all(d, runs, d.results, engine="reference")
     inner = graphs.run_all(d, runs, d.pool, engine="reference")
+    scales = [graphs.scales_of(d, *outcomes) for outcomes in zip(expected, inner)]
     inputs = _disguise(d)
     zeros = dict.fromkeys(d.inputs, np.int32(0))
     runs = [zeros | {inputs[x]: value for x, value in feeds.items()} for feeds in runs]
     engine = d.choice(("compiled", "compiled", "auto", "auto", "reference"))
     with graphs.describing(d), guard_pages(at_end=d.chance(0.7)):
         found = graphs.run_all(d, runs, d.results, engine=engine, threads=1)
-        for index, outcomes in enumerate(zip(expected, found, inner)):
+        for index, outcomes in enumerate(zip(expected, found, scales)):
             graphs.assert_agree(d.results, *outcomes, f"run {index} on {engine}")

@@ -9,10 +9,10 @@ import tensorlet as tl
 from fuzz import control, makers
 from fuzz.drawing import MOST_ELEMENTS, Drawing, dims, some_target
 from fuzz.guards import guard_pages
-from tests.support.engines import FLOAT_TARGETS, compiling_for
+from tests.support.engines import FLOAT_TARGETS, compiling_for, counting_fallbacks
 
-TOLERANCE = 2e-4
-"""As a share of the largest finite value in the whole run, since sums may cancel."""
+TOLERANCE = 5e-5
+"""As a share of the largest finite value that a result was computed from, since sums may cancel."""
 RUNS = 3
 """Later runs meet used arenas and changed variables. The last may have NaN and infinity."""
 WEIGHTS = makers.WEIGHTS | control.WEIGHTS
@@ -91,27 +91,48 @@ def _compare_engines(d):
     given = [[value.copy() for value in feeds.values()] for feeds in runs]
     expected = run_all(d, runs, d.results, engine="reference")
     inner = run_all(d, runs, d.pool, engine="reference")
+    scales = [scales_of(d, *outcomes) for outcomes in zip(expected, inner)]
     target, engine = some_target(d, FLOAT_TARGETS), d.choice(("compiled",) * 5 + ("auto",))
-    with compiling_for(target), guard_pages(at_end=d.chance(0.7)):
+    with compiling_for(target), guard_pages(at_end=d.chance(0.7)), counting_fallbacks() as fallback:
         alone = run_all(d, runs, d.results, engine=engine, threads=1)
+    has_excuse = ends_wild or not all(map(_is_ordinary, [*expected, *inner]))
+    assert has_excuse or not fallback.called, "a region left ordinary data to NumPy"
     with compiling_for(target), guard_pages(at_end=True) if d.chance(0.3) else nullcontext():
         shared = run_all(d, runs, d.results, engine=engine, threads=d.choice((2, 3, 4)))
 
-    for index, (want, got, same, others) in enumerate(zip(expected, alone, shared, inner)):
+    for index, (want, got, same) in enumerate(zip(expected, alone, shared)):
         for before, after in zip(given[index], runs[index].values()):
             assert before.tobytes() == after.tobytes(), "an input was changed"
         place = f"run {index} for {target.name}"
-        assert_agree(d.results, want, got, others, place)
+        assert_agree(d.results, want, got, scales[index], place)
         np.testing.assert_equal(same, got, err_msg=f"threads change {place}")
 
 
-def assert_agree(results, want, got, others, place):
-    """Of two outcomes of one run. `others` is that of the inner tensors, which set the scale."""
+def _is_ordinary(outcome):
+    return isinstance(outcome, list) and all(np.isfinite(array).all() for array in outcome)
+
+
+def scales_of(d, results, inner):
+    """For each result of one run, the largest value among it and the tensors that lead to it."""
+    values = {}
+    for tensors, outcome in ((d.results, results), (d.pool, inner)):
+        values |= dict(zip(tensors, outcome)) if isinstance(outcome, list) else {}
+    largest = {}
+    for op in d.graph.operations:
+        own = [_largest(values[y]) for y in op.outputs if y in values]
+        largest[op] = max([0.0, *own, *(largest.get(x, 0.0) for x in op.predecessors())])
+        for x in op.inputs:
+            if x.is_ref or x.dtype is tl.resource:  # Later reads follow what is assigned.
+                largest[x.op] = max(largest.get(x.op, 0.0), largest[op])
+    return [largest[y.op] for y in d.results]
+
+
+def assert_agree(results, want, got, scales, place):
+    """Of two outcomes of one run."""
     if not (isinstance(want, list) and isinstance(got, list)):
         assert want is got, f"only one engine refuses {place}"
         return
-    scale = max(map(_largest, [*want, *(others if isinstance(others, list) else [])]))
-    for y, a, b in zip(results, want, got, strict=True):
+    for y, a, b, scale in zip(results, want, got, scales, strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape), f"{y.name} in {place}"
         limit = TOLERANCE * scale if y.dtype.is_floating else 0
         np.testing.assert_allclose(b, a, rtol=0, atol=limit, err_msg=f"{y.name} in {place}")
@@ -138,4 +159,4 @@ def _spelled(x):
 def _largest(array):
     if array.dtype.kind != "f":
         return 1.0
-    return float(np.abs(array[np.isfinite(array)]).max(initial=1))
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))

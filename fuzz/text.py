@@ -12,7 +12,6 @@ RUNS = 12
 MAX_MEMORY = 4 << 20
 TIMEOUT = 3
 """A damaged range can give millions of matches, and NumPy takes each through Python."""
-_PAST_A_LIMIT = tl.errors.ResourceExhaustedError | tl.errors.DeadlineExceededError
 _LISTS = {tl.float32: "float_list", tl.int64: "int64_list", tl.string: "bytes_list"}
 
 
@@ -66,21 +65,18 @@ def check(seed):
             for make in p.choices(list(WEIGHTS), WEIGHTS.values(), k=p.randint(1, 6)):
                 make(p)
     fetches = [y for y in p.results[:-1] if p.random() < 0.5] + p.results[-1:]
-    # A node whose result is only measured may be dropped, with its checks; see docs/safety.md.
-    measured = (op.inputs[0] for op in p.graph.nodes if op.type in ("Size", "Shape"))
-    fetches += [x for x in measured if x.op.inputs]
     batches = p.sample((0, 1, 2, 3, 7, 40), 2)
     runs = [_feeds(p, p.choice(batches)) for _ in range(RUNS)]
     expected = list(_outcomes(p, fetches, runs, "reference"))
     with guard_pages(at_end=p.random() < 0.7):
         found = list(_outcomes(p, fetches, runs, p.choice(("compiled", "auto"))))
     for index, pair in enumerate(zip(found, expected)):
-        # The engines differ in memory and time, and may meet two faults in either order.
-        if any(isinstance(x, _PAST_A_LIMIT) for x in pair):
+        if isinstance(pair[1], tl.errors.DeadlineExceededError):
+            continue  # There is nothing to compare with. Compiled code may not be the slower one.
+        # The engines differ in memory, and may meet two faults in either order.
+        if any(isinstance(x, tl.errors.ResourceExhaustedError) for x in pair):
             continue
         errors = [x for x in pair if isinstance(x, Exception)]
-        if not runs[index][p.lines].size and len(errors) == 1 and errors[0] is pair[1]:
-            continue  # A plan for an empty batch drops nodes whose results must be empty.
         assert len(errors) != 1, f"only one engine refuses run {index}: {errors} {pair[0]!r:.40}"
         for y, got, want in () if errors else zip(fetches, *pair, strict=True):
             place, got, want = f"{y.name} in run {index}", np.asarray(got), np.asarray(want)

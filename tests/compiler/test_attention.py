@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import assert_compiles_right, normal, regions_of
+from tests.support.engines import assert_compiles_right, normal, plan_of, regions_of
 
 
 def attention(q, k, v, mask):
@@ -26,3 +26,10 @@ def test_the_scores_never_exist_whole(sizes):
 
 def test_weights_that_are_also_fetched_are_kept():
     assert_compiles_right(attention, *inputs(2, 30, 30, 2))
+
+
+def test_more_scores_than_an_int32_counts_are_fused_too():
+    plan = plan_of(lambda *x: attention(*x)[0], *inputs(1, 6000, 6000, 64))
+    (region,) = regions_of(plan)
+    assert len(plan.steps) == 1
+    assert region.table.arena_bytes < 100 << 20

@@ -27,7 +27,8 @@ def test_loads_and_runs_leave_no_objects(tmp_path):
 
 
 def test_new_shapes_leave_no_objects(monkeypatch):
-    monkeypatch.setattr(program, "MAX_PLANS", 4)
+    monkeypatch.setattr(program, "KEPT_PLANS", 4)
+    monkeypatch.setattr(program, "PLAN_BYTES", 0)
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [None, 16])
     y = raw.Relu(x * 2)

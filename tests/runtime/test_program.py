@@ -33,7 +33,8 @@ def test_auto_compiles_products_and_leaves_trifles_to_numpy():
 
 
 def test_plans_are_cached_by_shape_and_bounded(monkeypatch):
-    monkeypatch.setattr(program, "MAX_PLANS", 2)
+    monkeypatch.setattr(program, "KEPT_PLANS", 2)
+    monkeypatch.setattr(program, "PLAN_BYTES", 0)
     prepared = open_batch(network, 200)
     first = prepared.plan_for([normal(1, 200)])
     assert prepared.plan_for([normal(1, 200, seed=1)]) is first
@@ -175,3 +176,9 @@ def test_heavy_work_on_a_computed_branch_is_compiled():
     (tail,) = prepared.plan_for([x]).continuation._plans.values()
     assert len(tail.steps) == len(regions_of(tail)) == 1
     np.testing.assert_array_equal(prepared.run([-x])[0], np.cumsum(-x, 0))
+
+
+def test_small_plans_are_kept_for_many_shapes():
+    prepared = open_batch(lambda x: raw.Relu(x * 2), 4, engine="compiled")
+    plans = [prepared.plan_for([normal(batch, 4)]) for batch in range(1, 100)]
+    assert plans == [prepared.plan_for([normal(batch, 4)]) for batch in range(1, 100)]

@@ -13,6 +13,8 @@ from tensorlet.passes.lower import STORED_DTYPES
 
 MAX_ELEMENTS = 2**31 - 1
 """Tables of offsets are int32."""
+MAX_STRIDED_ELEMENTS = 2**38
+"""For kernels without such tables. The scores of attention get this large, but never lie whole."""
 _WINDOW_ATTRS = ("strides", "dilations", "ksize", "explicit_paddings")
 MAX_RANK = 8
 """Not counting axes of length 1."""
@@ -26,6 +28,7 @@ class Primitive(NamedTuple):
     """The inputs, such as axes, whose values must be known."""
     weight_inputs: tuple[int, ...]
     """The inputs that must be derived, since they are packed."""
+    max_elements: int
 
 
 ELEMENTWISE: dict[str, Primitive] = {}
@@ -54,9 +57,11 @@ def primitive(
     accepts: Callable[[Operation], bool] = is_float,
     constant_inputs: tuple[int, ...] = (),
     weight_inputs: tuple[int, ...] = (),
+    is_strided: bool = False,
 ) -> Callable[[_Function], _Function]:
     def register(lower: _Function) -> _Function:
-        found = Primitive(lower, accepts, constant_inputs, weight_inputs)
+        most = MAX_STRIDED_ELEMENTS if is_strided or table is ELEMENTWISE else MAX_ELEMENTS
+        found = Primitive(lower, accepts, constant_inputs, weight_inputs, most)
         table.update(dict.fromkeys(op_types, found))
         return lower
 
@@ -107,7 +112,8 @@ def objection(op: Operation, derived: Container[Operation]) -> str | None:
             return f"the compiler has no kernels for {spec.dtype.name}"
         if not is_static(spec.shape):
             return "a shape depends on data"
-        if not 0 < (spec.size or 0) <= MAX_ELEMENTS or sum(n > 1 for n in spec.shape) > MAX_RANK:
+        rank = sum(length > 1 for length in spec.shape)
+        if not 0 < (spec.size or 0) <= found.max_elements or rank > MAX_RANK:
             return f"a tensor is empty or too large: {spec}"
     if any(n > MAX_ELEMENTS for name in _WINDOW_ATTRS for n in op.attrs.get(name, ())):
         return "a stride, dilation, window or padding is too large"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.compiler.arenas import Arenas
 from tensorlet.compiler.attention import fuse_attention
 from tensorlet.compiler.budget import KernelBudget
 from tensorlet.compiler.builder import Builder, aligned_zeros, as_dense
@@ -30,30 +31,10 @@ _COPIED_BYTES = 16 << 10
 """Up to this size, copying an input or a result is quicker than asking NumPy for its address."""
 _OWN_ARENA_BYTES = 256 << 10
 """A larger arena is borrowed for each call, so that idle plans hold little memory."""
+_BYTES_PER_TABLE_WORD = 40
+"""With the steps from which it was encoded."""
 
 _STEP, _FAULT, _POOL, _BASES = int(State.STEP), int(State.FAULT), int(State.POOL), int(State.BASES)
-
-
-class Arenas:
-    """The large arenas of a runtime: as many as there have been calls at the same time."""
-
-    def __init__(self) -> None:
-        self._idle: list[tuple[Array, int]] = []
-
-    def borrow(self, nbytes: int) -> tuple[Array, int]:
-        """The memory and its address."""
-        try:
-            arena = self._idle.pop()
-            if arena[0].nbytes >= nbytes:
-                return arena
-            del arena
-        except IndexError:
-            pass
-        memory = aligned_zeros((nbytes,), dtypes.uint8)
-        return memory, memory.ctypes.data
-
-    def give_back(self, arena: tuple[Array, int]) -> None:
-        self._idle.append(arena)
 
 
 class _Weights(NamedTuple):
@@ -86,6 +67,8 @@ class Region:
         fuse_attention(builder)
         budget.share_kernels(builder.steps, builder.constant)
 
+        for step in builder.steps:
+            step.banded = step.rowwise = None  # They would keep the builder alive.
         self.table = encode(builder.steps, target, thread_count)
         self.needs = list(builder.weights.values())
         """The weights that `set_weights` must supply, before the first run."""
@@ -104,6 +87,13 @@ class Region:
                 f"the nodes from {nodes[0].name!r} to {nodes[-1].name!r} take {nbytes:,} bytes; "
                 f"the limit is {max_memory:,}"
             )
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what it holds between calls, apart from the weights."""
+        own_arena = self.table.arena_bytes if self.table.arena_bytes <= _OWN_ARENA_BYTES else 0
+        data = sum(array.nbytes for _, array in self._data)
+        return _BYTES_PER_TABLE_WORD * len(self.table.words) + own_arena + data
 
     def set_weights(self, arrays: list[Array]) -> None:
         pairs = [*zip((need.buffer for need in self.needs), arrays, strict=True), *self._data]
@@ -170,7 +160,7 @@ class Region:
         arena = None
         if space.arena is None:
             arena = self._arenas.borrow(table.arena_bytes)
-            words[_BASES + ARENA_BASE] = arena[1]
+            words[_BASES + ARENA_BASE] = arena.address
         pool = threads.pool_of(self._thread_count, self._target) if table.is_shared else None
         try:
             has_pool = pool is not None and pool.enter(space)

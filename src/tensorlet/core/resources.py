@@ -1,5 +1,6 @@
 """State that outlives a run, and the handles by which ops pass it around."""
 
+import itertools
 import os
 import threading
 import weakref
@@ -16,6 +17,7 @@ from tensorlet.core.spec import Array
 
 _T = TypeVar("_T")
 
+_clock = itertools.count(1)
 _locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 
 
@@ -100,8 +102,8 @@ class Cell:
     read and the write that depends on it.
     """
 
-    latest_write: ClassVar[object] = object()
-    """Replaced by every write to any cell, so one comparison tells a plan that nothing changed."""
+    latest_write: ClassVar[int] = 0
+    """The version that any cell got last, so one comparison tells a plan that nothing changed."""
 
     def __init__(self, name: str, dtype: DType, shape: Shape = None) -> None:
         self.name = name
@@ -109,6 +111,7 @@ class Cell:
         self.declared_shape = shape
         self.value: Array | Resident | None = None
         self.version = 0
+        """When it was last written, by a clock that all cells share."""
         self.lock = Lock()
         self._detach: Callable[[Array], Array] | None = None
         self._detached: Array | None = None
@@ -155,8 +158,7 @@ class Cell:
                 value = frozen(value)
         with self.lock:
             self.value, self._detach, self._detached = value, detach, None
-            self.version += 1
-        Cell.latest_write = object()
+            self.version = Cell.latest_write = next(_clock)
 
     @staticmethod
     def take_over(cells: Sequence["Cell"], arrays: Sequence[Array]) -> None:
@@ -166,13 +168,16 @@ class Cell:
                 array.setflags(write=False)
                 with cell.lock._lock:
                     cell.value, cell._detach, cell._detached = array, None, None
-                    cell.version += 1
+                    cell.version = next(_clock)
         finally:
-            Cell.latest_write = object()
+            Cell.latest_write = next(_clock)
 
     def __getstate__(self) -> dict[str, Any]:
         value = None if self.value is None else self.read()
         return vars(self) | {"value": value, "_detach": None, "_detached": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, version=0)  # The clock is another process's.
 
 
 class Resources:

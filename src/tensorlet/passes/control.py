@@ -67,6 +67,10 @@ class ControlLowerer(LoopLowerer):
         """Whether this node, of static shapes, cannot fail and is best run outside a body."""
         return False
 
+    def may_fail(self, op: Operation) -> bool:
+        is_known = all(is_static(x.spec.shape) for x in (*op.inputs, *op.outputs))
+        return super().may_fail(op) and not (is_known and self.may_run_early(op))
+
     def is_worth_branching(self, nodes: Sequence[Operation]) -> bool:
         """Asked of a branch that is in no loop."""
         return True

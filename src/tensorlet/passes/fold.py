@@ -1,6 +1,6 @@
 """Specialises a body on what a plan knows: shapes, predicates and which variables are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -11,13 +11,16 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import SMALL, Array
+from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import CASES, IFS, functions_of, with_nested
+from tensorlet.passes.checks import lost_checks, may_fail
 from tensorlet.passes.inline import Inliner
 from tensorlet.passes.rewriter import Values, has_effect
 
 STORE = "AssignVariableOp"
 
+SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 READS = frozenset({"ReadVariableOp", "_ReadRef"})
 _ONLY_LOOK = READS | {
     "ResourceGather",
@@ -53,6 +56,34 @@ class Folder(Inliner):
         super().__init__(context)
         self.variables = VariableUse()
         self._cell_values: dict[Cell, Output] = {}
+        self.bypassed: list[Operation] = []
+        """The nodes whose result a rewritten node of the body at hand no longer reads."""
+
+    def splice(self, body: Body, inputs: Sequence[Output]) -> Values:
+        first_node, first_effect = len(self.graph.nodes), len(self.effects)
+        outer, self.bypassed = self.bypassed, []
+        try:
+            results = super().splice(body, inputs)
+        finally:
+            bypassed, self.bypassed = self.bypassed, outer
+        outer += [op for op in bypassed if op.index < first_node]
+        if own := [op for op in bypassed if op.index >= first_node]:
+            needed = [y.op for y in (*results, *self.set_aside()) if y is not None]
+            needed += self.effects[first_effect:]
+            self.effects += lost_checks(own, needed, first_node, self.may_fail)
+        return results
+
+    def set_aside(self) -> Iterable[Output]:
+        """What the pass will use of the body at hand, besides its results and effects."""
+        return ()
+
+    def may_fail(self, op: Operation) -> bool:
+        is_measure = all(y.spec.partial is not None for y in op.outputs)
+        return may_fail(op) and not is_measure and op.type not in SHAPE_QUERIES
+
+    def must_stay(self, op: Operation) -> bool:
+        """Whether its result is empty, so that no rewrite would keep its checks."""
+        return any(y.spec.size == 0 for y in op.outputs) and self.may_fail(op)
 
     def visit_input(self, index: int, placeholder: Output) -> Output:
         value = placeholder.spec.value
@@ -86,6 +117,9 @@ class Folder(Inliner):
             return op.outputs
         if any(spec.value is None or spec.value.size > SMALL for spec in specs):
             return op.outputs
+        if self.must_stay(op):
+            return op.outputs
+        self.bypassed += [x.op for x in op.inputs if x.op.type != "Const"]
         return [self.graph.insert_constant(y.value, y.dtype, op.name) for y in specs]  # type: ignore[arg-type]
 
     def read(self, source: Any) -> Any:

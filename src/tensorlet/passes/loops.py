@@ -7,7 +7,7 @@ becomes a row of a stacked input, and writing one a row of a stacked result.
 A counted loop that cannot be a `_Scan` is unrolled, if it has only a few trips.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +91,11 @@ class LoopLowerer(Lowerer):
         if has_constant_inputs and registry.can_run(op.type) and not has_effect(op):
             self._from_constants.add(op)
         return super().adopt(op)
+
+    def set_aside(self) -> Iterable[Output]:
+        if self._loop is None:
+            return ()
+        return [*self._loop.stacked.values(), *(x.item for _, x in self._loop.writes.values())]
 
     def _is_constant(self, op: Operation) -> bool:
         return op.type == "Const" or (op in self._from_constants and not self._is_guarded(op))

@@ -35,7 +35,7 @@ class Lowerer(Folder):
         if self._widener and any(is_half(x.dtype) for x in (*op.inputs, *op.outputs)):
             with self.graph.naming(op.name):
                 return self._widener.rewrite(op) or results
-        if not _can_decompose(op, self.lowered_dtypes):
+        if not _can_decompose(op, self.lowered_dtypes) or self.must_stay(op):
             return results
         # A decomposition may make tables as long as its result, which the kernel would refuse.
         result = op.outputs[0]
@@ -56,7 +56,10 @@ class Lowerer(Folder):
         if op.type == "SpaceToBatchND":
             self._to_batches[found] = op
         items = [found] if op.signature.has_single_output else found
-        return [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
+        news = [self.graph.convert(new, old.dtype) for new, old in zip(items, results, strict=True)]
+        read = {*news, *(x for new in self.graph.nodes[op.index + 1 :] for x in new.inputs)}
+        self.bypassed += [x.op for x in op.inputs if x not in read and x.op.type != "Const"]
+        return news
 
 
 def _can_decompose(op: Operation, lowered: frozenset[DType]) -> bool:

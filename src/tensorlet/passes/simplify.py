@@ -96,7 +96,7 @@ def is_float_picture(op: Operation) -> bool:
 def _zero_margins(op: Operation) -> list[tuple[int, int]] | None:
     """All the padding of `op`'s windows, if its input is a picture in a frame of zeros."""
     pad = op.inputs[0].op
-    if pad.type != "PadV2" or not is_float_picture(op):
+    if pad.type != "PadV2" or not is_float_picture(op) or not pad.inputs[0].spec.size:
         return None
     amounts, filler = (source.spec.value for source in pad.inputs[1:])
     if amounts is None or filler is None or filler.any() or amounts[[0, 3]].any():
@@ -141,13 +141,22 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
     return raw.AvgPool(narrowed, **{name: pool.attrs[name] for name in pool.signature.attrs})
 
 
+def _is_checked_reshape(op: Operation) -> bool:
+    """One to a length from data may have a known result, as only one length fits, and yet fail."""
+    if op.type != "Reshape":
+        return False
+    return is_static(op.inputs[0].spec.shape) and op.inputs[1].spec.value is not None
+
+
 @rewrite("Reshape")
 def _one_reshape(pass_: Simplifier, reshape: Operation) -> Output | None:
     """Only the last of several reshapes counts, and one to the same shape does nothing."""
     x, shape = reshape.inputs[0], shape_of(reshape.outputs[0])
+    if not _is_checked_reshape(reshape):
+        return None
     if shape_of(x) == shape:
         return x
-    if x.op.type == "Reshape" and is_static(x.op.inputs[0].spec.shape):
+    if _is_checked_reshape(x.op):
         return raw.Reshape(x.op.inputs[0], np.array(shape, np.int64))
     return None
 

@@ -133,7 +133,7 @@ class DeviceProgram(Program):
         self._device = devices.accelerator(runtime.device)
         self._on_host: set[Cell] = set()
         """The variables from which plans derive values, since they found them on the host."""
-        self._seen_write: object = None
+        self._seen_write = -1
 
     def run(self, inputs: Sequence[Array], timeout: float | None = None) -> list[Array]:
         if self._device.is_lost:
@@ -155,7 +155,7 @@ class DeviceProgram(Program):
             current_run.reset(outer_run)
 
     def plan_for(self, inputs: Sequence[Any]) -> Plan:
-        if Cell.latest_write is not self._seen_write:
+        if Cell.latest_write != self._seen_write:
             with self._lock:
                 self._seen_write = Cell.latest_write
                 if any(isinstance(cell.value, Resident) for cell in self._on_host):

@@ -36,6 +36,8 @@ class Plan:
         """And for as long as these tests of its weights give these answers."""
         self.continuation: Any = None
         """A Program that takes the results, if the rest must be planned from their shapes."""
+        self.nbytes = 0
+        """An estimate, without the derived values."""
         self.uses_numpy = False
         self.writes_variables = False
         self.gives_fresh_results = False
@@ -49,7 +51,7 @@ class Plan:
         self._derived: dict[int, Source] = {}
         self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
         self._preset: list[Any] = []
-        self._seen_write: object = None
+        self._seen_write = -1
         self._cells: list[Cell] = []
         """The variables behind the derived values."""
         self._other_cells: list[Cell] = []
@@ -94,7 +96,7 @@ class Plan:
 
     def refresh(self) -> bool:
         """Brings the derived values up to date. False if the plan no longer fits the variables."""
-        if Cell.latest_write is self._seen_write:
+        if Cell.latest_write == self._seen_write:
             return True
         # Without the lock, a slower thread could put older values in the place of newer ones.
         with self._weights.lock:

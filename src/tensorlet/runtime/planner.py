@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from tensorlet.passes.staging import Stage
     from tensorlet.runtime.runtime import Runtime
 
+_BYTES_PER_NODE = 2000
+
 
 class BackEnd(Protocol):
     """What turns runs of nodes into single calls: the compiler, or XLA."""
@@ -83,6 +85,7 @@ def make_plan(
             recipes[op] = runtime.weights.recipe(op, [(recipes[x.op], x.index) for x in op.inputs])
     fetch = None if back_end is None else back_end.fetch
     builder = _PlanBuilder(runtime.weights, recipes, guards, body.inputs, fetch)
+    builder.plan.nbytes = _BYTES_PER_NODE * len(body.graph.nodes)
     builder.plan.cell_shapes = folder.variables.shapes
     builder.plan.writes_variables = bool(folder.variables.written or folder.variables.may_write_any)
     for op in body.targets:
@@ -198,6 +201,7 @@ class _PlanBuilder:
             (weights.transformed(need.transform, [self._source(x) for x in need.sources]), 0)
             for need in step.region.needs
         ]
+        self.plan.nbytes += getattr(step.region, "nbytes", 0)
         self.plan.subscribe(step.region.set_weights, needed)
         slots = [self.slot(x) for x in inputs], [self.plan.slot(y) for y in outputs]
         self.plan.steps.append(Step(step, *slots))

@@ -21,6 +21,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.calls import IFS, WHILES, with_nested
+from tensorlet.passes.fold import known_cell
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
 from tensorlet.passes.irregular import declared_part, is_bulky, is_irregular, is_long
@@ -30,12 +31,14 @@ from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.planner import BackEnd, make_plan
 from tensorlet.runtime.splitting import is_heavy
 from tensorlet.runtime.steps import DEAD
+from tensorlet.runtime.turns import can_repeat
 
 if TYPE_CHECKING:
     from tensorlet.runtime.runtime import Runtime
 
-MAX_PLANS = 32
-"""How many plans a program keeps; the oldest goes first."""
+KEPT_PLANS = 32
+"""A program keeps this many plans, and more while all of its runtime's fit in `PLAN_BYTES`."""
+PLAN_BYTES = 512 << 20
 PLANNING_SECONDS = 5.0
 """How long planning goes on whatever the timeout, so that a later call finds its plan. It doubles
 each time that it is not enough."""
@@ -74,6 +77,9 @@ class Program:
             for index, source in enumerate(body.inputs)
             if source.dtype is dtypes.resource or (source.dtype.is_bool and has_branches)
         ]
+        self._cells = {cell for op in nodes for y in op.outputs[:1] if (cell := known_cell(y))}
+        has_variables = self._cells or any(x.dtype is dtypes.resource for x in body.inputs)
+        self._can_repeat = not has_variables or can_repeat(nodes)
         engine = runtime.engine
         self._is_irregular = engine != "reference" and any(map(is_irregular, nodes))
         self._is_long = self._is_irregular and is_long(nodes, is_reused=is_reused)
@@ -107,28 +113,43 @@ class Program:
         context = runtime.context if timeout is None else runtime.context_until(timeout)
         outer_run = current_run.set(context)
         try:
-            latest_write = Cell.latest_write
+            since = Cell.latest_write
+            if (began := runtime.turns.began) is not None:
+                since = began
             plan = self.plan_for(inputs)
-            if plan.sole_action is not None and plan.continuation is None and timeout is None:
-                return plan.sole_action(context, inputs)  # type: ignore[return-value]
-            if not plan.writes_variables:
-                results = _execute(plan, context, inputs, self._observer)
-            else:
-                runtime.writing.acquire(context.check_deadline)
+            if not plan.writes_variables and self._can_repeat:
                 try:
-                    if Cell.latest_write is not latest_write:
-                        plan = self.plan_for(inputs)
-                    results = _execute(plan, context, inputs, self._observer)
-                finally:
-                    runtime.writing.release()
-            is_owned = plan.gives_fresh_results and plan.continuation is None
-            return results if is_owned else self._owned(results, inputs)
+                    if plan.sole_action is None or plan.continuation or timeout is not None:
+                        results = self._run_plan(plan, context, inputs)
+                    else:
+                        results = plan.sole_action(context, inputs)  # type: ignore[assignment]
+                    if Cell.latest_write == since or not self._was_written(since, inputs):
+                        return results
+                except InvalidArgumentError:
+                    if not self._was_written(since, inputs):
+                        raise
+            outer_turn = runtime.turns.take(context.check_deadline)
+            try:
+                if Cell.latest_write != since:
+                    plan = self.plan_for(inputs)
+                return self._run_plan(plan, context, inputs)
+            finally:
+                runtime.turns.end(outer_turn)
         except MemoryError as error:
             raise ResourceExhaustedError(str(error) or "out of memory") from None
         except RecursionError:
             raise ResourceExhaustedError("the graph's functions are nested too deeply") from None
         finally:
             current_run.reset(outer_run)
+
+    def _run_plan(self, plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
+        results = _execute(plan, context, inputs, self._observer)
+        is_owned = plan.gives_fresh_results and plan.continuation is None
+        return results if is_owned else self._owned(results, inputs)
+
+    def _was_written(self, since: int, inputs: Sequence[Array]) -> bool:
+        cells = [*self._cells, *(_known_item(inputs[index]) for index in self._keyed_by_item)]
+        return any(isinstance(cell, Cell) and cell.version > since for cell in cells)
 
     def _owned(self, results: list[Any], inputs: Sequence[Array]) -> list[Array]:
         seen = {id(array) for array in inputs}
@@ -165,11 +186,19 @@ class Program:
         while plan is None or not plan.refresh():
             with self._lock:
                 if self._plans.get(key) in (None, plan):
+                    self._plans.pop(key, None)  # So that the new one counts as the newest.
                     self._plans[key] = self._make_plan(inputs, compiles, by_rank)
+                    self._make_room_for(self._plans[key])
                 plan = self._plans[key]
-                if len(self._plans) > MAX_PLANS:
-                    del self._plans[next(iter(self._plans))]
         return plan
+
+    def _make_room_for(self, plan: Plan) -> None:
+        runtime, sizes = self._runtime, self._runtime.plan_bytes
+        room = min(PLAN_BYTES, runtime.max_memory // 8)
+        with runtime.weights.lock:
+            sizes[plan] = plan.nbytes
+            while len(self._plans) > KEPT_PLANS and sum(sizes.values()) > room:
+                sizes.pop(self._plans.pop(next(iter(self._plans))), None)
 
     def _make_plan(self, inputs: Sequence[Array], compiles: bool, by_rank: bool) -> Plan:
         """A plan `by_rank` is for any lengths that vary, and compiles only dynamic regions."""

@@ -18,17 +18,19 @@ from tensorlet.core.errors import (
     listing,
 )
 from tensorlet.core.machine import usable_cores, usable_memory
-from tensorlet.core.resources import Lock, Resources
+from tensorlet.core.resources import Resources
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
 from tensorlet.runtime import devices
 from tensorlet.runtime.placement import placed_device
+from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
+from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Weights
 
 if TYPE_CHECKING:
-    from tensorlet.compiler.region import Arenas
+    from tensorlet.compiler.arenas import Arenas
 
 ENGINES = ("auto", "compiled", "reference")
 
@@ -64,8 +66,7 @@ class Runtime:
         """Whether the total of a run's results is bounded too, which costs time at each step."""
         self.files = files
         self.resources = Resources() if resources is None else resources
-        self.writing = Lock()
-        """Held by a run that changes variables, so that no other's change falls within it."""
+        self.turns = Turns()
         self.follows_nodes = device is None
         self._by_device: dict[str, Runtime] = {}
         self._start_on(devices.CPU if device is None else devices.resolve(device))
@@ -74,11 +75,13 @@ class Runtime:
         self.device = device
         self.context = RunContext(self)
         self.weights: Weights = Weights(self.context)
+        self.plan_bytes: weakref.WeakKeyDictionary[Plan, int] = weakref.WeakKeyDictionary()
+        """Roughly what each plan of its programs takes. The lock of the weights guards it."""
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
     @cached_property
     def arenas(self) -> "Arenas":
-        from tensorlet.compiler.region import Arenas
+        from tensorlet.compiler.arenas import Arenas
 
         return Arenas()
 

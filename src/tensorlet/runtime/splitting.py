@@ -8,11 +8,11 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.calls import WHILES, with_nested
+from tensorlet.passes.fold import SHAPE_QUERIES
 from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.rewriter import guards_of, has_effect
 
 _HEAVY = re.compile(r"(_Lite|_Fused|Batch|Depthwise)?(Conv|MatMul|Einsum|(Max|Avg)Pool)|BlockLSTM")
-_SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size"})
 _MOST_PREDICATES = 4
 """Each may double the number of plans."""
 
@@ -72,7 +72,7 @@ def _split(
         ):
             late.add(op)
             has_late_effect |= is_ordered
-        elif op.type in _SHAPE_QUERIES or (
+        elif op.type in SHAPE_QUERIES or (
             not is_ordered and op.inputs and all(x.op in from_shapes for x in op.inputs)
         ):
             from_shapes.add(op)

@@ -145,3 +145,12 @@ def test_a_comparison_that_allows_any_shapes():
     assert_compiles_right(function, normal(2, 3), normal(2, 3)[0])
     program = Runtime(engine="compiled").prepare(body_of(function, normal(2), normal(3)))
     assert program.run([normal(2), normal(3)]) == [False]
+
+
+def test_a_batch_norm_keeps_the_digits_beside_a_large_mean():
+    mean, ones = np.full(8, 1e6, np.float32), np.ones(8, np.float32)
+
+    def function(x):
+        return raw.FusedBatchNormV3(x, ones * 1.7, ones / 3, mean, ones, is_training=False)[0]
+
+    assert_compiles_right(function, normal(2, 4, 4, 8) + mean)

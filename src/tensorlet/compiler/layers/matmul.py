@@ -35,7 +35,7 @@ def transposed_matrices(view: View) -> View:
     return view.transposed([*range(rank - 2), rank - 1, rank - 2])
 
 
-@primitive(ANCHORS, "MatMul", "BatchMatMulV2")
+@primitive(ANCHORS, "MatMul", "BatchMatMulV2", is_strided=True)
 def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     names = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
     flips_a, flips_b = (op.attrs[name] for name in names)

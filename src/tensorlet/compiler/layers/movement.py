@@ -10,17 +10,17 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
 
-@primitive(OTHERS, "Reshape", accepts=any_dtype, constant_inputs=(1,))
+@primitive(OTHERS, "Reshape", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
 def _reshape(builder: Builder, op: Operation) -> View:
     return builder.reshape(builder.view(op.inputs[0]), *shape_of(op.outputs[0]))
 
 
-@primitive(OTHERS, "BroadcastTo", accepts=any_dtype, constant_inputs=(1,))
+@primitive(OTHERS, "BroadcastTo", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
 def _broadcast(builder: Builder, op: Operation) -> View:
     return builder.view(op.inputs[0]).broadcast(shape_of(op.outputs[0]))
 
 
-@primitive(OTHERS, "Transpose", accepts=any_dtype, constant_inputs=(1,))
+@primitive(OTHERS, "Transpose", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
 def _transpose(builder: Builder, op: Operation) -> View:
     return builder.view(op.inputs[0]).transposed(value_of(op.inputs[1]).tolist())
 

@@ -13,7 +13,7 @@ _COST_PER_VECTOR = 24
 _COST_PER_ROW = 40
 
 
-@primitive(OTHERS, "Softmax")
+@primitive(OTHERS, "Softmax", is_strided=True)
 def _softmax(builder: Builder, op: Operation) -> View:
     x = builder.view(op.inputs[0])
     rows, length = (1, *x.shape)[-2:]

@@ -58,7 +58,9 @@ class Reshape(Op):
         if shape.rank != 0:
             shape.require_rank(1, "the shape")
         wanted = shape.items()
-        return _reshaped(x, None if wanted is None else resolve_shape(x.shape, wanted))
+        result = None if wanted is None else resolve_shape(x.shape, wanted)
+        # With its value passed on, a node whose shape comes from data would be folded unchecked.
+        return _reshaped(x.without_value() if shape.value is None else x, result)
 
     def run(self, x: Array, shape: Array) -> Array:
         wanted = shape.ravel().tolist()

@@ -112,11 +112,11 @@ class FusedBatchNorm(BatchNorm):
             centred = x - self.wide_with_ops(mean)
             variance = self.means_with_ops(raw.Square(centred))
             running = self._updated(running, mean, variance, x.spec.size // scale.spec.size)
-            factor = scale * raw.Rsqrt(variance + self.epsilon)
-            y = centred * self.wide_with_ops(factor) + self.wide_with_ops(offset)
         else:
-            factor = scale * raw.Rsqrt(variance + self.epsilon)
-            y = x * self.wide_with_ops(factor) + self.wide_with_ops(offset - mean * factor)
+            # Folding the mean into the offset would cancel the digits of a large mean.
+            centred = x - self.wide_with_ops(mean)
+        factor = scale * raw.Rsqrt(variance + self.epsilon)
+        y = centred * self.wide_with_ops(factor) + self.wide_with_ops(offset)
         spare = [convert(0, scale.dtype, beside=x)] if self.has_spare_output else []
         return [y, *running, mean, variance, *spare]
 
@@ -231,7 +231,7 @@ class BatchNormWithGlobalNormalization(GlobalNormalization):
         factor = raw.Rsqrt(variance + self.variance_epsilon)
         if self.scale_after_normalization:
             factor = factor * gamma
-        return x * factor + (beta - mean * factor)
+        return (x - mean) * factor + beta
 
 
 @op("BatchNormWithGlobalNormalizationGrad")
