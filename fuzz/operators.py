@@ -1,26 +1,42 @@
-"""A model of one op, with arbitrary attrs and inputs, must run or be refused with our errors."""
+"""A model of one op, with arbitrary attrs and inputs, must run or be refused with our errors.
+
+An op that refuses every draw has not been tested, so that is a fault too.
+"""
 
 import random
-from functools import cache
+from functools import cache, partial
+from itertools import islice, product
 
 import numpy as np
 
 import tensorlet as tl
-from fuzz.mutations import FLOATS, INTEGERS, TEXTS, WIDE_INTEGERS
-from fuzz.running import MAX_MEMORY, TIMEOUT, only_our_errors
+from fuzz import recorded
+from fuzz.mutations import FLOATS, INTEGERS, TEXTS, WIDE_INTEGERS, mutate_bytes
+from fuzz.running import only_our_errors, run_node
 from tensorlet.core import registry
 from tensorlet.core.attrs import REQUIRED
-from tensorlet.models.file_policy import FilePolicy
 
 TAME_DRAWS = 40
+MOST_TAME_DRAWS = 1000
+"""For an op without a recorded call."""
 WILD_DRAWS = 9
 
 _USUAL_DTYPES = (tl.float32, tl.float32, tl.int32, tl.int64, tl.string, tl.bool, tl.uint8)
+_NEVER_RUN_ALONE = {
+    *("Abort", "Placeholder", "PlaceholderV2"),  # These fail by design.
+    # The fuzzers of whole graphs have the parts of branches and loops.
+    *(ref + name for ref in ("", "Ref") for name in ("Enter", "Exit", "NextIteration", "Switch")),
+    # These need files, which are denied here.
+    *("GenerateVocabRemapping", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"),
+    *("MatchingFiles", "MergeV2Checkpoints", "ReadFile", "WriteFile"),
+    *("Restore", "RestoreSlice", "RestoreV2", "Save", "SaveSlices", "SaveV2"),
+}
+_OF_NUMBERS = {"output_types": [tl.int64], "output_shapes": [[]]}
 
 
 @cache
 def _signatures():
-    signatures = map(registry.signature_of, sorted(tl.supported_ops()))
+    signatures = map(registry.signature_of, sorted(set(tl.supported_ops()) - _NEVER_RUN_ALONE))
     return [s for s in signatures if not s.function_attrs and not s.name.startswith("Print")]
 
 
@@ -77,6 +93,22 @@ class _Draw(random.Random):
             array = np.array(items, object if dtype is tl.string else None)
             return array.astype(dtype.dtype).reshape(shape)
 
+    def argument(self, signature, arg, dtype):
+        raw = tl.raw_ops
+        takes_datasets = "Dataset" in signature.name or "Iterator" in signature.name
+        if not takes_datasets or dtype.kind != "handle" or self.wild.random() < self.wildness / 3:
+            return self.tensor(dtype, arg.is_ref)
+        dataset = raw.RangeDataset(0, self.integer(), 1, **_OF_NUMBERS)
+        if dtype is tl.variant:
+            return dataset
+        if arg.name == "table_handle":
+            return raw.HashTableV2(key_dtype=tl.int64, value_dtype=tl.int64)
+        iterator = raw.IteratorV2(shared_name="", container="", **_OF_NUMBERS)
+        return self.after(raw.MakeIterator(dataset, iterator), iterator)
+
+    def after(self, op, handle):
+        return self.graph.add_operation("Identity", [handle], control_inputs=[op]).outputs[0]
+
     def tensor(self, dtype, is_ref):
         if dtype is tl.variant or dtype is tl.resource:
             return self.handle(dtype)
@@ -103,8 +135,7 @@ class _Draw(random.Random):
             return raw.TensorArrayV3(self.integer(INTEGERS), dtype=tl.float32)[0]
         name, value = f"v{self.random()}", np.ones(self.usual_shape, np.float32)
         handle = raw.VarHandleOp(dtype=tl.float32, shape=value.shape, shared_name=name)
-        assigned = raw.AssignVariableOp(handle, value)
-        return self.graph.add_operation("Identity", [handle], control_inputs=[assigned]).outputs[0]
+        return self.after(raw.AssignVariableOp(handle, value), handle)
 
     def node(self, signature):
         attrs = {
@@ -115,24 +146,52 @@ class _Draw(random.Random):
         for arg in (*signature.inputs, *signature.outputs):
             if arg.number_attr:
                 attrs[arg.number_attr] = self.randint(signature.attrs[arg.number_attr].minimum, 3)
+        if _OF_NUMBERS.keys() <= signature.attrs.keys() and self.random() < 0.7:
+            attrs |= _OF_NUMBERS
         whole = {**signature.defaults, **attrs}
         with self.graph.as_default():
             flat = [
-                self.tensor(dtype, arg.is_ref)
+                self.argument(signature, arg, dtype)
                 for arg in signature.inputs
                 for dtype in arg.dtypes(whole)
             ]
         return self.graph.add_operation(signature.name, signature.group_inputs(flat, whole), attrs)
 
+    def variation(self, original):
+        """A copy of a node that runs, of which some constants and attrs are made extreme."""
+        self.graph = original.graph
+        signature, attrs = original.signature, dict(original.attrs)
+        counts = {arg.number_attr for arg in (*signature.inputs, *signature.outputs)}
+        for name, definition in signature.attrs.items():
+            if name not in counts and self.wild.random() < self.wildness / 2:
+                attrs[name] = self.attr(definition)
+        flat = [self.spoiled(x) if x.op.type == "Const" else x for x in original.inputs]
+        inputs = signature.group_inputs(flat, original.attrs)
+        controls = original.control_inputs
+        return self.graph.add_operation(original.type, inputs, attrs, control_inputs=controls)
 
-def _runs(signature, draw):
+    def spoiled(self, source):
+        if self.wild.random() >= self.wildness:
+            return source
+        value = source.op.attrs["value"].copy()
+        if not value.size or self.wild.random() < 0.3:
+            return self.tensor(source.dtype, is_ref=False)
+        place = self.wild.randrange(value.size)
+        if source.dtype is tl.string:
+            value.flat[place] = mutate_bytes(self.wild, value.flat[place])
+        else:
+            integers = WIDE_INTEGERS if value.itemsize == 8 else INTEGERS
+            extreme = self.wild.choice(FLOATS if source.dtype.is_floating else integers)
+            with np.errstate(all="ignore"):
+                value.flat[place] = np.array(extreme).astype(value.dtype)
+        return self.graph.constant(value, source.dtype)
+
+
+def _runs(make_node, draw):
     """Whether the op ran, rather than being refused."""
     with only_our_errors():
-        op = draw.node(signature)
         engine = draw.wild.choice(("reference", "reference", "compiled"))
-        no_files = FilePolicy(None, (), ())
-        session = tl.Session(draw.graph, engine=engine, max_memory=MAX_MEMORY, files=no_files)
-        session.run(op.outputs, draw.feeds, targets=[op], timeout=TIMEOUT)
+        run_node(make_node(draw), draw.feeds, engine)
         return True
     return False
 
@@ -142,13 +201,22 @@ def check(seed):
 
 
 def check_op(name, seed):
-    """Looks for a tame draw that the op accepts, and then makes some of its values extreme."""
-    signature = registry.signature_of(name)
+    """Finds a recorded and a drawn call that the op accepts, and makes some values extreme."""
+    drawn = partial(_Draw.node, signature=registry.signature_of(name))
+
+    def varied(draw):
+        return draw.variation(recorded.some_node(name, seed))
+
     try:
-        for tame in range(seed * TAME_DRAWS, (seed + 1) * TAME_DRAWS):
-            if _runs(signature, _Draw(tame)):
-                break
-        for wild in range(WILD_DRAWS):
-            _runs(signature, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
+        starts = []
+        if recorded.some_node(name, seed) is not None:
+            assert _runs(varied, _Draw(seed)), "its recorded call is refused"
+            starts.append((varied, seed))
+        count = TAME_DRAWS if starts else MOST_TAME_DRAWS
+        tames = range(seed * count, (seed + 1) * count)
+        starts += islice(((drawn, tame) for tame in tames if _runs(drawn, _Draw(tame))), 1)
+        assert starts, "it never ran; test it in tests/ops, and run `python -m fuzz.recorded`"
+        for (make_node, tame), wild in product(starts, range(WILD_DRAWS)):
+            _runs(make_node, _Draw(tame, wild, wildness=(0.1, 0.3, 0.6)[wild % 3]))
     except Exception as error:
-        raise AssertionError(f"{signature.name}: {error!r}") from error
+        raise AssertionError(f"{name}: {error!r}") from error

@@ -9,6 +9,7 @@ import numpy as np
 
 import tensorlet as tl
 from fuzz.guards import guard_pages
+from tensorlet.models.file_policy import FilePolicy
 
 MAX_MEMORY = 32 << 20
 TIMEOUT = 1.0
@@ -28,6 +29,13 @@ def only_our_errors():
             # This is how NumPy fails, when a size has got past `max_memory`.
             assert "Unable to allocate" not in error.message, error.message
             assert "out of memory" not in error.message, error.message
+
+
+def run_node(op, feeds, engine):
+    """Runs one node, with no access to files. A reference may name a variable without a value."""
+    no_files = FilePolicy(None, (), ())
+    session = tl.Session(op.graph, engine=engine, max_memory=MAX_MEMORY, files=no_files)
+    session.run([y for y in op.outputs if not y.is_ref], feeds, targets=[op], timeout=TIMEOUT)
 
 
 def some_value(rng, spec):

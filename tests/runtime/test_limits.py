@@ -480,3 +480,12 @@ def test_a_gradient_of_an_attr_past_its_range_is_refused():
         y = raw.GatherV2(x, [0], axis, batch_dims=1 << 32)
         with pytest.raises(tl.errors.InvalidArgumentError, match="out of range"):
             tl.gradients(y, x)
+
+
+def test_variants_of_which_some_are_unset_are_counted():
+    graph = tl.Graph()
+    values = graph.placeholder(tl.float32)
+    rows = tl.raw_ops.RaggedTensorToVariant([], values, Tsplits=tl.int64, batched_input=True)
+    scattered = tl.raw_ops.StridedSliceGrad([2], [1], [2], [1], rows)
+    session = tl.Session(graph, max_memory=1 << 20)
+    assert session.run(scattered, {values: [[1.0]]}).shape == (2,)

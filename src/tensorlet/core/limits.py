@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,8 @@ class _Ledger:
         nbytes = 0
         if array.dtype.hasobject and array.size and isinstance(array.flat[0], bytes):
             # A string that is there many times counts each time, as it would in any op's result.
-            nbytes = sum(map(len, array.flat))
+            # Variants have no length, and lie among empty strings where some are still unset.
+            nbytes = sum(map(length_hint, array.flat))
             require_memory(nbytes, "the text of a result")
         array = _owner(array)
         nbytes += array.nbytes
