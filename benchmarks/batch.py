@@ -94,7 +94,7 @@ def kill_a_worker(output: Path) -> None:
         assert time.monotonic() < deadline, "the job makes no progress"
         time.sleep(0.02)
     ours = psutil.Process().children(recursive=True)
-    worker = next(x for x in ours if x.is_running() and "MapWorker" in " ".join(x.cmdline()))
+    worker = next(x for x in ours if x.is_running() and "_Worker" in " ".join(x.cmdline()))
     worker.kill()
     assert not (output / "_SUCCESS").exists(), "the job ended first; give it more rows"
 

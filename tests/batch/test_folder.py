@@ -1,6 +1,9 @@
 import itertools
 from pathlib import Path
 
+import pytest
+
+from tensorlet.batch.folder import OutputFolder
 from tests.support.batch import faults, results, run_batch, write_line
 
 CONTENT = "x\n0\nbad\n2\n3\nbad\nbad\n6\n"
@@ -59,3 +62,33 @@ def test_the_output_may_lie_inside_the_input(tmp_path):
     arguments = [write_line(tmp_path / "m.pb"), tmp_path / "in", tmp_path / "in/out", "-o", "y"]
     assert run_batch(*arguments) == run_batch(*arguments) == 0
     assert results(tmp_path / "in/out") == {"x": [1, 2], "note": [None, "n"], "y": [3, 5]}
+
+
+@pytest.mark.parametrize("way", ["out/part-000000.parquet", "link.parquet", "links"])
+def test_an_input_in_the_output_folder_is_never_deleted(score, tmp_path, capsys, way):
+    earlier = score("a.csv", "x\n1\n")
+    (tmp_path / "links").mkdir()
+    for link in "link.parquet", "links/a.parquet":
+        (tmp_path / link).symlink_to(tmp_path / "out/part-000000.parquet")
+    assert run_batch(tmp_path / "line.pb", tmp_path / way, tmp_path / "out", "--overwrite") == 1
+    assert "cannot write to that folder" in capsys.readouterr().err
+    assert results(tmp_path / "out") == earlier
+
+
+@pytest.mark.parametrize("content", ["x\n77\n77\n77\n", "x\n", None])
+@pytest.mark.parametrize("name", ["a.csv", "b.csv"])
+def test_an_input_that_changes_is_an_error(tmp_path, monkeypatch, capsys, name, content):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("x\n1\n")
+    (tmp_path / "in/b.csv").write_text("x\n1\n1\n")
+    store, changed = OutputFolder.store, tmp_path / "in" / name
+
+    def store_and_change(folder, *arguments):
+        store(folder, *arguments)
+        changed.unlink(missing_ok=True) if content is None else changed.write_text(content)
+
+    monkeypatch.setattr(OutputFolder, "store", store_and_change)
+    assert run_batch(write_line(tmp_path / "m.pb"), tmp_path / "in", tmp_path / "out") == 1
+    assert f"{name} has changed since the job began" in capsys.readouterr().err
+    assert set(results(tmp_path / "out")["x"]) == {1}
+    assert not (tmp_path / "out/_SUCCESS").exists()

@@ -3,9 +3,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import tensorlet as tl
-from tests.support.batch import faults, run_batch, write_line
+from tests.support.batch import faults, results, run_batch, write_line
+from tests.support.command_line import lite_echo_model
 from tests.support.model_files import DIGITS, output, write_graph
-from tests.support.serving import write_model
+from tests.support.serving import write_model, write_running_sum
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_missing_column_is_named(tmp_path, capsys):
     ("kind", "expected"),
     [
         ("csv", 'id,x,y\n1.10,"[0.1,1]","[1.2, 3.0]"\n'),
-        ("jsonl", '{"id": 1.1, "x": "[0.1,1]", "y": [1.2, 3.0]}\n'),
+        ("jsonl", '{"id": "1.10", "x": "[0.1,1]", "y": [1.2, 3.0]}\n'),
     ],
 )
 def test_text_formats(tmp_path, kind, expected):
@@ -130,3 +131,54 @@ def test_max_memory_refuses_only_the_rows_that_pass_it(score, tmp_path):
     model = [write_graph(tmp_path / "m.pb", graph), "-o", "y", "--max-memory", "1MiB"]
     assert score("a.csv", "x\n3\n1000000\n5\n", model=model)["y"] == [3, 5]
     assert "1,048,576" in faults(tmp_path / "out")[0]["error"]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_each_row_starts_from_the_loaded_state(score, tmp_path, rows):
+    model = [write_running_sum(tmp_path / "m.h5", rows)]
+    assert score("a.csv", "x\n1\n2\n4\n8\n16\n", model=model)["sum"] == [1, 2, 4, 8, 16]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_kept_state_survives_an_interruption(score, tmp_path, rows):
+    model = [write_running_sum(tmp_path / "m.h5", rows), "--keep-state", "--part-rows", 2]
+    assert score("a.csv", "x\n1\n2\nbad\n4\n8\n16\n", model=model)["sum"] == [1, 3, 7, 15, 31]
+    (tmp_path / "out/part-000001.parquet").unlink()
+    assert score("a.csv", model=model)["sum"] == [1, 3, 7, 15, 31]
+
+
+def test_an_output_of_unknown_rank_has_one_type_in_all_parts(score, tmp_path):
+    pq.write_table(pa.table({"x": [[1], [2], [3, 4], [5]]}), tmp_path / "a.parquet")
+    model = [write_line(tmp_path / "m.pb", None), "-o", "y", "--part-rows", 2]
+    assert score("a.parquet", model=model)["y"] == [[3], [5], [7, 9], [11]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "stored"), [("1,0\n0,3", [[1, 0], [0, 3]]), ("1,0\n0,.5e1", [[2, 0], [0, 10]])]
+)
+def test_a_quantised_input_quantises_fractions(score, tmp_path, cells, stored):
+    model = [lite_echo_model(tmp_path, "int8", (1, 2), scale=0.5), "--column", "x=a,b"]
+    assert score("a.csv", f"a,b\n{cells}", "--part-rows", 1, model=model)["y"] == stored
+
+
+def test_top_keeps_the_best_classes(score, tmp_path, capsys):
+    model = [lite_echo_model(tmp_path, "int8", (1, 3), labels=["a", "b", "c"], scale=0.5)]
+    table = score("a.jsonl", '{"x": [1, 5, 3]}\n{"x": [2, 2, 0]}', "--top", 2, model=model)
+    assert table == {
+        "x": [[1, 5, 3], [2, 2, 0]],
+        "y_index": [[1, 2], [0, 1]],
+        "y_score": [[2.5, 1.5], [1, 1]],
+        "y_label": [["b", "c"], ["a", "b"]],
+    }
+    arguments = [*model, tmp_path / "a.jsonl", tmp_path / "best", "--top", 1]
+    (tmp_path / "labels.txt").write_text("red\ngreen\n")
+    assert run_batch(*arguments, "--labels", tmp_path / "labels.txt") == 1
+    assert "has 2 labels, but 'y' has 3 scores" in capsys.readouterr().err
+    (tmp_path / "labels.txt").write_text("red\ngreen\nblue\n")
+    assert run_batch(*arguments, "--labels", tmp_path / "labels.txt", "--overwrite") == 0
+    assert results(tmp_path / "best")["y_label"] == ["green", "red"]
+
+
+def test_top_takes_the_labels_of_a_classify_signature(score, tmp_path):
+    model = [write_model(tmp_path / "model"), "-s", "classify", "--top", 1]
+    assert score("a.csv", "x\n0.25\n0.75\n", model=model)["scores_label"] == ["no", "yes"]

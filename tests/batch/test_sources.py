@@ -1,4 +1,5 @@
 import gzip
+import random
 import shutil
 
 import pyarrow as pa
@@ -6,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tensorlet as tl
+from tensorlet.batch.sources import csv_cells, json_lines
 from tensorlet.batch.sources.parquet import ParquetSource
-from tests.support.batch import faults, run_batch, write_line
+from tests.support.batch import faults, results, run_batch, write_line
 from tests.support.model_files import DIGITS
 from tests.support.serving import write_model
 
@@ -17,7 +19,7 @@ from tests.support.serving import write_model
     [
         "id,x\n1,0.5\n2,1000\n",
         '\ufeffid, x\r\n"1" , 0.5 \r\n\r\n2,"1,000",\r\n,\r\n',
-        'Report "2026\n\nid;x\n1;0,5\nid;x\n2;1.000',
+        'Report "2026\n\nid;x\n1;0,5\nid;x\n2;1.000,0',
         "id\tx\r1\t5e-1\r2\t1000".encode("utf-16"),
     ],
 )
@@ -138,3 +140,76 @@ def test_a_folder_of_pictures(score, tmp_path):
     assert [fault["file"] for fault in faults(tmp_path / "out")] == [
         str(tmp_path / "in/broken.png")
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "decimal"),
+    [
+        ("id;x\n1;1,5\n2;0,9\n3;1.625\n", ","),
+        ("id\tx\n1\t1,5\n2\t0,9\n3\t1.625\n", ","),
+        ('id,x\n1,"1,5"\n2,"0,9"\n3,1.625\n', ","),
+        ("id;x\n1;1.5\n2;0.9\n3;1,625\n", "."),
+    ],
+)
+def test_the_other_mark_is_no_thousands_separator_unless_said(score, tmp_path, content, decimal):
+    assert score("a.csv", content)["x"] == [1.5, 0.9]
+    (fault,) = faults(tmp_path / "out")
+    assert fault["line"] == 4 and "--decimal" in fault["error"]
+    assert score("a.csv", None, "--decimal", decimal, "--overwrite")["x"] == [1.5, 0.9, 1625]
+
+
+def test_a_decimal_mark_that_shows_late_counts(score):
+    assert score("a.csv", "id;x\n" + "1;2\n" * 1000 + "1;2,5\n")["x"][-2:] == [2, 2.5]
+
+
+CSV_CELLS = [
+    "1",
+    "-2.5",
+    " 3",
+    "4 ",
+    "",
+    '"5"',
+    '"a,b"',
+    '" c"',
+    '"d""e"',
+    'f"g',
+    '"h\ni"',
+    "x",
+    "é",
+]
+CSV_CELLS += [' "j"', '"k', "1e3", "nan", "true", "007", "\t", '""']
+JSON_VALUES = ["1", "2.5", "true", "null", '"a"', '"2020-01-01"', "[1]", "[]", "[2.5, null]", "{}"]
+JSON_VALUES += ['{"a": 1}', '{"b": "2020-01-01"}', '{"a": 0.5}', str(2**60 + 1), str(2**64 - 1)]
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_arrow_reads_what_python_reads(tmp_path, monkeypatch, kind, seed):
+    draw = random.Random(seed)
+    usual = [draw.sample(CSV_CELLS if kind == "csv" else JSON_VALUES, 2) for _ in range(2)]
+    rows = [
+        [draw.choice(["1", "2.5", draw.choice(usual[0])]), *map(draw.choice, usual)]
+        for _ in range(12)
+    ]
+    if kind == "csv":
+        lines = ["x,a,b", "1,,", *map(",".join, rows), "x,a,b", " , ,", "2,,"]
+    else:
+        lines = ['{"x": 1}', *('{{"x": {}, "a": {}, "b": {}}}'.format(*row) for row in rows), ""]
+    (tmp_path / f"a.{kind}").write_text(draw.choice(["\n", "\r\n"]).join(lines))
+    arguments = [write_line(tmp_path / "m.pb"), tmp_path / f"a.{kind}", "--part-rows", 3]
+    assert run_batch(*arguments, tmp_path / "quick", "--engine", "reference") == 0
+    monkeypatch.setattr(csv_cells.Block, "_looks_plain", lambda _: False)
+    monkeypatch.setattr(json_lines, "_parsed", lambda *_: None)
+    assert run_batch(*arguments, tmp_path / "careful", "--engine", "reference") == 0
+    quick, careful = tmp_path / "quick", tmp_path / "careful"
+    assert [x["line"] for x in faults(quick)] == [x["line"] for x in faults(careful)]
+    assert repr(results(quick)) == repr(results(careful))
+
+
+def test_linked_folders_are_read_once(score, tmp_path):
+    for folder, x in ("in", 1), ("elsewhere", 2):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.csv").write_text(f"x\n{x}\n")
+    (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "in")
+    assert score("in")["x"] == [1, 2]

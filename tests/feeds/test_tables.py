@@ -138,3 +138,9 @@ def test_a_comma_between_whole_numbers_is_a_delimiter(tmp_path, content, argumen
     assert (
         echo(tmp_path, "float32", [None, None], "-i", path, *arguments).json["x_out:0"] == expected
     )
+
+
+@pytest.mark.parametrize("content", ["city;price\na;1,5\nb;1.625", "city;price\na;1.5\nb;1,625"])
+def test_the_other_mark_is_not_taken_for_a_thousands_separator(tmp_path, content):
+    error = run_named(tmp_path, "a.csv", content).error
+    assert "line 3" in error and "--decimal" in error

@@ -1,11 +1,11 @@
-"""Runs a job's pieces on Ray Data. Workers read and write the files themselves."""
+"""Runs a job's pieces on Ray's actors. Workers read and write the files themselves."""
 
 import contextlib
 import logging
 import os
-import pickle
 import site
 import tempfile
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,8 @@ from tensorlet.core.errors import (
 
 LOCAL = "local"
 
+_MOST_DEATHS = 3
+"""A piece, or the loading of the model, may cost this many workers their lives."""
 _REPORTED_FAULTS = 20
 """How many of a piece's bad rows come back to be shown. All are in the output folder."""
 
@@ -35,63 +37,93 @@ def run_on_ray(
     advance: Callable[[int], object],
     workers: int | None = None,
 ) -> Iterator[Fault]:
-    """Like `Job.run`. A piece whose worker dies is simply processed again."""
+    """Like `Job.run`. A piece whose worker dies is processed again, but not for ever."""
     threads = job.request.load_options.get("threads") or 1
     request = replace(job.request, load_options={**job.request.load_options, "threads": threads})
     with _connected(address) as ray:
         room = int(ray.cluster_resources().get("CPU", 0)) // threads
-        workers = min(workers or room or 1, len(pieces))
         if address == LOCAL and not room:
             raise InvalidValueError(f"no worker can have {threads} threads: there are fewer cores")
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
-        # Unlike `range`, this needs no tasks, for which the workers would leave no core.
-        items = ray.data.from_items([x._asdict() for x in pieces], override_num_blocks=len(pieces))
-        outcomes = items.map(
-            _Worker,
-            fn_constructor_args=(request, job.model_digest, surveys),
-            compute=ray.data.ActorPoolStrategy(size=workers),
-            num_cpus=threads,
-        )
-        try:
-            for batch in outcomes.iter_batches(batch_size=None):
-                for rows, data in zip(batch["rows"], batch["outcome"]):
-                    outcome = pickle.loads(data)
-                    if isinstance(outcome, Error):
-                        raise outcome
-                    advance(int(rows))
-                    yield from outcome
-        except ray.exceptions.RayError as error:
-            raise AbortedError(f"Ray gave up; run the command again to go on. {error}") from None
-    if not all(job.folder.is_done(piece.number) for piece in pieces):
+        pool = _Pool(ray, job, threads, (request, job.model_digest, surveys))
+        for piece, faults in pool.outcomes(pieces, min(workers or room or 1, len(pieces))):
+            advance(piece.rows)
+            yield from faults
+    if not job.folder.done() >= {piece.number for piece in pieces}:
         raise FailedPreconditionError(
             f"the workers do not share {request.output} with this machine"
         )
 
 
+class _Pool:
+    """A worker gets one piece at a time, so that its death names the piece."""
+
+    def __init__(self, ray: Any, job: Job, threads: int, arguments: tuple[Any, ...]) -> None:
+        self._ray = ray
+        self._job = job
+        self._worker_class = ray.remote(num_cpus=threads)(_Worker)
+        self._arguments = ray.put(arguments)
+        self._calls: dict[Any, tuple[Any, Piece | None]] = {}
+        """The worker and the piece of each call under way. Loading has no piece."""
+
+    def _hire(self) -> None:
+        worker = self._worker_class.remote()
+        self._calls[worker.load.remote(self._arguments)] = worker, None
+
+    def outcomes(self, pieces: Sequence[Piece], count: int) -> Iterator[tuple[Piece, list[Fault]]]:
+        pending, left = deque(pieces), len(pieces)
+        deaths: Counter[Piece | None] = Counter()
+        for _ in range(count):
+            self._hire()
+        while left:
+            (call,), _ = self._ray.wait(list(self._calls))
+            worker, piece = self._calls.pop(call)
+            try:
+                outcome = self._ray.get(call)
+            except self._ray.exceptions.RayError as error:
+                deaths[piece] += 1
+                if deaths[piece] >= _MOST_DEATHS * (1 if piece else count):
+                    raise self._given_up(piece, deaths[piece], error) from None
+                pending.extendleft([piece] if piece else [])
+                self._ray.kill(worker)
+                self._hire()
+                continue
+            if isinstance(outcome, Error):
+                raise outcome.within("on a worker")
+            if pending:
+                following = pending.popleft()
+                self._calls[worker.process.remote(following)] = worker, following
+            else:
+                self._ray.kill(worker)
+            if piece:
+                left -= 1
+                yield piece, outcome
+
+    def _given_up(self, piece: Piece | None, deaths: int, error: Exception) -> Error:
+        cause = self._job.describe(piece) if piece else "loading the model"
+        return AbortedError(
+            f"{cause} has ended {deaths} workers. The finished parts stay, so the same"
+            f" command goes on from here. Ray says: {error}"
+        )
+
+
 class _Worker:
-    def __init__(self, request: Request, model_digest: str, surveys: Sequence[Survey]) -> None:
-        self._request = request
-        self._digest = model_digest
-        self._surveys = surveys
-        self._job: Job | None = None
+    """Our errors are returned, since Ray would wrap them in its own."""
 
-    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        piece = Piece(**{name: int(value) for name, value in row.items()})
-        outcome: list[Fault] | Error
+    def load(self, arguments: tuple[Request, str, Sequence[Survey]]) -> Error | None:
+        request, digest, self._surveys = arguments
         try:
-            outcome = self._loaded().process(piece, self._surveys[piece.source])[:_REPORTED_FAULTS]
+            self._job = Job(request)
         except Error as error:
-            outcome = error.within("on a worker")
-        return {"rows": piece.rows, "outcome": pickle.dumps(outcome)}
+            return error
+        if self._job.model_digest != digest:
+            return FailedPreconditionError(f"{request.model} is a different model there")
+        return None
 
-    def _loaded(self) -> Job:
-        if self._job is None:
-            self._job = Job(self._request)
-        if self._job.model_digest != self._digest:
-            raise FailedPreconditionError(f"{self._request.model} is a different model there")
-        return self._job
+    def process(self, piece: Piece) -> list[Fault] | Error:
+        try:
+            return self._job.process(piece, self._surveys[piece.source])[:_REPORTED_FAULTS]
+        except Error as error:
+            return error
 
 
 @contextlib.contextmanager
@@ -101,7 +133,6 @@ def _connected(address: str) -> Iterator[Any]:
     place = private_environment() if address == LOCAL else contextlib.nullcontext()
     with _environment(quiet), place:
         import ray
-        import ray.data
 
         options = {"include_dashboard": False} if address == LOCAL else {}
         try:

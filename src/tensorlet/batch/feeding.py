@@ -6,21 +6,19 @@ import decimal
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorlet.batch import columns
+from tensorlet.batch import columns, places
 from tensorlet.batch.sources.base import Rows
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidValueError
 from tensorlet.core.spec import Array
 from tensorlet.feeds import text, usage
-from tensorlet.feeds.ports import Port
+from tensorlet.feeds.ports import Port, Quantization
 from tensorlet.feeds.values import Preparation, Value, converted, folded_shape
-from tensorlet.formats import files
 from tensorlet.formats.examples import encode_example
 
 
@@ -43,9 +41,13 @@ class Feeder(abc.ABC):
         self._preparation = preparation
 
     @abc.abstractmethod
-    def cells(self, rows: Rows, indices: Sequence[int]) -> list[Any]: ...
+    def cells(self, rows: Rows, indices: Array) -> list[Any]: ...
 
-    def stacked(self, rows: Rows, indices: Sequence[int]) -> Array | None:
+    def row_lengths(self, rows: Rows) -> list[Array]:
+        """Numbers in which rows have to agree, to be stacked."""
+        return []
+
+    def stacked(self, rows: Rows, indices: Array) -> Array | None:
         """All the rows at once, if there is a quick way and none of them is bad."""
         return None
 
@@ -53,7 +55,8 @@ class Feeder(abc.ABC):
         """One row's value, with an axis of length 1 in front."""
         if isinstance(cell, bytes) and self.port.dtype is not dtypes.string:
             return self._picture(cell)
-        return self._fitted(as_array(cell, self.port.key, self.port.dtype)[None])
+        port = self.port
+        return self._fitted(as_array(cell, port.key, port.dtype, port.quantization)[None])
 
     def _picture(self, data: bytes) -> Array:
         from tensorlet.feeds.pictures import open_picture, prepare_picture
@@ -97,11 +100,16 @@ class ColumnFeeder(Feeder):
         super().__init__(*common)
         self._names = names
 
-    def cells(self, rows: Rows, indices: Sequence[int]) -> list[Any]:
+    def cells(self, rows: Rows, indices: Array) -> list[Any]:
         parts = [_values(rows, name, indices) for name in self._names]
         return parts[0] if len(parts) == 1 else list(map(list, zip(*parts)))
 
-    def stacked(self, rows: Rows, indices: Sequence[int]) -> Array | None:
+    def row_lengths(self, rows: Rows) -> list[Array]:
+        found = (_column(rows, name) for name in self._names)
+        arrays = (column for column in found if not isinstance(column, list))
+        return [columns.row_lengths(x) for x in arrays if x.null_count or len(self._names) == 1]
+
+    def stacked(self, rows: Rows, indices: Array) -> Array | None:
         parts: list[Any] = []
         for name in self._names:
             column = _taken(rows, name, indices)
@@ -109,8 +117,12 @@ class ColumnFeeder(Feeder):
         if any(part is None or (len(parts) > 1 and part.ndim > 1) for part in parts):
             return None
         try:
-            parts = [converted(Value(x), self.port.key, self.port.dtype).array for x in parts]
-            return self._fitted(parts[0] if len(parts) == 1 else np.stack(parts, axis=1))
+            port = self.port
+            if len(parts) > 1 and (port.quantization or len({x.dtype for x in parts}) == 1):
+                parts = [np.stack(parts).T]
+            parts = [converted(Value(x), port.key, port.dtype, port.quantization) for x in parts]
+            arrays = [part.array for part in parts]
+            return self._fitted(arrays[0] if len(arrays) == 1 else np.stack(arrays).T)
         except Error:
             return None
 
@@ -122,7 +134,7 @@ class ExampleFeeder(Feeder):
         super().__init__(*common)
         self._features = features
 
-    def cells(self, rows: Rows, indices: Sequence[int]) -> list[Any]:
+    def cells(self, rows: Rows, indices: Array) -> list[Any]:
         return list(zip(*(_values(rows, name, indices) for name, _ in self._features.values())))
 
     def row(self, cell: Any) -> Array:
@@ -137,13 +149,13 @@ class ExampleFeeder(Feeder):
 class WholeFeeder(Feeder):
     """From a whole record, or a whole picture file."""
 
-    def cells(self, rows: Rows, indices: Sequence[int]) -> list[Any]:
+    def cells(self, rows: Rows, indices: Array) -> list[Any]:
         assert rows.wholes is not None
         return [rows.wholes[index] for index in indices]
 
     def row(self, cell: Any) -> Array:
-        if isinstance(cell, Path):
-            cell = bytes(files.read(cell))
+        if isinstance(cell, places.Place):
+            cell = places.read(cell)
             cell = base64.urlsafe_b64encode(cell) if self._takes_base64 else cell
         return super().row(cell)
 
@@ -152,23 +164,26 @@ class WholeFeeder(Feeder):
         return usage.takes_base64(self.port)
 
 
-def _taken(rows: Rows, name: str, indices: Sequence[int]) -> Any:
-    column = rows.exact.get(name)
+def _column(rows: Rows, name: str) -> Any:
+    """An Arrow array, or a list."""
+    return rows.exact[name] if name in rows.exact else rows.table[name].chunk(0)
+
+
+def _taken(rows: Rows, name: str, indices: Array) -> Any:
+    column = _column(rows, name)
     if isinstance(column, list):
         return [column[index] for index in indices]
-    if column is not None:
-        return column.take(indices)
-    if name not in rows.table.column_names:
-        return [None] * len(indices)
-    return rows.table[name].take(indices).combine_chunks()
+    return columns.taken(column, indices)
 
 
-def _values(rows: Rows, name: str, indices: Sequence[int]) -> list[Any]:
+def _values(rows: Rows, name: str, indices: Array) -> list[Any]:
     column = _taken(rows, name, indices)
     return column if isinstance(column, list) else column.to_pylist()
 
 
-def as_array(value: Any, name: str, dtype: DType) -> Array:
+def as_array(
+    value: Any, name: str, dtype: DType, quantization: Quantization | None = None
+) -> Array:
     if value is None:
         raise InvalidValueError(f"there is no value for {name!r}")
     if isinstance(value, str) and dtype is not dtypes.string:
@@ -182,4 +197,4 @@ def as_array(value: Any, name: str, dtype: DType) -> Array:
     except (ValueError, TypeError, OverflowError) as error:
         cause = error if isinstance(error, Error) else f"{value!r:.40} is not a tensor"
         raise InvalidValueError(f"{name!r} takes {dtype}: {cause}") from None
-    return converted(Value(array), name, dtype).array
+    return converted(Value(array), name, dtype, quantization).array

@@ -1,5 +1,6 @@
 """A job: its input cut into pieces, each of which any process can turn into a part."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,12 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorlet.batch.folder import OutputFolder
+import numpy as np
+import pyarrow as pa
+
+from tensorlet.batch import columns, migration, places, schema
+from tensorlet.batch.feeding import Feeder
+from tensorlet.batch.folder import CUTTING, OutputFolder
+from tensorlet.batch.ranking import Ranking
 from tensorlet.batch.scoring import Scorer, row_bytes
-from tensorlet.batch.sources.base import Reading, Rows, Source, Survey, Types, merge_types
+from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
 from tensorlet.batch.sources.finding import PICTURES, Inputs
 from tensorlet.batch.wiring import Wiring
-from tensorlet.core.errors import Error
+from tensorlet.core import dtypes
+from tensorlet.core.errors import DataLossError, Error
 from tensorlet.feeds.opened import OpenModel
 from tensorlet.feeds.values import Preparation
 
@@ -29,7 +37,7 @@ class Request:
 
     model: Path
     inputs: Inputs
-    output: Path
+    output: places.Place
     output_kind: str = "parquet"
     signature: str | None = None
     outputs: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +47,10 @@ class Request:
     preparation: Preparation = field(default_factory=Preparation)
     inner_inputs: tuple[str, ...] = ()
     whole_rows: bool = False
+    keeps_state: bool = False
+    top: int | None = None
+    labels: Sequence[Sequence[str]] = ()
+    """Lists of the classes' names, of which the one of the right length is used."""
     batch_size: int | None = None
     part_rows: int | None = None
     load_options: Mapping[str, Any] = field(default_factory=dict)
@@ -64,34 +76,67 @@ class Job:
             request.inner_inputs,
             request.whole_rows,
         )
+        if not request.keeps_state:
+            self._entry = self._entry.isolated(self._wiring.required)
         names = request.outputs or {key: key for key in self._entry.outputs}
-        self._scorer = Scorer(self._entry, names, request.batch_size)
+        self._outputs = {name: self._entry.outputs[key] for name, key in names.items()}
+        ranking = Ranking(self._outputs, request.top, request.labels) if request.top else None
+        self._scorer = Scorer(
+            self._entry, names, request.batch_size, ranking, keeps_state=request.keeps_state
+        )
         reading = Reading(
-            self._wiring.find,
+            self._wiring.wanted_in,
             tuple(self._wiring.wanted),
             request.preparation.encoding,
             request.preparation.decimal,
-            keeps_text=request.output_kind == "csv",
+            request.output_kind,
         )
         self._sources = request.inputs.sources(reading)
         self._open_source: Source | None = None
+        self._input_files: set[object] = set()
 
     def survey(self) -> list[Survey]:
-        """Goes through the files once, to count the rows and to find types that suit all parts."""
+        """Counts the rows, and finds types that suit all parts."""
         size = sum(map(row_bytes, self._entry.outputs.values()))
         most_rows = self.request.part_rows or max(1, min(_PART_ROWS, _PART_OUTPUT_BYTES // size))
-        surveys = []
-        types: Types = {}
-        for source in self._sources:
-            survey = source.survey(most_rows)
-            try:
-                if survey.piece_rows and (survey.types or source.has_wholes):
-                    self._wiring.feeders(survey.types, source.has_wholes)
-            except Error as error:
-                raise error.within(source.path) from None
-            merge_types(types, survey.types.items(), wraps_scalars=source.wraps_scalars)
-            surveys.append(replace(survey, types=types))
-        return surveys
+        statuses = [list(map(places.status, x.files().values())) for x in self._sources]
+        self._input_files = {x.identity for found in statuses for x in found if x}
+        surveys, found, partitions = [], schema.ColumnTypes(), schema.ColumnTypes()
+        for number, source in enumerate(self._sources):
+            stamps = [status and status.stamp for status in statuses[number]]
+            with contextlib.closing(source), _unchanged(source.files(range(1)), stamps):
+                survey = source.survey(most_rows)
+            survey = replace(survey, types=source.merged(survey.found), stamps=stamps)
+            found.update(survey.found)
+            self._add_partition(partitions, number, survey)
+            if survey.piece_rows and (survey.types or source.has_wholes):
+                self._feeders(number, survey)
+            surveys.append(survey)
+        found.update(partitions)
+        job_types = self._sources[0].merged(found)
+        return [replace(survey, job_types=job_types) for survey in surveys]
+
+    def _partition(self, source: int, survey: Survey) -> dict[str, str | None]:
+        """A file's own column goes before a folder's."""
+        named = self.request.inputs.partition(source)
+        return {name: value for name, value in named.items() if name not in survey.types}
+
+    def _add_partition(self, found: schema.ColumnTypes, source: int, survey: Survey) -> None:
+        partition = self._partition(source, survey)
+        wanted = self._wiring.wanted_in(partition)
+        for name, value in partition.items():
+            if name in wanted and wanted[name].dtype is dtypes.string:
+                found.add(name, pa.string())
+            else:
+                found.add_text(name, pa.array([value or ""]))
+
+    def _feeders(self, number: int, survey: Survey) -> list[Feeder]:
+        source = self._sources[number]
+        try:
+            present = [*survey.types, *self._partition(number, survey)]
+            return self._wiring.feeders(present, source.has_wholes)
+        except Error as error:
+            raise error.within(source.path) from None
 
     @cached_property
     def model_digest(self) -> str:
@@ -101,44 +146,84 @@ class Job:
             digest.update(data)
         return digest.hexdigest()
 
-    def identity(self, surveys: Sequence[Survey]) -> dict[str, str]:
+    def _identity(self, surveys: Sequence[Survey]) -> dict[str, str]:
         """What must be the same for one run to go on where another has stopped."""
-        request, inputs = self.request, self.request.inputs
-        stamps = [(name, _stamp(inputs.folder / name)) for name in inputs.names]
+        request = self.request
+        stamps = list(zip(request.inputs.names, (x for survey in surveys for x in survey.stamps)))
         loading = [request.load_options.get(name) for name in ("tags", "weights")]
         choices = request.signature, request.outputs, request.columns, request.preparation, loading
         # Left out unless given, so that folders from before these options can be resumed.
-        more = filter(None, (request.inner_inputs, request.whole_rows))
+        more = request.inner_inputs, request.whole_rows, "state" * request.keeps_state
         return {
             "model": self.model_digest,
             "input": _digest(stamps),
-            "options": _digest((*choices, *more)),
+            "options": _digest((*choices, *filter(None, (*more, request.top, request.labels)))),
             "format": request.output_kind,
-            "cutting into parts": _digest([survey.piece_rows for survey in surveys]),
+            CUTTING: _digest([survey.piece_rows for survey in surveys]),
         }
 
-    def process(
-        self, piece: Piece, survey: Survey, advance: Callable[[int], object] = int
-    ) -> list[Fault]:
-        """Scores a piece and stores its part. Doing so twice changes nothing."""
+    def claim_folder(self, surveys: Sequence[Survey], *, overwrite: bool) -> int:
+        """Returns how many parts of the first release have to be done again."""
+        pieces = pieces_of(surveys)
+
+        def can_stay(number: int, part: bytes) -> bool:
+            is_quantized = any(port.quantization for port in self._wiring.required)
+            if self._entry.is_isolated or is_quantized or number >= len(pieces):
+                return False
+            piece = pieces[number]
+            rows = self._read(piece, surveys[piece.source])
+            good = np.delete(np.arange(piece.rows), list(rows.faults))
+            table = columns.rows_of(rows.table, good)
+            return migration.has_rows_of(part, table, self.request.output_kind, len(self._outputs))
+
+        identity = self._identity(surveys)
+        return self.folder.claim(identity, self._input_files, can_stay, overwrite=overwrite)
+
+    def _read(self, piece: Piece, survey: Survey) -> Rows:
+        """With the columns that all parts have."""
         source = self._sources[piece.source]
         if self._open_source and self._open_source is not source:
             self._open_source.close()
         self._open_source = source
         rows = source.read(piece.start, piece.rows, survey)
-        table = None
-        if len(rows.faults) < piece.rows:
-            present = survey.types if source.has_wholes else rows.table.column_names
+        own = {x: y.combine_chunks() for x, y in zip(rows.table.column_names, rows.table.columns)}
+        table = {} if survey.job_types else own
+        partition = self._partition(piece.source, survey)
+        for name, kind in survey.job_types.items():
+            column = own.get(name)
+            if column is None and partition.get(name) is None:
+                column = pa.nulls(piece.rows, kind)
+            elif column is None:
+                column = pa.repeat(partition[name], piece.rows)
             try:
-                feeders = self._wiring.feeders(present, source.has_wholes)
+                table[name] = schema.conformed(name, column, kind)
             except Error as error:
                 raise error.within(source.path) from None
-            table = self._scorer.score(rows, feeders, advance)
-        else:
-            advance(piece.rows)
-        faults = [self._fault(source, rows, index) for index in sorted(rows.faults)]
+        return replace(rows, table=pa.table(table), exact={**own, **rows.exact})
+
+    def _scored(
+        self, piece: Piece, survey: Survey, advance: Callable[[int], object]
+    ) -> tuple[pa.Table | None, list[Fault]]:
+        source, table = self._sources[piece.source], None
+        with _unchanged(source.files(range(piece.start, piece.start + piece.rows)), survey.stamps):
+            rows = self._read(piece, survey)
+            if len(rows.faults) < piece.rows:
+                table = self._scorer.score(rows, self._feeders(piece.source, survey), advance)
+            else:
+                advance(piece.rows)
+        return table, [self._fault(source, rows, index) for index in sorted(rows.faults)]
+
+    def process(
+        self, piece: Piece, survey: Survey, advance: Callable[[int], object] = int
+    ) -> list[Fault]:
+        """Scores a piece and stores its part. Doing so twice changes nothing."""
+        table, faults = self._scored(piece, survey, advance)
         self.folder.store(piece.number, table, faults)
         return faults
+
+    def describe(self, piece: Piece) -> str:
+        source, last = self._sources[piece.source], piece.start + piece.rows
+        return f"part-{piece.number:06} (rows {piece.start + 1:,} to {last:,} of {source.path})"
 
     def _fault(self, source: Source, rows: Rows, index: int) -> Fault:
         if self.request.inputs.kind == PICTURES and rows.wholes:
@@ -150,8 +235,22 @@ class Job:
         self, pieces: Iterable[Piece], surveys: Sequence[Survey], advance: Callable[[int], object]
     ) -> Iterator[Fault]:
         """Processes the pieces here, and gives the bad rows as they come."""
+        every, following = pieces_of(surveys), 0
         for piece in pieces:
+            # The state in which an earlier run stopped is made again.
+            for earlier in every[following : piece.number] if self.request.keeps_state else ():
+                self._scored(earlier, surveys[earlier.source], int)
+            following = piece.number + 1
             yield from self.process(piece, surveys[piece.source], advance)
+
+    def finish(self, surveys: Sequence[Survey]) -> int:
+        """Marks the folder as complete, and returns the number of bad rows."""
+        for source, survey in zip(self._sources, surveys):
+            source.close()
+            _check_unchanged(source.files(), survey.stamps)
+        if not all(port.shape for port in self._outputs.values()):
+            self.folder.share_schema()
+        return self.folder.finish(sum(sum(survey.piece_rows) for survey in surveys))
 
 
 def pieces_of(surveys: Sequence[Survey]) -> list[Piece]:
@@ -164,12 +263,23 @@ def pieces_of(surveys: Sequence[Survey]) -> list[Piece]:
     return pieces
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+@contextlib.contextmanager
+def _unchanged(files: Mapping[int, places.Place], stamps: Sequence[object]) -> Iterator[None]:
+    """If a file has changed, that is also the cause of any other failure."""
     try:
-        status = path.stat()
-    except OSError:
-        return None  # Such a picture is a bad row.
-    return status.st_size, status.st_mtime_ns
+        yield
+    finally:
+        _check_unchanged(files, stamps)
+
+
+def _check_unchanged(files: Mapping[int, places.Place], stamps: Sequence[object]) -> None:
+    for number, file in files.items():
+        status = places.status(file)
+        if (status and status.stamp) != stamps[number]:
+            raise DataLossError(
+                f"{file} has changed since the job began. Once it is complete, start afresh with"
+                " --overwrite."
+            ) from None
 
 
 def _digest(value: object) -> str:

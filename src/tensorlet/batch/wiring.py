@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from tensorlet.batch.feeding import ColumnFeeder, ExampleFeeder, Feeder, WholeFeeder, as_array
 from tensorlet.batch.sources.base import Wanted
@@ -11,7 +12,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidValueError, UnimplementedError, listing, suggest
 from tensorlet.feeds import examples, usage
 from tensorlet.feeds.opened import Entry
-from tensorlet.feeds.ports import Port
+from tensorlet.feeds.ports import Port, Quantization
 from tensorlet.feeds.tables import comparable
 from tensorlet.feeds.values import Preparation
 
@@ -28,17 +29,17 @@ class Wiring:
         """`inner` names tensors to feed in place of what computes them."""
         self._settings = preparation, whole_rows
         chosen = list(map(entry.port, inner))
-        self._required = [
+        self.required = [
             replace(port, shape=()) if usage.likely_shape(port) == () else port
             for port in chosen + entry.missing_inputs([port.key for port in chosen])
         ]
         optional = [x for x in entry.inputs.values() if x.has_default and x not in chosen]
-        self._ports = self._required + optional
-        for port in (*self._required, *entry.outputs.values()):
+        self._ports = self.required + optional
+        for port in (*self.required, *entry.outputs.values()):
             if port.layout != "dense" or port.dtype.kind == "handle":
                 raise UnimplementedError(f"{port.key!r} is {port.type}, which no column can hold")
-        if not self._required and len(self._ports) == 1:
-            self._required = self._ports
+        if not self.required and len(self._ports) == 1:
+            self.required = self._ports
         if not self._ports:
             raise InvalidValueError("the model has no inputs; name a tensor to feed with --input")
         self._features = {port.key: examples.features_of(port) for port in self._ports}
@@ -58,19 +59,19 @@ class Wiring:
         wanted = {}
         for port in self._ports:
             for key, feature in self._features[port.key].items():
-                wanted[self._names_for(key)[0]] = _any_shape(key, feature.dtype)
+                wanted[self._names_for(key)[0]] = Wanted(
+                    feature.dtype, _any_shape(key, feature.dtype)
+                )
             names = self._names_for(port.key)
-            whole = Wanted(port.dtype, ColumnFeeder(names, port, *self._settings).row)
-            for name in names:
-                wanted[name] = whole if len(names) == 1 else _any_shape(port.key, port.dtype)
+            check = ColumnFeeder(names, port, *self._settings).row
+            if len(names) > 1:
+                check = _any_shape(port.key, port.dtype, port.quantization)
+            wanted |= dict.fromkeys(names, Wanted(port.dtype, check, bool(port.quantization)))
         return wanted
 
-    def find(self, column: str) -> Wanted | None:
-        return self.wanted.get(column) or self._by_comparable.get(comparable(column))
-
-    @cached_property
-    def _by_comparable(self) -> dict[str, Wanted]:
-        return {comparable(name): wanted for name, wanted in self.wanted.items()}
+    def wanted_in(self, present: Collection[str]) -> dict[str, Wanted]:
+        found = {_match(name, present): wanted for name, wanted in self.wanted.items()}
+        return {name: wanted for name, wanted in found.items() if name is not None}
 
     def feeders(self, present: Collection[str], has_wholes: bool) -> list[Feeder]:
         feeders = (self._feeder(port, present, has_wholes) for port in self._ports)
@@ -80,7 +81,7 @@ class Wiring:
         names = {name: _match(name, present) for name in self._names_for(port.key)}
         if all(names.values()):
             return ColumnFeeder(list(filter(None, names.values())), port, *self._settings)
-        is_whole = self._required == [port] and (port.dtype is dtypes.string or not present)
+        is_whole = self.required == [port] and (port.dtype is dtypes.string or not present)
         if has_wholes and is_whole and not self._renamed:
             return WholeFeeder(port, *self._settings)
         features = {
@@ -90,7 +91,7 @@ class Wiring:
         }
         if features:
             return ExampleFeeder(features, port, *self._settings)
-        if port not in self._required and port.key not in self._renamed:
+        if port not in self.required and port.key not in self._renamed:
             return None
         missing = next(name for name, found in names.items() if found is None)
         what = f"column {missing!r}"
@@ -102,13 +103,14 @@ class Wiring:
         )
 
 
-def _any_shape(name: str, dtype: DType) -> Wanted:
-    return Wanted(dtype, lambda value: as_array(value, name, dtype))
+def _any_shape(name: str, dtype: DType, quantization: Quantization | None = None) -> Any:
+    return lambda value: as_array(value, name, dtype, quantization)
 
 
 def _match(name: str, present: Collection[str]) -> str | None:
     """The name itself, or the only one that differs from it just in case and spacing."""
-    if name in present:
-        return name
+    for spelling in name, name.removesuffix(":0"):
+        if spelling in present:
+            return spelling
     near = [other for other in present if comparable(other) == comparable(name)]
     return near[0] if len(near) == 1 else None

@@ -1,54 +1,57 @@
 """Writes a table as Parquet, CSV or JSON Lines."""
 
-import base64
-import csv
-import io
-import json
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-_ROWS_AT_ONCE = 1024
+from tensorlet.batch import texts
+from tensorlet.batch.columns import is_list
+
+_BYTES_AT_ONCE = 4 << 20
 
 
-def write_table(table: pa.Table, file: BinaryIO, kind: str) -> None:
+def serialized(table: pa.Table, kind: str) -> Any:
+    """The bytes of a file."""
+    sink = pa.BufferOutputStream()
     if kind == "parquet":
-        pq.write_table(table, file)
-        return
-    stream = io.TextIOWrapper(file, "utf-8", newline="")
+        pq.write_table(table, sink, use_dictionary=_dictionary_columns(table.schema))
+        return sink.getvalue()
     if kind == "csv":
-        writer = csv.writer(stream)
-        writer.writerow(table.column_names)
-        writer.writerows(map(_cell, row) for row in _rows(table))
-    else:
-        names = table.column_names
-        stream.writelines(_as_json(dict(zip(names, row))) + "\n" for row in _rows(table))
-    stream.detach()
+        sink.write(_csv_lines([pa.array([name]) for name in table.column_names]))
+    for batch in table.to_batches(max(1, _BYTES_AT_ONCE * len(table) // max(table.nbytes, 1))):
+        sink.write(_csv_lines(batch.columns) if kind == "csv" else _json_lines(batch))
+    return sink.getvalue()
 
 
-def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in table.to_batches(_ROWS_AT_ONCE):
-        yield from zip(*(_without_noise(column).to_pylist() for column in batch.columns))
+def _dictionary_columns(fields: pa.Schema) -> list[str]:
+    """Floats seldom repeat enough to repay a dictionary, which triples the time to write them."""
+
+    def paths(name: str, kind: pa.DataType) -> list[str]:
+        if pa.types.is_struct(kind):
+            return [path for field in kind for path in paths(f"{name}.{field.name}", field.type)]
+        if is_list(kind):
+            return paths(f"{name}.list.element", kind.value_type)
+        return [] if pa.types.is_floating(kind) else [name]
+
+    return [path for field in fields for path in paths(field.name, field.type)]
 
 
-def _without_noise(column: pa.Array) -> pa.Array:
-    """By way of its shortest spelling, a float32 0.2 stays 0.2 and not 0.20000000298023224."""
-    kind, text, wide = column.type, pa.string(), pa.float64()
-    while pa.types.is_list(kind):
-        kind, text, wide = kind.value_type, pa.list_(text), pa.list_(wide)
-    return column.cast(text).cast(wide) if kind == pa.float32() else column
+def _csv_lines(columns: list[pa.Array]) -> Any:
+    cells = []
+    for column in columns:
+        text = texts.as_cells(column).fill_null("")
+        if not pa.types.is_primitive(column.type):
+            quoted = texts.joined('"', pc.replace_substring(text, '"', '""'), '"')
+            text = pc.if_else(pc.match_substring_regex(text, '[,"\r\n]'), quoted, text)
+        cells.append(text)
+    return _bytes_of(texts.joined(texts.joined(*cells, between=","), "\r\n"))
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return _as_json(value) if isinstance(value, list | dict | bool) else value
+def _json_lines(batch: pa.RecordBatch) -> Any:
+    return _bytes_of(texts.joined(texts.as_json(batch.to_struct_array()), "\n"))
 
 
-def _spell(value: Any) -> Any:
-    return {"b64": base64.b64encode(value).decode()} if isinstance(value, bytes) else str(value)
-
-
-_as_json = json.JSONEncoder(ensure_ascii=False, default=_spell).encode
+def _bytes_of(lines: pa.Array) -> Any:
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()]

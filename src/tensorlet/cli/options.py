@@ -50,6 +50,14 @@ InnerInputs = Annotated[
         help="An inner tensor to take as an input. May be repeated.",
     ),
 ]
+LabelFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--labels",
+        metavar="FILE",
+        help="The classes' names, as lines, CSV or JSON; by default those in the model.",
+    ),
+]
 KeepState = Annotated[
     bool,
     typer.Option(

@@ -119,6 +119,11 @@ class Entry:
     def isolated(self, fed: Sequence[Port]) -> "Entry":
         return replace(self, isolation=Isolation(self.opened.model, [self.body(fed)]))
 
+    @property
+    def is_isolated(self) -> bool:
+        """Whether runs write state, which is undone."""
+        return self.isolation is not None and self.isolation.has_state
+
     def port(self, key: str, side: str = "inputs") -> Port:
         """The input or output with this key, or else the tensor of this name."""
         ports: dict[str, Port] = getattr(self, side)

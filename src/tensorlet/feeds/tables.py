@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -60,14 +60,12 @@ def comparable(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.removesuffix(":0")).casefold()
 
 
-def find_header(
-    content: str, names: Collection[str], decimal: str | None
-) -> tuple[str, int] | None:
+def find_header(content: str, names: Collection[str]) -> tuple[str, int] | None:
     """The delimiter and the line of the row that has most of these names; None if none has."""
     known = {comparable(name): name for name in names}
     start = "\n".join(content.split("\n", _LINES_TO_HEADER)[:_LINES_TO_HEADER])
     best_count, delimiter, line = 0, "", 0
-    for candidate in _delimiters(decimal).strip(" "):
+    for candidate in _DELIMITERS.strip(" "):
         for row in split_rows(start, candidate, strict=False):
             count = len(known.keys() & map(comparable, row.cells))
             if count > best_count:
@@ -75,9 +73,9 @@ def find_header(
     return (delimiter, line) if best_count else None
 
 
-def named_table(content: str, names: Collection[str], decimal: str | None) -> Table | None:
+def named_table(content: str, names: Collection[str]) -> Table | None:
     """The table under the header with these names, spelled as given; None if there is none."""
-    found = find_header(content, names, decimal)
+    found = find_header(content, names)
     if found is None:
         return None
     delimiter, line = found
@@ -113,13 +111,13 @@ def records_of(
     columns = {name: index for index, name in enumerate(table.header) if name in is_text}
     numeric = [index for name, index in columns.items() if not is_text[name]]
     cells = ((row.line, row.cells[index]) for row in table.rows for index in numeric)
-    decimal = decimal or numbers.decimal_mark(cells, table.delimiter)
+    notation = _notation(cells, table.delimiter, decimal)
     records: dict[str, dict[str, Any]] = {}
     for row in table.rows:
         record = records[f"line {row.line}"] = {}
         for name, index in columns.items():
             try:
-                record[name] = _cell_value(row.cells[index], is_text[name], decimal)
+                record[name] = _cell_value(row.cells[index], is_text[name], notation)
             except Error as error:
                 raise error.within(f"line {row.line}, column {name!r}") from None
     _refuse_totals(table.rows[-1], list(records.values()))
@@ -136,10 +134,17 @@ def _refuse_totals(last: Row, records: list[dict[str, Any]]) -> None:
             raise InvalidValueError(f"line {last.line} holds the totals of the others; remove it")
 
 
-def _cell_value(cell: str, is_text: bool, decimal: str) -> Any:
+def _notation(
+    cells: Iterable[tuple[int, str]], delimiter: str, decimal: str | None
+) -> numbers.Notation:
+    mark = decimal or numbers.decimal_mark(cells, delimiter)
+    return numbers.notation(mark, delimiter, is_given=bool(decimal))
+
+
+def _cell_value(cell: str, is_text: bool, notation: numbers.Notation) -> Any:
     if not cell or is_text:
         return cell or None
-    return text.parse_cell(cell) if cell.startswith("[") else numbers.parse(cell, decimal)
+    return text.parse_cell(cell) if cell.startswith("[") else notation.parse(cell)
 
 
 def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:
@@ -164,8 +169,8 @@ def read_matrix(content: str, decimal: str | None) -> tuple[Array, list[str]]:
     elif width > 1 and len(rows) > 1 and rows[0].cells == list(map(str, range(width))):
         remarks.append(f"line {rows[0].line} taken as numbers, though it may be a header")
     cells = ((row.line, cell) for row in rows for cell in row.cells)
-    decimal = decimal or numbers.decimal_mark(cells, delimiter)
-    return text.json_array([_numbers_of(row, decimal) for row in rows]), remarks
+    notation = _notation(cells, delimiter, decimal)
+    return text.json_array([_numbers_of(row, notation) for row in rows]), remarks
 
 
 def _splits_numbers(rows: list[Row]) -> bool:
@@ -205,11 +210,11 @@ def _number_columns(header: Row, rows: list[Row]) -> list[int]:
     return kept[1:] if is_unnamed and all(map(str.isdecimal, columns[0])) else kept
 
 
-def _numbers_of(row: Row, decimal: str) -> list[float]:
+def _numbers_of(row: Row, notation: numbers.Notation) -> list[float]:
     values = []
     for column, cell in enumerate(row.cells, start=1):
         try:
-            values.append(numbers.parse(cell, decimal))
+            values.append(notation.parse(cell))
         except Error as error:
             raise error.within(f"line {row.line}, column {column}") from None
     return values

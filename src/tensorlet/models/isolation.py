@@ -47,14 +47,14 @@ class Isolation:
             return self._model.run(inputs, timeout=timeout, **names)
         runtime = self._model._runtime
         waiting = runtime.context if timeout is None else runtime.context_until(timeout)
-        runtime.writing.acquire(waiting.check_deadline)
+        outer_turn = runtime.turns.take(waiting.check_deadline)
         try:
             return self._model.run(inputs, timeout=timeout, **names)
         finally:
             try:
                 state.undo_writes(runtime.resources, self._model._initial_state, self._seeds)
             finally:
-                runtime.writing.release()
+                runtime.turns.end(outer_turn)
 
 
 def _draws(nodes: Iterable[Operation]) -> bool:

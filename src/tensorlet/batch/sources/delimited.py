@@ -1,48 +1,41 @@
 """CSV files, with any delimiter and decimal mark."""
 
-import contextlib
-import csv
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorlet.batch.sources import base
-from tensorlet.batch.sources.base import Item, Rows, SequentialSource, Survey
+from tensorlet.batch import schema
+from tensorlet.batch.sources import csv_cells
+from tensorlet.batch.sources.base import PIECE_BYTES, Rows, Survey, Wanted
+from tensorlet.batch.sources.csv_cells import Block, Header
+from tensorlet.batch.sources.lines import Lines, Span, TextSource, text_fault
 from tensorlet.core import dtypes
 from tensorlet.core.errors import Error, InvalidValueError, listing
 from tensorlet.feeds import numbers, tables
 
 _HEAD_LINES = 50
 _ENOUGH_VOTES = 200
-# Leading zeros and very long numbers mark codes, which must stay as they are written.
-_INTEGER = r"^(-?(0|[1-9]\d{0,17}))?$"
-_FRACTION = r"^(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]\d+)?|[nN]a[nN]|-?inf)?$"
 
 
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    delimiter: str
-    cells: list[str]
-    names: list[str]
+@dataclass
+class _Layout:
+    header: Header
+    notation: numbers.Notation = field(default_factory=numbers.Notation)
+    spans: dict[int, Span] = field(default_factory=dict)
+    """By the piece's first row."""
 
 
-class CsvSource(SequentialSource):
-    unit = "line"
-
-    @cached_property
-    def _header(self) -> _Header | None:
+class CsvSource(TextSource):
+    def _read_header(self, lines: Lines) -> Header | None:
         """None for an empty file."""
-        head = [line.rstrip("\r\n") for line in islice(self._lines(), _HEAD_LINES)]
+        head = [line.rstrip("\r\n") for line in lines.ahead(_HEAD_LINES)]
         if not "".join(head).strip():
             return None
-        found = tables.find_header("\n".join(head), self.reading.names, self.reading.decimal)
+        found = tables.find_header("\n".join(head), self.reading.names)
         if found is None:
             raise InvalidValueError(
                 f"{self.path} has no header with any of the columns {listing(self.reading.names)}."
@@ -52,165 +45,138 @@ class CsvSource(SequentialSource):
         cells = tables.split_rows("\n".join(head[line - 1 :]), delimiter, strict=False)[0].cells
         while not cells[-1]:
             cells.pop()
-        if fault := base.text_fault("".join(cells)):
+        if fault := text_fault("".join(cells)):
             raise fault.within(f"{self.path}, line {line}")
-        names: list[str] = []
-        for number, cell in enumerate(cells, start=1):
-            if cell in names and self.reading.find(cell):
-                raise InvalidValueError(f"{self.path}: the column {cell!r} comes more than once")
-            names.append(cell if cell and cell not in names else f"{cell or 'column'}_{number}")
-        return _Header(line, delimiter, cells, names)
-
-    def _lines(self) -> Iterator[str]:
-        return base.lines_of(self.path, self.reading.encoding)
-
-    def items(self) -> Iterator[Item]:
-        header = self._header
-        if header is None:
-            return
-        width = len(header.names)
-        lines = islice(self._lines(), header.line - 1, None)
-        records = _records(lines, header.delimiter, header.line, width)
-        next(records)
-        for line, text, cells in records:
-            if isinstance(cells, Error):
-                yield line, len(text), cells
-            elif not "".join(cells).strip() or (width > 1 and cells[:width] == header.cells):
-                continue
-            elif not _has_width(cells, width):
-                fault = f"the header has {width} cells, but this row {len(cells)}"
-                yield line, len(text), InvalidValueError(fault)
-            else:
-                yield line, len(text), base.text_fault(text) or cells
-
-    def _columns(self, items: Sequence[Item]) -> dict[str, pa.Array]:
-        names = self._header.names if self._header else []
-        blank = [""] * len(names)
-        columns = zip(*(blank if isinstance(cells, Error) else cells for _, _, cells in items))
-        return {name: pa.array(cells, pa.string()) for name, cells in zip(names, columns)}
+        counts = Counter(cells)
+        if repeated := [name for name in self.reading.wanted_in(counts) if counts[name] > 1]:
+            raise InvalidValueError(f"{self.path}: the column {repeated[0]!r} comes more than once")
+        lines.drop(line - 1)
+        lines.drop(next(csv_cells.split(lines.at, delimiter, len(cells)))[1])
+        return Header(delimiter, cells, schema.distinct_names(cells))
 
     def survey(self, most_rows: int) -> Survey:
-        survey = Survey()
-        ballot = _DecimalBallot(self._header.delimiter if self._header else ",")
-        for piece in self.pieces(most_rows):
-            survey.piece_rows.append(len(piece))
-            for name, cells in self._columns(piece).items():
-                kind = self._type_of(name, cells)
-                base.merge_types(survey.types, [(name, kind)])
-                if self.reading.find(name) and kind != pa.string() and not self.reading.decimal:
-                    ballot.count(cells, piece)
+        """Splits cells only where they could change a column's type or the decimal mark."""
+        survey, lines = Survey(), self.lines_from(1)
+        header = self._read_header(lines)
+        if header is None:
+            return survey
+        layout = survey.details = _Layout(header)
+        wanted = self.reading.wanted_in(header.names)
+        numeric = [name for name, x in wanted.items() if x.dtype is not dtypes.string]
+        ballot, start = _DecimalBallot(header), 0
+        for block in _blocks(lines, header, most_rows):
+            layout.spans[start] = Span(lines.first, len(block.lines), block.is_plain)
+            survey.piece_rows.append(len(block.line_indices()))
+            start += survey.piece_rows[-1]
+            self._add_types(survey.found, block, header, wanted)
+            if not self.reading.decimal:
+                ballot.count(
+                    block, [x for x in numeric if not survey.found.is_text(x)], lines.first
+                )
         try:
-            survey.decimal = self.reading.decimal or ballot.winner()
+            decimal = self.reading.decimal or ballot.winner()
         except Error as error:
             raise error.within(self.path) from None
+        layout.notation = numbers.notation(decimal, header.delimiter, bool(self.reading.decimal))
         return survey
 
-    def _type_of(self, name: str, cells: pa.Array) -> pa.DataType:
-        wanted = self.reading.find(name)
-        if wanted is None:
-            return pa.string() if self.reading.keeps_text else _plain_type(cells)
-        lists = pc.sum(pc.starts_with(cells, "[")).as_py()
-        if wanted.dtype is dtypes.string or 2 * lists > pc.sum(pc.not_equal(cells, "")).as_py():
-            return pa.string()
-        if wanted.dtype.is_floating:
-            return pa.float64()
-        return pa.uint64() if wanted.dtype is dtypes.uint64 else pa.int64()
+    def _add_types(
+        self, found: schema.ColumnTypes, block: Block, header: Header, wanted: dict[str, Wanted]
+    ) -> None:
+        has_lists = "[" in block.text
+
+        def is_open(name: str) -> bool:
+            if name in wanted:
+                return has_lists or wanted[name].is_quantized
+            return self.reading.output_kind != "csv" and not found.is_text(name)
+
+        names = list(filter(is_open, header.names))
+        texts = block.texts(names)[0] if names else {}
+        for name in header.names:
+            if name in wanted:
+                found.add(name, _wanted_type(wanted[name], texts.get(name)), pa.nulls(0))
+            elif name in texts:
+                found.add_text(name, texts[name])
+            else:
+                found.add(name, pa.string())
 
     def read(self, start: int, count: int, survey: Survey) -> Rows:
-        items = self.take(start, count)
-        faults = {
-            at: item[2].message for at, item in enumerate(items) if isinstance(item[2], Error)
-        }
-        texts, columns = self._columns(items), {}
-        for name, kind in survey.types.items():
-            if name not in texts or kind == pa.null():
-                columns[name] = pa.nulls(count, kind)
-            elif kind == pa.string():
-                columns[name] = texts[name]
-            else:
-                decimal = survey.decimal if self.reading.find(name) else "."
-                columns[name] = _numbers(name, texts[name], kind, decimal, faults)
-        return Rows(pa.table(columns), [line for line, _, _ in items], faults)
+        layout: _Layout = survey.details
+        span, names = layout.spans[start], layout.header.names
+        block = Block(self.lines_from(span.first).ahead(span.length), layout.header, span.is_plain)
+        wanted = self.reading.wanted_in(names)
+        types = {name: survey.types[name] if name in wanted else pa.string() for name in names}
+        faults: dict[int, str] = {}
+        columns = block.parsed(types, layout.notation.decimal)
+        if columns is None:
+            columns, faults = block.texts(names)
+            for name in (name for name in names if types[name] != pa.string()):
+                columns[name] = _numbers(name, columns[name], types[name], layout.notation, faults)
+        places = range(span.first, span.first + span.length)
+        lines = places if block.is_plain else [places[at] for at in block.line_indices()]
+        return Rows(pa.table(columns), lines, faults)
 
 
-def _has_width(cells: list[str], width: int) -> bool:
-    return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
+def _blocks(lines: Lines, header: Header, most_rows: int) -> Iterator[Block]:
+    """While a block is in use, it starts at `lines.first`."""
+    while ahead := lines.ahead(most_rows, PIECE_BYTES):
+        block = Block(ahead, header)
+        if not block.is_plain:
+            records, size = [], 0
+            for record in csv_cells.records(lines.at, header):
+                records.append(record)
+                size += record.size
+                if len(records) == most_rows or size >= PIECE_BYTES:
+                    break
+            if not records:
+                return
+            block = Block(lines.ahead(records[-1].stop), header, is_plain=False)
+            block.records = records
+        yield block
+        lines.drop(len(block.lines))
 
 
-def _records(
-    lines: Iterator[str], delimiter: str, line: int, width: int
-) -> Iterator[tuple[int, str, Any]]:
-    """The line, the text and the cells (or an Error) of each record.
-
-    A stray quotation mark swallows the lines after it. Those are then read again.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), base.PIECE_BYTES))
-    used: list[str] = []
-    again: deque[str] = deque()
-
-    def next_line() -> str:
-        used.append(again.popleft() if again else next(lines, ""))
-        return used[-1]
-
-    def new_reader() -> Iterator[list[str]]:
-        source = iter(next_line, "")
-        return csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-
-    reader = new_reader()
-    while True:
-        cells: Any = None
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            reader = new_reader()
-        if cells is None or (len(used) > 1 and not _has_width(cells, width)):
-            cells = _leniently(used[0], delimiter)
-            again.extendleft(filter(None, reversed(used[1:])))
-            del used[1:]
-        yield line, "".join(used), cells
-        line += len(used)
-        used.clear()
-
-
-def _leniently(text: str, delimiter: str) -> list[str] | Error:
-    """One line, in which text may follow a closing quotation mark."""
-    if text.count('"') % 2:
-        return InvalidValueError("a quotation mark is never closed")
-    try:
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        return InvalidValueError(str(error))
-
-
-def _plain_type(cells: pa.Array) -> pa.DataType:
-    for pattern, kind in ("^$", pa.null()), (_INTEGER, pa.int64()), (_FRACTION, pa.float64()):
-        if pc.all(pc.match_substring_regex(cells, pattern)).as_py():
-            return kind
-    return pa.string()
+def _wanted_type(wanted: Wanted, cells: pa.Array | None) -> pa.DataType:
+    if wanted.dtype is dtypes.string:
+        return pa.string()
+    if cells is not None:
+        lists = pc.sum(pc.starts_with(cells, "[")).as_py()
+        if 2 * lists > pc.sum(pc.not_equal(cells, "")).as_py():
+            return pa.string()
+        if wanted.is_quantized and pc.any(pc.match_substring_regex(cells, r"\d[.,eE]")).as_py():
+            return pa.float64()
+    if wanted.dtype.is_floating:
+        return pa.float64()
+    return pa.uint64() if wanted.dtype is dtypes.uint64 else pa.int64()
 
 
 def _numbers(
-    name: str, cells: pa.Array, kind: pa.DataType, decimal: str, faults: dict[int, str]
+    name: str,
+    cells: pa.Array,
+    kind: pa.DataType,
+    notation: numbers.Notation,
+    faults: dict[int, str],
 ) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    if decimal == ".":
-        with contextlib.suppress(pa.ArrowInvalid):
-            return cells.cast(kind)
-    values = cells.to_pylist()
-    for index, cell in enumerate(values):
+    fraction = rf"-?\d+({re.escape(notation.decimal)}\d+)?([eE][+-]?\d+)?"
+    pattern = fraction if kind == pa.float64() else r"\d{1,18}"
+    is_plain = pc.match_substring_regex(cells, f"^{pattern}$")
+    plain = pc.replace_substring(pc.if_else(is_plain, cells, None), ",", ".").cast(kind)
+    is_odd = pc.and_not(pc.not_equal(cells, ""), is_plain)
+    values: list[float | None] = []
+    for index, cell in zip(
+        pc.indices_nonzero(is_odd).to_pylist(), cells.filter(is_odd).to_pylist()
+    ):
         try:
-            values[index] = None if cell is None else _number(cell, kind, decimal)
+            values.append(_number(cell, kind, notation))
         except Error as error:
             faults.setdefault(index, f"column {name!r}: {error}")
-            values[index] = None
-    return pa.array(values, kind)
+            values.append(None)
+    return pc.replace_with_mask(plain, is_odd, pa.array(values, kind))
 
 
-def _number(cell: str, kind: pa.DataType, decimal: str) -> float:
-    number = numbers.parse(cell, decimal)
+def _number(cell: str, kind: pa.DataType, notation: numbers.Notation) -> float:
+    number = notation.parse(cell)
     if kind == pa.float64():
         return float(number)
     limits = dtypes.uint64 if kind == pa.uint64() else dtypes.int64
@@ -222,24 +188,38 @@ def _number(cell: str, kind: pa.DataType, decimal: str) -> float:
 class _DecimalBallot:
     """The majority decides a file's decimal mark, so that an odd cell spoils only its own row."""
 
-    def __init__(self, delimiter: str) -> None:
-        self._delimiter = delimiter
+    def __init__(self, header: Header) -> None:
+        self._header = header
         self._votes: Counter[str] = Counter()
         self._doubt: Error | None = None
 
-    def count(self, cells: pa.Array, items: Sequence[Item]) -> None:
-        if self._votes.total() >= _ENOUGH_VOTES:
+    def count(self, block: Block, names: list[str], first_line: int) -> None:
+        if not names or self._votes.total() >= _ENOUGH_VOTES:
             return
-        marked = pc.indices_nonzero(pc.match_substring_regex(cells, "[.,]"))
-        for index in marked[:_ENOUGH_VOTES].to_pylist():
-            cell = cells[index].as_py().strip()
-            if numbers.is_number(cell):
-                try:
-                    self._votes[
-                        numbers.decimal_mark([(items[index][0], cell)], self._delimiter)
-                    ] += 1
-                except Error as error:
-                    self._doubt = self._doubt or error
+        comma = '"' if self._header.delimiter == "," else ","
+        if "." not in block.text and comma not in block.text:
+            return
+        blocks = [(0, block)]
+        if block.is_plain:  # The first lines are seldom too few.
+            cut = 2 * _ENOUGH_VOTES
+            parts = (0, block.lines[:cut]), (cut, block.lines[cut:])
+            blocks = [(at, Block(part, self._header, is_plain=True)) for at, part in parts if part]
+        for offset, part in blocks:
+            if self._votes.total() < _ENOUGH_VOTES:
+                self._count(part, names, first_line + offset)
+
+    def _count(self, block: Block, names: list[str], first_line: int) -> None:
+        lines = block.line_indices()
+        for cells in block.texts(names)[0].values():
+            marked = pc.indices_nonzero(pc.match_substring_regex(cells, r"\d[.,]|[.,]\d"))
+            for index in marked[: 2 * _ENOUGH_VOTES // len(names) + 1].to_pylist():
+                cell = cells[index].as_py().strip()
+                if len(marks := numbers.readings(cell)) == 1:
+                    self._votes[marks[0]] += 1
+                elif not self._doubt:
+                    self._doubt = numbers.doubt(
+                        first_line + lines[index], cell, self._header.delimiter
+                    )
 
     def winner(self) -> str:
         if self._doubt and not self._votes:

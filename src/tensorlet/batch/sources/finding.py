@@ -1,11 +1,13 @@
 """Finds the files of a job, and their kind."""
 
-import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from urllib.parse import unquote
 
+from tensorlet.batch import places
+from tensorlet.batch.places import Place
 from tensorlet.batch.sources.base import Reading, Source
 from tensorlet.batch.sources.delimited import CsvSource
 from tensorlet.batch.sources.json_lines import JsonLinesSource
@@ -13,10 +15,10 @@ from tensorlet.batch.sources.parquet import ParquetSource
 from tensorlet.batch.sources.pictures import PictureSource
 from tensorlet.batch.sources.records import RecordSource
 from tensorlet.core.errors import InvalidValueError, NotFoundError
-from tensorlet.formats import files
 
 PICTURES = "pictures"
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SHARD = r"(-\d+(-of-\d+)?)?"
 _ENDINGS = {
     "parquet": r"\.(parquet|parq|pq)$",
@@ -36,7 +38,7 @@ _SOURCES: dict[str, type[Source]] = {
 @dataclass(frozen=True)
 class Inputs:
     kind: str
-    folder: Path
+    folder: Place
     names: tuple[str, ...]
     """Paths from the folder, in the order in which they are scored."""
     left_out: tuple[str, ...] = ()
@@ -46,15 +48,22 @@ class Inputs:
             return [PictureSource(self.folder, reading, self.names)]
         return [_SOURCES[self.kind](self.folder / name, reading) for name in self.names]
 
+    def partition(self, source: int) -> dict[str, str | None]:
+        """The columns that the folders of a source spell in Hive's way, as in `country=de/`."""
+        folders = [] if self.kind == PICTURES else self.names[source].split("/")[:-1]
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
+        return {name: None if value == _HIVE_NULL else value for name, value in pairs}
 
-def find_inputs(path: Path, kind: str | None, output: Path) -> Inputs:
+
+def find_inputs(path: Place, kind: str | None, output: Place) -> Inputs:
     """A file, or the files below a folder: those of the given kind, or of the commonest."""
-    with files.reporting(path):
-        path.stat()
+    with places.reporting(path):
+        if not path.exists():
+            raise NotFoundError(f"{path}: No such file or directory")
     if path.resolve() == output.resolve():
         raise InvalidValueError(f"{path} cannot be both the input and the output")
     if path.is_dir():
-        folder, names = path, _names_below(path, output.resolve())
+        folder, names = path, sorted(_names_below(path, {output.resolve()}))
     elif path.is_file():
         folder, names = path.parent, [path.name]
     else:
@@ -77,23 +86,17 @@ def _kind_of(name: str) -> str | None:
     return next((kind for kind, end in _ENDINGS.items() if re.search(end, name.lower())), None)
 
 
-def _names_below(folder: Path, output: Path) -> list[str]:
-    """Without hidden files and bookkeeping such as `_SUCCESS`, but with a camera's `_DSC1.JPG`."""
+def _names_below(folder: Place, barred: set[Place]) -> Iterator[str]:
+    """Without hidden files and bookkeeping such as `_SUCCESS`, but with a camera's `_DSC1.JPG`.
 
-    def refuse(error: OSError) -> None:
-        raise error
-
-    names = []
-    with files.reporting(folder):
-        for parent, folders, file_names in os.walk(folder, onerror=refuse):
-            folders[:] = [
-                name
-                for name in folders
-                if name[0] not in "._" and Path(parent, name).resolve() != output
-            ]
-            names += [
-                Path(parent, name).relative_to(folder).as_posix()
-                for name in file_names
-                if name[0] != "." and (name[0] != "_" or _kind_of(name) == PICTURES)
-            ]
-    return sorted(names)
+    Links are followed, except to the `barred` folders, to which each adds itself.
+    """
+    barred = barred | {folder.resolve()}
+    for name, is_folder in places.listing(folder).items():
+        is_kept = "=" in name if is_folder else _kind_of(name) == PICTURES
+        if name[0] == "." or (name[0] == "_" and not is_kept):
+            continue
+        if not is_folder:
+            yield name
+        elif (folder / name).resolve() not in barred:
+            yield from (f"{name}/{below}" for below in _names_below(folder / name, barred))

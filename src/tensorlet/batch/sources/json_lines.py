@@ -3,55 +3,97 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 
-from tensorlet.batch.sources import base
-from tensorlet.batch.sources.base import Item, Rows, SequentialSource, Survey
+from tensorlet.batch import schema
+from tensorlet.batch.sources.base import PIECE_BYTES, Rows, Survey, Wanted
+from tensorlet.batch.sources.lines import Lines, Span, TextSource, text_fault
 from tensorlet.core.errors import Error, InvalidValueError
 
 _BLANK = " \t\r\n\ufeff\x1a"
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*(\{|$)")
+_ARROW_REFUSALS = (pa.ArrowException, OverflowError, UnicodeError, TypeError, RecursionError)
+"""What Arrow raises for values that do not make a column."""
 
 
-class JsonLinesSource(SequentialSource):
-    unit = "line"
+class JsonLinesSource(TextSource):
+    def merged(self, found: schema.ColumnTypes) -> schema.Types:
+        """On the way to JSON, values that share no type can stay what they are."""
+        return found.merged(self._text_type)
 
-    def items(self) -> Iterator[Item]:
-        for number, line in enumerate(base.lines_of(self.path, self.reading.encoding), start=1):
-            if line := line.strip(_BLANK):
-                yield number, len(line), line
+    @property
+    def _text_type(self) -> pa.DataType:
+        return pa.json_() if self.reading.output_kind == "jsonl" else pa.string()
 
     def survey(self, most_rows: int) -> Survey:
-        survey = Survey()
-        for piece in self.pieces(most_rows):
-            if not survey.piece_rows and _ARRAY_OF_OBJECTS.match(piece[0][2]):
-                raise InvalidValueError(
-                    f"{self.path} is one JSON array. Put each object on a line of its own,"
-                    " as `jq -c '.[]'` does."
-                )
-            survey.piece_rows.append(len(piece))
-            columns = self._columns(piece, {})
-            base.merge_types(survey.types, [(k, _column(x).type) for k, x in columns.items()])
-        return survey
+        survey, lines, start = Survey(details={}), self.lines_from(1), 0
+        while True:
+            block = lines.ahead(most_rows, PIECE_BYTES)
+            columns = self._inferred(block)
+            rows, is_plain = len(block), columns is not None
+            if columns is None:
+                block = _filled(lines, most_rows)
+                texts = [text for line in block if (text := line.strip(_BLANK))]
+                if not texts:
+                    return survey
+                if not start and _ARRAY_OF_OBJECTS.match(texts[0]):
+                    raise InvalidValueError(
+                        f"{self.path} is one JSON array. Put each object on a line of its own,"
+                        " as `jq -c '.[]'` does."
+                    )
+                rows = len(texts)
+                columns = {name: _as_array(x) for name, x in self._values(texts, {}).items()}
+            for name, column in columns.items():
+                if column is None:
+                    survey.found.add(name, self._text_type)
+                else:
+                    survey.found.add(name, schema.with_leaves(column.type, _undated), column)
+            survey.details[start] = Span(lines.first, len(block), is_plain)
+            survey.piece_rows.append(rows)
+            start += rows
+            lines.drop(len(block))
+
+    def _inferred(self, block: list[str]) -> dict[str, Any] | None:
+        """The columns as Arrow finds them, unless it may have rounded or blurred one."""
+        columns = _parsed(block, None)
+        if columns is None:
+            return None
+        for _, leaf in chain.from_iterable(map(schema.leaves, columns.values())):
+            if pa.types.is_struct(leaf.type) or (
+                leaf.type == pa.float64() and schema.is_large(leaf)
+            ):
+                return None
+        for name, wanted in self.reading.wanted_in(columns).items():
+            if not _takes(wanted, columns[name].drop_null()[:1].to_pylist()):
+                return None
+        return columns
 
     def read(self, start: int, count: int, survey: Survey) -> Rows:
-        items = self.take(start, count)
+        span: Span = survey.details[start]
+        block = self.lines_from(span.first).ahead(span.length)
+        places = range(span.first, span.first + span.length)
+        types = {name: survey.job_types[name] for name in survey.types}
+        if span.is_plain and pa.json_() not in types.values() and (parsed := _parsed(block, types)):
+            return Rows(pa.table(parsed), places)
+        texts = {at: text for at, line in zip(places, block) if (text := line.strip(_BLANK))}
         faults: dict[int, str] = {}
-        values = self._columns(items, faults)
-        columns = {
-            name: _column(values.get(name, [None] * count), kind)
-            for name, kind in survey.types.items()
+        values = self._values(list(texts.values()), faults)
+        columns = {name: _column(x, types[name]) for name, x in values.items()}
+        texts_of_values = (pa.string(), pa.json_())
+        exact = {
+            x: values[x] for x in self.reading.wanted_in(values) if types[x] in texts_of_values
         }
-        exact = {name: _exact(x) for name, x in values.items() if self.reading.find(name)}
-        return Rows(pa.table(columns), [line for line, _, _ in items], faults, exact)
+        return Rows(pa.table(columns), list(texts), faults, exact)
 
-    def _columns(self, items: Sequence[Item], faults: dict[int, str]) -> dict[str, list[Any]]:
+    def _values(self, lines: Sequence[str], faults: dict[int, str]) -> dict[str, list[Any]]:
         """Without the values that the model cannot take, which would blur a column's type."""
         records = []
-        for index, (_, _, line) in enumerate(items):
+        for index, line in enumerate(lines):
             try:
                 records.append(_parse(line))
             except Error as error:
@@ -59,9 +101,9 @@ class JsonLinesSource(SequentialSource):
                 records.append({})
         names = dict.fromkeys(name for record in records for name in record)
         columns = {name: [record.get(name) for record in records] for name in names}
-        for name, values in columns.items():
-            wanted = self.reading.find(name)
-            if wanted is None or _seems_sound(values, wanted):
+        for name, wanted in self.reading.wanted_in(columns).items():
+            values = columns[name]
+            if _takes(wanted, values) and _as_array(values) is not None:
                 continue
             for index, value in enumerate(values):
                 try:
@@ -72,8 +114,39 @@ class JsonLinesSource(SequentialSource):
         return {name.encode(errors="replace").decode(): x for name, x in columns.items()}
 
 
+def _filled(lines: Lines, most_rows: int) -> list[str]:
+    """The lines of the next piece, among which blank ones do not count."""
+    rows = size = 0
+    for index in count():
+        if rows == most_rows or size >= PIECE_BYTES or not (line := lines.at(index)):
+            break
+        if text := line.strip(_BLANK):
+            rows, size = rows + 1, size + len(text)
+    return lines.ahead(index) if index else []
+
+
+def _parsed(block: list[str], types: schema.Types | None) -> dict[str, pa.Array] | None:
+    """None unless Arrow reads each line as one row."""
+    try:
+        data = "".join(block).encode()
+        table = pa.json.read_json(
+            pa.BufferReader(data),
+            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pa.json.ParseOptions(explicit_schema=types and pa.schema(types)),
+        )
+        columns = {name: x.combine_chunks() for name, x in zip(table.column_names, table.columns)}
+    except _ARROW_REFUSALS:
+        return None
+    return columns if len(table) == len(block) else None
+
+
+def _undated(kind: pa.DataType) -> pa.DataType:
+    """Arrow takes some strings for times."""
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
 def _parse(line: str) -> dict[str, Any]:
-    if fault := base.text_fault(line):
+    if fault := text_fault(line):
         raise fault
     try:
         record = json.loads(line)
@@ -86,30 +159,38 @@ def _parse(line: str) -> dict[str, Any]:
     return record
 
 
-def _seems_sound(values: list[Any], wanted: base.Wanted) -> bool:
-    """Whether the values are all of one type, and it is one that the model takes."""
+def _takes(wanted: Wanted, values: list[Any]) -> bool:
+    """Whether the model takes the first value."""
     try:
         wanted.check(next((value for value in values if value is not None), None))
-        pa.array(values)
-    except (Error, *base.ARROW_REFUSALS):
+    except Error:
         return False
     return True
 
 
-def _exact(values: list[Any]) -> Any:
-    with contextlib.suppress(*base.ARROW_REFUSALS):
-        return pa.array(values)
-    return values
+def _as_array(values: list[Any]) -> pa.Array | None:
+    """None if the values share no type that Parquet can store."""
+    with contextlib.suppress(*_ARROW_REFUSALS):
+        array = pa.array(values)
+        if "struct<>" not in str(array.type) and not _has_truths_as_floats(values, array.type):
+            return array
+    return None
 
 
-def _column(values: list[Any], kind: pa.DataType | None = None) -> pa.Array:
-    """Values that share no type become their JSON text."""
-    if kind != pa.string():
-        with contextlib.suppress(*base.ARROW_REFUSALS):
-            array = pa.array(values, kind)
-            if "struct<>" not in str(array.type):  # Parquet cannot store an empty object.
-                return array
-        if kind is not None:
-            return pa.array(values).cast(kind, safe=False)
-    texts = (x if x is None or isinstance(x, str) else json.dumps(x) for x in values)
-    return pa.array([x and x.encode(errors="backslashreplace") for x in texts], pa.string())
+def _has_truths_as_floats(values: list[Any], kind: pa.DataType) -> bool:
+    if pa.types.is_list(kind):
+        items = list(chain.from_iterable(filter(None, values)))
+        return _has_truths_as_floats(items, kind.value_type)
+    if pa.types.is_struct(kind):
+        objects = list(filter(None, values))
+        return any(_has_truths_as_floats([x.get(y.name) for x in objects], y.type) for y in kind)
+    return kind == pa.float64() and bool in map(type, values)
+
+
+def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    if kind not in (pa.string(), pa.json_()):
+        return pa.array(values, kind)
+    kept = (type(None), str) if kind == pa.string() else type(None)
+    texts = (x if isinstance(x, kept) else json.dumps(x, ensure_ascii=False) for x in values)
+    column = pa.array([x and x.encode(errors="backslashreplace") for x in texts], pa.string())
+    return column.cast(kind)

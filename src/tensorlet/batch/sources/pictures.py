@@ -1,10 +1,10 @@
 """Picture files, each of them one row."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 
+from tensorlet.batch.places import Place
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
 
 _PICTURES_PER_PIECE = 256
@@ -14,9 +14,12 @@ class PictureSource(Source):
     unit = "picture"
     has_wholes = True
 
-    def __init__(self, folder: Path, reading: Reading, names: Sequence[str]) -> None:
+    def __init__(self, folder: Place, reading: Reading, names: Sequence[str]) -> None:
         super().__init__(folder, reading)
         self._names = names
+
+    def files(self, rows: range | None = None) -> dict[int, Place]:
+        return {row: self.path / self._names[row] for row in rows or range(len(self._names))}
 
     def survey(self, most_rows: int) -> Survey:
         step, total = min(most_rows, _PICTURES_PER_PIECE), len(self._names)

@@ -2,13 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensorlet.batch.sources import base
-from tensorlet.batch.sources.base import Item, Rows, SequentialSource, Survey
+from tensorlet.batch.places import Place
+from tensorlet.batch.schema import ColumnTypes, Types
+from tensorlet.batch.sources.base import PIECE_BYTES, Reading, Rows, Source, Survey
 from tensorlet.core import proto
 from tensorlet.core.errors import Error
 from tensorlet.formats.records import salvage_records
@@ -16,41 +18,64 @@ from tensorlet.formats.records import salvage_records
 _ITEM_TYPES = {"float_list": pa.float32(), "int64_list": pa.int64(), "bytes_list": pa.binary()}
 
 
-class RecordSource(SequentialSource):
+class RecordSource(Source):
+    """Reading the pieces in their order takes one pass through the file."""
+
     unit = "record"
     has_wholes = True
-    wraps_scalars = True
 
-    def items(self) -> Iterator[Item]:
-        for number, record in enumerate(salvage_records(self.path), start=1):
-            yield number, 0 if isinstance(record, Error) else len(record), record
+    def __init__(self, path: Place, reading: Reading) -> None:
+        super().__init__(path, reading)
+        self._cursor: Any = None
+        self._position = 0
+
+    def merged(self, found: ColumnTypes) -> Types:
+        return found.merged(wraps_scalars=True)
+
+    def _records(self) -> Iterator[bytes | Error]:
+        return salvage_records(self.path)  # type: ignore[arg-type]
+
+    def _pieces(self, most_rows: int) -> Iterator[list[bytes | Error]]:
+        piece, size = [], 0
+        for record in self._records():
+            piece.append(record)
+            size += 0 if isinstance(record, Error) else len(record)
+            if len(piece) == most_rows or size >= PIECE_BYTES:
+                yield piece
+                piece, size = [], 0
+        if piece:
+            yield piece
 
     def survey(self, most_rows: int) -> Survey:
         survey = Survey()
-        for piece in self.pieces(most_rows):
+        for piece in self._pieces(most_rows):
             survey.piece_rows.append(len(piece))
             for name, lists in _features(piece, {}).items():
-                base.merge_types(survey.types, [(name, _narrowest_type(lists))], wraps_scalars=True)
+                survey.found.add(name, _narrowest_type(lists), lists)
         return survey
 
     def read(self, start: int, count: int, survey: Survey) -> Rows:
-        items = self.take(start, count)
+        if self._cursor is None or start < self._position:
+            self._cursor, self._position = self._records(), 0
+        skipped, self._position = start - self._position, start + count
+        records = list(islice(self._cursor, skipped, skipped + count))
         faults: dict[int, str] = {}
-        features = _features(items, faults)
-        columns = {
-            name: _column(features[name], kind) if name in features else pa.nulls(count, kind)
-            for name, kind in survey.types.items()
-        }
-        places = [number for number, _, _ in items]
-        records = [record for _, _, record in items]
-        table = pa.table(columns or {"record": places})
+        features = _features(records, faults)
+        columns = {name: _column(x, survey.job_types[name]) for name, x in features.items()}
+        places = range(start + 1, start + count + 1)
+        table = pa.table(columns if survey.job_types else {"record": places})
         return Rows(table, places, faults, exact=features, wholes=records)
 
+    def close(self) -> None:
+        if self._cursor is not None:
+            self._cursor.close()
+            self._cursor = None
 
-def _features(items: Sequence[Item], faults: dict[int, str]) -> dict[str, pa.Array]:
+
+def _features(items: Sequence[bytes | Error], faults: dict[int, str]) -> dict[str, pa.Array]:
     """A list for each record. A record that is no Example has none: a model may still take it."""
     columns: dict[str, dict[str, list[Any]]] = {}
-    for index, (_, _, record) in enumerate(items):
+    for index, record in enumerate(items):
         if isinstance(record, Error):
             faults[index] = record.message
             continue
@@ -86,9 +111,6 @@ def _narrowest_type(lists: pa.Array) -> pa.DataType:
 
 
 def _column(lists: pa.Array, kind: pa.DataType) -> pa.Array:
-    if not pa.types.is_list(kind):
-        lists = pa.array([x[0] if x else None for x in lists.to_pylist()], lists.type.value_type)
-    try:
-        return lists.cast(kind, safe=lists.type in (pa.binary(), pa.list_(pa.binary())))
-    except pa.ArrowException:  # Another piece has a different kind under this name.
-        return pa.nulls(len(lists), kind)
+    if pa.types.is_list(kind):
+        return lists
+    return pc.list_element(pc.if_else(pc.equal(pc.list_value_length(lists), 0), None, lists), 0)

@@ -4,7 +4,6 @@ import contextlib
 import enum
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,13 +36,14 @@ class InputFormat(enum.StrEnum):
 def batch(
     path: options.ModelPath,
     source: Annotated[
-        Path,
+        str,
         typer.Argument(
             metavar="INPUT",
-            help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of pictures.",
+            help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of pictures."
+            " It may be a URI such as s3://bucket/rows, and so may OUTPUT.",
         ),
     ],
-    destination: Annotated[Path, typer.Argument(metavar="OUTPUT", help="A folder for the parts.")],
+    destination: Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder for the parts.")],
     *,
     output_format: Annotated[
         OutputFormat, typer.Option("--format", help="The format of the parts.")
@@ -75,6 +75,14 @@ def batch(
             help="An output or inner tensor to add; by default the signature's. May be repeated.",
         ),
     ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            "--top", min=1, metavar="K", help="Keep only the K best classes of the scores."
+        ),
+    ] = None,
+    label_file: options.LabelFile = None,
+    keep_state: options.KeepState = False,
     batch_size: Annotated[
         int | None, typer.Option("--batch-size", min=1, metavar="ROWS", help="The rows of one run.")
     ] = None,
@@ -108,16 +116,23 @@ def batch(
     else:
         require_extra("ray", "ray", "pyarrow")
     from tensorlet.batch.job import Job, Request
+    from tensorlet.batch.places import as_place
     from tensorlet.batch.sources.finding import find_inputs
+    from tensorlet.cli.inputs.labels import read_labels
 
-    inputs = find_inputs(source, input_format and input_format.value, destination)
+    if keep_state and ray is not None:
+        raise InvalidValueError("--keep-state runs the rows one after another, so not with --ray")
+    if label_file and not top:
+        raise InvalidValueError("--labels names the best classes, so it needs --top")
+    output = as_place(destination)
+    inputs = find_inputs(as_place(source), input_format and input_format.value, output)
     if inputs.left_out:
         names = listing(inputs.left_out, limit=3)
         terminal.note(f"warning: taking only the {inputs.kind} files, so not {names}")
     request = Request(
         model=path.expanduser().absolute(),
         inputs=inputs,
-        output=destination.absolute(),
+        output=output.absolute(),
         output_kind=output_format.value,
         signature=signature,
         outputs={x.partition("=")[0]: x.split("=", 1)[-1] for x in outputs or ()},
@@ -125,6 +140,9 @@ def batch(
         preparation=reading.preparation(),
         inner_inputs=tuple(inner_inputs or ()),
         whole_rows=whole_rows,
+        keeps_state=keep_state,
+        top=top,
+        labels=read_labels(label_file, reading.encoding).readings if label_file else (),
         batch_size=batch_size,
         part_rows=part_rows,
         load_options=loading.keywords()
@@ -148,9 +166,10 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
 
     with terminal.working("Counting the rows"):
         surveys = job.survey()
-    job.folder.claim(job.identity(surveys), overwrite=overwrite)
-    pieces = pieces_of(surveys)
-    pending = [piece for piece in pieces if not job.folder.is_done(piece.number)]
+    if outdated := job.claim_folder(surveys, overwrite=overwrite):
+        terminal.note(f"Doing {counted(outdated, 'part')} of an earlier release again.")
+    pieces, finished = pieces_of(surveys), job.folder.done()
+    pending = [piece for piece in pieces if piece.number not in finished]
     total = sum(piece.rows for piece in pieces)
     done = total - sum(piece.rows for piece in pending)
     if done:
@@ -165,7 +184,7 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
                 file, reason = fault.pop("file"), fault.pop("error")
                 place = "".join(f", {unit} {number}" for unit, number in fault.items())
                 terminal.note(f"warning: {file}{place}: {reason}")
-    bad = job.folder.finish(len(pieces), total)
+    bad = job.finish(surveys)
     if bad == total > 0:
         raise InvalidValueError(f"no row could be scored; {job.folder.errors_path} says why")
     terminal.say(f"Scored {counted(total - bad, 'row')} into {job.folder.path}")
@@ -175,6 +194,9 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
 
 @contextlib.contextmanager
 def _progress_bar(done: int, total: int) -> Iterator[Callable[[int], object]]:
+    if not sys.stderr.isatty():
+        yield int
+        return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -183,7 +205,6 @@ def _progress_bar(done: int, total: int) -> Iterator[Callable[[int], object]]:
         MofNCompleteColumn(),
         console=Console(file=sys.stderr),
         transient=True,
-        disable=not sys.stderr.isatty(),
     ) as progress:
         task = progress.add_task("Scoring", total=total, completed=done)
         yield lambda rows: progress.advance(task, rows)

@@ -18,14 +18,7 @@ def run(
     top: Annotated[
         int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")
     ] = None,
-    label_file: Annotated[
-        Path | None,
-        typer.Option(
-            "--labels",
-            metavar="FILE",
-            help="The classes' names, as lines, CSV or JSON; by default those in the model.",
-        ),
-    ] = None,
+    label_file: options.LabelFile = None,
     as_json: options.AsJson = False,
     destination: Annotated[
         Path | None,

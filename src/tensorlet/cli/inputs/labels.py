@@ -117,7 +117,7 @@ def _from_table(content: str) -> list[list[str]] | None:
     wanted = set(map(tables.comparable, _NAME_COLUMNS))
     if not any(len(header) > 1 and wanted.intersection(header) for header in headers):
         return None
-    table = tables.named_table(content, (*_NAME_COLUMNS, *number_columns), None)
+    table = tables.named_table(content, (*_NAME_COLUMNS, *number_columns))
     if table is None:
         return None
     columns = dict(zip(table.header, zip(*(row.cells for row in table.rows))))

@@ -195,7 +195,7 @@ class Reader:
             {self.named.key: self.named} if self.named else self.entry.inputs
         )
         is_text = {name: item.dtype is dtypes.string for name, item in wanted.items()}
-        if table := tables.named_table(content, is_text, decimal):
+        if table := tables.named_table(content, is_text):
             values = self._from_records(tables.records_of(table, is_text, decimal), features)
             unused = [name for name in table.header if name and name not in is_text]
             remarks = table.remarks + [f"leaving out {listing(unused, limit=8)}"] * bool(unused)

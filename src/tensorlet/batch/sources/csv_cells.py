@@ -1,0 +1,175 @@
+"""Splits a CSV file's lines into cells: with Arrow where they are plain, else one by one."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tensorlet.batch.sources.base import PIECE_BYTES
+from tensorlet.batch.sources.lines import text_fault
+from tensorlet.core.errors import Error, InvalidValueError
+
+_CELLS_OF_A_HEADER = 8
+"""A line that starts with this many of the header's cells may repeat it."""
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    cells: list[str]
+    names: list[str]
+
+
+class Record(NamedTuple):
+    start: int
+    stop: int
+    """The index of its first line, and of the one after its last."""
+    size: int
+    cells: list[str] | Error
+
+
+class Block:
+    """Whole records."""
+
+    def __init__(self, lines: list[str], header: Header, is_plain: bool | None = None) -> None:
+        self.lines = lines
+        self._header = header
+        self.is_plain = self._looks_plain() if is_plain is None else is_plain
+        """Whether each line is one row, and Arrow would split it as the `csv` module does."""
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.lines)
+
+    def _looks_plain(self) -> bool:
+        if text_fault(self.text):
+            return False
+        lines = pa.array(self.lines, pa.large_string())
+        mark = re.escape(self._header.delimiter)
+        cells = (re.escape(cell) for cell in self._header.cells[:_CELLS_OF_A_HEADER])
+        repeat = mark.join(f' *"?{cell}"?' for cell in cells)
+        skipped = rf'^([\s\v\pZ\x1c-\x1f\x85"{mark}]*$|{repeat})'
+        if pc.any(pc.match_substring_regex(lines, skipped)).as_py():
+            return False
+        if '"' not in self.text:
+            return True
+        cell = rf'("([^"]|"")*"|[^" {mark}][^"{mark}]*|)'
+        return pc.all(pc.match_substring_regex(lines, rf"^{cell}({mark}{cell})*[\r\n]*$")).as_py()
+
+    def parsed(self, types: Mapping[str, pa.DataType], decimal: str = ".") -> dict[str, Any] | None:
+        """These columns; None if a line or a cell needs a closer look."""
+        if not self.is_plain:
+            return None
+        data = self.text.encode()
+        try:
+            table = pa.csv.read_csv(
+                pa.BufferReader(data),
+                pa.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=self._header.names
+                ),
+                pa.csv.ParseOptions(delimiter=self._header.delimiter),
+                pa.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    decimal_point=decimal,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = {name: x.combine_chunks() for name, x in zip(types, table.columns)}
+        if '"' not in self.text and " " in self.text:
+            for name in (name for name, kind in types.items() if kind == pa.string()):
+                columns[name] = pc.utf8_ltrim(columns[name], " ")
+        return columns
+
+    @cached_property
+    def records(self) -> list[Record]:
+        lines = self.lines
+        return list(records(lambda at: lines[at] if at < len(lines) else "", self._header))
+
+    def texts(self, names: Sequence[str]) -> tuple[dict[str, pa.Array], dict[int, str]]:
+        """These columns, and why a row has no cells."""
+        if columns := self.parsed(dict.fromkeys(names, pa.string())):
+            return columns, {}
+        rows: list[Any] = [record.cells for record in self.records]
+        faults = {at: row.message for at, row in enumerate(rows) if isinstance(row, Error)}
+        for at in faults:
+            rows[at] = [""] * len(self._header.names)
+        cells = dict(zip(self._header.names, zip(*rows)))
+        return {name: pa.array(cells[name], pa.string()) for name in names}, faults
+
+    def line_indices(self) -> Sequence[int]:
+        return range(len(self.lines)) if self.is_plain else [x.start for x in self.records]
+
+
+def records(line_at: Callable[[int], str], header: Header) -> Iterator[Record]:
+    """The rows, without blank ones and repeats of the header."""
+    width = len(header.names)
+    for start, stop, text, cells in split(line_at, header.delimiter, width):
+        if isinstance(cells, Error):
+            pass
+        elif not "".join(cells).strip() or (width > 1 and cells[:width] == header.cells):
+            continue
+        elif not _has_width(cells, width):
+            cells = InvalidValueError(f"the header has {width} cells, but this row {len(cells)}")
+        else:
+            cells = text_fault(text) or cells
+        yield Record(start, stop, len(text), cells)
+
+
+def _has_width(cells: list[str], width: int) -> bool:
+    return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
+
+
+def split(
+    line_at: Callable[[int], str], delimiter: str, width: int
+) -> Iterator[tuple[int, int, str, Any]]:
+    """Where each record starts and stops, its text, and its cells or an Error.
+
+    A stray quotation mark swallows the lines after it. Those are then read again.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), PIECE_BYTES))
+    start = 0
+    used: list[str] = []
+
+    def next_line() -> str:
+        used.append(line_at(start + len(used)))
+        return used[-1]
+
+    def new_reader() -> Iterator[list[str]]:
+        source = iter(next_line, "")
+        return csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+    reader = new_reader()
+    while True:
+        cells: Any = None
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            reader = new_reader()
+        if cells is None or (len(used) > 1 and not _has_width(cells, width)):
+            cells = _leniently(used[0], delimiter)
+            del used[1:]
+        yield start, start + len(used), "".join(used), cells
+        start += len(used)
+        used.clear()
+
+
+def _leniently(text: str, delimiter: str) -> list[str] | Error:
+    """One line, in which text may follow a closing quotation mark."""
+    if text.count('"') % 2:
+        return InvalidValueError("a quotation mark is never closed")
+    try:
+        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        return InvalidValueError(str(error))
