@@ -29,7 +29,7 @@ class Ranking:
 
     def best(self, results: dict[str, Array]) -> dict[str, Array]:
         """NAME_index, NAME_score and, where there are labels, NAME_label in place of each NAME."""
-        columns = {}
+        columns: dict[str, Array] = {}
         for name, array in results.items():
             if name in self._ports:
                 ranked = self._ranked(name, array, results).items()

@@ -186,7 +186,9 @@ def _feeds(
     stacks: dict[str, Any] = {x.port.key: x.stacked(rows, indices) for x in feeders}
     for start in range(0, len(indices), size):
         batch = slice(start, start + size)
-        feed = {k: x if x is None else np.ascontiguousarray(x[batch]) for k, x in stacks.items()}
+        feed: dict[str, Any] = {
+            k: x if x is None else np.ascontiguousarray(x[batch]) for k, x in stacks.items()
+        }
         if any(array is None for array in feed.values()):
             yield from _feeds_by_cell(rows, indices[batch], feeders, feed)
         else:

@@ -78,7 +78,7 @@ def summarize_keras_outline(path: Path, weights: Path | None) -> Facts:
     found = locate(path)
     with loader.loading(found.name):
         file = loader.read_file(
-            found.kind, Source(found.data, found.path, found.name, weights=weights)
+            found.kind, Source(found.data, found.path, name=found.name, weights=weights)
         )
         model = outline.outline(file)
     values = model.translation.initial_values.values()

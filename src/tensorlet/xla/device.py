@@ -52,7 +52,9 @@ def handles_of(platform: str) -> list[Any]:
         return jax.local_devices(backend=platform)
     except (RuntimeError, AssertionError) as error:
         # It fails a bare assertion if it has none of the platforms that it was told to use.
-        reason = str(error) or f"none of JAX_PLATFORMS={jax.config.jax_platforms} is there"
+        reason = (
+            str(error) or f"none of JAX_PLATFORMS={jax.config.values['jax_platforms']} is there"
+        )
         raise UnavailableError(f"JAX cannot start its {platform} back end: {reason}") from error
 
 

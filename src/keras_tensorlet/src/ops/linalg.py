@@ -163,7 +163,7 @@ def jvp(
 ) -> tuple[Any, ...]:
     """The pullback is linear in its cotangent, so its own pullback pushes tangents forward."""
     primals, tangents = (tree.map_structure(as_float, tuple(x)) for x in (primals, tangents))
-    extras = []
+    extras: list[Any] = []
 
     def without_aux(*args: Any) -> Any:
         result = fun(*args)

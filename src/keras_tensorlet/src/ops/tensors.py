@@ -79,7 +79,8 @@ def shape(x: Any) -> tuple[Any, ...]:
 def vector(items: Any) -> Any:
     """A shape, or other integers, as one int32 input. Any of them may be a tensor."""
     if isinstance(items, list | tuple | tl.TensorShape):
-        mixed = [cast(item, "int32") if is_tensor(item) else int(item) for item in items]
+        listed: list[Any] = list(items)
+        mixed = [cast(item, "int32") if is_tensor(item) else int(item) for item in listed]
         return mixed or np.zeros(0, np.int32)
     return raw.Reshape(cast(items, "int32"), [-1])
 

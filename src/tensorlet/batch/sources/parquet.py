@@ -70,7 +70,7 @@ class ParquetSource(Source):
         with self._reporting():
             if not self._is_on_the_way(start):
                 self.close()
-                self._batches = self._batches_around(start, count, survey and survey.details)
+                self._batches = self._batches_around(start, count, survey.details)
             batches = []
             while self._rest is None or self._position < start + count:
                 batch = self._rest or next(self._batches)

@@ -157,7 +157,7 @@ def make_csv_dataset(
 
     def rows_of(path: bytes) -> list[list[str]]:
         opener: Any = gzip.open if compression_type == "GZIP" else io.open
-        quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
         wanted = None if num_rows_for_inference is None else num_rows_for_inference + header
         with files.reporting(path.decode()), opener(path, "rt", encoding=encoding, newline="") as f:
             return list(islice(csv.reader(f, delimiter=field_delim, quoting=quoting), wanted))

@@ -11,7 +11,7 @@ generator would be finished, so iterators are made of `map`, `zip`, `chain` and 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -257,7 +257,7 @@ class DatasetOp(Op):
 
     needs_context = True  # A dataset may have state, so each run makes its own.
     differentiable = False
-    ignored = (
+    ignored: ClassVar[tuple[str, ...]] = (
         *("metadata", "replicate_on_split", "is_files"),
         # These tune TensorFlow's threads and buffers. Elements always come in order here.
         *("deterministic", "sloppy", "parallel_copy", "force_synchronous", "use_default_device"),

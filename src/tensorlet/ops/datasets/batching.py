@@ -74,7 +74,7 @@ def _padded(parts: Sequence[Array], wanted: list[int], padding: Array) -> Array:
     limits.require_memory(math.prod(shape) * padding.itemsize, "a batch")
     batch = np.full(shape, padding)
     for index, part in enumerate(parts):
-        batch[index, *map(slice, part.shape), ...] = part
+        batch[index, ...][tuple(map(slice, part.shape))] = part
     return batch
 
 

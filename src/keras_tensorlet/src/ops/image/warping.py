@@ -132,7 +132,7 @@ def _sampled(
         taps_by_axis.append(taps)
     terms = []
     for corner in itertools.product(*taps_by_axis):
-        indices, inside, weights = zip(*corner)
+        indices, inside, weights = map(list, zip(*corner))
         values = as_float(tl.gather_nd(x, tl.stack([*leading, *indices], -1)))
         channels = list(range(indices[0].ndim, values.ndim))
         if fill_mode == "constant":

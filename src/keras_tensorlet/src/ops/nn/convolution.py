@@ -58,7 +58,7 @@ def conv(
     if x.ndim < 5 or channels == depth:
         return restore(_convolve(raw.Conv2D if x.ndim < 5 else raw.Conv3D, x, kernel, window))
     groups = zip(*(tl.split(y, channels // depth, -1) for y in (x, kernel)))
-    return restore(tl.concat([_convolve(raw.Conv3D, *group, window) for group in groups], -1))
+    return restore(tl.concat([_convolve(raw.Conv3D, a, b, window) for a, b in groups], -1))
 
 
 def depthwise_conv(

@@ -10,7 +10,7 @@ from keras_tensorlet.src.ops.tensors import as_float, axes_of, cast, widened
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Any:
     """There is one replica, so `synchronized` changes nothing."""
     x = as_float(x)
-    found = tl.nn.moments(widened(x), axes_of(x, axes), keepdims=keepdims)
+    found: Any = tl.nn.moments(widened(x), axes_of(x, axes), keepdims=keepdims)
     if x.dtype is tl.float16:
         found = [knp.clip(y, float(x.dtype.min), float(x.dtype.max)) for y in found]
     return tuple(cast(y, x.dtype) for y in found)
@@ -34,4 +34,5 @@ def batch_normalization(
         values = cast(values, x.dtype)
         return knp.reshape(values, [-1, *[1] * trailing]) if trailing else values
 
-    return tl.nn.batch_normalization(x, *map(along_axis, (mean, variance, offset, scale)), epsilon)
+    mean, variance, offset, scale = map(along_axis, (mean, variance, offset, scale))
+    return tl.nn.batch_normalization(x, mean, variance, offset, scale, epsilon)
