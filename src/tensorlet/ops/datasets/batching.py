@@ -74,7 +74,8 @@ def _padded(parts: Sequence[Array], wanted: list[int], padding: Array) -> Array:
     limits.require_memory(math.prod(shape) * padding.itemsize, "a batch")
     batch = np.full(shape, padding)
     for index, part in enumerate(parts):
-        batch[index, ...][tuple(map(slice, part.shape))] = part
+        corner: Any = index, *map(slice, part.shape), ...
+        batch[corner] = part
     return batch
 
 
