@@ -81,6 +81,10 @@ def while_loop(
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
+    if isinstance(lower, int) and isinstance(upper, int) and not is_traced(init_val):
+        indices = range(lower, upper)
+        return functools.reduce(lambda x, i: body_fun(i, x), indices, tensors_in(init_val))
+
     def step(index: Any, value: Any) -> Any:
         return index + 1, body_fun(index, value)
 

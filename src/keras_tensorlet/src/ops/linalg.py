@@ -52,9 +52,21 @@ def eigh(x: Any) -> tuple[Any, Any]:
 
 
 def lu_factor(x: Any) -> tuple[Any, Any]:
-    """The pivots are a permutation of the rows, as on TensorFlow."""
-    factors, rows = raw.Lu(as_float(x))
-    return factors, tl.argsort(rows)
+    """Gaussian elimination with LAPACK's row swaps. The Lu op takes only square matrices."""
+    x = as_float(x)
+    height, width = x.shape[-2:]
+    rows, columns = tl.range(height), tl.range(width)
+    swaps = []
+    for k in range(min(height, width)):
+        swaps.append(k + knp.argmax(tl.abs(x[..., k:, k]), -1))
+        swap = swaps[-1][..., None]
+        order = tl.where(tl.equal(rows, k), swap, tl.where(tl.equal(rows, swap), k, rows))
+        x = knp.take_along_axis(x, order[..., None], -2)
+        pivot_row, is_below = x[..., k : k + 1, :], rows[:, None] > k
+        factors = tl.math.divide_no_nan(x[..., k : k + 1], pivot_row[..., k : k + 1])
+        eliminated = tl.where(tl.equal(columns, k), factors, x - factors * pivot_row)
+        x = tl.where(is_below & (columns >= k), eliminated, x)
+    return x, tl.stack(swaps, -1)
 
 
 def qr(x: Any, mode: str = "reduced") -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Segments, special functions and Fourier transforms."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,18 +22,25 @@ from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 _WINDOWS = {"hann": tl.signal.hann_window, "hamming": tl.signal.hamming_window}
 
 
-def _by_segment(op_type: str) -> Callable[..., Any]:
+def _by_segment(op_type: str, if_empty: float | None = None) -> Callable[..., Any]:
+    """`if_empty` is for a float segment with no items, where the op gives a finite limit."""
+
     def reduce(data: Any, segment_ids: Any, num_segments: Any = None, sorted: bool = False) -> Any:
-        ids = cast(segment_ids, "int32")
+        data, ids = convert_to_tensor(data), cast(segment_ids, "int32")
         count = tl.reduce_max(ids) + 1 if num_segments is None else cast(num_segments, "int32")
-        return apply(op_type, [convert_to_tensor(data)], tl.where(ids < count, ids, -1), count)
+        ids = tl.where(ids < count, ids, -1)
+        y = apply(op_type, [data], ids, count)
+        if if_empty is None or not data.dtype.is_floating:
+            return y
+        sizes = raw.UnsortedSegmentSum(tl.ones_like(ids), ids, count)
+        return tl.where(knp.expand_dims(sizes > 0, list(range(1, y.ndim))), y, if_empty)
 
     return reduce
 
 
 segment_sum = _by_segment("UnsortedSegmentSum")
-segment_max = _by_segment("UnsortedSegmentMax")
-segment_min = _by_segment("UnsortedSegmentMin")
+segment_max = _by_segment("UnsortedSegmentMax", -math.inf)
+segment_min = _by_segment("UnsortedSegmentMin", math.inf)
 segment_prod = _by_segment("UnsortedSegmentProd")
 
 
@@ -149,7 +157,7 @@ def _padded_window(window: Any, length: int, fft_length: int, dtype: tl.DType) -
         window = _WINDOWS[window](length, dtype=dtype)
     window = cast(window, dtype)
     if window.shape != (length,):
-        raise InvalidValueError(f"The shape of `window` must be [{length}], not {window.shape}")
+        raise InvalidValueError(f"The shape of `window` must be equal to [{length}], not {window.shape}")
     before = (fft_length - length) // 2
     return tl.pad(window, [[before, fft_length - length - before]])
 

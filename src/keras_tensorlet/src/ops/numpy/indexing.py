@@ -166,10 +166,12 @@ def unique(
     start = (shape(rows)[1] - 1, tl.range(count))
     _, order = tl.while_loop(lambda column, _: column >= 0, by_column, start)
     ordered = tl.gather(rows, order)
-    same = tl.equal(ordered[1:], ordered[:-1]) | (isnan(ordered[1:]) & isnan(ordered[:-1]))
+    same = tl.equal(ordered[1:], ordered[:-1])
     is_first = tl.concat([[True], ~tl.reduce_all(same, 1)], 0)[:count]
     groups = tl.cumsum(cast(is_first, "int32")) - 1
     firsts = tl.boolean_mask(order, is_first)
+    if not sorted:
+        groups, firsts = tl.gather(tl.argsort(tl.argsort(firsts)), groups), tl.sort(firsts)
     counts = raw.UnsortedSegmentSum(tl.ones_like(groups), groups, tl.size(firsts))
     inverse = tl.gather(groups, raw.InvertPermutation(order))
     values = tl.gather(items, firsts)

@@ -121,7 +121,8 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Any:
         return mean(x, axis)
     x, weights = promote(x, weights, floating=True)
     if weights.ndim != x.ndim:
-        if axis is None or weights.ndim != len(axes := axes_of(x, axis)):
+        axes = axes_of(x, axis)
+        if not weights.shape.is_compatible_with([x.shape[a] for a in axes]):
             raise InvalidValueError(f"{weights.spec} cannot weigh the axis {axis} of {x.spec}")
         weights = reshape(weights, [*shape(weights), *[1] * (x.ndim - len(axes))])
         weights = moveaxis(weights, list(range(len(axes))), axes)
