@@ -8,6 +8,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet.batch.sources import csv_cells, json_lines
+from tensorlet.batch.sources.base import Survey
 from tensorlet.batch.sources.parquet import ParquetSource
 from tests.support.batch import faults, results, run_batch, write_line
 from tests.support.model_files import DIGITS
@@ -98,7 +99,7 @@ def test_parquet_pieces_can_be_read_in_any_order(tmp_path):
     pq.write_table(pa.table({"x": range(50)}), tmp_path / "a.parquet", row_group_size=12)
     source = ParquetSource(tmp_path / "a.parquet", None)
     for start, count in (0, 5), (5, 10), (17, 2), (40, 10), (3, 30), (36, 1):
-        assert source.read(start, count, None).table["x"].to_pylist() == [
+        assert source.read(start, count, Survey()).table["x"].to_pylist() == [
             *range(start, start + count)
         ]
 

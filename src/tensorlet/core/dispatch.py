@@ -176,16 +176,18 @@ def convert(value: Any, dtype: DType | None = None, *, beside: Any = None) -> An
 def leading_symbol(values: Sequence[Any]) -> Symbol | None:
     """The Symbol whose dtype these operands take. One inside a list gives way to a bare one."""
     for value in values:
-        if isinstance(value, Symbol):
-            return value
+        if isinstance(value, Symbol | Wrapper):
+            return unwrapped(value)
     return first_symbol(values)
 
 
-def pack_nested(builder: Builder, value: Sequence[Any], dtype: DType | None) -> Any:
+def pack_nested(builder: Builder, value: Any, dtype: DType | None) -> Any:
     """One tensor out of nested lists that hold tensors, in a way that gradients pass through.
 
     As in TensorFlow, they are all cast to `dtype` if the first of them has another.
     """
+    if isinstance(value, Wrapper):
+        return builder.convert(value.unwrap(), dtype)
     symbol = first_symbol(value)
     assert symbol is not None
     kinds = {symbol.dtype.kind, (dtype or symbol.dtype).kind}
