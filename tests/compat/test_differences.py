@@ -14,23 +14,20 @@ from tests.support.model_files import DIGITS
 
 
 def test_missing_names_can_be_mentioned(tf):
-    class Custom(tf.keras.layers.Layer, abc.ABC):
+    class Custom(tf.linalg.LinearOperator, abc.ABC):
         @tf.custom_gradient
-        def call(self, data: tf.data.Dataset[int] | None) -> typing.Callable[[], tf.Module]: ...
+        def call(self, data: tf.data.Dataset[int] | None) -> typing.Callable[[], tf.TypeSpec]: ...
 
-    assert tf.keras.utils.register_keras_serializable(package="mine")(Custom) is Custom
     assert {tf.lite.Optimize.DEFAULT: 1}[tf.lite.Optimize.DEFAULT] == 1
-    assert not isinstance(1, tf.data.Dataset) and not hasattr(Custom, "anything")
-    with pytest.raises(tl.errors.UnimplementedError, match=r"tf\.keras\.layers\.Layer"):
+    assert not isinstance(1, tf.TypeSpec) and not hasattr(Custom, "anything")
+    with pytest.raises(tl.errors.UnimplementedError, match=r"tf\.linalg\.LinearOperator"):
         Custom()
 
 
 @pytest.mark.parametrize(
     ("use", "advice"),
     [
-        (lambda tf: tf.keras.layers.Dense(3), "save it"),
-        (lambda tf: tf.keras.Sequential([]), "save it"),
-        (lambda tf: tf.keras.Model(), "cutting"),
+        (lambda tf: tf.keras.layers.Highway(), "load_model still opens"),
         (lambda tf: tf.distribute.TPUStrategy(), "get_strategy"),
         (lambda tf: tf.compat.v1.train.string_input_producer(["x"]), "tf.data"),
         (lambda tf: tf.nn.isotonic_regression([1.0]), "raw_ops.IsotonicRegression"),
@@ -38,8 +35,6 @@ def test_missing_names_can_be_mentioned(tf):
         (lambda tf: tf.compat.v1.train.FtrlOptimizer(0.1), "keras.optimizers"),
         (lambda tf: tf.Session("grpc://worker"), "Leave out"),
         (lambda tf: tf.io.gfile.exists("gs://bucket/file"), "local folder"),
-        (lambda tf: tf.keras.models.load_model(KERAS2 / "model.h5").fit(1, 2), "GradientTape"),
-        (lambda tf: tf.keras.models.load_model(KERAS2 / "model.h5")(1, training=True), "Leave"),
     ],
 )
 def test_using_them_says_what_to_do(tf, use, advice):
@@ -97,7 +92,6 @@ def test_an_exported_folder_loads_as_a_keras_model(tf):
     assert model.predict(np.zeros((40, 28, 28)))["probabilities"].shape == (40, 10)
 
 
-def test_an_architecture_needs_its_weights(tf):
+def test_an_architecture_starts_with_new_weights(tf):
     model = tf.keras.models.model_from_json((KERAS2 / "model.json").read_text())
-    with pytest.raises(tl.errors.FailedPreconditionError, match="load_weights"):
-        model.predict([1])
+    assert model.predict([np.zeros((3, 2)), np.zeros(3)], verbose=0)[0].tolist() == [[0]] * 3

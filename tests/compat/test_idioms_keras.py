@@ -38,7 +38,7 @@ def test_layers_and_summary(sums):
     lines = []
     sums.summary(print_fn=lambda line, **_: lines.append(line))
     assert any("hidden (Dense)" in line and "(None, 2)" in line for line in lines)
-    assert any(line.startswith("Total params: 10") for line in lines)
+    assert any("Total params: 10" in line for line in lines)
     with pytest.raises(ValueError):
         sums.get_layer("missing")
 
@@ -114,3 +114,166 @@ def test_preprocess_input(tf, keras, families, expected):
         preprocess = getattr(keras.applications, family).preprocess_input
         for pixel in np.uint8([[[0, 51, 255]]]), tf.constant([[[0.0, 51.0, 255.0]]]):
             np.testing.assert_allclose(np.ravel(preprocess(pixel)), expected, rtol=1e-5)
+
+
+def test_loaded_layers_are_keras_own(keras, sums):
+    hidden = sums.get_layer("hidden")
+    assert isinstance(hidden, keras.layers.Dense)
+    hidden.activation = None
+    assert hidden(X[:1]).numpy().tolist() == [[1, -2]]
+    hidden.trainable = False
+    assert len(sums.trainable_weights) == len(sums.get_layer("total").weights)
+
+
+def make_classifier(keras):
+    layers = keras.layers
+    model = keras.Sequential(
+        [
+            layers.Embedding(5, 4, mask_zero=True, input_length=3),
+            layers.LSTM(3),
+            layers.BatchNormalization(),
+            layers.Dense(2, activation="softmax", kernel_regularizer="l2"),
+        ]
+    )
+    model.build((None, 3))
+    model.set_weights(
+        [np.cos(np.arange(x.size)).reshape(x.shape) ** 2 for x in model.get_weights()]
+    )
+    return model
+
+
+TOKENS, LABELS = np.array([[1, 2, 0], [3, 4, 4], [2, 0, 0], [4, 1, 3]]), np.array([0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_fit_takes_the_same_steps(tf, keras3, as_dataset):
+    model = make_classifier(keras3)
+    model.compile(
+        keras3.optimizers.SGD(0.1, 0.9), "sparse_categorical_crossentropy", metrics=["acc"]
+    )
+    data = {"x": TOKENS, "y": LABELS, "batch_size": 2, "validation_data": (TOKENS, LABELS)}
+    if as_dataset:
+        rows = tf.data.Dataset.from_tensor_slices((TOKENS, LABELS))
+        data = {"x": rows.batch(2), "validation_data": rows.batch(4)}
+    history = model.fit(**data, epochs=2, shuffle=False, verbose=0).history
+    np.testing.assert_allclose(history["loss"], [1.090315, 0.590638], rtol=1e-5)
+    np.testing.assert_allclose(history["val_loss"], [0.701329, 0.805719], rtol=1e-5)
+    assert history["acc"] == [0.5, 0.75]
+
+
+def test_a_custom_training_step(tf, keras):
+    class Halving(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.scale = self.add_weight(name="scale", shape=(), initializer="ones")
+
+        def call(self, x):
+            return x * self.scale
+
+        def train_step(self, x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(self(x)))
+            weights = self.trainable_variables
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+            return {"size": loss}
+
+    model = Halving()
+    model.compile(keras.optimizers.SGD(0.25))
+    model.fit(np.ones((2, 1), "f"), epochs=3, verbose=0)
+    assert model.predict([[8.0]], verbose=0).tolist() == [[1]]
+
+
+def test_keras_2_spellings(tf, keras, tmp_path):
+    backend = keras.backend
+
+    class Pooling(keras.layers.Layer):
+        def build(self, input_shape):
+            self.w = self.add_weight("w", (input_shape.as_list()[-1], 1), initializer="ones")
+
+        def call(self, x):
+            scores = backend.softmax(backend.squeeze(backend.dot(x, self.w), -1))
+            return backend.sum(x * backend.expand_dims(scores), axis=1)
+
+    x = keras.Input((2, 2))
+    y = Pooling(name="block/pool")(tf.nn.relu(x))
+    model = keras.Model(x, keras.layers.Lambda(lambda y: backend.clip(y, 0, 1))(tf.square(y)))
+    assert model.get_layer("block/pool").output_shape == (None, 2) and y.shape[1:].as_list() == [2]
+    model.compile(keras.optimizers.legacy.Adam(lr=0.5), "mse")
+    assert backend.get_value(model.optimizer.lr) == 0.5
+    rows = np.float32([[[0, 1], [1, -3]]])
+    assert model.predict(rows, verbose=0, workers=1).tolist() == [[0.25, 0.25]]
+    model.save_weights(str(tmp_path / "weights.h5"))
+    backend.set_value(model.weights[0], [[9], [0]])
+    model.load_weights(str(tmp_path / "weights.h5"), by_name=True)
+    assert backend.function([x], [y])([rows])[0].tolist() == [[0.5, 0.5]]
+
+    tokenizer = keras.preprocessing.text.Tokenizer()
+    tokenizer.fit_on_texts(["b a b"])
+    assert tokenizer.texts_to_sequences(["a b"]) == [[2, 1]]
+
+
+def test_custom_objects_and_safe_mode(keras3, tmp_path):
+    class Doubling(keras3.layers.Layer):
+        def call(self, x):
+            return 2 * x
+
+    path = tmp_path / "model.keras"
+    layers = [keras3.Input((1,)), Doubling(), keras3.layers.Lambda(lambda x: x + 1, (1,))]
+    keras3.Sequential(layers).save(path)
+    with pytest.raises((TypeError, ValueError), match="Doubling"):
+        keras3.models.load_model(path, safe_mode=False)
+    with pytest.raises(ValueError, match="safe_mode"):
+        keras3.models.load_model(path, {"Doubling": Doubling})
+    model = keras3.models.load_model(path, {"Doubling": Doubling}, safe_mode=False)
+    assert model.predict(np.ones((1, 1)), verbose=0) == 3
+
+
+def test_text_layers_within_a_model(tf, keras3):
+    vectorize = keras3.layers.TextVectorization(output_sequence_length=3)
+    vectorize.adapt(["b a b", "b c!"])
+    assert vectorize.get_vocabulary()[:3] == ["", "[UNK]", "b"]
+    model = keras3.Sequential([keras3.Input((), dtype="string"), vectorize])
+    assert model.predict(tf.constant(["B z"]), verbose=0).tolist() == [[2, 1, 0]]
+    lookup = keras3.layers.StringLookup(vocabulary=["a", "b"], output_mode="one_hot")
+    rows = tf.data.Dataset.from_tensor_slices(["b"]).map(lookup)
+    assert next(iter(rows)).numpy().tolist() == [[0, 0, 1]]
+
+
+def test_pictures_from_folders(keras3, tmp_path):
+    for name, level in ("dark", 10), ("light", 200):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (5, 4), (level,) * 3).save(tmp_path / name / "a.png")
+    dataset = keras3.utils.image_dataset_from_directory(
+        tmp_path, image_size=(2, 2), shuffle=False, verbose=False
+    )
+    flip, scale = keras3.layers.RandomFlip(), keras3.layers.Rescaling(0.5)
+    ((pixels, labels),) = dataset.map(lambda x, y: (scale(flip(x)), y)).cache().prefetch(1)
+    assert dataset.class_names == ["dark", "light"] and labels.numpy().tolist() == [0, 1]
+    assert pixels.shape == [2, 2, 2, 3] and pixels.numpy().max((1, 2, 3)).tolist() == [5, 100]
+
+
+def test_exporting(tf, keras3, tmp_path):
+    model = make_classifier(keras3)
+    expected = model.predict(TOKENS, verbose=0)
+    model.export(str(tmp_path), verbose=False)
+    loaded = tf.saved_model.load(str(tmp_path))
+    found = loaded.serve(tf.constant(TOKENS, tf.float32))
+    assert len(loaded.trainable_variables) == len(model.trainable_variables)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["int", "multi_hot", "tf_idf"])
+def test_a_text_model_keeps_its_vocabulary(tf, keras3, tmp_path, mode):
+    def clean(text):
+        return tf.strings.regex_replace(tf.strings.lower(text), "<br>", " ")
+
+    vectorize = keras3.layers.TextVectorization(standardize=clean, output_mode=mode)
+    vectorize.adapt(tf.data.Dataset.from_tensor_slices(["B a<br>b", "b c c"]).batch(2))
+    model, texts = keras3.Sequential([keras3.Input((), dtype="string"), vectorize]), ["c<br>B"]
+    expected = {"int": [3, 2], "multi_hot": [0, 1, 1, 0], "tf_idf": [0, 0.510826, 0.693147, 0]}
+    model.save(tmp_path / "model.keras")
+    model.export(str(tmp_path / "export"), verbose=False)
+    again = keras3.models.load_model(tmp_path / "model.keras", {"clean": clean})
+    exported = tf.saved_model.load(str(tmp_path / "export"))
+    for predict in model.predict_on_batch, again, exported.serve:
+        np.testing.assert_allclose(predict(tf.constant(texts))[0], expected[mode], rtol=1e-5)

@@ -205,3 +205,82 @@ def test_a_wrapped_graph_is_pruned_to_a_function(tf):
     wrapped = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
     function = wrapped.prune(wrapped.graph.as_graph_element("x:0"), ["y:0", "doubled:0"])
     assert [y.numpy() for y in function(tf.constant([3.0]))] == [7, 6]
+
+
+def build_regression(v1, optimizer):
+    x = v1.placeholder(v1.float32, [None, 2], name="x")
+    with v1.variable_scope("net", initializer=v1.constant_initializer(0.5)):
+        kernel = v1.get_variable("kernel", [2, 1])
+        rows = v1.get_variable("rows", [3, 1])
+    y = v1.identity(x @ kernel + v1.nn.embedding_lookup(rows, [1, 1]), name="y")
+    loss = v1.losses.mean_squared_error([[1.0], [-2.0]], y)
+    return x, y, optimizer.minimize(loss, v1.train.get_or_create_global_step())
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "slots", "expected"),
+    [
+        ("GradientDescent", {}, [], 0.027875),
+        ("Momentum", {"momentum": 0.9}, ["Momentum"], -1.889125),
+        ("Adagrad", {}, ["Adagrad"], 1.558778),
+        ("RMSProp", {"centered": True}, ["RMSProp", "RMSProp_1", "RMSProp_2"], 0.692002),
+        ("Adam", {}, ["Adam", "Adam_1"], 1.402626),
+    ],
+)
+def test_training_a_graph(tf, tmp_path, name, settings, slots, expected):
+    v1, rows = tf.compat.v1, [[1, 2], [3, 1]]
+    with v1.Session(graph=tf.Graph()) as sess:
+        x, y, train = build_regression(v1, getattr(v1.train, f"{name}Optimizer")(0.05, **settings))
+        sess.run(v1.global_variables_initializer())
+        saver = v1.train.Saver(max_to_keep=1)
+        for _ in range(3):
+            sess.run(train, {x: rows})
+            path = saver.save(sess, str(tmp_path / "model"), v1.train.get_global_step())
+        found = sess.run(y, {x: rows})
+        frozen = v1.graph_util.convert_variables_to_constants(sess, sess.graph_def, ["y"])
+    assert found[0, 0] == pytest.approx(expected, abs=1e-5)
+    assert [x.name for x in tmp_path.glob("*.index")] == ["model-3.index"]
+    names = [name for name, _ in tf.train.list_variables(path) if name.startswith("net/kernel/")]
+    assert names == [f"net/kernel/{slot}" for slot in slots]
+    with v1.Session(graph=tf.Graph()) as sess:
+        v1.train.import_meta_graph(f"{path}.meta").restore(sess, path)
+        np.testing.assert_allclose(sess.run("y:0", {"x:0": rows}), found, rtol=1e-6)
+    with v1.Session(graph=tf.Graph()) as sess:
+        v1.import_graph_def(frozen, name="")
+        np.testing.assert_allclose(sess.run("y:0", {"x:0": rows}), found, rtol=1e-6)
+
+
+def test_variable_scopes(tf):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        with v1.variable_scope("a") as scope, v1.name_scope("ignored"):
+            first = v1.get_variable("w", [2])
+            with pytest.raises(ValueError):
+                v1.get_variable("w", [2])
+            for _ in range(2):
+                with v1.variable_scope(None, "layer"):
+                    last = v1.get_variable("b", initializer=[1, 2])
+        assert (first.name, last.name, last.dtype) == ("a/w:0", "a/layer_1/b:0", tf.int32)
+        with v1.variable_scope("b"), v1.variable_scope(scope, reuse=True):
+            assert v1.get_variable("w") is first
+            with pytest.raises(ValueError):
+                v1.get_variable("new", [1])
+        with v1.variable_scope("a", reuse=v1.AUTO_REUSE):
+            assert v1.get_variable("w", [2]) is first and v1.get_variable("new", []).shape == []
+
+
+def test_moving_averages_and_summaries(tf, tmp_path):
+    v1 = tf.compat.v1
+    with v1.Session(graph=tf.Graph()) as sess:
+        weight = v1.Variable([4.0, 0.0], name="w")
+        averages = v1.train.ExponentialMovingAverage(0.75)
+        update = averages.apply([weight])
+        v1.summary.scalar("first", averages.average(weight)[0])
+        sess.run(v1.global_variables_initializer())
+        assert sess.run(v1.scatter_update(weight, [0], [8.0])).tolist() == [8, 0]
+        sess.run(update)
+        assert averages.variables_to_restore()["w/ExponentialMovingAverage"] is weight
+        with v1.summary.FileWriter(str(tmp_path)) as writer:
+            writer.add_summary(sess.run(v1.summary.merge_all()), 7)
+    *_, event = v1.train.summary_iterator(str(next(tmp_path.iterdir())))
+    assert (event.step, event.summary.value[0].simple_value) == (7, 5)

@@ -31,6 +31,7 @@ def test_install_stands_in_for_each_package_only_on_request():
 
         import ai_edge_litert.interpreter, keras, tensorflow as tf, tflite_runtime.interpreter
         import tensorflow.compat.v1 as v1, tensorflow.keras.layers, tensorflow.lite as lite
+        import tensorflow_hub, tf_keras
         from keras.applications.vgg16 import VGG16, preprocess_input
         from tensorflow.core.framework.graph_pb2 import GraphDef
         from tensorflow.estimator import Estimator, ModeKeys
@@ -43,9 +44,11 @@ def test_install_stands_in_for_each_package_only_on_request():
         modules = ai_edge_litert.interpreter, tflite_runtime.interpreter, lite
         assert all(module.Interpreter is Interpreter is tl.lite.Interpreter for module in modules)
         assert keras is tf.keras and load_model is keras.saving.load_model
+        assert tf_keras.Model is keras.Model and issubclass(tensorflow_hub.KerasLayer, keras.Layer)
         assert GraphDef is v1.GraphDef and gfile.GFile is tf.io.gfile.GFile
         assert tag_constants.SERVING == "serve" and importlib.util.find_spec("tensorflow")
-        for module in tf, v1, keras, tflite_runtime:
+        assert keras.__version__.startswith("3.") and keras.config.backend() == "tensorlet"
+        for module in tf, v1, tf_keras, tflite_runtime:
             major, _, _ = map(int, module.__version__.split("."))
             assert major == 2
         try:
@@ -58,9 +61,29 @@ def test_install_stands_in_for_each_package_only_on_request():
 
 
 def test_install_refuses_to_come_too_late(monkeypatch):
-    monkeypatch.setitem(sys.modules, "keras", textwrap)
-    with pytest.raises(tl.errors.FailedPreconditionError, match="keras is imported already"):
+    monkeypatch.setitem(sys.modules, "tensorflow", textwrap)
+    with pytest.raises(tl.errors.FailedPreconditionError, match="tensorflow is imported already"):
         tl.compat.install()
+
+
+def test_keras_on_another_back_end_is_named():
+    code = "import os; os.environ['KERAS_BACKEND'] = 'jax'; import keras, tensorlet.compat as tf"
+    done = run_python("-c", f"{code}; tf.keras")
+    assert "on its jax back end" in done.stderr and "install() before" in done.stderr
+
+
+def test_keras_logs_for_tensorboard(tmp_path):
+    assert_runs(f"""
+        import tensorlet.compat; tensorlet.compat.install()
+        import keras
+        model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        logging = keras.callbacks.TensorBoard({str(tmp_path)!r}, histogram_freq=1)
+        model.fit([[1.0]], [[2.0]], epochs=2, callbacks=[logging], verbose=0)
+    """)
+    events = tl.summary.read_events(tmp_path / "train")
+    steps = [x.step for x in events for value in x.summary.value if value.tag == "epoch_loss"]
+    assert steps == [0, 1]
 
 
 def test_disabling_eager_execution_leaves_tensorlet_itself_eager():

@@ -181,8 +181,8 @@ def _arrays(model, rng):
     return arrays
 
 
-def check(keras, seed, folder):
-    """What differs from Keras, or None if Keras itself cannot run or save the network."""
+def draw(keras, seed, folder):
+    """A file, its inputs and Keras's results, or None if Keras cannot run or save the network."""
     rng = np.random.default_rng(seed)
     keras.backend.clear_session()
     with warnings.catch_warnings():
@@ -196,10 +196,26 @@ def check(keras, seed, folder):
             results = tf.nest.flatten(model(tensors if len(tensors) > 1 else tensors[0]))
         except (ValueError, TypeError, tf.errors.InvalidArgumentError):
             return None
+    return path, arrays, [np.asarray(y) for y in results]
+
+
+def check(keras, seed, folder):
+    """What differs from Keras, or None if there is nothing to compare."""
+    if (drawn := draw(keras, seed, folder)) is None:
+        return None
     try:
-        return differences(path, arrays, [np.asarray(y) for y in results], tolerance=1e-3)
+        return differences(*drawn, tolerance=1e-3)
     except tl.errors.Error as error:
-        return [str(error)]
+        return [str(error)] if can_reopen(keras, drawn[0]) else None
+
+
+def can_reopen(keras, path):
+    """Keras loses calls or weights of some layers that nested models share."""
+    try:
+        keras.models.load_model(path, compile=False)
+    except (KeyError, ValueError):
+        return False
+    return True
 
 
 def main(library, first, count):

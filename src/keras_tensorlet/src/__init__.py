@@ -5,7 +5,7 @@ import os
 from keras.src.backend import config
 from keras.src.backend.common.name_scope import name_scope
 
-from keras_tensorlet.src import ops, random, rnn
+from keras_tensorlet.src import ops, random, rnn, stand_in
 from keras_tensorlet.src.ops.core import compute_output_spec
 from keras_tensorlet.src.variable import Variable
 from tensorlet import device as device_scope
@@ -39,3 +39,5 @@ distribution_lib = None
 # own list do that, and would round a float64 model to float32.
 config._X64_BACKENDS |= {"tensorlet"}
 config.set_x64_mode(os.environ.get("KERAS_X64_MODE") or "explicit_x64")
+
+stand_in.for_missing_tensorflow()

@@ -28,9 +28,18 @@ def get_logger() -> logging.Logger:
 class _Settings:
     threads: int | None = None
     """For the sessions and models that are made from now on."""
+    runs_functions_eagerly: bool = False
 
 
 settings = _Settings()
+
+
+def run_functions_eagerly(run_eagerly: bool) -> None:
+    settings.runs_functions_eagerly = bool(run_eagerly)
+
+
+def functions_run_eagerly() -> bool:
+    return settings.runs_functions_eagerly
 
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
@@ -83,10 +92,16 @@ def is_built_with_cuda() -> bool:
     return False
 
 
+def get_build_info() -> dict[str, bool]:
+    return dict.fromkeys(("is_cuda_build", "is_rocm_build", "is_tensorrt_build"), False)
+
+
 def gpu_device_name() -> str:
     return ""
 
 
 def run_app(main: Callable[..., Any] | None = None, argv: list[str] | None = None) -> NoReturn:
-    """Calls `main`, by default the script's own, with the command line, and exits."""
-    sys.exit((main or sys.modules["__main__"].main)(argv or sys.argv))
+    """Parses the flags, calls `main`, by default the script's own, with the rest, and exits."""
+    from absl.flags import FLAGS
+
+    sys.exit((main or sys.modules["__main__"].main)(FLAGS(argv or sys.argv, known_only=True)))

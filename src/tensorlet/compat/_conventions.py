@@ -2,12 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorlet.autodiff import tape
 from tensorlet.compat import _default_graph
 from tensorlet.core import dispatch
+from tensorlet.core.conversion import castable
 from tensorlet.eager import tensor
 from tensorlet.graph.operation import Output
 from tensorlet.models.objects.composites import RaggedTensor, SparseTensor
@@ -16,6 +18,8 @@ from tensorlet.models.objects.tensors import as_tensorflow, returning_tensorflow
 
 newaxis = None
 
+_MOST_SEARCHED = 16
+"""A long list of numbers should not be walked in each call."""
 _OLD_KEYWORDS = {
     "box_ind": "box_indices",
     "dim": "axis",
@@ -27,27 +31,55 @@ _OLD_KEYWORDS = {
     "value": "input",
 }
 """TensorFlow 1's names for arguments, and today's."""
+_HINTS = {"name", "parallel_iterations", "swap_memory", "validate_indices"}
+"""Keywords that change no result, so a function that has no use for one need not take it."""
 
 
 def op_function(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, taking the old keywords, heeding graph mode, and giving TensorFlow's tensors."""
     parameters = inspect.signature(function).parameters
-    renamed = {
+    renamed: dict[str, str | None] = {
         old: new
         for old, new in _OLD_KEYWORDS.items()
         if new in parameters and old not in parameters
     }
+    if not any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
+        renamed |= dict.fromkeys(_HINTS - parameters.keys())
+    takes_composites = function.__module__.startswith("tensorlet.compat.")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for value in _leading_values(args, kwargs):
+            if isinstance(value, RaggedTensor | SparseTensor) and not takes_composites:
+                from tensorlet.compat._api import composite_forms
+
+                return composite_forms.call(function, args, kwargs)
+        return function(*map(castable, args), **{k: castable(x) for k, x in kwargs.items()})
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if renamed and kwargs:
-            kwargs = {renamed.get(key, key): value for key, value in kwargs.items()}
+        if kwargs:
+            kwargs = {new: x for key, x in kwargs.items() if (new := renamed.get(key, key))}
+        if _holds_keras_tensor(args, kwargs):
+            from tensorlet.compat._keras.op_layers import apply_as_layer
+
+            return apply_as_layer(wrapper, args, kwargs)
         if _default_graph.mode.is_eager or dispatch.state.graphs:
-            return as_tensorflow(function(*args, **kwargs))
+            return as_tensorflow(call(*args, **kwargs))
         with _default_graph.get_default_graph().as_default():
-            return as_tensorflow(function(*args, **kwargs))
+            return as_tensorflow(call(*args, **kwargs))
 
     return wrapper
+
+
+def _leading_values(args: Any, kwargs: Any) -> Iterator[Any]:
+    for value in (*args, *kwargs.values()):
+        yield from value[:_MOST_SEARCHED] if type(value) in (list, tuple) else (value,)
+
+
+def _holds_keras_tensor(args: Any, kwargs: Any) -> bool:
+    """Whether the call is part of building a functional model of Keras."""
+    kind = getattr(sys.modules.get("keras"), "KerasTensor", None)
+    return kind is not None and any(isinstance(x, kind) for x in _leading_values(args, kwargs))
 
 
 class Union(type):

@@ -45,10 +45,34 @@ def executing_eagerly_outside_functions() -> bool:
     return mode.is_eager and all(graph is None or graph.is_body for graph in dispatch.state.graphs)
 
 
+def inside_function() -> bool:
+    return bool(get_default_graph().is_body)
+
+
+def get_current_name_scope() -> str:
+    graph = get_default_graph()
+    return graph.get_name_scope() if isinstance(graph, Graph) else ""
+
+
 def get_default_graph() -> Any:
     """The graph of the innermost `as_default` block or trace, or else the global one."""
     innermost = dispatch.state.graphs[-1] if dispatch.state.graphs else None
     return mode.graph if innermost is None else Graph.adopt(innermost)
+
+
+def init_scope() -> AbstractContextManager[Any]:
+    """The ops of this block happen outside all traces: at once, or in the graph around them."""
+    outer = [graph for graph in dispatch.state.graphs if graph is None or not graph.is_body]
+    return dispatch.isolated(outer[-1] if outer else None if mode.is_eager else mode.graph)
+
+
+def outside_traces(value: Any) -> Any:
+    """The value of a trace's tensor, for use in an `init_scope`."""
+    if not getattr(getattr(value, "graph", None), "is_body", False):
+        return value
+    if value.spec.value is None:
+        raise InvalidValueError(f"{value.name!r} has no value yet; make it outside the function")
+    return value.spec.value
 
 
 def reset_default_graph() -> None:
@@ -79,6 +103,11 @@ def _not_yet_run(items: Any) -> list[Any]:
 
 def add_to_collection(name: str, value: Any) -> None:
     get_default_graph().add_to_collection(name, value)
+
+
+def add_to_collections(names: str | Iterable[str], value: Any) -> None:
+    for name in [names] if isinstance(names, str) else set(names):
+        add_to_collection(name, value)
 
 
 def get_collection(key: str, scope: str | None = None) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import glob as globs
+import numbers
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,6 +14,10 @@ from tensorlet.core.errors import AlreadyExistsError, InvalidTypeError, InvalidV
 from tensorlet.formats import files
 
 join = os.path.join
+
+
+bytes_or_text_types = bytes, str
+integral_types, real_types = (numbers.Integral,), (numbers.Real,)
 
 
 def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:

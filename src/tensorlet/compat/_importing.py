@@ -9,16 +9,33 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compat import _namespaces
+from tensorlet.compat._keras import starting
 from tensorlet.core.errors import FailedPreconditionError
 
 _STAND_INS = {
     "tensorflow": "",
-    "keras": "keras",
+    "tensorflow_hub": "hub",
     "tf_keras": "keras",
     "tflite_runtime": "lite.python",
     "ai_edge_litert": "lite.python",
 }
 """Each package, and the namespace that takes its place."""
+
+
+class _Keras2(ModuleType):
+    """`tf_keras`. Packages that import it check that its version is that of TensorFlow."""
+
+    __version__ = _namespaces.VERSION
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"module 'tf_keras' has no attribute {name!r}")
+        return getattr(starting.start(), name)
+
+
+_keras_2 = _Keras2("tf_keras")
+_keras_2.__path__ = []
+_keras_2.__spec__ = ModuleSpec("tf_keras", None, is_package=True)
 
 
 class _Finder:
@@ -28,9 +45,13 @@ class _Finder:
         self.packages = {_namespaces.ROOT: ""}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "keras" and "tensorflow" in self.packages:
+            return starting.spec_that_starts()
         for package, namespace in self.packages.items():
             if name != _namespaces.ROOT and f"{name}.".startswith(f"{package}."):
-                module = _namespaces.module_at(namespace + name.removeprefix(package))
+                is_keras_2 = name == "tf_keras"
+                rest = name.removeprefix(package)
+                module = _keras_2 if is_keras_2 else _namespaces.module_at(namespace + rest)
                 if module is not None:
                     return ModuleSpec(name, self, loader_state=module, is_package=True)  # type: ignore[arg-type]
         return None
@@ -53,13 +74,16 @@ def serve_submodules() -> None:
 
 
 def install() -> None:
-    """Makes `tensorflow`, `keras`, `tf_keras`, `tflite_runtime` and `ai_edge_litert` import as
-    tensorlet in this process, even where the real ones are installed.
+    """Makes `tensorflow`, `tensorflow_hub`, `tflite_runtime` and `ai_edge_litert` import as
+    tensorlet in this process, even where the real ones are installed, and `keras` and `tf_keras`
+    run on it.
 
     Call it before anything imports them.
     """
+    starting.require_own_backend()
     for package, namespace in _STAND_INS.items():
-        if sys.modules.get(package) not in (None, _namespaces.module_at(namespace)):
+        own = _keras_2 if package == "tf_keras" else _namespaces.module_at(namespace)
+        if sys.modules.get(package) not in (None, own):
             raise FailedPreconditionError(
                 f"the real {package} is imported already; call install() before that import"
             )
@@ -67,3 +91,5 @@ def install() -> None:
     # tensorlet needs NumPy 2, which dropped this alias that such packages still use.
     vars(np).setdefault("math", math)
     serve_submodules()
+    if "keras" in sys.modules:
+        starting.start()

@@ -72,5 +72,6 @@ def generated_function(path: str, name: str) -> Callable[..., Any] | None:
         return getattr(dispatch.raw, meaning[1:])(**arguments)
 
     function.__name__ = function.__qualname__ = first
+    function.__module__ = "tensorlet.raw_ops"
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function

@@ -8,7 +8,16 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tensorlet.compat import _names
-from tensorlet.compat._spellings import ALIASES, NAMESPACES, ONLY_IMPORTED, V1, Everything, Names
+from tensorlet.compat._keras import starting
+from tensorlet.compat._spellings import (
+    ALIASES,
+    NAMESPACES,
+    OF_KERAS,
+    ONLY_IMPORTED,
+    V1,
+    Everything,
+    Names,
+)
 from tensorlet.compat._unavailable import Unavailable, advice_for, unavailable
 from tensorlet.core.errors import suggest
 
@@ -48,7 +57,10 @@ def _namespace(path: str) -> ModuleType:
 def module_at(path: str) -> ModuleType | None:
     """The module that an import statement means by this path, if there is one."""
     found: Any = _namespace("")
-    for name in filter(None, path.split(".")):
+    names = list(filter(None, path.split(".")))
+    for index, name in enumerate(names):
+        if found.__name__.partition(".")[0] == "keras":
+            return starting.module_at(".".join([*found.__name__.split(".")[1:], *names[index:]]))
         place = f"{getattr(found, '_path', '')}.{name}".lstrip(".")
         if place in ONLY_IMPORTED or _counterpart(place) in ONLY_IMPORTED:
             found = _namespace(place)
@@ -66,6 +78,10 @@ def find(path: str, name: str) -> Any:
     if name == "__all__":
         return offered_names(path)
     full_name = f"{path}.{name}".lstrip(".")
+    if (
+        of_keras := OF_KERAS.get(_counterpart(full_name) if name == "keras" else full_name)
+    ) is not None:
+        return starting.module_at(of_keras)
     if _may_exist(path, name):
         if (value := _offered(path, name)) is not _ABSENT:
             return value

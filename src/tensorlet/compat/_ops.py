@@ -1,46 +1,15 @@
 """Functions that TensorFlow has and `tl` has not, or has with another meaning."""
 
-from collections.abc import Callable, Mapping
-from itertools import accumulate
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from tensorlet import image, nn, strings
-from tensorlet.core import dtypes, nest, proto
-from tensorlet.core.conversion import to_array
+from tensorlet import image, nn
+from tensorlet.core import dtypes, proto
 from tensorlet.core.dispatch import convert, isolated, raw
-from tensorlet.core.errors import InvalidValueError, UnimplementedError
-from tensorlet.everyday.arranging import stack, unstack
+from tensorlet.core.errors import InvalidValueError
 from tensorlet.everyday.creation import cast, constant
 from tensorlet.everyday.support import as_vector
 from tensorlet.formats import tensor_proto
-from tensorlet.models.objects.composites import RaggedTensor as RaggedTensor
-from tensorlet.models.objects.composites import SparseTensor as SparseTensor
-from tensorlet.models.objects.composites import zero_of
-from tensorlet.models.objects.structures import TensorSpec as TensorSpec
-
-flatten, pack_sequence_as = nest.flatten, nest.pack_as
-
-
-def is_nested(seq: Any) -> bool:
-    return isinstance(seq, list | tuple | Mapping)
-
-
-def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
-    if len(set(map(nest.outline, structure))) != 1:
-        raise InvalidValueError("map_structure needs one or more structures that are nested alike")
-    return nest.pack_as(structure[0], map(func, *map(nest.flatten, structure)))
-
-
-def map_fn(fn: Callable[[Any], Any], elems: Any, *hints: Any, **more_hints: Any) -> Any:
-    """`fn` of each item along the first axis, whose length must be known and not zero."""
-    tensors = [convert(leaf) for leaf in nest.flatten(elems)]
-    if not all(tensor.rank and tensor.spec.dim(0) for tensor in tensors):
-        raise UnimplementedError("map_fn needs a known, nonzero first length; use tf.while_loop")
-    rows = zip(*map(unstack, tensors), strict=True)
-    results = [fn(nest.pack_as(elems, row)) for row in rows]
-    return map_structure(lambda *items: stack(items), *results)
 
 
 def make_ndarray(tensor: Any) -> Any:
@@ -189,35 +158,3 @@ def decode_wav(
 
 def encode_wav(audio: Any, sample_rate: Any, name: str | None = None) -> Any:
     return raw.EncodeWav(audio, sample_rate, name=name)
-
-
-def split_strings(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:
-    pieces = strings.split(input, sep, maxsplit, name)
-    return RaggedTensor(*pieces) if isinstance(pieces, tuple) else pieces
-
-
-def ragged_constant(pylist: Any, dtype: Any = None, ragged_rank: int | None = None) -> Any:
-    """A ragged tensor of nested lists; by default every axis after the first is ragged."""
-    items = list(pylist)
-    splits: list[Any] = []
-    while items and len(splits) != ragged_rank and all(map(_is_row, items)):
-        splits.append(np.array([0, *accumulate(map(len, items))], np.int64))
-        items = [item for row in items for item in row]
-    values = to_array(items, None if dtype is None else dtypes.as_dtype(dtype))
-    return RaggedTensor.from_nested_row_splits(convert(values), splits)
-
-
-def _is_row(item: Any) -> bool:
-    return isinstance(item, list | tuple) or np.ndim(item) > 0
-
-
-def to_dense(sp_input: SparseTensor, default_value: Any = None, **options: Any) -> Any:
-    default = zero_of(sp_input.dtype) if default_value is None else default_value
-    indices, values, shape = sp_input.components
-    return raw.SparseToDense(indices, shape, values, default, **options)
-
-
-def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
-    x = convert(tensor)
-    indices = raw.Where(raw.NotEqual(x, zero_of(x.dtype)))
-    return SparseTensor(indices, raw.GatherNd(x, indices), raw.Shape(x, out_type=dtypes.int64))

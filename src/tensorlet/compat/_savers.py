@@ -2,14 +2,14 @@
 
 import ntpath
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from tensorlet import train
 from tensorlet.compat import _default_graph
 from tensorlet.compat._graphs import Graph, GraphKeys
-from tensorlet.compat._unavailable import refuse
 from tensorlet.compat._variables import GraphVariable, global_variables
 from tensorlet.core import proto
 from tensorlet.core.errors import InvalidValueError, NotFoundError
@@ -34,10 +34,18 @@ _VARIABLE_COLLECTIONS = (
 
 
 class Saver:
-    """Restores variables by their names, or by the keys of `var_list` if that is a dict."""
+    """Saves and restores variables by their names, or by the keys of a dict in `var_list`."""
 
-    def __init__(self, var_list: Any = None, *, saver_def: Any = None, **options: Any) -> None:
-        self.saver_def = saver_def
+    def __init__(
+        self,
+        var_list: Any = None,
+        *,
+        max_to_keep: int | None = 5,
+        saver_def: Any = None,
+        **options: Any,
+    ) -> None:
+        self.saver_def, self._max_to_keep = saver_def, max_to_keep
+        self.last_checkpoints: list[str] = []
         if not isinstance(var_list, Mapping):
             variables = global_variables() if var_list is None else var_list
             var_list = {_node_of(variable).name: variable for variable in variables}
@@ -73,8 +81,62 @@ class Saver:
             cell = state.cell_of(item.variable, runtime)
             cell.write(files.detached(cell.read()), is_fresh=True)
 
-    def save(self, *args: Any, **kwargs: Any) -> NoReturn:
-        refuse("Saver.save", "tl.train.save_checkpoint writes arrays as a checkpoint.")
+    def save(
+        self,
+        sess: Any,
+        save_path: Any,
+        global_step: Any = None,
+        latest_filename: str | None = None,
+        meta_graph_suffix: str = "meta",
+        write_meta_graph: bool = True,
+        write_state: bool = True,
+    ) -> str:
+        """Writes a V2 checkpoint, and deletes those that it wrote before the last few."""
+        if global_step is not None:
+            step = sess.run(global_step) if hasattr(global_step, "dtype") else global_step
+            save_path = f"{os.fspath(save_path)}-{int(step)}"
+        prefix = Path(finding.spelled_out(save_path))
+        with files.reporting(prefix):
+            prefix.parent.mkdir(parents=True, exist_ok=True)
+        if self.saver_def is None:
+            cells = {x.key: state.cell_of(x.variable, sess.runtime) for x in self._assignments}
+            train.save_checkpoint(prefix, {key: cell.read() for key, cell in cells.items()})
+        else:
+            name = self.saver_def.filename_tensor_name
+            sess.run(self.saver_def.save_tensor_name, {name: path_tensor(prefix)})
+        if write_meta_graph:
+            with files.write_whole(f"{prefix}.{meta_graph_suffix}") as file:
+                file.write(self._meta_graph(sess.graph).SerializeToString())
+        path = os.fspath(save_path)
+        written = [*(x for x in self.last_checkpoints if x != path), path]
+        self.last_checkpoints = written[-(self._max_to_keep or len(written)) :]
+        if write_state:
+            update_checkpoint_state(prefix.parent, path, self.last_checkpoints, latest_filename)
+        for old in written[: -len(self.last_checkpoints)]:
+            remove_checkpoint(old, meta_graph_suffix)
+        return path
+
+    def _meta_graph(self, graph: Graph) -> Any:
+        meta = proto.MetaGraphDef(graph_def=graph.as_graph_def(), saver_def=self.saver_def)
+        for key in graph.collections:
+            items, collection = graph.get_collection(key), meta.collection_def[key]
+            if all(isinstance(item, GraphVariable) for item in items):
+                collection.bytes_list.value.extend(map(_definition, items))
+            elif all(hasattr(item, "graph") for item in items):
+                collection.node_list.value.extend(item.name for item in items)
+            else:
+                del meta.collection_def[key]
+        return meta
+
+
+def _definition(variable: GraphVariable) -> bytes:
+    return proto.VariableDef(
+        variable_name=variable.name,
+        snapshot_name=variable.snapshot.name,
+        initializer_name=variable.initializer and variable.initializer.name,
+        is_resource=not variable.handle.is_ref,
+        trainable=variable.trainable,
+    ).SerializeToString()
 
 
 def _node_of(variable: Any) -> Any:
@@ -171,6 +233,35 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     found.model_checkpoint_path = located(found.model_checkpoint_path)
     found.all_model_checkpoint_paths[:] = map(located, list(found.all_model_checkpoint_paths))
     return found
+
+
+def update_checkpoint_state(
+    save_dir: Any,
+    model_checkpoint_path: str,
+    all_model_checkpoint_paths: Sequence[str] | None = None,
+    latest_filename: str | None = None,
+    all_model_checkpoint_timestamps: Sequence[float] = (),
+    last_preserved_timestamp: float | None = None,
+) -> None:
+    """Writes the folder's `checkpoint` file. Its paths are relative, so the folder may move."""
+    paths = all_model_checkpoint_paths or [model_checkpoint_path]
+    found = proto.CheckpointState(
+        model_checkpoint_path=os.path.relpath(model_checkpoint_path, save_dir),
+        all_model_checkpoint_paths=[os.path.relpath(path, save_dir) for path in paths],
+        all_model_checkpoint_timestamps=all_model_checkpoint_timestamps,
+        last_preserved_timestamp=last_preserved_timestamp,
+    )
+    with files.write_whole(Path(save_dir, latest_filename or finding.STATE_FILE)) as file:
+        file.write(str(found).encode())
+
+
+def remove_checkpoint(checkpoint_prefix: Any, meta_graph_suffix: str = "meta") -> None:
+    prefix = Path(checkpoint_prefix)
+    endings = rf"index|data-\d+-of-\d+|{re.escape(meta_graph_suffix)}"
+    with files.reporting(prefix):
+        for path in prefix.parent.iterdir():
+            if re.fullmatch(rf"{re.escape(prefix.name)}\.({endings})", path.name):
+                path.unlink(missing_ok=True)
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:

@@ -32,6 +32,11 @@ def ignored(names: str) -> Names:
     return Names("._unavailable", " ".join(f"{name}=ignored" for name in names.split()))
 
 
+def rest(name: str, without: str = "") -> Everything:
+    """What TensorFlow's module of this name has beyond ours."""
+    return Everything(f"._api.{name}", tuple(without.split()))
+
+
 def plain(module: str) -> Everything:
     return Everything(module, are_ops=False)
 
@@ -52,31 +57,20 @@ _DTYPES = Names(
 _GRAPH_CLASSES = Names("._graphs", "Graph GraphKeys Operation")
 _GRAPHS = Names(
     "._default_graph",
-    """add_to_collection control_dependencies disable_eager_execution
+    """add_to_collection add_to_collections control_dependencies disable_eager_execution
+    get_current_name_scope inside_function
     disable_v2_behavior=disable_eager_execution enable_eager_execution
     enable_v2_behavior=enable_eager_execution executing_eagerly
     executing_eagerly_outside_functions get_collection get_collection_ref get_default_graph group
-    import_graph_def name_scope no_op placeholder placeholder_with_default reset_default_graph
-    variable_scope=name_scope""",
+    import_graph_def init_scope name_scope no_op placeholder placeholder_with_default
+    reset_default_graph""",
 )
 _DATASETS = Names("._data.dataset", "AUTOTUNE INFINITE_CARDINALITY UNKNOWN_CARDINALITY")
-_TEXT = Names("._files", "as_bytes as_str=as_text as_str_any as_text path_to_str")
-_KERAS_MODELS = Names("._keras.models", "Model")
-_KERAS_PICTURES = Names("._keras.pictures", "array_to_img img_to_array load_img")
-_KERAS_SEQUENCES = Names("._keras.sequences", "pad_sequences to_categorical")
-_KERAS_REGISTRY = Names(
-    "._keras.backend",
-    """CustomObjectScope=custom_object_scope custom_object_scope get_custom_objects
-    register_keras_serializable""",
+_TEXT = Names(
+    "._files",
+    """as_bytes as_str=as_text as_str_any as_text bytes_or_text_types integral_types path_to_str
+    real_types""",
 )
-_APPLICATIONS = {
-    "like_caffe": "resnet resnet50 vgg16 vgg19",
-    "like_torch": "densenet",
-    "like_inception": """inception_resnet_v2 inception_v3 mobilenet mobilenet_v2 nasnet resnet_v2
-        xception""",
-    "unchanged": "convnext efficientnet efficientnet_v2 mobilenet_v3 regnet resnet_rs",
-}
-"""The families of Keras applications, by how they prepare a picture."""
 
 NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "": (
@@ -91,38 +85,97 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         Names("._sessions", "InteractiveSession Session get_default_session"),
         Names(
             "._variables",
-            """Variable global_variables global_variables_initializer
-            initialize_all_variables=global_variables_initializer local_variables
+            """Variable VariableAggregation VariableSynchronization global_variables
+            global_variables_initializer
+            all_variables=global_variables initialize_all_tables=tables_initializer
+            initialize_all_variables=global_variables_initializer
+            initialize_variables=variables_initializer local_variables
             local_variables_initializer tables_initializer trainable_variables
             variables_initializer""",
         ),
-        Names("._unavailable", "custom_gradient"),
-        ignored("disable_resource_variables enable_resource_variables disable_control_flow_v2"),
+        ops(
+            "._variables",
+            """assign assign_add assign_sub is_variable_initialized scatter_add scatter_sub
+            scatter_update""",
+        ),
+        Names("._unavailable", "colocate_with=ignored_block container=ignored_block"),
+        Names("._functions", "type_spec_from_value=spec_of"),
+        Names(
+            "._variable_scopes",
+            "AUTO_REUSE VariableScope get_variable get_variable_scope variable_scope",
+        ),
+        Names(
+            "._api.initializers",
+            """constant_initializer=Constant glorot_normal_initializer=glorot_normal
+            glorot_uniform_initializer=glorot_uniform ones_initializer=Ones
+            random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform
+            truncated_normal_initializer=TruncatedNormal
+            variance_scaling_initializer=VarianceScaling zeros_initializer=Zeros""",
+        ),
+        Names("._objects.modules", "Module"),
+        Names("._api.tensor_array", "TensorArray"),
+        Names("._api.control", "custom_gradient grad_pass_through recompute_grad"),
+        ops(
+            "._api.control",
+            "case cond foldl foldr gradients map_fn scan switch_case vectorized_map while_loop",
+        ),
+        rest("debugging"),
+        ops("._api.debugging", "verify_tensor_all_finite=assert_all_finite"),
+        ops("._api.image", "extract_image_patches"),
+        ops("._api.io", "decode_csv serialize_many_sparse serialize_sparse"),
+        ops("._api.math", "bincount confusion_matrix"),
+        ops("._api.random", "multinomial"),
+        ops("._api.sparse", "sparse_add=add sparse_reduce_sum=reduce_sum"),
+        ops("._api.strings", "string_split string_to_hash_bucket=to_hash_bucket"),
+        ops("._api.io", "parse_example=parse_example_v1 parse_single_example=parse_example_v1"),
+        ops("tensorlet.nn", "depth_to_space space_to_depth"),
+        ops("tensorlet.strings", "reduce_join string_to_number=to_number substr"),
+        rest("arrays"),
+        Names("tensorlet.models.objects.composites", "RaggedTensor SparseTensor"),
+        Names("tensorlet.models.objects.structures", "TensorSpec"),
+        ignored(
+            """disable_control_flow_v2 disable_resource_variables enable_control_flow_v2
+            enable_resource_variables enable_tensor_equality enable_v2_tensorshape"""
+        ),
         Names("._ops", "make_ndarray make_tensor_proto"),
-        ops("._ops", "RaggedTensor SparseTensor TensorSpec div map_fn to_float to_int32 to_int64"),
+        ops("._ops", "div to_float to_int32 to_int64"),
         Names(
             "tensorlet.proto",
             """AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions MetaGraphDef NodeDef
-            OptimizerOptions RunMetadata RunOptions Summary TensorInfo""",
+            OptimizerOptions RunMetadata RunOptions Summary SummaryMetadata TensorInfo""",
         ),
         Names("tensorlet.errors", "OpError=Error"),
         Everything("tensorlet", without=("load", "summary", "optimizers")),
         Everything("tensorlet.math"),
-        ops("tensorlet.io", "decode_raw parse_example parse_single_example"),
+        ops("tensorlet.io", "decode_raw"),
         ops("tensorlet.random", "set_random_seed=set_seed"),
     ),
-    V1: (ops("._ops", "where=where_v1"), ops("tensorlet", "where_v2=where")),
+    V1: (
+        ops("._ops", "where=where_v1"),
+        ops("tensorlet", "where_v2=where"),
+        ops("._api.control", "cond=cond_v1 while_loop=while_loop_v1"),
+        Names(
+            "._api.initializers",
+            """constant_initializer=ConstantV1 random_normal_initializer=RandomNormalV1
+            random_uniform_initializer=RandomUniformV1""",
+        ),
+    ),
     "app": (Names("._config", "run=run_app"),),
     "audio": (ops("._ops", "decode_wav encode_wav"),),
     "autograph": (ignored("set_verbosity"),),
-    "autograph.experimental": (Names("._unavailable", "do_not_convert=unchanged"),),
-    "compat": (_TEXT,),
+    "autograph.experimental": (
+        Names("._autograph.conversion", "do_not_convert"),
+        ignored("set_loop_options"),
+    ),
+    "compat": (_TEXT, Names("._api.arrays", "dimension_at_index dimension_value")),
     "config": (
         _DEVICES,
-        ignored(
-            """run_functions_eagerly experimental_run_functions_eagerly set_visible_devices
-            set_logical_device_configuration set_soft_device_placement"""
+        Names(
+            "._config",
+            """experimental_run_functions_eagerly=run_functions_eagerly functions_run_eagerly
+            run_functions_eagerly""",
         ),
+        ignored("set_logical_device_configuration set_soft_device_placement set_visible_devices"),
     ),
     "config.experimental": (
         _DEVICES,
@@ -160,10 +213,18 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         ignored("enable_debug_mode"),
         plain("._data.experimental"),
     ),
-    "debugging": (ignored("disable_traceback_filtering set_log_device_placement"),),
+    "debugging": (
+        ignored("disable_traceback_filtering enable_traceback_filtering set_log_device_placement"),
+        rest("debugging"),
+    ),
+    "distribute": (
+        Names("._api.distribute", "MirroredStrategy=Strategy OneDeviceStrategy=Strategy"),
+        plain("._api.distribute"),
+    ),
     "dtypes": (_DTYPES, ops("tensorlet", "cast complex")),
     "errors": (plain("tensorlet.errors"), Names("tensorlet.errors", "OpError=Error")),
     "experimental": (Names("._data.iterators", "Optional"),),
+    "flags": (Names("._flags", "FLAGS"), plain("absl.flags")),
     "gfile": (
         Names(
             "._files",
@@ -172,8 +233,10 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             Remove=remove Rename=rename Stat=stat Walk=walk""",
         ),
     ),
-    "graph_util": (Names("._default_graph", "import_graph_def"),),
+    "graph_util": (Names("._default_graph", "import_graph_def"), plain("._api.graph_util")),
+    "hub": (Names("._hub", "load resolve"), Names("._keras.hub_layer", "KerasLayer")),
     "image": (
+        rest("image"),
         Everything("tensorlet.image"),
         ops(
             "._ops",
@@ -183,7 +246,21 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         ops("tensorlet.image", "resize_image_with_crop_or_pad=resize_with_crop_or_pad"),
     ),
     "v1.image": (ops("._ops", "ResizeMethod=ResizeMethodV1 resize=resize_images"),),
+    "v1.initializers": (
+        Names(
+            "._api.initializers",
+            """constant=ConstantV1 glorot_normal glorot_uniform ones=Ones
+            truncated_normal=TruncatedNormal variance_scaling=VarianceScaling zeros=Zeros""",
+        ),
+        Names(
+            "._variables",
+            """global_variables=global_variables_initializer
+            local_variables=local_variables_initializer tables_initializer
+            variables=variables_initializer""",
+        ),
+    ),
     "io": (
+        rest("io"),
         Everything("tensorlet.io"),
         ops("._ops", "decode_bmp decode_gif"),
         Names("tensorlet.io", "tf_record_iterator=read_records"),
@@ -195,29 +272,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             walk""",
         ),
     ),
-    "keras": (_KERAS_MODELS,),
-    "keras.applications.imagenet_utils": (Names("._keras.applications", "preprocess_input"),),
-    **{
-        f"keras.applications.{family}": (Names("._keras.applications", f"preprocess_input={mode}"),)
-        for mode, families in _APPLICATIONS.items()
-        for family in families.split()
-    },
-    "keras.backend": (
-        Names("._keras.backend", "backend epsilon floatx function image_data_format"),
-        ignored("clear_session set_learning_phase set_session"),
-    ),
-    "keras.layers": (Names("._keras.models", "TFSMLayer"),),
-    "keras.models": (_KERAS_MODELS, Names("._keras.models", "load_model model_from_json")),
-    "keras.preprocessing.image": (_KERAS_PICTURES,),
-    "keras.preprocessing.sequence": (_KERAS_SEQUENCES,),
-    "keras.saving": (Names("._keras.models", "load_model"), _KERAS_REGISTRY),
-    "keras.utils": (
-        _KERAS_PICTURES,
-        _KERAS_SEQUENCES,
-        _KERAS_REGISTRY,
-        ignored("disable_interactive_logging enable_interactive_logging"),
-    ),
-    "linalg": (Everything("tensorlet.linalg"), ops("tensorlet", "eye")),
+    "linalg": (rest("linalg"), Everything("tensorlet.linalg"), ops("tensorlet", "eye")),
     "lite": (plain("tensorlet.lite"),),
     "lite.experimental": (plain("tensorlet.lite.experimental"),),
     "lite.python.interpreter": (plain("tensorlet.lite"),),
@@ -228,16 +283,37 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             warn=warning warning""",
         ),
     ),
-    "math": (Everything("tensorlet.math"), ops("tensorlet.nn", "log_softmax softmax")),
-    "nest": (Names("._ops", "flatten is_nested map_structure pack_sequence_as"),),
-    "nn": (Everything("tensorlet.nn"),),
-    "v1.nn": (ops("._ops", "dropout=dropout_v1"),),
+    "lookup": (plain("._api.lookup"),),
+    "lookup.experimental": (plain("._api.lookup"),),
+    "v1.losses": (rest("losses"),),
+    "math": (
+        Everything("tensorlet.math"),
+        rest("math"),
+        ops("tensorlet.nn", "log_softmax softmax"),
+    ),
+    "nest": (plain("._api.nest"),),
+    "nn": (Everything("tensorlet.nn"), rest("nn")),
+    "v1.nn": (
+        ops("._ops", "dropout=dropout_v1"),
+        ops(
+            "tensorlet.nn", "softmax_cross_entropy_with_logits_v2=softmax_cross_entropy_with_logits"
+        ),
+        ops("._api.nn", "ctc_beam_search_decoder=ctc_beam_search_decoder_v1 ctc_loss=ctc_loss_v1"),
+    ),
     "python_io": (Names("tensorlet.io", "TFRecordWriter tf_record_iterator=read_records"),),
-    "ragged": (ops("._ops", "constant=ragged_constant"),),
-    "random": (Everything("tensorlet.random"), ops("tensorlet.random", "set_random_seed=set_seed")),
+    "ragged": (rest("ragged"),),
+    "random": (
+        rest("random"),
+        Everything("tensorlet.random"),
+        ops("tensorlet.random", "set_random_seed=set_seed"),
+    ),
     "raw_ops": (Everything("tensorlet.raw_ops"),),
     "saved_model": (
-        Names("._saved_models", "LoadOptions contains_saved_model load load_v2=load"),
+        Names(
+            "._saved_models",
+            "LoadOptions SaveOptions=LoadOptions contains_saved_model load load_v2=load",
+        ),
+        Names("._objects.saving", "Asset save"),
         _SAVED_MODEL_NAMES,
     ),
     "saved_model.constants": (_SAVED_MODEL_NAMES,),
@@ -248,16 +324,38 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         ),
     ),
     "saved_model.utils": (Names("._saved_models", "get_tensor_from_tensor_info"),),
-    "signal": (Everything("tensorlet.signal"),),
-    "sparse": (ops("._ops", "SparseTensor from_dense to_dense"),),
-    "strings": (ops("._ops", "split=split_strings"), Everything("tensorlet.strings")),
-    "test": (Names("._config", "gpu_device_name is_built_with_cuda is_gpu_available"),),
+    "sets": (rest("math"), ops("._api.math", "size=set_size")),
+    "signal": (Everything("tensorlet.signal"), rest("signal")),
+    "sparse": (rest("sparse"),),
+    "strings": (rest("strings"), Everything("tensorlet.strings")),
+    "v1.strings": (ops("._api.strings", "split=split_v1"),),
+    "summary": (plain("._api.summary"), ignored("trace_export trace_off trace_on")),
+    "summary.experimental": (Names("._api.summary", "get_step set_step summary_scope"),),
+    "v1.summary": (ops("._api.summary", "histogram=histogram_v1 merge scalar=scalar_v1"),),
+    "sysconfig": (Names("._config", "get_build_info"),),
+    "test": (
+        Names(
+            "._config",
+            """gpu_device_name is_built_with_cuda is_built_with_gpu_support=is_built_with_cuda
+            is_built_with_rocm=is_built_with_cuda is_gpu_available""",
+        ),
+    ),
     "train": (
         Names(
             "._savers",
             """NewCheckpointReader=load_checkpoint Saver checkpoint_exists get_checkpoint_state
-            import_meta_graph latest_checkpoint list_variables load_checkpoint load_variable""",
+            import_meta_graph latest_checkpoint list_variables load_checkpoint load_variable
+            remove_checkpoint update_checkpoint_state""",
         ),
+        Names("tensorlet.summary", "summary_iterator=read_events"),
+        Names("._objects.checkpoints", "Checkpoint CheckpointManager"),
+        Names("._saved_models", "CheckpointOptions=LoadOptions"),
+        Names(
+            "._variable_scopes",
+            """create_global_step=get_or_create_global_step get_global_step
+            get_or_create_global_step""",
+        ),
+        Everything("._graph_optimizers"),
         Names(
             "tensorlet.proto",
             """BytesList Example Feature FeatureList FeatureLists Features FloatList Int64List
@@ -273,6 +371,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
 }
 
 ALIASES = {
+    "app.flags": "flags",
     "compat.v1": V1,
     "compat.v2": "",
     "saved_model.signature_constants": "saved_model.constants",
@@ -283,7 +382,6 @@ ALIASES = {
     "python.framework.errors_impl": "errors",
     "python.framework.importer": V1,
     "python.framework.tensor_spec": V1,
-    "python.keras": "keras",
     "python.platform.gfile": "gfile",
     "python.platform.tf_logging": "logging",
     "python.saved_model.constants": "saved_model.constants",
@@ -293,5 +391,22 @@ ALIASES = {
 }
 """Other paths to the same modules."""
 
-ONLY_IMPORTED = (V1, "contrib", "core", "estimator", "examples", "lite.python", "python", "tools")
+ONLY_IMPORTED = (
+    V1,
+    "contrib",
+    "core",
+    "estimator",
+    "examples",
+    "hub",
+    "lite.python",
+    "python",
+    "tools",
+)
 """Private and retired modules. Published packages import them, but they are no attributes."""
+
+OF_KERAS = {
+    "keras": "",
+    "python.keras": "",
+    **{name: name for name in ("initializers", "losses", "metrics", "optimizers")},
+}
+"""The paths that lead to modules of Keras. Only the first two do so in TensorFlow 1."""

@@ -6,7 +6,7 @@ an annotation, subclassed or used as a key, and only calling it raises.
 
 import abc
 import re
-from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NoReturn
 
@@ -25,7 +25,7 @@ _ADVICE = {
     r"(distribute|tpu|dtensor|experimental\.dtensor)\b.*|train\.(Server|Cluster|Sync|replica)\w*": (
         "Programs run on one machine's CPU; use tf.distribute.get_strategy()."
     ),
-    r"keras\b.*": _SAVE_IT,
+    r"keras\b.*": "Keras 3 has nothing with its meaning; load_model still opens files that use it.",
     r"estimator\b.*": _EXPORT_IT,
     r"feature_column\b.*": "Use Keras's preprocessing layers, or tf.saved_model.load an export.",
     r"contrib\b.*": f"It was removed in TensorFlow 2. {_EXPORT_IT}",
@@ -97,14 +97,14 @@ def unavailable(path: str) -> Unavailable:
     return Unavailable(path.rpartition(".")[2], (), {"_path": path, "__module__": __name__})
 
 
-def custom_gradient(function: Any = None) -> Callable[..., Any]:
-    """As a decorator it runs on import, so the refusal waits until the function is called."""
-    return unavailable("custom_gradient")
-
-
 def unchanged(decorated: Any = None, *args: Any, **kwargs: Any) -> Any:
     """For a decorator that means nothing here, with or without arguments."""
     return decorated if callable(decorated) else unchanged
+
+
+def ignored_block(*args: Any, **kwargs: Any) -> AbstractContextManager[None]:
+    """For a `with` block that means nothing here."""
+    return nullcontext()
 
 
 def ignored(*args: Any, **kwargs: Any) -> None:

@@ -1,6 +1,7 @@
 """Variables: eager ones, and those of a graph, whose values belong to a session."""
 
-from collections.abc import Iterable
+import enum
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensorlet.compat import _default_graph
@@ -50,6 +51,10 @@ class GraphVariable(Operand):
         return raw.Identity(self.resolve(None))
 
     value = read_value
+
+    def initialized_value(self) -> Output:
+        """The value that it starts with, from which another variable may start."""
+        return self.read_value() if self.initializer is None else self.initializer.inputs[1]
 
     def eval(self, session: Any = None) -> Any:
         return session_for(session).run(self)
@@ -116,6 +121,45 @@ class Variable(metaclass=Union):
         for key in dict.fromkeys(keys + [GraphKeys.TRAINABLE_VARIABLES] * trainable):
             graph.add_to_collection(key, made)
         return made
+
+
+VariableAggregation = enum.Enum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA", start=0)
+VariableSynchronization = enum.Enum(
+    "VariableSynchronization", "AUTO NONE ON_WRITE ON_READ", start=0
+)
+
+
+def assign(ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None) -> Any:
+    return ref.assign(value)
+
+
+def assign_add(ref: Any, value: Any, use_locking: Any = None) -> Any:
+    return ref.assign_add(value)
+
+
+def assign_sub(ref: Any, value: Any, use_locking: Any = None) -> Any:
+    return ref.assign_sub(value)
+
+
+def _scatter(op_type: str) -> Callable[..., Any]:
+    def scatter(ref: Any, indices: Any, updates: Any, use_locking: Any = None) -> Any:
+        if getattr(ref.handle, "is_ref", False):
+            return getattr(raw, op_type)(ref.handle, indices, updates)
+        updates = convert_to_tensor(updates, ref.dtype)
+        update = getattr(raw, f"Resource{op_type}")(ref.handle, indices, updates)
+        with _default_graph.control_dependencies([update]):
+            return ref.read_value()
+
+    return scatter
+
+
+scatter_add, scatter_sub = _scatter("ScatterAdd"), _scatter("ScatterSub")
+scatter_update = _scatter("ScatterUpdate")
+
+
+def is_variable_initialized(variable: Any) -> Any:
+    is_ref = getattr(variable.handle, "is_ref", False)
+    return (raw.IsVariableInitialized if is_ref else raw.VarIsInitializedOp)(variable.handle)
 
 
 def global_variables(scope: str | None = None) -> list[Any]:

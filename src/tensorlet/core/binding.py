@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.attrs import AttrDef, normalize_undeclared
-from tensorlet.core.conversion import KIND_ORDER, has_dtype, to_array
+from tensorlet.core.conversion import KIND_ORDER, Castable, has_dtype, to_array
 from tensorlet.core.dispatch import Symbol, leading_symbol
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import (
@@ -98,7 +98,9 @@ def natural_dtype(values: Sequence[Any], attr: AttrDef | None = None) -> DType:
         return symbol.dtype
     for value in values:
         if has_dtype(value):
-            return dtypes.of_numpy(to_array(value).dtype)
+            own = dtypes.of_numpy(to_array(value).dtype)
+            is_unfit = attr and attr.allowed and own not in attr.allowed
+            return attr.default or own if attr and is_unfit and type(value) is Castable else own
     arrays = [to_array(value) for value in values]
     found = [dtypes.of_numpy(array.dtype) for array in arrays if array.size]
     widest = max(found, key=lambda d: (KIND_ORDER.get(d.kind, 4), d.size), default=dtypes.float32)

@@ -15,6 +15,15 @@ from tensorlet.core.spec import Array
 KIND_ORDER = {"bool": 0, "int": 1, "uint": 1, "quantized": 1, "float": 2, "complex": 3}
 
 
+class Castable(np.ndarray):
+    """An array that takes on any dtype, as every array does in TensorFlow: 1.7 may become 1."""
+
+
+def castable(value: Any) -> Any:
+    is_numeric = type(value) is np.ndarray and value.dtype.kind in "fiu"
+    return value.view(Castable) if is_numeric else value
+
+
 def to_array(value: Any, dtype: DType | None = None) -> Array:
     """`value` as an array of `dtype`; it may share memory with `value`.
 
@@ -27,6 +36,9 @@ def to_array(value: Any, dtype: DType | None = None) -> Array:
     elif isinstance(value, bytes | str):
         value = _object_array(value)
     array = _as_numpy(value)
+    if type(value) is Castable and dtype is not None and dtype.kind in KIND_ORDER:
+        with np.errstate(all="ignore"):
+            return array.astype(dtype.dtype, copy=False)
     if array.dtype.kind in "OSUT":
         return _from_objects(value if array.dtype.kind in "SU" else array, dtype)
     if dtype is None:

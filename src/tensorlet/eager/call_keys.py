@@ -58,7 +58,8 @@ def _input_kind(value: Any) -> Hashable:
         return kind
     if isinstance(value, _ARRAYS) and not value.dtype.hasobject:
         # The length matters where an array stands for a list of tensors.
-        return value.dtype.name if value.dtype.kind == "V" else value.dtype.char, value.shape[:1]
+        dtype = value.dtype.name if value.dtype.kind == "V" else value.dtype.char
+        return kind, dtype, value.shape[:1]
     if kind in (list, tuple) and len(value) <= _LONGEST_LIST:
         return tuple(map(_input_kind, value))
     raise _NoKeyError

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, Self
 
 from tensorlet.core import dispatch, dtypes, shapes
@@ -26,6 +27,8 @@ class _Creations(threading.local):
 
 creations = _Creations()
 """How many variables this thread has made, by which a trace notices new ones."""
+creation_observers: list[Callable[["Variable"], None]] = []
+"""Each is shown every new variable. A checkpoint may have a value that waits for it."""
 
 
 class Variable(Concrete):
@@ -60,6 +63,8 @@ class Variable(Concrete):
             with dispatch.isolated(None), dispatch.placed(device):
                 raw.AssignVariableOp(self.handle, value)
         creations.count += 1
+        for observe in creation_observers:
+            observe(self)
 
     @classmethod
     def of_cell(cls, cell: Cell, name: str | None = None, trainable: bool | None = None) -> Self:

@@ -82,6 +82,8 @@ def as_vector(value: Any) -> Any:
     if first_symbol(value) is not None:
         is_scalar = getattr(value, "rank", None) == 0
         return raw.Reshape(value, [1]) if is_scalar else value
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "fiu":
+        return value
     is_scalar = not hasattr(value, "__len__") or getattr(value, "shape", None) == ()
     items = [value] if is_scalar else list(value)
     if any(item is None for item in items):

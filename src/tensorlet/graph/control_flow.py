@@ -27,7 +27,11 @@ def cond(
     if not isinstance(graph, Graph):
         return true_fn() if _scalar(graph.convert(pred), "pred") else false_fn()
     with graph.transaction(), graph.as_default():
-        return _add_if(graph, _scalar(graph.convert(pred), "pred"), true_fn, false_fn, name)
+        pred, blocks, results = graph.convert(pred), [Block(graph), Block(graph)], []
+        for block, branch in zip(blocks, (true_fn, false_fn)):
+            with block.recording():
+                results.append(nest.map_leaves(_without_operation, branch()))
+        return add_if(graph, pred, blocks, results, name)
 
 
 def while_loop(
@@ -56,7 +60,7 @@ def while_loop(
         return nest.pack_as(loop_vars, _add_while(builder, loop, initial, name))
 
 
-class _Block(BodyGraph):
+class Block(BodyGraph):
     """A branch or a loop body. While it is open, it takes the nodes meant for outer graphs."""
 
     def stands_in_for(self, graph: Graph) -> bool:
@@ -71,23 +75,20 @@ class _Block(BodyGraph):
         return Function(fresh_name(name), Body(self, inputs, outputs, self.effects))
 
 
-def _all_captures(blocks: Sequence[_Block]) -> list[Any]:
+def _all_captures(blocks: Sequence[Block]) -> list[Any]:
     outers = (capture.outer for block in blocks for capture in block.captures)
     return list({capture_key(outer): outer for outer in outers}.values())
 
 
-def _add_if(
+def add_if(
     graph: Graph,
     pred: Output,
-    true_fn: Callable[[], Any],
-    false_fn: Callable[[], Any],
-    name: str | None,
+    blocks: Sequence[Block],
+    results: Sequence[Any],
+    name: str | None = None,
 ) -> Any:
-    blocks = [_Block(graph), _Block(graph)]
-    results = []
-    for block, branch in zip(blocks, (true_fn, false_fn)):
-        with block.recording():
-            results.append(nest.map_leaves(_without_operation, branch()))
+    """Adds the node for two branches that have been recorded, and gives its results."""
+    pred = _scalar(pred, "pred")
     if _outline(results[0]) != _outline(results[1]):
         raise InvalidValueError(
             f"the branches of cond must return the same structure, not {results[0]!r} and "
@@ -119,7 +120,7 @@ def _without_operation(leaf: Any) -> Any:
     return None if isinstance(leaf, Operation) else leaf
 
 
-def _branch_outputs(blocks: Sequence[_Block], pair: Sequence[Any]) -> tuple[Output, Output]:
+def _branch_outputs(blocks: Sequence[Block], pair: Sequence[Any]) -> tuple[Output, Output]:
     typed = dispatch.first_symbol(pair)
     converted = []
     for block, value in zip(blocks, pair):
@@ -188,8 +189,8 @@ def _add_while(graph: Graph, loop: _Loop, initial: list[Output], name: str | Non
     return list(op.outputs[: len(initial)])
 
 
-def _loop_block(graph: Graph, specs: Sequence[Spec]) -> tuple[_Block, list[Output]]:
-    block = _Block(graph)
+def _loop_block(graph: Graph, specs: Sequence[Spec]) -> tuple[Block, list[Output]]:
+    block = Block(graph)
     return block, [block.add_argument(spec, "variable") for spec in specs]
 
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +45,7 @@ def save_model(
     policy: FilePolicy,
 ) -> None:
     meta = _meta_graph_to_save(model, signatures)
-    extras = {name.partition("/")[0] for name in origin.assets}
-    owned = {*_OWNED_ENTRIES, *extras}
-    with folders.replacing(folder, owned, names.SAVED_MODEL_FILENAME_PB) as staging:
-        prefix = staging / names.VARIABLES_DIRECTORY / names.VARIABLES_FILENAME
-        prefix.parent.mkdir()
+    with writing(folder, meta, origin.assets) as prefix:
         if _has_usable_saver(model, meta):
             with policy.granting(prefix.parent):
                 _run_saver(model, meta.saver_def, prefix, runtime)
@@ -56,10 +53,22 @@ def save_model(
             _save_with_new_saver(model, meta, prefix, runtime)
         if model.meta_graph is None:
             _make_names_valid(meta)
+
+
+@contextmanager
+def writing(folder: Path, meta: Any, assets: Mapping[str, Any]) -> Iterator[Path]:
+    """Gives the prefix for a SavedModel's checkpoint, then writes the rest, whole or not at all.
+
+    `assets` has the contents of other files by their paths in the folder.
+    """
+    owned = {*_OWNED_ENTRIES, *(name.partition("/")[0] for name in assets)}
+    with folders.replacing(folder, owned, names.SAVED_MODEL_FILENAME_PB) as staging:
+        prefix = staging / names.VARIABLES_DIRECTORY / names.VARIABLES_FILENAME
+        prefix.parent.mkdir()
+        yield prefix
         saved = proto.SavedModel(saved_model_schema_version=names.SAVED_MODEL_SCHEMA_VERSION)
         saved.meta_graphs.append(meta)
-        graph_file = {names.SAVED_MODEL_FILENAME_PB: _serialize(saved)}
-        write_files(staging, origin.assets | graph_file)
+        write_files(staging, {**assets, names.SAVED_MODEL_FILENAME_PB: _serialize(saved)})
 
 
 def describe_graph(model: LoadedModel, signatures: Mapping[str, Signature]) -> Any:
@@ -73,7 +82,7 @@ def _meta_graph_to_save(model: LoadedModel, signatures: Mapping[str, Signature])
     if model.meta_graph is None:
         meta = describe_graph(model, signatures)
         if model.format != "GraphDef":
-            _require_tensorflow_ops(meta.graph_def)
+            require_tensorflow_ops(meta.graph_def)
         return meta
     meta = model.meta_graph.whole()
     if model.format != "SavedModel":
@@ -122,7 +131,7 @@ def _initializers(model: LoadedModel) -> list[Operation]:
     return [op for op in savers.ungrouped(targets) if op.type not in savers.ASSIGNMENTS]
 
 
-def _require_tensorflow_ops(graph_def: Any) -> None:
+def require_tensorflow_ops(graph_def: Any) -> None:
     """A translated model may hold ops of our own."""
     functions = graph_def.library.function
     nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]

@@ -6,6 +6,7 @@ import tensorflow
 import tf_keras
 
 from tests.compat.test_idioms_keras import *  # noqa: F403
+from tests.compat.test_idioms_objects import *  # noqa: F403
 from tests.compat.test_idioms_v1 import *  # noqa: F403
 from tests.compat.test_idioms_v2 import *  # noqa: F403
 

@@ -157,7 +157,9 @@ def _padded_window(window: Any, length: int, fft_length: int, dtype: tl.DType) -
         window = _WINDOWS[window](length, dtype=dtype)
     window = cast(window, dtype)
     if window.shape != (length,):
-        raise InvalidValueError(f"The shape of `window` must be equal to [{length}], not {window.shape}")
+        raise InvalidValueError(
+            f"The shape of `window` must be equal to [{length}], not {window.shape}"
+        )
     before = (fft_length - length) // 2
     return tl.pad(window, [[before, fft_length - length - before]])
 

@@ -14,6 +14,7 @@ from tensorlet.core import dispatch, registry
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.everyday.support import lengths
+from tensorlet.models.objects.composites import RaggedTensor, SparseTensor
 
 _WEAK = (int, float)
 """Python numbers take on the dtype of the tensors beside them."""
@@ -26,6 +27,8 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
         )
     wanted = None if dtype is None else as_dtype(dtype)
     if not isinstance(x, tl.Tensor | tl.Output):
+        if isinstance(x, RaggedTensor | SparseTensor):  # Text layers take and give these.
+            return x.with_values(convert_to_tensor(x.values, wanted))
         x = _from_plain(x, wanted) if dispatch.first_symbol(x) is None else _from_symbols(x, wanted)
     return x if wanted is None or x.dtype is wanted else raw.Cast(x, DstT=wanted)
 
@@ -71,8 +74,8 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def shape(x: Any) -> tuple[Any, ...]:
     """Each length: a Python int where it is known, and else a tensor."""
-    if isinstance(x, KerasTensor):
-        return x.shape
+    if isinstance(x, KerasTensor | RaggedTensor | SparseTensor):
+        return tuple(x.shape)
     return tuple(lengths(convert_to_tensor(x), "keras.ops.shape"))
 
 

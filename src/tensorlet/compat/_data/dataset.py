@@ -25,7 +25,8 @@ from tensorlet.core.errors import (
 from tensorlet.core.shapes import TensorShape
 from tensorlet.everyday.creation import cast
 from tensorlet.lite.errors import also
-from tensorlet.models.objects.composites import RaggedTensor, RaggedTensorSpec, zero_of
+from tensorlet.models.objects.composites import RaggedTensor, RaggedTensorSpec
+from tensorlet.models.objects.sparse import zero_of
 from tensorlet.models.objects.structures import TensorSpec
 from tensorlet.ops.datasets import base
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tensorlet.compat._autograph.conversion import converted
 from tensorlet.compat._data import structure
 from tensorlet.core import dispatch
 from tensorlet.core.errors import InvalidTypeError
@@ -28,6 +29,7 @@ def trace(func: Callable[..., Any], specs: Any, like: Any = None) -> Traced:
     with graph.recording():
         flat = [graph.add_argument(spec) for spec in structure.flat_specs(specs)]
         element = structure.decode(specs, flat)
+        func = converted(func)
         result = func(*element) if type(specs) is tuple else func(element)
         tensors, found = structure.encode(tuple(result) if type(result) is list else result, like)
     function = graph.finish(fresh_name("dataset_function"), tensors)
@@ -40,7 +42,7 @@ def trace_with_state(
     """For `func(state, element)`, which may change the shapes of its state. Also gives those."""
 
     def step(state: Any, element: Any) -> Any:
-        result = func(state, element)
+        result = converted(func)(state, element)
         if has_output and not (isinstance(result, tuple | list) and len(result) == 2):
             raise InvalidTypeError("the function of scan must return a new state and an element")
         new_state, output = result if has_output else (result, ())

@@ -11,14 +11,17 @@ from tensorlet.compat._conventions import op_function
 from tensorlet.compat._data import structure
 from tensorlet.core import dispatch
 from tensorlet.core.dispatch import raw
-from tensorlet.core.errors import FailedPreconditionError, OutOfRangeError
+from tensorlet.core.errors import FailedPreconditionError, InvalidTypeError, OutOfRangeError
 from tensorlet.core.resources import unbox
 from tensorlet.eager.context import current_context
-from tensorlet.eager.tensor import wrap
+from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.tracing import fresh_name
 from tensorlet.lite.errors import also
+from tensorlet.models.objects.sparse import Composite
 from tensorlet.models.objects.tensors import EagerTensor, unwrapped
 from tensorlet.ops.datasets.iterators import DatasetIterator
+
+_MOST_TRACED_READS = 1000
 
 
 class Optional:
@@ -95,7 +98,7 @@ def _array(array: Any, dtype: Any) -> Any:
     return unwrapped(array.copy() if array.ndim else array)
 
 
-class OwnedIterator(_Reading):
+class OwnedIterator(_Reading, Composite):
     """What `iter(dataset)` gives. Outside a trace it reads without going through an op."""
 
     _make: Callable[[Any, Any], Any] = staticmethod(_tensor)
@@ -103,7 +106,8 @@ class OwnedIterator(_Reading):
     def __init__(self, handle: Any, element_spec: Any) -> None:
         super().__init__(handle, element_spec)
         self._build = structure.builder_of(element_spec, self._make) or self._decode
-        self._state = None if handle.graph else unbox(handle.array, DatasetIterator)
+        self._state = unbox(handle.array, DatasetIterator) if isinstance(handle, Tensor) else None
+        self._traced_reads = 0
         self._context = current_context().runtime.context
 
     @classmethod
@@ -111,6 +115,13 @@ class OwnedIterator(_Reading):
         handle = raw.AnonymousIteratorV3(**structure.attrs_of(dataset.element_spec))
         raw.MakeIterator(dataset._variant_tensor, handle)
         return cls(handle, dataset.element_spec)
+
+    @property
+    def components(self) -> list[Any]:
+        return [self._iterator_resource]
+
+    def with_components(self, components: list[Any]) -> Self:
+        return type(self)(components[0], self.element_spec)
 
     def _decode(self, arrays: Any) -> Any:
         types = self._state.dtypes  # type: ignore[union-attr]
@@ -123,6 +134,9 @@ class OwnedIterator(_Reading):
     def __next__(self) -> Any:
         graphs = dispatch.state.graphs
         if self._state is None or (graphs and graphs[-1] is not None):
+            self._traced_reads += 1
+            if self._traced_reads > _MOST_TRACED_READS:
+                raise InvalidTypeError("a trace cannot tell where a dataset ends; use its reduce")
             return self.get_next()
         try:
             arrays = self._state.next(self._context)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.compat._api.io import as_default
 from tensorlet.compat._conventions import op_function
 from tensorlet.compat._data.dataset import AUTOTUNE, Dataset, apply_op, as_paths
 from tensorlet.core import dtypes
@@ -78,11 +79,6 @@ class FixedLengthRecordDataset(_FileDataset):
             return apply_op(op_type, _STRING, names, *sizes, compression_type or "")
 
         self._read(filenames, num_parallel_reads, read)
-
-
-def as_default(default: Any) -> Any:
-    """A column's default, for which a dtype means that it has none."""
-    return convert([], default) if isinstance(default, dtypes.DType) else convert(default)
 
 
 class CsvDataset(_FileDataset):

@@ -4,6 +4,7 @@ Tuples and dicts nest. A list is a tensor, and None takes no place. A ragged or 
 a dataset travel as variants.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +23,9 @@ from tensorlet.models.objects.composites import (
     RaggedTensorSpec,
     SparseTensor,
     SparseTensorSpec,
+    composite_spec,
 )
+from tensorlet.models.objects.sparse import Composite
 from tensorlet.models.objects.structures import TensorSpec
 from tensorlet.models.objects.tensors import as_tensorflow
 
@@ -44,11 +47,20 @@ class DatasetSpec:
         return cls(value.element_spec)
 
 
-class HasVariant:
+class HasVariant(Composite):
     """The part of a dataset that an element needs."""
 
     _variant_tensor: Any
     element_spec: Any
+
+    @property
+    def components(self) -> list[Any]:
+        return [self._variant_tensor]
+
+    def with_components(self, components: list[Any]) -> Any:
+        made = copy.copy(self)
+        (made._variant_tensor,) = components
+        return made
 
 
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
@@ -93,11 +105,8 @@ def spec_of(leaf: Any) -> Any:
         return NoneTensorSpec()
     if isinstance(leaf, HasVariant):
         return DatasetSpec(leaf.element_spec)
-    if isinstance(leaf, RaggedTensor):
-        splits = leaf.nested_row_splits
-        return RaggedTensorSpec(leaf.shape, leaf.dtype, len(splits), splits[0].dtype)
-    if isinstance(leaf, SparseTensor):
-        return SparseTensorSpec(leaf.shape, leaf.dtype)
+    if isinstance(leaf, RaggedTensor | SparseTensor):
+        return composite_spec(leaf)
     return TensorSpec(leaf.shape, leaf.dtype)
 
 

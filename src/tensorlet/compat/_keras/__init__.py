@@ -1,1 +1,1 @@
-"""Keras's spellings for loading a model and predicting with it."""
+"""The real Keras on tensorlet's back end, with Keras 2's spellings and every generation's files."""

@@ -56,26 +56,32 @@ def read_archive(data: memoryview) -> KerasFile:
     return read_parts(members[CONFIG], members)
 
 
-def read_parts(architecture: memoryview, parts: Mapping[str, memoryview]) -> KerasFile:
-    """`parts` are the other files of an archive, or just the weights, under an archive's names."""
+def read_architecture(architecture: memoryview, parts: Mapping[str, memoryview]) -> KerasFile:
+    """All but the weights. `parts` are the other files of an archive, under an archive's names."""
     config = json_values.parse(bytes(architecture), "the architecture")
-    if WEIGHTS not in parts:
-        if "model.weights.npz" in parts or "model.weights.json" in parts:
-            raise UnimplementedError(f"its weights are not in one {WEIGHTS}; save it as usual")
-        raise DataLossError(f"its weights, {WEIGHTS}, are missing")
-    with hdf5.opened(parts[WEIGHTS]) as file:
-        weights = read_weights(file)
-        version, backend = _writer(file)
     metadata = json_values.parse(bytes(parts[METADATA]), METADATA) if METADATA in parts else {}
-    version = metadata.get("keras_version") or config.get("keras_version") or version
-    # It is the back end that trained the weights that says which way round kernels are.
-    backend = backend or config.get("backend")
+    version = metadata.get("keras_version") or config.get("keras_version")
     assets = {
         name.removeprefix("assets/"): bytes(content)
         for name, content in parts.items()
         if name.startswith("assets/")
     }
-    return KerasFile(config, weights or WeightTree(), version and str(version), backend, assets)
+    return KerasFile(config, WeightTree(), version and str(version), config.get("backend"), assets)
+
+
+def read_parts(architecture: memoryview, parts: Mapping[str, memoryview]) -> KerasFile:
+    """`parts` are as for `read_architecture`, and may be just the weights."""
+    whole = read_architecture(architecture, parts)
+    if WEIGHTS not in parts:
+        if "model.weights.npz" in parts or "model.weights.json" in parts:
+            raise UnimplementedError(f"its weights are not in one {WEIGHTS}; save it as usual")
+        raise DataLossError(f"its weights, {WEIGHTS}, are missing")
+    with hdf5.opened(parts[WEIGHTS]) as file:
+        whole.weights = read_weights(file) or whole.weights
+        version, backend = _writer(file)
+    # It is the back end that trained the weights that says which way round kernels are.
+    whole.version, whole.backend = whole.version or version, backend or whole.backend
+    return whole
 
 
 def _writer(file: hdf5.Hdf5File) -> tuple[str | None, str | None]:
@@ -90,7 +96,7 @@ def parts_beside(architecture: Path | None, weights: Path | None) -> dict[str, m
     """The files that go with an architecture in JSON, as `read_parts` takes them."""
     parts = {}
     if architecture is not None and architecture.name == CONFIG:
-        parts = _rest_of_archive(architecture)
+        parts = rest_of_archive(architecture)
     weights = weights or _weights_beside(architecture)
     data = files.read(weights)
     kind = sniffing.identify(data)
@@ -102,7 +108,7 @@ def parts_beside(architecture: Path | None, weights: Path | None) -> dict[str, m
     return parts | {WEIGHTS: data}
 
 
-def _rest_of_archive(architecture: Path) -> dict[str, memoryview]:
+def rest_of_archive(architecture: Path) -> dict[str, memoryview]:
     parts, folder = {}, architecture.parent
     with files.reporting(folder):
         for path in folder / METADATA, *sorted(folder.glob("assets/**/*.txt")):

@@ -30,6 +30,7 @@ def bind_weights(model: Network, file: KerasFile) -> None:
 
 def _assign(layer: Layer, weights: Sequence[Weight]) -> None:
     if isinstance(layer, Foreign):
+        layer.stored = weights
         for name, value in weights:
             name = name.removesuffix(":0").rpartition(f"{layer.name}/")[2]
             layer.values[f"{name}_{len(layer.values)}" if name in layer.values else name] = value

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tensorlet.core import nest
 from tensorlet.core.errors import Error, InvalidArgumentError
-from tensorlet.formats.keras.weights import numbered
+from tensorlet.formats.keras.weights import Weight, numbered
 from tensorlet.models.keras import upgrade
 from tensorlet.models.keras.activations import ACTIVATIONS
 from tensorlet.models.keras.layer import LAYERS, Layer, UnsupportedLayerError
@@ -37,6 +37,8 @@ class Foreign(Layer):
     def __init__(self, *arguments: Any, function: Callable[..., Any] | None = None) -> None:
         super().__init__(*arguments)
         self.function = function
+        self.stored: Sequence[Weight] = ()
+        """Its weights under the file's own names."""
         self.keeps_mask = getattr(function, "supports_masking", False)  # type: ignore[misc]
 
     def call(self, *inputs: Any, **options: Any) -> Any:
@@ -105,6 +107,8 @@ def _resolve(
     module = entry.get("module")
     if {"layers", "input_layers", "output_layers"} <= config.keys():
         return LAYERS["Functional"], "Functional", config
+    if class_name in translation.custom_classes and not module:
+        raise UnsupportedLayerError("it is a custom layer")
     if class_name == "Lambda":
         raise UnsupportedLayerError("it holds Python code, which is never run")
     is_own = _OWN_MODULES.match(module) if module else not entry.get("registered_name")

@@ -25,6 +25,8 @@ class Reference:
 class Call:
     arguments: list[Any]
     options: dict[str, Any]
+    fault: InvalidArgumentError | None = None
+    """Keras 2 also stores calls that a shared layer has in another model. Nothing uses those."""
 
 
 class Topology:
@@ -32,11 +34,13 @@ class Topology:
 
     def __init__(self, config: Mapping[str, Any], entries: Mapping[str, Mapping[str, Any]]) -> None:
         self.calls = {
-            name: [_call(node, entry, entries) for node in entry.get("inbound_nodes") or ()]
+            name: [
+                _call_or_fault(node, entry, entries) for node in entry.get("inbound_nodes") or ()
+            ]
             for name, entry in entries.items()
         }
-        self.inputs = _with_references(config["input_layers"], entries)
-        self.outputs = _with_references(config["output_layers"], entries)
+        self.inputs = with_references(config["input_layers"], entries)
+        self.outputs = with_references(config["output_layers"], entries)
         if any(isinstance(node, dict) and "args" in node for node in _nodes(entries)):
             self.outputs = substitute(self.outputs, lambda found: _from_zero(found, entries))
         self._numbers = self._call_numbers()
@@ -75,6 +79,8 @@ class Topology:
             elif key not in is_done:
                 if not 0 <= number < len(self.calls[name]):
                     raise InvalidArgumentError(f"call {number} of {name!r} is used, but not stored")
+                if fault := self.calls[name][number].fault:
+                    raise fault
                 is_done[key] = False
                 pending.append((key, True))
                 pending += [(self.key(found), False) for found in self.sources(name, number)][::-1]
@@ -133,9 +139,16 @@ def _from_zero(output: Reference, entries: Mapping[str, Mapping[str, Any]]) -> R
     return replace(output, call=output.call - 1) if is_functional and output.call else output
 
 
+def _call_or_fault(node: Any, entry: Mapping[str, Any], names: Collection[str]) -> Call:
+    try:
+        return _call(node, entry, names)
+    except InvalidArgumentError as fault:
+        return Call([], {}, fault)
+
+
 def _call(node: Any, entry: Mapping[str, Any], names: Collection[str]) -> Call:
     if isinstance(node, dict) and "args" in node:
-        return Call(*_with_references([node["args"], node.get("kwargs", {})], names))
+        return Call(*with_references([node["args"], node.get("kwargs", {})], names))
     # Up to Keras 2 a node is the first argument, and each of its leaves repeats the others.
     options: dict[str, Any] = {}
 
@@ -143,7 +156,7 @@ def _call(node: Any, entry: Mapping[str, Any], names: Collection[str]) -> Call:
         match item:
             case [str(name), int(), value, *rest]:
                 if rest and rest[0]:
-                    options.update(_with_references(rest[0], names))
+                    options.update(with_references(rest[0], names))
                 return value if name == _CONSTANT else _reference(item[:3], names)
             case dict():
                 return {key: first_argument(value) for key, value in item.items()}
@@ -157,19 +170,19 @@ def _call(node: Any, entry: Mapping[str, Any], names: Collection[str]) -> Call:
     return Call([argument], options)
 
 
-def _with_references(value: Any, names: Collection[str]) -> Any:
+def with_references(value: Any, names: Collection[str]) -> Any:
     match value:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
             return _reference(history, names)
         case [str(), int(), int()]:
             return _reference(value, names)
         case dict():
-            return {key: _with_references(item, names) for key, item in value.items()}
+            return {key: with_references(item, names) for key, item in value.items()}
         case list():
-            return [_with_references(item, names) for item in value]
+            return [with_references(item, names) for item in value]
         case slice():
             return slice(
-                *(_with_references(x, names) for x in (value.start, value.stop, value.step))
+                *(with_references(x, names) for x in (value.start, value.stop, value.step))
             )
     return value
 

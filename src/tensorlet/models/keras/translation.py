@@ -1,7 +1,7 @@
 """What all layers share while a model is turned into a graph."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,6 +30,8 @@ class Translation:
     def __init__(self, writer: Writer, custom_layers: Mapping[str, Callable[..., Any]]) -> None:
         self.writer = writer
         self.custom_layers = custom_layers
+        self.custom_classes: Collection[str] = ()
+        """The names that the caller has classes of its own for."""
         self.graph = _ScopedGraph()
         self.initial_values: dict[str, Array] = {}
         self.trainable: set[str] = set()
@@ -71,6 +73,13 @@ class Translation:
         if is_trainable:
             self.trainable.add(handle.op.name)
         return handle
+
+    def add_table(self, keys: Array, values: Array) -> Output:
+        """Returns its handle."""
+        kinds = {"key_dtype": keys.dtype, "value_dtype": values.dtype}
+        table = raw.HashTableV2(shared_name=self.graph.unique_name("table"), name="table", **kinds)
+        self.setup.append(raw.LookupTableImportV2(table, keys, values).name)
+        return table
 
     def with_mask(self, x: Output, mask: Output | None) -> Output:
         """A new tensor with the value of `x`, which carries this mask, or none."""

@@ -37,8 +37,11 @@ _KEYS = {
     "dim_ordering": "data_format",
 }
 _HAS_UNITS = ("Dense", "MaxoutDense", "SimpleRNN", "GRU", "LSTM")
+_DROPOUTS = ("", ""), ("Gaussian", ""), ("Spatial", "1D"), ("Spatial", "2D"), ("Spatial", "3D")
 _KEYS_BY_CLASS = {
     **{name: {"output_dim": "units"} for name in _HAS_UNITS},
+    **{f"{kind}Dropout{rank}": {"p": "rate"} for kind, rank in _DROPOUTS},
+    "GaussianNoise": {"sigma": "stddev"},
     "LeakyReLU": {"alpha": "negative_slope"},
     "UpSampling1D": {"length": "size"},
     "CategoryEncoding": {"max_tokens": "num_tokens"},

@@ -59,7 +59,11 @@ class Trace:
         wanted = len(self.body.inputs) - len(self.captured)
         if len(tensors) != wanted:
             raise DataLossError(f"its graph takes {wanted} tensors, not {len(tensors)}")
-        remaining = iter(self._call(tensors))
+        return self.structured(self._call(tensors))
+
+    def structured(self, outputs: Sequence[Any]) -> Any:
+        """The body's flat results, in the structure that the function returns."""
+        remaining = iter(outputs)
 
         def take(count: int) -> list[Any]:
             if len(taken := list(islice(remaining, count))) < count:
@@ -89,7 +93,7 @@ class ConcreteFunction:
         """The trace is made on first use: a Keras model saves hundreds that nobody calls."""
         self.name = name
         self._make_trace = make_trace
-        self._parameters = parameters or Parameters()
+        self.parameters = parameters or Parameters()
         self._keywords = keywords
 
     @cached_property
@@ -98,7 +102,7 @@ class ConcreteFunction:
 
     @cached_property
     def _pattern(self) -> Pattern:
-        return Pattern(self._parameters, self.trace.signature)
+        return Pattern(self.parameters, self.trace.signature)
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -194,7 +198,7 @@ class ConcreteFunction:
             raise
 
     def _run_structured(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        _, tensors = _choose([self], self._parameters, args, kwargs, is_chosen=True)
+        _, tensors = _choose([self], self.parameters, args, kwargs, is_chosen=True)
         return self.trace.run(tensors)
 
 
@@ -211,11 +215,11 @@ class RestoredFunction:
         self.name = name
         self.concrete_functions = list(traces)
         self.input_signature = input_signature
-        self._parameters = parameters
+        self.parameters = parameters
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            chosen, tensors = _choose(self.concrete_functions, self._parameters, args, kwargs)
+            chosen, tensors = _choose(self.concrete_functions, self.parameters, args, kwargs)
             return chosen.trace.run(tensors)
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
@@ -224,7 +228,7 @@ class RestoredFunction:
         """The trace for these arguments, which may be TensorSpecs."""
         if not (args or kwargs) and len(self.concrete_functions) == 1:
             return self.concrete_functions[0]
-        return _choose(self.concrete_functions, self._parameters, args, kwargs)[0]
+        return _choose(self.concrete_functions, self.parameters, args, kwargs)[0]
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         return "\n".join(trace.pretty_printed_signature() for trace in self.concrete_functions)

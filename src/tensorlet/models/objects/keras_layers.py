@@ -2,19 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.core import nest
-from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import files, wire
 from tensorlet.formats.meta_graph import MetaGraph
-from tensorlet.graph.body import Body
-from tensorlet.graph.operation import Output
 from tensorlet.models.objects.functions import ConcreteFunction, RestoredFunction, Trace
 from tensorlet.models.objects.loading import SavedModelFile
-from tensorlet.models.objects.structures import TensorSpec
-from tensorlet.models.savers import origin_of
 
 _METADATA_FILE = "keras_metadata.pb"
 _NODES, _NODE_PATH, _METADATA = wire.tag(1), wire.tag(3), wire.tag(5)
@@ -27,6 +22,7 @@ class SavedLayer:
     config: Any
     restored: Any
     """Its object, which has its variables."""
+    keras_version: str | None
 
 
 def saved_layers(file: SavedModelFile, meta: MetaGraph, objects: Sequence[Any]) -> list[SavedLayer]:
@@ -46,7 +42,13 @@ def saved_layers(file: SavedModelFile, meta: MetaGraph, objects: Sequence[Any]) 
     try:
         described = [(json.loads(by_id[index]), objects[index]) for index in ids]
         return [
-            SavedLayer(entry["name"], entry["class_name"], entry.get("config", {}), restored)
+            SavedLayer(
+                entry["name"],
+                entry["class_name"],
+                entry.get("config", {}),
+                restored,
+                entry.get("keras_version"),
+            )
             for entry, restored in described
         ]
     except (ValueError, KeyError, TypeError):
@@ -67,49 +69,13 @@ def _metadata(data: memoryview) -> Iterator[tuple[str, str]]:
             yield path.decode(errors="replace"), text.decode(errors="replace")
 
 
-def inference_trace(function: Any) -> Trace | None:
-    """The trace of a saved function in which `training` is off and only the inputs are tensors."""
+def saved_trace(function: Any, *, training: bool = False) -> Trace | None:
+    """The trace of a saved function for this mode in which only the inputs are tensors."""
     if isinstance(function, ConcreteFunction):
-        return function.trace
+        return None if training else function.trace
     for concrete in function.concrete_functions if isinstance(function, RestoredFunction) else ():
         args, kwargs = concrete.structured_input_signature
-        if not any(nest.flatten([args[1:], kwargs] if args else [])):
-            return replace(concrete.trace, body=_without_wrappers(concrete.trace.body))
+        others = [x for x in nest.flatten([args[1:], kwargs] if args else []) if x]
+        if others == [True] * training:
+            return concrete.trace
     return None
-
-
-def _without_wrappers(body: Body) -> Body:
-    """The body of the function that this one only passes its inputs to, and so on inwards."""
-    seen = set()
-    while body.graph not in seen:
-        seen.add(body.graph)
-        calls = [op for op in body.graph.nodes if op.callee is not None]
-        results = [origin_of(output) for output in body.outputs]
-        if len(calls) != 1 or "/" in calls[0].name:
-            break
-        passes_all = list(map(id, calls[0].inputs)) == list(map(id, body.inputs))
-        if not passes_all or any(result.op is not calls[0] for result in results):
-            break
-        inner = calls[0].callee.body
-        body = replace(inner, outputs=[inner.outputs[result.index] for result in results])
-    return body
-
-
-def result_of(layer: SavedLayer, body: Body) -> tuple[Output, TensorShape] | None:
-    """The tensor that leaves the layer's name scope and its shape, if there is just one."""
-    own = inference_trace(vars(layer.restored).get("__call__"))
-    if own is not None and not isinstance(own.results, TensorSpec):
-        return None
-    scope = f"{layer.name}/"
-    leaving = [
-        output
-        for op in body.graph.nodes
-        if op.name.startswith(scope)
-        for output in op.outputs
-        if any(not use.op.name.startswith(scope) for use in output.consumers)
-    ]
-    # A mask leaves beside the result.
-    results = [output for output in leaving if not output.dtype.is_bool] or leaving
-    if len(results) != 1:
-        return None
-    return results[0], (results[0].shape if own is None else own.results.shape)

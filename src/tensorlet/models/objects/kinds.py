@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tensorlet.core.dispatch import Wrapper
 from tensorlet.core.errors import listing, suggest
 from tensorlet.eager.tensor import Tensor
 from tensorlet.models.calls import UnknownNameError
@@ -31,11 +32,14 @@ class Resource(RestoredObject):
     resource_handle: Tensor
 
 
-class Asset(RestoredObject):
+class Asset(RestoredObject, Wrapper):
     """A file in the model's `assets` folder."""
 
     def __init__(self, asset_path: Tensor) -> None:
         self.asset_path = as_tensorflow(asset_path)
+
+    def unwrap(self) -> Tensor:
+        return self.asset_path
 
 
 class UnknownSignatureError(UnknownNameError, KeyError):

@@ -1,19 +1,20 @@
 """The nested arguments and results of saved functions."""
 
 from collections import namedtuple
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, proto
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import DataLossError
+from tensorlet.core.errors import DataLossError, UnimplementedError
 from tensorlet.core.shapes import TensorShape
 from tensorlet.eager.tensor import Tensor
-from tensorlet.formats.tensor_proto import decode_dtype, decode_shape, decode_tensor
-from tensorlet.models.objects.composites import RaggedTensorSpec, SparseTensorSpec
+from tensorlet.formats.tensor_proto import decode_dtype, decode_shape, decode_tensor, encode_shape
+from tensorlet.models.objects.composites import CompositeSpec, RaggedTensorSpec, SparseTensorSpec
 
-_PLAIN_KINDS = ("float64_value", "int64_value", "string_value", "bool_value")
+_PLAIN_KINDS = {float: "float64_value", int: "int64_value", str: "string_value", bool: "bool_value"}
 
 
 @dataclass(frozen=True, init=False)
@@ -34,7 +35,8 @@ class TensorSpec:
     from_spec = from_tensor
 
     def is_compatible_with(self, other: Any) -> bool:
-        return self.dtype == other.dtype and self.shape.is_compatible_with(other.shape)
+        is_dense = not isinstance(other, CompositeSpec) and not hasattr(other, "components")
+        return is_dense and self.dtype == other.dtype and self.shape.is_compatible_with(other.shape)
 
     def __repr__(self) -> str:
         return f"TensorSpec(shape={self.shape}, dtype={self.dtype}, name={self.name!r})"
@@ -78,7 +80,60 @@ def decode(message: Any) -> Any:
             return Tensor(decode_tensor(value), decode_dtype(value.dtype))
         case "numpy_value":
             return decode_tensor(value)
-    return value if kind in _PLAIN_KINDS else None
+    return value if kind in _PLAIN_KINDS.values() else None
+
+
+def encode(value: Any, message: Any) -> None:
+    """Fills a StructuredValue."""
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        message.dict_value.SetInParent()
+        for key, item in value.items():
+            encode(item, message.dict_value.fields[key])
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        message.named_tuple_value.name = type(value).__name__
+        for key, item in zip(value._fields, value):
+            encode(item, message.named_tuple_value.values.add(key=key).value)
+    elif isinstance(value, list | tuple):
+        items = message.list_value if isinstance(value, list) else message.tuple_value
+        items.SetInParent()
+        for item in value:
+            encode(item, items.values.add())
+    elif isinstance(value, TensorSpec):
+        spec = message.tensor_spec_value
+        spec.name, spec.dtype = value.name or "", value.dtype.enum
+        encode_shape(value.shape.dims, spec.shape)
+    elif isinstance(value, RaggedTensorSpec | SparseTensorSpec):
+        encode_type(value, message.type_spec_value)
+    elif isinstance(value, TensorShape):
+        encode_shape(value.dims, message.tensor_shape_value)
+    elif isinstance(value, DType):
+        message.tensor_dtype_value = value.enum
+    elif type(value) in _PLAIN_KINDS:
+        setattr(message, _PLAIN_KINDS[type(value)], value)
+    elif value is None:
+        message.none_value.SetInParent()
+    else:
+        raise UnimplementedError(f"a saved function cannot take or return {value!r}")
+
+
+def encode_type(spec: CompositeSpec, message: Any) -> None:
+    """Fills a TypeSpecProto."""
+    state: tuple[Any, ...] = spec.shape, spec.dtype
+    message.type_spec_class = message.SPARSE_TENSOR_SPEC
+    if isinstance(spec, RaggedTensorSpec):
+        message.type_spec_class = message.RAGGED_TENSOR_SPEC
+        state += spec.ragged_rank, spec.row_splits_dtype
+    message.type_spec_class_name = type(spec).__name__
+    message.num_flat_components = spec.component_count
+    encode(state, message.type_state)
+
+
+def can_encode(value: Any) -> bool:
+    try:
+        encode(value, proto.StructuredValue())
+    except UnimplementedError:
+        return False
+    return True
 
 
 @cache

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tensorlet.core.conversion import castable
 from tensorlet.core.operand import Operand
 from tensorlet.core.shapes import TensorShape
 from tensorlet.eager.tensor import Tensor
@@ -83,7 +84,7 @@ def as_tensorflow(value: Any) -> Any:
 def returning_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return as_tensorflow(function(*args, **kwargs))
+        return as_tensorflow(function(*map(castable, args), **kwargs))
 
     return wrapper
 
@@ -95,4 +96,4 @@ def wrap_methods(cls: type[Operand], *others: str) -> None:
 
 
 wrap_methods(EagerTensor)
-wrap_methods(EagerVariable, "read_value", "value")
+wrap_methods(EagerVariable, "assign", "assign_add", "assign_sub", "read_value", "value")

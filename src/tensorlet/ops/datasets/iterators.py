@@ -49,6 +49,9 @@ class DatasetIterator:
         self._iteration: Iteration | None = None
         self._elements: Iterator[Element] = iter(())
         self._refusal = _NOT_STARTED
+        self._dataset: Dataset | None = None
+        self.position = 0
+        """How many elements have been asked of it."""
 
     @property
     def is_started(self) -> bool:
@@ -59,6 +62,15 @@ class DatasetIterator:
         with self.lock:
             iteration = Iteration(context)
             self._elements, self._iteration = dataset.elements(iteration), iteration
+            self._dataset, self.position = dataset, 0
+
+    def seek(self, context: KernelContext, position: int) -> None:
+        """Goes to a position by reading up to it, from the start if it lies behind."""
+        with self.lock:
+            if position < self.position and self._dataset is not None:
+                self.start(context, self._dataset)
+            while self.position < position and self.next(context) is not None:
+                pass
 
     def next(self, context: KernelContext) -> Element | None:
         self.lock.acquire(context.check_deadline)
@@ -66,6 +78,7 @@ class DatasetIterator:
             if self._iteration is None:
                 raise FailedPreconditionError(self._refusal)
             self._iteration.context = context
+            self.position += 1
             element = next(self._elements, None)
             if element is None:
                 self._elements = iter(())  # That frees its buffers and files.

@@ -88,7 +88,8 @@ def squeeze(x: Any, axis: Any = None) -> Any:
 def transpose(x: Any, axes: Any = None) -> Any:
     x = convert_to_tensor(x)
     order = axes_of(x, None)[::-1] if axes is None else axes_of(x, list(axes))
-    return x if order == axes_of(x, None) else raw.Transpose(x, order)
+    # Even where nothing moves the result is a new tensor, which has no mask.
+    return raw.Identity(x) if order == axes_of(x, None) else raw.Transpose(x, order)
 
 
 def swapaxes(x: Any, axis1: int, axis2: int) -> Any:

@@ -88,7 +88,7 @@ class Discretization(Encoder):
         """Keras 2 stores what `adapt` saw, as values and their counts, and not the boundaries."""
         if "summary" not in self.values:
             raise DataLossError("the file holds no boundaries for it")
-        values, counts = self.values["summary"]
+        values, counts = np.asarray(self.values["summary"])
         bins = self.config["num_bins"]
         shares = np.cumsum(counts) / counts.sum()
         return np.interp(np.arange(1, bins) / bins, shares, values).astype(np.float32)
@@ -208,14 +208,10 @@ class Lookup(Encoder):
         return graph.add_operation("Identity", [found], control_inputs=[check]).outputs[0]
 
     def _find(self, keys: Array, values: Array, x: Any, default: Any) -> Any:
-        key_dtype, value_dtype = dtypes.of_numpy(keys.dtype), dtypes.of_numpy(values.dtype)
         if self._table is None:
-            name = self.translation.graph.unique_name("table")
-            self._table = raw.HashTableV2(
-                shared_name=name, key_dtype=key_dtype, value_dtype=value_dtype, name="table"
-            )
-            self.translation.setup.append(raw.LookupTableImportV2(self._table, keys, values).name)
-        found = raw.LookupTableFindV2(self._table, x, to_array(default, value_dtype))
+            self._table = self.translation.add_table(keys, values)
+        default = to_array(default, dtypes.of_numpy(values.dtype))
+        found = raw.LookupTableFindV2(self._table, x, default)
         found.set_shape(x.shape)
         return found
 

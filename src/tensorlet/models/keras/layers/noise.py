@@ -14,7 +14,6 @@ _SELU_FLOOR = -1.7580993408473766
 
 class Noise(Layer):
     keeps_mask = True
-    ignored = ("p", "sigma")  # Keras 1's, which cannot fix `training`.
     rate: float = 0.0
 
     def call(self, x: Any) -> Any:

@@ -26,6 +26,7 @@ _NAMESPACES: dict[str, tuple[ModuleType, ...]] = {
     "signal": (signal,),
     "strings": (strings,),
 }
+SEARCHED_MODULES = {module.__name__ for modules in _NAMESPACES.values() for module in modules}
 _CHANGED_IN_VERSION_2 = (".resize", ".resize_images", ".where", ".dropout")
 _OLD_ARGUMENTS = {"keep_dims": "keepdims", "reduction_indices": "axis", "squeeze_dims": "axis"}
 
@@ -71,7 +72,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _find_function(symbol: str) -> Callable[..., Any] | None:
+def find_function(symbol: str) -> Callable[..., Any] | None:
     if symbol.startswith("compat.v1.") and symbol.endswith(_CHANGED_IN_VERSION_2):
         return None
     symbol = re.sub(r"^compat\.v\d\.", "", symbol)
@@ -102,7 +103,7 @@ class TFOpLambda(Operation):
     function: str
 
     def prepare(self) -> None:
-        self.apply = _find_function(self.function)
+        self.apply = find_function(self.function)
         if self.apply is None:
             raise UnsupportedLayerError(f"tf.{self.function} is not supported")
 

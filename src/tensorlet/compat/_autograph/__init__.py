@@ -1,0 +1,1 @@
+"""Turns Python's control flow on tensors into the branches and loops of a graph."""

@@ -1,0 +1,82 @@
+"""Imports Keras on tensorlet's back end, and finds its modules under their other names."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+from tensorlet.core.errors import FailedPreconditionError
+
+BACKEND = "tensorlet"
+
+
+def require_own_backend() -> None:
+    config = sys.modules.get("keras.src.backend.config")
+    if config is not None and config.backend() != BACKEND:
+        raise FailedPreconditionError(
+            f"Keras is imported already, on its {config.backend()} back end, and one process can"
+            " have only one. Call tensorlet.compat.install() before anything imports keras, or run"
+            " the program with `python -m tensorlet.compat`. tl.load opens Keras files beside any"
+            " back end."
+        )
+
+
+@contextmanager
+def _choosing_backend() -> Iterator[None]:
+    """Keras reads its back end from the environment once, and the permission for it on each use."""
+    os.environ["KERAS_ALLOW_UNOFFICIAL_BACKEND"] = "1"
+    before, os.environ["KERAS_BACKEND"] = os.environ.get("KERAS_BACKEND"), BACKEND
+    try:
+        yield
+    finally:
+        del os.environ["KERAS_BACKEND"]
+        os.environ.update({} if before is None else {"KERAS_BACKEND": before})
+
+
+def start() -> ModuleType:
+    """The module `keras`."""
+    require_own_backend()
+    if "keras" not in sys.modules:
+        with _choosing_backend():
+            importlib.import_module("keras")
+    _adapt()
+    return sys.modules["keras"]
+
+
+@cache
+def _adapt() -> None:
+    from tensorlet.compat._keras.adapting import adapt
+
+    adapt()
+
+
+def spec_that_starts() -> ModuleSpec | None:
+    """Keras's own spec, with which a plain `import keras` does what `start` does."""
+    spec = PathFinder.find_spec("keras")
+    if spec is not None:
+        loader: Any = spec.loader
+        execute: Callable[[ModuleType], None] = loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            with _choosing_backend():
+                execute(module)
+            _adapt()
+
+        loader.exec_module = exec_module
+    return spec
+
+
+def module_at(path: str) -> ModuleType | None:
+    """`keras.<path>`, if there is such a module."""
+    name = f"{start().__name__}.{path}".rstrip(".")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        return None
