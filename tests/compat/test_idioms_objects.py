@@ -226,3 +226,44 @@ def test_a_strategy_has_one_replica(tf):
         weight = tf.Variable(2.0)
     losses = strategy.run(lambda x: weight * x, args=(tf.ones([3]),))
     assert strategy.reduce("SUM", losses, axis=0).numpy() == 6
+
+
+def test_an_optimiser_of_keras_moves_plain_variables(tf, keras3):
+    weight = tf.Variable([1.0, 2.0], constraint=lambda x: tf.maximum(x, 0.75))
+    optimizer = keras3.optimizers.Adam(0.5)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(weight**2)
+    zero = tf.UnconnectedGradients.ZERO
+    optimizer.apply_gradients([(tape.gradient(loss, weight, unconnected_gradients=zero), weight)])
+    np.testing.assert_allclose(weight, [0.75, 1.5], rtol=1e-5)
+    assert {weight.ref(): 1}[weight.ref()] == 1 and weight.dtype.base_dtype == tf.float32
+    assert weight.scatter_nd_update([[0]], [4.0]).numpy()[0] == 4
+
+
+def test_a_jacobian_for_each_example(tf):
+    x = tf.constant([[1.0, 2.0], [3.0, 4.0]])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = x * x[:, :1]
+    assert tape.batch_jacobian(y, x).numpy().tolist() == [[[2, 0], [2, 1]], [[6, 0], [4, 3]]]
+
+
+def test_a_class_that_converts_to_a_tensor(tf):
+    class Three:
+        pass
+
+    tf.register_tensor_conversion_function(Three, lambda value, **_: tf.constant(3.0))
+    assert tf.square(Three()).numpy() == 9 and (tf.ones([]) + Three()).numpy() == 4
+
+
+def test_a_trace_creates_variables_from_other_values(tf):
+    first, made = tf.Variable([1.0, 2.0]), []
+
+    @tf.function
+    def count():
+        if not made:
+            made.append(tf.Variable(2 * first + tf.random.uniform([2], 0, 0)))
+        return made[0].assign_add([1, 1]) + 0
+
+    assert [count().numpy().tolist() for _ in range(2)] == [[3, 5], [4, 6]]
+    assert count.experimental_get_tracing_count() <= 2 and first.numpy().tolist() == [1, 2]

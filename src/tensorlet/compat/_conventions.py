@@ -1,20 +1,28 @@
 """What turns one of our op functions into TensorFlow's."""
 
+import enum
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from tensorlet.autodiff import tape
 from tensorlet.compat import _default_graph
+from tensorlet.compat._unavailable import Union
 from tensorlet.core import dispatch
-from tensorlet.core.conversion import castable
+from tensorlet.core.dispatch import raw
 from tensorlet.eager import tensor
 from tensorlet.graph.operation import Output
 from tensorlet.models.objects.composites import RaggedTensor, SparseTensor
+from tensorlet.models.objects.tensors import (
+    CONVERSIONS,
+    as_operand,
+    as_tensorflow,
+    returning_tensorflow,
+)
 from tensorlet.models.objects.tensors import EagerTensor as EagerTensor
-from tensorlet.models.objects.tensors import as_tensorflow, returning_tensorflow
 
 newaxis = None
 
@@ -53,7 +61,7 @@ def op_function(function: Callable[..., Any]) -> Callable[..., Any]:
                 from tensorlet.compat._api import composite_forms
 
                 return composite_forms.call(function, args, kwargs)
-        return function(*map(castable, args), **{k: castable(x) for k, x in kwargs.items()})
+        return function(*map(as_operand, args), **{k: as_operand(x) for k, x in kwargs.items()})
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -82,15 +90,6 @@ def _holds_keras_tensor(args: Any, kwargs: Any) -> bool:
     return kind is not None and any(isinstance(x, kind) for x in _leading_values(args, kwargs))
 
 
-class Union(type):
-    """The type of a class that stands for several of ours in `isinstance`."""
-
-    members: tuple[type, ...]
-
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, cls.members)
-
-
 class Tensor(metaclass=Union):
     """An eager tensor, or one of a graph."""
 
@@ -101,6 +100,28 @@ def is_tensor(x: Any) -> bool:
     return isinstance(x, dispatch.Symbol | SparseTensor | RaggedTensor)
 
 
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    CONVERSIONS[base_type] = conversion_func
+
+
+class UnconnectedGradients(enum.StrEnum):
+    NONE = "none"
+    ZERO = "zero"
+
+
 class GradientTape(tape.GradientTape):
     gradient = returning_tensorflow(tape.GradientTape.gradient)
     jacobian = returning_tensorflow(tape.GradientTape.jacobian)
+
+    def batch_jacobian(self, target: Any, source: Any) -> Any:
+        """For each example, the derivative of its result by its own part of `source`."""
+        with self._recording():
+            total = raw.Sum(target, 0)
+        rank, jacobian = total.rank, self.jacobian(total, source)
+        order = [rank, *range(rank), *range(rank + 1, jacobian.rank)]
+        return as_tensorflow(raw.Transpose(jacobian, order))
+
+    def _recording(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self in dispatch.state.recorders else self

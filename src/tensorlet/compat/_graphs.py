@@ -67,8 +67,12 @@ class _Consumers(list[operations.Input]):
         return [use.op for use in self]
 
 
-class GraphTensor(operations.Output):
+class GraphTensor(tensors.Referable, operations.Output):
     __slots__ = ()
+
+    @property
+    def device(self) -> str:
+        return self.op.device
 
     @property
     def value_index(self) -> int:

@@ -22,22 +22,6 @@ _STAND_INS = {
 """Each package, and the namespace that takes its place."""
 
 
-class _Keras2(ModuleType):
-    """`tf_keras`. Packages that import it check that its version is that of TensorFlow."""
-
-    __version__ = _namespaces.VERSION
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(f"module 'tf_keras' has no attribute {name!r}")
-        return getattr(starting.start(), name)
-
-
-_keras_2 = _Keras2("tf_keras")
-_keras_2.__path__ = []
-_keras_2.__spec__ = ModuleSpec("tf_keras", None, is_package=True)
-
-
 class _Finder:
     """Both the finder and the loader. A namespace is one module, under however many names."""
 
@@ -51,7 +35,7 @@ class _Finder:
             if name != _namespaces.ROOT and f"{name}.".startswith(f"{package}."):
                 is_keras_2 = name == "tf_keras"
                 rest = name.removeprefix(package)
-                module = _keras_2 if is_keras_2 else _namespaces.module_at(namespace + rest)
+                module = starting.keras_2 if is_keras_2 else _namespaces.module_at(namespace + rest)
                 if module is not None:
                     return ModuleSpec(name, self, loader_state=module, is_package=True)  # type: ignore[arg-type]
         return None
@@ -82,7 +66,7 @@ def install() -> None:
     """
     starting.require_own_backend()
     for package, namespace in _STAND_INS.items():
-        own = _keras_2 if package == "tf_keras" else _namespaces.module_at(namespace)
+        own = starting.keras_2 if package == "tf_keras" else _namespaces.module_at(namespace)
         if sys.modules.get(package) not in (None, own):
             raise FailedPreconditionError(
                 f"the real {package} is imported already; call install() before that import"

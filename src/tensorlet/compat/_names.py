@@ -8,6 +8,8 @@ from typing import Any
 
 from tensorlet.core import dispatch, registry
 
+VERSION = "2.22.0"
+"""The release of TensorFlow whose names and behaviour this follows."""
 NAMES_FILE = Path(__file__).with_name("tensorflow_names.tsv")
 
 

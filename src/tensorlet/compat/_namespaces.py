@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorlet.compat import _names
 from tensorlet.compat._keras import starting
+from tensorlet.compat._names import VERSION as VERSION
 from tensorlet.compat._spellings import (
     ALIASES,
     NAMESPACES,
@@ -22,8 +23,6 @@ from tensorlet.compat._unavailable import Unavailable, advice_for, unavailable
 from tensorlet.core.errors import suggest
 
 ROOT = "tensorlet.compat"
-VERSION = "2.22.0"
-"""The release of TensorFlow whose behaviour this follows."""
 
 _ABSENT = object()
 _PARENTS = {
@@ -59,7 +58,7 @@ def module_at(path: str) -> ModuleType | None:
     found: Any = _namespace("")
     names = list(filter(None, path.split(".")))
     for index, name in enumerate(names):
-        if found.__name__.partition(".")[0] == "keras":
+        if found.__name__.partition(".")[0] in ("keras", "tf_keras"):
             return starting.module_at(".".join([*found.__name__.split(".")[1:], *names[index:]]))
         place = f"{getattr(found, '_path', '')}.{name}".lstrip(".")
         if place in ONLY_IMPORTED or _counterpart(place) in ONLY_IMPORTED:
@@ -81,7 +80,7 @@ def find(path: str, name: str) -> Any:
     if (
         of_keras := OF_KERAS.get(_counterpart(full_name) if name == "keras" else full_name)
     ) is not None:
-        return starting.module_at(of_keras)
+        return starting.module_at(of_keras) if of_keras else starting.as_tf_keras()
     if _may_exist(path, name):
         if (value := _offered(path, name)) is not _ABSENT:
             return value

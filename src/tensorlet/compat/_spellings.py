@@ -78,7 +78,11 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         _GRAPHS,
         _DTYPES,
         Names("._config", "VERSION device get_logger"),
-        Names("._conventions", "GradientTape Tensor is_tensor newaxis"),
+        Names(
+            "._conventions",
+            """GradientTape Tensor UnconnectedGradients is_tensor newaxis
+            register_tensor_conversion_function""",
+        ),
         Names("._functions", "function wrap_function"),
         ops("._python_calls", "numpy_function py_func=numpy_function py_function"),
         Names("tensorlet.models.objects.composites", "RaggedTensorSpec SparseTensorSpec"),
@@ -272,6 +276,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             walk""",
         ),
     ),
+    "v1.layers": (rest("layers"),),
     "linalg": (rest("linalg"), Everything("tensorlet.linalg"), ops("tensorlet", "eye")),
     "lite": (plain("tensorlet.lite"),),
     "lite.experimental": (plain("tensorlet.lite.experimental"),),

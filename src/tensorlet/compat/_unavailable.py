@@ -69,7 +69,14 @@ def refuse(what: str, advice: str = _SAVE_IT) -> NoReturn:
     raise NotOfferedError(f"tensorlet does not offer {what}. {advice}")
 
 
-class Unavailable(abc.ABCMeta):
+class Union(abc.ABCMeta):
+    """The type of a class that stands for several of ours in `isinstance`."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, vars(cls).get("members", ())) or cls in type(instance).__mro__
+
+
+class Unavailable(Union):
     """The type of the stand-ins. They are classes, so that they can be bases of others."""
 
     _path: str

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensorlet.compat import _default_graph
-from tensorlet.compat._conventions import Union
 from tensorlet.compat._default_graph import get_collection, group
 from tensorlet.compat._graphs import Graph, GraphKeys, session_for
+from tensorlet.compat._unavailable import Union, refuse
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
@@ -18,10 +18,10 @@ from tensorlet.core.spec import Spec
 from tensorlet.eager import variable
 from tensorlet.everyday.creation import convert_to_tensor
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.models.objects.tensors import EagerVariable
+from tensorlet.models.objects.tensors import CONSTRAINTS, EagerVariable, Referable, as_operand
 
 
-class GraphVariable(Operand):
+class GraphVariable(Referable, Operand):
     """The nodes that make up a variable of either the reference or the resource kind."""
 
     def __init__(
@@ -101,12 +101,20 @@ class Variable(metaclass=Union):
         dtype: Any = None,
         shape: Any = None,
         collections: Iterable[str] | None = None,
+        constraint: Any = None,
         **placement: Any,
     ) -> Any:
+        initial_value = as_operand(initial_value)
         graph, trainable = _default_graph.get_default_graph(), trainable is not False
         if _default_graph.executing_eagerly() or not isinstance(graph, Graph):
             name = f"{name or 'Variable'}:0"
-            return EagerVariable(initial_value, trainable, name=name, dtype=dtype, shape=shape)
+            eager = EagerVariable(initial_value, trainable, name=name, dtype=dtype, shape=shape)
+            CONSTRAINTS.update({eager.cell: constraint} if constraint else {})
+            return eager
+        if constraint is not None:
+            refuse(
+                "a constraint on a graph's variable", "Assign the constrained value after a step."
+            )
         with graph.as_default(), graph.name_scope(name or "Variable") as scope:
             value = initial_value() if callable(initial_value) else initial_value
             value = convert_to_tensor(value, dtype)

@@ -51,6 +51,22 @@ class DType:
         return self.enum
 
     @property
+    def base_dtype(self) -> "DType":
+        """Itself, since a reference variable has no dtype of its own here."""
+        return self
+
+    @property
+    def is_numeric(self) -> builtins.bool:
+        return self.kind not in ("bool", "string", "handle")
+
+    @property
+    def is_numpy_compatible(self) -> builtins.bool:
+        return self.kind != "handle"
+
+    def is_compatible_with(self, other: Any) -> builtins.bool:
+        return self is as_dtype(other)
+
+    @property
     def real_dtype(self) -> "DType":
         """The type of one part of a complex number; any other type is its own."""
         return _BY_KEY[f"float{self.size * 4}"] if self.is_complex else self

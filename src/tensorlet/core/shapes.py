@@ -150,6 +150,28 @@ class TensorShape(Sequence[Dim]):
     def merge_with(self, other: Any) -> "TensorShape":
         return TensorShape(merge(self._dims, as_shape(other)))
 
+    def concatenate(self, other: Any) -> "TensorShape":
+        return self + other
+
+    def with_rank(self, rank: int) -> "TensorShape":
+        return self.merge_with([None] * rank)
+
+    def with_rank_at_least(self, rank: int) -> "TensorShape":
+        return self if self.rank is None or self.rank >= rank else self.with_rank(rank)
+
+    def with_rank_at_most(self, rank: int) -> "TensorShape":
+        return self if self.rank is None or self.rank <= rank else self.with_rank(rank)
+
+    def assert_has_rank(self, rank: int) -> None:
+        self.with_rank(rank)
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        self.merge_with(other)
+
+    def assert_is_fully_defined(self) -> None:
+        if not self.is_fully_defined():
+            raise InvalidValueError(f"the shape {self} has unknown lengths")
+
     def _known(self) -> Dims:
         if self._dims is None:
             raise InvalidValueError("the rank of this shape is unknown")

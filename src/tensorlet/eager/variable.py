@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from tensorlet.core import dispatch, dtypes, shapes
+from tensorlet.core import dispatch, dtypes, nest, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
@@ -207,13 +207,32 @@ def _initial_tensor(initial_value: Any, dtype: DType | None) -> Tensor:
         value = initial_value() if callable(initial_value) else initial_value
         symbol: Any = dispatch.first_symbol(value)
         if symbol is not None and symbol.graph is not None:
-            value = value.spec.value if value is symbol else None
-            if value is None:
-                raise InvalidValueError(
-                    "a variable cannot begin as a tensor that has no value yet; create it outside "
-                    "the graph or trace, or pass a function that returns the value"
-                )
+            known: dict[Any, Any] = {}
+            value = nest.map_leaves(lambda leaf: _lifted(leaf, known), value)
         tensor = current_context().convert(value, dtype)
     if dtype is not None and tensor.dtype is not dtype:
         raise InvalidTypeError(f"a {dtype.name} variable cannot begin as {tensor.spec}")
     return tensor
+
+
+def _lifted(value: Any, known: dict[Any, Any]) -> Any:
+    """A graph's tensor, computed at once by running the nodes that it comes from."""
+    if (graph := getattr(value, "graph", None)) is None:
+        return value
+    if value.spec.value is not None:
+        return Tensor(value.spec.value, value.dtype)
+    for outer, inner in getattr(graph, "captures", ()):
+        if inner is value:
+            return _lifted(outer, known)
+    op = value.op
+    if op.type.startswith("Placeholder") or any(
+        x is value for x in getattr(graph, "arguments", ())
+    ):
+        raise InvalidValueError(
+            "a variable cannot begin as a tensor that has no value yet; create it outside "
+            "the graph or trace, or pass a function that returns the value"
+        )
+    if op not in known:
+        inputs = op.signature.group_inputs([_lifted(x, known) for x in op.inputs], op.attrs)
+        known[op] = dispatch.apply(op.type, inputs, op.attrs).outputs
+    return known[op][value.index]

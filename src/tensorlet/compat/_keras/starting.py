@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from tensorlet.compat._names import VERSION
 from tensorlet.core.errors import FailedPreconditionError
 
 BACKEND = "tensorlet"
@@ -69,6 +70,25 @@ def spec_that_starts() -> ModuleSpec | None:
 
         loader.exec_module = exec_module
     return spec
+
+
+class _Keras2(ModuleType):
+    """`tf_keras`. Packages that import it check that its version is that of TensorFlow."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "version":
+            raise AttributeError(f"module 'tf_keras' has no attribute {name!r}")
+        return getattr(start(), name)
+
+
+keras_2 = _Keras2("tf_keras")
+vars(keras_2).update(
+    __version__=VERSION, __path__=[], __spec__=ModuleSpec("tf_keras", None, is_package=True)
+)
+
+
+def as_tf_keras() -> ModuleType:
+    return keras_2 if os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True") else start()
 
 
 def module_at(path: str) -> ModuleType | None:
