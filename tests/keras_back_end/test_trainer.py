@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
+from tests.support.model_files import DIGITS
 
 X = np.random.default_rng(0).normal(size=(10, 3)).astype(np.float32)
 Y = X @ np.float32([[1], [-2], [3]])
@@ -63,3 +65,9 @@ def test_an_export_takes_any_batch(keras, tmp_path):
     steps = X.reshape(2, 5, 3)
     found = tl.load(tmp_path).run({"steps": steps})["state"]
     np.testing.assert_allclose(found, model(steps)["state"], atol=1e-6)
+
+
+def test_the_example_learns():
+    example = DIGITS.parent / "keras_head.py"
+    said = subprocess.run([sys.executable, example], capture_output=True, text=True).stdout
+    assert float(re.search(r"right on ([\d.]+)%", said)[1]) > 90

@@ -210,10 +210,10 @@ def check(keras, seed, folder):
 
 
 def can_reopen(keras, path):
-    """Keras loses calls or weights of some layers that nested models share."""
+    """Keras cannot read all that it writes, such as some layers that nested models share."""
     try:
         keras.models.load_model(path, compile=False)
-    except (KeyError, ValueError):
+    except (KeyError, TypeError, ValueError):
         return False
     return True
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.oracle.keras_files import LIBRARIES
 from tests.oracle.keras_networks import can_reopen, draw
+from tests.support.model_files import DIGITS
 
 SEEDS = range(100, 112)
 PREDICT = """
@@ -46,3 +47,15 @@ def test_load_model_gives_the_writers_results(keras, tmp_path):
             for got, want in zip(found, expected, strict=True):
                 tolerance = 1e-3 * np.abs(want).max(initial=1e-3)
                 np.testing.assert_allclose(got, want, atol=tolerance, err_msg=f"seed {seed}")
+
+
+def test_tensorflow_loads_the_example_head(tmp_path):
+    path = tmp_path / "odd.keras"
+    example = DIGITS.parent / "keras_head.py"
+    subprocess.run([sys.executable, example, "--epochs", "2", "--output", path], check=True)
+    images = np.load(DIGITS / "samples.npz")["images"][:50] / np.float32(255)
+    cases = pickle.dumps([(str(path), [images])])
+    done = subprocess.run([sys.executable, "-c", PREDICT], input=cases, capture_output=True)
+    model = LIBRARIES["keras"].models.load_model(path)
+    np.testing.assert_allclose(model(images), pickle.loads(done.stdout)[0][0][0], atol=1e-5)
+    assert model.optimizer.iterations > 0

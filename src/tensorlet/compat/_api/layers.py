@@ -1,4 +1,4 @@
-"""The functions of TensorFlow 1's `tf.layers`, whose variables have the names in its checkpoints."""
+"""TensorFlow 1's `tf.layers` functions, whose variables have the names in its checkpoints."""
 
 import functools
 import math
