@@ -59,7 +59,8 @@ def music_tags(folder: Path) -> Results:
     from musicnn.extractor import extractor
     from programs import write_sound
 
-    sound = write_sound(folder / "music.wav", 16000)
+    # It holds spectra as float16, which a loud sound overflows.
+    sound = write_sound(folder / "music.wav", 16000, volume=0.03)
     return {"scores": extractor(sound, model="MTT_musicnn", extract_features=False)[0]}
 
 

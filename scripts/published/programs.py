@@ -18,7 +18,7 @@ import numpy as np
 Results = dict[str, Any]
 
 
-def write_sound(path: Path, rate: int) -> str:
+def write_sound(path: Path, rate: int, volume: float = 1.0) -> str:
     """Six seconds of an arpeggio, with chirps above it and a little noise."""
     t = np.arange(6 * rate) / rate
     pitch = 220 * 2 ** (np.array([0, 4, 7, 12, 7, 4])[t.astype(int)] / 12)
@@ -28,7 +28,7 @@ def write_sound(path: Path, rate: int) -> str:
     sound += np.random.default_rng(0).normal(0, 0.01, len(t))
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes((sound * 32767).astype("<i2").tobytes())
+        file.writeframes((sound * volume * 32767).astype("<i2").tobytes())
     return str(path)
 
 

@@ -15,6 +15,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.everyday.support import lengths
 from tensorlet.models.objects.composites import RaggedTensor, SparseTensor
+from tensorlet.models.objects.tensors import as_tensorflow
 
 _WEAK = (int, float)
 """Python numbers take on the dtype of the tensors beside them."""
@@ -30,7 +31,7 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
         if isinstance(x, RaggedTensor | SparseTensor):  # Text layers take and give these.
             return x.with_values(convert_to_tensor(x.values, wanted))
         x = _from_plain(x, wanted) if dispatch.first_symbol(x) is None else _from_symbols(x, wanted)
-    return x if wanted is None or x.dtype is wanted else raw.Cast(x, DstT=wanted)
+    return as_tensorflow(x if wanted is None or x.dtype is wanted else raw.Cast(x, DstT=wanted))
 
 
 def _from_plain(x: Any, dtype: tl.DType | None) -> Any:
@@ -74,7 +75,7 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def shape(x: Any) -> tuple[Any, ...]:
     """Each length: a Python int where it is known, and else a tensor."""
-    if isinstance(x, KerasTensor | RaggedTensor | SparseTensor):
+    if hasattr(x, "shape") and not is_tensor(x):
         return tuple(x.shape)
     return tuple(lengths(convert_to_tensor(x), "keras.ops.shape"))
 

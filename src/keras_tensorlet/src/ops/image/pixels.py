@@ -18,7 +18,7 @@ def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Any:
     x, restore = image_batch(images, data_format)
     if x.shape[-1] not in (1, 3):
         raise InvalidValueError(
-            f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale), but images are {x.spec}"
+            f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale). The images are {x.spec}"
         )
     if x.shape[-1] == 1:
         return restore(x)

@@ -40,7 +40,7 @@ def affine_transform(
     transform = cast(transform, "float32")
     if transform.ndim not in (1, 2) or transform.shape[-1] not in (8, None):
         raise InvalidValueError(
-            "Invalid transform rank or shape: expected 8 numbers for all images or for each. "
+            "Invalid transform rank: expected rank 1 or 2, with 8 numbers for an image. "
             f"Received: transform.shape={tuple(transform.shape)}"
         )
     transform = knp.reshape(transform, [-1, 8])
@@ -80,6 +80,7 @@ def perspective_transform(
     fill_value: Any = 0,
     data_format: str | None = None,
 ) -> Any:
+    image_batch(images, data_format)  # A fault of the images is named first.
     corners = {"start_points": start_points, "end_points": end_points}
     corners = {name: cast(points, "float32") for name, points in corners.items()}
     for name, points in corners.items():

@@ -87,7 +87,7 @@ def gelu(x: Any, approximate: bool = True) -> Any:
 
 def glu(x: Any, axis: int = -1) -> Any:
     x = as_float(x)
-    if (x.shape[axis] or 0) % 2:
+    if (x.shape[axes_of(x, axis)[0]] or 0) % 2:
         raise InvalidValueError(f"axis size must be divisible by 2, but {x.spec} has axis={axis}")
     value, gate = tl.split(x, 2, axis)
     return value * tl.sigmoid(gate)

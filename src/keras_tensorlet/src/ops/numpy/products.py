@@ -12,13 +12,14 @@ from tensorlet.core.errors import InvalidValueError
 
 def _contract(function: Callable[..., Any], *operands: Any, keeps_int8: bool = True) -> Any:
     """Narrow integers are summed in a wider dtype, and wrap around afterwards."""
+    widens = not keeps_int8 and all(getattr(x, "dtype", None) == tl.int8 for x in operands)
     operands = tuple(promote(*operands))
     dtype = operands[0].dtype
     if dtype.is_floating or dtype.is_complex:
         return function(*operands)
     wide = tl.int32 if dtype.size < 4 or dtype is tl.int32 else tl.int64
     result = function(*(cast(x, wide) for x in operands))
-    return result if dtype is tl.int8 and not keeps_int8 else cast(result, dtype)
+    return result if widens else cast(result, dtype)
 
 
 def _matmul(x1: Any, x2: Any) -> Any:
