@@ -23,7 +23,7 @@ import tensorlet as tl
 from tensorlet.runtime.profiling import time_calls
 
 ROOT = Path(__file__).parents[1]
-TESTS = ["tests/xla", "tests/eager/test_placement.py"]
+TESTS = ["tests/backends/xla", "tests/eager/test_placement.py"]
 TESTS += ["tests/runtime/test_offloading.py", "tests/runtime/test_resident_variables.py"]
 NAMES = ["mlp", "lstm", "encoder", "mobilenet_v2.tflite", "resnet50", "inception_v3.pb"]
 AIM = 1.1

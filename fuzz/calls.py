@@ -13,9 +13,12 @@ from fuzz.guards import guard_pages
 from fuzz.mutations import FLOATS, INTEGERS, WIDE_INTEGERS, mutate_bytes
 from fuzz.running import MAX_MEMORY, TIMEOUT, only_our_errors
 from tensorlet import raw_ops as raw
-from tensorlet.compiler import layers, primitives  # noqa: F401  (the layers register themselves)
-from tensorlet.compiler.dynamic import region  # noqa: F401  (so do the rules)
-from tensorlet.compiler.dynamic.translation import RULES
+from tensorlet.backends.cpu import (
+    lowering,  # noqa: F401  (the layers register themselves)
+    primitives,
+)
+from tensorlet.backends.cpu.dynamic import region  # noqa: F401  (so do the rules)
+from tensorlet.backends.cpu.dynamic.translation import RULES
 from tensorlet.core import registry
 from tensorlet.models.file_policy import FilePolicy
 

@@ -8,8 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from tensorlet.compiler import region
-from tensorlet.compiler.dynamic import machine
+from tensorlet.runtime.native import machine, region
 
 _GUARD_BYTES = 16 * mmap.PAGESIZE
 _NO_ACCESS = 0

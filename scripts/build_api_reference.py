@@ -31,7 +31,7 @@ INTERNAL = {
         signature_of stands_in_for transaction truncate unique_name uses note_uses""",
     "IndexedSlices": "parts",
     "Operation": """blame callee connect disconnect forget_rules function infer_specs predecessors
-        rules learn_from""",
+        rules learn_from has""",
     "Optimizer": "slot step_size update",
     "Output": "numpy with_asserted_shape",
     "Session": "check_open",

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from tensorlet.autodiff.backprop import has_gradient_rule
-from tensorlet.compiler import primitives
-from tensorlet.compiler.dynamic import region  # noqa: F401  It registers the rules.
-from tensorlet.compiler.dynamic.translation import RULES
+from tensorlet.backends.cpu import primitives
+from tensorlet.backends.cpu.dynamic import region  # noqa: F401  It registers the rules.
+from tensorlet.backends.cpu.dynamic.translation import RULES
 from tensorlet.core import catalog, registry
-from tensorlet.passes.calls import CALLS, CASES, IFS, WHILES
+from tensorlet.graph.calls import CALLS, CASES, IFS, WHILES
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs tests on 64-bit Arm Linux under qemu, from a Debian 12 machine that has `qemu-user`:
 #
-#     scripts/test_on_arm.sh FOLDER tests/compiler
+#     scripts/test_on_arm.sh FOLDER tests/backends/cpu
 #
 # The first run downloads Arm's Python and wheels into FOLDER, and installs nothing elsewhere.
 set -euo pipefail

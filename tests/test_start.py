@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tensorlet.compiler.native import jit
+from tensorlet.backends.cpu.codegen import jit
 
 DIGITS = Path(__file__).parents[1] / "examples" / "digits"
 
@@ -39,15 +39,17 @@ def first_result(name, cache):
     return result, set(modules)
 
 
-@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "saved_model"])
-def test_a_warm_start_builds_no_ir_and_imports_little(name, tmp_path):
+@pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "digits.keras", "saved_model"])
+def test_a_warm_start_plans_nothing_and_imports_little(name, tmp_path):
     cold_result, cold = first_result(name, tmp_path)
     warm_result, warm = first_result(name, tmp_path)
     assert warm_result == cold_result
     assert "llvmlite.ir" in cold
-    assert not warm & {"llvmlite.ir", "difflib", "tensorlet.eager"}
+    assert not warm & {"tensorlet.planner", "tensorlet.passes", "tensorlet.backends", "difflib"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
-        assert not warm & {"llvmlite.binding", "hashlib", "tempfile"}
+        assert "llvmlite" not in warm
+    if name != "digits.keras":
+        assert not warm & {"tensorlet.eager", "tempfile"}
 
 
 def test_a_new_batch_size_needs_no_new_kernel(monkeypatch):
@@ -55,8 +57,8 @@ def test_a_new_batch_size_needs_no_new_kernel(monkeypatch):
     x = graph.placeholder(tl.float32, [None, 6, 4, 32])
     heads = tl.raw_ops.Transpose(x @ np.eye(32, dtype=np.float32), [0, 2, 1, 3])
     y = tl.raw_ops.Tanh(heads)
-    session, kernels, load = tl.Session(graph, engine="compiled"), set(), jit.load
-    monkeypatch.setattr(jit, "load", lambda *key: kernels.add(key) or load(*key))
+    session, kernels, load = tl.Session(graph, engine="compiled", threads=1), set(), jit.compiled
+    monkeypatch.setattr(jit, "compiled", lambda *key: kernels.add(key) or load(*key))
     counts = set()
     for batch in (1, 2, 7):
         session.run(y, {x: np.ones([batch, 6, 4, 32], np.float32)})

@@ -1,6 +1,5 @@
 """The parts of neural networks, with the names and arguments of `tf.nn`."""
 
-import math as _math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from tensorlet.math import tanh as tanh
 from tensorlet.math import top_k as top_k
 from tensorlet.ops.gradient_support import cast as _cast
 from tensorlet.ops.gradient_support import dim_of as _dim_of
+from tensorlet.ops.nn.gelu import gelu as _gelu
 
 
 def relu(features: Any, name: str | None = None) -> Any:
@@ -65,12 +65,8 @@ swish = silu
 
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Any:
     """The features, times the normal distribution's function of them (or its tanh form)."""
-    x = convert(features)
-    if approximate:
-        doubled = 1.0 + raw.Tanh(_math.sqrt(2 / _math.pi) * (x + 0.044715 * x * raw.Square(x)))
-    else:
-        doubled = raw.Erfc(x * -_math.sqrt(0.5))
-    return raw.Mul(0.5 * x, doubled, name=name)
+    y = _gelu(convert(features), raw.Tanh, raw.Erfc, approximate)
+    return y if name is None else raw.Identity(y, name=name)
 
 
 def softmax(logits: Any, axis: int | None = None, name: str | None = None) -> Any:

@@ -9,7 +9,9 @@ import pytest
 import tensorlet as tl
 from tensorlet.batch.sources import csv_cells, json_lines
 from tensorlet.batch.sources.base import Survey
+from tensorlet.batch.sources.lines import Lines
 from tensorlet.batch.sources.parquet import ParquetSource
+from tensorlet.inputs import text
 from tests.support.batch import faults, results, run_batch, write_line
 from tests.support.model_files import DIGITS
 from tests.support.serving import write_model
@@ -214,3 +216,23 @@ def test_linked_folders_are_read_once(score, tmp_path):
     (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere/back").symlink_to(tmp_path / "in")
     assert score("in")["x"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "expected"),
+    [
+        ("\ufeffx\né\n".encode("utf-16-be"), None, "x\né\n"),
+        ("x\né\n".encode("utf-16-le"), None, "x\né\n"),
+        ("\ufeffx\né\n".encode("utf-16-le"), "utf-16-le", "x\né\n"),
+        ("\ufeffx\né\n".encode(), "utf-8", "x\né\n"),
+        ("\ufeffx\n".encode() + b"\xe9\n", "cp1252", "x\né\n"),
+        (b"\xff\xfex\n", "cp1252", "ÿþx\n"),
+    ],
+)
+def test_run_and_batch_decode_alike_and_a_named_encoding_wins(
+    content, encoding, expected, tmp_path
+):
+    (tmp_path / "a.csv").write_bytes(content)
+    lines = Lines(tmp_path / "a.csv", encoding)
+    assert "".join(lines.ahead(9)) == text.decode(content, encoding) == expected
+    lines.close()

@@ -8,7 +8,7 @@ import tensorlet as tl
 from tensorlet.cli.checking import peer_script, verdicts
 from tensorlet.cli.checking.comparing import difference
 from tensorlet.cli.checking.peer import Peer, PeerRun
-from tensorlet.feeds.ports import Port, Quantization
+from tensorlet.inputs.ports import Port, Quantization
 from tests.support.command_line import tensorlet
 from tests.support.model_files import DIGITS, frozen_graph, output, write_graph, write_saved_model
 

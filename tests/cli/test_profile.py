@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import tensorlet as tl
-from tensorlet.runtime.compiled import find_target
+from tensorlet.runtime.native.host import find_target
 from tests.support.command_line import tensorlet
 from tests.support.model_files import DIGITS, output, write_graph
 
@@ -53,3 +53,10 @@ def test_compile_refuses_a_cache_that_runs_would_ignore(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path / "file"))
     assert "cannot hold the cache" in tensorlet("compile", DIGITS / "digits.pb").error
+
+
+def test_compile_dumps_each_pass_and_the_executable():
+    lines = tensorlet("compile", DIGITS / "digits.pb", "--dump").out.splitlines()
+    assert lines[0] == "after inlining"
+    assert "after subsampling: the same" in lines
+    assert any("Conv2D+AddV2+Relu -> float32[1,26,26,16]" in line for line in lines)

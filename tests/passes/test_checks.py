@@ -4,7 +4,7 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, body_of, integer, normal, repeat
+from tests.support.engines import assert_compiles_right, body_of, integer, normal, repeat, steps_of
 
 W = normal(8, 8)
 
@@ -55,7 +55,7 @@ def test_what_cannot_fail_is_not_computed_only_to_be_measured():
         return x * tl.cast(tl.size(x @ W) + tl.size(ids + 1), tl.float32)
 
     plan = assert_compiles_right(function, normal(6, 8), np.arange(3))
-    assert [step.label.ops for step in plan.steps[0].action.region.table.steps] == ["Mul"]
+    assert [step.label.ops for step in steps_of(plan.actions[0].region)] == ["Mul"]
 
 
 def test_a_placeholder_that_is_only_measured_needs_no_value():

@@ -6,7 +6,7 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_runs_right, body_of, integer, normal, regions_of
+from tests.support.engines import assert_runs_right, body_of, integer, normal, regions_of, steps_of
 from tests.support.graphs import enter, loop
 
 
@@ -38,7 +38,7 @@ def test_nested_conds_with_several_results_share_their_work():
         return cond(n > 0, inner, lambda n, x: (x, x + 1), n, x)
 
     (region,) = regions_of(assert_runs_right(function, *runs(0, 3, 9)))
-    assert sum("MatMul" in step.label.ops for step in region.table.steps) == 1
+    assert sum("MatMul" in step.label.ops for step in steps_of(region)) == 1
 
 
 def test_a_cond_that_takes_the_result_of_another_on_the_same_predicate():
@@ -68,7 +68,7 @@ def test_a_cond_that_cannot_be_compiled_keeps_its_nodes():
         return cond(n < 2, lambda n, x: [raw.Cumsum(x, 0) + x[n]], lambda n, x: [x], n, x)
 
     left = {"Switch", "Merge", "Identity", "Cumsum", "AddV2", "Pack", "StridedSlice", "Const"}
-    assert_runs_right(function, *runs(1, 7, -9), left_to_numpy=left)
+    assert_runs_right(function, *runs(1, 7, -9), on_numpy=left)
 
 
 @pytest.mark.parametrize("is_taken", [False, True])

@@ -4,7 +4,14 @@ import pytest
 import tensorlet as tl
 from tensorlet.core.dispatch import raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import FLOAT_TARGETS, body_of, compiling_for, normal, plan_of
+from tests.support.engines import (
+    FLOAT_TARGETS,
+    body_of,
+    compiling_for,
+    left_to_numpy,
+    normal,
+    plan_of,
+)
 
 HALVES = pytest.mark.parametrize("dtype", [tl.float16, tl.bfloat16], ids=lambda dtype: dtype.name)
 STEPS = {"strides": [1, 1, 1, 1], "padding": "SAME"}
@@ -53,7 +60,7 @@ def on_both_engines(function, dtype, x):
     def mixed(x):
         return raw.Cast(function(raw.Cast(x, DstT=dtype)), DstT=tl.float32)
 
-    assert not plan_of(mixed, x).reasons
+    assert not plan_of(mixed, x).executable.reasons
     body = body_of(mixed, x)
     return [Runtime(engine=name).prepare(body).run([x])[0] for name in ("compiled", "reference")]
 
@@ -96,7 +103,7 @@ def test_numpy_converts_only_what_comes_in_and_goes_out(dtype):
     def function(x):
         return raw.Relu(x @ weights(x, 8, 8) + x), raw.Cumsum(x * x, 0)
 
-    assert {op.type for op in plan_of(function, x).reasons} == {"Cast", "Cumsum"}
+    assert set(left_to_numpy(plan_of(function, x))) == {"Cast", "Cumsum"}
     body = body_of(function, x)
     results = (Runtime(engine=name).prepare(body).run([x]) for name in ("compiled", "reference"))
     for found, expected in zip(*results):

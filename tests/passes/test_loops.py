@@ -7,10 +7,12 @@ from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import (
     assert_compiles_right,
     body_of,
+    left_to_numpy,
     normal,
     plan_of,
     regions_of,
     repeat,
+    steps_of,
 )
 from tests.support.ops import assert_close
 
@@ -51,7 +53,7 @@ def test_a_recurrent_network_is_one_region_with_its_input_products_hoisted(
         return recurrent(x, CELLS[cell], backwards=backwards, keeps_all=keeps_all)
 
     (region,) = regions_of(assert_compiles_right(function, normal(7, 2, 5), threads=(1, 2)))
-    outside = [step.operations for step in region.table.steps if step.loop is None]
+    outside = [step.operations for step in steps_of(region) if step.loop is None]
     assert 2 * 7 * 2 * 5 * 6 in outside
 
 
@@ -74,7 +76,7 @@ def test_state_that_is_swapped_is_read_before_it_is_written():
 )
 def test_other_loops_stay_loops(function):
     x = normal(4)
-    assert "While" in " ".join(op.type for op in plan_of(function, x).reasons)
+    assert "While" in " ".join(left_to_numpy(plan_of(function, x)))
     body = body_of(function, x)
     results = (
         Runtime(engine=engine).prepare(body).run([x]) for engine in ("compiled", "reference")
@@ -170,9 +172,9 @@ def test_short_loops_are_unrolled_within_others_or_around_other_ops():
         return repeat(20, lambda i, v: repeat(3, lambda j, w: (raw.Sin(w) + v,), v), x)
 
     assert_compiles_right(nested, normal(4) / 1e6, tolerance=1e-3)
-    for trips in (0, 3):
-        plan = plan_of(lambda x: repeat(trips, lambda i, v: (raw.Cumsum(v, 0),), x), normal(4))  # noqa: B023
-        assert [op.type for op in plan.reasons] == ["Cumsum"] * trips
+    for iterations in (0, 3):
+        plan = plan_of(lambda x: repeat(iterations, lambda i, v: (raw.Cumsum(v, 0),), x), normal(4))  # noqa: B023
+        assert left_to_numpy(plan) == ["Cumsum"] * iterations
 
 
 def test_integer_and_dynamic_range_products_are_compiled_in_a_loop():
@@ -198,7 +200,7 @@ def test_each_trip_gets_random_numbers_of_its_own():
 
     x = np.zeros(8, np.float32)
     program = Runtime(engine="compiled").prepare(body_of(function, x))
-    assert [op.type for op in program.plan_for([x]).reasons] == ["RandomUniform"]
+    assert left_to_numpy(program.plan_for([x])) == ["RandomUniform"]
     (first,), (second,) = program.run([x]), program.run([x])
     assert (abs(first - 200) < 50).all()  # More than eight standard deviations.
     assert (first != second).any()

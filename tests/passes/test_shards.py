@@ -22,4 +22,4 @@ def test_a_look_up_in_a_partitioned_table(is_in_order):
         return raw.DynamicStitch(places, [raw.GatherV2(*pair, 0) for pair in zip(TABLES, parts)])
 
     left = () if is_in_order else {"DynamicPartition", "GatherV2", "DynamicStitch"}
-    assert_runs_right(function, *(list(map(integer, run)) for run in RUNS), left_to_numpy=left)
+    assert_runs_right(function, *(list(map(integer, run)) for run in RUNS), on_numpy=left)

@@ -4,7 +4,7 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of, normal, plan_of
+from tests.support.engines import body_of, left_to_numpy, normal, plan_of
 from tests.support.ops import assert_close
 
 TABLE = normal(7, 3)
@@ -29,7 +29,7 @@ def embedding_column(ids):
 )
 def test_an_embedding_column_takes_fewer_steps(ids):
     ids = np.int64(ids)
-    steps = {op.type for op in plan_of(embedding_column, ids).reasons}
+    steps = set(left_to_numpy(plan_of(embedding_column, ids)))
     assert not steps & {"Unique", "GatherNd", "GatherV2", "Tile", "Fill", "SparseReshape"}
     rows = [TABLE[[i if i < 7 else 0 for i in row if i >= 0]] for row in ids]
     expected = np.float32([row.mean(0) if len(row) else np.zeros(3) for row in rows])
@@ -42,7 +42,7 @@ def test_a_mask_need_not_be_as_long_as_its_tensor():
         return raw.GatherV2(x, raw.Squeeze(raw.Where(mask), squeeze_dims=[1]), 0)
 
     x, mask = np.float32([5, 6]), np.array([False, True, False])
-    assert "_Masked" in {op.type for op in plan_of(function, x, mask).reasons}
+    assert "_Masked" in set(left_to_numpy(plan_of(function, x, mask)))
     program = Runtime(engine="compiled").prepare(body_of(function, x, mask))
     assert program.run([x, mask])[0].tolist() == [6]
     with pytest.raises(tl.errors.InvalidArgumentError, match="2"):

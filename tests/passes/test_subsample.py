@@ -1,7 +1,7 @@
 import pytest
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import assert_compiles_right, normal, regions_of
+from tests.support.engines import assert_compiles_right, normal, regions_of, steps_of
 
 
 def conv(x, taps, stride=1, seed=0):
@@ -11,7 +11,7 @@ def conv(x, taps, stride=1, seed=0):
 
 def operations(function, size):
     (region,) = regions_of(assert_compiles_right(function, normal(2, size, size, 4)))
-    return sum(step.operations for step in region.table.steps)
+    return sum(step.operations for step in steps_of(region))
 
 
 def end_of_stage(x):

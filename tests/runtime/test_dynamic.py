@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tensorlet.compiler.dynamic import machine
-from tensorlet.compiler.native import jit
-from tensorlet.compiler.native.target import TARGETS
+from tensorlet.backends.cpu.codegen import jit
 from tensorlet.core.dispatch import raw
-from tensorlet.runtime.dynamic import DynamicStep
+from tensorlet.executable.target import TARGETS
+from tensorlet.runtime.native import machine
 from tensorlet.runtime.profiling import Profiler
 from tensorlet.runtime.runtime import RunContext, Runtime
 from tests.support.dynamic import Pair, random_texts, texts
-from tests.support.engines import body_of, normal
+from tests.support.engines import body_of, kinds_of_step, normal
 
 
 def hashed(x):
@@ -33,17 +32,17 @@ def bag_of_pairs(x):
     return pairs, hashed(pairs), shape
 
 
-def kinds_of_step(function, x, engine="auto"):
+def steps_for(function, x, engine="auto"):
     plan = Runtime(engine=engine).prepare(body_of(function, x)).plan_for([x])
-    return [type(step.action).__name__ for step in plan.steps]
+    return kinds_of_step(plan)
 
 
 def test_the_graph_and_the_sizes_choose_the_engine():
-    assert kinds_of_step(hashed, texts(b"a", b"b")) == ["NodeStep"]
-    assert kinds_of_step(hashed, texts(*[b"a"] * 100)) == ["DynamicStep"]
-    assert kinds_of_step(hashed, texts(b"a" * 10_000)) == ["DynamicStep"]
-    assert kinds_of_step(hashed, texts(b"a"), "compiled") == ["DynamicStep"]
-    assert kinds_of_step(hashed, texts(*[b"a"] * 100), "reference") == ["NodeStep"]
+    assert steps_for(hashed, texts(b"a", b"b")) == ["NodeStep"]
+    assert steps_for(hashed, texts(*[b"a"] * 100)) == ["DynamicRegion"]
+    assert steps_for(hashed, texts(b"a" * 10_000)) == ["DynamicRegion"]
+    assert steps_for(hashed, texts(b"a"), "compiled") == ["DynamicRegion"]
+    assert steps_for(hashed, texts(*[b"a"] * 100), "reference") == ["NodeStep"]
 
 
 def test_one_plan_serves_all_lengths():
@@ -57,7 +56,7 @@ def test_products_stay_in_regions_of_fixed_shapes():
         rows = raw.SparseSegmentSumWithNumSegments(normal(50, 64), ids, np.arange(9) // 3, 3)
         return raw.Relu(rows @ normal(64, 64))
 
-    assert kinds_of_step(function, texts(*[b"a"] * 9)) == ["DynamicStep", "RegionStep"]
+    assert steps_for(function, texts(*[b"a"] * 9)) == ["DynamicRegion", "Region"]
 
 
 def test_wrong_data_gets_the_error_of_the_reference():
@@ -167,7 +166,7 @@ def test_threads_share_a_region():
 def test_a_profile_has_one_entry_for_a_region():
     x, runtime = texts(b"a b c"), Runtime(engine="compiled")
     program = runtime.prepare(body_of(bag_of_pairs, x))
-    assert [type(step.action) for step in program.plan_for([x]).steps] == [DynamicStep]
+    assert kinds_of_step(program.plan_for([x])) == ["DynamicRegion"]
     profiler = Profiler(program, runtime.context)
     profiler.run([x])
     (kernel,) = profiler.kernels
@@ -180,7 +179,7 @@ def test_the_code_for_other_cpus_calls_no_library(name):
     def function(x, audio):
         return bag_of_pairs(x), raw.ComplexAbs(raw.RFFT(audio, [64]))
 
-    with mock.patch.object(jit, "load", wraps=jit.load) as load:
+    with mock.patch.object(jit, "compiled", wraps=jit.compiled) as load:
         Pair(function, texts(b""), normal(1, 64))
     for (kernel, _), _ in load.call_args_list:
         code = jit.assembly(kernel, TARGETS[name])

@@ -12,14 +12,14 @@ import pytest
 import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.core import limits
-from tensorlet.graph import body_shapes
+from tensorlet.graph import body_shapes, calls
 from tensorlet.models import state
 from tensorlet.models.keras import networks
-from tensorlet.passes import calls, inline
+from tensorlet.passes import inline
 from tensorlet.runtime import program as programs
 from tensorlet.runtime.runtime import Runtime
 from tests.support import keras_files
-from tests.support.engines import body_of, normal, plan_of, regions_of
+from tests.support.engines import body_of, normal, plan_of, regions_of, steps_of
 from tests.support.memory import allocating_at_most
 from tests.support.model_files import linear_meta_graph, write_saved_model
 
@@ -208,7 +208,7 @@ def test_a_timeout_and_ctrl_c_stop_a_loop_and_leave_the_session_working(loop, en
 
 def test_the_counted_loop_is_indeed_compiled():
     (region,) = regions_of(plan_of(counted_loop, normal(64, 256)))
-    assert any(step.loop for step in region.table.steps)
+    assert any(step.loop for step in steps_of(region))
 
 
 def test_a_timeout_stops_work_on_constants():
@@ -408,12 +408,11 @@ def test_no_shape_rule_spells_out_a_huge_constant():
 
 
 def test_attrs_that_ask_for_too_much_are_refused():
-    with (
-        tl.Graph().as_default() as graph,
-        pytest.raises(tl.errors.InvalidArgumentError, match="axes"),
-    ):
+    with tl.Graph().as_default() as graph:
         x = graph.placeholder(tl.float32)
-        raw.Conv(x, x, strides=[1, 1, 1], padding="SAME", batch_dims=1 << 40)
+        y = raw.Conv(x, x, strides=[1, 1, 1], padding="SAME", batch_dims=1 << 40)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="axes"):
+        tl.Session(graph).run(y, {x: normal(1, 1, 1)})
     with pytest.raises(tl.errors.ResourceExhaustedError, match="to work in"):
         raw.Mfcc(normal(1, 2, 257) ** 2, 16000, filterbank_channel_count=1 << 36)
 

@@ -126,7 +126,7 @@ def test_products_keep_all_of_float32_unless_the_user_asks_for_less():
     import jax
 
     x = normal(4, 4)
-    region = on_device(lambda x: x @ x, x).plan_for([x]).steps[0].action.region
+    region = on_device(lambda x: x @ x, x).plan_for([x]).actions[0].region
     assert "HIGHEST" in region._call.lower(x).as_text()
     with jax.default_matmul_precision("bfloat16"):
         assert "HIGHEST" not in region._call.lower(x).as_text()

@@ -8,7 +8,8 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
-from tensorlet.runtime import compiled, program
+from tensorlet.runtime import program
+from tensorlet.runtime.native import host
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import body_of, kernels_of, normal, plan_of, regions_of
 from tests.support.ops import assert_close
@@ -72,7 +73,7 @@ def test_work_after_a_shape_from_data_is_planned_from_the_shapes_that_arrive():
         x = normal(9, 64, seed=seed)
         assert_close(prepared.run([x])[0], (x[x[:, 0] > 0] @ weights).reshape(-1, 8, 8) + 1)
     tails = prepared.plan_for([x]).continuation._plans.values()
-    assert all(len(tail.steps) == len(regions_of(tail)) == 1 for tail in tails)
+    assert all(len(tail.actions) == len(regions_of(tail)) == 1 for tail in tails)
 
 
 @pytest.mark.parametrize("holder", [tl.constant, tl.Variable])
@@ -138,8 +139,8 @@ def test_a_region_that_passes_max_memory_is_refused():
 
 
 def test_without_llvmlite_everything_runs_with_one_warning(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorlet.compiler.native.target", None)
-    compiled._warn_once.cache_clear()
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
+    host._warn_once.cache_clear()
     prepared, reference = (open_batch(network, 200, engine=name) for name in ("auto", "reference"))
     with pytest.warns(UserWarning, match="llvmlite") as caught:
         results = [prepared.run([normal(batch, 200)])[0] for batch in (1, 2)]
@@ -174,7 +175,7 @@ def test_heavy_work_on_a_computed_branch_is_compiled():
     prepared = Runtime(engine="auto").prepare(body_of(function, x))
     np.testing.assert_allclose(prepared.run([x])[0], x @ weights, atol=1e-4)
     (tail,) = prepared.plan_for([x]).continuation._plans.values()
-    assert len(tail.steps) == len(regions_of(tail)) == 1
+    assert len(tail.actions) == len(regions_of(tail)) == 1
     np.testing.assert_array_equal(prepared.run([-x])[0], np.cumsum(-x, 0))
 
 

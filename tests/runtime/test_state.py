@@ -31,7 +31,7 @@ def stream(window):
 
 def test_a_read_after_a_write_is_in_the_same_region(stream, window):
     assert len(regions_of(stream.plan_for([integer(0)]))) == 1
-    assert len(stream.plan_for([integer(0)]).steps) == 3
+    assert len(stream.plan_for([integer(0)]).actions) == 3
     stream.run([integer(0)])
     first, second, total = stream.run([integer(2)])
     assert (first.tolist(), total) == ([0, 0, 10, 30], 40)
@@ -72,6 +72,6 @@ def test_a_node_that_only_has_to_run_is_compiled_and_can_still_fail():
     unread = tl.gather(integer([10, 20, 30]), index + 1)
     program = Runtime(engine="compiled").prepare(Body(graph, [index], [], [unread.op]))
     assert program.run([integer(1)]) == []
-    assert not program.plan_for([integer(1)]).reasons
+    assert not program.plan_for([integer(1)]).executable.reasons
     with pytest.raises(tl.errors.InvalidArgumentError):
         program.run([integer(2)])

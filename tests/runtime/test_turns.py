@@ -6,7 +6,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
-from tensorlet.runtime.turns import can_repeat
+from tensorlet.planner.analysis import can_repeat
 from tests.support.engines import body_of, normal
 
 

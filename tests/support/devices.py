@@ -8,10 +8,11 @@ import pytest
 
 pytest.importorskip("jax")
 
-from tensorlet.runtime import devices, offloading
-from tensorlet.runtime.offloading import DeviceStep
+from tensorlet.backends.xla.device import Buffer, XlaDevice
+from tensorlet.backends.xla.region import Region
+from tensorlet.runtime import devices
+from tensorlet.runtime import plan as plans
 from tensorlet.runtime.runtime import Runtime
-from tensorlet.xla.device import Buffer, XlaDevice
 from tests.support.engines import body_of
 from tests.support.ops import assert_close
 
@@ -33,7 +34,7 @@ def counting(owner, method, counts=lambda *arguments: True):
 
 
 def xla_calls():
-    return counting(DeviceStep, "__call__")
+    return counting(Region, "run")
 
 
 def uploads():
@@ -48,7 +49,9 @@ def on_device(function, *arrays):
     """The program of `function`, which must be one XLA call."""
     program = Runtime(device=DEVICE).prepare(body_of(function, *arrays))
     plan = program.plan_for(arrays)
-    assert [type(step.action) for step in plan.steps] == [DeviceStep], plan.reasons
+    assert [type(getattr(x, "region", x)) for x in plan.actions] == [Region], (
+        plan.executable.reasons
+    )
     return program
 
 
@@ -56,7 +59,7 @@ def assert_same_on_device(function, *arrays, tolerance=None, is_fault=False):
     """XLA itself gives the reference's results or, with `is_fault`, leaves them to it."""
     expected = Runtime(engine="reference").prepare(body_of(function, *arrays)).run(arrays)
     program = on_device(function, *arrays)
-    with mock.patch.object(offloading, "run_reference", wraps=offloading.run_reference) as fallback:
+    with mock.patch.object(plans, "run_reference", wraps=plans.run_reference) as fallback:
         results = program.run(arrays)
     assert fallback.called == is_fault
     for got, want in zip(results, expected, strict=True):

@@ -5,9 +5,11 @@ from unittest import mock
 import numpy as np
 
 import tensorlet as tl
+from tensorlet.executable.verifier import verify
 from tensorlet.graph.body import Body
-from tensorlet.runtime import dynamic
+from tensorlet.runtime import plan as plans
 from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import kinds_of_step
 
 _ODD_INTEGERS = [-1, 0, 1, 2, 7, -3, 2**31 - 1, -(2**31), 2**62, -(2**63), 2**63 - 1]
 _MEMORY = 1 << 22
@@ -61,15 +63,16 @@ class Pair:
         for runtime in runtimes:
             runtime.prepare(first).run([])
         self.reference, self.program = (runtime.prepare(body) for runtime in runtimes)
-        self.program._is_irregular = self.program._is_long = True
-        self.program._may_compile = False
-        with mock.patch("tensorlet.compiler.dynamic.partition._is_worthwhile"):
-            steps = self.program.plan_for(examples).steps
-        assert [type(step.action) for step in steps] == [dynamic.DynamicStep]
+        always = {"is_irregular": True, "is_long": True, "compiles_from": None}
+        self.program.policy = self.program.policy._replace(**always)
+        with mock.patch("tensorlet.backends.cpu.dynamic.partition._is_worthwhile"):
+            plan = self.program.plan_for(examples)
+        assert kinds_of_step(plan) == ["DynamicRegion"]
+        verify(plan.executable)
 
     def native(self, arrays):
         """None if the region leaves these inputs to the reference kernels."""
-        with mock.patch.object(dynamic, "run_reference", side_effect=_Faulted):
+        with mock.patch.object(plans, "run_reference", side_effect=_Faulted):
             try:
                 return self.program.run(arrays)
             except _Faulted:

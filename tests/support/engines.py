@@ -1,5 +1,6 @@
 """Holds compiled code against the reference kernels."""
 
+import weakref
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
@@ -9,10 +10,15 @@ import pytest
 from hypothesis import strategies as st
 
 import tensorlet as tl
-from tensorlet.compiler.native.target import TARGETS, runnable_targets
+from tensorlet.backends.cpu import region as compiling
+from tensorlet.backends.cpu.schedule.table import encode
+from tensorlet.executable.schema import Host, Store
+from tensorlet.executable.target import TARGETS, runnable_targets
+from tensorlet.executable.verifier import verify
 from tensorlet.graph.body import Body
-from tensorlet.runtime import compiled
-from tensorlet.runtime.compiled import RegionStep
+from tensorlet.passes.pipeline import tracing
+from tensorlet.runtime import plan as plans
+from tensorlet.runtime.native.region import Region
 from tensorlet.runtime.runtime import Runtime
 from tests.support.ops import assert_close
 
@@ -63,18 +69,46 @@ def plan_of(function, *arrays, target=None, engine="compiled", threads=1):
 
 
 def regions_of(plan):
-    return [step.action.region for step in plan.steps if isinstance(step.action, RegionStep)]
+    return [x.region for x in plan.actions if isinstance(getattr(x, "region", None), Region)]
+
+
+_scheduled = {}
+
+
+def _encode_and_remember(steps, target, threads):
+    table = encode(steps, target, threads)
+    _scheduled[id(table.words)] = [replace(step, banded=None, rowwise=None) for step in steps]
+    weakref.finalize(table.words, _scheduled.pop, id(table.words))
+    return table
+
+
+# A table holds only words, and tests ask about the steps and kernels that those came from.
+compiling.encode = _encode_and_remember
+
+
+def steps_of(region):
+    return _scheduled[id(region.table.words)]
 
 
 def kernels_of(plan):
-    steps = (step for region in regions_of(plan) for step in region.table.steps)
+    steps = (step for region in regions_of(plan) for step in steps_of(region))
     return [call.kernel for step in steps for group in step.groups for call in group.calls]
+
+
+def kinds_of_step(plan):
+    return [type(getattr(action, "region", action)).__name__ for action in plan.actions]
+
+
+def left_to_numpy(plan):
+    """The types of the nodes outside its regions, apart from loads of variables."""
+    works = [step.work for step in plan.executable.main.steps]
+    return [work.node.type for work in works if isinstance(work, Host | Store)]
 
 
 @contextmanager
 def counting_fallbacks():
     """Gives a mock whose calls are the regions that ran again on NumPy."""
-    with mock.patch.object(compiled, "run_reference", wraps=compiled.run_reference) as fallback:
+    with mock.patch.object(plans, "run_reference", wraps=plans.run_reference) as fallback:
         yield fallback
 
 
@@ -89,11 +123,12 @@ def assert_compiles_right(
     expected = Runtime(engine="reference").prepare(body).run(arrays)
     first = None
     for count in threads:
-        with compiling_for(target), counting_fallbacks() as fallback:
+        with compiling_for(target), counting_fallbacks() as fallback, tracing():
             program = Runtime(engine="compiled", threads=count).prepare(body)
             plan = program.plan_for(arrays)
             results = program.run(arrays)
-        assert len(plan.steps) == len(regions_of(plan)) == 1, plan.reasons
+        verify(plan.executable)
+        assert len(plan.actions) == len(regions_of(plan)) == 1, plan.executable.reasons
         assert fallback.called == falls_back
         first = results if first is None else first
         for got, want, same in zip(results, expected, first, strict=True):
@@ -103,15 +138,17 @@ def assert_compiles_right(
     return plan
 
 
-def assert_runs_right(function, *runs, left_to_numpy=()):
+def assert_runs_right(function, *runs, on_numpy=()):
     """One plan gives the reference's results on each of these lists of inputs, or its error.
 
-    Only ops of the types `left_to_numpy` are outside its regions.
+    Only ops of the types `on_numpy` are outside its regions.
     """
     body = body_of(function, *runs[0])
     reference, program = (Runtime(engine=x).prepare(body) for x in ("reference", "compiled"))
-    plan = program.plan_for(runs[0])
-    assert {op.type for op in plan.reasons} == set(left_to_numpy), plan.reasons
+    with tracing():
+        plan = program.plan_for(runs[0])
+    verify(plan.executable)
+    assert set(left_to_numpy(plan)) == set(on_numpy), plan.executable.reasons
     for arrays in runs:
         try:
             expected = reference.run(arrays)
@@ -132,7 +169,9 @@ def integer(number):
     return np.array(number, np.int32)
 
 
-def repeat(trips, step, *start):
+def repeat(iterations, step, *start):
     """The last values of `step(i, *values)`."""
-    loop = tl.while_loop(lambda i, *_: i < trips, lambda i, *v: (i + 1, *step(i, *v)), (0, *start))
+    loop = tl.while_loop(
+        lambda i, *_: i < iterations, lambda i, *v: (i + 1, *step(i, *v)), (0, *start)
+    )
     return loop[1:]

@@ -134,7 +134,7 @@ def _structural_rule(op: Any) -> StructuralRule | None:
 def _structural_rules() -> dict[str, StructuralRule]:
     # These rules differentiate bodies, and so import this module.
     from tensorlet.autodiff import control_rules, custom, loop_rule
-    from tensorlet.passes import calls, guards
+    from tensorlet.graph import calls, guards
 
     return {
         CUSTOM_GRADIENT: custom.gradient,

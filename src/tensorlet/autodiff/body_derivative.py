@@ -20,10 +20,10 @@ from tensorlet.graph import attr_values
 from tensorlet.graph.body import Body, topological_order
 from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph
+from tensorlet.graph.guards import SWITCHES, Guards
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.graph.tracing import fresh_name
 from tensorlet.passes.frames import structure_frames
-from tensorlet.passes.guards import SWITCHES, Guards
 from tensorlet.passes.rewriter import PlanGraph, has_effect
 
 _HARMLESS = frozenset(

@@ -15,11 +15,11 @@ from tensorlet.eager.context import Context
 from tensorlet.eager.tensor import Tensor, device_among
 from tensorlet.eager.variable import Variable
 from tensorlet.graph.body import Body
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation
 from tensorlet.graph.tracing import fresh_name
-from tensorlet.passes.calls import with_nested
 from tensorlet.runtime import devices
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime

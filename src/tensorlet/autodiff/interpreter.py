@@ -25,11 +25,11 @@ from tensorlet.eager.context import current_context
 from tensorlet.eager.operation import EagerOp
 from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.function import Call
+from tensorlet.graph.guards import MERGES, SWITCHES
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.support import unsupported_error
 from tensorlet.ops.control import functional
-from tensorlet.passes.guards import MERGES, SWITCHES
 from tensorlet.runtime import devices
-from tensorlet.runtime.support import unsupported_error
 
 
 class Interpreter:

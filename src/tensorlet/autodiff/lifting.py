@@ -11,10 +11,10 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.variable import Variable
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.support import check_runnable
 from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.inline import Inliner
 from tensorlet.passes.rewriter import Values, guards_of, schedule
-from tensorlet.runtime.support import check_runnable
 
 _GRADIENT_BARRIERS = frozenset({"StopGradient", "PreventGradient"})
 

@@ -16,10 +16,10 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidValueError
 from tensorlet.core.spec import Array
-from tensorlet.feeds import text, usage
-from tensorlet.feeds.ports import Port, Quantization
-from tensorlet.feeds.values import Preparation, Value, converted, folded_shape
 from tensorlet.formats.examples import encode_example
+from tensorlet.inputs import text, usage
+from tensorlet.inputs.ports import Port, Quantization
+from tensorlet.inputs.values import Preparation, Value, converted, folded_shape
 
 
 def has_row_axis(port: Port) -> bool:
@@ -59,7 +59,7 @@ class Feeder(abc.ABC):
         return self._fitted(as_array(cell, port.key, port.dtype, port.quantization)[None])
 
     def _picture(self, data: bytes) -> Array:
-        from tensorlet.feeds.pictures import open_picture, prepare_picture
+        from tensorlet.inputs.images import open_picture, prepare_picture
 
         picture = open_picture(data)
         if picture is None:

@@ -21,8 +21,8 @@ from tensorlet.batch.sources.finding import PICTURES, Inputs
 from tensorlet.batch.wiring import Wiring
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, Error
-from tensorlet.feeds.opened import OpenModel
-from tensorlet.feeds.values import Preparation
+from tensorlet.inputs.opened import OpenModel
+from tensorlet.inputs.values import Preparation
 
 _PART_ROWS = 16_384
 _PART_OUTPUT_BYTES = 32 << 20

@@ -7,7 +7,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InvalidValueError, counted
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port
+from tensorlet.inputs.ports import Port
 
 
 class Ranking:

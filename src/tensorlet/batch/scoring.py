@@ -15,8 +15,8 @@ from tensorlet.batch.ranking import Ranking
 from tensorlet.batch.sources.base import Rows
 from tensorlet.core import errors
 from tensorlet.core.spec import Array
-from tensorlet.feeds.opened import Entry
-from tensorlet.feeds.ports import Port
+from tensorlet.inputs.opened import Entry
+from tensorlet.inputs.ports import Port
 
 Arrays = dict[str, Array]
 

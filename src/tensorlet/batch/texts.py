@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tensorlet.batch import columns
 from tensorlet.core.errors import UnimplementedError
+from tensorlet.formats import json_bytes
 
 _TEXT = pa.large_string()
 _types = pa.types
@@ -91,7 +92,7 @@ def _cell(value: Any) -> str:
 
 
 def _spell(value: Any) -> Any:
-    return {"b64": _cell(value)} if isinstance(value, bytes) else str(value)
+    return json_bytes.as_base64(value) if isinstance(value, bytes) else str(value)
 
 
 _dumps = json.JSONEncoder(ensure_ascii=False, default=_spell).encode

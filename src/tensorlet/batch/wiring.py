@@ -10,11 +10,11 @@ from tensorlet.batch.sources.base import Wanted
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidValueError, UnimplementedError, listing, suggest
-from tensorlet.feeds import examples, usage
-from tensorlet.feeds.opened import Entry
-from tensorlet.feeds.ports import Port, Quantization
-from tensorlet.feeds.tables import comparable
-from tensorlet.feeds.values import Preparation
+from tensorlet.inputs import examples, usage
+from tensorlet.inputs.opened import Entry
+from tensorlet.inputs.ports import Port, Quantization
+from tensorlet.inputs.tables import comparable
+from tensorlet.inputs.values import Preparation
 
 
 class Wiring:

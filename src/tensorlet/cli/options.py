@@ -11,8 +11,8 @@ import typer
 from tensorlet.cli import terminal
 
 if TYPE_CHECKING:
-    from tensorlet.feeds.opened import Entry, OpenModel
-    from tensorlet.feeds.values import Preparation
+    from tensorlet.inputs.opened import Entry, OpenModel
+    from tensorlet.inputs.values import Preparation
 
 
 class Engine(enum.StrEnum):
@@ -124,7 +124,7 @@ class Loading:
         return asdict(self) | {"engine": self.engine.value}
 
     def open(self, path: Path) -> "OpenModel":
-        from tensorlet.feeds.opened import OpenModel
+        from tensorlet.inputs.opened import OpenModel
 
         with terminal.working(f"Loading {path.name}"):
             return OpenModel(path, **self.keywords())
@@ -203,7 +203,7 @@ class Reading:
     ] = None
 
     def preparation(self) -> "Preparation":
-        from tensorlet.feeds.values import Preparation, channel_numbers
+        from tensorlet.inputs.values import Preparation, channel_numbers
 
         given = asdict(self)
         for name in "mean", "scale":

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tensorlet.feeds.opened import Entry, OpenModel
-from tensorlet.feeds.ports import Port
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.tflite.model import LiteFile, Tensor
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation
+from tensorlet.graph.refusals import reason_at
+from tensorlet.graph.support import can_run
+from tensorlet.inputs.opened import Entry, OpenModel
+from tensorlet.inputs.ports import Port
 from tensorlet.models.loaded import Source
 from tensorlet.models.locating import locate
-from tensorlet.passes.calls import with_nested
-from tensorlet.runtime.refusals import reason_at
-from tensorlet.runtime.support import can_run
 
 Facts = dict[str, Any]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from tensorlet.core.errors import counted, printable
-from tensorlet.feeds.prints import printable_lines
+from tensorlet.inputs.prints import printable_lines
 
 Item = TypeVar("Item")
 

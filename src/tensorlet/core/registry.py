@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from tensorlet.core import catalog
 from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError, suggest
 from tensorlet.core.signature import OpSignature
+from tensorlet.core.traits import Trait
 
 FAMILIES = "tensorlet.ops"
 INDEX_FILE = Path(__file__).parents[1] / "ops" / "index.tsv"
@@ -82,16 +83,19 @@ class Op:
 _OpClass = TypeVar("_OpClass", bound=type[Op])
 
 _rules: dict[str, type[Op]] = {}
+_traits: dict[str, int] = {}
 _own_signatures: dict[str, OpSignature] = {}
+user_ops: set[str] = set()
+"""Those whose rules the program has supplied."""
 
 
-def op(*names: str) -> Callable[[_OpClass], _OpClass]:
+def op(*names: str, traits: Trait = Trait.NONE) -> Callable[[_OpClass], _OpClass]:
     """Registers the decorated class as the rules of these catalogued ops."""
 
     def register(rules: _OpClass) -> _OpClass:
         for name in names:
             assert name not in _rules, f"{name} has two sets of rules"
-            _rules[name] = rules
+            _rules[name], _traits[name] = rules, traits.value
         return rules
 
     return register
@@ -104,10 +108,11 @@ def private_op(
     outputs: Iterable[str] = (),
     attrs: Iterable[str] = (),
     is_stateful: bool = False,
+    traits: Trait = Trait.NONE,
 ) -> Callable[[_OpClass], _OpClass]:
     """Like `op`, for an op of our own. See `OpSignature.parse` for the notation."""
     _own_signatures[name] = OpSignature.parse(name, inputs, outputs, attrs, is_stateful=is_stateful)
-    return op(name)
+    return op(name, traits=traits)
 
 
 def replace_op(signature: OpSignature, rules: type[Op]) -> None:
@@ -115,12 +120,17 @@ def replace_op(signature: OpSignature, rules: type[Op]) -> None:
     _import_family_of(signature.name)
     _own_signatures[signature.name] = signature
     _rules[signature.name] = rules
+    user_ops.add(signature.name)
 
 
 def find_rules(name: str) -> type[Op] | None:
     if name not in _rules:
         _import_family_of(name)
     return _rules.get(name)
+
+
+def has_trait(name: str, trait: Trait) -> bool:
+    return find_rules(name) is not None and bool(_traits.get(name, 0) & trait.value)
 
 
 def find_signature(name: str) -> OpSignature | None:

@@ -98,7 +98,7 @@ class Cell:
     """A variable, of the reference or the resource kind.
 
     Its value is never changed in place: a write replaces the array and raises `version`, so
-    readers need no copy, and what is derived from it knows when it is stale. Hold `lock` around a
+    readers need no copy, and what is computed from it knows when it is stale. Hold `lock` around a
     read and the write that depends on it.
     """
 
@@ -197,6 +197,9 @@ class Resources:
             found = type(item).__name__
             raise InvalidArgumentError(f"the resource {name!r} is a {found}, not a {kind.__name__}")
         return item
+
+    def __getitem__(self, key: tuple[str, str]) -> Any:
+        return self._items[key]
 
     def discard(self, container: str, name: str | None = None) -> None:
         """Forgets one resource of a container, or all of them."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorlet.backends.xla.primitives import settings_of
 from tensorlet.core import dispatch, dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
@@ -20,7 +21,6 @@ from tensorlet.graph.graph import Graph
 from tensorlet.runtime import devices
 from tensorlet.runtime.offloading import DeviceProgram
 from tensorlet.runtime.program import Program
-from tensorlet.xla.primitives import settings_of
 
 if TYPE_CHECKING:
     from tensorlet.runtime.runtime import Runtime

@@ -20,7 +20,7 @@ from tensorlet.core.spec import SMALL, Array, Spec
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
-    from tensorlet.xla.device import Buffer, XlaDevice
+    from tensorlet.backends.xla.device import Buffer, XlaDevice
 
 _DLPACK_CPU = (1, 0)
 _COMPARABLE = (Operand, Number, Sequence, np.ndarray, np.generic)

@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import stat
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ PathLike = str | os.PathLike[str]
 SMALLEST_MAPPED = 4 << 20
 """A smaller file is read into memory."""
 _COPIED_BYTES = 1 << 20
+_COARSEST_CLOCK_SECONDS = 2
+"""Two writes within this time may leave a file with the same times."""
 
 _LFS_MARK = b"version https://git-lfs"
 
@@ -77,6 +80,8 @@ class MappedFile(mmap.mmap):
     """
 
     address: int
+    status: tuple[int, ...] | None = None
+    """Of the file, if any later change to it is sure to change this too."""
 
     def __new__(cls, descriptor: int) -> Self:
         mapped = super().__new__(cls, descriptor, 0, access=mmap.ACCESS_READ)
@@ -93,7 +98,7 @@ class OpenFile:
     """A file as it was when it was opened: a slice has those bytes, or is a DataLossError."""
 
     def __init__(self, path: PathLike) -> None:
-        self._path = Path(path)
+        self._path, self._opened = Path(path), time.time()
         self._whole: memoryview | None = None
         with reporting(path):
             if not stat.S_ISREG(self._path.stat().st_mode):
@@ -124,8 +129,7 @@ class OpenFile:
     def whole(self) -> memoryview:
         """All its bytes. From now on, nothing that happens to the file matters."""
         if self._whole is None:
-            status = self._status
-            key = status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            key = _identity(self._status)
             try:
                 mapped = _mapped_files[key] = _mapped_files.get(key) or self._mapped_copy()
                 self._whole = memoryview(mapped)
@@ -140,7 +144,12 @@ class OpenFile:
             for start in range(0, len(self), _COPIED_BYTES):
                 copy.write(self[start : start + _COPIED_BYTES])
             copy.flush()
-            return MappedFile(copy.fileno())
+            mapped = MappedFile(copy.fileno())
+        status = _identity(self._status)
+        is_settled = self._status.st_ctime < self._opened - _COARSEST_CLOCK_SECONDS
+        if is_settled and status == _identity(os.fstat(self._file.fileno())):
+            mapped.status = status
+        return mapped
 
     def _read_into(self, data: memoryview, start: int) -> int:
         if hasattr(os, "preadv"):  # Threads and forks share the position of a file.
@@ -155,6 +164,10 @@ class OpenFile:
             raise errors.DataLossError(
                 f"{self._path} was overwritten while it was being read; load it again"
             )
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def read(path: PathLike) -> memoryview:

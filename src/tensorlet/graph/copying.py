@@ -23,18 +23,31 @@ def extract_body(graph: Graph, inputs: Sequence[Output], outputs: Sequence[Outpu
     if len(set(inputs)) != len(inputs):
         raise InvalidValueError("a tensor appears twice among the function's inputs")
 
-    copy = Graph()
-    copy.checks_shapes = False
-    tensors = {x: copy.insert_placeholder(Spec(x.dtype), x.op.name) for x in inputs}
-    operations: dict[Operation, Operation] = {x.op: new.op for x, new in tensors.items()}
-    nodes = Body(graph, inputs, outputs).nodes_in_order()
-    for op in nodes:
+    body = Body(graph, inputs, outputs)
+    for op in body.nodes_in_order():
         if op.type in ("Placeholder", "PlaceholderV2"):
             raise InvalidValueError(f"the outputs need {op.name!r}, which is not among the inputs")
+    return pruned_copy(body, keeps_specs=False)
+
+
+def pruned_copy(body: Body, *, keeps_specs: bool) -> Body:
+    """The nodes that a run needs, with placeholders for the inputs."""
+    copy = Graph()
+    copy.checks_shapes = False
+    tensors = {
+        x: copy.insert_placeholder(x.spec if keeps_specs else Spec(x.dtype), x.op.name)
+        for x in body.inputs
+    }
+    operations: dict[Operation, Operation] = {x.op: new.op for x, new in tensors.items()}
+    nodes = body.nodes_in_order()
+    for op in nodes:
         operations[op] = copy.insert_like(op)
         for output, new in zip(op.outputs, operations[op].outputs):
             tensors.setdefault(output, new)
+            if keeps_specs:
+                new._spec, new._asserted = output._spec, output._asserted
     for op in nodes:
         controls = [operations[other] for other in op.control_inputs]
         operations[op].connect([tensors[x] for x in op.inputs], controls)
-    return Body(copy, [tensors[x] for x in inputs], [tensors[y] for y in outputs])
+    inputs, outputs = ([tensors[x] for x in ends] for ends in (body.inputs, body.outputs))
+    return Body(copy, inputs, outputs, [operations[op] for op in body.targets])

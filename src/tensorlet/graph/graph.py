@@ -48,6 +48,8 @@ class Graph:
     """Whether it is a trace, or a loop or branch body: one takes all ops while it is open."""
     checks_shapes = True
     """If false, a node that fails its shape rule gets unknown shapes, and fails only if it runs."""
+    shape_assertions = 0
+    """How often `set_shape` has added to what is known of its tensors."""
 
     def __init__(self) -> None:
         self.nodes: list[Operation] = []

@@ -21,6 +21,7 @@ from tensorlet.core.operand import Operand
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length, ref_flags
 from tensorlet.core.spec import Spec
+from tensorlet.core.traits import Trait
 
 if TYPE_CHECKING:
     from tensorlet.graph.graph import Graph
@@ -80,6 +81,7 @@ class Output(Operand):
         except Error as error:
             raise InvalidValueError(f"cannot set the shape of {self.name!r}: {error}") from None
         self._asserted = shapes.merge(self._asserted, shapes.as_shape(shape))
+        self.graph.shape_assertions += 1
 
     def with_asserted_shape(self, spec: Spec) -> Spec:
         """`spec`, which was inferred anew for this tensor, plus what `set_shape` has told."""
@@ -211,6 +213,9 @@ class Operation:
             self._rules = self._make_rules()
         return self._rules
 
+    def has(self, trait: Trait) -> bool:
+        return self.function is None and registry.has_trait(self.type, trait)
+
     def forget_rules(self) -> None:
         """For a node whose attrs or type were replaced, as a gradient does to keep residuals."""
         self._rules = None
@@ -274,19 +279,21 @@ class Operation:
         self.inputs, self.control_inputs = [], []
 
     def blame(self, error: Error, found: Sequence[Spec] | None = None) -> Error:
-        """`error`, naming this node and its inputs (with their specs, if `found`)."""
-        details = [
-            f"input {source.name!r}  {spec}" for source, spec in zip(self.inputs[:8], found or ())
-        ]
-        if self.origin:
-            details.append(f"created at {self.origin}")
-        return error.at_node(self.type, self.name, details)
+        return blame(self, error, found)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _operation_at, (self.graph, self.index)
 
     def __repr__(self) -> str:
         return f"<tl.Operation {self.name!r} {self.type}>"
+
+
+def blame(node: Any, error: Error, found: Sequence[Spec] | None = None) -> Error:
+    """`error`, naming a node of a graph or an executable, and its inputs if they are `found`."""
+    details = [f"input {x.name!r}  {spec}" for x, spec in zip(node.inputs[:8], found or ())]
+    if node.origin:
+        details.append(f"created at {node.origin}")
+    return error.at_node(node.type, node.name, details)
 
 
 def _operation_at(graph: "Graph", index: int) -> Operation:

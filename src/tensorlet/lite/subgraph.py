@@ -13,17 +13,17 @@ from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats.tflite.model import Tensor
 from tensorlet.graph.body import Body
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.refusals import unsupported_error
+from tensorlet.graph.support import can_run
 from tensorlet.lite.errors import AllocateTensorsRequiredError
 from tensorlet.lite.tensors import constant_value
 from tensorlet.models import state
 from tensorlet.models.tflite.node import working_dtype
 from tensorlet.models.tflite.scope import Scope, reset_value, state_name
-from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.program import Program
-from tensorlet.runtime.refusals import unsupported_error
 from tensorlet.runtime.runtime import Runtime
-from tensorlet.runtime.support import can_run
 
 Shape = tuple[int, ...]
 

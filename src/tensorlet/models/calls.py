@@ -23,12 +23,12 @@ from tensorlet.core.errors import (
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.support import UnfedError
 from tensorlet.models.loaded import LoadedModel
 from tensorlet.models.savers import node_named
 from tensorlet.models.signatures import Signature, TensorSpec
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
-from tensorlet.runtime.support import UnfedError
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 _COMPONENTS = {"sparse": "(indices, values, dense_shape)", "ragged": "(values, *row_splits)"}
@@ -124,7 +124,7 @@ class Call:
         self._outputs = outputs
         feeds = [tensor for port in self._inputs for tensor in port.tensors]
         fetches = [tensor for port in outputs for tensor in port.tensors]
-        self._body = Body(names.graph, feeds, fetches, targets)
+        self.body = Body(names.graph, feeds, fetches, targets)
         self._feed_keys = [port.key for port in self._inputs for _ in port.tensors]
         self._output_keys = [port.key for port in outputs]
         self._is_plain = len(self._inputs) == len(inputs) and all(
@@ -135,14 +135,14 @@ class Call:
         self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in feeds]
 
     @cached_property
-    def _program(self) -> Program:
-        return self._runtime.prepare(self._body, is_reused=True)
+    def program(self) -> Program:
+        return self._runtime.prepare(self.body, is_reused=True)
 
     @cached_property
     def _graph_call(self) -> Any:
         from tensorlet.autodiff.calls import GraphCall
 
-        return GraphCall(self._body, self._runtime)
+        return GraphCall(self.body, self._runtime)
 
     def run(self, inputs: Mapping[str, Any], timeout: float | None) -> dict[str, Any]:
         arrays = list(inputs.values()) if self._is_plain else self._flatten(inputs)
@@ -154,7 +154,7 @@ class Call:
             ):
                 arrays[index] = self._to_array(index, value)
         try:
-            results = self._program.run(arrays, timeout)
+            results = self.program.run(arrays, timeout)
         except UnfedError as error:
             raise self._with_keys(error) from None
         return dict(zip(self._output_keys, results)) if self._is_plain else self._group(results)
@@ -197,7 +197,7 @@ class Call:
         }
 
     def _to_array(self, index: int, value: Any) -> Array:
-        dtype = self._body.inputs[index].dtype
+        dtype = self.body.inputs[index].dtype
         try:
             array = to_array(value, dtype)
         except Error as error:
@@ -211,7 +211,7 @@ class Call:
         return array
 
     def _check(self, index: int, given: Spec) -> None:
-        tensor = self._body.inputs[index]
+        tensor = self.body.inputs[index]
         shape = tensor.op.attrs["shape"].dims if tensor.op.type in _PLACEHOLDERS else None
         if given.dtype is tensor.dtype and shapes.are_compatible(shape, given.shape):
             return

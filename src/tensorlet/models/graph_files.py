@@ -99,6 +99,7 @@ def _load(format: str, source: Source, meta: MetaGraph, assets: dict[str, Any]) 
         graph = load_graph(parsed.graph_def, constants=parsed.constants, op_list=op_list)
         signatures = read_signatures(meta.header.signature_def, graph)
     model = LoadedModel(format, graph, signatures, meta_graph=meta)
+    model.asset_paths = [path.item() for path in assets.values()]
     model.trainable = partial(_trainable_variables, model, meta)
     return model
 

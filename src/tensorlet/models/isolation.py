@@ -7,11 +7,11 @@ from typing import Any
 from tensorlet.core import dtypes
 from tensorlet.core.resources import Cell
 from tensorlet.graph.body import Body
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation
 from tensorlet.models import state
 from tensorlet.models.model import Model
-from tensorlet.passes.calls import with_nested
-from tensorlet.passes.fold import known_cell
+from tensorlet.passes.constant_folding import known_cell
 from tensorlet.passes.inline import inline
 
 _WRITER = re.compile("Assign|Apply|^(Resource)?Scatter(?!Nd$)|CountUpTo|Insert|Remove|TableImport")

@@ -66,6 +66,8 @@ class LoadedModel:
     setup: Sequence[SetupStep] = ()
     own_paths: Sequence[Path] = ()
     """The only files and folders that the model's ops may read."""
+    asset_paths: Sequence[bytes] = ()
+    """The graph holds these as constants, so it differs from one folder to another."""
     meta_graph: "MetaGraph | None" = None
     trainable: Callable[[], Collection[str] | None] | None = None
     """Lists the nodes of the variables that training changes. None means all that are floats."""

@@ -18,6 +18,8 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.core.resources import Resources
+from tensorlet.executable.store import ModelStore
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.graph import Graph
@@ -25,7 +27,7 @@ from tensorlet.graph.operation import Output
 from tensorlet.models import savers, state
 from tensorlet.models.calls import Call, Names, UnknownNameError
 from tensorlet.models.file_policy import FilePolicy
-from tensorlet.models.loaded import Source
+from tensorlet.models.loaded import LoadedModel, Source
 from tensorlet.models.loaders import read_model
 from tensorlet.models.locating import locate
 from tensorlet.models.origin import Origin
@@ -115,6 +117,16 @@ def _within_limits(name: str) -> Iterator[None]:
         raise ResourceExhaustedError(f"{name}: its parts are nested too deeply") from None
 
 
+def _store_of(origin: Origin, loaded: LoadedModel, resources: Resources) -> ModelStore | None:
+    """None unless the graph follows from files alone. What came as bytes never reaches the disk."""
+    source = origin.source
+    if source.path is None or source.custom_layers or source.allow_files:
+        return None
+    parts = dict(sorted((loaded.parts or {}).items()))
+    options = origin.kind.name, source.tags and sorted(source.tags), list(parts), loaded.asset_paths
+    return ModelStore(loaded.graph, [source.data, *parts.values()], resources, options)
+
+
 class Model:
     """A loaded model with its state. `tl.load` makes one.
 
@@ -144,6 +156,7 @@ class Model:
         )
         """The Session that holds the model's variables and tables."""
         self._runtime = self.session.runtime
+        self._runtime.store = _store_of(origin, loaded, self._runtime.resources)
         self._origin = origin.with_files_of(loaded)  # First, so that variables are views of them.
         try:
             state.set_up(loaded, self._runtime)

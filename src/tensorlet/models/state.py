@@ -13,10 +13,10 @@ from tensorlet.core.limits import check_building_deadline
 from tensorlet.core.resources import Cell, Resources, unbox
 from tensorlet.formats import files
 from tensorlet.graph.body import Body
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
-from tensorlet.passes.calls import with_nested
 from tensorlet.runtime.runtime import RunContext, Runtime
 
 MAX_SETUP_STEPS = 2_000_000

@@ -9,6 +9,7 @@ from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.formats import wav
 
 _LEAST_ENERGY = 1e-12
@@ -51,7 +52,7 @@ class EncodeWav(Op):
         return wav.encode(audio, int(rate))
 
 
-@op("AudioSpectrogram")
+@op("AudioSpectrogram", traits=Trait.IRREGULAR)
 class AudioSpectrogram(Op):
     """[samples, channels] to [channels, windows, frequencies], through a periodic Hann window."""
 

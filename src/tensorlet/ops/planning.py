@@ -78,31 +78,31 @@ class Positive(Op):
         "body: tensor",
         "carried: int",
         "stacked: int",
-        "trips: int",
+        "iterations: int",
     ],
 )
 class Scan(Op):
-    """Runs a pure Body of static shapes `trips` times.
+    """Runs a pure Body of static shapes `iterations` times.
 
     The first `carried` inputs start the state, which the first results replace. Of the next
-    `stacked` inputs each trip takes one row; the rest stay as they are. The outputs are the last
+    `stacked` inputs each iteration takes one row; the rest stay. The outputs are the last
     state, and the other results stacked.
     """
 
     body: Array
     carried: int
     stacked: int
-    trips: int
+    iterations: int
 
     def infer(self, inputs: list[Spec]) -> list[Shape]:
         found = [y.spec.shape or () for y in unbox(self.body, Body).outputs]
-        return [*found[: self.carried], *((self.trips, *row) for row in found[self.carried :])]
+        return [*found[: self.carried], *((self.iterations, *row) for row in found[self.carried :])]
 
     def run(self, inputs: list[Array]) -> list[Array]:
         body, first_fixed = _runner(unbox(self.body, Body)), self.carried + self.stacked
         state, rows = inputs[: self.carried], []
-        for trip in range(self.trips):
-            taken = [x[trip, ...] for x in inputs[self.carried : first_fixed]]
+        for iteration in range(self.iterations):
+            taken = [x[iteration, ...] for x in inputs[self.carried : first_fixed]]
             results = body([*state, *taken, *inputs[first_fixed:]])
             state = results[: self.carried]
             rows.append(results[self.carried :])

@@ -13,8 +13,8 @@ from tensorlet.core.resources import Cell, box
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.carrying import StaysError
+from tensorlet.passes.constant_folding import STORE, is_handle, known_cell, may_write, stored_cell
 from tensorlet.passes.control import ControlLowerer
-from tensorlet.passes.fold import STORE, is_handle, known_cell, may_write, stored_cell
 from tensorlet.passes.rewriter import Values
 
 

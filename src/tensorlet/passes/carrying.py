@@ -14,7 +14,7 @@ from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import sequences
 from tensorlet.passes.array_logs import REPLAY
-from tensorlet.passes.fold import stored_cell
+from tensorlet.passes.constant_folding import stored_cell
 
 CHECKS = "_Passed"
 """The type of the mark of assertions, and its subject."""
@@ -23,7 +23,7 @@ Marks = dict[Any, Sequence[Output]]
 """The tensors of each subject: a Cell, the handle of an array, or CHECKS."""
 
 _MOST_COPIED_ELEMENTS = 1 << 16
-"""A larger list or variable must be written in place, or a trip would cost more than it saves."""
+"""A larger list or variable must be written in place, or an iteration would copy it."""
 
 
 class StaysError(Exception):

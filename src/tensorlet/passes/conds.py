@@ -8,11 +8,11 @@ from tensorlet.core import registry
 from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.binding import complete_attrs
 from tensorlet.graph.body import Body, topological_order
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.function import Function
+from tensorlet.graph.guards import Guards, predicate_of
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.calls import with_nested
-from tensorlet.passes.fold import READS
-from tensorlet.passes.guards import Guards, predicate_of
+from tensorlet.passes.constant_folding import READS
 from tensorlet.passes.rewriter import Rewriter, guards_of, has_effect, schedule
 
 UNSTRUCTURED = "_unstructured"

@@ -19,16 +19,16 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.body import Body, topological_order
+from tensorlet.graph.calls import CASES, IFS, WHILES, functions_of, with_nested
 from tensorlet.graph.function import Function
+from tensorlet.graph.guards import MERGES
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import array_logs, sequences
 from tensorlet.passes.array_logs import Log
-from tensorlet.passes.calls import CASES, IFS, WHILES, functions_of, with_nested
 from tensorlet.passes.carrying import CHECKS, Carried, Marks, StaysError, marks_among, subject_of
 from tensorlet.passes.conds import UNSTRUCTURED, with_structured_conds
+from tensorlet.passes.constant_folding import READS
 from tensorlet.passes.counting import Counters, counters_of
-from tensorlet.passes.fold import READS
-from tensorlet.passes.guards import MERGES
 from tensorlet.passes.inline import inline
 from tensorlet.passes.loops import LoopLowerer, is_setting
 from tensorlet.passes.rewriter import PlanGraph, Values
@@ -151,7 +151,7 @@ class ControlLowerer(LoopLowerer):
             return log.size if log and can_grow else size
         _, index, item, flow = inputs
         if can_grow:
-            # There is room for one write on each trip.
+            # There is room for one write on each iteration.
             bounds = [most_trips() for most_trips in self._most_trips]
             is_first = log is None or log.used.op.type == "Placeholder"
             size = math.prod(x or 0 for x in bounds) if is_first else 0
@@ -243,7 +243,7 @@ class ControlLowerer(LoopLowerer):
             by_place = dict(zip(varying, state.values))
             return [by_place.get(i, x) for i, x in enumerate(inputs)]
 
-        def trip(state: Carried) -> tuple[Carried, Carried]:
+        def iteration(state: Carried) -> tuple[Carried, Carried]:
             for subject, parts in state.marks.items():
                 self.mark(subject, parts)
             test = self._called(cond, op, whole(state))
@@ -259,10 +259,10 @@ class ControlLowerer(LoopLowerer):
 
         start = Carried([inputs[i] for i in varying], {})
         if any(map(self.leaves_trace, with_nested(plain.graph.nodes))):
-            # A first trip tells what it changes, and the shapes of the items of its lists.
+            # A first iteration tells what it changes, and the shapes of the items of its lists.
             with self._inside():
                 unknown = [x if x.dtype is dtypes.variant else self._any(x) for x in start.values]
-                after = trip(Carried(unknown, {}))[1]
+                after = iteration(Carried(unknown, {}))[1]
             start = start.widened_to(after, self.unchanged)
 
         if not start.marks and any(x.type in READS for x in with_nested(cond.body.graph.nodes)):
@@ -271,7 +271,7 @@ class ControlLowerer(LoopLowerer):
         starts, first_node, first_effect = start.tensors(), len(self.graph.nodes), len(self.effects)
         with self._inside():
             state = list(map(self._any, starts))
-            test, after = trip(start.holding(state))
+            test, after = iteration(start.holding(state))
             self._require_pure(first_effect)
         following = after.tensors()
         if not state or list(after.marks) != list(start.marks):

@@ -1,4 +1,4 @@
-"""Works out the values that depend only on a loop's counters, for all trips at once."""
+"""Works out the values that depend only on a loop's counters, for all iterations at once."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +18,7 @@ _ELEMENTWISE = frozenset(
 
 
 def _counter_step(body: Body, index: int) -> int | None:
-    """By how much each trip of a linear loop body raises this variable, if that is fixed."""
+    """By how much each iteration of a linear loop body raises this variable, if that is fixed."""
     before, update = body.inputs[index], body.outputs[index].op
     if update.type not in ("Add", "AddV2") or not before.dtype.is_integer:
         return None
@@ -45,15 +45,15 @@ class Counters:
     def __init__(self, starts_and_steps: Mapping[Output, tuple[int, int]]) -> None:
         self._counters = starts_and_steps
 
-    def values(self, scalar: Output, trips: int) -> Array | None:
-        """Its value on each trip; None if it depends on anything but counters and constants."""
-        found = self.vectors(scalar, trips) if scalar.spec.size == 1 else None
+    def values(self, scalar: Output, iterations: int) -> Array | None:
+        """Its value on each iteration; None unless it follows from counters and constants."""
+        found = self.vectors(scalar, iterations) if scalar.spec.size == 1 else None
         return None if found is None else found[:, 0]
 
-    def vectors(self, vector: Output, trips: int) -> Array | None:
-        """The same of a short vector, as [trips, its length]."""
+    def vectors(self, vector: Output, iterations: int) -> Array | None:
+        """The same of a short vector, as [iterations, its length]."""
         known = {
-            counter: (start + step * np.arange(trips)[:, None]).astype(counter.dtype.dtype)
+            counter: (start + step * np.arange(iterations)[:, None]).astype(counter.dtype.dtype)
             for counter, (start, step) in self._counters.items()
         }
         for op in Body(vector.graph, list(known), [vector]).needed_nodes():
@@ -61,7 +61,9 @@ class Counters:
                 return None
             inputs = [known[source] for source in op.inputs]
             if op.type == "Const":
-                value = np.broadcast_to(op.attrs["value"].ravel(), (trips, op.attrs["value"].size))
+                value = np.broadcast_to(
+                    op.attrs["value"].ravel(), (iterations, op.attrs["value"].size)
+                )
             elif op.type == "Reshape":
                 value = inputs[0]
             elif op.type == "ConcatV2":
@@ -75,15 +77,15 @@ class Counters:
         return known[vector]
 
     def most_trips(self, condition: Output) -> int | None:
-        """Like `trips`, by those parts of a conjunction that can be counted."""
+        """Like `iterations`, by those parts of a conjunction that can be counted."""
         parts = [condition]
         for part in parts:
             if part.op.type == "LogicalAnd" and len(parts) < _LONGEST:
                 parts += part.op.inputs
-        return min((x for x in map(self.trips, parts) if x is not None), default=None)
+        return min((x for x in map(self.iterations, parts) if x is not None), default=None)
 
-    def trips(self, condition: Output) -> int | None:
-        """How many trips pass before it is first false; None if that is unknown or very many."""
+    def iterations(self, condition: Output) -> int | None:
+        """How many iterations pass before it is first false; None if unknown or very many."""
         for horizon in (1 << 10, MAX_TRIPS):
             values = self.values(condition, horizon)
             if values is None:

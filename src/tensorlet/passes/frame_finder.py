@@ -12,8 +12,8 @@ from tensorlet.graph.body import (
     forward_predecessors,
     topological_order,
 )
+from tensorlet.graph.guards import MERGES, SWITCHES
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.guards import MERGES, SWITCHES
 
 _DEEPEST_FRAME = 50
 

@@ -9,24 +9,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import is_static
+from tensorlet.core.traits import Trait
 from tensorlet.graph.operation import Operation, Output
 
-_SELECTING = {
-    *("Reshape", "Squeeze", "ExpandDims", "Transpose", "Slice", "StridedSlice", "Split", "SplitV"),
-    *("Unpack", "Pack", "ConcatV2", "Pad", "PadV2", "MirrorPad", "Tile", "BroadcastTo"),
-    *("ReverseV2", "GatherV2", "Select", "SelectV2", "DepthToSpace", "SpaceToDepth"),
-    *("SpaceToBatchND", "BatchToSpaceND", "ResizeNearestNeighbor", "Neg", "Abs", "Relu", "Relu6"),
-    *("Maximum", "Minimum", "Max", "Min", "MaxPool", "Less", "LessEqual", "Greater"),
-    *("GreaterEqual", "Equal", "NotEqual"),
-}
-"""Their results need no rounding. They are widened only if an input is wide already."""
-_COMPUTING = {
-    *("Add", "AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Square", "Sqrt", "Rsqrt", "Pow", "Exp"),
-    *("Log", "Tanh", "Sigmoid", "Erf", "Erfc", "Elu", "LeakyRelu", "Softplus", "Softmax", "Sum"),
-    *("Mean", "AvgPool", "MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "Conv3D"),
-    *("DepthwiseConv2dNative", "Conv2DBackpropInput", "FusedBatchNormV2", "FusedBatchNormV3"),
-    *("ResizeBilinear",),
-}
 _FIT_IN_FLOAT32 = (dtypes.float32, dtypes.bool, dtypes.uint8, dtypes.int8, dtypes.int16)
 
 
@@ -48,8 +33,9 @@ class Widener:
             return None if op.attrs["Truncate"] else self._cast(*op.inputs, *op.outputs)
         if op.type == "SquaredDifference":
             return [raw.Square(raw.Sub(*op.inputs))]
-        is_selecting = op.type in _SELECTING and any(x in self._wide for x in op.inputs)
-        return self._in_float32(op) if is_selecting or op.type in _COMPUTING else None
+        # What needs no rounding is widened only if an input is wide already.
+        is_selecting = op.has(Trait.SELECTING) and any(x in self._wide for x in op.inputs)
+        return self._in_float32(op) if is_selecting or op.has(Trait.ROUNDS_ONCE) else None
 
     def _fits(self, x: Output) -> bool:
         return is_static(x.spec.shape) and (x.spec.size or 0) <= self._most_elements
@@ -73,7 +59,7 @@ class Widener:
         for index, (wide, old) in enumerate(zip(found, op.outputs)):
             if old.dtype is narrow:
                 found[index] = raw.Cast(wide, DstT=narrow)
-                if op.type in _SELECTING:
+                if op.has(Trait.SELECTING):
                     self._wide[found[index]] = wide
         return found
 

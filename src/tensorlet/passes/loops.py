@@ -1,10 +1,10 @@
-"""Turns loops whose trips can be counted ahead into `_Scan`, which a back end runs whole.
+"""Turns loops whose iterations can be counted ahead into `_Scan`, which a back end runs whole.
 
-The body is spliced into the outer graph, on placeholders for what changes from trip to trip.
+The body is spliced into the outer graph, on placeholders for what changes between iterations.
 So whatever does not depend on those lies outside the loop by itself. Reading item `i` of a list
 becomes a row of a stacked input, and writing one a row of a stacked result.
 
-A counted loop that cannot be a `_Scan` is unrolled, if it has only a few trips.
+A counted loop that cannot be a `_Scan` is unrolled, if it has only a few iterations.
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -18,11 +18,11 @@ from tensorlet.core.resources import box
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
+from tensorlet.graph.calls import WHILES
+from tensorlet.graph.guards import SWITCHES
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import sequences
-from tensorlet.passes.calls import WHILES
 from tensorlet.passes.counting import Counters, counters_of
-from tensorlet.passes.guards import SWITCHES
 from tensorlet.passes.inline import inline
 from tensorlet.passes.lower import Lowerer
 from tensorlet.passes.open_loop import OpenLoop
@@ -41,7 +41,7 @@ class _StaysAWhileError(Exception):
 
 
 class _Counted(NamedTuple):
-    """A loop of known trips."""
+    """A loop of known iterations."""
 
     body: Body
     current: list[Output]
@@ -49,7 +49,7 @@ class _Counted(NamedTuple):
     varying: list[int]
     counters: dict[Output, tuple[int, int]]
     """The start and the step, by placeholder."""
-    trips: int
+    iterations: int
 
 
 class LoopLowerer(Lowerer):
@@ -116,7 +116,7 @@ class LoopLowerer(Lowerer):
             # Unrolling would repeat the loops and branches within, which gain nothing by it.
             is_straight = not any(map(_is_control, counted.body.graph.nodes))
             ways.insert(not is_straight, lambda: self._unroll(op, inputs, counted))
-            if outer is None and self.may_scan and counted.trips:
+            if outer is None and self.may_scan and counted.iterations:
                 ways.insert(0, lambda: self._scan(op, inputs, counted))
         for way in ways:
             try:
@@ -146,25 +146,27 @@ class LoopLowerer(Lowerer):
         (condition,) = self.splice(cond, current)
         if condition is None or len(self.effects) > effect_count:
             return None
-        trips = Counters(counters).trips(condition)
-        return None if trips is None else _Counted(body, current, varying, counters, trips)
+        iterations = Counters(counters).iterations(condition)
+        return (
+            None if iterations is None else _Counted(body, current, varying, counters, iterations)
+        )
 
     def _unroll(self, op: Operation, inputs: Sequence[Output], counted: _Counted) -> Values:
-        total = self._unrolled_nodes + counted.trips * len(counted.body.graph.nodes)
-        if counted.trips > _MOST_UNROLLED_TRIPS or total > _MOST_UNROLLED_NODES:
+        total = self._unrolled_nodes + counted.iterations * len(counted.body.graph.nodes)
+        if counted.iterations > _MOST_UNROLLED_TRIPS or total > _MOST_UNROLLED_NODES:
             raise _StaysAWhileError
         self._unrolled_nodes = total
         values: Values = inputs
-        for _ in range(counted.trips):
+        for _ in range(counted.iterations):
             values = self.inline(op.attrs["body"].function, op, values)
             if not all(map(self._is_sure, values)):
                 raise _StaysAWhileError
         return values
 
     def _scan(self, op: Operation, inputs: Sequence[Output], counted: _Counted) -> Values:
-        body, current, varying, counters, trips = counted
+        body, current, varying, counters, iterations = counted
         inner = {current[i].op for i in varying}
-        loop = self._loop = OpenLoop(self.graph, Counters(counters), trips, inner)
+        loop = self._loop = OpenLoop(self.graph, Counters(counters), iterations, inner)
         effect_count = len(self.effects)
         following = self.splice(body, current)
         if set(self.effects[effect_count:]) - loop.draws or any(y is None for y in following):
@@ -176,7 +178,7 @@ class LoopLowerer(Lowerer):
         for i in varying:
             if current[i] in counters:
                 start, step = counters[current[i]]
-                values = (start + step * np.arange(trips + 1)).astype(inputs[i].dtype.dtype)
+                values = (start + step * np.arange(iterations + 1)).astype(inputs[i].dtype.dtype)
                 values = values.reshape(-1, *inputs[i].spec.shape or ())
                 loop.stacked[current[i]] = self.graph.convert(values[:-1])
                 results[i] = self.graph.convert(values[-1])
@@ -232,7 +234,7 @@ class LoopLowerer(Lowerer):
             "body": box(Body(self.graph, [*starts, *rows, *captured], results)),
             "carried": len(starts),
             "stacked": len(rows),
-            "trips": loop.trips,
+            "iterations": loop.iterations,
         }
         return self.adopt(
             self.graph.insert(registry.signature_of("_Scan"), attrs, name, sources)

@@ -6,8 +6,8 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error
 from tensorlet.core.shapes import is_static
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.constant_folding import Folder
 from tensorlet.passes.dilation import as_dilated
-from tensorlet.passes.fold import Folder
 from tensorlet.passes.half import Widener, is_half
 from tensorlet.passes.rewriter import Values
 

@@ -24,15 +24,15 @@ _MOST_DRAWN_AHEAD = 1 << 22
 class OpenLoop:
     graph: Graph
     counters: Counters
-    trips: int
+    iterations: int
     inner: set[Operation]
-    """The nodes that change from trip to trip."""
+    """The nodes that change from iteration to iteration."""
     stacked: dict[Output, Output] = field(default_factory=dict)
     """For each placeholder of a row, the tensor whose rows it takes."""
     writes: dict[Output, tuple[Output, Write]] = field(default_factory=dict)
     """By the placeholder of the list: what stands for the written list, and the write."""
     draws: set[Operation] = field(default_factory=set)
-    """The nodes that draw the random numbers of all trips."""
+    """The nodes that draw the random numbers of all iterations."""
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Output | None:
         """What stands for a read or a write at an index that follows from the counters."""
@@ -58,14 +58,14 @@ class OpenLoop:
         return self._draw(op, inputs[0]) if op.type in _DRAWS else None
 
     def _indices(self, index: Output) -> Array | None:
-        return self.counters.values(index, self.trips)
+        return self.counters.values(index, self.iterations)
 
     def _vectors(self, vector: Output) -> Array | None:
         is_vector = vector.spec.rank == 1 and vector.spec.size
-        return self.counters.vectors(vector, self.trips) if is_vector else None
+        return self.counters.vectors(vector, self.iterations) if is_vector else None
 
     def _row_starts(self, corner: Output) -> Array | None:
-        """The first item of a vector on each trip, if the others are zero."""
+        """The first item of a vector on each iteration, if the others are zero."""
         corners = self._vectors(corner)
         return None if corners is None or corners[:, 1:].any() else corners[:, 0]
 
@@ -161,7 +161,7 @@ class OpenLoop:
         sizes = shape.spec.value
         if op.attrs["seed"] or op.attrs["seed2"] or sizes is None or sizes.ndim != 1:
             return None
-        dims = [self.trips, *sizes.tolist()]
+        dims = [self.iterations, *sizes.tolist()]
         if min(dims) < 1 or math.prod(dims) > _MOST_DRAWN_AHEAD:
             return None
         rows = getattr(raw, op.type)(dims, dtype=op.attrs["dtype"])
@@ -169,7 +169,7 @@ class OpenLoop:
         return self._row(rows)
 
     def hoisted(self, op: Operation) -> list[Output] | None:
-        """Work on stacked rows alone is done for all trips at once, as one large product."""
+        """Work on stacked rows alone is done for all iterations at once, as one large product."""
         if op not in self.inner or any(x.op in self.inner for x in op.inputs[1:]):
             return None
         if not op.outputs or not all(is_static(y.spec.shape) for y in op.outputs):
@@ -191,7 +191,7 @@ class OpenLoop:
         else:
             return None
         return [
-            self._row(raw.Reshape(result, [self.trips, *(y.spec.shape or ())]))
+            self._row(raw.Reshape(result, [self.iterations, *(y.spec.shape or ())]))
             for result, y in zip(results, op.outputs)
         ]
 

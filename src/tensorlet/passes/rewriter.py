@@ -15,8 +15,8 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
+from tensorlet.graph.guards import MERGES, SWITCHES, Guards
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.guards import MERGES, SWITCHES, Guards
 
 Values = Sequence[Any]
 """New Outputs, with None for one that is known to be dead."""

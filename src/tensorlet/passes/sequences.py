@@ -25,7 +25,7 @@ _INDEXED = frozenset({"TensorListGetItem", "TensorListSetItem", "TensorArrayRead
 
 
 class Write(NamedTuple):
-    """Each trip of a loop stores `item` at one of `indices` of a list, TensorArray or tensor."""
+    """Each iteration stores `item` at one of `indices` of a list, TensorArray or tensor."""
 
     handle: Output | None
     """Of a TensorArray."""
@@ -232,7 +232,7 @@ def without_unread_arrays(body: Body) -> Body:
 
 
 def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
-    """The list, tensor or flow once every trip has written its row; None if that is not plain."""
+    """The list, tensor or flow once every iteration has written its row; None if unclear."""
     indices = write.indices
     if write.handle is not None:
         return raw.TensorArrayScatterV3(write.handle, indices, rows, before)
@@ -256,18 +256,21 @@ def _overwritten(
     length: int | None, indices: Array, rows: Output, before: Output | None
 ) -> Output | None:
     """At each place the last row that was written there, or else the one from `before`."""
-    trips = len(indices)
+    iterations = len(indices)
     if length is None or indices.min() < 0 or indices.max() >= length:
         return None
-    if before is None and length > trips:
+    if before is None and length > iterations:
         return None
     last_trips = np.full(length, -1)
-    np.maximum.at(last_trips, indices, np.arange(trips))
-    if np.array_equal(last_trips, np.arange(trips - length, trips)) and length <= trips:
-        return rows if length == trips else rows[-length:]
+    np.maximum.at(last_trips, indices, np.arange(iterations))
+    if (
+        np.array_equal(last_trips, np.arange(iterations - length, iterations))
+        and length <= iterations
+    ):
+        return rows if length == iterations else rows[-length:]
     if last_trips.min() >= 0:
         return raw.GatherV2(rows, last_trips, 0)
     if before is None:
         return None
-    sources = np.where(last_trips < 0, trips + np.arange(length), last_trips)
+    sources = np.where(last_trips < 0, iterations + np.arange(length), last_trips)
     return raw.GatherV2(raw.ConcatV2([rows, before], 0), sources, 0)

@@ -20,6 +20,10 @@ _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
 
 
+def simplify(body: Body) -> Body:
+    return Simplifier().rewrite(body)
+
+
 class Simplifier(Rewriter):
     """Applies the rules below, and computes equal nodes once."""
 

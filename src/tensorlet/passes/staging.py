@@ -21,7 +21,7 @@ class Stage:
 def into_stages(
     body: Body,
     nodes: Sequence[Operation],
-    objection: Callable[[Operation], str | None],
+    unsupported_reason: Callable[[Operation], str | None],
     is_worth_compiling: Callable[[Sequence[Operation]], bool],
 ) -> tuple[list[Stage], dict[Operation, str]]:
     """Stages that alternate between the two engines, and why each node is left to NumPy.
@@ -35,7 +35,7 @@ def into_stages(
     last_effect = 0
     for op in nodes:
         is_ordered = op in pinned or has_effect(op)
-        reason = objection(op)
+        reason = unsupported_reason(op)
         if reason is None and guards.touches(op):
             reason = "it is on a branch"
         # Even levels run on NumPy and odd ones are compiled; each node goes as early as it can.

@@ -11,7 +11,7 @@ from tensorlet.core.extras import require_extra
 from tensorlet.core.machine import usable_memory
 
 if TYPE_CHECKING:
-    from tensorlet.xla.device import XlaDevice
+    from tensorlet.backends.xla.device import XlaDevice
 
 _LOCAL = "/job:localhost/replica:0/task:0/device:"
 CPU = f"{_LOCAL}CPU:0"
@@ -58,7 +58,7 @@ def _gpus() -> _Gpus:
     """Without a plugin there is none, so JAX stays unimported."""
     if find_spec("jax") is None or find_spec("jax_plugins") is None:
         return _Gpus({}, "For an NVIDIA GPU: pip install 'tensorlet[cuda]'")
-    from tensorlet.xla.device import handles_of
+    from tensorlet.backends.xla.device import handles_of
 
     try:
         return _Gpus({f"{_LOCAL}GPU:{index}": x for index, x in enumerate(handles_of("gpu"))})
@@ -95,7 +95,7 @@ def resolve(name: str | Device) -> str:
 def accelerator(name: str) -> "XlaDevice":
     """The device of this resolved name, which is not the CPU's. The first call imports JAX."""
     if name not in opened:
-        from tensorlet.xla.device import XlaDevice, handles_of
+        from tensorlet.backends.xla.device import XlaDevice, handles_of
 
         handle = handles_of("cpu")[0] if name == XLA_CPU else _gpus().handles[name]
         opened.setdefault(name, XlaDevice(name, handle))

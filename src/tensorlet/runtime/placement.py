@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from tensorlet.core.errors import InvalidValueError, UnimplementedError, listing
-from tensorlet.graph.operation import Operation
 from tensorlet.runtime import devices
 
 
@@ -19,9 +18,9 @@ def present_device(requested: str) -> str | None:
         return None
 
 
-def placed_device(nodes: Iterable[Operation]) -> str | None:
-    """The device other than the CPU that some of these nodes ask for."""
-    found = {present_device(name) for name in {op.device for op in nodes}}
+def placed_device(requested: Iterable[str]) -> str | None:
+    """The device other than the CPU that is among these."""
+    found = set(map(present_device, requested))
     names = sorted(name for name in found if name and name != devices.CPU)
     if len(names) > 1:
         raise UnimplementedError(f"a run uses one device beside the CPU, not {listing(names)}")

@@ -1,133 +1,145 @@
-"""A plan: the steps of one run, for inputs of known kinds, over numbered slots."""
+"""A plan: an Executable that has been loaded, with its code mapped and its weights at hand."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import field
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorlet.core.context import KernelContext
-from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array
-from tensorlet.runtime.weights import Source, Weights
+from tensorlet.executable import schema
+from tensorlet.executable.schema import Block, Compiled, Executable, Host, Load, Store
+from tensorlet.runtime.native.arenas import Arenas
+from tensorlet.runtime.steps import FetchStep, GuardedStep, LoadStep, NodeStep, StoreStep
+from tensorlet.runtime.weights import Linker, Source
 
 Action = Callable[[KernelContext, Sequence[Any]], Sequence[Any]]
+
+_BYTES_PER_RECORD = 1000
 
 _version_of = attrgetter("version")
 
 
-@dataclass(slots=True)
-class Step:
-    action: Action
-    inputs: Sequence[int]
-    outputs: Sequence[int]
-    expired: list[int] = field(default_factory=list)
-    """The slots that nothing reads after this step."""
+class Machinery(NamedTuple):
+    """What the plans of one runtime share."""
+
+    arenas: Arenas
+    max_memory: int
+    device: Any = None
+    """The XLA device that runs their regions, if the CPU does not."""
 
 
 class Plan:
-    def __init__(self, weights: Weights, input_keys: Sequence[Hashable]) -> None:
-        self.steps: list[Step] = []
-        self.results: list[int] = []
-        self.cell_shapes: dict[Cell, tuple[int, ...] | None] = {}
-        """The plan holds for as long as these variables keep these shapes."""
-        self.assumptions: dict[Source, bool] = {}
-        """And for as long as these tests of its weights give these answers."""
+    def __init__(self, executable: Executable, linker: Linker, machinery: Machinery) -> None:
+        self.executable = executable
         self.continuation: Any = None
-        """A Program that takes the results, if the rest must be planned from their shapes."""
-        self.nbytes = 0
-        """An estimate, without the derived values."""
-        self.uses_numpy = False
-        self.writes_variables = False
-        self.gives_fresh_results = False
-        """Whether each result is an array of its own, which the caller may keep."""
-        self.reasons: dict[Any, str] = {}
-        """Why nodes were left to the reference kernels."""
-        self._weights = weights
-        self._input_count = len(input_keys)
-        self._slots = {key: slot for slot, key in enumerate(input_keys)}
-        self._slot_count = len(input_keys)
-        self._derived: dict[int, Source] = {}
-        self._listeners: list[tuple[Callable[[list[Array]], None], Sequence[Source]]] = []
+        """The Program of the executable's tail."""
+        self.writes_variables = executable.writes_variables
+        self.gives_fresh_results = executable.gives_fresh_results
+        block = executable.main
+        self.uses_numpy = any(isinstance(step.work, Host) for step in block.steps)
+        self._results = block.results
+        self._linker, self._machinery = linker, machinery
+        linker.extend(executable.recipes)
+        self._assumptions = {linker[x]: answer for x, answer in executable.assumptions.items()}
+        self._weight_slots = {slot: linker[x] for slot, x in block.weights.items()}
+        self._regions: list[tuple[Any, list[Source]]] = []
+        self.actions = [self._action(step.work) for step in block.steps]
+        self._tape = _tape(block, self.actions)
         self._preset: list[Any] = []
         self._seen_write = -1
-        self._cells: list[Cell] = []
-        """The variables behind the derived values."""
-        self._other_cells: list[Cell] = []
+        self._cells = list({cell for recipe, _ in self._sources() for cell in recipe.cells})
+        """The variables behind the precomputed weights."""
+        self._other_cells = list(executable.cell_shapes.keys() - self._cells)
         self._versions: list[int] | None = None
-        self._tape: list[tuple[Action, Any, int | None, Sequence[int], list[int]]] = []
         self.sole_action: Action | None = None
         """Set if the plan is one region, from its inputs as they are to fresh results."""
+        if len(block.steps) == len(self._regions) == 1:
+            _, inputs, outputs = block.steps[0]
+            if (inputs, outputs) == (list(range(block.input_count)), block.results):
+                self.sole_action = self.actions[0]
 
-    def slot(self, key: Hashable) -> int:
-        if key not in self._slots:
-            self._slots[key] = self._slot_count
-            self._slot_count += 1
-        return self._slots[key]
+    @property
+    def nbytes(self) -> int:
+        """An estimate, without the weights."""
+        steps = self.executable.main.steps
+        records = len(self.executable.recipes) + len(steps)
+        records += sum(len(x.work.fallback.steps) for x in steps if isinstance(x.work, Compiled))
+        return _BYTES_PER_RECORD * records + sum(getattr(x, "nbytes", 0) for x, _ in self._regions)
 
-    def derived_slot(self, source: Source) -> int:
-        slot = self.slot(source)
-        self._derived[slot] = source
-        return slot
+    def _action(self, work: Any) -> Action:
+        device = self._machinery.device
+        if isinstance(work, Host):
+            return GuardedStep(work.node) if work.is_guarded else NodeStep(work.node)
+        if isinstance(work, Load):
+            return LoadStep(work, Cell.read if device is None else device.load)
+        if isinstance(work, Store):
+            return StoreStep(work)
+        if not isinstance(work, Compiled):
+            return FetchStep(device.fetch)
+        region = self._loaded_region(work)
+        self._regions.append((region, [self._linker[x] for x in work.weights]))
+        reference = self.executable._replace(main=work.fallback, cell_shapes={}, assumptions={})
+        fallback = cache(partial(Plan, reference, self._linker, self._machinery))
+        return RegionStep(region, fallback, device)
 
-    def subscribe(self, listener: Callable[[list[Array]], None], sources: Sequence[Source]) -> None:
-        """Has `listener` told of these derived values before the first run and after a change."""
-        self._listeners.append((listener, sources))
+    def _loaded_region(self, work: Compiled) -> Any:
+        if isinstance(work.region, schema.Region):
+            from tensorlet.runtime.native.region import Region
 
-    def finish(self, results: Sequence[int]) -> None:
-        self.results = list(results)
-        needed = set(results)
-        for step in reversed(self.steps):
-            for slot in (*step.outputs, *step.inputs):
-                if slot not in needed:
-                    needed.add(slot)
-                    step.expired.append(slot)
-        self._slots.clear()
-        self._cells = list({cell for recipe, _ in self._sources() for cell in recipe.cells})
-        self._other_cells = list(self.cell_shapes.keys() - self._cells)
-        for step in self.steps:
-            only = step.outputs[0] if len(step.outputs) == 1 else None
-            self._tape.append((step.action, _getter(step.inputs), only, step.outputs, step.expired))
-        if len(self.steps) == 1 and hasattr(self.steps[0].action, "region"):
-            step = self.steps[0]
-            if (step.inputs, step.outputs) == (list(range(self._input_count)), self.results):
-                self.sole_action = step.action
+            arenas, max_memory, _ = self._machinery
+            region = Region(work.region, self.executable.threads, arenas)
+            if region.peak_bytes > max_memory:
+                nodes = [step.work.node for step in work.fallback.steps]  # type: ignore[union-attr]
+                raise ResourceExhaustedError(
+                    f"the nodes from {nodes[0].name!r} to {nodes[-1].name!r} take "
+                    f"{region.peak_bytes:,} bytes; the limit is {max_memory:,}"
+                )
+            return region
+        if isinstance(work.region, schema.DynamicRegion):
+            from tensorlet.runtime.native.dynamic import DynamicRegion
+
+            return DynamicRegion(work.region)
+        return work.region
 
     def refresh(self) -> bool:
-        """Brings the derived values up to date. False if the plan no longer fits the variables."""
+        """Brings the weights up to date. False if the plan no longer fits the variables."""
         if Cell.latest_write == self._seen_write:
             return True
         # Without the lock, a slower thread could put older values in the place of newer ones.
-        with self._weights.lock:
+        with self._linker.weights.lock:
             return self._take_current_values()
 
     def _take_current_values(self) -> bool:
-        latest_write = Cell.latest_write
+        latest_write, shapes = Cell.latest_write, self.executable.cell_shapes
         versions = list(map(_version_of, self._cells))
         is_stale = versions != self._versions
-        for cell in self.cell_shapes if is_stale else self._other_cells:
-            if getattr(cell.value, "shape", None) != self.cell_shapes[cell]:
+        for cell in shapes if is_stale else self._other_cells:
+            if getattr(cell.value, "shape", None) != shapes[cell]:
                 return False
         if is_stale:
-            if self._weights.values(list(self.assumptions)) != list(self.assumptions.values()):
+            answers = self._linker.weights.values(list(self._assumptions))
+            if answers != list(self._assumptions.values()):
                 return False
-            self._fetch_derived()
+            self._fetch_weights()
         self._versions, self._seen_write = versions, latest_write
         return True
 
     def _sources(self) -> list[Source]:
-        subscribed = [source for _, sources in self._listeners for source in sources]
-        return [*self._derived.values(), *subscribed]
+        return [*self._weight_slots.values(), *(x for _, each in self._regions for x in each)]
 
-    def _fetch_derived(self) -> None:
-        values = iter(self._weights.values(self._sources()))
-        preset: list[Any] = [None] * self._slot_count
-        for slot in self._derived:
+    def _fetch_weights(self) -> None:
+        block, values = self.executable.main, iter(self._linker.weights.values(self._sources()))
+        preset: list[Any] = [None] * block.slot_count
+        for slot in self._weight_slots:
             preset[slot] = next(values)
-        for listener, sources in self._listeners:
-            listener([next(values) for _ in sources])
-        self._preset = preset[self._input_count :]
+        for region, sources in self._regions:
+            region.set_weights([next(values) for _ in sources])
+        self._preset = preset[block.input_count :]
 
     def execute(
         self,
@@ -149,7 +161,50 @@ class Plan:
                     slots[slot] = result
             for slot in expired:
                 slots[slot] = None
-        return [slots[slot] for slot in self.results]
+        return [slots[slot] for slot in self._results]
+
+
+class RegionStep:
+    """Runs a region. On data that it cannot handle, the reference kernels run the same nodes.
+
+    They raise the right error for an index out of range, and give TensorFlow's infinities and
+    NaNs where a faster algorithm would spread them.
+    """
+
+    def __init__(self, region: Any, fallback: Callable[[], Plan], device: Any) -> None:
+        self.region = region
+        self._fallback = fallback
+        self._device = device
+
+    def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
+        try:
+            results = self.region.run(context, inputs)
+        except MemoryError as error:
+            raise ResourceExhaustedError(str(error) or "out of memory") from None
+        if results is not None:
+            return results
+        arrays = inputs if self._device is None else list(map(self._device.fetch, inputs))
+        return run_reference(self._fallback(), context, arrays)
+
+
+def run_reference(plan: Plan, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
+    """Runs the plan that stands in for a region, and gives fresh results as that would."""
+    plan.refresh()
+    with np.errstate(all="ignore"):
+        return [array.copy() for array in plan.execute(context, inputs)]
+
+
+def _tape(block: Block, actions: Sequence[Action]) -> list[Any]:
+    """For each step: its action, how to pick its inputs, its only output if it has one, all its
+    outputs, and the slots that nothing reads after it."""
+    tape = []
+    needed = set(block.results)
+    for (_, inputs, outputs), action in zip(reversed(block.steps), reversed(actions)):
+        expired = list({*inputs, *outputs} - needed)
+        needed.update(expired)
+        only_output = outputs[0] if len(outputs) == 1 else None
+        tape.append((action, _getter(inputs), only_output, outputs, expired))
+    return tape[::-1]
 
 
 def _getter(slots: Sequence[int]) -> Any:

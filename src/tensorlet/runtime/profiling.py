@@ -13,17 +13,16 @@ import numpy as np
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import UnimplementedError
-from tensorlet.core.spec import Array
-from tensorlet.graph.operation import Operation
-from tensorlet.passes.irregular import is_irregular
+from tensorlet.core.spec import Array, Spec
+from tensorlet.executable.schema import Node
 from tensorlet.runtime import devices
-from tensorlet.runtime.compiled import RegionStep
-from tensorlet.runtime.dynamic import DynamicStep
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.native import code
+from tensorlet.runtime.native.dynamic import DynamicRegion
+from tensorlet.runtime.plan import Plan, RegionStep
 from tensorlet.runtime.program import Program
 
 if TYPE_CHECKING:
-    from tensorlet.compiler.native.target import Target
+    from tensorlet.executable.target import Target
 
 _PEAK_ROUNDS = 200_000
 _PEAK_TRIALS = 40
@@ -93,22 +92,24 @@ class Profiler:
         self, plan: Plan, action: Any, context: KernelContext, inputs: Sequence[Any]
     ) -> Sequence[Any]:
         is_region = isinstance(action, RegionStep)
-        if is_region and (outputs := self._run_region(action, context, inputs)) is not None:
-            return outputs
-        is_dynamic = isinstance(action, DynamicStep)
-        if is_dynamic and (outputs := self._run_dynamic(action, context, inputs)) is not None:
-            return outputs
-        is_region |= is_dynamic
+        if is_region:
+            run = (
+                self._run_dynamic if isinstance(action.region, DynamicRegion) else self._run_region
+            )
+            if (outputs := run(action, context, inputs)) is not None:
+                return outputs
         start = perf_counter()
         results = action(context, inputs)
         seconds = perf_counter() - start
         if action not in self._kernels:
-            self._kernels[action] = _fallback() if is_region else _reference(action.op, plan)
+            self._kernels[action] = (
+                _fallback() if is_region else _reference(action.node, results, plan)
+            )
         self.timeline.append(Interval(self._kernels[action], start, seconds, 0))
         return results
 
     def _run_dynamic(
-        self, action: DynamicStep, context: KernelContext, inputs: Sequence[Any]
+        self, action: RegionStep, context: KernelContext, inputs: Sequence[Any]
     ) -> list[Array] | None:
         """Most of its nodes take less time than a look at the clock, so they share one entry."""
         start = perf_counter()
@@ -116,7 +117,7 @@ class Profiler:
         seconds = perf_counter() - start
         if results is not None:
             if action.region not in self._kernels:
-                self._kernels[action.region] = _dynamic(action.region.nodes)
+                self._kernels[action.region] = KernelProfile(*action.region.label)
             self.timeline.append(Interval(self._kernels[action.region], start, seconds, 0))
         return results
 
@@ -128,31 +129,20 @@ class Profiler:
         results = action.region.run(
             context, inputs, lambda index: ends.append((index, perf_counter()))
         )
-        steps = action.region.table.steps
+        table = action.region.table
         for index, end in ends:
-            step = steps[index]
-            if (action, step.label) not in self._kernels:
-                self._kernels[action, step.label] = KernelProfile(*step.label)
-            # A long step is cut into pieces, which share one entry.
-            is_new = index == 0 or steps[index - 1] is not step
-            kernel = self._kernels[action, step.label]
-            self.timeline.append(Interval(kernel, start, end - start, step.operations * is_new))
+            label = table.labels[index]
+            kernel = self._kernels.setdefault((action, label), KernelProfile(*label))
+            self.timeline.append(Interval(kernel, start, end - start, table.operations[index]))
             start = end
         return results
 
 
-def _reference(op: Operation, plan: Plan) -> KernelProfile:
-    result = str(op.outputs[0].spec) if op.outputs else ""
-    reason = plan.reasons.get(op, "this part of the model is not compiled")
-    return KernelProfile(op.type, op.name, result, reason)
-
-
-def _dynamic(nodes: Sequence[Operation]) -> KernelProfile:
-    named = [op for op in nodes if is_irregular(op)] or nodes
-    ops = " + ".join(dict.fromkeys(op.type for op in named))
-    others = f" + {len(nodes) - len(named)} more" if len(nodes) > len(named) else ""
-    result = next((str(y.spec) for op in reversed(nodes) for y in op.outputs), "")
-    return KernelProfile(ops + others, named[0].name, result)
+def _reference(node: Node, results: Sequence[Any], plan: Plan) -> KernelProfile:
+    pairs = zip(node.signature.output_dtypes(node.attrs), results)
+    result = next((str(Spec(dtype, getattr(y, "shape", None))) for dtype, y in pairs), "")
+    reason = plan.executable.reasons.get(node.name, "this part of the model is not compiled")
+    return KernelProfile(node.type, node.name, result, reason)
 
 
 def _fallback() -> KernelProfile:
@@ -173,13 +163,13 @@ def time_calls(call: Callable[[], object], seconds: float, runs: int | None = No
 
 def peak_flops(target: "Target") -> float:
     """The float32 operations per second that one core reaches at best."""
-    from tensorlet.compiler.kernels.peak import CHAINS, PeakKernel
-    from tensorlet.compiler.native import jit, threads
+    from tensorlet.backends.cpu.codegen import jit
+    from tensorlet.backends.cpu.kernels.peak import CHAINS, PeakKernel
 
-    code = jit.load(PeakKernel(), target)
+    loaded = code.load(jit.compiled(PeakKernel(), target))
     values = np.full((CHAINS + 1, target.lanes), 0.5, np.float32)
     arguments = np.array([_PEAK_ROUNDS, values.ctypes.data], np.int64)
-    call = partial(threads.callable_of(code), arguments.ctypes.data)
+    call = partial(code.callable_of(loaded), arguments.ctypes.data)
     return 2 * CHAINS * target.lanes * _PEAK_ROUNDS / min(time_calls(call, 0, _PEAK_TRIALS))
 
 

@@ -6,9 +6,8 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from tensorlet.core.errors import (
     DeadlineExceededError,
@@ -20,17 +19,16 @@ from tensorlet.core.errors import (
 from tensorlet.core.machine import usable_cores, usable_memory
 from tensorlet.core.resources import Resources
 from tensorlet.core.spec import Array
+from tensorlet.executable.store import ModelStore
 from tensorlet.graph.body import Body
 from tensorlet.runtime import devices
+from tensorlet.runtime.native.arenas import Arenas
 from tensorlet.runtime.placement import placed_device
 from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Weights
-
-if TYPE_CHECKING:
-    from tensorlet.compiler.arenas import Arenas
 
 ENGINES = ("auto", "compiled", "reference")
 
@@ -67,6 +65,9 @@ class Runtime:
         self.files = files
         self.resources = Resources() if resources is None else resources
         self.turns = Turns()
+        self.arenas = Arenas()
+        self.store: ModelStore | None = None
+        """Where the executables of a loaded model's graph are kept between processes."""
         self.follows_nodes = device is None
         self._by_device: dict[str, Runtime] = {}
         self._start_on(devices.CPU if device is None else devices.resolve(device))
@@ -79,12 +80,6 @@ class Runtime:
         """Roughly what each plan of its programs takes. The lock of the weights guards it."""
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
-    @cached_property
-    def arenas(self) -> "Arenas":
-        from tensorlet.compiler.arenas import Arenas
-
-        return Arenas()
-
     def on(self, device: str) -> "Runtime":
         """A runtime with the same state and settings, for the device of this full name."""
         if device == self.device:
@@ -96,13 +91,21 @@ class Runtime:
             self._by_device.setdefault(device, other)
         return self._by_device[device]
 
-    def prepare(self, body: Body, *, is_inner: bool = False, is_reused: bool = False) -> Program:
+    def prepare(
+        self,
+        body: Body,
+        *,
+        is_inner: bool = False,
+        is_reused: bool = False,
+    ) -> Program:
+        settings = self.engine, self.threads, self.meters_memory and self.max_memory, is_reused
+        store = None if self.store is None else self.store.of_body(body, settings)
         if self.engine == "reference":
-            return Program(self, body)
+            return Program(self, body, store=store)
         device = self.device
         if device == devices.CPU:
-            program = Program(self, body, is_reused=is_reused)
-            placed = placed_device(program.nodes) if self.follows_nodes else None
+            program = Program(self, body, is_reused=is_reused, store=store)
+            placed = placed_device(program.policy.devices) if self.follows_nodes else None
             if placed is None:
                 return program
             device = placed

@@ -1,6 +1,6 @@
 """The steps of a plan that run on the reference kernels."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,39 +8,37 @@ import numpy as np
 from tensorlet.core import registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.conversion import frozen
-from tensorlet.core.errors import Error
+from tensorlet.core.errors import Error, UnimplementedError
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.resources import Cell
-from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
-from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.fold import known_cell, stored_cell
-from tensorlet.passes.guards import MERGES, SWITCHES
-from tensorlet.runtime.refusals import unsupported_error
+from tensorlet.executable.schema import Load, Node, Store
+from tensorlet.graph.guards import MERGES, SWITCHES
+from tensorlet.graph.operation import blame
 
 DEAD: Any = object()
 """The value on the side of a Switch that was not taken."""
 
 
-def make_kernel(op: Operation) -> Kernel:
+def make_kernel(node: Node) -> Kernel:
+    rules = registry.find_rules(node.type)
+    if node.refusal is not None or rules is None:
+        raise UnimplementedError(node.refusal or f"{node.type} cannot run")
     try:
-        rules = op.rules
+        own_rules = rules(node.signature, node.attrs, node.name)
     except Error as error:
-        raise op.blame(error) from None
-    if rules is None or not registry.can_run(op.type):
-        raise unsupported_error([op])
-    constants = {index for index, source in enumerate(op.inputs) if source.op.type == "Const"}
-    return Kernel(rules, op.signature, op.attrs, constants)
+        raise blame(node, error) from None
+    constants = {index for index, source in enumerate(node.inputs) if source.is_constant}
+    return Kernel(own_rules, node.signature, node.attrs, constants)
 
 
 class NodeStep:
     """One node that is sure to run."""
 
-    def __init__(self, op: Operation) -> None:
-        self.op = op
-        self._kernel = make_kernel(op)
-        is_fixed = all(is_static(source.spec.shape) for source in op.inputs)
-        self._run = self._run_first if is_fixed else self._kernel.__call__
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._kernel = make_kernel(node)
+        self._run = self._run_first if node.has_static_shapes else self._kernel.__call__
 
     def _run_first(self, context: KernelContext, inputs: Sequence[Any]) -> list[Any]:
         """The shapes never change, so one check may do for all runs."""
@@ -55,9 +53,9 @@ class NodeStep:
         except Error as error:
             found = [
                 Spec(source.dtype, None if source.is_ref else array.shape)
-                for source, array in zip(self.op.inputs, inputs)
+                for source, array in zip(self.node.inputs, inputs)
             ]
-            raise self.op.blame(error, found) from error.__cause__
+            raise blame(self.node, error, found) from error.__cause__
 
 
 class FetchStep:
@@ -71,12 +69,11 @@ class FetchStep:
 
 
 class LoadStep:
-    """Reads the variables of some `_CellValue` nodes. Their values may stay on a device."""
+    """Reads variables. Their values may stay on a device."""
 
-    def __init__(self, nodes: Sequence[Operation], load: Callable[[Any], Any]) -> None:
-        self.op = nodes[0]
+    def __init__(self, work: Load, load: Callable[[Any], Any]) -> None:
+        self.node, self._cells = work
         self._load = load
-        self._cells = [known_cell(op.outputs[0]) for op in nodes]
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
         return list(map(self._load, self._cells))
@@ -85,11 +82,8 @@ class LoadStep:
 class StoreStep:
     """Neighbouring stores to known variables. It takes their values."""
 
-    def __init__(self, nodes: Sequence[Operation], fresh: Container[Output]) -> None:
-        """Values that are `fresh` belong to the run, and are stored without a copy."""
-        self.op = nodes[0]
-        self._cells: list[Any] = list(map(stored_cell, nodes))
-        self._shared = [i for i, op in enumerate(nodes) if op.inputs[1] not in fresh]
+    def __init__(self, work: Store) -> None:
+        self.node, self._cells, self._shared = work
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
         if self._shared:
@@ -107,23 +101,23 @@ class GuardedStep:
     own signal: DEAD if it did not run.
     """
 
-    def __init__(self, op: Operation) -> None:
-        self.op = op
-        self._dead = [DEAD] * (len(op.outputs) + 1)
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._dead = [DEAD] * (len(node.signature.output_dtypes(node.attrs)) + 1)
         self._step: NodeStep | None = None
 
     def __call__(self, context: KernelContext, inputs: Sequence[Any]) -> Sequence[Any]:
-        op = self.op
-        if op.type in MERGES:
+        node = self.node
+        if node.type in MERGES:
             for index, value in enumerate(inputs):
                 if value is not DEAD:
                     return value, np.array(index, np.int32), None
             return self._dead
-        if op.type == "_Dead" or any(value is DEAD for value in inputs):
+        if node.type == "_Dead" or any(value is DEAD for value in inputs):
             return self._dead
         if self._step is None:
-            self._step = NodeStep(op)  # An op that cannot run is a fault only if it is reached.
-        results = self._step(context, inputs[: len(op.inputs)])
-        if op.type in SWITCHES:
+            self._step = NodeStep(node)  # An op that cannot run is a fault only if it is reached.
+        results = self._step(context, inputs[: len(node.inputs)])
+        if node.type in SWITCHES:
             return (DEAD, inputs[0], None) if inputs[1] else (inputs[0], DEAD, None)
         return *results, None

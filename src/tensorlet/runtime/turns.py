@@ -5,12 +5,9 @@ written meanwhile, it may have seen only some of that run's assignments, so it r
 turn of its own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tensorlet.core.resources import Cell, Lock
-from tensorlet.graph.operation import Operation
-from tensorlet.passes.calls import with_nested
-from tensorlet.passes.fold import is_handle
 
 
 class Turns:
@@ -30,15 +27,3 @@ class Turns:
     def end(self, outer: int | None) -> None:
         self.began = outer
         self._lock.release()
-
-
-def can_repeat(nodes: Sequence[Operation]) -> bool:
-    """Of nodes that write no variable: whether none prints, writes a file or calls Python."""
-    return not any(map(_leaves_the_graph, with_nested(nodes)))
-
-
-def _leaves_the_graph(op: Operation) -> bool:
-    if not op.signature.is_stateful or op.signature.function_attrs or op.function is not None:
-        return False
-    is_internal = any(map(is_handle, (*op.inputs, *op.outputs))) or "seed" in op.attrs
-    return not is_internal and op.type not in ("Assert", "CheckNumerics")

@@ -1,4 +1,4 @@
-"""Derived values: computed once per version of the variables behind them, for all plans."""
+"""Precomputed weights: made once per version of the variables behind them, for all plans."""
 
 import weakref
 from collections import Counter
@@ -10,12 +10,13 @@ import numpy as np
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
-from tensorlet.core.limits import allow_memory, check_deadline, count_results, require_memory
+from tensorlet.core.kernel import Kernel
+from tensorlet.core.limits import allow_memory, check_deadline, count_results
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
+from tensorlet.executable import schema
+from tensorlet.executable.schema import Node
 from tensorlet.formats.files import detached, mapped_file_of, release_pages
-from tensorlet.graph.operation import Operation
-from tensorlet.passes.fold import known_cell
 from tensorlet.runtime.slabs import Slabs
 from tensorlet.runtime.steps import make_kernel
 
@@ -29,7 +30,7 @@ _LARGEST_MOVED_BYTES = 4 << 20
 
 
 class Recipe:
-    """How to compute some derived arrays. Only those that a plan reads keep their results."""
+    """A linked recipe. Only those that a plan reads keep their results."""
 
     __slots__ = ("__weakref__", "cells", "compute", "inputs", "results", "versions")
 
@@ -61,17 +62,17 @@ class Weights:
         self._recipes: weakref.WeakValueDictionary[Hashable, Recipe] = weakref.WeakValueDictionary()
         self.lock = Lock()
 
-    def recipe(self, op: Operation, inputs: Sequence[Source]) -> Recipe:
-        """The recipe of a derived node, given those of its inputs."""
-        attrs = tuple(_attr_key(op.attrs[name]) for name in op.signature.attrs)
-        cell = known_cell(op.outputs[0]) if op.type == "_CellValue" else None
-        key = (op.type, attrs, _identities(inputs))
-        return self._intern(key, _node_function(op, self._context), inputs, [cell] if cell else [])
-
-    def transformed(self, transform: Callable[..., Array], inputs: Sequence[Source]) -> Recipe:
-        """The recipe of `transform(*inputs)`, such as a packed filter. It must be hashable."""
-        key = (transform, _identities(inputs))
-        return self._intern(key, lambda arrays: [transform(*arrays)], inputs)
+    def recipe(self, work: Any, inputs: Sequence[Source]) -> Recipe:
+        """For the `work` of an executable's recipe."""
+        if isinstance(work, np.ndarray):
+            return self._intern(_attr_key(work), lambda _: [work], ())
+        if isinstance(work, Cell):
+            return self._intern(work, lambda _: [work.read_in_place()], (), [work])
+        if not isinstance(work, Node):
+            return self._intern((work, _identities(inputs)), lambda xs: [work(*xs)], inputs)
+        attrs = tuple(_attr_key(work.attrs[name]) for name in work.signature.attrs)
+        key = (work.type, attrs, _identities(inputs))
+        return self._intern(key, _node_function(work, self._context), inputs)
 
     def _intern(
         self, key: Hashable, compute: Any, inputs: Sequence[Source], cells: Iterable[Cell] = ()
@@ -90,6 +91,26 @@ class Weights:
                 with bulk_work():
                     _refresh(stale)
             return [recipe.results[index] for recipe, index in sources]  # type: ignore[index]
+
+
+class Linker:
+    """Finds a runtime's recipes for those of one executable, while that is made and after."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self._linked: list[Recipe] = []
+
+    def __getitem__(self, source: schema.Source) -> Source:
+        return self._linked[source[0]], source[1]
+
+    def extend(self, recipes: Sequence[schema.Recipe]) -> None:
+        """Takes all of the executable's recipes so far."""
+        for work, inputs in recipes[len(self._linked) :]:
+            self._linked.append(self.weights.recipe(work, [self[x] for x in inputs]))
+
+    def evaluate(self, recipes: Sequence[schema.Recipe], source: schema.Source) -> Array:
+        self.extend(recipes)
+        return self.weights.values([self[source]])[0]
 
 
 def _refresh(roots: Sequence[Recipe]) -> None:
@@ -167,26 +188,21 @@ def _attr_key(value: Any) -> Hashable:
         return tuple(map(_attr_key, value)) if isinstance(value, tuple) else value
     if value.dtype.hasobject:
         return (value.shape, id(value.flat[0])) if value.size == 1 else id(value)
-    return (value.shape, value.tobytes()) if value.size <= SMALL else id(value)
+    if value.size <= SMALL:
+        return value.dtype, value.shape, value.tobytes()
+    # Each loaded executable has its own view of a model's file.
+    return value.dtype, value.shape, value.strides, value.__array_interface__["data"][0]
 
 
-def _node_function(op: Operation, context: KernelContext) -> Callable[..., list[Array]]:
-    """Runs the node, without keeping its graph alive."""
-    if op.type == "Const":
-        value = op.attrs["value"]
-        if 0 in value.strides:
-            # One number in a file may stand for any number of them, and kernels spell them out.
-            require_memory(value.nbytes, f"the constant {op.name!r}")
-        return lambda inputs: [value]
-    if op.type == "_CellValue" and (cell := known_cell(op.outputs[0])):
-        return lambda inputs: [cell.read_in_place()]
-    op_type, name = op.type, op.name
-    kernel = make_kernel(op)
+def _node_function(node: Node, context: KernelContext) -> Callable[..., list[Array]]:
+    kernel: Kernel | None = None
 
     def compute(inputs: Sequence[Array]) -> list[Array]:
+        nonlocal kernel
+        kernel = kernel or make_kernel(node)
         try:
             return kernel(context, inputs)
         except Error as error:
-            raise error.at_node(op_type, name) from error.__cause__
+            raise error.at_node(node.type, node.name) from error.__cause__
 
     return compute

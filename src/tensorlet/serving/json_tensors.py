@@ -1,6 +1,5 @@
 """Tensors in TensorFlow Serving's JSON, which has NaN, Infinity and {"b64": ...}."""
 
-import base64
 import json
 import reprlib
 from itertools import chain
@@ -14,6 +13,7 @@ from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.spec import Array
+from tensorlet.formats import json_bytes
 
 _BINARY_SUFFIX = "_bytes"
 
@@ -48,7 +48,7 @@ def show(value: Any) -> str:
 
 def is_named(value: Any) -> bool:
     """Whether this is an object of named values, and not one that stands for bytes."""
-    return isinstance(value, dict) and not (len(value) == 1 and isinstance(value.get("b64"), str))
+    return isinstance(value, dict) and not json_bytes.holds_bytes(value)
 
 
 def decode(value: Any, dtype: DType) -> Array:
@@ -91,14 +91,9 @@ def _flatten(value: Any) -> tuple[list[int], list[Any]]:
 def decode_string(value: Any) -> str | bytes:
     if isinstance(value, str):
         return value
-    if not isinstance(value, dict) or is_named(value):
+    if not json_bytes.holds_bytes(value):
         raise _wrong_type(value, dtypes.string)
-    # Encoders differ in line breaks, padding and the last two letters of the alphabet.
-    letters = "".join(value["b64"].split()).rstrip("=")
-    try:
-        return base64.b64decode(letters + "=" * (-len(letters) % 4), b"-_", validate=True)
-    except ValueError:
-        raise InvalidArgumentError(f"{show(value['b64'])} is not base64") from None
+    return json_bytes.to_bytes(value)
 
 
 def _wrong_type(value: Any, dtype: DType) -> InvalidArgumentError:
@@ -109,22 +104,12 @@ def encode(array: Array, name: str = "") -> Any:
     """Nested lists. Strings are base64 if they are not text, or if the name ends in `_bytes`."""
     dtype = dtypes.of_numpy(array.dtype)
     if dtype is dtypes.string:
-        spell = _as_base64 if name.endswith(_BINARY_SUFFIX) else _as_text
-        return np.array(list(map(spell, array.flat)), object).reshape(array.shape).tolist()
+        is_binary = name.endswith(_BINARY_SUFFIX)
+        convert = json_bytes.as_base64 if is_binary else json_bytes.as_text_if_possible
+        return np.array(list(map(convert, array.flat)), object).reshape(array.shape).tolist()
     if dtype.is_complex:
         raise UnimplementedError(f"JSON cannot hold the {dtype} output {name!r}; use gRPC")
     if dtype.is_floating and dtype is not dtypes.float64:
         # By way of its shortest spelling, 0.2 stays 0.2 and not 0.20000000298023224.
         array = array.astype(np.float32).astype(bytes).astype(np.float64)
     return array.tolist()
-
-
-def _as_base64(data: bytes) -> Any:
-    return {"b64": base64.b64encode(data).decode()}
-
-
-def _as_text(data: bytes) -> Any:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return _as_base64(data)

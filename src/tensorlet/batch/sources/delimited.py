@@ -15,7 +15,7 @@ from tensorlet.batch.sources.csv_cells import Block, Header
 from tensorlet.batch.sources.lines import Lines, Span, TextSource, text_fault
 from tensorlet.core import dtypes
 from tensorlet.core.errors import Error, InvalidValueError, listing
-from tensorlet.feeds import numbers, tables
+from tensorlet.inputs import numbers, tables
 
 _HEAD_LINES = 50
 _ENOUGH_VOTES = 200

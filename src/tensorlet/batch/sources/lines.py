@@ -1,8 +1,8 @@
 """Text files, a block of lines at a time."""
 
+import codecs
 import gzip
 import io
-import json
 import math
 import zlib
 from bisect import bisect_left
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from tensorlet.batch import places
 from tensorlet.batch.sources.base import Reading, Source
 from tensorlet.core.errors import DataLossError, InvalidValueError
+from tensorlet.inputs import text
 
 _BUFFER_LETTERS = 1 << 16
 
@@ -68,10 +69,13 @@ def _blocks_of(path: places.Place, encoding: str | None) -> Generator[list[str],
     with places.reporting(path), path.open("rb") as stored:
         file: Any = gzip.GzipFile(fileobj=stored) if path.name.lower().endswith(".gz") else stored
         try:
-            marked = json.detect_encoding(file.peek(4)[:4])
-            encoding = encoding if encoding and marked != "utf-8-sig" else marked
-            text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
-            while block := text.readlines(_BUFFER_LETTERS):
+            start = file.peek(4)
+            file.read(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+            encoding = text.encoding_of(start, encoding)
+            stream = io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
+            if first := stream.readline().removeprefix(text.BYTE_ORDER_MARK):
+                yield [first]
+            while block := stream.readlines(_BUFFER_LETTERS):
                 yield block
         except LookupError:
             raise InvalidValueError(f"{encoding!r} is not the name of an encoding") from None
@@ -110,9 +114,9 @@ class TextSource(Source):
             self._lines = None
 
 
-def text_fault(text: str) -> InvalidValueError | None:
+def text_fault(line: str) -> InvalidValueError | None:
     try:
-        text.isascii() or text.encode()
+        line.isascii() or line.encode()
     except UnicodeEncodeError:
         return InvalidValueError("it is not valid text; name the encoding, as in --encoding cp1252")
     return None

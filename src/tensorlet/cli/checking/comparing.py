@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port, describe
+from tensorlet.inputs.ports import Port, describe
 
 _HALF_PRECISION_TOLERANCE = 1e-2
 _LEAST_SCALE = 0.01

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.core.errors import Error
-from tensorlet.feeds.opened import Entry, Feed
-from tensorlet.feeds.ports import Port
-from tensorlet.feeds.prints import model_prints_aside
 from tensorlet.formats.tflite.model import LiteFile
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
+from tensorlet.graph.guards import MERGES, SWITCHES
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.guards import MERGES, SWITCHES
+from tensorlet.inputs.opened import Entry, Feed
+from tensorlet.inputs.ports import Port
+from tensorlet.inputs.prints import model_prints_aside
 from tensorlet.passes.inline import inline
 
 
@@ -58,7 +58,7 @@ def _graph_tensors(entry: Entry, feed: Feed) -> InnerTensors:
     ]
     program = runtime.prepare(Body(body.graph, body.inputs, tensors, body.targets))
     with model_prints_aside():
-        values = program.run(entry.program(feed)[1])
+        values = program.run(entry.prepared(feed)[1])
     return InnerTensors(
         {y.name: Port(y.name, y.name, y.dtype, None, (y,)) for y in tensors},
         {y.name: y.op.type for y in tensors},

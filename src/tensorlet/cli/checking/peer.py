@@ -13,8 +13,8 @@ from typing import Any
 
 from tensorlet.cli.checking import peer_script
 from tensorlet.core.errors import NotFoundError, UnavailableError
-from tensorlet.feeds.opened import Entry, Feed
-from tensorlet.feeds.ports import Port
+from tensorlet.inputs.opened import Entry, Feed
+from tensorlet.inputs.ports import Port
 
 _TIMEOUT = 900
 
@@ -43,7 +43,7 @@ class Peer:
         with tempfile.TemporaryDirectory(prefix="tensorlet-") as name:
             folder = Path(name)
             (folder / "job.json").write_text(json.dumps(job), "utf-8")
-            peer_script.save_arrays(folder / "inputs.npz", entry.program(feed)[1])
+            peer_script.save_arrays(folder / "inputs.npz", entry.prepared(feed)[1])
             reply = self._start(folder)
             arrays = iter(peer_script.load_arrays(folder / "outputs.npz"))
         results = {}

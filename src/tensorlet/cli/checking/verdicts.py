@@ -13,10 +13,10 @@ from tensorlet.cli.checking.inner import inner_tensors
 from tensorlet.cli.checking.peer import Peer
 from tensorlet.cli.inputs import made_up
 from tensorlet.core.errors import Error, UnimplementedError, listing
-from tensorlet.feeds.opened import Entry, Feed
-from tensorlet.feeds.ports import Port
-from tensorlet.feeds.prints import model_prints_aside
-from tensorlet.passes.calls import with_nested
+from tensorlet.graph.calls import with_nested
+from tensorlet.inputs.opened import Entry, Feed
+from tensorlet.inputs.ports import Port
+from tensorlet.inputs.prints import model_prints_aside
 from tensorlet.runtime.profiling import time_calls
 
 _RANDOM_OPS = re.compile(r"(?!Stateless).*(Random|TruncatedNormal|Multinomial).*|Timestamp")

@@ -55,7 +55,7 @@ def check(
     from tensorlet.cli.checking.peer import Peer
     from tensorlet.cli.checking.verdicts import Check, Verdict, worst
     from tensorlet.cli.inputs.made_up import complete_feed
-    from tensorlet.passes.calls import with_nested
+    from tensorlet.graph.calls import with_nested
 
     preparation = reading.preparation()
     peer = None if against is None else Peer(against)

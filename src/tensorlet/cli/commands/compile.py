@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tensorlet.cli import options, terminal
 from tensorlet.cli.groups import Without
 from tensorlet.core.errors import PermissionDeniedError, UnavailableError, counted
+
+if TYPE_CHECKING:
+    from tensorlet.inputs.opened import Entry, Feed
 
 _PROBE = "probe"
 
@@ -22,12 +25,15 @@ def compile_model(
         typer.Option(
             "--cache-dir",
             metavar="FOLDER",
-            help="Where to keep the code; by default TENSORLET_CACHE_DIR, or the user's cache.",
+            help="Where to keep the results; by default TENSORLET_CACHE_DIR, or the user's cache.",
         ),
     ] = None,
+    dump: Annotated[
+        bool, typer.Option("--dump", help="Print the graph after each pass, and the executable.")
+    ] = False,
     loading: Annotated[options.Loading, Without("device")],
 ) -> None:
-    """Fill the code cache ahead of time, so that the first run starts quickly.
+    """Fill the cache ahead of time, so that the first run starts quickly.
 
     It runs each signature once. Use the CPU, the threads and the shapes of the later runs.
 
@@ -37,8 +43,8 @@ def compile_model(
       tensorlet compile saved_model/ --threads 4 --cache-dir /app/cache
     """
     from tensorlet.cli.inputs import made_up
-    from tensorlet.compiler.native import cache
-    from tensorlet.runtime.compiled import find_target
+    from tensorlet.executable import cache
+    from tensorlet.runtime.native.host import find_target
 
     if cache_dir is not None:
         os.environ[cache.SETTING] = str(cache_dir)
@@ -50,21 +56,45 @@ def compile_model(
     before = set(folder.iterdir())
     opened = loading.open(path)
     for entry in call.entries(opened):
-        made_up.run_once(entry, call)
+        feed = made_up.run_once(entry, call)
+        if dump:
+            _dump(entry, feed)
 
     added = set(folder.iterdir()) - before
     where = f"{target.name} on {counted(opened.model.session.runtime.threads, 'thread')}"
     if added:
         size = terminal.byte_size(sum(file.stat().st_size for file in added))
-        terminal.say(f"Compiled {counted(len(added), 'kernel')} ({size}) for {where}.")
+        terminal.say(f"Compiled it for {where}, and added {size} to the cache.")
     else:
         terminal.say(f"The cache has all that this model needs for {where}.")
     terminal.say(f"The cache is {folder}" + (f"; set {cache.SETTING} to it." if cache_dir else ""))
 
 
+def _dump(entry: "Entry", feed: "Feed") -> None:
+    """Compiles it afresh, since the cache keeps no graphs."""
+    from tensorlet.executable.dump import dump as dump_executable
+    from tensorlet.graph.dump import dump as dump_body
+    from tensorlet.passes.pipeline import tracing
+    from tensorlet.runtime.program import Program
+
+    call, arrays = entry.prepared(feed)
+    with tracing() as trace:
+        program = Program(entry.opened.model.session.runtime, call.body, is_reused=True)
+        executable = program.plan_for(arrays).executable
+    earlier = ""
+    for name, body in trace.results:
+        text = dump_body(body)
+        terminal.say(f"after {name}" + ": the same" * (text == earlier))
+        for line in () if text == earlier else text.splitlines():
+            terminal.say(line)
+        earlier = text
+    for line in dump_executable(executable).splitlines():
+        terminal.say(line)
+
+
 def _require_usable(folder: Path) -> None:
     """A run shrugs off a cache that fails, but here the cache is the whole point."""
-    from tensorlet.compiler.native import cache
+    from tensorlet.executable import cache
 
     cache.store(_PROBE, b"")
     if cache.load(_PROBE) is None:

@@ -12,7 +12,7 @@ import typer
 from tensorlet.cli import options, terminal
 from tensorlet.cli.groups import Without
 from tensorlet.core.errors import counted
-from tensorlet.feeds.prints import model_prints_aside
+from tensorlet.inputs.prints import model_prints_aside
 
 if TYPE_CHECKING:
     from tensorlet.runtime.profiling import KernelProfile
@@ -50,14 +50,14 @@ def profile(
     from tensorlet.cli.inputs import made_up
     from tensorlet.formats.files import write_whole
     from tensorlet.runtime import profiling
-    from tensorlet.runtime.compiled import find_target
+    from tensorlet.runtime.native.host import find_target
 
     opened = loading.open(path)
     entry = call.entry(opened)
     feed = made_up.run_once(entry, call)
     runtime = opened.model.session.runtime
-    program, arrays = entry.program(feed)
-    profiler = profiling.Profiler(program, runtime.context)
+    prepared, arrays = entry.prepared(feed)
+    profiler = profiling.Profiler(prepared.program, runtime.context)
     with terminal.working("Timing"), model_prints_aside():
         times = profiling.time_calls(entry.caller(feed), _SECONDS, runs)
         profiling.time_calls(partial(profiler.run, arrays), _SECONDS, runs)

@@ -23,10 +23,10 @@ from tensorlet.core.errors import (
     printable,
     suggest,
 )
-from tensorlet.feeds.opened import Entry, Feed
-from tensorlet.feeds.ports import describe
-from tensorlet.feeds.values import Preparation, Value
 from tensorlet.formats import files
+from tensorlet.inputs.opened import Entry, Feed
+from tensorlet.inputs.ports import describe
+from tensorlet.inputs.values import Preparation, Value
 
 _FILE_NAME = re.compile(r"[^\[{\"].*\.(np[yz]|jsonl?|[ct]sv|txt|wav|png|jpe?g|gif|bmp|webp|tiff?)")
 _NAME = re.compile(r"[^\s\[{\"]+")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.core.errors import Error, InvalidValueError
-from tensorlet.feeds import tables, text
 from tensorlet.formats import files
+from tensorlet.inputs import tables, text
 
 _NUMBERED = re.compile(r"\"?(\d{1,6})\"?(?:\s*[,;:|\t]\s*|\s+)(\S.*)")
 _NAME_COLUMNS = ("display_name", "class_name", "label_name", "name", "label", "class", "category")

@@ -18,12 +18,12 @@ from tensorlet.core.errors import (
     OutOfRangeError,
 )
 from tensorlet.core.spec import Array
-from tensorlet.feeds import examples, usage
-from tensorlet.feeds.opened import Entry, Feed
-from tensorlet.feeds.ports import Port
-from tensorlet.feeds.values import Preparation, Value
 from tensorlet.formats import wav
 from tensorlet.formats.examples import encode_example
+from tensorlet.inputs import examples, usage
+from tensorlet.inputs.opened import Entry, Feed
+from tensorlet.inputs.ports import Port
+from tensorlet.inputs.values import Preparation, Value
 
 HINT = "Made-up inputs may not suit this model: give real ones with --input, or try --shape."
 TIMEOUT = 60

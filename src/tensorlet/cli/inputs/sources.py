@@ -14,14 +14,15 @@ import numpy as np
 from tensorlet.cli import terminal
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, Error, InvalidValueError, counted, listing
-from tensorlet.feeds import examples, numbers, pictures, records, sound, tables, text, usage
-from tensorlet.feeds.opened import Entry
-from tensorlet.feeds.ports import Port
-from tensorlet.feeds.values import Preparation, Value, converted, fitted, fitted_rows
+from tensorlet.inputs import audio, examples, images, numbers, records, tables, text, usage
+from tensorlet.inputs.opened import Entry
+from tensorlet.inputs.ports import Port
+from tensorlet.inputs.values import Preparation, Value, converted, fitted, fitted_rows
 
 Values = dict[str, Value]
 
 _NUMPY_FAULTS = (ValueError, EOFError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error)
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _SOUND_SUFFIXES = (".mp3", ".flac", ".ogg", ".m4a", ".opus")
@@ -62,8 +63,8 @@ class Reader:
         takes_text = port is not None and port.dtype is dtypes.string
         if not data and not takes_text:
             raise InvalidValueError("the file is empty")
-        if sound.is_wav(data):
-            value = sound.prepare_sound(data, self.port, self.preparation)
+        if audio.is_wav(data):
+            value = audio.prepare_sound(data, self.port, self.preparation)
             return self._one(self._as_string(value) if takes_text else value)
         if suffix in _JSON_SUFFIXES:
             return self._from_json(text.parse_json(self._decode(data)))
@@ -71,8 +72,8 @@ class Reader:
             return self._from_table(self._decode(data))
         if takes_text:
             return self._from_contents(data)
-        if picture := pictures.open_picture(data):
-            return self._one(pictures.prepare_picture(picture, self.port, self.preparation))
+        if picture := images.open_picture(data):
+            return self._one(images.prepare_picture(picture, self.port, self.preparation))
         if suffix in _SOUND_SUFFIXES or (b"\0" in data[:4096] and suffix != ".txt"):
             raise InvalidValueError("it is not a picture, nor a WAV, .npy, .npz, JSON or CSV file")
         content = self._decode(data)
@@ -119,7 +120,8 @@ class Reader:
             return self._one(value)
         if usage.takes_base64(self.port) and not data.isascii():
             return self._one(self._as_string(Value(base64.urlsafe_b64encode(data), ["as base64"])))
-        if self.preparation.encoding or data.startswith(text.BYTE_ORDER_MARKS):
+        # Without a mark or a named encoding it may be binary, such as a picture or a record.
+        if self.preparation.encoding or text.encoding_of(data, None) in _MARKED_ENCODINGS:
             data = self._decode(data).encode()
         return self._one(self._as_string(Value(data, [f"its {len(data):,} bytes as one string"])))
 

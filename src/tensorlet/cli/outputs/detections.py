@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port
+from tensorlet.inputs.ports import Port
 
 _COLOURS = ("#d62728", "#1f77b4", "#2a8c2a", "#9467bd", "#c55a00", "#0e8a96", "#b5338f")
 
@@ -64,7 +64,7 @@ def _detections(
 def draw(picture: Any, detections: Sequence[Detection]) -> Any:
     from PIL import Image, ImageDraw, ImageFont
 
-    from tensorlet.feeds.pictures import pixels_of
+    from tensorlet.inputs.images import pixels_of
 
     canvas = Image.fromarray(np.rint(pixels_of(picture, 3, [])).astype(np.uint8))
     pen = ImageDraw.Draw(canvas)

@@ -1,6 +1,5 @@
 """Results as plain values, for JSON."""
 
-import base64
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from tensorlet.cli.outputs.ranking import Ranking
 from tensorlet.core.errors import InvalidTypeError
+from tensorlet.formats import json_bytes
 
 
 def plain(result: Any) -> Any:
@@ -35,10 +35,7 @@ def plain_number(number: float) -> float | str:
 def _plain_string(item: Any) -> Any:
     if not isinstance(item, bytes):
         raise InvalidTypeError("a resource or variant has no value that could be written")
-    try:
-        return item.decode()
-    except UnicodeDecodeError:
-        return {"b64": base64.b64encode(item).decode()}
+    return json_bytes.as_text_if_possible(item)
 
 
 def plain_results(results: Mapping[str, Any], rankings: Mapping[str, Ranking]) -> dict[str, Any]:

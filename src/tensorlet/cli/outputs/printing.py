@@ -11,7 +11,7 @@ from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
 from tensorlet.core.errors import counted
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port, describe
+from tensorlet.inputs.ports import Port, describe
 
 _MOST_VALUES = 200
 _MOST_ROWS = 50

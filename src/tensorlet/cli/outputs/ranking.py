@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet.cli.inputs.labels import Labels
 from tensorlet.core.errors import InvalidValueError, counted
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port
+from tensorlet.inputs.ports import Port
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from tensorlet.cli.outputs.detections import Detection
 from tensorlet.cli.outputs.ranking import Ranking
 from tensorlet.core.errors import InvalidValueError, NotFoundError, listing, printable
 from tensorlet.core.spec import Array
-from tensorlet.feeds.ports import Port, describe
 from tensorlet.formats.files import write_whole
+from tensorlet.inputs.ports import Port, describe
 
 _PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
 _SUFFIXES = (".npz", ".npy", ".json", ".csv", *_PICTURES)

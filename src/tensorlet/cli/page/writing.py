@@ -9,13 +9,13 @@ from typing import Any
 from tensorlet.cli import summary_text
 from tensorlet.cli.summary import Facts
 from tensorlet.core import shapes
-from tensorlet.feeds.opened import OpenModel
 from tensorlet.formats.files import write_whole
 from tensorlet.formats.tflite.model import ABSENT, Subgraph
+from tensorlet.graph.calls import functions_of, with_nested
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.calls import functions_of, with_nested
-from tensorlet.runtime.support import can_run
+from tensorlet.graph.support import can_run
+from tensorlet.inputs.opened import OpenModel
 
 _STORAGE_OPS = ("Const", "VariableV2", "Variable", "VarHandleOp")
 _READING_OPS = ("Identity", "ReadVariableOp")

@@ -18,13 +18,13 @@ from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.formats.tensor_proto import decode_dtype, decode_shape
 from tensorlet.graph.body import Body
 from tensorlet.graph.importing import load_graph
+from tensorlet.graph.support import UnfedError
 from tensorlet.models import state
 from tensorlet.models.graph_files import path_tensor
 from tensorlet.models.objects import kinds, stored_state, structures
 from tensorlet.models.objects.arguments import Parameters
 from tensorlet.models.objects.functions import ConcreteFunction, RestoredFunction, Trace
 from tensorlet.runtime.runtime import Runtime
-from tensorlet.runtime.support import UnfedError
 
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
 _LONGEST_LIST = 1 << 20

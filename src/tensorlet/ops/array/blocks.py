@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.padding import margins_of, pad
 from tensorlet.ops.array.support import add_dims, divide_dim, multiply_dims
 from tensorlet.ops.gradient_support import Gradients
@@ -69,13 +70,13 @@ class _DepthBlocks(Op):
         return _shuffle_tensor(x, self._shuffle(x.spec.shape))
 
 
-@op("DepthToSpace")
+@op("DepthToSpace", traits=Trait.SELECTING)
 class DepthToSpace(_DepthBlocks):
     inverse = "SpaceToDepth"
     layouts = (_DepthBlocks.DEEP, _DepthBlocks.WIDE)
 
 
-@op("SpaceToDepth")
+@op("SpaceToDepth", traits=Trait.SELECTING)
 class SpaceToDepth(_DepthBlocks):
     inverse = "DepthToSpace"
     layouts = (_DepthBlocks.WIDE, _DepthBlocks.DEEP)
@@ -115,7 +116,7 @@ def _all_margins(rank: int, spatial: Array) -> list[Any]:
     return [(0, 0), *spatial.tolist(), *[(0, 0)] * (rank - 1 - len(spatial))]
 
 
-@op("SpaceToBatchND")
+@op("SpaceToBatchND", traits=Trait.SELECTING)
 class SpaceToBatchND(Op):
     def infer(self, x: Spec, block_shape: Spec, paddings: Spec) -> Shape:
         found = _blocks_and_margins(x, block_shape, paddings, "paddings")
@@ -147,7 +148,7 @@ def _cropped(x: Any, dims: Sequence[int], crops: Array) -> Any:
     return x[tuple(slice(before, dim - after) for dim, (before, after) in zip(dims, margins))]
 
 
-@op("BatchToSpaceND")
+@op("BatchToSpaceND", traits=Trait.SELECTING)
 class BatchToSpaceND(Op):
     def infer(self, x: Spec, block_shape: Spec, crops: Spec) -> Shape:
         found = _blocks_and_margins(x, block_shape, crops, "crops")

@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
     as_int32,
     divide_dim,
@@ -95,7 +96,7 @@ def _broadcast_number(number: int, like: Any) -> Any:
     return raw.BroadcastTo(np.array(number, like.dtype.dtype), shape_vector(like))
 
 
-@op("BroadcastTo")
+@op("BroadcastTo", traits=Trait.SELECTING)
 class BroadcastTo(Op):
     def infer(self, x: Spec, shape: Spec) -> Shape:
         target = lenient_shape(shape, "the shape")
@@ -122,7 +123,7 @@ def _interleaved(first: Any, second: Any) -> Any:
     return raw.Reshape(raw.Pack([first, second], axis=1), [-1])
 
 
-@op("Tile")
+@op("Tile", traits=Trait.SELECTING)
 class Tile(Op):
     def infer(self, x: Spec, multiples: Spec) -> Shape:
         counts = vector_items(multiples, x.rank, "multiples")

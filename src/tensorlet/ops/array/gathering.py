@@ -12,6 +12,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
     are_in_range,
     as_int32,
@@ -114,7 +115,7 @@ class Gather(Op):
         return raw.GatherV2(params, indices, 0)
 
 
-@op("GatherV2")
+@op("GatherV2", traits=Trait.SELECTING)
 class GatherV2(Op):
     batch_dims: int
 

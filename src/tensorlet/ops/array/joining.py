@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
     add_dims,
     as_int32,
@@ -23,7 +24,7 @@ from tensorlet.ops.array.support import (
 from tensorlet.ops.gradient_support import Gradients
 
 
-@op("Pack")
+@op("Pack", traits=Trait.SELECTING)
 class Pack(Op):
     axis: int
 
@@ -48,7 +49,7 @@ class Pack(Op):
         return layers[0] if len(xs) == 1 else raw.ConcatV2(layers, self.axis)
 
 
-@op("Unpack")
+@op("Unpack", traits=Trait.SELECTING)
 class Unpack(Op):
     num: int
     axis: int
@@ -104,7 +105,7 @@ def _concat_gradient(dy: Any, xs: list[Any], axis: Any) -> list[Any]:
     return [raw.Slice(dy, offset, size) for offset, size in zip(offsets, sizes)]
 
 
-@op("ConcatV2")
+@op("ConcatV2", traits=Trait.SELECTING)
 class ConcatV2(Op):
     def infer(self, xs: list[Spec], axis: Spec) -> Shape | Spec:
         return _infer_concat(xs, axis)
@@ -182,7 +183,7 @@ def _rejoined(dy: list[Any], axis: Any) -> Any:
     return dy[0] if len(dy) == 1 else raw.ConcatV2(dy, axis)
 
 
-@op("Split")
+@op("Split", traits=Trait.SELECTING)
 class Split(Op):
     num_split: int
 
@@ -225,7 +226,7 @@ def _resolve_lengths(sizes: Any, total: Dim) -> Dims:
     return tuple(rest if size == -1 else size for size in sizes)
 
 
-@op("SplitV")
+@op("SplitV", traits=Trait.SELECTING)
 class SplitV(Op):
     num_split: int
 

@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import add_dims, known, shape_vector, zeros
 from tensorlet.ops.gradient_support import Gradients
 
@@ -49,7 +50,7 @@ def _interior(dy: Any, x: Any, paddings: Any) -> Any:
     return raw.Slice(dy, known(paddings)[:, 0], shape_vector(x, paddings.dtype))
 
 
-@op("Pad")
+@op("Pad", traits=Trait.SELECTING)
 class Pad(Op):
     def infer(self, x: Spec, paddings: Spec) -> Shape:
         return _padded_shape(x, paddings)
@@ -64,7 +65,7 @@ class Pad(Op):
         return raw.PadV2(x, paddings, zeros((), x.dtype.dtype))
 
 
-@op("PadV2")
+@op("PadV2", traits=Trait.BATCHED | Trait.SELECTING)
 class PadV2(Op):
     def infer(self, x: Spec, paddings: Spec, fill: Spec) -> Shape:
         fill.require_rank(0, "constant_values")
@@ -94,7 +95,7 @@ class _Mirror(Op):
             )
 
 
-@op("MirrorPad")
+@op("MirrorPad", traits=Trait.SELECTING)
 class MirrorPad(_Mirror):
     def infer(self, x: Spec, paddings: Spec) -> Shape:
         for dim, margins in zip(x.shape or (), margins_of(paddings, x.rank) or ()):

@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
     check_indices,
     is_known,
@@ -52,7 +53,7 @@ def resolve_shape(source: Shape, wanted: Dims) -> Dims:
     return result
 
 
-@op("Reshape")
+@op("Reshape", traits=Trait.BATCHED | Trait.SELECTING)
 class Reshape(Op):
     def infer(self, x: Spec, shape: Spec) -> Shape | Spec:
         if shape.rank != 0:
@@ -70,7 +71,7 @@ class Reshape(Op):
         return reshape_like(dy, x), None
 
 
-@op("Squeeze")
+@op("Squeeze", traits=Trait.SELECTING)
 class Squeeze(Op):
     squeeze_dims: tuple[int, ...]
 
@@ -105,7 +106,7 @@ def _expanded(dims: Dims, axis: int) -> Any:
     return (*dims[:axis], 1, *dims[axis:])
 
 
-@op("ExpandDims")
+@op("ExpandDims", traits=Trait.SELECTING)
 class ExpandDims(Op):
     def infer(self, x: Spec, axis: Spec) -> Shape | Spec:
         position = axis.item("dim")
@@ -136,7 +137,7 @@ def _inverse_order(x: Any, perm: Any) -> Any:
     )
 
 
-@op("Transpose")
+@op("Transpose", traits=Trait.BATCHED | Trait.SELECTING)
 class Transpose(Op):
     def infer(self, x: Spec, perm: Spec) -> Shape:
         order = vector_items(perm, x.rank, "perm")

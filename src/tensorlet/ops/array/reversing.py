@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import check_indices, vector_items
 from tensorlet.ops.gradient_support import Gradients
 
@@ -41,7 +42,7 @@ def _flags(axes: Array, rank: int) -> list[bool]:
     return [axis in named for axis in range(rank)]
 
 
-@op("ReverseV2")
+@op("ReverseV2", traits=Trait.SELECTING)
 class ReverseV2(Op):
     def infer(self, x: Spec, axes: Spec) -> Shape:
         axes.require_rank(1, "axis")

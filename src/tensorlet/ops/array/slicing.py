@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
     is_known,
     known,
@@ -44,7 +45,7 @@ def _box_length(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
     return None if dim is None or start is None else dim - start
 
 
-@op("Slice")
+@op("Slice", traits=Trait.SELECTING)
 class Slice(Op):
     def infer(self, x: Spec, begin: Spec, size: Spec) -> Shape | Spec:
         starts = vector_items(begin, x.rank, "begin")
@@ -176,7 +177,7 @@ def _indexed_shape(shape: Shape, index: tuple[Any, ...] | None) -> Shape:
     return tuple(dims)
 
 
-@op("StridedSlice")
+@op("StridedSlice", traits=Trait.SELECTING)
 class StridedSlice(StridedOp):
     _latest: tuple[Any, Any] = None, None
     """The arguments of the last call and their index, which takes longer to find than to use."""

@@ -12,7 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError, 
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.formats.pictures import bmp, gif, jpeg, png, webp
+from tensorlet.formats.images import bmp, gif, jpeg, png, webp
 
 MAX_PIXELS = 2**28
 """The most that one file may decode to, over all its frames. A small file can claim any size."""

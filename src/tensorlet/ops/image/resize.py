@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 from tensorlet.ops.image import resampling
 from tensorlet.ops.image.resampling import Grid, Resampler, along, axes_in_order
@@ -118,7 +119,7 @@ def _can_gather(images: Any, size: Any) -> bool:
     return size.spec.value is not None and 0 < images.spec.size < 2**31
 
 
-@op("ResizeBilinear")
+@op("ResizeBilinear", traits=Trait.ROUNDS_ONCE)
 class ResizeBilinear(Resize):
     """Interpolates across and then down, in TensorFlow's order, so that results round alike."""
 
@@ -208,7 +209,7 @@ class ResizeArea(Resize):
         return super().run(images, size) * self.normalizer(images.shape[1:3], size.tolist())
 
 
-@op("ResizeNearestNeighbor")
+@op("ResizeNearestNeighbor", traits=Trait.SELECTING)
 class ResizeNearestNeighbor(Resize):
     widens = False
     method = staticmethod(resampling.nearest)

@@ -11,6 +11,7 @@ from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import stated_count
 
 Similarity = Callable[[Array | int, Array], Array]
@@ -132,7 +133,7 @@ class Suppression(Op):
         return np.pad(kept, (0, int(size) - len(kept))) if self.pad_to_max_output_size else kept
 
 
-@op("NonMaxSuppressionV2", "NonMaxSuppressionV3")
+@op("NonMaxSuppressionV2", "NonMaxSuppressionV3", traits=Trait.IRREGULAR)
 class NonMaxSuppression(Suppression):
     def infer(self, *inputs: Spec) -> Shape:
         return self.kept_shape(*inputs)
@@ -141,7 +142,7 @@ class NonMaxSuppression(Suppression):
         return self.select(*inputs)
 
 
-@op("NonMaxSuppression")
+@op("NonMaxSuppression", traits=Trait.IRREGULAR)
 class NonMaxSuppressionV1(NonMaxSuppression):
     iou_threshold: float
 
@@ -149,14 +150,14 @@ class NonMaxSuppressionV1(NonMaxSuppression):
         return super().run(*inputs, np.array(self.iou_threshold, np.float32))
 
 
-@op("NonMaxSuppressionWithOverlaps")
+@op("NonMaxSuppressionWithOverlaps", traits=Trait.IRREGULAR)
 class NonMaxSuppressionWithOverlaps(NonMaxSuppression):
     def run(self, *inputs: Array) -> Array:
         overlaps, scores, size, *thresholds = inputs
         return suppress(lambda one, others: overlaps[others, one], scores, int(size), *thresholds)
 
 
-@op("NonMaxSuppressionV4")
+@op("NonMaxSuppressionV4", traits=Trait.IRREGULAR)
 class NonMaxSuppressionV4(Suppression):
     def infer(self, *inputs: Spec) -> list[Shape]:
         return [self.kept_shape(*inputs), ()]
@@ -166,7 +167,7 @@ class NonMaxSuppressionV4(Suppression):
         return [self.padded(kept, size), np.array(len(kept))]
 
 
-@op("NonMaxSuppressionV5")
+@op("NonMaxSuppressionV5", traits=Trait.IRREGULAR)
 class NonMaxSuppressionV5(Suppression):
     def infer(self, *inputs: Spec) -> list[Shape]:
         return [*[self.kept_shape(*inputs)] * 2, ()]
@@ -186,7 +187,7 @@ class NonMaxSuppressionV5(Suppression):
         return [self.padded(kept, size), self.padded(kept_scores, size), np.array(len(kept))]
 
 
-@op("CombinedNonMaxSuppression")
+@op("CombinedNonMaxSuppression", traits=Trait.IRREGULAR)
 class CombinedNonMaxSuppression(Op):
     """Suppresses within each class of each picture, then keeps the best over all classes."""
 

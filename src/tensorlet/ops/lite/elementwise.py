@@ -15,6 +15,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.formats.tflite.values import unpack_bits
 from tensorlet.ops.lite.fixed_point import bit_length, reciprocal
 from tensorlet.ops.lite.rescale import (
@@ -176,6 +177,7 @@ class Quantize(Op):
     inputs=["input: float32"],
     outputs=["steps: float32", "scale: float32"],
     attrs=["asymmetric: bool", "axes: list(int)", "portable: bool = False"],
+    traits=Trait.BATCHED,
 )
 class DynamicQuantize(Op):
     """Rounds to 8 bits, over the range found along `axes`: input is about steps * scale.

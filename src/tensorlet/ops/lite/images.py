@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.lite.products import WINDOW_ATTRS, Pooling
 from tensorlet.ops.lite.rescale import rounding_shift
 from tensorlet.ops.nn.sliding import each_tap, lowest, output_shape
@@ -119,6 +120,7 @@ class ResizeBilinear(Op):
     inputs=["input: float32"],
     outputs=["output: float32", "places: float32"],
     attrs=_POOLING_ATTRS,
+    traits=Trait.HEAVY,
 )
 class MaxPoolWithArgmax(Pooling):
     """MediaPipe's form: a place is counted within its window, and has 0.1 added."""

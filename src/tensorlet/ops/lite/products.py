@@ -18,6 +18,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.ops.lite.rescale import (
     OUTPUT_ATTRS,
@@ -105,6 +106,7 @@ class _Product(QuantizedResult):
     inputs=_INPUTS,
     outputs=["output: out_type"],
     attrs=[*_ATTRS, *WINDOW_ATTRS, "dilations: list(int)"],
+    traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED,
 )
 class Conv2D(_Product, Windowed):
     """NHWC input and HWIO filter. A filter with fewer input channels than the input makes groups,
@@ -139,6 +141,7 @@ def _check_groups(channels: Dim, depth: Dim, filters: Dim) -> None:
     inputs=["output_shape: int32", *_INPUTS],
     outputs=["output: out_type"],
     attrs=[*_ATTRS, *WINDOW_ATTRS],
+    traits=Trait.HEAVY,
 )
 class Conv2DTranspose(_Product, Windowed):
     """NHWC input and HWOI filter, as for Conv2DBackpropInput."""
@@ -192,6 +195,7 @@ class Conv2DTranspose(_Product, Windowed):
     inputs=_INPUTS,
     outputs=["output: out_type"],
     attrs=[*_ATTRS, "adj_x: bool = False", "adj_y: bool = False"],
+    traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED,
 )
 class MatMul(_Product):
     """Shaped like BatchMatMulV2. A fully connected layer has two matrices, and `adj_y`."""
@@ -240,7 +244,10 @@ class MatMul(_Product):
 
 
 @private_op(
-    "_LiteMatMulSteps", inputs=["steps: float32", "weights: int8"], outputs=["sums: float32"]
+    "_LiteMatMulSteps",
+    inputs=["steps: float32", "weights: int8"],
+    outputs=["sums: float32"],
+    traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED,
 )
 class MatMulSteps(Op):
     """The steps of `_LiteDynamicQuantize` times [outputs, inputs] weights, which stay bytes."""
@@ -259,6 +266,7 @@ class MatMulSteps(Op):
     "_LiteMatMulBlocks",
     inputs=["steps: float32", "weights: int8", "scales: float32"],
     outputs=["sums: float32"],
+    traits=Trait.HEAVY,
 )
 class MatMulBlocks(Op):
     """Like `_LiteMatMulSteps`, for weights of 4 bits as [outputs, blocks, inputs of a block].
@@ -292,6 +300,7 @@ class Pooling(Windowed):
     inputs=["input: T"],
     outputs=["output: T"],
     attrs=["T: type", "ksize: list(int)", *WINDOW_ATTRS],
+    traits=Trait.HEAVY | Trait.BATCHED,
 )
 class AvgPool(Pooling):
     """The mean of the stored values, padding left out, with halves away from zero."""

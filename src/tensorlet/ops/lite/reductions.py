@@ -10,6 +10,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.lite import fixed_point as fixed
 from tensorlet.ops.lite.rescale import (
     OUTPUT_ATTRS,
@@ -57,6 +58,7 @@ def _axis_set(axes: Array, rank: int) -> tuple[int, ...]:
     inputs=_REDUCTION_INPUTS,
     outputs=["output: out_type"],
     attrs=[*_REDUCTION_ATTRS, *RESCALED_ATTRS, "mean: bool"],
+    traits=Trait.BATCHED,
 )
 class Sum(_Reduction, RescaledResult):
     """For a mean, the division by the number of values goes into the multiplier."""

@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_text
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, conj, where
 from tensorlet.ops.math.elementwise import DifferentiableBinary, ShapeArithmetic
 from tensorlet.ops.rounding import truncating_divide
@@ -22,7 +23,7 @@ def _check_divisor(x: Array, y: Array) -> None:
         raise ZeroDivisionError("integer division by zero")
 
 
-@op("AddV2")
+@op("AddV2", traits=Trait.ROUNDS_ONCE)
 class AddV2(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return x + y
@@ -33,7 +34,7 @@ class AddV2(ShapeArithmetic, DifferentiableBinary):
     by_y = by_x
 
 
-@op("Add")
+@op("Add", traits=Trait.ROUNDS_ONCE)
 class Add(AddV2):
     def run(self, x: Array, y: Array) -> Array:
         if self.T is dtypes.string:
@@ -79,7 +80,7 @@ class AccumulateNV2(AddN):
         return super().infer(terms).with_shape(self.shape.dims)
 
 
-@op("Sub")
+@op("Sub", traits=Trait.ROUNDS_ONCE)
 class Sub(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return x - y
@@ -91,7 +92,7 @@ class Sub(ShapeArithmetic, DifferentiableBinary):
         return -dz
 
 
-@op("Mul")
+@op("Mul", traits=Trait.ROUNDS_ONCE)
 class Mul(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return x * y
@@ -115,7 +116,7 @@ class MulNoNan(DifferentiableBinary):
         return raw.MulNoNan(conj(x), dz)
 
 
-@op("RealDiv")
+@op("RealDiv", traits=Trait.ROUNDS_ONCE)
 class RealDiv(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         if x.dtype.kind not in "iu":
@@ -198,7 +199,7 @@ class TruncateMod(ShapeArithmetic):
         return np.fmod(x, y)
 
 
-@op("Pow")
+@op("Pow", traits=Trait.ROUNDS_ONCE)
 class Pow(DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         if y.dtype.kind == "i" and x.size and (y < 0).any():
@@ -241,7 +242,7 @@ class SquaredDifference(DifferentiableBinary):
         return 2 * dz * (y - x)
 
 
-@op("Maximum")
+@op("Maximum", traits=Trait.SELECTING)
 class Maximum(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return np.maximum(x, y)
@@ -256,7 +257,7 @@ class Maximum(ShapeArithmetic, DifferentiableBinary):
         return raw.SelectV2(self.takes_x(x, y), 0, dz)
 
 
-@op("Minimum")
+@op("Minimum", traits=Trait.SELECTING)
 class Minimum(Maximum):
     def run(self, x: Array, y: Array) -> Array:
         return np.minimum(x, y)

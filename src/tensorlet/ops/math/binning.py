@@ -8,6 +8,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 
 
 def _bin_count(values: Spec, size: Spec, weights: Spec) -> Dim:
@@ -105,7 +106,7 @@ class HistogramFixedWidth(Op):
         return np.bincount(places, minlength=count)
 
 
-@op("Bucketize")
+@op("Bucketize", traits=Trait.IRREGULAR)
 class Bucketize(Op):
     T: DType
     boundaries: tuple[float, ...]

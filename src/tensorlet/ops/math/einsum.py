@@ -14,6 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError, InvalidValueError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, conj, unbroadcast
 
 Labels: TypeAlias = list[str | int]
@@ -36,7 +37,7 @@ def _expand(subscript: str, hidden_rank: int) -> Labels:
     return [*before, *(range(-hidden_rank, 0) if ellipsis else ()), *after]
 
 
-@op("Einsum")
+@op("Einsum", traits=Trait.HEAVY | Trait.ROUNDS_ONCE)
 class Einsum(Op):
     equation: bytes
     N: int

@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 
 _RANKS = {"": 1, "2D": 2, "3D": 3}
@@ -88,7 +89,7 @@ class _RealTransform(_Transform):
         return (np.fft.irfftn if self.is_inverse else np.fft.rfftn)(x, lengths.tolist(), self.axes)
 
 
-@op(*_spellings("RFFT"))
+@op(*_spellings("RFFT"), traits=Trait.IRREGULAR)
 class RFFT(_RealTransform):
     def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
         spectrum = _pad_to(dy, raw.ConcatV2([shape_of(x)[: -self.rank], lengths], 0))

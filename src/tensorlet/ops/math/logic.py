@@ -10,11 +10,12 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, unbroadcast, where
 from tensorlet.ops.math.elementwise import Binary, SameShapeBinary, Unary
 
 
-@op("Equal")
+@op("Equal", traits=Trait.SELECTING)
 class Equal(Op):
     incompatible_shape_error: bool
 
@@ -37,7 +38,7 @@ class Equal(Op):
         return np.equal(x, y)
 
 
-@op("NotEqual")
+@op("NotEqual", traits=Trait.SELECTING)
 class NotEqual(Equal):
     def run(self, x: Array, y: Array) -> Array:
         return np.logical_not(super().run(x, y))
@@ -51,11 +52,13 @@ class ApproximateEqual(SameShapeBinary):
         return np.abs(x - y) <= self.tolerance
 
 
-_UFUNCS = {
+_ORDERINGS = {
     "Less": np.less,
     "LessEqual": np.less_equal,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
+}
+_UFUNCS = _ORDERINGS | {
     "LogicalAnd": np.logical_and,
     "LogicalOr": np.logical_or,
     "BitwiseAnd": np.bitwise_and,
@@ -64,7 +67,8 @@ _UFUNCS = {
 }
 
 
-@op(*_UFUNCS)
+@op(*_ORDERINGS, traits=Trait.SELECTING)
+@op(*_UFUNCS.keys() - _ORDERINGS)
 class BinaryLogic(Binary):
     def run(self, x: Array, y: Array) -> Array:
         return _UFUNCS[self.op_type](x, y)
@@ -89,7 +93,7 @@ class PopulationCount(Unary):
         return np.bitwise_count(x.view(f"u{x.itemsize}"))
 
 
-@op("SelectV2")
+@op("SelectV2", traits=Trait.SELECTING)
 class SelectV2(Op):
     def infer(self, condition: Spec, x: Spec, y: Spec) -> Shape:
         return shapes.broadcast(condition.shape, shapes.broadcast(x.shape, y.shape))
@@ -105,7 +109,7 @@ class SelectV2(Op):
         )
 
 
-@op("Select")
+@op("Select", traits=Trait.SELECTING)
 class Select(Op):
     """The condition is a scalar, a vector that picks whole rows, or has the shape of the rest."""
 

@@ -10,6 +10,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import (
     Gradients,
     broadcast_axes,
@@ -40,7 +41,7 @@ def _product_dims(a: Dims, b: Dims, flips_a: bool, flips_b: bool) -> Dims:
     return rows, columns
 
 
-@op("MatMul")
+@op("MatMul", traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED | Trait.ROUNDS_ONCE)
 class MatMul(Op):
     transpose_a: bool
     transpose_b: bool
@@ -81,7 +82,7 @@ class SparseMatMul(MatMul):
         return raw.MatMul(a, b, transpose_a=self.transpose_a, transpose_b=self.transpose_b)
 
 
-@op("BatchMatMulV2")
+@op("BatchMatMulV2", traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED | Trait.ROUNDS_ONCE)
 class BatchMatMulV2(Op):
     adj_x: bool
     adj_y: bool
@@ -122,7 +123,7 @@ class BatchMatMulV2(Op):
         )
 
 
-@op("BatchMatMul")
+@op("BatchMatMul", traits=Trait.HEAVY | Trait.ROUNDS_ONCE)
 class BatchMatMul(BatchMatMulV2):
     def batch_shape(self, x: Dims, y: Dims) -> Shape:
         return shapes.merge(x, y, "the batch shapes")
@@ -131,7 +132,7 @@ class BatchMatMul(BatchMatMulV2):
         return raw.BatchMatMulV2(x, y, adj_x=self.adj_x, adj_y=self.adj_y)
 
 
-@op("BatchMatMulV3")
+@op("BatchMatMulV3", traits=Trait.HEAVY)
 class BatchMatMulV3(BatchMatMulV2):
     Tout: DType
 

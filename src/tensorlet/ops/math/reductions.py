@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import (
     Gradients,
     broadcast_like,
@@ -90,7 +91,7 @@ class Reduction(Op):
         return raw.Reshape(y, raw.SelectV2(is_reduced, 1, shape))
 
 
-@op("Sum")
+@op("Sum", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
 class Sum(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.add, x, axes, dtype=_sum_dtype(x, axes))
@@ -99,7 +100,7 @@ class Sum(Reduction):
         return broadcast_like(self.with_axes(dy, x, axes), x), None
 
 
-@op("Mean")
+@op("Mean", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
 class Mean(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
@@ -140,7 +141,7 @@ class Prod(Reduction):
         return raw.Reshape(self.with_axes(dy, x, axes) * conj(others), shape), None
 
 
-@op("Max")
+@op("Max", traits=Trait.BATCHED | Trait.SELECTING)
 class Max(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.maximum, x, axes, initial=lowest(x.dtype))
@@ -151,7 +152,7 @@ class Max(Reduction):
         return is_chosen * (self.with_axes(dy, x, axes) / ties), None
 
 
-@op("Min")
+@op("Min", traits=Trait.BATCHED | Trait.SELECTING)
 class Min(Max):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.minimum, x, axes, initial=highest(x.dtype))

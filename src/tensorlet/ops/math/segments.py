@@ -14,6 +14,7 @@ from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
 from tensorlet.ops.rounding import truncating_divide
@@ -187,8 +188,8 @@ class _SparseSegments(Op):
         return getattr(raw, f"SparseSegment{self.kind}{suffix}")
 
 
-@op(*(f"SparseSegment{kind}" for kind in _SPARSE_KINDS))
-@op(*(f"SparseSegment{kind}WithNumSegments" for kind in _SPARSE_KINDS))
+@op(*(f"SparseSegment{kind}" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
+@op(*(f"SparseSegment{kind}WithNumSegments" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
 class SparseSegmentReduction(_SparseSegments):
     sparse_gradient: bool
 
@@ -216,7 +217,7 @@ class SparseSegmentReduction(_SparseSegments):
         return by_data, *[None] * len(indexing)
 
 
-@op(*(f"SparseSegment{kind}Grad" for kind in _SPARSE_KINDS))
+@op(*(f"SparseSegment{kind}Grad" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
 class SparseSegmentGrad(_SparseSegments):
     def infer(self, dy: Spec, indices: Spec, ids: Spec, rows: Spec) -> Any:
         self.check_pairs(indices, ids)
@@ -235,7 +236,7 @@ class SparseSegmentGrad(_SparseSegments):
         return self.related_op("WithNumSegments")(dz, indices, ids, dim_of(dy, 0)), None, None, None
 
 
-@op(*(f"SparseSegment{kind}GradV2" for kind in _SPARSE_KINDS))
+@op(*(f"SparseSegment{kind}GradV2" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
 class SparseSegmentGradV2(SparseSegmentGrad):
     """Gives only the rows that were used, and their indices."""
 

@@ -9,11 +9,12 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import find_rules, op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, conj
 from tensorlet.ops.math.elementwise import Unary
 
 
-@op("Neg")
+@op("Neg", traits=Trait.SELECTING)
 class Neg(Unary):
     def run(self, x: Array) -> Array:
         return -x
@@ -22,7 +23,7 @@ class Neg(Unary):
         return (-dy,)
 
 
-@op("Abs")
+@op("Abs", traits=Trait.SELECTING)
 class Abs(Unary):
     def run(self, x: Array) -> Array:
         return np.abs(x)
@@ -31,7 +32,7 @@ class Abs(Unary):
         return (dy * raw.Sign(x),)
 
 
-@op("Square")
+@op("Square", traits=Trait.ROUNDS_ONCE)
 class Square(Unary):
     def run(self, x: Array) -> Array:
         return x * x
@@ -40,7 +41,7 @@ class Square(Unary):
         return (dy * (2 * conj(x)),)
 
 
-@op("Sqrt")
+@op("Sqrt", traits=Trait.ROUNDS_ONCE)
 class Sqrt(Unary):
     def run(self, x: Array) -> Array:
         return np.sqrt(x)
@@ -49,7 +50,7 @@ class Sqrt(Unary):
         return (raw.SqrtGrad(y, dy),)
 
 
-@op("Rsqrt")
+@op("Rsqrt", traits=Trait.ROUNDS_ONCE)
 class Rsqrt(Unary):
     def run(self, x: Array) -> Array:
         return 1 / np.sqrt(x)
@@ -58,7 +59,7 @@ class Rsqrt(Unary):
         return (raw.RsqrtGrad(y, dy),)
 
 
-@op("Exp")
+@op("Exp", traits=Trait.ROUNDS_ONCE)
 class Exp(Unary):
     def run(self, x: Array) -> Array:
         return np.exp(x)
@@ -76,7 +77,7 @@ class Expm1(Unary):
         return (dy * conj(raw.Exp(x)),)
 
 
-@op("Log")
+@op("Log", traits=Trait.ROUNDS_ONCE)
 class Log(Unary):
     def run(self, x: Array) -> Array:
         return np.log(x)
@@ -98,7 +99,7 @@ class Log1p(Unary):
         return (dy / conj(1 + x),)
 
 
-@op("Tanh")
+@op("Tanh", traits=Trait.ROUNDS_ONCE)
 class Tanh(Unary):
     def run(self, x: Array) -> Array:
         return np.tanh(x)
@@ -107,7 +108,7 @@ class Tanh(Unary):
         return (raw.TanhGrad(conj(y), dy),)
 
 
-@op("Sigmoid")
+@op("Sigmoid", traits=Trait.ROUNDS_ONCE)
 class Sigmoid(Unary):
     def run(self, x: Array) -> Array:
         return 1 / (1 + np.exp(-x))

@@ -10,6 +10,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, constant_like, where
 
 _SELU_SCALE = 1.0507009873554805
@@ -32,7 +33,7 @@ class ActivationGrad(Op):
         return shapes.merge(dy.shape, at.shape, "the shapes of the two inputs")
 
 
-@op("Relu")
+@op("Relu", traits=Trait.SELECTING)
 class Relu(Activation):
     def run(self, x: Array) -> Array:
         return np.maximum(x, 0)
@@ -53,7 +54,7 @@ class ReluGrad(ActivationGrad):
         return raw.SelectV2(x > 0, dy, dy * 0)
 
 
-@op("Relu6")
+@op("Relu6", traits=Trait.SELECTING)
 class Relu6(Activation):
     def run(self, x: Array) -> Array:
         return np.clip(x, 0, 6)
@@ -74,7 +75,7 @@ class Relu6Grad(ActivationGrad):
         return raw.SelectV2(x < 6, raw.ReluGrad(dy, x), dy * 0)
 
 
-@op("LeakyRelu")
+@op("LeakyRelu", traits=Trait.ROUNDS_ONCE)
 class LeakyRelu(Activation):
     T: DType
     alpha: float
@@ -100,7 +101,7 @@ class LeakyReluGrad(ActivationGrad):
         return raw.SelectV2(x > 0, dy, dy * self.alpha)
 
 
-@op("Elu")
+@op("Elu", traits=Trait.ROUNDS_ONCE)
 class Elu(Activation):
     def run(self, x: Array) -> Array:
         return np.where(x < 0, np.expm1(x), x)
@@ -154,7 +155,7 @@ class SeluGrad(ActivationGrad):
         return dy * raw.SelectV2(y < 0, y + _SELU_SCALED_ALPHA, constant_like(_SELU_SCALE, y))
 
 
-@op("Softplus")
+@op("Softplus", traits=Trait.ROUNDS_ONCE)
 class Softplus(Activation):
     def run(self, x: Array) -> Array:
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

@@ -9,6 +9,7 @@ from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast
 from tensorlet.ops.nn.bias import PerChannel
 
@@ -42,7 +43,7 @@ class BatchNorm(PerChannel):
         return raw.Sum(x, self.other_axes(self.rank))
 
 
-@op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+@op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", traits=Trait.ROUNDS_ONCE)
 class FusedBatchNorm(BatchNorm):
     """Gives y, the running mean and variance, and the mean and variance that it used."""
 

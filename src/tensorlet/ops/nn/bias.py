@@ -9,6 +9,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, shape_of
 
 
@@ -37,7 +38,7 @@ class PerChannel(Op):
         return x.sum(self.other_axes(x.ndim), dtype=wide).astype(x.dtype)
 
 
-@op("BiasAdd", "BiasAddV1")
+@op("BiasAdd", "BiasAddV1", traits=Trait.ROUNDS_ONCE)
 class BiasAdd(PerChannel):
     def infer(self, x: Spec, bias: Spec) -> Shape:
         (length,) = bias.require_rank(1, "the bias")

@@ -9,6 +9,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.nn.convolution_kernels import convolve
@@ -121,7 +122,7 @@ def convolve_2d(op_type: str, x: Any, filter: Any, windows: Sequence[Window]) ->
     return getattr(raw, op_type)(x, filter, **planar_attrs(windows))
 
 
-@op("Conv2D")
+@op("Conv2D", traits=Trait.HEAVY | Trait.GEMM | Trait.BATCHED | Trait.ROUNDS_ONCE)
 class Conv2D(Convolution):
     def infer(self, x: Spec, filter: Spec) -> Shape:
         filter_shape = filter.require_rank(self.rank, "the filter")
@@ -147,12 +148,12 @@ class Conv2D(Convolution):
         return self.to_own_layout(y)
 
 
-@op("DepthwiseConv2dNative")
+@op("DepthwiseConv2dNative", traits=Trait.HEAVY | Trait.BATCHED | Trait.ROUNDS_ONCE)
 class DepthwiseConv2D(Depthwise, Conv2D):
     pass
 
 
-@op("Conv3D")
+@op("Conv3D", traits=Trait.HEAVY | Trait.ROUNDS_ONCE)
 class Conv3D(Volumetric, Conv2D):
     def infer(self, x: Spec, filter: Spec) -> Shape:
         if filter.size == 0:
@@ -184,7 +185,7 @@ class Conv3D(Volumetric, Conv2D):
         return self.to_own_layout(raw.Reshape(y, [batch, deep.output, *y.spec.shape[1:]]))
 
 
-@op("Conv")
+@op("Conv", traits=Trait.HEAVY)
 class Conv(Convolution):
     """One to three spatial axes, behind any number of batch axes."""
 

@@ -11,6 +11,7 @@ from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import op, private_op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.convolution import Convolution, Depthwise, Volumetric, convolve_2d
@@ -37,7 +38,7 @@ class Backprop(Convolution):
         shapes.merge(self.result_dims(x_shape, filter_shape), dy.shape, what)
 
 
-@op("Conv2DBackpropInput")
+@op("Conv2DBackpropInput", traits=Trait.HEAVY | Trait.ROUNDS_ONCE)
 class BackpropInput(Backprop):
     def input_dims(self, source: Spec, filter: Spec, dy: Spec) -> Dims:
         if self.op_type == "Conv2DBackpropInput" and source.shape == (2,):
@@ -215,7 +216,7 @@ class MendConvolution(Convolution):
         return convolve_taps(x, filter, self.windows(x.shape, filter.shape), kept)
 
 
-@op("Conv2DBackpropFilter")
+@op("Conv2DBackpropFilter", traits=Trait.HEAVY)
 class BackpropFilter(Backprop):
     def infer(self, x: Spec, source: Spec, dy: Spec) -> Shape:
         dims = self.wanted_dims(source, "the filter")
@@ -248,22 +249,22 @@ class BackpropFilter(Backprop):
         return raw.Reshape(product, shape)
 
 
-@op("Conv2DBackpropInputV2")
+@op("Conv2DBackpropInputV2", traits=Trait.HEAVY)
 class BackpropInputOfTensor(BackpropInput):
     takes_tensor = True
 
 
-@op("Conv2DBackpropFilterV2")
+@op("Conv2DBackpropFilterV2", traits=Trait.HEAVY)
 class BackpropFilterOfTensor(BackpropFilter):
     takes_tensor = True
 
 
-@op("DepthwiseConv2dNativeBackpropInput")
+@op("DepthwiseConv2dNativeBackpropInput", traits=Trait.HEAVY)
 class DepthwiseBackpropInput(Depthwise, BackpropInput):
     pass
 
 
-@op("DepthwiseConv2dNativeBackpropFilter")
+@op("DepthwiseConv2dNativeBackpropFilter", traits=Trait.HEAVY)
 class DepthwiseBackpropFilter(Depthwise, BackpropFilter):
     def decompose(self, x: Any, source: Any, dy: Any) -> Any:
         shape = self.wanted_dims(source.spec, "the filter")
@@ -276,21 +277,21 @@ class DepthwiseBackpropFilter(Depthwise, BackpropFilter):
         return raw.DepthwiseConv2dNativeBackpropFilter(x, shape, dy, **planar_attrs(windows))
 
 
-@op("Conv3DBackpropInputV2")
+@op("Conv3DBackpropInputV2", traits=Trait.HEAVY)
 class BackpropInput3D(Volumetric, BackpropInput):
     pass
 
 
-@op("Conv3DBackpropFilterV2")
+@op("Conv3DBackpropFilterV2", traits=Trait.HEAVY)
 class BackpropFilter3D(Volumetric, BackpropFilter):
     pass
 
 
-@op("Conv3DBackpropInput")
+@op("Conv3DBackpropInput", traits=Trait.HEAVY)
 class BackpropInput3DOfTensor(BackpropInput3D):
     takes_tensor = True
 
 
-@op("Conv3DBackpropFilter")
+@op("Conv3DBackpropFilter", traits=Trait.HEAVY)
 class BackpropFilter3DOfTensor(BackpropFilter3D):
     takes_tensor = True

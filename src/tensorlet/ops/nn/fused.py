@@ -1,7 +1,7 @@
 """The ops that graph optimisers leave in place of a product and the steps around it."""
 
-import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import cast
 from tensorlet.ops.nn.batch_norm import FusedBatchNorm
 from tensorlet.ops.nn.bias import PerChannel
 from tensorlet.ops.nn.borrowing import rules_of
+from tensorlet.ops.nn.gelu import gelu
 
 _ARGUMENTS = {"BiasAdd": 1, "FusedBatchNorm": 4, "Add": 1}
 """The steps that take arguments, and how many."""
@@ -89,17 +91,15 @@ class FusedProduct(PerChannel):
                     y = y * spread(factor, rank) + spread(offset - mean * factor, rank)
                 case "LeakyRelu":
                     y = apply(step, y, alpha=self.leakyrelu_alpha)
-                case "GeluExact":
-                    y = 0.5 * y * apply("Erfc", y * -math.sqrt(0.5))
-                case "GeluApproximate":
-                    inner = math.sqrt(2 / math.pi) * (y + 0.044715 * y * y * y)
-                    y = 0.5 * y * (1 + apply("Tanh", inner))
+                case "GeluExact" | "GeluApproximate":
+                    tanh, erfc = partial(apply, "Tanh"), partial(apply, "Erfc")
+                    y = gelu(y, tanh, erfc, step == "GeluApproximate")
                 case _:
                     y = apply(step, y)
         return y
 
 
-@op("_FusedMatMul")
+@op("_FusedMatMul", traits=Trait.HEAVY)
 class FusedMatMul(FusedProduct):
     product_attrs = ("transpose_a", "transpose_b")
 
@@ -116,7 +116,7 @@ class FusedConvolution(FusedProduct):
     dilations: tuple[int, ...]
 
 
-@op("_FusedConv2D")
+@op("_FusedConv2D", traits=Trait.HEAVY)
 class FusedConv2D(FusedConvolution):
     ignored = ("use_cudnn_on_gpu",)
     product_attrs = (*FusedConvolution.product_attrs, "explicit_paddings")
@@ -130,7 +130,7 @@ class FusedConv2D(FusedConvolution):
         super().__post_init__()
 
 
-@op("_FusedConv3D")
+@op("_FusedConv3D", traits=Trait.HEAVY)
 class FusedConv3D(FusedConvolution):
     padding_list: tuple[int, ...]
 

@@ -12,6 +12,7 @@ from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.nn.sliding import Sliding, Windows, lowest
@@ -109,7 +110,7 @@ def window_sizes(windows: Windows, dtype: np.dtype[Any]) -> Array:
     return reduce_windows(ones, windows, np.add, 0)
 
 
-@op("MaxPool")
+@op("MaxPool", traits=Trait.HEAVY | Trait.BATCHED | Trait.SELECTING)
 class MaxPool(Pool):
     """Pools over the spatial axes, or else over disjoint runs of channels."""
 
@@ -168,7 +169,7 @@ class MaxPool(Pool):
         return None if self.data_format == "NHWC" else self.as_planar_pools("MaxPool", x)
 
 
-@op("MaxPool3D")
+@op("MaxPool3D", traits=Trait.HEAVY)
 class MaxPool3D(VolumetricPool, MaxPool):
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -176,7 +177,7 @@ class MaxPool3D(VolumetricPool, MaxPool):
             raise UnimplementedError(f"ksize must be 1 for the channels, but is {list(self.ksize)}")
 
 
-@op("AvgPool")
+@op("AvgPool", traits=Trait.HEAVY | Trait.BATCHED | Trait.ROUNDS_ONCE)
 class AvgPool(Pool):
     """Padding does not count towards the average."""
 
@@ -196,6 +197,6 @@ class AvgPool(Pool):
         return None if self.data_format == "NHWC" else self.as_planar_pools("AvgPool", x)
 
 
-@op("AvgPool3D")
+@op("AvgPool3D", traits=Trait.HEAVY)
 class AvgPool3D(VolumetricPool, AvgPool):
     pass

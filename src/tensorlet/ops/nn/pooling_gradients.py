@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.pooling import Pool, VolumetricPool, window_sizes
 from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape
@@ -63,7 +64,7 @@ class PoolGradient(Pool):
         return shape
 
 
-@op("MaxPoolGrad")
+@op("MaxPoolGrad", traits=Trait.HEAVY)
 class MaxPoolGrad(PoolGradient):
     def infer(self, x: Spec, y: Spec, dy: Spec) -> Shape:
         self.checked_result(x.require_rank(self.rank), y, dy)
@@ -83,7 +84,7 @@ class MaxPoolGrad(PoolGradient):
         )
 
 
-@op("MaxPool3DGrad")
+@op("MaxPool3DGrad", traits=Trait.HEAVY)
 class MaxPool3DGrad(VolumetricPool, MaxPoolGrad):
     def run(self, x: Array, y: Array, dy: Array) -> Array:
         windows = self.windows(x.shape)
@@ -94,7 +95,7 @@ class MaxPool3DGrad(VolumetricPool, MaxPoolGrad):
         return self.own_layout(dx)
 
 
-@op("MaxPoolGradGrad")
+@op("MaxPoolGradGrad", traits=Trait.HEAVY)
 class MaxPoolGradGrad(PoolGradient):
     """Picks from `values` at the first input of each window that equals the pool's result."""
 
@@ -118,7 +119,7 @@ class MaxPoolGradGrad(PoolGradient):
         )
 
 
-@op("MaxPool3DGradGrad")
+@op("MaxPool3DGradGrad", traits=Trait.HEAVY)
 class MaxPool3DGradGrad(VolumetricPool, MaxPoolGradGrad):
     def infer(self, x: Spec, y: Spec, values: Spec) -> Shape:
         if x.size == 0 or y.size == 0:
@@ -126,7 +127,7 @@ class MaxPool3DGradGrad(VolumetricPool, MaxPoolGradGrad):
         return super().infer(x, y, values)
 
 
-@op("AvgPoolGrad")
+@op("AvgPoolGrad", traits=Trait.HEAVY)
 class AvgPoolGrad(PoolGradient):
     def infer(self, x_shape: Spec, dy: Spec) -> Shape:
         dims = Spec(dy.dtype, x_shape.as_shape("the input's shape")).require_rank(self.rank)
@@ -161,7 +162,7 @@ class AvgPoolGrad(PoolGradient):
         return raw.DepthwiseConv2dNativeBackpropInput(x_shape, ones, dy * shares, **attrs)
 
 
-@op("AvgPool3DGrad")
+@op("AvgPool3DGrad", traits=Trait.HEAVY)
 class AvgPool3DGrad(VolumetricPool, AvgPoolGrad):
     pass
 
@@ -185,7 +186,7 @@ class ArgmaxPool(PoolGradient):
         return positions
 
 
-@op("MaxPoolWithArgmax")
+@op("MaxPoolWithArgmax", traits=Trait.HEAVY)
 class MaxPoolWithArgmax(ArgmaxPool):
     def __post_init__(self) -> None:
         if self.ksize == self.strides and self.ksize[:-1] == (1, 1, 1) and self.ksize[-1] > 1:
@@ -205,7 +206,7 @@ class MaxPoolWithArgmax(ArgmaxPool):
         return (raw.MaxPoolGradWithArgmax(x, dy[0], y[1], **self.argmax_attrs()),)
 
 
-@op("MaxPoolGradWithArgmax")
+@op("MaxPoolGradWithArgmax", traits=Trait.HEAVY)
 class MaxPoolGradWithArgmax(ArgmaxPool):
     def infer(self, x: Spec, dy: Spec, argmax: Spec) -> Shape:
         self.checked_result(x.require_rank(4), dy, argmax)
@@ -218,7 +219,7 @@ class MaxPoolGradWithArgmax(ArgmaxPool):
         return None, raw.MaxPoolGradGradWithArgmax(x, seed, argmax, **self.argmax_attrs()), None
 
 
-@op("MaxPoolGradGradWithArgmax")
+@op("MaxPoolGradGradWithArgmax", traits=Trait.HEAVY)
 class MaxPoolGradGradWithArgmax(ArgmaxPool):
     def infer(self, x: Spec, values: Spec, argmax: Spec) -> Shape:
         shapes.merge(x.shape, values.shape, "the shapes of the input and the gradient")

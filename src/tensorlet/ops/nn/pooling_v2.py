@@ -7,6 +7,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.borrowing import rules_of
 
@@ -49,13 +50,13 @@ class WindowFromInputs(Op):
         return getattr(raw, self.fixed_type)(*tensors, **attrs, **self.layout)
 
 
-@op("MaxPoolV2")
+@op("MaxPoolV2", traits=Trait.HEAVY)
 class MaxPoolV2(WindowFromInputs):
     def gradient(self, dy: Any, y: Any, x: Any, ksize: Any, strides: Any) -> Gradients:
         return raw.MaxPoolGradV2(x, y, dy, ksize, strides, **self.layout), None, None
 
 
-@op("MaxPoolGradGradV2")
+@op("MaxPoolGradGradV2", traits=Trait.HEAVY)
 class MaxPoolGradGradV2(WindowFromInputs):
     transpose_type = "MaxPoolGradV2"
 
@@ -69,7 +70,7 @@ class MaxPoolGradGradV2(WindowFromInputs):
         )
 
 
-@op("MaxPoolGradV2")
+@op("MaxPoolGradV2", traits=Trait.HEAVY)
 class MaxPoolGradV2(MaxPoolGradGradV2):
     transpose_type = "MaxPoolGradGradV2"
 

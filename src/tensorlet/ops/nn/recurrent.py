@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 
 _MOST_UNROLLED_STEPS = 32
@@ -158,7 +159,7 @@ class LSTMSequence(LSTM):
         return (time, *self.state_dims(tuple(x_dims), parameters))
 
 
-@op("BlockLSTM", "BlockLSTMV2")
+@op("BlockLSTM", "BlockLSTMV2", traits=Trait.HEAVY)
 class BlockLSTM(LSTMSequence):
     def infer(self, length: Spec, x: Spec, *parameters: Spec) -> list[Shape]:
         return [self.sequence_dims(length, x, parameters)] * 7
@@ -192,7 +193,7 @@ class BlockLSTM(LSTMSequence):
         return [raw.Pack(list(series)) for series in zip(*steps)]
 
 
-@op("BlockLSTMGrad", "BlockLSTMGradV2")
+@op("BlockLSTMGrad", "BlockLSTMGradV2", traits=Trait.HEAVY)
 class BlockLSTMGrad(LSTMSequence):
     def infer(self, length: Spec, x: Spec, *rest: Spec) -> list[Shape]:
         dims = self.sequence_dims(length, x, rest[:7])

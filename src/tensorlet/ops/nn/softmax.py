@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 
 
@@ -36,7 +37,7 @@ def _softmax_gradient(dy: Any, probabilities: Any) -> Any:
     return (dy - _row_sums(dy * probabilities)) * probabilities
 
 
-@op("Softmax")
+@op("Softmax", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
 class Softmax(Op):
     widens = True
 

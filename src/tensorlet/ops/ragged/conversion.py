@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import add_dims, check_indices
 from tensorlet.ops.gradient_support import Gradients, reshape_like, size_of, unbroadcast, where
 from tensorlet.ops.ragged.partitions import (
@@ -38,7 +39,7 @@ def _widths(nested: list[Array]) -> list[int]:
     return [int(np.diff(splits).max(initial=0)) for splits in nested]
 
 
-@op("RaggedTensorToSparse")
+@op("RaggedTensorToSparse", traits=Trait.IRREGULAR)
 class RaggedTensorToSparse(Op):
     def infer(self, nested: list[Spec], values: Spec) -> list[Shape]:
         for splits in nested:
@@ -55,7 +56,7 @@ class RaggedTensorToSparse(Op):
         return None, reshape_like(dy[1], values)
 
 
-@op("RaggedTensorToTensor")
+@op("RaggedTensorToTensor", traits=Trait.IRREGULAR)
 class RaggedTensorToTensor(Op):
     row_partition_types: tuple[bytes, ...]
 

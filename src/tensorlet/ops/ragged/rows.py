@@ -12,13 +12,14 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.gathering import sparse_gradient
 from tensorlet.ops.array.support import add_dims, check_indices, shape_vector
 from tensorlet.ops.gradient_support import Gradients, dim_of
 from tensorlet.ops.ragged.partitions import row_count, splits_of, steps_within, uniform_splits
 
 
-@op("RaggedRange")
+@op("RaggedRange", traits=Trait.IRREGULAR)
 class RaggedRange(Op):
     Tsplits: DType
     differentiable = False
@@ -59,7 +60,7 @@ class RaggedRange(Op):
         return [splits, values]
 
 
-@op("RaggedGather")
+@op("RaggedGather", traits=Trait.IRREGULAR)
 class RaggedGather(Op):
     OUTPUT_RAGGED_RANK: int
 

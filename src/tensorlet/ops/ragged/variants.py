@@ -16,6 +16,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import box, unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.formats import wire
 from tensorlet.ops.array.support import shape_vector, zeros
 from tensorlet.ops.gradient_support import Gradients, reshape_like
@@ -61,7 +62,7 @@ class RaggedTensor:
         return rows
 
 
-@op("RaggedTensorToVariant")
+@op("RaggedTensorToVariant", traits=Trait.IRREGULAR)
 class RaggedTensorToVariant(Op):
     batched_input: bool
 
@@ -102,7 +103,7 @@ def _stacked(rows: Sequence[RaggedTensor], ragged_rank: int, dtype: DType) -> li
     return [*nested, np.concatenate(filled) if filled else zeros([0], dtype.dtype)]
 
 
-@op("RaggedTensorFromVariant")
+@op("RaggedTensorFromVariant", traits=Trait.IRREGULAR)
 class RaggedTensorFromVariant(Op):
     input_ragged_rank: int
     output_ragged_rank: int
@@ -155,7 +156,7 @@ class RaggedTensorFromVariant(Op):
         return (reshape_like(rows, encoded),)
 
 
-@op("RaggedTensorToVariantGradient")
+@op("RaggedTensorToVariantGradient", traits=Trait.IRREGULAR)
 class RaggedTensorToVariantGradient(Op):
     Tvalues: DType
 

@@ -9,6 +9,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import check_indices
 from tensorlet.ops.ragged.partitions import check_splits, row_count, row_ids
 from tensorlet.ops.sparse.coordinates import (
@@ -78,7 +79,7 @@ class SparseBincount(_Bincount):
         return self.table(indices[:, 0], values, weights, int(shape[0]), size.item())
 
 
-@op("RaggedBincount")
+@op("RaggedBincount", traits=Trait.IRREGULAR)
 class RaggedBincount(_Bincount):
     def infer(self, splits: Spec, values: Spec, size: Spec, weights: Spec) -> Shape:
         self.check_weights(values, weights)
@@ -137,7 +138,7 @@ class SparseCountSparseOutput(_CountSparseOutput):
         return self.count(indices[:, 0], values, weights, int(shape[0]))
 
 
-@op("RaggedCountSparseOutput")
+@op("RaggedCountSparseOutput", traits=Trait.IRREGULAR)
 class RaggedCountSparseOutput(_CountSparseOutput):
     def infer(self, splits: Spec, values: Spec, weights: Spec) -> list[Shape]:
         row_count(splits)

@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.reshaping import resolve_shape
 from tensorlet.ops.array.scattering import flat_positions
 from tensorlet.ops.array.support import check_indices, vector_items
@@ -25,7 +26,7 @@ from tensorlet.ops.sparse.coordinates import (
 )
 
 
-@op("SparseToDense")
+@op("SparseToDense", traits=Trait.IRREGULAR)
 class SparseToDense(Op):
     """The indices of a vector may be a vector, or a scalar if there is one."""
 
@@ -77,7 +78,7 @@ class SparseReorder(Op):
         return None, raw.GatherV2(dy[1], raw.InvertPermutation(order), 0), None
 
 
-@op("SparseReshape")
+@op("SparseReshape", traits=Trait.IRREGULAR)
 class SparseReshape(Op):
     def infer(self, indices: Spec, shape: Spec, new_shape: Spec) -> list[Shape | Spec]:
         count, _ = check_parts(indices, None, shape)
@@ -248,7 +249,7 @@ class _FillEmptyRows(Op):
         return None, of_values, None, of_default
 
 
-@op("SparseFillEmptyRows")
+@op("SparseFillEmptyRows", traits=Trait.IRREGULAR)
 class SparseFillEmptyRows(_FillEmptyRows):
     def infer(self, indices: Spec, values: Spec, shape: Spec, default: Spec) -> list[Shape]:
         count, rank = check_parts(indices, values, shape)
@@ -262,7 +263,7 @@ class SparseFillEmptyRows(_FillEmptyRows):
         return _fill_empty_rows(indices, values, int(shape[0]), default)
 
 
-@op("RaggedFillEmptyRows")
+@op("RaggedFillEmptyRows", traits=Trait.IRREGULAR)
 class RaggedFillEmptyRows(_FillEmptyRows):
     def infer(self, rows: Spec, values: Spec, count: Spec, default: Spec) -> list[Shape]:
         count.require_rank(0, "nrows")
@@ -276,7 +277,7 @@ class RaggedFillEmptyRows(_FillEmptyRows):
         return [indices[:, 0], *rest]
 
 
-@op("SparseFillEmptyRowsGrad", "RaggedFillEmptyRowsGrad")
+@op("SparseFillEmptyRowsGrad", "RaggedFillEmptyRowsGrad", traits=Trait.IRREGULAR)
 class FillEmptyRowsGrad(Op):
     def infer(self, places: Spec, dy: Spec) -> list[Shape]:
         dy.require_rank(1, "grad_values")

@@ -10,7 +10,7 @@ from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats import wav
-from tensorlet.formats.pictures import png
+from tensorlet.formats.images import png
 from tensorlet.ops.state.summaries import SummaryOp
 
 _SMALLEST_RANGE = 1e-6

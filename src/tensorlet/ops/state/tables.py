@@ -13,6 +13,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.state.handles import ANONYMOUS, NamedResource, reference_handle, resolve
 from tensorlet.ops.state.hash_tables import DenseTable, MutableTable, StaticTable, Table
 from tensorlet.ops.state.vocabularies import Vocabulary
@@ -97,7 +98,7 @@ def _table(handle: Array, key_dtype: DType, value_dtype: DType | None = None) ->
     return table
 
 
-@op("LookupTableFind", "LookupTableFindV2")
+@op("LookupTableFind", "LookupTableFindV2", traits=Trait.IRREGULAR)
 class LookupTableFind(Op):
     Tin: DType
     Tout: DType

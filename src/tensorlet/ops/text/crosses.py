@@ -13,6 +13,7 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import (
     check_splits,
@@ -145,7 +146,7 @@ class _SparseCross(Op):
         return [row_positions(counts), crosses, np.array([len(counts), counts.max(initial=0)])]
 
 
-@op("SparseCross")
+@op("SparseCross", traits=Trait.IRREGULAR)
 class SparseCross(_SparseCross, _KeyedCross):
     out_type: DType
     ignored = ("internal_type",)
@@ -154,7 +155,7 @@ class SparseCross(_SparseCross, _KeyedCross):
         return self.crossed(columns, self.out_type)
 
 
-@op("SparseCrossV2")
+@op("SparseCrossV2", traits=Trait.IRREGULAR)
 class SparseCrossV2(_SparseCross):
     def cross(self, columns: list[_Column], separator: Array) -> tuple[Array, Array]:
         Spec(dtypes.string, separator.shape).require_rank(0, "the separator")
@@ -162,7 +163,7 @@ class SparseCrossV2(_SparseCross):
         return counts, _joined(columns, picks, separator.item())
 
 
-@op("SparseCrossHashed")
+@op("SparseCrossHashed", traits=Trait.IRREGULAR)
 class SparseCrossHashed(_SparseCross):
     def cross(
         self, columns: list[_Column], num_buckets: Array, is_strong: Array, salt: Array
@@ -185,7 +186,7 @@ class SparseCrossHashed(_SparseCross):
         return counts, _bucketed(hashes, num_buckets.item())
 
 
-@op("RaggedCross")
+@op("RaggedCross", traits=Trait.IRREGULAR)
 class RaggedCross(_KeyedCross):
     input_order: bytes
     out_values_type: DType

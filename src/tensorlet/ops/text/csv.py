@@ -12,13 +12,14 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import flat, quoted, strings
 from tensorlet.ops.text.numbers import parse_numbers
 
 _QUOTED_FIELD = re.compile(rb'"((?:[^"]|"")*+)"')
 
 
-@op("DecodeCSV")
+@op("DecodeCSV", traits=Trait.IRREGULAR)
 class DecodeCSV(Op):
     OUT_TYPE: tuple[DType, ...]
     field_delim: bytes

@@ -12,6 +12,7 @@ from tensorlet.core.limits import is_metered, require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import Elementwise, flat, map_strings, quoted, sparse_rows, strings
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
@@ -19,7 +20,7 @@ _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
-@op("StringLength")
+@op("StringLength", traits=Trait.IRREGULAR)
 class StringLength(Elementwise):
     unit: str
 
@@ -31,13 +32,13 @@ def _count_characters(text: bytes) -> int:
     return len(text.translate(None, _CONTINUATION_BYTES))
 
 
-@op("StringStrip")
+@op("StringStrip", traits=Trait.IRREGULAR)
 class StringStrip(Elementwise):
     def run(self, texts: Array) -> Array:
         return map_strings(bytes.strip, texts)
 
 
-@op("StringLower", "StringUpper")
+@op("StringLower", "StringUpper", traits=Trait.IRREGULAR)
 class ChangeCase(Elementwise):
     encoding: bytes
 
@@ -58,7 +59,7 @@ class ChangeCase(Elementwise):
         return map_strings(recase, texts)
 
 
-@op("Substr")
+@op("Substr", traits=Trait.IRREGULAR)
 class Substr(Op):
     unit: str
 
@@ -96,7 +97,7 @@ class _Split(Op):
         return sparse_rows(list(map(self.splitter(separator.item()), flat(texts))))
 
 
-@op("StringSplit")
+@op("StringSplit", traits=Trait.IRREGULAR)
 class StringSplit(_Split):
     """Splits at any of the delimiter's bytes; with no delimiter, into single bytes."""
 
@@ -111,7 +112,7 @@ class StringSplit(_Split):
         return lambda text: split(text) if text else []
 
 
-@op("StringSplitV2")
+@op("StringSplitV2", traits=Trait.IRREGULAR)
 class StringSplitV2(_Split):
     """Splits at the whole separator; with no separator, at runs of white space."""
 

@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape, TensorShape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import flat
 from tensorlet.ops.text.binary import parse_message
 from tensorlet.ops.text.features import FeatureColumn, SequenceColumn
@@ -179,7 +180,7 @@ class _ExampleParser(Op):
         return self.layout.read_features(maps, names, keys, defaults, is_batch=serialized.ndim > 0)
 
 
-@op("ParseExample")
+@op("ParseExample", traits=Trait.IRREGULAR)
 class ParseExample(_ExampleParser):
     def infer(
         self,
@@ -205,7 +206,7 @@ class ParseExample(_ExampleParser):
         return self.parse(serialized, names, (_keys(sparse_keys), _keys(dense_keys), ()), defaults)
 
 
-@op("ParseExampleV2")
+@op("ParseExampleV2", traits=Trait.IRREGULAR)
 class ParseExampleV2(_ExampleParser):
     num_sparse: int
 
@@ -219,7 +220,7 @@ class ParseExampleV2(_ExampleParser):
         return self.parse(serialized, names, [flat(group) for group in keys], defaults)
 
 
-@op("ParseSingleExample")
+@op("ParseSingleExample", traits=Trait.IRREGULAR)
 class ParseSingleExample(_ExampleParser):
     num_sparse: int
     sparse_keys: Keys
@@ -278,7 +279,7 @@ class _SequenceParser(Op):
         ]
 
 
-@op("ParseSequenceExampleV2")
+@op("ParseSequenceExampleV2", traits=Trait.IRREGULAR)
 class ParseSequenceExampleV2(_SequenceParser):
     def infer(self, serialized: Spec, names: Spec, *others: Any) -> list[Shape]:
         *keys, may_be_missing, defaults = others

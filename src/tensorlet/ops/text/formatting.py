@@ -12,6 +12,7 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import strings
 from tensorlet.ops.text.numbers import print_float
 
@@ -19,7 +20,7 @@ _NEEDS_ESCAPE = re.compile(rb"""[\x00-\x1f\x7f"'\\]""")
 _ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t", b'"': b'"', b"'": b"'", b"\\": b"\\"}
 
 
-@op("StringFormat")
+@op("StringFormat", traits=Trait.IRREGULAR)
 class StringFormat(Op):
     T: tuple[DType, ...]
     template: bytes

@@ -9,13 +9,14 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import Elementwise, map_strings, quoted
 from tensorlet.ops.text.hashes import fingerprint64, fingerprints, murmur64, siphash
 
 _FINGERPRINT_BYTES = 8
 
 
-@op("StringToHashBucketFast")
+@op("StringToHashBucketFast", traits=Trait.IRREGULAR)
 class StringToHashBucketFast(Elementwise):
     num_buckets: int
 
@@ -26,13 +27,13 @@ class StringToHashBucketFast(Elementwise):
         return self.hashes(texts) % np.uint64(self.num_buckets)
 
 
-@op("StringToHashBucket")
+@op("StringToHashBucket", traits=Trait.IRREGULAR)
 class StringToHashBucket(StringToHashBucketFast):
     def hashes(self, texts: Array) -> Array:
         return map_strings(murmur64, texts, np.uint64)
 
 
-@op("StringToHashBucketStrong")
+@op("StringToHashBucketStrong", traits=Trait.IRREGULAR)
 class StringToHashBucketStrong(StringToHashBucketFast):
     key: tuple[int, ...]
 

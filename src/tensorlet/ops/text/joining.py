@@ -11,11 +11,12 @@ from tensorlet.core.limits import require_memory, require_text
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import check_splits, flat, strings
 
 
-@op("StringJoin")
+@op("StringJoin", traits=Trait.IRREGULAR)
 class StringJoin(Op):
     separator: bytes
 
@@ -35,7 +36,7 @@ class StringJoin(Op):
         return strings(list(map(self.separator.join, zip(*columns))), shape)
 
 
-@op("ReduceJoin")
+@op("ReduceJoin", traits=Trait.IRREGULAR)
 class ReduceJoin(Op):
     keep_dims: bool
     separator: bytes
@@ -70,7 +71,7 @@ def _distinct_axes(axes: Array, rank: int) -> list[int]:
     return checked
 
 
-@op("UnsortedSegmentJoin")
+@op("UnsortedSegmentJoin", traits=Trait.IRREGULAR)
 class UnsortedSegmentJoin(Op):
     separator: bytes
 
@@ -101,7 +102,7 @@ class UnsortedSegmentJoin(Op):
         return strings(list(map(self.separator.join, groups)), (count, *inner))
 
 
-@op("StringNGrams")
+@op("StringNGrams", traits=Trait.IRREGULAR)
 class StringNGrams(Op):
     separator: bytes
     ngram_widths: tuple[int, ...]

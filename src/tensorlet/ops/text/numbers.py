@@ -14,6 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import Elementwise, flat, map_strings, quoted
 
 _INTEGER = re.compile(rb"\s*([+-]?)0*(\d{1,20})\s*")
@@ -70,7 +71,7 @@ def _rounded_once(wide: Array, texts: Sequence[bytes]) -> Array:
     return wide.astype(np.float32)
 
 
-@op("StringToNumber")
+@op("StringToNumber", traits=Trait.IRREGULAR)
 class StringToNumber(Elementwise):
     out_type: DType
 
@@ -78,7 +79,7 @@ class StringToNumber(Elementwise):
         return parse_numbers(flat(texts), self.out_type).reshape(texts.shape)
 
 
-@op("AsString")
+@op("AsString", traits=Trait.IRREGULAR)
 class AsString(Elementwise):
     T: DType
     precision: int

@@ -9,6 +9,7 @@ from tensorlet.core.limits import check_deadline, is_metered, require_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.text.arrays import Elementwise, map_strings, quoted
 
 _REWRITE_PIECE = re.compile(rb"\\(\d)|\\(\\)|([^\\]+)")
@@ -99,7 +100,7 @@ def _replace(texts: Array, pattern: bytes, rewrite: bytes, everywhere: bool) -> 
     return map_strings(replacer.replace_all if everywhere else replacer.replace_first, texts)
 
 
-@op("RegexFullMatch")
+@op("RegexFullMatch", traits=Trait.IRREGULAR)
 class RegexFullMatch(Op):
     def infer(self, texts: Spec, pattern: Spec) -> Shape:
         pattern.require_rank(0, "the pattern")
@@ -109,7 +110,7 @@ class RegexFullMatch(Op):
         return _full_match(texts, pattern.item())
 
 
-@op("StaticRegexFullMatch")
+@op("StaticRegexFullMatch", traits=Trait.IRREGULAR)
 class StaticRegexFullMatch(Elementwise):
     pattern: bytes
 
@@ -117,7 +118,7 @@ class StaticRegexFullMatch(Elementwise):
         return _full_match(texts, self.pattern)
 
 
-@op("RegexReplace")
+@op("RegexReplace", traits=Trait.IRREGULAR)
 class RegexReplace(Op):
     replace_global: bool
 
@@ -130,7 +131,7 @@ class RegexReplace(Op):
         return _replace(texts, pattern.item(), rewrite.item(), self.replace_global)
 
 
-@op("StaticRegexReplace")
+@op("StaticRegexReplace", traits=Trait.IRREGULAR)
 class StaticRegexReplace(Elementwise):
     pattern: bytes
     rewrite: bytes

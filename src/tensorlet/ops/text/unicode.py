@@ -13,6 +13,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.ragged.partitions import splits_of
 from tensorlet.ops.text.arrays import (
     Elementwise,
@@ -136,7 +137,7 @@ class _Decoder:
         return [start for c, start in kept if self.replacement or not self.unwanted.match(c)]
 
 
-@op("UnicodeDecode", "UnicodeDecodeWithOffsets")
+@op("UnicodeDecode", "UnicodeDecodeWithOffsets", traits=Trait.IRREGULAR)
 class UnicodeDecode(_Decoding):
     @property
     def with_offsets(self) -> bool:
@@ -156,7 +157,7 @@ class UnicodeDecode(_Decoding):
         return results
 
 
-@op("UnicodeTranscode")
+@op("UnicodeTranscode", traits=Trait.IRREGULAR)
 class UnicodeTranscode(_Decoding, Elementwise):
     output_encoding: str
 
@@ -172,7 +173,7 @@ class UnicodeTranscode(_Decoding, Elementwise):
         return map_strings(transcode, texts)
 
 
-@op("UnicodeEncode")
+@op("UnicodeEncode", traits=Trait.IRREGULAR)
 class UnicodeEncode(_Replacing):
     output_encoding: str
 
@@ -204,7 +205,7 @@ def _script_runs() -> Array:
     return np.loadtxt(SCRIPTS_FILE, np.int32, encoding="ascii").T
 
 
-@op("UnicodeScript")
+@op("UnicodeScript", traits=Trait.IRREGULAR)
 class UnicodeScript(Elementwise):
     def run(self, points: Array) -> Array:
         starts, scripts = _script_runs()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from tensorlet.ops.lite.rescale import (
     short_multiplier,
     split_multiplier,
 )
+from tensorlet.ops.nn.gelu import gelu
 from tensorlet.ops.rounding import round_away, truncating_divide
 
 _Function = Callable[[np.ndarray], np.ndarray]
@@ -182,19 +183,9 @@ def _rsqrt(node: Node, x: Value) -> Any:
     return _tabulate(x, result, np.where(steps > 0, roots, np.inf))
 
 
-_ROOT_TWO_OVER_PI = math.sqrt(2 / math.pi)
-_GELU_CUBIC = 0.044715
-
-
 @rule("GELU")
-def gelu(node: Node, x: Value) -> Any:
-    is_approximate = node.options["approximate"]
-
-    def function(v: Any, tanh: Callable[..., Any], erfc: Callable[..., Any]) -> Any:
-        if is_approximate:
-            return 0.5 * v * (1 + tanh(_ROOT_TWO_OVER_PI * (v + _GELU_CUBIC * v * v * v)))
-        return 0.5 * v * erfc(v * -math.sqrt(0.5))
-
+def gelu_operator(node: Node, x: Value) -> Any:
+    function = partial(gelu, approximate=node.options["approximate"])
     if not x.is_quantized:
         return function(x, raw.Tanh, raw.Erfc)
     erfc = _rounded_once(np.vectorize(math.erfc))

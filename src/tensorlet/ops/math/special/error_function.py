@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.math.elementwise import Unary
 from tensorlet.ops.math.special.numerics import gaussian_integral, in_chunks, polynomial, split
@@ -73,7 +74,7 @@ def _inverse(area: Array, tail: Array) -> Array:
     return np.where(tail == 0, np.inf, np.where(area == 0, 0, x))
 
 
-@op("Erf")
+@op("Erf", traits=Trait.ROUNDS_ONCE)
 class Erf(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erf, x)
@@ -82,7 +83,7 @@ class Erf(Unary):
         return (dy * _SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)
 
 
-@op("Erfc")
+@op("Erfc", traits=Trait.ROUNDS_ONCE)
 class Erfc(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erfc, x)

@@ -1,0 +1,1 @@
+"""The back ends, which turn runs of primitives into single calls."""

@@ -1,0 +1,68 @@
+"""Chooses the kernel that evaluates an expression into a view, and the order of its loops."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorlet.backends.cpu.expressions import Expression, flatten
+from tensorlet.backends.cpu.kernels.elementwise import Elementwise
+from tensorlet.backends.cpu.kernels.formula import Access, Formula
+from tensorlet.backends.cpu.kernels.transposition import Transposition
+from tensorlet.backends.cpu.schedule.table import Call
+from tensorlet.backends.cpu.views import View, merged_axes
+from tensorlet.executable.target import Target
+
+_FEWEST_AXES = 4
+"""Room for a batch axis on a picture, so that a batch of one needs no kernel of its own."""
+_MOST_ROWS_UNSPECIALISED = 64
+"""In each example, so that the kernel does not depend on the size of the batch."""
+_FEWEST_TURNED = 4
+_ACCESS_BY_STRIDE: dict[int, Access] = {0: "row", 1: "vector"}
+
+
+class Assignment(NamedTuple):
+    kernel: Elementwise | Transposition
+    views: Sequence[View]
+    """The result and the operands, in one shape with as few axes as will do."""
+    instructions: float
+
+    def call(self, views: Sequence[View]) -> Call:
+        """On the views, or on like parts of them."""
+        *lengths, columns = views[0].shape
+        arguments: dict[str, int | View] = {"columns": columns}
+        arguments |= {f"length{level}": length for level, length in enumerate(lengths)}
+        for index, view in enumerate(views):
+            name = f"operand{index - 1}" if index else "out"
+            arguments[name] = view
+            arguments |= {f"{name}_stride{i}": stride for i, stride in enumerate(view.strides)}
+        return Call(self.kernel, arguments)
+
+
+def assignment_of(target: Target, out: View, expression: Expression) -> Assignment:
+    terms, operands = flatten(expression)
+    views = [out, *(view.broadcast(out.shape) for view in operands)]
+    shape, strides = merged_axes(out.shape, [view.strides for view in views])
+    if not shape or strides[0][-1] != 1:
+        shape, strides = [*shape, 1], [[*own, 1] for own in strides]
+    missing = max(_FEWEST_AXES - len(shape), 0)
+    views = [
+        view.restrided([1] * missing + shape, [0] * missing + own)
+        for view, own in zip(views, strides)
+    ]
+    kinds = tuple((x.dtype, _ACCESS_BY_STRIDE.get(x.strides[-1], "strided")) for x in views[1:])
+    formula, levels, columns = Formula(terms, kinds), len(views[0].shape) - 1, shape[-1]
+    instructions = out.size * (formula.cost + 4) / min(target.lanes, columns)
+
+    is_copy = expression.function == "load" and out.dtype.size == 4
+    if is_copy and kinds[0][1] == "strided" and 1 in views[1].strides:
+        dense = views[1].strides.index(1)
+        if min(views[0].shape[dense], columns) >= _FEWEST_TURNED:
+            order = [*(axis for axis in range(levels) if axis != dense), dense, levels]
+            return Assignment(
+                Transposition(levels), [x.transposed(order) for x in views], instructions
+            )
+    rows = math.prod(out.shape[1:]) // columns
+    is_narrow = columns < target.lanes and rows > _MOST_ROWS_UNSPECIALISED
+    return Assignment(
+        Elementwise(formula, levels, columns if is_narrow else None), views, instructions
+    )

@@ -1,0 +1,53 @@
+"""Has LLVM compile a kernel. Callers hold `jit`'s lock."""
+
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+
+from tensorlet.backends.cpu.codegen.emitter import Emitter, NativeKernel
+from tensorlet.executable.target import Target
+
+
+def object_code(kernel: NativeKernel, target: Target) -> bytes:
+    machine = _machine(target)
+    with _optimized(kernel, target, machine) as module:
+        return machine.emit_object(module)
+
+
+def assembly(kernel: NativeKernel, target: Target) -> str:
+    machine = _machine(target)
+    with _optimized(kernel, target, machine) as module:
+        return machine.emit_assembly(module)
+
+
+def _optimized(kernel: NativeKernel, target: Target, machine: Any) -> Any:
+    k = Emitter(target, kernel.parameters)
+    kernel.emit(k)
+    k.module.triple, k.module.data_layout = machine.triple, str(machine.target_data)
+    module = binding.parse_assembly(k.finish(), binding.create_context())
+    module.verify()
+    # Kernels come tiled, unrolled and vectorised, so a clean-up is all that they need. The full
+    # pipeline would be slower, and would turn some loops into calls of memcpy.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    with binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()) as builder:
+        passes.run(module, builder)
+    # llvmlite's own `close` misses this, and would leak it.
+    binding.newpassmanagers.NewPassManager._dispose(passes)
+    return module
+
+
+@cache
+def _machine(target: Target) -> Any:
+    """Code is built as for Linux on every system, so that there is one object format to link."""
+    triple, features = f"{target.architecture}-unknown-linux-gnu", target.features
+    if target.architecture == "aarch64":
+        features = f"+reserve-x18,{features}"  # macOS and Windows keep that register.
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding.Target.from_triple(triple).create_target_machine(
+        target.cpu, features, opt=2, reloc="pic", codemodel="small", jit=True
+    )

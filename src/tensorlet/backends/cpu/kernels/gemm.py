@@ -1,0 +1,207 @@
+"""The register-tiled GEMM behind every dense convolution and matrix multiplication."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+
+from tensorlet.backends.cpu.codegen.driver import in_turn
+from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, select
+from tensorlet.backends.cpu.kernels.formula import Formula
+from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
+from tensorlet.backends.cpu.kernels.writer import MatrixWriter, widened
+from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """out = formula(bias + a @ b), one panel of columns after another.
+
+    A row of `a` is `runs` runs of `depth` elements. With `is_indexed`, two tables say where each
+    row and each run begins, so a convolution reads its windows where they lie. `items` such
+    products follow each other, `item_rows` rows of the result apart.
+    """
+
+    input: DType
+    """It chooses the `GemmConfig`."""
+    rows: int
+    """Of a tile. The last tile repeats its last row to fill up."""
+    columns: int
+    """Of a panel."""
+    formula: Formula
+    has_bias: bool = False
+    is_indexed: bool = False
+    is_packed: bool = True
+    """Whether `b` lies panel by panel, each padded to whole vectors. Else it lies by rows, and
+    any number of `last_columns` may follow the whole panels."""
+    unroll: int = 1
+    """A divisor of `depth`."""
+    has_open_rows: bool = False
+    """Whether it must be good at any number of rows. It then has tiles of three heights: the
+    second take over at the row `tall_end`, and the third at `lower_end`."""
+    lone_row_panels: int = 0
+    """If not 0, a product of one row has a tile of its own, as wide as so many panels."""
+    has_byte_pairs: bool = False
+    """Whether each element of a packed `b` is two int8, which are widened as they are loaded."""
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ["a", "b", "rows", "panels", "depth", "panel_stride"]
+        names += ["items", "item_rows", "a_item_stride", "b_item_stride"]
+        names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
+        names += ["prefetch_step"] if self.is_packed else ["b_stride", "last_columns"]
+        names += ["tall_end", "lower_end", "iteration"] * self.has_open_rows
+        names += ["bias"] * self.has_bias
+        return (*names, *self.formula.matrix_parameters)
+
+    @property
+    def open_heights(self) -> tuple[int, int, int]:
+        return self.rows, self.rows - 1, self.rows // 2
+
+    def emit(self, k: Emitter) -> None:
+        word = gemm_config(k.target, self.input).sum
+        with k.loop(k.integer("items"), runs_once=True) as item:
+            a = k.pointer("a", word) + item * k.integer("a_item_stride")
+            b = k.pointer("b", dtypes.int16 if self.has_byte_pairs else word) + item * k.integer(
+                "b_item_stride"
+            )
+            first_row = item * k.integer("item_rows")
+            tiles = _Tiles(self, k, a, b, first_row)
+            first = self._emit_lone_row(k, tiles) if self.lone_row_panels else 0
+            with k.loop(k.integer("panels"), start=first) as done:
+                panel, following = self._next_panels(k, done, 1), self._next_panels(k, done + 1, 1)
+                ahead = k.variable(tiles.panel(following).viewed_as(dtypes.uint8))
+                bounds = [k.constant(0), k.integer("rows")]
+                if self.has_open_rows:
+                    bounds[1:1] = k.integer("tall_end"), k.integer("lower_end")
+                for height, (start, stop) in zip(self.open_heights, itertools.pairwise(bounds)):
+                    with k.loop(stop, start=start, step=height) as top:
+                        tiles.emit(top, height, panel, 1, ahead if self.is_packed else None)
+            if not self.is_packed:
+                with k.when(k.integer("last_columns") > 0):
+                    last = _Tiles(self, k, a, b, first_row, k.integer("last_columns"))
+                    with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
+                        last.emit(top, self.rows, k.integer("panels"), 1, None)
+
+    def _next_panels(self, k: Emitter, done: Value, count: int) -> Value:
+        if not self.has_open_rows:
+            return done
+        return in_turn(k.integer("iteration"), done, k.integer("panels"), count)
+
+    def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
+        """Returns the number of panels that it took."""
+        count, panels = self.lone_row_panels, k.integer("panels")
+        taken = select(k.integer("rows").equals(1), panels // count * count, 0)
+        with k.loop(taken, step=count) as done:
+            tiles.emit(k.constant(0), 1, self._next_panels(k, done, count), count, None)
+        return taken
+
+
+class _Tiles:
+    def __init__(
+        self,
+        spec: Gemm,
+        k: Emitter,
+        a: Pointer,
+        b: Pointer,
+        first_row: Value,
+        kept: Value | None = None,
+    ) -> None:
+        """With `kept`, only that many columns of the panel exist."""
+        self.spec, self.k, self.a, self.b, self.first_row = spec, k, a, b, first_row
+        self.config = gemm_config(k.target, spec.input)
+        self.starts = range(0, spec.columns, k.lanes)
+        if kept is not None:
+            self.spans = [k.masked(kept - start) for start in self.starts]
+        else:
+            self.spans = [Span(min(k.lanes, spec.columns - start)) for start in self.starts]
+
+    def panel(self, index: Value) -> Pointer:
+        return self.b + index * self.k.integer("panel_stride")
+
+    def emit(
+        self, top: Value, height: int, panel: Value, count: int, ahead: Variable | None
+    ) -> None:
+        """Computes and stores `height` rows of `count` panels."""
+        spec, k = self.spec, self.k
+
+        # Each from the one before, or LLVM would keep a counter on the stack for every row.
+        rows, last = [top], k.integer("rows") - 1
+        while len(rows) < height:
+            rows.append(at_most(rows[-1] + 1, last))
+
+        def row_at(index: Value | int) -> Value:
+            return rows[index] if isinstance(index, int) else at_most(top + index, last)
+
+        column = panel * spec.columns
+        if height > 1 and any(access == "vector" for _, access in spec.formula.operands):
+            writer = MatrixWriter(k, spec.formula, column)
+            for row in rows:
+                writer.prefetch(self.first_row + row, spec.columns)
+        offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
+        if spec.has_bias:
+            bias = k.pointer("bias", self.config.sum) + column
+            pairs = zip(offsets, self.spans * count)
+            initial = [widened((bias + at).load(span), k.lanes) for at, span in pairs]
+        else:
+            initial = [k.constant(0, self.config.sum, k.lanes)] * len(offsets)
+        sums = [[k.variable(value) for value in initial] for _ in rows]
+
+        panels = [k.variable(self.panel(panel + i)) for i in range(count)]
+        if spec.is_indexed:
+            starts = [k.pointer("row_starts", dtypes.int32)[row] for row in rows]
+        else:
+            starts = [row * k.integer("a_stride") for row in rows]
+        with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
+            a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
+            self._accumulate(sums, [a + start for start in starts], panels, ahead)
+
+        spans = self.spans * count
+        MatrixWriter(k, spec.formula, column).write_rows(
+            [[x.get().shuffle(range(span.lanes)) for x, span in zip(row, spans)] for row in sums],
+            lambda index: self.first_row + row_at(index),
+            list(zip(spans, offsets)),
+        )
+
+    def _accumulate(
+        self,
+        sums: Sequence[Sequence[Variable]],
+        rows: Sequence[Pointer],
+        panels: Sequence[Variable],
+        ahead: Variable | None,
+    ) -> None:
+        spec, k = self.spec, self.k
+        unroll = spec.unroll
+        b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
+        b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
+        with k.loop(k.integer("depth"), step=unroll, runs_once=True) as position:
+            for turn in range(unroll):
+                weights = [
+                    widened((panel.get() + start).load(span), k.lanes)
+                    for panel in panels
+                    for start, span in zip(self.starts, b_spans)
+                ]
+                if spec.has_byte_pairs:
+                    weights = list(map(_as_int16_pairs, weights))
+                for row, row_sums in zip(rows, sums):
+                    x = (row + position + turn).load().splat(k.lanes)
+                    for total, weight in zip(row_sums, weights):
+                        total.set(self.config.multiply_add(k, x, weight, total.get()))
+                for panel in panels:
+                    panel.set(panel.get() + b_stride)
+                # The next panel comes from memory a line at a time, spread over all the tiles.
+                if ahead is not None and turn < prefetches(len(self.spans) * k.lanes, unroll):
+                    ahead.get().prefetch(level=2)
+                    ahead.set(ahead.get() + k.integer("prefetch_step"))
+
+
+def prefetches(panel_width: int, unroll: int) -> int:
+    """How many prefetches one iteration of the innermost loop holds."""
+    return min(max(panel_width // 16, 1), unroll)
+
+
+def _as_int16_pairs(byte_pairs: Value) -> Value:
+    return byte_pairs.bitcast(dtypes.int8).cast(dtypes.int16).bitcast(dtypes.int32)

@@ -1,0 +1,87 @@
+"""What a GEMM is made of, for each dtype of its inputs and each target."""
+
+from collections.abc import Callable
+from functools import cache
+
+from tensorlet.backends.cpu.codegen.emitter import Emitter
+from tensorlet.backends.cpu.codegen.values import Value, fma
+from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.dtypes import DType
+from tensorlet.executable.target import Target
+
+_MOST_TILE_ROWS = 8
+"""Each row takes a general register for its address."""
+
+
+@dataclass(frozen=True, eq=False)
+class GemmConfig:
+    """A GEMM works on words as wide as its sums. A word holds one input, or several neighbours."""
+
+    target: Target
+    input: DType
+    sum: DType
+    multiply_add: Callable[[Emitter, Value, Value, Value], Value]
+    """From words of inputs, words of weights and the sums to the new sums."""
+    temporaries: int = 0
+    """The vector registers that a multiply-add needs for itself."""
+    registers_per_sum: float = 1
+    may_unroll: bool = False
+    """Unless it may, LLVM interleaves the unrolled steps, and runs out of registers."""
+
+    @property
+    def inputs_per_word(self) -> int:
+        return self.sum.size // self.input.size
+
+    def most_rows(self, vectors: int) -> int:
+        """Of a tile that is so many vectors wide, if its sums are to stay in registers."""
+        room = self.target.registers - vectors - 1 - self.temporaries
+        return min(int(room / self.registers_per_sum) // vectors, _MOST_TILE_ROWS)
+
+
+@cache
+def gemm_config(target: Target, input: DType = dtypes.float32) -> GemmConfig:
+    """For inputs of float32, of int16, or of the bytes that `byte_dot_input` names."""
+    is_x86 = target.architecture == "x86_64"
+    if input is dtypes.int16:
+        # On Arm each sum takes two widening products, and LLVM makes them early.
+        return GemmConfig(target, input, dtypes.int32, _dot_int16, 1, 1 if is_x86 else 2.5)
+    total, multiply_add = (dtypes.int32, _dot_bytes) if input.size == 1 else (input, _fma)
+    temporaries, may_unroll = int(not target.has_fma), is_x86 and target.has_fma
+    return GemmConfig(target, input, total, multiply_add, temporaries, may_unroll=may_unroll)
+
+
+def byte_dot_input(architecture: str) -> DType:
+    """What the byte dot product multiplies int8 weights by."""
+    return dtypes.uint8 if architecture == "x86_64" else dtypes.int8
+
+
+def _fma(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    return fma(x, w, total)
+
+
+def _dot_int16(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    x, w = x.bitcast(dtypes.int16), w.bitcast(dtypes.int16)
+    if k.target.is_emulated:
+        return total + _neighbour_sums(x, w, 2)
+    if k.target.architecture != "x86_64":
+        products = x.cast(dtypes.int32) * w.cast(dtypes.int32)
+        halves = products.shuffle(range(4)), products.shuffle(range(4, 8))
+        return total + k.intrinsic("llvm.aarch64.neon.addp.v4i32", dtypes.int32, 4, *halves)
+    name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[k.lanes]
+    return total + k.intrinsic(f"llvm.x86.{name}", dtypes.int32, k.lanes, x, w)
+
+
+def _dot_bytes(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    x, w = x.bitcast(byte_dot_input(k.target.architecture)), w.bitcast(dtypes.int8)
+    if k.target.is_emulated:
+        return total + _neighbour_sums(x, w, 4)
+    is_x86, bits = k.target.architecture == "x86_64", 32 * k.lanes
+    name = f"x86.avx512.vpdpbusd.{bits}" if is_x86 else "aarch64.neon.sdot.v4i32.v16i8"
+    return k.intrinsic(f"llvm.{name}", dtypes.int32, k.lanes, total, x, w)
+
+
+def _neighbour_sums(x: Value, w: Value, count: int) -> Value:
+    products = x.cast(dtypes.int32) * w.cast(dtypes.int32)
+    first, *rest = (products.shuffle(range(i, products.lanes, count)) for i in range(count))
+    return sum(rest, first)

@@ -1,0 +1,182 @@
+"""Sums, maxima and softmax along one axis."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+from tensorlet.backends.cpu.codegen.emitter import Emitter
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, select
+from tensorlet.backends.cpu.kernels.formula import Formula, combine, identity_of
+from tensorlet.backends.cpu.kernels.vector_math import exp_of_negative
+from tensorlet.backends.cpu.kernels.writer import VECTORS_TOGETHER, MatrixWriter
+from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.dtypes import DType
+
+_CHAINS = 4
+"""Independent running results, which hide the latency of adding."""
+_BLOCK = 1024
+"""Long sums are made of blocks of this many terms, which keeps rounding errors small."""
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Reduces the middle axis of [rows, length, columns]. Narrow integers are summed as int32."""
+
+    mode: Literal["sum", "max", "min"]
+    dtype: DType
+    is_last_axis: bool
+    """Whether there is one column, and the reduced axis is dense."""
+    formula: Formula
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ("x", "rows", "row_stride", "length", "stride", "columns")
+        return names + self.formula.matrix_parameters
+
+    def emit(self, k: Emitter) -> None:
+        dtype = self.dtype if self.dtype.size >= 4 else dtypes.int32
+        identity = k.constant(identity_of(self.mode, dtype), dtype, k.lanes)
+        length = k.integer("length")
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", self.dtype) + row * k.integer("row_stride")
+
+            def reduce_columns(column: Value, span: Span) -> None:
+                def load(index: Value) -> Value:
+                    return (x + column + index * k.integer("stride")).load(span).cast(dtype)
+
+                total = _fold(k, self.mode, identity, length, load)
+                MatrixWriter(k, self.formula, column).write(total, row, span)
+
+            if self.is_last_axis:
+                total = reduce_row(k, self.mode, identity, x, length).splat(1)
+                MatrixWriter(k, self.formula, k.constant(0)).write(total, row, Span(1))
+            else:
+                k.sweep(k.integer("columns"), reduce_columns)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length")
+
+    def emit(self, k: Emitter) -> None:
+        length = k.integer("length")
+        zero = k.constant(0, dtypes.float32, k.lanes)
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
+            out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
+            # This maximum may skip a NaN: that reaches every result through the sum.
+            highest = k.variable(zero.like(identity_of("max", dtypes.float32)))
+
+            def compare(start: Value, span: Span) -> None:
+                values = or_else((x + start).load(span), span, highest.get())
+                highest.set(at_least(highest.get(), values))
+
+            k.sweep(length, compare)
+            largest = across_lanes(at_least, highest.get())
+
+            def exponentiate(start: Value, span: Span) -> None:
+                (out + start).store(exp_of_negative((x + start).load(span) - largest), span)
+
+            k.sweep(length, exponentiate, VECTORS_TOGETHER)
+            share = 1 / reduce_row(k, "sum", zero, out, length)
+            k.sweep(length, lambda at, span: (out + at).store((out + at).load(span) * share, span))
+
+
+@dataclass(frozen=True)
+class ArgExtreme:
+    """The place of the first largest or smallest of each row. One not finite sets `fault`."""
+
+    mode: Literal["max", "min"]
+    dtype: DType
+    out_dtype: DType
+
+    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length", "fault")
+
+    def emit(self, k: Emitter) -> None:
+        length = k.integer("length")
+        identity = k.constant(identity_of(self.mode, self.dtype), self.dtype, k.lanes)
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", self.dtype) + row * k.integer("x_stride")
+            best = reduce_row(k, self.mode, identity, x, length)
+            first = k.variable(k.constant(dtypes.int32.max, dtypes.int32, k.lanes))
+
+            def search(start: Value, span: Span) -> None:
+                places = k.constant(list(range(k.lanes)), dtypes.int32) + start.cast(dtypes.int32)
+                # Lanes past the end may match too, but a real one does so earlier.
+                found = select((x + start).load(span).equals(best), places, dtypes.int32.max)
+                first.set(at_most(first.get(), found))
+
+            k.sweep(length, search)
+            out = k.pointer("out", self.out_dtype) + row * k.integer("out_stride")
+            out.store(across_lanes(at_most, first.get()).cast(self.out_dtype))
+            if self.dtype.is_floating:
+                with k.when(~(best.intrinsic("fabs") < self.dtype.max)):
+                    k.pointer("fault", dtypes.int64)[0] = 1
+
+
+@dataclass(frozen=True)
+class RequireFinite:
+    """Sets `fault` if a matrix holds an infinity or a NaN."""
+
+    parameters = ("x", "x_stride", "rows", "length", "fault")
+
+    def emit(self, k: Emitter) -> None:
+        is_bad = k.variable(k.constant(0, dtypes.bool, k.lanes))
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
+
+            def check(start: Value, span: Span) -> None:
+                is_bad.set(is_bad.get() | ((x + start).load(span) * 0).differs(0))
+
+            k.sweep(k.integer("length"), check)
+        with k.when(is_bad.get().any()):
+            k.pointer("fault", dtypes.int64)[0] = 1
+
+
+def _fold(
+    k: Emitter, mode: str, identity: Value, count: Value, load: Callable[[Value], Value]
+) -> Value:
+    """Combines the vectors `load(0)` to `load(count - 1)`, lane by lane."""
+    total = k.variable(identity)
+    whole = count & -_CHAINS
+    with k.loop(whole, step=_BLOCK) as block:
+        chains = [k.variable(identity) for _ in range(_CHAINS)]
+        with k.loop(at_most(block + _BLOCK, whole), start=block, step=_CHAINS) as index:
+            for turn, chain in enumerate(chains):
+                chain.set(combine(mode, [chain.get(), load(index + turn)]))
+        total.set(combine(mode, [total.get(), combine(mode, [chain.get() for chain in chains])]))
+    with k.loop(count, start=whole) as index:
+        total.set(combine(mode, [total.get(), load(index)]))
+    return total.get()
+
+
+def reduce_row(k: Emitter, mode: str, identity: Value, x: Pointer, length: Value) -> Value:
+    def load(start: Value, span: Span) -> Value:
+        return (x + start).load(span).cast(identity.dtype)
+
+    return reduce_values(k, mode, identity, load, length)
+
+
+def reduce_values(
+    k: Emitter, mode: str, identity: Value, load: Callable[[Value, Span], Value], length: Value
+) -> Value:
+    """Combines `length` values, which `load(start, span)` gives a vector at a time."""
+    vectors, whole = length // k.lanes, Span(k.lanes)
+    total = k.variable(_fold(k, mode, identity, vectors, lambda at: load(at * k.lanes, whole)))
+    with k.when(length % k.lanes > 0):
+        span = k.masked(length % k.lanes)
+        rest = load(vectors * k.lanes, span)
+        total.set(combine(mode, [total.get(), or_else(rest, span, identity)]))
+    return across_lanes(lambda a, b: combine(mode, [a, b]), total.get())
+
+
+def or_else(value: Value, span: Span, other: Value) -> Value:
+    return value if span.mask is None else select(span.mask, value, other)
+
+
+def across_lanes(function: Callable[[Value, Value], Value], vector: Value) -> Value:
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        vector = function(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return vector.lane(0)

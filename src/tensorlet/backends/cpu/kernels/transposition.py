@@ -1,0 +1,70 @@
+"""A copy whose source is dense down the columns: square tiles, turned in registers."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+
+from tensorlet.backends.cpu.codegen.emitter import Emitter
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most
+from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Transposition:
+    """Of 32-bit elements. It takes `Elementwise`'s arguments; the last level is the dense one."""
+
+    levels: int
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        names = ["columns", *(f"length{level}" for level in range(self.levels))]
+        for array in ("out", "operand0"):
+            names += [array, *(f"{array}_stride{level}" for level in range(self.levels + 1))]
+        return tuple(names)
+
+    def emit(self, k: Emitter) -> None:
+        out, x = (k.pointer(name, dtypes.float32) for name in ("out", "operand0"))
+        rows, columns = k.integer(f"length{self.levels - 1}"), k.integer("columns")
+        with ExitStack() as loops:
+            for level in range(self.levels - 1):
+                index = loops.enter_context(k.loop(k.integer(f"length{level}"), runs_once=True))
+                out += index * k.integer(f"out_stride{level}")
+                x += index * k.integer(f"operand0_stride{level}")
+            top = loops.enter_context(k.loop(rows, step=k.lanes, runs_once=True))
+            left = loops.enter_context(k.loop(columns, step=k.lanes, runs_once=True))
+            out_stride = k.integer(f"out_stride{self.levels - 1}")
+            x_stride = k.integer(f"operand0_stride{self.levels}")
+            out, x = out + top * out_stride + left, x + left * x_stride + top
+            height, width = at_most(rows - top, k.lanes), at_most(columns - left, k.lanes)
+
+            def lines(start: Pointer, stride: Value, count: Value | None) -> list[Pointer]:
+                """Those past `count` repeat the last."""
+                found = range(k.lanes)
+                steps = found if count is None else [at_most(k.index(i), count - 1) for i in found]
+                return [start + stride * step for step in steps]
+
+            is_whole = (height + width).equals(2 * k.lanes)
+            with k.when(is_whole):
+                whole = Span(k.lanes)
+                _turn(lines(x, x_stride, None), whole, lines(out, out_stride, None), whole)
+            with k.when(~is_whole):
+                sources, targets = lines(x, x_stride, width), lines(out, out_stride, height)
+                _turn(sources, k.masked(height), targets, k.masked(width))
+
+
+def _turn(
+    sources: Sequence[Pointer], read: Span, targets: Sequence[Pointer], written: Span
+) -> None:
+    vectors, count = [source.load(read) for source in sources], len(sources)
+    for bit in (1 << power for power in range(count.bit_length() - 1)):
+        # Each round swaps one bit between a vector's number and a lane's.
+        low = [count + lane - bit if lane & bit else lane for lane in range(count)]
+        high = [pick + bit for pick in low]
+        vectors = [
+            vectors[index & ~bit].shuffle(high if index & bit else low, vectors[index | bit])
+            for index in range(count)
+        ]
+    # Backwards, so that of the stores to a repeated line, the right one is the last.
+    for target, vector in reversed(list(zip(targets, vectors))):
+        target.store(vector, written)

@@ -1,0 +1,373 @@
+"""The transforms of Winograd's minimal filtering, F(outputs, taps), along either axis.
+
+With n = outputs + taps - 1 points, `outputs` results of a filter g over n inputs d are
+A (G g * B d): n multiplications in place of outputs * taps. The matrices are those of Toom-Cook
+polynomial multiplication, transposed.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache, cached_property
+from math import prod
+from typing import NamedTuple
+
+from tensorlet.backends.cpu.codegen.emitter import Emitter
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, fma, select
+from tensorlet.backends.cpu.kernels.formula import Formula
+from tensorlet.backends.cpu.kernels.reductions import across_lanes
+from tensorlet.backends.cpu.kernels.writer import MatrixWriter
+from tensorlet.core import dtypes
+from tensorlet.core.dataclasses import dataclass
+
+Matrix = list[list[Fraction]]
+
+_MAGNITUDES = {2: (), 4: ("1",), 6: ("2/3", "3/2"), 8: ("1", "1/2", "2")}
+"""By n: the points are zero, these with either sign, and infinity. Reciprocal pairs keep the
+rounding errors small, and opposite signs let the transforms share their sums."""
+_FAINT_SHARE = 2.0**-9
+"""Of its tile's total magnitude. A pixel above it keeps about four digits."""
+
+
+class Scheme(NamedTuple):
+    """F(outputs, taps). With one tap it is no transform at all."""
+
+    outputs: int
+    taps: int
+
+    @property
+    def points(self) -> int:
+        return self.outputs + self.taps - 1
+
+
+def schemes_for(taps: int) -> list[Scheme]:
+    if taps == 1:
+        return [Scheme(1, 1)]
+    return [Scheme(points - taps + 1, taps) for points in _MAGNITUDES if points > taps]
+
+
+@cache
+def matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
+    """(A, G, B)."""
+    one = Fraction(1)
+    if scheme.points == 1:
+        return [[one]], [[one]], [[one]]
+    magnitudes = map(Fraction, _MAGNITUDES[scheme.points])
+    points = [Fraction(0), *(sign * size for size in magnitudes for sign in (1, -1))]
+
+    def powers(count: int) -> Matrix:
+        at_infinity = [Fraction(power == count - 1) for power in range(count)]
+        return [[point**power for power in range(count)] for point in points] + [at_infinity]
+
+    others = [[other for other in points if other != point] for point in points]
+    divisors = [prod(point - other for other in rest) for point, rest in zip(points, others)]
+    g = [[x / divisor for x in row] for row, divisor in zip(powers(scheme.taps), [*divisors, 1])]
+    b = [[*_polynomial(rest), Fraction(0)] for rest in others] + [_polynomial(points)]
+    return [list(row) for row in zip(*powers(scheme.outputs))], g, b
+
+
+def _window_to_points(scheme: Scheme) -> Matrix:
+    """M, for which the direct sum g . d over one window is (G g)[:taps] . (M d).
+
+    The first `taps` points of G g are a polynomial's values over Lagrange's divisors, so M holds
+    the coefficients of the basis polynomials.
+    """
+    if scheme.points == 1:
+        return [[Fraction(1)]]
+    rows = matrices(scheme)[1][: scheme.taps]
+    points = [row[1] / row[0] for row in rows]
+    found = []
+    for row, point in zip(rows, points):
+        others = [other for other in points if other != point]
+        divisor = row[0] * prod(point - other for other in others)
+        found.append([term / divisor for term in _polynomial(others)])
+    return found
+
+
+def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
+    """The coefficients, lowest power first, of the monic polynomial with these roots."""
+    zero, terms = Fraction(0), [Fraction(1)]
+    for root in roots:
+        terms = [low - root * high for low, high in zip([zero, *terms], [*terms, zero])]
+    return terms
+
+
+def _weighted_sum(weights: Sequence[Fraction], values: Sequence[Value]) -> Value:
+    pairs = [(weight, value) for weight, value in zip(weights, values) if weight]
+    (weight, total), *rest = sorted(pairs, key=lambda pair: pair[0] != 1)
+    total = total if weight == 1 else total * float(weight)
+    for weight, value in rest:
+        if abs(weight) == 1:
+            total = total + value if weight > 0 else total - value
+        else:
+            total = fma(value, float(weight), total)
+    return total
+
+
+def _transform_input(scheme: Scheme, d: Sequence[Value]) -> list[Value]:
+    if scheme.points == 1:
+        return list(d)
+    b = matrices(scheme)[2]
+    results = [_weighted_sum(b[0], d)]
+    for row in b[1:-1:2]:
+        # The row of the opposite point differs only in the signs of its odd terms.
+        factor = row[-3] or Fraction(1)
+        even = _weighted_sum(row[0::2], d[0::2])
+        odd = _weighted_sum([weight / factor for weight in row[1::2]], d[1::2])
+        results += [_weighted_sum([Fraction(1), side], [even, odd]) for side in (factor, -factor)]
+    return [*results, _weighted_sum(b[-1], d)]
+
+
+def _transform_output(scheme: Scheme, m: Sequence[Value]) -> list[Value]:
+    if scheme.points == 1:
+        return list(m)
+    opposite = list(zip(m[1:-1:2], m[2:-1:2]))
+    by_parity = [p + q for p, q in opposite], [p - q for p, q in opposite]
+    return [
+        _weighted_sum([row[0], *row[1:-1:2], row[-1]], [m[0], *by_parity[power % 2], m[-1]])
+        for power, row in enumerate(matrices(scheme)[0])
+    ]
+
+
+def _transform_tile(
+    transform: Callable[[Scheme, Sequence[Value]], list[Value]],
+    schemes: tuple[Scheme, Scheme],
+    load: Callable[[int, int], Value],
+    store: Callable[[int, int, Value], None],
+) -> None:
+    """Transforms the columns, and then the rows."""
+    down, across = schemes
+    columns = [
+        transform(down, [load(y, x) for y in range(down.points)]) for x in range(across.points)
+    ]
+    for y, row in enumerate(zip(*columns)):
+        for x, value in enumerate(transform(across, row)):
+            store(y, x, value)
+
+
+_TILE_PARAMETERS = (
+    *("first_tile", "tiles", "tiles_down", "tiles_across", "row_dilation", "column_dilation"),
+    *("x", "pixel_stride", "x_height", "x_width", "top", "left", "zeros"),
+    *("point_stride", "channels"),
+)
+
+
+def _tile_pixels(
+    k: Emitter, tile: Value, schemes: tuple[Scheme, Scheme]
+) -> Callable[[Value, Value], tuple[Value, Value, Value]]:
+    """From a place in the tile to its picture, row and column, as a result counts them.
+
+    With a dilation the pixels of a tile lie that far apart, and neighbouring tiles interleave.
+    """
+    number, across = k.integer("first_tile") + tile, k.integer("tiles_across")
+    line, down = number // across, k.integer("tiles_down")
+    steps = k.integer("row_dilation"), k.integer("column_dilation")
+    top, left = (
+        index + index // step * step * (scheme.outputs - 1)
+        for index, step, scheme in zip((line % down, number % across), steps, schemes)
+    )
+    picture = line // down
+    return lambda y, x: (picture, top + y * steps[0], left + x * steps[1])
+
+
+def _is_inside(k: Emitter, row: Value, column: Value, prefix: str = "") -> Value:
+    height, width = (k.integer(prefix + name).cast(dtypes.uint64) for name in ("height", "width"))
+    return (row.cast(dtypes.uint64) < height) & (column.cast(dtypes.uint64) < width)
+
+
+def _input_address(k: Emitter, picture: Value, row: Value, column: Value) -> Value:
+    """Of a pixel of the padded input. Padding is read from `zeros`."""
+    row, column = row - k.integer("top"), column - k.integer("left")
+    pixel = (picture * k.integer("x_height") + row) * k.integer("x_width") + column
+    inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
+    return select(_is_inside(k, row, column, "x_"), inside.address, k.integer("zeros"))
+
+
+@dataclass(frozen=True)
+class WinogradInput:
+    """Writes B d B' of `tiles` tiles as [point, tile, channel]."""
+
+    schemes: tuple[Scheme, Scheme]
+    channel_rest: int
+    """The channels beyond the whole vectors."""
+
+    parameters = ("out", *_TILE_PARAMETERS)
+
+    def emit(self, k: Emitter) -> None:
+        down, across = self.schemes
+        # Tables of addresses, since LLVM takes a second to weigh so many strides in one loop.
+        sources, targets = (k.stack_array(dtypes.int64, down.points * across.points) for _ in "st")
+        with k.loop(k.integer("tiles"), runs_once=True) as tile:
+            place_of = _tile_pixels(k, tile, self.schemes)
+            with k.loop(down.points) as y, k.loop(across.points) as x:
+                point = y * across.points + x
+                place = tile * k.integer("channels") + point * k.integer("point_stride")
+                sources[point] = _input_address(k, *place_of(y, x))
+                targets[point] = (k.pointer("out", dtypes.float32) + place).address
+
+            def body(channel: Value, span: Span) -> None:
+                def load(y: int, x: int) -> Value:
+                    pixel = Pointer.at(sources[y * across.points + x], dtypes.float32)
+                    return (pixel + channel).load(span)
+
+                def store(y: int, x: int, value: Value) -> None:
+                    (Pointer.at(targets[y * across.points + x], dtypes.float32) + channel).store(
+                        value
+                    )
+
+                _transform_tile(_transform_input, self.schemes, load, store)
+
+            _sweep_channels(k, self.channel_rest, body)
+
+
+@dataclass(frozen=True)
+class WinogradOutput:
+    """Writes formula(A m A') of `tiles` tiles, from sums that lie as [point, tile, channel].
+
+    The transforms give each pixel an error in proportion to its whole tile. So a pixel that is
+    faint beside the others, as over zeros or next to a huge fill value, is summed again from its
+    own window, by the `WinogradPixel` at `redo`. An infinity or a NaN sets `fault`.
+    """
+
+    schemes: tuple[Scheme, Scheme]
+    channel_rest: int
+    formula: Formula
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        own = ("sums", "redo", "fault")
+        return WinogradPixel.parameters + own + self.formula.matrix_parameters
+
+    def emit(self, k: Emitter) -> None:
+        down, across = self.schemes
+        count, whole = down.outputs * across.outputs, Span(k.lanes)
+        pixels = k.stack_array(dtypes.int64, count)
+        sizes = k.stack_array(dtypes.float32, count * k.lanes)
+        zeros = k.constant(0, dtypes.float32, k.lanes)
+        with k.loop(k.integer("tiles"), runs_once=True) as tile:
+            place_of = _tile_pixels(k, tile, self.schemes)
+            with k.loop(down.outputs) as y, k.loop(across.outputs) as x:
+                picture, row, column = place_of(y, x)
+                pixel = (picture * k.integer("height") + row) * k.integer("width") + column
+                pixels[y * across.outputs + x] = select(_is_inside(k, row, column), pixel, -1)
+                (sizes + (y * across.outputs + x) * k.lanes).store(zeros)
+            sums = k.pointer("sums", dtypes.float32) + tile * k.integer("channels")
+
+            def body(channel: Value, span: Span) -> None:
+                writer = MatrixWriter(k, self.formula, channel)
+
+                def load(y: int, x: int) -> Value:
+                    point = k.integer("point_stride") * (y * across.points + x)
+                    return (sums + channel + point).load(span)
+
+                def store(y: int, x: int, value: Value) -> None:
+                    size = sizes + (y * across.outputs + x) * k.lanes
+                    size.store(size.load(span) + value.intrinsic("fabs"))
+                    pixel = pixels[y * across.outputs + x]
+                    with k.when(pixel >= 0):
+                        writer.write(value, pixel, span)
+
+                _transform_tile(_transform_output, self.schemes, load, store)
+
+            _sweep_channels(k, self.channel_rest, body)
+
+            total = k.variable(zeros)
+            with k.loop(count) as index:
+                total.set(total.get() + (sizes + index * k.lanes).load(whole))
+            faint = across_lanes(operator.add, total.get()) * _FAINT_SHARE
+            with k.when((faint * 0).differs(0)):
+                k.pointer("fault", dtypes.int64)[0] = 1
+            with k.loop(count) as index:
+                size = across_lanes(operator.add, (sizes + index * k.lanes).load(whole))
+                with k.when((size < faint) & (pixels[index] >= 0)):
+                    self._redo(k, pixels[index], sums)
+
+    def _redo(self, k: Emitter, pixel: Value, sums: Pointer) -> None:
+        """The tile's sums are spent, so those of its first point make room for the new ones."""
+        arguments = k.stack_array(dtypes.int64, 3)
+        for index, word in enumerate((k.arguments.address, pixel, sums.address)):
+            arguments[index] = word
+        k.call(k.integer("redo"), arguments)
+
+        def write(channel: Value, span: Span) -> None:
+            MatrixWriter(k, self.formula, channel).write((sums + channel).load(span), pixel, span)
+
+        _sweep_channels(k, self.channel_rest, write)
+
+
+@dataclass(frozen=True)
+class WinogradPixel:
+    """Sums one pixel over its own window alone, with the weights that are transformed already.
+
+    `WinogradOutput` calls it with the address of its own arguments, which begin with `parameters`,
+    the pixel's number, and where its channels go. So it is compiled once for all formulas.
+    """
+
+    schemes: tuple[Scheme, Scheme]
+
+    parameters = (
+        *_TILE_PARAMETERS,
+        *("height", "width", "depth", "weights", "weights_stride", "panel_width"),
+    )
+
+    def emit(self, k: Emitter) -> None:
+        pixel, out = k.arguments[1], Pointer.at(k.arguments[2], dtypes.float32)
+        k.arguments = Pointer.at(k.arguments[0], dtypes.int64)
+        down, across = self.schemes
+        taps, channels, depth = down.taps * across.taps, k.integer("channels"), k.integer("depth")
+        sources = self._window(k, pixel)
+        mixtures = [
+            [float(a * b) for a in rows for b in columns]
+            for rows in _window_to_points(down)
+            for columns in _window_to_points(across)
+        ]
+        mixing = k.stack_array(dtypes.float32, taps * taps)
+        mixing.store(k.constant([x for row in mixtures for x in row], dtypes.float32))
+        k.sweep(channels, lambda at, span: (out + at).store(k.constant(0, dtypes.float32), span))
+
+        has_input = k.variable(k.constant(False, dtypes.bool))
+        with k.loop(taps) as tap:
+            source = Pointer.at(sources[tap], dtypes.float32)
+
+            def look(at: Value, span: Span) -> None:
+                has_input.set(has_input.get() | (source + at).load(span).differs(0).any())
+
+            k.sweep(depth, look)
+        with k.when(has_input.get()), k.loop(taps) as point, k.loop(depth) as channel:
+            mixed = k.variable(k.constant(0, dtypes.float32))
+            with k.loop(taps) as tap:
+                x = Pointer.at(sources[tap], dtypes.float32)[channel]
+                mixed.set(fma(x, mixing[point * taps + tap], mixed.get()))
+            item = point // across.taps * across.points + point % across.taps
+            weights = k.pointer("weights", dtypes.float32) + item * k.integer("weights_stride")
+            start = k.variable(0)
+            with k.while_(lambda: start.get() < channels):
+                first = start.get()
+                columns = at_most(channels - first, k.integer("panel_width"))
+                row = weights + first * depth + channel * ((columns + k.lanes - 1) & -k.lanes)
+
+                def add(at: Value, span: Span) -> None:
+                    total = out + first + at
+                    total.store(fma((row + at).load(span), mixed.get(), total.load(span)), span)
+
+                k.sweep(columns, add)
+                start.set(first + columns)
+
+    def _window(self, k: Emitter, pixel: Value) -> Pointer:
+        """The address of each tap's channels."""
+        down, across = self.schemes
+        sources = k.stack_array(dtypes.int64, down.taps * across.taps)
+        line, height = pixel // k.integer("width"), k.integer("height")
+        with k.loop(down.taps) as y, k.loop(across.taps) as x:
+            row = line % height + y * k.integer("row_dilation")
+            column = pixel % k.integer("width") + x * k.integer("column_dilation")
+            sources[y * across.taps + x] = _input_address(k, line // height, row, column)
+        return sources
+
+
+def _sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) -> None:
+    whole = k.integer("channels") - rest
+    with k.loop(whole, step=k.lanes) as channel:
+        body(channel, Span(k.lanes))
+    if rest:
+        body(whole, Span(rest))

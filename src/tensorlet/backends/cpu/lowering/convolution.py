@@ -1,0 +1,161 @@
+"""Dense and grouped convolution, as a product that reads its windows where they lie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
+from tensorlet.backends.cpu.expressions import Expression, load
+from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig, gemm_config
+from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm
+from tensorlet.backends.cpu.lowering.movement import fill_around
+from tensorlet.backends.cpu.lowering.spreading import pixels_at_once, require_finite, spread_window
+from tensorlet.backends.cpu.lowering.tiling import packing_for
+from tensorlet.backends.cpu.lowering.windows import add_depthwise, fits_window_kernel
+from tensorlet.backends.cpu.lowering.winograd import add_winograd, best_schemes
+from tensorlet.backends.cpu.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive
+from tensorlet.backends.cpu.schedule.table import Banded, Call
+from tensorlet.backends.cpu.views import Blocks, View
+from tensorlet.core.errors import InternalError
+from tensorlet.core.spec import Array
+from tensorlet.core.windows import Window
+from tensorlet.executable.packing import PackFilter, SpreadFilter
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of, windows_of
+
+
+def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, ...]:
+    return (shape[0], *(w.before + w.length + w.after for w in windows), shape[3])
+
+
+def has_room_for_padding(shape: Sequence[int], windows: Sequence[Window]) -> bool:
+    return bool(np.prod(padded_shape(shape, windows), dtype=float) <= MAX_ELEMENTS)
+
+
+def _accepts(op: Operation) -> bool:
+    if not is_float(op) or op.attrs["data_format"] != "NHWC":
+        return False
+    return has_room_for_padding(shape_of(op.inputs[0]), windows_of(op))
+
+
+@primitive(ANCHORS, "Conv2D", accepts=_accepts)
+def _convolution(builder: Builder, op: Operation, result: Result) -> None:
+    x, filter, windows = builder.view(op.inputs[0]), op.inputs[1], windows_of(op)
+    *_, depth, filters = shape_of(filter)
+    groups, target = x.shape[3] // depth, builder.target
+    if groups > 1 and depth == 1 and fits_window_kernel(windows):
+        add_depthwise(builder, x, builder.view(filter), windows, result)
+        return
+    is_packed = builder.is_weight(filter)
+    schemes = best_schemes(target, windows, depth, filters) if is_packed and groups == 1 else None
+    if schemes is not None and not needs_direct_sums(builder, filter):
+        add_winograd(builder, x, filter, windows, schemes, result)
+        return
+
+    pixels = pixels_at_once(target, windows[1], filters) if is_packed and groups == 1 else 1
+    across = windows[1]
+    if pixels > 1:
+        require_finite(builder, x)
+        windows, filters = [windows[0], spread_window(across, pixels)], filters * pixels
+    columns = filters // groups
+    total_depth = windows[0].taps * windows[1].taps * depth
+    config = gemm_config(target)
+    packing = packing_for(config, columns)
+    if is_packed:
+        shape = (groups, packing.item_size(total_depth, columns))
+        pack = PackFilter(packing, groups)
+        transform = SpreadFilter(pack, pixels, across.stride) if pixels > 1 else pack
+        b = builder.weight(transform, [filter], shape)
+    else:
+        b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
+    if any(window.is_padded for window in windows):
+        x = padded(builder, x.shape, windows, load(x))
+    add_convolution(builder, x, b, windows, filters, packing.width, result, config)
+    step = builder.steps[-1]
+    step.operations = step.operations * across.taps // windows[1].taps  # Less the added zeros.
+
+
+def padded(
+    builder: Builder,
+    shape: Sequence[int],
+    windows: Sequence[Window],
+    inside: Expression,
+    outside: Expression | None = None,
+) -> View:
+    out = builder.allocate(padded_shape(shape, windows), inside.dtype)
+    fill_around(builder, out, (0, *(w.before for w in windows), 0), shape, inside, outside)
+    return out
+
+
+def add_convolution(
+    builder: Builder,
+    x: View,
+    b: View,
+    windows: Sequence[Window],
+    filters: int,
+    width: int,
+    result: Result,
+    config: GemmConfig,
+) -> None:
+    """`x` is padded already, and `b` has an item for each group."""
+    down, across = windows
+    groups, pixels = b.shape[0], down.output * across.output
+    rows, depth = x.shape[0] * pixels, x.shape[3] // groups
+    period = pixels if pixels > 1 else None
+    if not has_dense_rows(x) or min(x.strides) < 0 or x.buffer.nbytes > MAX_ELEMENTS:
+        x = builder.dense(x)
+    is_pointwise = all(window.taps == 1 and window.stride == 1 for window in windows)
+    a, indexed = x.reshaped((rows, groups, depth)) if is_pointwise else None, None
+    if a is None:
+        indexed = _index_windows(builder, x, windows, depth)
+        a = x.restrided((*x.shape[:3], groups, depth), (*x.strides[:3], depth, 1))
+        a = a.transposed([3, 0, 1, 2, 4])
+    else:
+        a = a.transposed([1, 0, 2])
+    epilogue = result.epilogue(rows, filters, dtype=config.sum, takes_bias=True).map(
+        lambda view: view.reshape(rows, groups, filters // groups).transposed([1, 0, 2])
+    )
+    is_packed = len(b.shape) == 2
+    job = GemmJob(config, a, b, epilogue, width, is_packed, indexed, period)
+    add_gemm(builder, job)
+
+    def band(rows: Blocks) -> list[Call]:
+        each = job.split_rows(Blocks(0, pixels, x.shape[0]))
+        return each.split_rows(
+            Blocks(rows.start * across.output, rows.size * across.output)
+        ).calls()
+
+    if groups == 1 and config.input.is_floating:
+        source = x if indexed is None else None
+        builder.steps[-1].banded = Banded(
+            x.shape[0], down, source, [*epilogue.operands, b], epilogue.out.buffer, band, True
+        )
+
+
+def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: int) -> Indexed:
+    for window, length in zip(windows, x.shape[1:3]):
+        if (window.output - 1) * window.stride + window.span > length:
+            raise InternalError(f"{window} reaches outside {x}")
+    down, across = windows
+    image_stride, row_stride, pixel_stride, _ = x.strides
+    row_starts = _grid(
+        (x.shape[0], image_stride),
+        (down.output, down.stride * row_stride),
+        (across.output, across.stride * pixel_stride),
+    )
+    # Where the taps of one row touch, they are one run.
+    joined = across.taps if across.dilation * pixel_stride == depth else 1
+    run_starts = _grid(
+        (down.taps, down.dilation * row_stride),
+        (across.taps // joined, across.dilation * pixel_stride),
+    )
+    return Indexed(builder.constant(row_starts), builder.constant(run_starts), depth * joined)
+
+
+def _grid(*axes: tuple[int, int]) -> Array:
+    """The offset of every point, for axes given as (count, step)."""
+    offsets = np.zeros(1, np.int64)
+    for count, step in axes:
+        offsets = np.add.outer(offsets, np.arange(count) * step).ravel()
+    return offsets.astype(np.int32)

@@ -1,0 +1,203 @@
+"""A GEMM on views: how it is cut into tasks, and the calls that compute it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tensorlet.backends.cpu.builder import Builder
+from tensorlet.backends.cpu.expressions import Epilogue
+from tensorlet.backends.cpu.kernels.gemm import Gemm, prefetches
+from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
+from tensorlet.backends.cpu.lowering.tiling import lone_row_panels, row_runs, tile_rows
+from tensorlet.backends.cpu.schedule.table import Call, Group, Iteration
+from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up
+
+
+class Indexed(NamedTuple):
+    """Rows that are the windows of a picture: runs of `depth`, found through two tables."""
+
+    row_starts: View
+    run_starts: View
+    depth: int
+
+
+@dataclass(frozen=True)
+class GemmJob:
+    """[items, rows, depth] times [items, depth, columns]."""
+
+    config: GemmConfig
+    a: View
+    """With `indexed`, the whole picture for each item."""
+    b: View
+    """If `is_packed`, [items, the size of its panels]."""
+    epilogue: Epilogue
+    width: int
+    """Of a panel."""
+    is_packed: bool = True
+    indexed: Indexed | None = None
+    period: int | None = None
+    """The rows of one picture; None if the number of rows is open, and may well be one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.epilogue.out.shape
+
+    @property
+    def depth(self) -> int:
+        indexed = self.indexed
+        return self.a.shape[2] if indexed is None else indexed.depth * indexed.run_starts.size
+
+    @property
+    def instructions(self) -> float:
+        out, lanes = self.epilogue.out, self.config.target.lanes
+        vectors = out.size / out.shape[2] * ceil_div(out.shape[2], lanes)
+        # Few rows cannot hide the time that the weights take to arrive.
+        waiting = out.shape[0] * self.depth * ceil_div(out.shape[2], lanes) * 3
+        return vectors * (self.depth + self.epilogue.formula.cost) + waiting
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.epilogue.out.size * self.depth * self.config.inputs_per_word
+
+    def split_items(self, blocks: Blocks) -> "GemmJob":
+        a, b = self.a.split(0, blocks), self.b.split(0, blocks)
+        return replace(self, a=a, b=b, epilogue=self.epilogue.split(0, blocks))
+
+    def split_rows(self, blocks: Blocks) -> "GemmJob":
+        epilogue, indexed = self.epilogue.split(1, blocks), self.indexed
+        if indexed is None:
+            return replace(self, a=self.a.split(1, blocks), epilogue=epilogue)
+        indexed = indexed._replace(row_starts=indexed.row_starts.split(0, blocks))
+        return replace(self, indexed=indexed, epilogue=epilogue)
+
+    def split_columns(self, blocks: Blocks) -> "GemmJob":
+        """The blocks begin at panels."""
+        if self.is_packed:
+            size = round_up(blocks.size, self.config.target.lanes) * self.depth
+            b = self.b.split(1, Blocks(blocks.start * self.depth, size, blocks.count))
+        else:
+            b = self.b.split(2, blocks)
+        return replace(self, b=b, epilogue=self.epilogue.split(2, blocks))
+
+    def calls(self) -> list[Call]:
+        """One for the whole panels, and if they are packed, one for the columns left over."""
+        if not self.is_packed:
+            return [self._call(self.width, self.shape[2] // self.width)]
+        return [
+            self.split_columns(Blocks(start, size * count))._call(size, count)
+            for start, size, count in blocks_of(self.shape[2], self.width)
+        ]
+
+    def _unroll(self, depth: int) -> int:
+        is_safe = self.config.may_unroll and self.is_packed
+        return next(n for n in (4, 3, 2, 1) if depth % n == 0) if is_safe else 1
+
+    def _call(self, columns: int, panels: int) -> Call:
+        target, indexed, out = self.config.target, self.indexed, self.epilogue.out
+        run_depth = self.depth if indexed is None else indexed.depth
+        padded = round_up(columns, target.lanes)
+        has_open_rows = self.period is None
+        takes_lone_row = has_open_rows and columns == self.width
+        kernel = Gemm(
+            self.config.input,
+            tile_rows(self.config, columns, self.period),
+            columns,
+            self.epilogue.formula,
+            has_bias=self.epilogue.bias is not None,
+            is_indexed=indexed is not None,
+            is_packed=self.is_packed,
+            unroll=self._unroll(run_depth),
+            has_open_rows=has_open_rows,
+            lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
+            has_byte_pairs=self.b.dtype.size == 2,
+        )
+        unroll, rows = kernel.unroll, out.shape[1]
+        tall_end, lower_end = row_runs(rows, *kernel.open_heights)
+        asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll) / unroll
+        arguments: dict[str, Any] = {
+            "a": self.a,
+            "b": self.b,
+            "rows": rows,
+            "tall_end": tall_end,
+            "lower_end": lower_end,
+            "iteration": Iteration(),
+            "panels": panels,
+            "depth": run_depth,
+            "panel_stride": self.depth * padded if self.is_packed else columns,
+            "items": out.shape[0],
+            "item_rows": out.strides[0] // max(out.strides[1], 1),
+            "a_item_stride": self.a.strides[0],
+            "b_item_stride": self.b.strides[0],
+            "a_stride": self.a.strides[1],
+            "b_stride": self.b.strides[1],
+            "prefetch_step": min(int(self.b.dtype.size * padded / asked) + 1, ALIGNMENT),
+            "last_columns": out.shape[2] % columns,
+        }
+        if indexed is not None:
+            arguments |= {"row_starts": indexed.row_starts, "run_starts": indexed.run_starts}
+            arguments["runs"] = indexed.run_starts.size
+        return Call(kernel, arguments | self.epilogue.arguments())
+
+
+def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
+    """Adds a step for jobs of one shape. A task takes one item, and rows that stay in cache."""
+    job, instructions = jobs[0], jobs[0].instructions * len(jobs)
+    items, rows, columns = job.shape
+    wanted = ceil_div(builder.task_count(instructions), items * len(jobs))
+    word = job.config.sum.size
+    row_bytes = word * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
+    weight_bytes = word * job.depth * columns
+    cache = builder.target.cache_bytes
+    if weight_bytes <= cache // 4:
+        # The weights stay in cache, so the rows and their results may keep to the nearest one.
+        fitting = _NEAR_CACHE_BYTES // (row_bytes + word * columns)
+    else:
+        fitting = cache // 2 // row_bytes
+    row_parts = ceil_div(rows, max(fitting, _FEWEST_ROWS))
+    # Threads share out the larger of the two factors, and both read the smaller.
+    column_parts = 1
+    if rows * row_bytes < weight_bytes:
+        column_parts = ceil_div(wanted, row_parts)
+    elif row_parts < 4 * wanted:
+        row_parts = round_up(row_parts, wanted)
+
+    tile = tile_rows(
+        job.config,
+        min(job.width, columns) if job.is_packed else job.width,
+        job.period,
+    )
+    row_size = round_up(ceil_div(rows, row_parts), tile)
+    column_size = round_up(ceil_div(columns, column_parts), job.width)
+    cuts = [
+        (GemmJob.split_items, items, 1),
+        (GemmJob.split_columns, columns, column_size),
+        (GemmJob.split_rows, rows, row_size),
+    ]
+    groups = [group for each in jobs for group in _groups(each, cuts)]
+    builder.add_step(groups, instructions, job.operations * len(jobs))
+
+
+_NEAR_CACHE_BYTES = 24 << 10
+_FEWEST_ROWS = 24
+
+_Cut = tuple[Callable[[GemmJob, Blocks], GemmJob], int, int]
+
+
+def _groups(job: GemmJob, cuts: Sequence[_Cut]) -> list[Group]:
+    """The tasks of a group run along the axis with the most blocks; the others are spelt out."""
+    *others, (split, total, size) = sorted(cuts, key=lambda cut: ceil_div(cut[1], cut[2]))
+    choices = [
+        [(cut, Blocks(start, min(step, length - start))) for start in range(0, length, step)]
+        for cut, length, step in others
+        if step < length
+    ]
+    groups = []
+    for choice in itertools.product(*choices):
+        part = job
+        for cut, blocks in choice:
+            part = cut(part, blocks)
+        groups += [Group(split(part, b).calls(), b.count) for b in blocks_of(total, size)]
+    return groups

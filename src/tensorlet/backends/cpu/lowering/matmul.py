@@ -1,0 +1,107 @@
+"""MatMul and BatchMatMulV2."""
+
+import math
+
+from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
+from tensorlet.backends.cpu.expressions import literal, load
+from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.tiling import packing_for
+from tensorlet.backends.cpu.primitives import ANCHORS, primitive
+from tensorlet.backends.cpu.schedule.table import Call, Rowwise
+from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.executable.layouts import round_up
+from tensorlet.executable.packing import Packing, PackMatrices
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
+
+_MOST_SEPARATE_JOBS = 64
+_FEWEST_ROWS_TO_PACK = 4
+_USUAL_DIVISOR = 32
+"""Of lengths and of the sizes of heads."""
+
+
+def transposed_matrices(view: View) -> View:
+    rank = len(view.shape)
+    return view.transposed([*range(rank - 2), rank - 1, rank - 2])
+
+
+@primitive(ANCHORS, "MatMul", "BatchMatMulV2", is_strided=True)
+def _matmul(builder: Builder, op: Operation, result: Result) -> None:
+    names = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
+    flips_a, flips_b = (op.attrs[name] for name in names)
+    *batch, rows, columns = shape_of(op.outputs[0])
+    a = builder.view(op.inputs[0])
+    a = transposed_matrices(a) if flips_a else a
+    depth, second = a.shape[-1], op.inputs[1]
+    items, own_items = math.prod(batch), math.prod(shape_of(second)[:-2])
+    # Two batch axes, such as examples and heads, can have any strides; more may need a copy.
+    outer = batch[0] if len(batch) > 1 and batch[0] <= _MOST_SEPARATE_JOBS else 1
+    if own_items == 1:
+        outer, items, rows = 1, 1, items * rows
+    stack = (outer, items // outer)
+
+    config = gemm_config(builder.target)
+    is_packed = builder.is_weight(second) and own_items == items
+    # Unless it is a weight, the number of columns may change from one plan to the next.
+    expected_columns = columns if is_packed else _USUAL_DIVISOR
+    packing = packing_for(config, expected_columns, has_open_rows=True)
+    width = packing.width
+    if is_packed:
+        size = packing.item_size(depth, columns)
+        b = builder.weight(PackMatrices(packing, flips_b), [second], (*stack, size))
+    else:
+        b = builder.view(second)
+        b = transposed_matrices(b) if flips_b else b
+        is_packed = own_items == items and _pays_to_pack(builder, b, rows)
+        if is_packed:
+            b = _packed(builder, builder.reshape(b, *stack, depth, columns), width)
+        else:
+            b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], *stack, depth, columns)
+    a = _stacked(builder, a, batch, *stack, rows, depth)
+    epilogue = result.epilogue(*stack, rows, columns, takes_bias=True)
+    jobs = [
+        GemmJob(config, a.pick(0, i), b.pick(0, i), epilogue.pick(0, i), width, is_packed)
+        for i in range(outer)
+    ]
+    add_gemm(builder, *jobs)
+
+    def calls(matrices: Blocks, some_rows: Blocks) -> list[Call]:
+        job, first = divmod(matrices.start, stack[1])
+        return jobs[job].split_items(matrices._replace(start=first)).split_rows(some_rows).calls()
+
+    others = [b, *epilogue.operands]
+    builder.steps[-1].rowwise = Rowwise(a, epilogue.out, others, stack[1], calls)
+
+
+def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
+    """Out of cache, a walk down the columns waits for memory at every step."""
+    nbytes, cache = 4 * math.prod(matrices.shape[-2:]), builder.target.cache_bytes
+    if not has_dense_rows(matrices):  # They would be copied anyway.
+        return nbytes > cache
+    return nbytes > 2 * cache and rows >= _FEWEST_ROWS_TO_PACK
+
+
+def _packed(builder: Builder, matrices: View, width: int) -> View:
+    """A copy that lies as `Packing` lays weights, made in each run."""
+    *stack, depth, columns = matrices.shape
+    lanes = builder.target.lanes
+    packed = builder.allocate((*stack, Packing(width, lanes).item_size(depth, columns)))
+    copies = []
+    for start, size, count in blocks_of(columns, width):
+        padded = round_up(size, lanes)
+        panels = packed.narrow(2, start * depth, count * depth * padded)
+        panels = panels.reshape(*stack, count, depth, padded).transposed([0, 1, 3, 2, 4])
+        source = matrices.narrow(3, start, size * count).reshape(*stack, depth, count, size)
+        copies.append((panels.narrow(4, 0, size), load(source)))
+        if padded > size:
+            copies.append((panels.narrow(4, size, padded - size), literal(0, packed.dtype)))
+    builder.assign_all(copies)
+    return packed
+
+
+def _stacked(builder: Builder, view: View, batch: list[int] | tuple[int, ...], *shape: int) -> View:
+    """The matrices, broadcast over the batch, in `shape` and with dense rows."""
+    if not has_dense_rows(view):
+        view = builder.dense(view)
+    return builder.rows(view.broadcast([*batch, *view.shape[-2:]]), *shape)

@@ -1,0 +1,79 @@
+"""Ops that only move data. Most become views, and cost nothing until a kernel needs them dense."""
+
+from collections.abc import Iterator, Sequence
+
+from tensorlet.backends.cpu.builder import Builder
+from tensorlet.backends.cpu.expressions import Expression, literal, load
+from tensorlet.backends.cpu.primitives import OTHERS, any_dtype, primitive, value_of
+from tensorlet.backends.cpu.views import View
+from tensorlet.graph.operation import Operation
+from tensorlet.passes.static import shape_of
+
+
+@primitive(OTHERS, "Reshape", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
+def _reshape(builder: Builder, op: Operation) -> View:
+    return builder.reshape(builder.view(op.inputs[0]), *shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "BroadcastTo", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
+def _broadcast(builder: Builder, op: Operation) -> View:
+    return builder.view(op.inputs[0]).broadcast(shape_of(op.outputs[0]))
+
+
+@primitive(OTHERS, "Transpose", accepts=any_dtype, constant_inputs=(1,), is_strided=True)
+def _transpose(builder: Builder, op: Operation) -> View:
+    return builder.view(op.inputs[0]).transposed(value_of(op.inputs[1]).tolist())
+
+
+@primitive(OTHERS, "ReverseV2", accepts=any_dtype, constant_inputs=(1,))
+def _reverse(builder: Builder, op: Operation) -> View:
+    view = builder.view(op.inputs[0])
+    for axis in value_of(op.inputs[1]).tolist():
+        view = view.narrow(axis, view.shape[axis] - 1, view.shape[axis], -1)
+    return view
+
+
+def concat_parts(op: Operation, whole: View) -> Iterator[View]:
+    """Where each input of a ConcatV2 lies in its result."""
+    *parts, axis_input = op.inputs
+    axis, start = value_of(axis_input).item(), 0
+    for part in parts:
+        length = shape_of(part)[axis]
+        yield whole.narrow(axis, start, length)
+        start += length
+
+
+@primitive(OTHERS, "ConcatV2", accepts=any_dtype, constant_inputs=(-1,))
+def _concat(builder: Builder, op: Operation) -> View:
+    out = builder.destination(op.outputs[0])
+    pairs = zip(concat_parts(op, out), map(builder.view, op.inputs[:-1]))
+    builder.assign_all([(place, load(part)) for place, part in pairs if not place.is_same(part)])
+    return out
+
+
+@primitive(OTHERS, "PadV2", accepts=any_dtype, constant_inputs=(1,))
+def _pad(builder: Builder, op: Operation) -> View:
+    x, filler = builder.view(op.inputs[0]), builder.view(op.inputs[2])
+    out = builder.destination(op.outputs[0])
+    before = value_of(op.inputs[1])[:, 0].tolist()
+    fill_around(builder, out, before, x.shape, load(x), load(filler.reshape()))
+    return out
+
+
+def fill_around(
+    builder: Builder,
+    out: View,
+    before: Sequence[int],
+    shape: Sequence[int],
+    inside: Expression,
+    outside: Expression | None = None,
+) -> None:
+    """Writes `inside` to the box of `shape` at `before`, and `outside`, or zero, around it."""
+    assignments = []
+    for axis, (start, length) in enumerate(zip(before, shape)):
+        stop = start + length
+        for margin in (out.narrow(axis, 0, start), out.narrow(axis, stop, out.shape[axis] - stop)):
+            if margin.size:
+                assignments.append((margin, outside or literal(0, out.dtype)))
+        out = out.narrow(axis, start, length)
+    builder.assign_all([(out, inside), *assignments])

@@ -1,0 +1,206 @@
+"""Convolution with fewer multiplications: transform, multiply point by point, transform back."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.backends.cpu.builder import Builder, Result
+from tensorlet.backends.cpu.expressions import Epilogue, anchor, flatten
+from tensorlet.backends.cpu.kernels.formula import Formula
+from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
+from tensorlet.backends.cpu.kernels.winograd import (
+    Scheme,
+    WinogradInput,
+    WinogradOutput,
+    WinogradPixel,
+    matrices,
+    schemes_for,
+)
+from tensorlet.backends.cpu.lowering.gemm import GemmJob
+from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
+from tensorlet.backends.cpu.schedule.table import Call, Callee, Group, PerTask
+from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.core.windows import Window
+from tensorlet.executable.layouts import ceil_div, round_up
+from tensorlet.executable.packing import TransformFilter
+from tensorlet.executable.target import Target
+from tensorlet.graph.operation import Output
+from tensorlet.passes.static import shape_of
+
+Schemes = tuple[Scheme, Scheme]
+
+_MOST_POINTS = 48
+"""Rounding errors grow with the tile; at this size they stay near 1e-6 of the largest result."""
+_FEWEST_CHANNELS = 16
+_TRANSFORM_COST = 8
+"""Per point and vector, in multiply-adds."""
+_WEIGHT_COST_PER_LANE = 1.3
+"""How many multiply-adds fit in the time that a vector of weights takes to come from memory."""
+_NEEDED_GAIN = 0.85
+_FEWEST_TILES_PER_BLOCK = 24
+
+_UNCHANGED = Formula(flatten(anchor())[0], ())
+
+
+def best_schemes(
+    target: Target, windows: Sequence[Window], depth: int, filters: int
+) -> Schemes | None:
+    """The cheapest schemes for one picture; None if the direct way is about as cheap."""
+    if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
+        return None
+    weight_cost = _WEIGHT_COST_PER_LANE * target.lanes
+    products = depth * ceil_div(filters, target.lanes)
+    vectors = ceil_div(depth, target.lanes) + ceil_div(filters, target.lanes)
+
+    def cost(schemes: Sequence[Scheme]) -> float:
+        tiles = math.prod(map(_tiles_along, windows, schemes))
+        per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * _TRANSFORM_COST
+        return _points(schemes) * per_point
+
+    options = itertools.product(*(schemes_for(window.taps) for window in windows))
+    best = min((x for x in options if 1 < _points(x) <= _MOST_POINTS), key=cost, default=None)
+    pixels, taps = windows[0].output * windows[1].output, windows[0].taps * windows[1].taps
+    direct = taps * math.hypot(pixels, weight_cost) * products
+    return (best[0], best[1]) if best and cost(best) < _NEEDED_GAIN * direct else None
+
+
+def _tiles_along(window: Window, scheme: Scheme) -> int:
+    whole, rest = divmod(window.output, scheme.outputs * window.dilation)
+    return whole * window.dilation + min(rest, window.dilation)
+
+
+def _points(schemes: Sequence[Scheme]) -> int:
+    return schemes[0].points * schemes[1].points
+
+
+class _Layer:
+    def __init__(
+        self,
+        builder: Builder,
+        x: View,
+        filter: Output,
+        windows: Sequence[Window],
+        schemes: Schemes,
+        result: Result,
+    ) -> None:
+        self.builder, self.windows, self.schemes = builder, windows, schemes
+        self.images, height, width, self.depth = x.shape
+        self.filters, self.points = shape_of(filter)[3], _points(schemes)
+        self.grid = list(map(_tiles_along, windows, schemes))
+        self.x = builder.rows(x, self.images * height * width, self.depth)
+        self.config = gemm_config(builder.target)
+        self.packing = packing_for(self.config, self.filters)
+        shape = (self.points, self.packing.item_size(self.depth, self.filters))
+        to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
+        self.weights = builder.weight(TransformFilter(to_points, self.packing), [filter], shape)
+        self.pixels = self.images * windows[0].output * windows[1].output
+        self.epilogue = result.epilogue(self.pixels, self.filters)
+
+    def buffers(self, tiles: int, per_worker: bool) -> tuple[View, View]:
+        """For the transformed inputs and their sums: [point, tile, channel]."""
+        # An odd number of rows keeps the points of a tile out of each other's cache sets.
+        inputs, sums = (
+            self.builder.allocate((self.points, tiles | 1, channels), per_worker=per_worker)
+            for channels in (self.depth, self.filters)
+        )
+        return inputs.narrow(1, 0, tiles), sums.narrow(1, 0, tiles)
+
+    def input_call(self, blocks: Blocks, out: View) -> Call:
+        arguments = self._tile_arguments(blocks, out) | {"out": out}
+        return Call(WinogradInput(self.schemes, self.depth % self.builder.target.lanes), arguments)
+
+    def product(self, inputs: View, sums: View) -> GemmJob:
+        period = self.grid[0] * self.grid[1]
+        epilogue = Epilogue(_UNCHANGED, sums, ())
+        return GemmJob(
+            self.config, inputs, self.weights, epilogue, self.packing.width, period=period
+        )
+
+    def output_call(self, blocks: Blocks, sums: View) -> Call:
+        down, across = self.windows
+        arguments = self._tile_arguments(blocks, sums) | self.epilogue.arguments()
+        arguments |= {
+            "sums": sums,
+            "fault": self.builder.fault,
+            "height": down.output,
+            "width": across.output,
+            "depth": self.depth,
+            "weights": self.weights,
+            "weights_stride": self.weights.strides[0],
+            "panel_width": self.packing.width,
+            "redo": Callee(WinogradPixel(self.schemes)),
+        }
+        rest = self.filters % self.builder.target.lanes
+        return Call(WinogradOutput(self.schemes, rest, self.epilogue.formula), arguments)
+
+    def _tile_arguments(self, blocks: Blocks, view: View) -> dict[str, Any]:
+        down, across = self.windows
+        return {
+            "first_tile": PerTask(blocks.start, blocks.size),
+            "tiles": blocks.size,
+            "tiles_down": self.grid[0],
+            "tiles_across": self.grid[1],
+            "row_dilation": down.dilation,
+            "column_dilation": across.dilation,
+            "x": self.x,
+            "pixel_stride": self.x.strides[0],
+            "x_height": down.length,
+            "x_width": across.length,
+            "top": down.before,
+            "left": across.before,
+            "zeros": self.builder.constant(np.zeros(self.depth, np.float32)),
+            "point_stride": view.strides[0],
+            "channels": view.shape[2],
+        }
+
+
+def add_winograd(
+    builder: Builder,
+    x: View,
+    filter: Output,
+    windows: Sequence[Window],
+    schemes: Schemes,
+    result: Result,
+) -> None:
+    layer = _Layer(builder, x, filter, windows, schemes, result)
+    target, threads = builder.target, builder.threads
+    period = layer.grid[0] * layer.grid[1]
+    tiles = layer.images * period
+    operations = 2 * layer.pixels * math.prod(shape_of(filter))
+    per_channel = tiles * layer.points / target.lanes
+    reading, writing = (per_channel * _TRANSFORM_COST * n for n in (layer.depth, layer.filters))
+    multiplying = per_channel * layer.depth * layer.filters
+
+    tile_bytes = 4 * layer.points * (layer.depth + layer.filters)
+    size = max(target.cache_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
+    if tiles >= 1.5 * size * threads:
+        # Each task takes its tiles all the way, while they are in its cache.
+        rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)
+        size = round_up(ceil_div(tiles, round_up(ceil_div(tiles, size), threads)), rows)
+        scratch = layer.buffers(size, per_worker=True)
+        groups = []
+        for blocks in blocks_of(tiles, size):
+            inputs, sums = (view.narrow(1, 0, blocks.size) for view in scratch)
+            middle = layer.product(inputs, sums).calls()
+            calls = [layer.input_call(blocks, inputs), *middle, layer.output_call(blocks, sums)]
+            groups.append(Group(calls, blocks.count))
+        builder.add_step(groups, reading + multiplying + writing, operations)
+        return
+
+    # Few tiles: the threads share out the points instead, so each reads only part of the weights.
+    inputs, sums = layer.buffers(tiles, per_worker=False)
+    cuts = builder.blocks(tiles, reading)
+    builder.add_step(
+        [Group([layer.input_call(b, inputs.split(1, b))], b.count) for b in cuts], reading
+    )
+    job, cuts = layer.product(inputs, sums), builder.blocks(layer.points, multiplying)
+    builder.add_step(
+        [Group(job.split_items(b).calls(), b.count) for b in cuts], multiplying, operations
+    )
+    cuts = builder.blocks(tiles, writing)
+    builder.add_step(
+        [Group([layer.output_call(b, sums.split(1, b))], b.count) for b in cuts], writing
+    )

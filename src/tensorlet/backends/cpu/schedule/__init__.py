@@ -1,0 +1,1 @@
+"""Decides what is fused, in which order it runs, and where it lies in memory."""

@@ -1,4 +1,0 @@
-"""Regions of a graph to machine code. Importing this package needs llvmlite."""
-
-# This registers the primitives.
-from tensorlet.compiler import layers as layers

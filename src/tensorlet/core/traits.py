@@ -1,0 +1,21 @@
+"""What passes and back ends know of an op without knowing its name."""
+
+from enum import Flag, auto
+
+
+class Trait(Flag):
+    """An op gets its traits where it is registered, as in `@op("MatMul", traits=Trait.HEAVY)`."""
+
+    NONE = 0
+    HEAVY = auto()
+    """A matmul, a convolution or a pool: work that repays compiling for each shape."""
+    GEMM = auto()
+    """It is compiled to a GEMM whose weights are its second input."""
+    BATCHED = auto()
+    """It treats the examples of its first input apart, if it keeps that input's first axis."""
+    IRREGULAR = auto()
+    """It works on strings, or on lengths that depend on data, so it gains from a dynamic region."""
+    SELECTING = auto()
+    """It only moves, picks or compares its numbers, so its results need no rounding."""
+    ROUNDS_ONCE = auto()
+    """On 16-bit floats, it may compute in float32 and round its results."""

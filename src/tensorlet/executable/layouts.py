@@ -1,0 +1,39 @@
+"""What kernels assume of the arrays that they are given."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.spec import Array
+
+WEIGHTS_PER_WORD = 8
+BYTE_FACTOR = 16
+"""A weight that meets bytes lies in the high half of one, and so counts this many times."""
+ALIGNMENT = 64
+
+
+def ceil_div(number: int, divisor: int) -> int:
+    return -(-number // divisor)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
+    """An array that begins on a cache line."""
+    nbytes = math.prod(shape) * dtype.size
+    raw = np.zeros(nbytes + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + nbytes].view(dtype.dtype).reshape(shape)
+
+
+def as_dense(array: Array) -> Array:
+    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+
+
+def lanes_of_channels(lanes: int) -> list[int]:
+    """Where each channel is summed, when a vector is filled with copies of its channels' bytes."""
+    return [channel % 4 * (lanes // 4) + channel // 4 for channel in range(lanes)]

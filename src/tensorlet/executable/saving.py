@@ -1,0 +1,176 @@
+"""Executables as bytes, with references in the place of what the model itself holds.
+
+The encoding is a pickle of the schema's classes. Like the machine code in it, it is read only from
+the user's own cache, and never from a model's file.
+"""
+
+import ctypes
+import io
+import pickle
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import registry
+from tensorlet.core.resources import Resources
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import Array
+from tensorlet.graph.body import Body
+from tensorlet.graph.copying import pruned_copy
+from tensorlet.graph.function import Function
+from tensorlet.graph.graph import Graph
+from tensorlet.graph.pickling import graph_state
+
+MAX_COPIED_BYTES = 4 << 20
+"""Of arrays that lie in none of the model's files: tables of offsets, and decoded constants."""
+
+_PLAIN_DATA = (
+    *("tensorlet.executable.", "tensorlet.graph.operation", "tensorlet.graph.pickling"),
+    *("tensorlet.core.attrs", "tensorlet.core.dtypes", "tensorlet.core.shapes"),
+    *("tensorlet.core.spec", "numpy", "ml_dtypes"),
+)
+"""The modules whose objects hold no state, so that a copy serves as well."""
+
+
+class UnsavableError(Exception):
+    """It holds something that another process could not find again, or too much."""
+
+
+class Environment(NamedTuple):
+    """What a loaded model has, in this process and in any other that loads the same files."""
+
+    files: Sequence[memoryview]
+    resources: Resources
+    functions: Mapping[str, Function]
+
+
+def to_bytes(item: object, environment: Environment) -> bytes:
+    stream = io.BytesIO()
+    try:
+        _Writer(stream, environment).dump(item)
+    except (RecursionError, pickle.PicklingError) as error:
+        raise UnsavableError(str(error)) from None
+    return stream.getvalue()
+
+
+def from_bytes(data: bytes, environment: Environment) -> Any:
+    return _Reader(io.BytesIO(data), environment).load()
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, environment: Environment) -> None:
+        super().__init__(stream)
+        self._environment = environment
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._refer if found is _reference else found
+
+    def _refer(self, kind: str, key: Any) -> Any:
+        files, resources, functions = self._environment
+        if kind == "file":
+            return files[key]
+        if kind == "resource":
+            return resources[key]
+        return functions[key].as_lowered if kind == "lowered function" else functions[key]
+
+
+def _reference(kind: str, key: Any) -> Any:
+    """Stands for the method of `_Reader` that looks a part of the environment up."""
+
+
+class _File(NamedTuple):
+    number: int
+
+
+class _Writer(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, environment: Environment) -> None:
+        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
+        self._functions = environment.functions
+        self._keys = {id(resource): key for key, resource in environment.resources}
+        self._files = [
+            (*_bounds(np.frombuffer(data, np.uint8)), _File(number))
+            for number, data in enumerate(environment.files)
+        ]
+        self._copied_bytes = 0
+        self._plain_types: set[type] = {FunctionType, type(len), slice, complex}
+
+    def reducer_override(self, item: Any) -> Any:
+        kind = type(item)
+        if kind in self._plain_types or isinstance(item, type):
+            return NotImplemented
+        if kind is np.ndarray:
+            return self._array(item)
+        if kind is _File:
+            return _reference, ("file", item.number)
+        if id(item) in self._keys:
+            return _reference, ("resource", self._keys[id(item)])
+        if isinstance(item, OpSignature):
+            return self._signature(item)
+        if kind is Function:
+            return self._function(item)
+        if kind is Body:
+            return _body(item)
+        if kind is Graph:
+            # Its nodes hold the functions that they call, so it needs no library.
+            return Graph, (), graph_state(item)._replace(functions={})
+        if not kind.__module__.startswith(_PLAIN_DATA):
+            raise UnsavableError(f"it holds a {kind.__name__}")
+        self._plain_types.add(kind)
+        return NotImplemented
+
+    def _array(self, array: Array) -> Any:
+        """With its strides, since a sum on NumPy may round differently in another layout."""
+        if array.dtype.hasobject:
+            self._count(sum(len(x) for x in array.flat if isinstance(x, bytes)) + array.nbytes)
+            return _objects, (array.shape, array.ravel().tolist())
+        low, high = _bounds(array)
+        address = array.__array_interface__["data"][0]
+        for start, stop, file in self._files:
+            if start <= low and high <= stop:
+                return np.ndarray, (array.shape, array.dtype, file, address - start, array.strides)
+        self._count(high - low)
+        copy = ctypes.string_at(low, high - low) if array.size else b""
+        return np.ndarray, (array.shape, array.dtype, copy, address - low, array.strides)
+
+    def _count(self, nbytes: int) -> None:
+        self._copied_bytes += nbytes
+        if self._copied_bytes > MAX_COPIED_BYTES:
+            raise UnsavableError("too many of its constants lie outside the model's files")
+
+    def _signature(self, signature: OpSignature) -> Any:
+        if function := getattr(signature, "function", None):
+            return getattr, (function, "signature")
+        if registry.find_signature(signature.name) is not signature:
+            raise UnsavableError(f"{signature.name} is not one of the known ops")
+        return registry.signature_of, (signature.name,)
+
+    def _function(self, function: Function) -> Any:
+        own = self._functions.get(function.name)
+        if own is function:
+            return _reference, ("function", function.name)
+        if own is not None and own.as_lowered is function:
+            return _reference, ("lowered function", function.name)
+        return Function, (function.name, function.body)
+
+
+def _body(body: Body) -> Any:
+    """A loop's body may lie in the graph that holds the loop, so it gets a graph of its own."""
+    if any(x.is_ref for x in body.inputs):
+        raise UnsavableError("a body takes a reference variable")
+    copy = pruned_copy(body, keeps_specs=True)
+    return Body, (copy.graph, copy.inputs, copy.outputs, copy.targets)
+
+
+def _bounds(array: Array) -> tuple[int, int]:
+    if not array.size:
+        return (array.__array_interface__["data"][0],) * 2
+    return np.lib.array_utils.byte_bounds(array)
+
+
+def _objects(shape: tuple[int, ...], items: Sequence[Any]) -> Array:
+    array = np.fromiter(items, object, len(items)).reshape(shape)
+    array.flags.writeable = False
+    return array

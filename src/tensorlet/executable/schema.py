@@ -1,0 +1,217 @@
+"""The parts of an Executable.
+
+A run walks the steps of a `Block`, which pass tensors through numbered slots. A step is a node for
+NumPy, a load or a store of variables, or a compiled region. Weights are not part of an executable:
+its recipes say how to compute them from the model's constants and variables.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tensorlet.core.dtypes import DType
+from tensorlet.core.resources import Cell
+from tensorlet.core.signature import OpSignature
+from tensorlet.core.spec import Array
+from tensorlet.executable.target import Target
+from tensorlet.graph.body import Body
+
+
+class Operand(NamedTuple):
+    name: str
+    dtype: DType
+    is_ref: bool
+    is_constant: bool
+
+
+class Node(NamedTuple):
+    """All that NumPy needs to run a node, and to name it in an error."""
+
+    signature: OpSignature
+    attrs: Mapping[str, Any]
+    name: str
+    origin: str
+    inputs: Sequence[Operand]
+    has_static_shapes: bool
+    refusal: str | None
+    """Why it cannot run. That is an error only if a run reaches it."""
+
+    @property
+    def type(self) -> str:
+        return self.signature.name
+
+
+Source = tuple[int, int]
+"""A result of a recipe: the recipe's number, and which of its results."""
+Transform = Callable[..., Array]
+"""Such as the packing of a filter. Equal transforms do equal work, so plans share the result."""
+
+
+class Recipe(NamedTuple):
+    """How to precompute a weight: it is a constant or a variable, or follows from earlier ones."""
+
+    work: Array | Cell | Node | Transform
+    inputs: Sequence[Source] = ()
+
+
+class ObjectCode(NamedTuple):
+    """One kernel, linked so that it runs from the start of any page."""
+
+    name: str
+    image: bytes
+    entry: int
+
+
+class Label(NamedTuple):
+    """What a profile and a dump call a step of a region."""
+
+    ops: str = ""
+    first_node: str = ""
+    result: str = ""
+
+
+class Table(NamedTuple):
+    """A region's kernel calls, in the encoding that `driver` describes."""
+
+    words: Array
+    relocations: Mapping[ObjectCode, Sequence[int]]
+    """The words that take each kernel's address."""
+    labels: Sequence[Label]
+    operations: Sequence[int]
+    """The arithmetic of the plain way to compute each step."""
+    arena_bytes: int
+    is_shared: bool
+    """Whether any step is worth handing to other threads."""
+    is_on_trial: bool
+
+
+class Port(NamedTuple):
+    """A dense array whose address the table takes from one of its bases."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    base: int
+    nbytes: int
+
+
+class Region(NamedTuple):
+    """Nodes of static shapes, as one native call."""
+
+    table: Table
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    weights: Sequence[tuple[int, int]]
+    """The base and the bytes of each."""
+    data: Sequence[tuple[int, Array]]
+    """Offsets and other tables that follow from the shapes, each with its base."""
+    base_count: int
+    driver: ObjectCode
+    worker: ObjectCode | None
+
+
+class Frame(NamedTuple):
+    """The calls of a dynamic region, in the encoding that `frames` describes."""
+
+    words: Sequence[int]
+    references: Sequence[int]
+    """The words that hold the place of another word, and become its address."""
+    relocations: Sequence[tuple[int, ObjectCode]]
+    constants: Sequence[tuple[int, Array]]
+    """These words take the address of a kernel, or of a constant's elements."""
+    arguments: slice
+    strings: Sequence[int]
+    """Which of the arguments hold Python's `bytes`."""
+    targets: slice
+    slots: slice
+    first_call: int
+    first_write: int
+    results: Sequence[tuple[slice, DType]]
+    """Where the lengths of each are found."""
+    driver: ObjectCode
+
+
+class DynamicRegion(NamedTuple):
+    """Nodes on strings, or on lengths that depend on data, as one native call."""
+
+    frame: Frame
+    tables: Sequence[tuple[Any, Frame]]
+    """The static tables that it reads, each with the calls that index its keys."""
+    picks: Sequence[int]
+    """The frame's arguments among the inputs, the weights, and each table's three arrays."""
+    label: Label
+
+
+class Host(NamedTuple):
+    node: Node
+    is_guarded: bool
+    """Whether a dead value can enter or leave it. If so it also takes the signals of its control
+    inputs, and gives its own."""
+
+
+class Load(NamedTuple):
+    """Reads the variables that the run goes on to write."""
+
+    node: Node
+    cells: Sequence[Cell]
+
+
+class Store(NamedTuple):
+    node: Node
+    cells: Sequence[Cell]
+    shared: Sequence[int]
+    """The inputs that others may hold, which are therefore copied."""
+
+
+class Fetch(NamedTuple):
+    """Brings a value from a device to the host."""
+
+
+class Compiled(NamedTuple):
+    region: Any
+    """A Region or a DynamicRegion. A device's region is a live object, which cannot be saved."""
+    weights: Sequence[Source]
+    fallback: "Block"
+    """The same nodes on NumPy, for data that the kernels refuse."""
+
+
+class Step(NamedTuple):
+    work: Host | Load | Store | Fetch | Compiled
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+
+class Block(NamedTuple):
+    input_count: int
+    """The inputs take the first slots."""
+    slot_count: int
+    weights: Mapping[int, Source]
+    """The slots that hold a precomputed weight from the start."""
+    steps: Sequence[Step]
+    results: Sequence[int]
+
+
+class Tail(NamedTuple):
+    """What takes an executable's results, and can only be planned once their shapes are known."""
+
+    body: Body
+    keyed_by_value: Sequence[int]
+    """The inputs that hold shapes, so that its plans are specialised on their values."""
+    identity: str
+    """No other tail has it, so that this one's executables are found again and never mistaken."""
+
+
+class Executable(NamedTuple):
+    target: Target | None
+    """None if it holds no code for the CPU."""
+    threads: int
+    recipes: Sequence[Recipe]
+    main: Block
+    tail: Tail | None
+    cell_shapes: Mapping[Cell, tuple[int, ...] | None]
+    """It holds for as long as these variables keep these shapes."""
+    assumptions: Mapping[Source, bool]
+    """And for as long as these tests of its weights give these answers."""
+    writes_variables: bool
+    gives_fresh_results: bool
+    """Whether each result is an array of its own, which the caller may keep."""
+    reasons: Mapping[str, str]
+    """Why nodes were left to NumPy, by their names."""

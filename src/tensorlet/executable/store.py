@@ -1,0 +1,126 @@
+"""Keeps a model's executables in the cache, under a key that changes with all they depend on."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import registry
+from tensorlet.core.collector import bulk_work
+from tensorlet.core.resources import Resources
+from tensorlet.core.version import __version__
+from tensorlet.executable import cache as disk
+from tensorlet.executable import saving
+from tensorlet.executable.saving import Environment
+from tensorlet.formats.files import mapped_file_of, release_pages
+from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
+
+_PLANNING_PACKAGES = (
+    *("backends", "core", "executable", "formats", "graph"),
+    *("models", "ops", "passes", "planner", "runtime"),
+)
+_SAMPLES, _SAMPLE_BYTES = 64, 1024
+_HASHED_BYTES = 4 << 20
+
+
+class Store(NamedTuple):
+    """One entry of the cache, and those under it. Whatever fails here costs only time."""
+
+    key: str
+    environment: Environment
+
+    def within(self, *parts: object) -> "Store":
+        """The `repr` of the parts must say all that they mean."""
+        return Store(f"{self.key} {parts!r}", self.environment)
+
+    def load(self) -> Any:
+        data = disk.load(self.key)
+        if data is not None:
+            # It may, for one, need a variable or a table that the model has yet to create.
+            with contextlib.suppress(Exception), bulk_work():
+                return saving.from_bytes(data, self.environment)
+        return None
+
+    def save(self, item: object) -> None:
+        with contextlib.suppress(saving.UnsavableError), bulk_work():
+            disk.store(self.key, saving.to_bytes(item, self.environment))
+
+
+class ModelStore:
+    """Finds the entries of a graph that follows from some files and options alone."""
+
+    def __init__(
+        self, graph: Graph, files: Sequence[memoryview], resources: Resources, options: object
+    ) -> None:
+        self._graph, self._options = graph, options
+        self._as_loaded = len(graph.nodes), graph.shape_assertions
+        self._environment = Environment(files, resources, dict(graph.functions))
+        self._root: Store | None = None
+
+    def of_body(self, body: Body, settings: object) -> Store | None:
+        """None for another graph, and once the program has added to this one or to the ops."""
+        graph = self._graph
+        if body.graph is not graph:
+            return None
+        if (len(graph.nodes), graph.shape_assertions) != self._as_loaded or registry.user_ops:
+            return None
+        if self._root is None:
+            digests = list(map(_content_digest, self._environment.files))
+            key = f"Executable {_versions()} {digests} {self._options!r}"
+            self._root = Store(key, self._environment)
+        ends = body.inputs, body.outputs, body.targets
+        return self._root.within(settings, *([item.name for item in items] for items in ends))
+
+
+def _content_digest(data: memoryview) -> str:
+    """A large file is hashed once. After that its status and some samples lead to the digest.
+
+    The samples tell apart files of read-only images, whose times and numbers may all be fixed.
+    """
+    mapped = mapped_file_of(data)
+    if mapped is None or mapped.status is None or len(mapped) != len(data):
+        return _digest(_pieces(data, _HASHED_BYTES, _HASHED_BYTES))
+    samples = _digest(_pieces(data, len(data) // _SAMPLES, _SAMPLE_BYTES))
+    key = f"Digest {mapped.status} {samples}"
+    known = disk.load(key)
+    if known is None:
+        known = _digest(_pieces(data, _HASHED_BYTES, _HASHED_BYTES)).encode()
+        disk.store(key, known)
+    return known.decode()
+
+
+def _pieces(data: memoryview, step: int, size: int) -> list[memoryview]:
+    return [data[start : start + size] for start in range(0, len(data), step)]
+
+
+def _digest(pieces: Sequence[memoryview]) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+        release_pages(piece)
+    return digest.hexdigest()
+
+
+@cache
+def _versions() -> str:
+    """The sizes and times of our sources stand for their content, which takes longer to read."""
+    folders = [str(Path(__file__).parents[1] / name) for name in _PLANNING_PACKAGES]
+    stamps = []
+    for folder in filter(os.path.isdir, folders):
+        for entry in os.scandir(folder):
+            if not entry.is_dir():
+                status = entry.stat()
+                # A container image keeps only whole seconds.
+                stamps.append(f"{entry.name} {status.st_size} {int(status.st_mtime)}")
+            elif entry.name != "__pycache__":
+                folders.append(entry.path)
+    sources = _digest([memoryview("".join(sorted(stamps)).encode())])
+    return f"{__version__} {sources} {np.__version__} {sys.version} {sys.platform}"

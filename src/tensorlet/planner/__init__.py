@@ -1,0 +1,1 @@
+"""Turns a body into executables, and decides which engine runs each node."""

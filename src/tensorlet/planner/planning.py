@@ -1,0 +1,281 @@
+"""Makes the Executable of a linear body, for inputs of which something is known."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from tensorlet.core import limits
+from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import Error
+from tensorlet.core.shapes import is_static
+from tensorlet.core.spec import Array, Spec
+from tensorlet.executable.schema import (
+    Block,
+    Compiled,
+    Executable,
+    Fetch,
+    Host,
+    Load,
+    Node,
+    Operand,
+    Recipe,
+    Source,
+    Step,
+    Store,
+    Tail,
+    Transform,
+)
+from tensorlet.graph.body import Body
+from tensorlet.graph.guards import Guards
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.refusals import unsupported_error
+from tensorlet.graph.support import can_run, check_runnable
+from tensorlet.passes.constant_folding import Folder, known_cell, stored_cell
+from tensorlet.passes.pipeline import Pass, optimize, run_pass
+from tensorlet.passes.precomputed import PrecomputedNodes
+from tensorlet.passes.rewriter import guards_of, schedule
+from tensorlet.planner.backends import BackEnd
+from tensorlet.planner.splitting import split
+
+Evaluate = Callable[[Sequence[Recipe], Source], Array]
+"""Gives the present value of a weight, for a choice of kernels that depends on it."""
+
+
+def make_executable(
+    body: Body,
+    specs: Sequence[Spec],
+    back_end: BackEnd | None,
+    context: KernelContext,
+    threads: int,
+    evaluate: Evaluate,
+) -> Executable:
+    """Without `back_end`, every node runs on NumPy."""
+    folder = Folder(context) if back_end is None else back_end.lowerer()
+    name = "constant folding" if back_end is None else "constant folding and lowering"
+    body = run_pass(name, partial(folder.rewrite, specs=specs), body)
+    if back_end is not None:
+        body = optimize(_optimizations(), body)
+    variables, nodes, guards = folder.variables, schedule(body), guards_of(body)
+    check_runnable(nodes, guards)
+    precomputed = PrecomputedNodes(guards, variables.written)
+    precomputed.update(nodes)
+    cut = None if back_end is None or variables.may_write_any else split(body, nodes, precomputed)
+    if cut is not None:
+        body = cut.head
+        nodes = schedule(body)
+
+    weights = _Weights([op for op in nodes if op in precomputed], evaluate)
+    is_on_device = back_end is not None and back_end.target is None
+    builder = _BlockBuilder(weights, guards, body.inputs, is_on_device=is_on_device)
+    for op in body.targets:
+        if op in weights and op.outputs:
+            builder.slot(op.outputs[0])  # It must run once, though nothing reads it.
+    # Variables that the run writes are read before any effect.
+    builder.add_loads([op for op in nodes if op.type == "_CellValue" and op not in weights])
+    work = [op for op in nodes if op.type != "_CellValue" and op not in weights]
+    reasons: dict[Operation, str] = {}
+    if back_end is None:
+        builder.add_nodes(work)
+    else:
+        reasons = _add_stages(builder, back_end, body, work)
+    return Executable(
+        target=None if back_end is None else back_end.target,
+        threads=threads,
+        recipes=weights.recipes,
+        main=builder.finish(body.outputs),
+        tail=cut and Tail(cut.tail, cut.shape_inputs, os.urandom(16).hex()),
+        cell_shapes=variables.shapes,
+        assumptions=weights.assumptions,
+        writes_variables=bool(variables.written or variables.may_write_any),
+        gives_fresh_results=builder.are_fresh(body.outputs),
+        reasons={op.name: reason for op, reason in reasons.items()},
+    )
+
+
+def _optimizations() -> dict[str, Pass]:
+    from tensorlet.passes.simplify import simplify
+    from tensorlet.passes.sparse_features import shorten_sparse_features
+    from tensorlet.passes.subsample import subsample
+
+    return {
+        "shortening sparse features": shorten_sparse_features,
+        "simplification": simplify,
+        "subsampling": subsample,
+    }
+
+
+def _add_stages(
+    builder: "_BlockBuilder", back_end: BackEnd, body: Body, nodes: Sequence[Operation]
+) -> dict[Operation, str]:
+    """Returns why nodes are left to NumPy."""
+    weights = builder.weights
+    stages, reasons = back_end.partition(body, nodes, weights)
+    stage_of = {op: stage for stage in stages for op in stage.nodes}
+    crossing = {x for op in nodes for x in op.inputs if stage_of.get(x.op) is not stage_of[op]}
+    crossing.update(body.outputs)
+    for stage in stages:
+        if not stage.is_compiled:
+            builder.add_nodes(stage.nodes)
+            continue
+        read = dict.fromkeys(x for op in stage.nodes for x in op.inputs)
+        inputs = [x for x in read if stage_of.get(x.op) is not stage and x.op not in weights]
+        outputs = [y for op in stage.nodes for y in op.outputs if y in crossing]
+        builder.add_region(back_end, stage.nodes, inputs, outputs)
+    return reasons
+
+
+def _node(op: Operation, *, may_be_dead: bool = False) -> Node:
+    if not may_be_dead:
+        try:
+            _ = op.rules
+        except Error as error:
+            raise op.blame(error) from None
+    return Node(
+        op.signature,
+        op.attrs,
+        op.name,
+        op.origin,
+        [Operand(x.name, x.dtype, x.is_ref, x.op.type == "Const") for x in op.inputs],
+        all(is_static(x.spec.shape) for x in op.inputs),
+        None if can_run(op) else unsupported_error([op]).message,
+    )
+
+
+class _Weights:
+    """The recipes of one executable."""
+
+    def __init__(self, nodes: Sequence[Operation], evaluate: Evaluate) -> None:
+        self.recipes: list[Recipe] = []
+        self.assumptions: dict[Source, bool] = {}
+        self._numbers = {op: number for number, op in enumerate(nodes)}
+        self._evaluate = evaluate
+        for op in nodes:
+            self.recipes.append(Recipe(_work_of(op), list(map(self.source, op.inputs))))
+
+    def __contains__(self, op: object) -> bool:
+        return op in self._numbers
+
+    def source(self, tensor: Output) -> Source:
+        return self._numbers[tensor.op], tensor.index
+
+    def transformed(self, transform: Transform, tensors: Sequence[Output]) -> Source:
+        self.recipes.append(Recipe(transform, list(map(self.source, tensors))))
+        return len(self.recipes) - 1, 0
+
+    def passes(self, test: Callable[[Array], Array], tensor: Output) -> bool:
+        source = self.transformed(test, [tensor])
+        answer = self.assumptions[source] = bool(self._evaluate(self.recipes, source))
+        return answer
+
+
+def _work_of(op: Operation) -> Any:
+    if op.type == "Const":
+        value = op.attrs["value"]
+        if 0 in value.strides:
+            # One number in a file may stand for any number of them, and kernels write them out.
+            limits.require_memory(value.nbytes, f"the constant {op.name!r}")
+        return value
+    return (op.type == "_CellValue" and known_cell(op.outputs[0])) or _node(op)
+
+
+class _BlockBuilder:
+    def __init__(
+        self,
+        weights: _Weights,
+        guards: Guards,
+        inputs: Sequence[Output],
+        *,
+        is_on_device: bool = False,
+    ) -> None:
+        self.weights = weights
+        self._guards = guards
+        self._is_on_device = is_on_device
+        self._input_count = self._slot_count = len(inputs)
+        self._slots: dict[Hashable, int] = {x: slot for slot, x in enumerate(inputs)}
+        self._weight_slots: dict[int, Source] = {}
+        self._steps: list[Step] = []
+        self._from_outside = set(inputs)
+        """The inputs and the regions' results, which may be on a device."""
+        self._fresh: set[Output] = set()
+        """The results of regions on the host, which nothing outside the run holds."""
+        self._stored: set[Output] = set()
+
+    def add_nodes(self, nodes: Sequence[Operation]) -> None:
+        def is_store(op: Operation) -> bool:
+            return stored_cell(op) is not None and not self._guards.touches(op)
+
+        for are_stores, group in groupby(nodes, is_store):
+            (self._add_stores if are_stores else self._add_kernels)(list(group))
+
+    def _add_stores(self, nodes: Sequence[Operation]) -> None:
+        values = [op.inputs[1] for op in nodes]
+        cells: list[Any] = list(map(stored_cell, nodes))
+        shared = [index for index, x in enumerate(values) if x not in self._fresh]
+        inputs = list(map(self._host_slot, values))
+        self._steps.append(Step(Store(_node(nodes[0]), cells, shared), inputs, []))
+        self._stored.update(values)
+
+    def _add_kernels(self, nodes: Sequence[Operation]) -> None:
+        for op in nodes:
+            inputs, outputs = list(map(self._host_slot, op.inputs)), self._slots_of(op.outputs)
+            is_guarded = self._guards.touches(op)
+            if is_guarded:
+                inputs += self._slots_of(op.control_inputs)
+                outputs += self._slots_of([op])
+            node = _node(op, may_be_dead=is_guarded)
+            self._steps.append(Step(Host(node, is_guarded), inputs, outputs))
+
+    def add_loads(self, nodes: Sequence[Operation]) -> None:
+        values = [op.outputs[0] for op in nodes]
+        cells: list[Any] = list(map(known_cell, values))
+        if nodes:
+            self._steps.append(Step(Load(_node(nodes[0]), cells), [], self._slots_of(values)))
+        self._from_outside.update(values)
+
+    def add_region(
+        self,
+        back_end: BackEnd,
+        nodes: Sequence[Operation],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+    ) -> None:
+        region, needs = back_end.region(nodes, inputs, outputs, self.weights)
+        sources = [self.weights.transformed(*need) for need in needs]
+        fallback = _BlockBuilder(self.weights, self._guards, inputs)
+        fallback.add_nodes(nodes)
+        work = Compiled(region, sources, fallback.finish(outputs))
+        self._steps.append(Step(work, list(map(self.slot, inputs)), self._slots_of(outputs)))
+        self._from_outside.update(outputs)
+        self._fresh.update(() if self._is_on_device else outputs)
+
+    def finish(self, results: Sequence[Output]) -> Block:
+        slots = list(map(self.slot, results))
+        return Block(self._input_count, self._slot_count, self._weight_slots, self._steps, slots)
+
+    def are_fresh(self, results: Sequence[Output]) -> bool:
+        unshared = self._fresh.intersection(results) - self._stored
+        uses_numpy = any(isinstance(step.work, Host) for step in self._steps)
+        return len(unshared) == len(results) and not uses_numpy
+
+    def slot(self, tensor: Output) -> int:
+        (slot,) = self._slots_of([tensor])
+        if tensor.op in self.weights:
+            self._weight_slots[slot] = self.weights.source(tensor)
+        return slot
+
+    def _slots_of(self, keys: Sequence[Hashable]) -> list[int]:
+        for key in keys:
+            if key not in self._slots:
+                self._slots[key] = self._slot_count
+                self._slot_count += 1
+        return [self._slots[key] for key in keys]
+
+    def _host_slot(self, tensor: Output) -> int:
+        if not self._is_on_device or tensor not in self._from_outside:
+            return self.slot(tensor)
+        key = tensor, "on the host"
+        if key not in self._slots:
+            self._steps.append(Step(Fetch(), [self.slot(tensor)], self._slots_of([key])))
+        return self._slots[key]

@@ -1,0 +1,91 @@
+"""XLA as a back end. This is imported only when a device is asked for."""
+
+from collections.abc import Callable, Container, Sequence
+
+from tensorlet.backends.xla import primitives
+from tensorlet.backends.xla.device import XlaDevice
+from tensorlet.backends.xla.region import Region
+from tensorlet.core import dtypes
+from tensorlet.core.context import KernelContext
+from tensorlet.core.resources import Cell
+from tensorlet.core.spec import Spec
+from tensorlet.graph.body import Body
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.assignments import AssignmentLowerer
+from tensorlet.passes.constant_folding import STORE
+from tensorlet.passes.precomputed import Weight
+from tensorlet.passes.staging import VIEWS, Stage, into_stages
+
+
+class _XlaLowerer(AssignmentLowerer):
+    lowered_dtypes = AssignmentLowerer.lowered_dtypes | {
+        *(dtypes.float16, dtypes.bfloat16, dtypes.float64),
+        *(dtypes.uint16, dtypes.uint32, dtypes.uint64),
+    }
+
+    def __init__(
+        self,
+        context: KernelContext,
+        takes: Callable[[Operation], bool],
+        is_resident: Callable[[Cell], bool],
+    ) -> None:
+        super().__init__(context, takes)
+        self._is_resident = is_resident
+
+    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
+        body = super().rewrite(body, specs)
+        # Values are precomputed on the host. A variable on the device is read anew, as if written.
+        only_read = self.variables.shapes.keys() - self.variables.written
+        self.variables.written.update(filter(self._is_resident, only_read))
+        return body
+
+
+class XlaBackEnd:
+    target = None
+
+    def __init__(
+        self,
+        context: KernelContext,
+        device: XlaDevice,
+        is_resident: Callable[[Cell], bool],
+        is_placed_on_cpu: Callable[[Operation], bool],
+    ) -> None:
+        self._context, self._device = context, device
+        self._is_resident, self._is_placed_on_cpu = is_resident, is_placed_on_cpu
+
+    def lowerer(self) -> AssignmentLowerer:
+        return _XlaLowerer(
+            self._context, lambda op: self._unsupported_reason(op) is None, self._is_resident
+        )
+
+    def partition(
+        self, body: Body, nodes: Sequence[Operation], precomputed: Container[Operation]
+    ) -> tuple[list[Stage], dict[Operation, str]]:
+        inputs = set(body.inputs)
+
+        def is_work(op: Operation) -> bool:
+            if op.type not in VIEWS and op.type != STORE:
+                return True
+            # An input or a variable may be on the device already; what the host computed is not.
+            source = op.inputs[op.type == STORE]
+            return source in inputs or source.op.type == "_CellValue"
+
+        def is_worth_moving(stage: Sequence[Operation]) -> bool:
+            return any(map(is_work, stage))
+
+        return into_stages(body, nodes, self._unsupported_reason, is_worth_moving)
+
+    def region(
+        self,
+        nodes: Sequence[Operation],
+        inputs: Sequence[Output],
+        outputs: Sequence[Output],
+        precomputed: Container[Operation],
+    ) -> tuple[Region, Sequence[Weight]]:
+        region = Region(nodes, inputs, outputs, precomputed, self._device)
+        return region, region.needs
+
+    def _unsupported_reason(self, op: Operation) -> str | None:
+        if self._is_placed_on_cpu(op):
+            return "it is placed on the CPU"
+        return primitives.unsupported_reason(op, self._context.max_memory)

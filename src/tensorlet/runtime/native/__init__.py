@@ -1,0 +1,1 @@
+"""Loads the machine code of an executable, and runs it."""
