@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -236,12 +237,170 @@ def retrieval(folder: Path) -> Results:
     return {"losses": model.fit(rows, epochs=2, verbose=0).history["loss"]}
 
 
+def text_generator(folder: Path) -> Results:
+    from textgenrnn import textgenrnn
+
+    generator = textgenrnn()
+    return {"text": generator.generate(1, temperature=0.0, prefix="The ", return_as_list=True)}
+
+
+def word_vectors(folder: Path) -> Results:
+    import chars2vec
+
+    return {"vectors": chars2vec.load_model("eng_50").vectorize_words(["natural", "naturel"])}
+
+
+def old_face_detector(folder: Path) -> Results:
+    import mtcnn
+    from PIL import Image
+
+    image = Image.open(folder / "packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg")
+    face, *_ = mtcnn.MTCNN().detect_faces(np.array(image))
+    return {"box": face["box"], "confidence": face["confidence"]}
+
+
+def small_classifier() -> Any:
+    from tensorflow.keras import Input, Model, layers
+
+    image = Input((12, 12, 3))
+    features = layers.MaxPooling2D()(layers.Conv2D(4, 3, activation="relu", name="conv")(image))
+    model = Model(image, layers.Dense(3, activation="softmax")(layers.Flatten()(features)))
+    fix_weights(model.weights)
+    return model
+
+
+def diagram(folder: Path) -> Results:
+    import visualkeras
+
+    return {"pixels": np.array(visualkeras.layered_view(small_classifier()))}
+
+
+def shapley_values(folder: Path) -> Results:
+    import shap
+
+    np.random.seed(0)
+    explainer = shap.GradientExplainer(small_classifier(), sample(8, 12, 12, 3))
+    return {"values": explainer.shap_values(sample(2, 12, 12, 3), nsamples=20, rseed=0)}
+
+
+def explanations(folder: Path) -> Results:
+    from tf_explain.core.grad_cam import GradCAM
+
+    images = sample(2, 12, 12, 3)
+    return {"map": GradCAM().explain((images, None), small_classifier(), 1, "conv") / 255}
+
+
+def shapelets(folder: Path) -> Results:
+    from tslearn.shapelets import LearningShapelets
+
+    model = LearningShapelets({4: 2}, max_iter=2, random_state=0)
+    return {"shape": model.fit(sample(8, 16, 1), [0, 1] * 4).transform(sample(3, 16, 1)).shape}
+
+
+def graph_network(folder: Path) -> Results:
+    from spektral.layers import GCNConv, GlobalSumPool
+    from tensorflow.keras import Input, Model
+
+    nodes, edges = Input((6, 3)), Input((6, 6))
+    model = Model([nodes, edges], GlobalSumPool()(GCNConv(4, activation="relu")([nodes, edges])))
+    return trained(model, [sample(5, 6, 3), sample(5, 6, 6)], sample(5, 4))
+
+
+def click_rates(folder: Path) -> Results:
+    mock.patch("requests.get", side_effect=OSError).start()  # It looks for a newer release.
+    from deepctr.feature_column import DenseFeat, SparseFeat
+    from deepctr.models import DeepFM
+
+    columns = [SparseFeat("user", 10, 4), SparseFeat("item", 20, 4), DenseFeat("price", 1)]
+    rows = {"user": np.arange(8), "item": np.arange(8) * 2, "price": sample(8)}
+    return trained(DeepFM(columns, columns), rows, np.arange(8) % 2, "binary_crossentropy")
+
+
+def u_net(folder: Path) -> Results:
+    from keras_unet_collection import models
+
+    model = models.unet_2d((16, 16, 3), [4, 8], 2, activation="GELU", output_activation="Softmax")
+    return trained(model, sample(2, 16, 16, 3), sample(2, 16, 16, 2))
+
+
+def bert(folder: Path) -> Results:
+    os.environ["TF_KERAS"] = "1"
+    from keras_bert import get_model
+    from tensorflow.keras import Model
+
+    sizes = {"seq_len": 6, "embed_dim": 8, "head_num": 2, "feed_forward_dim": 16}
+    model = Model(*get_model(20, transformer_num=1, training=False, **sizes))
+    fix_weights(model.weights)
+    return {"states": model.predict([np.array([[1, 5, 7, 2, 0, 0]]), np.zeros((1, 6))], verbose=0)}
+
+
+def hub_backbone(folder: Path) -> Results:
+    import keras_hub
+
+    model = keras_hub.models.GPT2Backbone(20, 1, 2, 8, 16, dropout=0, max_sequence_length=6)
+    tokens = {"token_ids": np.array([[1, 5, 7, 2, 0, 0]]), "padding_mask": np.ones((1, 6), int)}
+    return trained(model, tokens, sample(1, 6, 8))
+
+
+def embedding(folder: Path) -> Results:
+    from ivis import Ivis
+
+    return {
+        "shape": Ivis(k=3, epochs=2, batch_size=8, verbose=0).fit_transform(sample(32, 6)).shape
+    }
+
+
+def parametric_embedding(folder: Path) -> Results:
+    from umap.parametric_umap import ParametricUMAP
+
+    model = ParametricUMAP(n_neighbors=4, batch_size=16)
+    model.n_training_epochs = model.loss_report_frequency = 1
+    return {"shape": model.fit_transform(sample(32, 6)).shape}
+
+
+def architecture_search(folder: Path) -> Results:
+    import tempfile
+
+    import autokeras
+
+    with tempfile.TemporaryDirectory() as directory:
+        node = autokeras.Input()
+        head = autokeras.RegressionHead()(autokeras.DenseBlock()(node))
+        search = autokeras.AutoModel(node, head, max_trials=1, directory=directory)
+        search.fit(sample(40, 4), sample(40, 1), epochs=1, verbose=0)
+        return {"shape": search.predict(sample(3, 4), verbose=0).shape}
+
+
+def add_ons(folder: Path) -> Results:
+    import tensorflow_addons as tfa
+    from tensorflow.keras import Input, Sequential
+
+    model = Sequential([Input((4, 4, 6)), tfa.layers.GroupNormalization(2), tfa.layers.GELU()])
+    return trained(model, sample(2, 4, 4, 6), sample(2, 4, 4, 6))
+
+
 def use_keras_2() -> None:
     os.environ |= {"TF_USE_LEGACY_KERAS": "1", "SM_FRAMEWORK": "tf.keras"}
     sys.modules["keras"] = importlib.import_module("tf_keras")
 
 
 PROGRAMS = {
+    "autokeras": architecture_search,
+    "chars2vec": word_vectors,
+    "deepctr": click_rates,
+    "ivis": embedding,
+    "keras-bert": bert,
+    "keras-hub": hub_backbone,
+    "keras-unet-collection": u_net,
+    "mtcnn 0.1": old_face_detector,
+    "shap": shapley_values,
+    "spektral": graph_network,
+    "tensorflow-addons": add_ons,
+    "textgenrnn": text_generator,
+    "tf-explain": explanations,
+    "tslearn": shapelets,
+    "umap-learn": parametric_embedding,
+    "visualkeras": diagram,
     "deeplc": retention_times,
     "deepxde": differential_equation,
     "dm-sonnet": modules,

@@ -1,5 +1,7 @@
+import functools
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -277,3 +279,52 @@ def test_a_text_model_keeps_its_vocabulary(tf, keras3, tmp_path, mode):
     exported = tf.saved_model.load(str(tmp_path / "export"))
     for predict in model.predict_on_batch, again, exported.serve:
         np.testing.assert_allclose(predict(tf.constant(texts))[0], expected[mode], rtol=1e-5)
+
+
+def test_a_subclass_of_a_built_in_layer_has_the_results_of_its_own_call(keras):
+    class WithTable(keras.layers.Embedding):
+        def call(self, inputs):
+            return [super().call(inputs), self.embeddings + 0]
+
+    rows, table = WithTable(5, 3)(keras.Input((2,), dtype="int32"))
+    assert (tuple(rows.shape), tuple(table.shape)) == ((None, 2, 3), (5, 3))
+
+
+def test_a_layer_whose_inputs_have_no_masks_gets_none(keras):
+    class Sum(keras.layers.Layer):
+        def call(self, inputs, mask=None):
+            return inputs[0] + inputs[1] * (1 if mask is None else mask[0])
+
+    inputs = [keras.Input((2,)), keras.Input((2,))]
+    assert (keras.Model(inputs, Sum()(inputs)).predict([X, X], verbose=0) == 2 * X).all()
+
+
+def test_a_layer_may_have_a_decorated_constructor(keras):
+    def checked(function):
+        return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+    class Scale(keras.layers.Layer):
+        @checked
+        def __init__(self, factor):
+            super().__init__()
+            self.factor = factor
+
+    assert Scale(2).factor == 2
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_recurrent_layer_loads_the_weights_of_cudnn(keras, tmp_path, kind, gates):
+    model = keras.Sequential([keras.Input((4, 3)), getattr(keras.layers, kind)(2, name="rnn")])
+    stored = [np.arange(rows * 2.0 * gates).reshape(rows, -1) for rows in (3, 2)]
+    with h5py.File(tmp_path / "weights.h5", "w") as file:
+        file.attrs.update(layer_names=[b"rnn"], keras_version="2.2.4", backend="tensorflow")
+        group = file.create_group("rnn")
+        group.attrs["weight_names"] = [b"kernel", b"recurrent_kernel", b"bias"]
+        group["kernel"], group["recurrent_kernel"] = stored
+        group["bias"] = np.arange(4.0 * gates)
+    model.load_weights(str(tmp_path / "weights.h5"))
+    kernel, recurrent, bias = model.get_weights()
+    first = 2 * gates
+    assert kernel[:, :2].tolist() == [[0, first + 1], [1, 2 * first], [first, 2 * first + 1]]
+    assert recurrent[:, :2].tolist() == [[0, first], [1, first + 1]]
+    assert bias.ravel()[:2].tolist() == ([8, 10] if kind == "LSTM" else [0, 1])

@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 
@@ -284,3 +286,18 @@ def test_moving_averages_and_summaries(tf, tmp_path):
             writer.add_summary(sess.run(v1.summary.merge_all()), 7)
     *_, event = v1.train.summary_iterator(str(next(tmp_path.iterdir())))
     assert (event.step, event.summary.value[0].simple_value) == (7, 5)
+
+
+def test_an_argument_under_its_old_and_its_new_name(tf):
+    x = tf.constant([[1.0, 2.0], [3.0, 4.0]])
+    assert tf.compat.v1.reduce_sum(x, axis=1, reduction_indices=None).numpy().tolist() == [3, 7]
+    assert tf.compat.v1.reduce_sum(x, reduction_indices=0, axis=None).numpy().tolist() == [4, 6]
+    with pytest.raises(ValueError, match="reduction_indices"):
+        tf.compat.v1.reduce_sum(x, axis=1, reduction_indices=0)
+
+
+def test_a_private_module_has_the_public_functions(tf):
+    math_ops = importlib.import_module(f"{tf.__name__}.python.ops.math_ops")
+    array_ops = importlib.import_module(f"{tf.__name__}.python.ops.array_ops")
+    total = math_ops.reduce_sum(array_ops.ones([2, 3]), 1)
+    assert array_ops.where_v2(total > 0, total, 0.0).numpy().tolist() == [3, 3]

@@ -13,6 +13,7 @@ from tensorlet.compat import _default_graph
 from tensorlet.compat._unavailable import Union
 from tensorlet.core import dispatch
 from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import InvalidValueError
 from tensorlet.eager import tensor
 from tensorlet.graph.operation import Output
 from tensorlet.models.objects.composites import RaggedTensor, SparseTensor
@@ -65,8 +66,8 @@ def op_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if kwargs:
-            kwargs = {new: x for key, x in kwargs.items() if (new := renamed.get(key, key))}
+        if not renamed.keys().isdisjoint(kwargs):
+            kwargs = _with_new_keywords(kwargs, renamed)
         if _holds_keras_tensor(args, kwargs):
             from tensorlet.compat._keras.op_layers import apply_as_layer
 
@@ -77,6 +78,17 @@ def op_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return as_tensorflow(call(*args, **kwargs))
 
     return wrapper
+
+
+def _with_new_keywords(given: dict[str, Any], renamed: dict[str, str | None]) -> dict[str, Any]:
+    """As in TensorFlow 1, an argument may come under both names if one of them is None."""
+    kept = {key: value for key, value in given.items() if key not in renamed}
+    for old, value in given.items():
+        if (new := renamed.get(old)) and value is not None:
+            if kept.get(new) is not None:
+                raise InvalidValueError(f"{old!r} and {new!r} are one argument; give only one")
+            kept[new] = value
+    return kept
 
 
 def _leading_values(args: Any, kwargs: Any) -> Iterator[Any]:

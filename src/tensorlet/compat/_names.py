@@ -11,11 +11,12 @@ from tensorlet.core import dispatch, registry
 VERSION = "2.22.0"
 """The release of TensorFlow whose names and behaviour this follows."""
 NAMES_FILE = Path(__file__).with_name("tensorflow_names.tsv")
+PRIVATE_NAMES_FILE = Path(__file__).with_name("tensorflow_private_names.tsv")
 
 
 @cache
-def _rows() -> dict[str, str]:
-    rows = (line.split("\t") for line in NAMES_FILE.read_text("utf-8").splitlines())
+def _rows(file: Path = NAMES_FILE) -> dict[str, str]:
+    rows = (line.split("\t") for line in file.read_text("utf-8").splitlines())
     return {path: entries for path, entries in rows}  # noqa: C416
 
 
@@ -28,6 +29,12 @@ def names_in(path: str) -> dict[str, str]:
     """Each name of a module, with the first name of the same object, or `:Op`, or nothing."""
     entries = (entry.partition("=") for entry in _rows().get(path, "").split())
     return {name: meaning for name, _, meaning in entries}
+
+
+def public_names_of(path: str) -> dict[str, str]:
+    """For the functions and classes of a private module, such as `python.ops.math_ops`."""
+    entries = _rows(PRIVATE_NAMES_FILE).get(path, "") if path.startswith("python.") else ""
+    return dict(entry.split("=") for entry in entries.split())
 
 
 @cache

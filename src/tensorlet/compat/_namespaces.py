@@ -75,7 +75,7 @@ def module_at(path: str) -> ModuleType | None:
 def find(path: str, name: str) -> Any:
     """The value of a name in the namespace at `path`."""
     if name == "__all__":
-        return offered_names(path)
+        return offered_names(path) + list(_names.public_names_of(path))
     full_name = f"{path}.{name}".lstrip(".")
     if (
         of_keras := OF_KERAS.get(_counterpart(full_name) if name == "keras" else full_name)
@@ -84,10 +84,13 @@ def find(path: str, name: str) -> Any:
     if _may_exist(path, name):
         if (value := _offered(path, name)) is not _ABSENT:
             return value
+        if public := _names.public_names_of(path).get(name):
+            return find(*public.rpartition(".")[::2])
         if name.endswith("_pb2"):
             return _namespace("core.messages")
         if any(name in _names.names_in(place) for place in _places(path)) or not _is_listed(path):
             is_module = any(map(_names.is_module, _places(full_name)))
+            is_module |= bool(_names.public_names_of(full_name))
             return _namespace(full_name) if is_module else unavailable(full_name)
     if name.startswith("_"):
         hint = ""
@@ -106,7 +109,8 @@ def _is_listed(path: str) -> bool:
 def _may_exist(path: str, name: str) -> bool:
     full_name = f"{path}.{name}".lstrip(".")
     if name.startswith("_"):
-        return full_name in _PARENTS or full_name in NAMESPACES
+        is_private = path.startswith("python.") and path.count(".") > 1 and name[-1] != "_"
+        return is_private or full_name in _PARENTS or full_name in NAMESPACES
     if full_name in ALIASES or not _is_listed(path):
         return True
     if _counterpart(path) == "raw_ops":

@@ -141,6 +141,8 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
             """disable_control_flow_v2 disable_resource_variables enable_control_flow_v2
             enable_resource_variables enable_tensor_equality enable_v2_tensorshape"""
         ),
+        # These concern the ops of other libraries, which do not run.
+        Names("._unavailable", "RegisterGradient=unchanged no_gradient=ignored"),
         Names("._ops", "make_ndarray make_tensor_proto"),
         ops("._ops", "div to_float to_int32 to_int64"),
         Names(
@@ -412,6 +414,7 @@ ONLY_IMPORTED = (
 OF_KERAS = {
     "keras": "",
     "python.keras": "",
+    "python.ops.init_ops_v2": "initializers",
     **{name: name for name in ("initializers", "losses", "metrics", "optimizers")},
 }
 """The paths that lead to modules of Keras. Only the first two do so in TensorFlow 1."""

@@ -40,7 +40,6 @@ _ADVICE = {
     r"linalg\.LinearOperator.*": "Use dense matrices, with tf.linalg's functions.",
     r"distributions\b.*": "tf.random draws from the usual distributions.",
     r"autodiff\.ForwardAccumulator": "Use tf.GradientTape.",
-    r"RegisterGradient|no_gradient|No\w*(Gradient|Differentiable)": "Use tf.custom_gradient.",
     r"load_\w*library": "tl.register_op supplies an op as a NumPy function.",
     r"(profiler|mlir|xla|sysconfig|autograph)\b.*": "It concerns TensorFlow itself; omit it.",
     r"test\..*": "Use unittest or pytest, with numpy.testing.",
@@ -83,7 +82,8 @@ class Unavailable(Union):
 
     def __getattr__(cls, name: str) -> Any:
         is_stand_in = cls.__module__ == __name__
-        if name.startswith("_") or not is_stand_in:
+        is_hidden = name.startswith("_") and (name[-1] == "_" or not _is_private(cls))
+        if is_hidden or not is_stand_in:
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
         return unavailable(f"{cls._path}.{name}")
 
@@ -96,6 +96,11 @@ class Unavailable(Union):
 
     def __iter__(cls) -> NoReturn:
         cls()
+
+
+def _is_private(stand_in: Unavailable) -> bool:
+    """Of a private module, packages take even the names with an underscore."""
+    return vars(stand_in).get("_path", "").startswith("python.")
 
 
 @cache

@@ -10,9 +10,10 @@ from types import ModuleType
 from typing import Any
 
 import keras
+from keras.src.legacy.saving import legacy_h5_format
 
 from keras_tensorlet.src import stand_in
-from tensorlet.compat._keras import old_methods, spellings
+from tensorlet.compat._keras import old_methods, spellings, weight_files
 from tensorlet.compat._unavailable import unavailable
 from tensorlet.core import nest
 from tensorlet.core.dispatch import unwrapped
@@ -56,6 +57,8 @@ def adapt() -> None:
     homes = {old: new for new, olds in spellings.MODULES.items() for old in olds.split()}
     for old in sorted(homes):
         _publish(old, _OldModule(f"keras.{old}", list(map(_find, homes[old].split()))))
+        if old.startswith("engine"):  # Keras 2.13 moved it here.
+            _publish(f"src.{old}", sys.modules[f"keras.{old}"])
 
     for path, attributes in spellings.ATTRIBUTES.items():
         for name, own in attributes.items():
@@ -65,6 +68,9 @@ def adapt() -> None:
     for path in spellings.KEYWORDS.keys() | spellings.DEFAULTS.keys():
         tables = spellings.KEYWORDS.get(path, {}), spellings.DEFAULTS.get(path, {})
         _wrap(path, functools.partial(_with_new_keywords, *tables))
+    legacy_h5_format._set_weights = functools.partial(
+        weight_files.set_stored_weights, legacy_h5_format._set_weights
+    )
     keras.Layer.__init_subclass__ = classmethod(old_methods.init_subclass)
 
 
@@ -133,6 +139,8 @@ def _with_new_keywords(
     given = {
         new: value
         for key, value in kwargs.items()
-        if (new := renamed.get(key, key)) and not (key in defaults and value == defaults[key])
+        if (new := renamed.get(key, key))
+        and not (key in renamed and value is None)
+        and not (key in defaults and value == defaults[key])
     }
     return method(*args, **given)

@@ -1,5 +1,6 @@
 """Attributes and arguments that Keras 2's classes had. The table of spellings says whose."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -226,13 +227,50 @@ def save_weights(method: Method, model: Any, filepath: Any, *args: Any, **kwargs
         weight_files.save_listed(model, name, *args, **kwargs)
 
 
+def _is_the_programs(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] not in ("keras", "keras_tensorlet", "tensorlet")
+
+
+def without_empty_masks(method: Method, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    """If none of its inputs has a mask, a program's layer gets None and not a list of those."""
+    masks = kwargs.get("mask")
+    if isinstance(masks, list | tuple) and all(mask is None for mask in masks):
+        owner = next(cls for cls in type(layer).__mro__ if "call" in vars(cls))
+        kwargs["mask"] = None if _is_the_programs(owner) else masks
+    return method(layer, *args, **kwargs)
+
+
 def init_subclass(cls: type, **kwargs: Any) -> None:
     """Keras 3 passes shapes as tuples. A method that uses more than a tuple has gets more."""
     super(keras.Layer, cls).__init_subclass__(**kwargs)
+    if inspect.isfunction(init := vars(cls).get("__init__")) and hasattr(init, "__wrapped__"):
+        # Keras 3 reads a constructor's signature in a way that does not look through decorators.
+        init.__signature__ = inspect.signature(init)  # type: ignore[attr-defined]
     for name in "build", "compute_output_shape":
         method = vars(cls).get(name)
         if inspect.isfunction(method) and _ONLY_OF_TENSOR_SHAPE & {*method.__code__.co_names}:
             setattr(cls, name, _taking_tensor_shapes(method))
+    if "call" in vars(cls) and _is_the_programs(cls) and _inherits_its_shapes(cls):
+        cls.compute_output_spec = _spec_of_call(cls.compute_output_spec)  # type: ignore[attr-defined]
+
+
+def _inherits_its_shapes(cls: type) -> bool:
+    """From a built-in layer, whose `call` may give other results."""
+    names = {"compute_output_shape", "compute_output_spec"}
+    owner = next(base for base in cls.__mro__ if names & vars(base).keys())
+    return not (_is_the_programs(owner) or owner is keras.Layer or issubclass(cls, keras.Model))
+
+
+def _spec_of_call(inherited: Method) -> Method:
+    """Keras 2 always learnt a layer's results by tracing it."""
+
+    def compute_output_spec(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras 3 does not trace such a layer, so a program for it may hold one that cannot be.
+        with contextlib.suppress(Exception):
+            return keras.Operation.compute_output_spec(layer, *args, **kwargs)
+        return inherited(layer, *args, **kwargs)
+
+    return compute_output_spec
 
 
 def _taking_tensor_shapes(method: Method) -> Method:

@@ -19,6 +19,7 @@ MODULES = {
         layers.preprocessing layers.recurrent layers.recurrent_v2 layers.rnn layers.wrappers""",
     "layers models utils": """engine engine.functional engine.network engine.saving
         engine.sequential engine.topology engine.training""",
+    "src.backend.common.keras_tensor": "engine.keras_tensor",
     "losses": "objectives",
     "mixed_precision": "mixed_precision.experimental",
     "optimizers": """optimizer_v1 optimizer_v2 optimizer_v2.adam optimizer_v2.gradient_descent
@@ -191,6 +192,7 @@ WRAPPERS = {
     "Model.predict_on_batch": "taking_lists",
     "Model.load_weights": "load_weights",
     "Model.save_weights": "save_weights",
+    "Operation.__call__": "without_empty_masks",
     "Sequential._maybe_rebuild": "maybe_rebuild",
     "Sequential.add": "add_to_sequential",
     "layers.TextVectorization._apply_standardize_with_np_arrays": "standardize_tensors",

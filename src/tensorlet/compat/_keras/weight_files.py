@@ -19,6 +19,7 @@ from tensorlet.formats.checkpoints import finding
 from tensorlet.formats.keras import containers
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.models.graph_files import OBJECT_GRAPH_KEY
+from tensorlet.models.keras.old_weights import from_cudnn
 from tensorlet.models.locating import Located
 
 OWN_LOADER = "_load_weights_by_architecture"
@@ -73,6 +74,20 @@ def load(
         else:
             legacy_h5_format.load_weights_from_hdf5_group(group, model, skip_mismatch)
     return LoadStatus()
+
+
+def set_stored_weights(
+    method: Any, layer: Any, variables: list[Any], values: list[Any], *args: Any, **kwargs: Any
+) -> None:
+    """As in Keras 2, a recurrent layer takes the weights of its cuDNN counterpart."""
+    values = list(values)
+    for at, variable in enumerate(variables[:-2]):
+        kernel, recurrent, bias = values[at : at + 3]
+        is_cell = variable.name == "kernel" and variables[at + 1].name == "recurrent_kernel"
+        if is_cell and len(kernel.shape) == 2 and bias.shape == (2 * kernel.shape[1],):
+            gates = recurrent.shape[1] // recurrent.shape[0]
+            values[at : at + 3] = from_cudnn(kernel[()], recurrent[()], bias[()], gates=gates)
+    method(layer, variables, values, *args, **kwargs)
 
 
 def copy_weights(source: Any, target: Any) -> None:

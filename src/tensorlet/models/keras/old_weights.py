@@ -32,7 +32,7 @@ def modern_values(layer: Layer, values: list[Array]) -> list[Array]:
     if layer.class_name in ("LSTMCell", "GRUCell") and len(values) == 3:
         kernel, _, bias = values
         if bias.shape == (2 * kernel.shape[-1],):
-            values = _from_cudnn(*values, gates=len(_GATE_ORDER[layer.class_name]))
+            values = from_cudnn(*values, gates=len(_GATE_ORDER[layer.class_name]))
     return [np.asarray(value, order="C") for value in values]
 
 
@@ -51,7 +51,7 @@ def _keras_1_kernel(layer: Layer, kernel: Array) -> Array:
     return kernel.swapaxes(-1, -2) if layer.class_name.endswith("Transpose") else kernel
 
 
-def _from_cudnn(kernel: Array, recurrent: Array, bias: Array, *, gates: int) -> list[Array]:
+def from_cudnn(kernel: Array, recurrent: Array, bias: Array, *, gates: int) -> list[Array]:
     """cuDNN holds each gate's matrix transposed, in the shape of the plain one, and two biases."""
 
     def untransposed(matrix: Array) -> Array:
