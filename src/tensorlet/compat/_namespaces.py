@@ -167,6 +167,8 @@ def _places(path: str) -> list[str]:
 
 
 def _module_of(source: Names | Everything) -> ModuleType:
+    if source.module.startswith("._keras."):
+        starting.start()
     return importlib.import_module(source.module, ROOT)
 
 
