@@ -4,10 +4,12 @@ with these fixtures standing for the real libraries."""
 import pytest
 
 import tensorlet.compat
+from tensorlet.compat._keras import starting
 
 
 @pytest.fixture
-def tf():
+def tf(monkeypatch):
+    monkeypatch.setattr(starting, "_is_for_keras_2", False)
     tensorlet.compat.reset_default_graph()
     return tensorlet.compat
 

@@ -328,3 +328,25 @@ def test_a_recurrent_layer_loads_the_weights_of_cudnn(keras, tmp_path, kind, gat
     assert kernel[:, :2].tolist() == [[0, first + 1], [1, 2 * first], [first, 2 * first + 1]]
     assert recurrent[:, :2].tolist() == [[0, first], [1, first + 1]]
     assert bias.ravel()[:2].tolist() == ([8, 10] if kind == "LSTM" else [0, 1])
+
+
+@pytest.mark.parametrize("kind", ["Add", "Multiply", "Concatenate"])
+def test_a_program_for_keras_2_keeps_a_mask_through_a_merge(keras, kind, tmp_path):
+    class WithTable(keras.layers.Embedding):
+        """Only Keras 2 lets it have a second result."""
+
+        def call(self, inputs):
+            return [super().call(inputs), self.embeddings + 0]
+
+    tokens, ones = keras.Input((3,), dtype="int32"), keras.initializers.Ones()
+    WithTable(2, 1)(tokens)
+    values = keras.Input((3, 1))
+    masked = keras.layers.Embedding(2, 1, embeddings_initializer=ones, mask_zero=True)(tokens)
+    merged = getattr(keras.layers, kind)()([masked, values])
+    merged = keras.layers.TimeDistributed(keras.layers.Activation("relu"))(merged)
+    model = keras.Model([tokens, values], keras.layers.GlobalAveragePooling1D()(merged))
+    model.save(str(tmp_path / "model.keras"))
+    inputs = [np.array([[1, 1, 0]]), np.array([[[2.0], [4.0], [90.0]]])]
+    expected = {"Add": [4], "Multiply": [3], "Concatenate": [1, 3]}[kind]
+    for each in model, keras.models.load_model(str(tmp_path / "model.keras")):
+        assert each.predict(inputs, verbose=0)[0].tolist() == expected

@@ -34,6 +34,8 @@ class _Finder:
         for package, namespace in self.packages.items():
             if name != _namespaces.ROOT and f"{name}.".startswith(f"{package}."):
                 is_keras_2 = name == "tf_keras"
+                if package == "tf_keras" and not is_keras_2:
+                    starting.note_keras_2()
                 rest = name.removeprefix(package)
                 module = starting.keras_2 if is_keras_2 else _namespaces.module_at(namespace + rest)
                 if module is not None:

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 from keras.src.saving import saving_api, serialization_lib
 
-from tensorlet.compat._keras import saved_models, weight_files
+from tensorlet.compat._keras import saved_models, starting, weight_files
 from tensorlet.compat._keras.rebuilding import NeedsWeightsError, Rebuilder, means_the_same_today
 from tensorlet.compat._keras.translated import custom_objects_in_scope
 from tensorlet.core import dispatch
@@ -75,6 +75,7 @@ class Reader:
         return Rebuilder(model, self.custom_objects, revive).rebuild()
 
 
+@starting.loading()
 def load_model(
     filepath: Any,
     custom_objects: Any = None,
@@ -171,6 +172,7 @@ class _AwaitingWeights(keras.Model):
         raise FailedPreconditionError("call the model's load_weights first")
 
 
+@starting.loading()
 def model_from_json(
     json_string: Any, custom_objects: Any = None, *, custom_layers: Any = None
 ) -> Any:
@@ -214,5 +216,6 @@ def model_from_json(
     return model
 
 
+@starting.loading()
 def model_from_config(config: Mapping[str, Any], custom_objects: Any = None) -> Any:
     return model_from_json(json.dumps(config), custom_objects)

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tensorlet.compat._keras import weight_files
+from tensorlet.compat._keras import old_masks, starting, weight_files
 from tensorlet.core.conversion import to_array
 from tensorlet.core.shapes import TensorShape
 
@@ -144,6 +144,7 @@ def init_layer(
     """A name may hold slashes, and the first layer of a Sequential may give the batch size."""
     has_slash = isinstance(name, str) and "/" in name
     method(layer, name=name.replace("/", "_") if has_slash else name, **kwargs)
+    old_masks.note_generation(layer)
     if has_slash:
         layer.name = name
     if batch_size is not None and "input_shape" in kwargs:
@@ -231,8 +232,9 @@ def _is_the_programs(cls: type) -> bool:
     return cls.__module__.partition(".")[0] not in ("keras", "keras_tensorlet", "tensorlet")
 
 
-def without_empty_masks(method: Method, layer: Any, *args: Any, **kwargs: Any) -> Any:
+def call_with_old_masks(method: Method, layer: Any, *args: Any, **kwargs: Any) -> Any:
     """If none of its inputs has a mask, a program's layer gets None and not a list of those."""
+    old_masks.settle_class(layer, args)
     masks = kwargs.get("mask")
     if isinstance(masks, list | tuple) and all(mask is None for mask in masks):
         owner = next(cls for cls in type(layer).__mro__ if "call" in vars(cls))
@@ -266,9 +268,16 @@ def _spec_of_call(inherited: Method) -> Method:
 
     def compute_output_spec(layer: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras 3 does not trace such a layer, so a program for it may hold one that cannot be.
+        try:
+            traced = keras.Operation.compute_output_spec(layer, *args, **kwargs)
+        except Exception:
+            return inherited(layer, *args, **kwargs)
         with contextlib.suppress(Exception):
-            return keras.Operation.compute_output_spec(layer, *args, **kwargs)
-        return inherited(layer, *args, **kwargs)
+            if keras.tree.is_nested(traced) != keras.tree.is_nested(
+                inherited(layer, *args, **kwargs)
+            ):
+                starting.note_keras_2()
+        return traced
 
     return compute_output_spec
 

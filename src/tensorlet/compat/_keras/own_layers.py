@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from tensorlet.compat._keras.old_masks import HANDING_ON_MASKS, variants
 from tensorlet.models.keras import upgrade
 from tensorlet.models.keras.activations import ACTIVATIONS
 from tensorlet.models.keras.layer import Layer
@@ -28,9 +29,6 @@ _DIFFERS_WITH_MASKS_BEFORE = {
     "GroupedQueryAttention|MultiHeadAttention|Softmax": (3, 10),
     "AdditiveAttention|Attention|TimeDistributed": (3, 16),
 }
-_OVER_STEPS = (
-    "Bidirectional ConvLSTM1D ConvLSTM2D ConvLSTM3D GRU LSTM RNN SimpleRNN TimeDistributed"
-)
 _AUGMENTING = """RandomBrightness RandomContrast RandomFlip RandomHeight RandomRotation
     RandomTranslation RandomWidth RandomZoom"""
 _HELPERS = re.compile(r"\w*?_?(initializer|regularizer|constraint)")
@@ -39,26 +37,12 @@ _GENERAL_KEYS = {"name", "trainable", "dtype", "autocast", "activity_regularizer
 _IMPLIED_KEYS = {"layer", "backward_layer", "cell", "cells"}
 
 
-class _HandsOnMask:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.supports_masking = True
-
-
 class _InfersByDefault:
     def call(self, inputs: Any, training: Any = False) -> Any:
         return super().call(inputs, training=training)  # type: ignore[misc]
 
 
-def _variants(mixin: type, names: str) -> dict[str, type]:
-    """Subclasses under the same names, so that a saved model keeps what sets them apart."""
-    register = keras.saving.register_keras_serializable("tensorlet")
-    members = {"__module__": __name__}
-    return {x: register(type(x, (mixin, getattr(keras.layers, x)), members)) for x in names.split()}
-
-
-_HANDING_ON_MASKS = _variants(_HandsOnMask, _OVER_STEPS)
-_INFERRING_BY_DEFAULT = _variants(_InfersByDefault, _AUGMENTING)
+_INFERRING_BY_DEFAULT = variants(_InfersByDefault, _AUGMENTING)
 
 
 def _old_activation(name: str) -> Callable[[Any], Any]:
@@ -86,8 +70,8 @@ def own_class(layer: Layer, has_masks: bool) -> type | None:
         if key not in accepted and layer.config.get(key) not in (None, default):
             return None
     hands_on = layer.config.get("return_sequences", True) and writer.passes_masks_over_steps
-    if has_masks and hands_on and name in _HANDING_ON_MASKS:
-        return _HANDING_ON_MASKS[name]
+    if has_masks and hands_on and name in HANDING_ON_MASKS:
+        return HANDING_ON_MASKS[name]
     return _INFERRING_BY_DEFAULT.get(name, kind) if writer.generation < 3 else kind
 
 

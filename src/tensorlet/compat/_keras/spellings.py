@@ -192,7 +192,7 @@ WRAPPERS = {
     "Model.predict_on_batch": "taking_lists",
     "Model.load_weights": "load_weights",
     "Model.save_weights": "save_weights",
-    "Operation.__call__": "without_empty_masks",
+    "Operation.__call__": "call_with_old_masks",
     "Sequential._maybe_rebuild": "maybe_rebuild",
     "Sequential.add": "add_to_sequential",
     "layers.TextVectorization._apply_standardize_with_np_arrays": "standardize_tensors",

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -72,12 +73,38 @@ def spec_that_starts() -> ModuleSpec | None:
     return spec
 
 
+_is_for_keras_2 = False
+_is_loading = ContextVar("is_loading", default=False)
+
+
+def note_keras_2() -> None:
+    """The program has asked for Keras 2, or has done what works only there."""
+    global _is_for_keras_2
+    _is_for_keras_2 = True
+
+
+def is_for_keras_2() -> bool:
+    """Whether a layer that is made now should mean what it did there."""
+    return _is_for_keras_2 and not _is_loading.get()
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """A file says for itself what its layers mean."""
+    outer = _is_loading.set(True)
+    try:
+        yield
+    finally:
+        _is_loading.reset(outer)
+
+
 class _Keras2(ModuleType):
     """`tf_keras`. Packages that import it check that its version is that of TensorFlow."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "version":
             raise AttributeError(f"module 'tf_keras' has no attribute {name!r}")
+        note_keras_2()
         return getattr(start(), name)
 
 
