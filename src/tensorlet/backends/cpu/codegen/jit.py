@@ -26,7 +26,7 @@ _lock = threading.RLock()
 hold_during_fork(_lock)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def compiled(kernel: NativeKernel, target: Target) -> ObjectCode:
     with _lock:
         check_building_deadline()
