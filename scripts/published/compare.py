@@ -31,6 +31,8 @@ DEPENDENCIES = f"""aggdraw annoy audioread deprecated dill dm-tree gast grpcio l
     python-crfsuite regex requests resampy<0.4.3 scikit-image scikit-learn scikit-optimize
     setuptools<81 shap==0.51.0 tabulate terminaltables tqdm tslearn==0.11.0 typeguard==2.13.3
     umap-learn==0.6.1 validators watchdog wrapt numpy=={np.__version__}"""
+KNOWN_FAILURES = ("deepxde", "keras-hub", "larq", "tensorflow-probability")
+"""The docs say why. Any other program that does not run makes this script fail."""
 TOLERANCE = 1e-3
 """The largest difference that counts as agreement, as a share of a result's largest value."""
 
@@ -79,7 +81,7 @@ def difference(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> fl
 
 
 def row(name: str, folder: Path, against: str | None, repeats: int) -> tuple[list[str], bool]:
-    """The cells, and whether the results agree where there are two."""
+    """The cells, and whether all is well."""
     ours = run(sys.executable, name, "tensorlet", folder, repeats)
     theirs = "" if against is None else run(against, name, "real", folder, repeats)
     states = [
@@ -91,7 +93,8 @@ def row(name: str, folder: Path, against: str | None, repeats: int) -> tuple[lis
     gap = difference(ours, theirs) if isinstance(ours, dict) and isinstance(theirs, dict) else None
     times = [f"{x['seconds']:.1f} s" if isinstance(x, dict) else "" for x in (ours, theirs)]
     cells = [name, *states, "" if gap is None else f"{gap:.0e}", *times]
-    return cells, gap is None or gap <= TOLERANCE
+    is_expected = isinstance(ours, dict) or name in KNOWN_FAILURES
+    return cells, is_expected and (gap is None or gap <= TOLERANCE)
 
 
 def main() -> None:

@@ -85,12 +85,13 @@ def test_the_oldest_entries_go_when_it_is_full(folder, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="each system has its own place")
-@pytest.mark.parametrize("base", ["", "/var/somewhere"])
+@pytest.mark.parametrize("base", ["", "relative", "/var/somewhere"])
 def test_the_default_folder_is_the_usual_one(base, monkeypatch, tmp_path):
     monkeypatch.delenv(cache.SETTING)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", base)
-    assert str(cache.folder()) == f"{base or tmp_path / '.cache'}/tensorlet"
+    expected = base if base.startswith("/") else tmp_path / ".cache"
+    assert str(cache.folder()) == f"{expected}/tensorlet"
 
 
 def test_writers_at_the_same_time_cost_only_time(folder):
