@@ -15,32 +15,31 @@ PRIVATE_NAMES_FILE = Path(__file__).with_name("tensorflow_private_names.tsv")
 
 
 @cache
-def _rows(file: Path = NAMES_FILE) -> dict[str, str]:
+def _rows(file: Path) -> dict[str, str]:
     rows = (line.split("\t") for line in file.read_text("utf-8").splitlines())
     return {path: entries for path, entries in rows}  # noqa: C416
 
 
 def is_module(path: str) -> bool:
-    return path in _rows()
+    return path in _rows(NAMES_FILE)
 
 
 @cache
-def names_in(path: str) -> dict[str, str]:
+def names_in(path: str, file: Path = NAMES_FILE) -> dict[str, str]:
     """Each name of a module, with the first name of the same object, or `:Op`, or nothing."""
-    entries = (entry.partition("=") for entry in _rows().get(path, "").split())
+    entries = (entry.partition("=") for entry in _rows(file).get(path, "").split())
     return {name: meaning for name, _, meaning in entries}
 
 
 def public_names_of(path: str) -> dict[str, str]:
     """For the functions and classes of a private module, such as `python.ops.math_ops`."""
-    entries = _rows(PRIVATE_NAMES_FILE).get(path, "") if path.startswith("python.") else ""
-    return dict(entry.split("=") for entry in entries.split())
+    return names_in(path, PRIVATE_NAMES_FILE) if path.startswith("python.") else {}
 
 
 @cache
 def _later_names() -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for path in _rows():
+    for path in _rows(NAMES_FILE):
         for name, first in names_in(path).items():
             found.setdefault(first, []).append(f"{path}.{name}".lstrip("."))
     return found

@@ -201,7 +201,3 @@ class OffsetBias:
 
 def row_sums(weights: Array) -> Array:
     return weights.sum(1, np.int32)
-
-
-def in_order(array: Array) -> Array:
-    return np.asarray(array, order="C")

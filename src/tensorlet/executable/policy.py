@@ -54,9 +54,9 @@ class Policy(NamedTuple):
             key += tuple([inputs[index].tobytes() for index in self.keyed_by_value])
         return key
 
-    def specs_of(self, inputs: Sequence[Array]) -> list[Spec]:
-        """What the executable for these inputs may take for granted."""
-        kind, *shapes = self.key_of(inputs)
+    def specs_of(self, key: tuple[Any, ...], inputs: Sequence[Array]) -> list[Spec]:
+        """What the executable for these inputs, whose key this is, may take for granted."""
+        kind, *shapes = key
         specs = [Spec(x, None if kind == FOR_ALL else shapes[i]) for i, x in enumerate(self.dtypes)]
         items = [index for index in self.keyed_by_item if known_item(inputs[index]) is not None]
         for index in (*items, *self.keyed_by_value):

@@ -114,7 +114,7 @@ def _versions() -> str:
     """The sizes and times of our sources stand for their content, which takes longer to read."""
     folders = [str(Path(__file__).parents[1] / name) for name in _PLANNING_PACKAGES]
     stamps = []
-    for folder in filter(os.path.isdir, folders):
+    for folder in folders:
         for entry in os.scandir(folder):
             if not entry.is_dir():
                 status = entry.stat()

@@ -8,7 +8,6 @@ from typing import Any
 
 from tensorlet.core import limits
 from tensorlet.core.context import KernelContext
-from tensorlet.core.errors import Error
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array, Spec
 from tensorlet.executable.schema import (
@@ -126,12 +125,7 @@ def _add_stages(
     return reasons
 
 
-def _node(op: Operation, *, may_be_dead: bool = False) -> Node:
-    if not may_be_dead:
-        try:
-            _ = op.rules
-        except Error as error:
-            raise op.blame(error) from None
+def _node(op: Operation) -> Node:
     return Node(
         op.signature,
         op.attrs,
@@ -224,8 +218,7 @@ class _BlockBuilder:
             if is_guarded:
                 inputs += self._slots_of(op.control_inputs)
                 outputs += self._slots_of([op])
-            node = _node(op, may_be_dead=is_guarded)
-            self._steps.append(Step(Host(node, is_guarded), inputs, outputs))
+            self._steps.append(Step(Host(_node(op), is_guarded), inputs, outputs))
 
     def add_loads(self, nodes: Sequence[Operation]) -> None:
         values = [op.outputs[0] for op in nodes]

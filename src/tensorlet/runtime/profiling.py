@@ -132,7 +132,9 @@ class Profiler:
         table = action.region.table
         for index, end in ends:
             label = table.labels[index]
-            kernel = self._kernels.setdefault((action, label), KernelProfile(*label))
+            if (action, label) not in self._kernels:
+                self._kernels[action, label] = KernelProfile(*label)
+            kernel = self._kernels[action, label]
             self.timeline.append(Interval(kernel, start, end - start, table.operations[index]))
             start = end
         return results

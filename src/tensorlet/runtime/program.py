@@ -71,7 +71,6 @@ class Program:
             if store is not None:
                 store.save(policy)
         self.policy = policy
-        self._can_repeat = policy.can_repeat
 
     def _analyzed(self) -> "Analysis":
         if self._request is not None:
@@ -97,7 +96,7 @@ class Program:
             if (began := runtime.turns.began) is not None:
                 since = began
             plan = self.plan_for(inputs)
-            if not plan.writes_variables and self._can_repeat:
+            if not plan.writes_variables and self.policy.can_repeat:
                 try:
                     if plan.sole_action is None or plan.continuation or timeout is not None:
                         results = self._run_plan(plan, context, inputs)
@@ -181,7 +180,7 @@ class Program:
         with bulk_work():
             executable: Executable | None = store.load() if store and may_load else None
             if executable is None:
-                executable = self._compile(key[0], inputs, target, linker)
+                executable = self._compile(key, inputs, target, linker)
                 if store is not None and len(self._plans) < SAVED_PLANS:
                     store.save(executable)
             plan = Plan(executable, linker, self._machinery())
@@ -190,12 +189,12 @@ class Program:
         return plan
 
     def _compile(
-        self, kind: str, inputs: Sequence[Array], target: Target | None, linker: Linker
+        self, key: tuple[Any, ...], inputs: Sequence[Array], target: Target | None, linker: Linker
     ) -> Executable:
 
         from tensorlet.planner.planning import make_executable
 
-        runtime, specs = self._runtime, self.policy.specs_of(inputs)
+        runtime, kind, specs = self._runtime, key[0], self.policy.specs_of(key, inputs)
         try:
             with limits.planning_for_at_least(self._planning_seconds):
                 body = self._analyzed().body

@@ -19,7 +19,7 @@ from tensorlet.backends.cpu.kernels.dynamic import tables
 from tensorlet.backends.cpu.kernels.dynamic.routine import Form
 from tensorlet.core import dtypes
 from tensorlet.core.traits import Trait
-from tensorlet.executable.packing import in_order
+from tensorlet.executable.layouts import as_dense
 from tensorlet.executable.schema import DynamicRegion, Label
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Operation, Output
@@ -52,7 +52,7 @@ def compile_region(
         picks=[place for source in script.sources for place in places[source]],
         label=_label(nodes),
     )
-    return region, [Weight(in_order, (x,)) for x in weights]
+    return region, [Weight(as_dense, (x,)) for x in weights]
 
 
 def _indexing(table: StaticTable) -> Script:
