@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 
+from tensorlet.executable import schema
 from tensorlet.runtime.native import machine, region
 
 _GUARD_BYTES = 16 * mmap.PAGESIZE
@@ -56,6 +57,6 @@ def guard_pages(*, at_end):
         patches.enter_context(mock.patch.multiple(machine, **own_arenas))
         patches.enter_context(mock.patch.object(region, "aligned_zeros", allocate))
         # Inputs and results of every size then pass through buffers from `aligned_zeros`.
-        patches.enter_context(mock.patch.object(region, "_COPIED_BYTES", math.inf))
+        patches.enter_context(mock.patch.object(schema, "SMALL_BYTES", math.inf))
         patches.enter_context(mock.patch.object(region.Region, "set_weights", set_guarded_weights))
         yield

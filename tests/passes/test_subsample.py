@@ -1,7 +1,7 @@
 import pytest
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import assert_compiles_right, normal, regions_of, steps_of
+from tests.support.engines import FLOAT_TARGETS, assert_compiles_right, normal, regions_of, steps_of
 
 
 def conv(x, taps, stride=1, seed=0):
@@ -10,7 +10,9 @@ def conv(x, taps, stride=1, seed=0):
 
 
 def operations(function, size):
-    (region,) = regions_of(assert_compiles_right(function, normal(2, size, size, 4)))
+    narrowest = min(FLOAT_TARGETS, key=lambda target: target.lanes)
+    plan = assert_compiles_right(function, normal(2, size, size, 4), target=narrowest)
+    (region,) = regions_of(plan)
     return sum(step.operations for step in steps_of(region))
 
 

@@ -48,7 +48,7 @@ def test_a_new_batch_size_needs_no_new_kernel_and_shares_the_packed_weights():
     prepared = open_batch(network, 200, threads=1)
     plans = [prepared.plan_for([normal(batch, 200)]) for batch in (2, 7, 500)]
     assert set(kernels_of(plans[0])) == set(kernels_of(plans[1])) == set(kernels_of(plans[2]))
-    packed = [list(map(id, regions_of(plan)[0]._weights.arrays)) for plan in plans]
+    packed = [{id(x) for x in getattr(plan, "_origin", plan)._arrays.values()} for plan in plans]
     assert packed[0] == packed[1] == packed[2]
 
 

@@ -77,7 +77,7 @@ _scheduled = {}
 
 def _encode_and_remember(steps, target, threads):
     table = encode(steps, target, threads)
-    _scheduled[id(table.words)] = [replace(step, banded=None, rowwise=None) for step in steps]
+    _scheduled[id(table.words)] = [replace(step, banded=None) for step in steps]
     weakref.finalize(table.words, _scheduled.pop, id(table.words))
     return table
 
@@ -112,13 +112,8 @@ def counting_fallbacks():
         yield fallback
 
 
-def assert_compiles_right(
-    function, *arrays, target=None, tolerance=None, threads=(1,), falls_back=False
-):
-    """It becomes one region, with the reference's results and the same bits on any threads.
-
-    Native code gives those results, unless the data is such that the region `falls_back`.
-    """
+def assert_compiles_right(function, *arrays, target=None, tolerance=None, threads=(1,)):
+    """It becomes one region, with the reference's results and the same bits on any threads."""
     body = body_of(function, *arrays)
     expected = Runtime(engine="reference").prepare(body).run(arrays)
     first = None
@@ -129,7 +124,7 @@ def assert_compiles_right(
             results = program.run(arrays)
         verify(plan.executable)
         assert len(plan.actions) == len(regions_of(plan)) == 1, plan.executable.reasons
-        assert fallback.called == falls_back
+        assert not fallback.called
         first = results if first is None else first
         for got, want, same in zip(results, expected, first, strict=True):
             assert got.dtype == want.dtype

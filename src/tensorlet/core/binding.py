@@ -15,6 +15,7 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.core.lengths import holds_open, with_examples
 from tensorlet.core.signature import ArgDef, OpSignature
 
 MOST_OUTPUTS = 1 << 18
@@ -96,6 +97,8 @@ def natural_dtype(values: Sequence[Any], attr: AttrDef | None = None) -> DType:
     symbol = leading_symbol(values)
     if symbol is not None:
         return symbol.dtype
+    if any(map(holds_open, values)):
+        values = [with_examples(x).tolist() if holds_open(x) else x for x in values]
     for value in values:
         if has_dtype(value):
             own = dtypes.of_numpy(to_array(value).dtype)

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -94,12 +96,33 @@ class Resident:
         return self._fetched
 
 
+class _Lent:
+    """A variable's value while it changes in place. Other threads wait for the result."""
+
+    base = True
+
+    def __init__(self, cell: "Cell", array: Array) -> None:
+        self.cell, self.array, self.shape, self.dtype = cell, array, array.shape, array.dtype
+
+    def fetch(self) -> Array:
+        with self.cell.lock:
+            return self.array if self.cell.value is self else self.cell.read_in_place()
+
+    def references(self) -> int:
+        return sys.getrefcount(self.array)
+
+
+_ONE_HOLDER = _Lent(None, np.empty(0)).references()  # type: ignore[arg-type]
+SMALL_BYTES = 16 << 10
+"""Up to this size, an array is simply copied."""
+
+
 class Cell:
     """A variable, of the reference or the resource kind.
 
-    Its value is never changed in place: a write replaces the array and raises `version`, so
-    readers need no copy, and what is computed from it knows when it is stale. Hold `lock` around a
-    read and the write that depends on it.
+    A write replaces the array and raises `version`, so readers need no copy, and what is computed
+    from it knows when it is stale. The array changes in place only if nothing else holds it. Hold
+    `lock` around a read and the write that depends on it.
     """
 
     latest_write: ClassVar[int] = 0
@@ -109,7 +132,7 @@ class Cell:
         self.name = name
         self.dtype = dtype
         self.declared_shape = shape
-        self.value: Array | Resident | None = None
+        self.value: Array | Resident | _Lent | None = None
         self.version = 0
         """When it was last written, by a clock that all cells share."""
         self.lock = Lock()
@@ -133,7 +156,7 @@ class Cell:
         value = self.value
         if value is None:
             raise FailedPreconditionError(f"the variable {self.name!r} has no value yet")
-        return value.fetch() if isinstance(value, Resident) else value
+        return value.fetch() if isinstance(value, Resident | _Lent) else value
 
     def write(
         self,
@@ -159,6 +182,41 @@ class Cell:
         with self.lock:
             self.value, self._detach, self._detached = value, detach, None
             self.version = Cell.latest_write = next(_clock)
+
+    def lend(self) -> Array | None:
+        """The value, to be changed in place; None if it is small or something else holds it.
+
+        Hold `lock` until `take_back`.
+        """
+        value = self.value
+        if type(value) is not np.ndarray or value.nbytes <= SMALL_BYTES:
+            return None
+        if not (value.flags.owndata and value.flags.c_contiguous):
+            return None
+        # A reader either has the array by now, and so counts, or finds it lent.
+        self.value = lent = _Lent(self, value)
+        del value
+        if lent.references() > _ONE_HOLDER:
+            self.value = lent.array
+            return None
+        lent.array.flags.writeable = True
+        return lent.array
+
+    def take_back(self) -> None:
+        if isinstance(self.value, _Lent):
+            self.write(self.value.array, is_fresh=True)
+
+    @contextmanager
+    def changing(self) -> Iterator[Array]:
+        """The value, or else a copy, for the block to change once it can no longer fail."""
+        with self.lock:
+            try:
+                array = self.lend()
+                array = self.read().copy() if array is None else array
+                yield array
+                self.write(array, is_fresh=True)
+            finally:
+                self.take_back()
 
     @staticmethod
     def take_over(cells: Sequence["Cell"], arrays: Sequence[Array]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeGuard, overload
 
 from tensorlet.core.errors import InvalidArgumentError, InvalidValueError
+from tensorlet.core.lengths import is_open, larger
 
 Dim: TypeAlias = int | None
 """A length; None if unknown."""
@@ -98,6 +99,22 @@ def checked_axis(axis: Any, rank: int, what: str = "axis") -> int:
     return index % rank
 
 
+def resolve_slice(part: slice, length: int) -> tuple[int, int, int]:
+    """The start, the count and the step of what it takes. Unlike `range`, it keeps lengths open."""
+    step = 1 if part.step is None else part.step
+    first, last = (0, length) if step > 0 else (length - 1, -1)
+
+    def place(bound: int | None, default: int) -> int:
+        if bound is None:
+            return default
+        bound = larger(bound + length * (bound < 0), -(step < 0))
+        # A branch, so that the length of x[:n] is still n.
+        return min(bound, length - (step < 0))
+
+    start = place(part.start, first)
+    return start, larger(-((start - place(part.stop, last)) // step), 0), step
+
+
 def as_shape(value: Any) -> Shape:
     """Reads None, a TensorShape, one length, or lengths with None or -1 for the unknown."""
     if isinstance(value, TensorShape):
@@ -106,7 +123,7 @@ def as_shape(value: Any) -> Shape:
         return None
     try:
         items = value if isinstance(value, Iterable) else [value]
-        dims = tuple(None if dim is None else operator.index(dim) for dim in items)
+        dims = tuple(x if x is None or is_open(x) else operator.index(x) for x in items)
     except TypeError:
         raise InvalidValueError(f"{value!r} is not a shape: it needs integers or None") from None
     if any(dim is not None and dim < -1 for dim in dims):

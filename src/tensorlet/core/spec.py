@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.lengths import array_of, holds_open
 from tensorlet.core.shapes import Dim, Dims, Shape
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -50,6 +51,8 @@ class Spec:
         shape = () if scalar else (len(known),)
         if None in known:
             return cls(dtype, shape, partial=known)
+        if holds_open(known):
+            return cls(dtype, shape, array_of(known, dtype.dtype).reshape(shape))
         return cls(dtype, shape, np.array(known, np.int64).astype(dtype.dtype).reshape(shape))
 
     @property

@@ -19,6 +19,7 @@ from tensorlet.executable.schema import (
     Node,
     Recipe,
     Region,
+    Sized,
     Source,
     Store,
 )
@@ -51,6 +52,8 @@ def _recipe(recipe: Recipe) -> str:
         return f"constant {kind}"
     if isinstance(work, Cell):
         return f"variable {work.name!r}"
+    if isinstance(work, Sized):
+        return "sizes from the open lengths"
     name = work.type if isinstance(work, Node) else getattr(work, "__name__", type(work).__name__)
     return f"{name}({_weights(inputs)})"
 
@@ -75,6 +78,7 @@ def _block(block: Block, reasons: Mapping[str, str]) -> Iterator[str]:
             yield f"{start}{type(work).__name__.lower()}({slots(inputs)}) {names}"
         elif isinstance(work, Compiled):
             yield f"{start}region({slots(inputs)}) with {_weights(work.weights) or 'no weights'}"
+            yield from (f"    changes {cell.name!r} in place" for cell, _ in work.updates)
             yield from (f"    {line}" for line in _region(work.region))
         else:
             yield f"{start}fetch({slots(inputs)})"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
 
@@ -37,3 +38,33 @@ def as_dense(array: Array) -> Array:
 def lanes_of_channels(lanes: int) -> list[int]:
     """Where each channel is summed, when a vector is filled with copies of its channels' bytes."""
     return [channel % 4 * (lanes // 4) + channel // 4 for channel in range(lanes)]
+
+
+def seldom_read(array: Array) -> Array:
+    """Like `as_dense`, for a weight that may stay in its file and so takes no memory."""
+    return as_dense(array)
+
+
+def as_float(number: int) -> Array:
+    return np.array(number, np.float32)
+
+
+def multiples(count: int, step: int) -> Array:
+    return np.arange(count, dtype=np.int64) * step
+
+
+def grid_offsets(*counts_and_steps: int) -> Array:
+    """The offset of every point of a grid."""
+    offsets = np.zeros(1, np.int64)
+    for count, step in zip(counts_and_steps[::2], counts_and_steps[1::2]):
+        offsets = np.add.outer(offsets, multiples(count, step)).ravel()
+    return offsets.astype(np.int32)
+
+
+@dataclass(frozen=True)
+class IntegerArray:
+    shape: tuple[int, ...]
+    dtype: DType
+
+    def __call__(self, *items: int) -> Array:
+        return np.array(items, self.dtype.dtype).reshape(self.shape)

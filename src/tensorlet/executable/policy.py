@@ -13,6 +13,8 @@ from tensorlet.core.spec import Array, Spec
 BY_SHAPE, BY_RANK, FOR_ALL = "by shape", "by rank", "for all"
 """How far an executable is specialised. By rank it has only dynamic regions, and for all none."""
 
+OpenAxes = Sequence[Sequence[tuple[int, int]]]
+"""For each open length, the inputs and axes that have it."""
 _MANY_NUMBERS = 512
 _MANY_STRINGS = 16
 _MANY_BYTES = 512

@@ -29,7 +29,7 @@ MAX_COPIED_BYTES = 4 << 20
 _PLAIN_DATA = (
     *("tensorlet.executable.", "tensorlet.graph.operation", "tensorlet.graph.pickling"),
     *("tensorlet.core.attrs", "tensorlet.core.dtypes", "tensorlet.core.shapes"),
-    *("tensorlet.core.spec", "numpy", "ml_dtypes"),
+    *("tensorlet.core.spec", "tensorlet.core.lengths", "numpy", "ml_dtypes"),
 )
 """The modules whose objects hold no state, so that a copy serves as well."""
 

@@ -5,11 +5,13 @@ NumPy, a load or a store of variables, or a compiled region. Weights are not par
 its recipes say how to compute them from the model's constants and variables.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorlet.core.dtypes import DType
-from tensorlet.core.resources import Cell
+from tensorlet.core.lengths import Formulas, Open
+from tensorlet.core.resources import SMALL_BYTES, Cell
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
 from tensorlet.executable.target import Target
@@ -46,10 +48,29 @@ Transform = Callable[..., Array]
 """Such as the packing of a filter. Equal transforms do equal work, so plans share the result."""
 
 
+Size = int | Open
+"""A number that may depend on the open lengths."""
+
+
+def resolved(size: Size, values: Sequence[int]) -> int:
+    """With the registers of the executable's formulas."""
+    return values[size.register] if isinstance(size, Open) else size
+
+
+class Sized(NamedTuple):
+    """An array that follows from the open lengths."""
+
+    function: Callable[..., Array]
+    sizes: tuple[Size, ...]
+
+    def array(self, values: Sequence[int]) -> Array:
+        return self.function(*[resolved(size, values) for size in self.sizes])
+
+
 class Recipe(NamedTuple):
     """How to precompute a weight: it is a constant or a variable, or follows from earlier ones."""
 
-    work: Array | Cell | Node | Transform
+    work: Array | Sized | Cell | Node | Transform
     inputs: Sequence[Source] = ()
 
 
@@ -73,24 +94,32 @@ class Table(NamedTuple):
     """A region's kernel calls, in the encoding that `driver` describes."""
 
     words: Array
+    open_words: Mapping[int, int]
+    """The words that depend on the open lengths, each with its register."""
     relocations: Mapping[ObjectCode, Sequence[int]]
     """The words that take each kernel's address."""
     labels: Sequence[Label]
-    operations: Sequence[int]
+    operations: Sequence[Size]
     """The arithmetic of the plain way to compute each step."""
-    arena_bytes: int
-    is_shared: bool
+    arena_bytes: Size
+    is_shared: Size
     """Whether any step is worth handing to other threads."""
-    is_on_trial: bool
+    is_on_trial: Size
 
 
 class Port(NamedTuple):
     """A dense array whose address the table takes from one of its bases."""
 
-    shape: tuple[int, ...]
+    shape: tuple[Size, ...]
     dtype: DType
     base: int
-    nbytes: int
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a copy is quicker than asking NumPy for its address."""
+        lengths = [length for length in self.shape if isinstance(length, int)]
+        is_known = len(lengths) == len(self.shape)
+        return is_known and math.prod(lengths) * self.dtype.size <= SMALL_BYTES
 
 
 class Region(NamedTuple):
@@ -99,10 +128,14 @@ class Region(NamedTuple):
     table: Table
     inputs: Sequence[Port]
     outputs: Sequence[Port]
-    weights: Sequence[tuple[int, int]]
+    weights: Sequence[tuple[int, Size]]
     """The base and the bytes of each."""
-    data: Sequence[tuple[int, Array]]
+    data: Sequence[tuple[int, Array | Sized]]
     """Offsets and other tables that follow from the shapes, each with its base."""
+    in_place: Mapping[int, int]
+    """The outputs that may be given the memory of an input, each with that input."""
+    safe_steps: int
+    """How many steps come before the first that writes one of those."""
     base_count: int
     driver: ObjectCode
     worker: ObjectCode | None
@@ -165,12 +198,21 @@ class Fetch(NamedTuple):
     """Brings a value from a device to the host."""
 
 
+class Update(NamedTuple):
+    """A variable that a region reads, and for which one of its outputs is the new value."""
+
+    cell: Cell
+    output: int
+
+
 class Compiled(NamedTuple):
     region: Any
     """A Region or a DynamicRegion. A device's region is a live object, which cannot be saved."""
     weights: Sequence[Source]
     fallback: "Block"
     """The same nodes on NumPy, for data that the kernels refuse."""
+    updates: Sequence[Update] = ()
+    """Their values are the region's last inputs. It changes those that nothing else holds."""
 
 
 class Step(NamedTuple):
@@ -203,6 +245,8 @@ class Executable(NamedTuple):
     target: Target | None
     """None if it holds no code for the CPU."""
     threads: int
+    formulas: Formulas | None
+    """None if it has no open lengths."""
     recipes: Sequence[Recipe]
     main: Block
     tail: Tail | None
@@ -211,6 +255,8 @@ class Executable(NamedTuple):
     assumptions: Mapping[Source, bool]
     """And for as long as these tests of its weights give these answers."""
     writes_variables: bool
+    locks: Sequence[Cell]
+    """The variables whose new values it computes from their old ones, safe from other threads."""
     gives_fresh_results: bool
     """Whether each result is an array of its own, which the caller may keep."""
     reasons: Mapping[str, str]

@@ -8,6 +8,7 @@ from tensorlet.executable.driver import (
     ARGUMENT_WORDS,
     CALL_HEADER_WORDS,
     MAX_ARGUMENTS,
+    MOVE_WORDS,
     GroupWord,
     StepWord,
 )
@@ -50,13 +51,13 @@ def calls_in(words: Sequence[int], step_count: int) -> Iterator[TableCall]:
         header = step * StepWord.SIZE
         left, group = words[header + StepWord.TASKS], words[header + StepWord.GROUPS]
         while left > 0:
-            tasks, call_count, place = words[group : group + GroupWord.SIZE]
-            _require(0 < tasks <= left, f"the groups of step {step} do not add up to its tasks")
+            tasks, _, _, call_count, place = words[group : group + GroupWord.SIZE]
+            _require(0 <= tasks <= left, f"the groups of step {step} do not add up to its tasks")
             for _ in range(call_count):
                 first = place + CALL_HEADER_WORDS
                 end = first + ARGUMENT_WORDS * words[place + 1]
                 yield TableCall(step, tasks, place, range(first, end, ARGUMENT_WORDS))
-                place = end
+                place = end + MOVE_WORDS * words[place + 2]
             left, group = left - tasks, group + GroupWord.SIZE
 
 
@@ -82,13 +83,13 @@ def _check_block(block: Block, recipes: Sequence[Recipe]) -> None:
         _require(filled.isdisjoint(outputs), "a slot is written twice")
         filled.update(outputs)
         if isinstance(work, Compiled):
-            _check_compiled(work, len(inputs), len(outputs), recipes)
+            _check_compiled(work, len(inputs) + len(work.updates), len(outputs), recipes)
     _require(filled.issuperset(block.results), "a result is never written")
     _require(max(filled, default=-1) < block.slot_count, "it has too few slots")
 
 
 def _check_compiled(work: Compiled, inputs: int, outputs: int, recipes: Sequence[Recipe]) -> None:
-    region, weights, fallback = work
+    region, weights, fallback, _ = work
     _check_sources(weights, recipes, len(recipes))
     _check_block(fallback, recipes)
     ends = fallback.input_count, len(fallback.results)

@@ -7,6 +7,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.dtypes import DType
+from tensorlet.core.lengths import array_of
 from tensorlet.core.shapes import Dims
 
 Gradients: TypeAlias = tuple[Any, ...]
@@ -20,7 +21,7 @@ def constant_like(value: Any, x: Any) -> Any:
 
 def shape_of(x: Any, dtype: DType = dtypes.int32) -> Any:
     if shapes.is_static(x.spec.shape):
-        return convert(np.array(x.spec.shape, dtype.dtype), dtype, beside=x)
+        return convert(array_of(x.spec.shape, dtype.dtype), dtype, beside=x)
     return raw.Shape(x, out_type=dtype)
 
 

@@ -57,9 +57,9 @@ class Dead(Op):
         return None
 
 
-@private_op("_Positive", inputs=["x: T"], outputs=["same: T"], attrs=["T: type"])
-class Positive(Op):
-    """Its input. Compiled code may rely on it being above 0, and leaves other runs to NumPy."""
+@private_op("_NonZero", inputs=["x: T"], outputs=["same: T"], attrs=["T: type"])
+class NonZero(Op):
+    """A divisor. Compiled code checks it once, and then divides with no check."""
 
     def infer(self, x: Spec) -> Shape:
         return x.shape

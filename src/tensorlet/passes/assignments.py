@@ -105,6 +105,8 @@ class AssignmentLowerer(ControlLowerer):
             return False
         for cell, value in zip(cells, found, strict=True):
             self._store(cell, value, self.prefix + op.name)  # type: ignore[arg-type]
+        if op.type not in ("Assign", "AssignVariableOp"):
+            self.variables.updated.update(cells)  # type: ignore[arg-type]
         return True
 
     def _store(self, cell: Cell, value: Output, name: str) -> None:

@@ -42,6 +42,8 @@ class VariableUse:
     shapes: dict[Cell, tuple[int, ...] | None] = field(default_factory=dict)
     """The shape that each variable had when the plan was made; None if it had no value."""
     written: set[Cell] = field(default_factory=set)
+    updated: set[Cell] = field(default_factory=set)
+    """Those that an op changes by their own value, which no other thread may come between."""
     may_write_any: bool = False
     """Whether it writes through a handle or a function that the plan cannot see into."""
 

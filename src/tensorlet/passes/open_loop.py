@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
+from tensorlet.core.lengths import array_of
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.graph import Graph
@@ -137,7 +138,7 @@ class OpenLoop:
             return None
         if not shape or indices.min() < 0 or indices.max() >= shape[0]:
             return None
-        return self._write(state, None, indices, raw.Reshape(row, np.array(shape[1:], np.int64)))
+        return self._write(state, None, indices, raw.Reshape(row, array_of(shape[1:], np.int64)))
 
     def _write_between(self, head: Output, row: Output, tail: Output) -> Output | None:
         """concat(state[:i], row, state[i + 1:])"""

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tensorlet.core import dispatch, registry
+from tensorlet.core import dispatch, dtypes, registry
 from tensorlet.core.binding import bind
+from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
+from tensorlet.core.lengths import array_of, holds_open
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
@@ -47,6 +49,15 @@ class PlanGraph(Graph):
             yield
         finally:
             self._default_name = outer
+
+    def convert(self, value: Any, dtype: DType | None = None) -> Output:
+        """A constant may hold open lengths, as objects in an array."""
+        if not holds_open(value) or dispatch.first_symbol(value) is not None:
+            return super().convert(value, dtype)
+        dtype = dtype or dtypes.int32
+        if not dtype.is_integer:
+            return raw.Cast(self.convert(value, dtypes.int64), DstT=dtype)
+        return self.insert_constant(array_of(value, dtype.dtype), dtype)
 
     def add_operation(self, type: str, inputs: Any = (), attrs: Any = None, **_: Any) -> Any:
         signature = self.signature_of(type)

@@ -10,6 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import Error
+from tensorlet.core.lengths import array_of
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
@@ -161,7 +162,7 @@ def _is_row(item: Output, rows: Output) -> bool:
 
 
 def with_row(rows: Output, index: Output, item: Output) -> Output:
-    row = raw.Reshape(item, np.array((1, *(rows.spec.shape or ())[1:]), np.int64))
+    row = raw.Reshape(item, array_of((1, *(rows.spec.shape or ())[1:]), np.int64))
     return raw.TensorScatterUpdate(rows, raw.Reshape(index, [1, 1]), row)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
+from tensorlet.core.lengths import array_of, holds_open, is_open
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import SMALL, Spec
 from tensorlet.graph.body import Body
@@ -67,6 +68,12 @@ def _identity(op: Operation, inputs: Sequence[Output]) -> Hashable:
         value = op.attrs["value"]
         if op.attrs["dtype"] is dtypes.string and value.size <= SMALL:
             return (dtypes.string, value.shape, *value.flat)
+        if holds_open(value):
+            return (
+                op.attrs["dtype"],
+                value.shape,
+                *(id(x) if is_open(x) else (x,) for x in value.flat),
+            )
         is_small = value.size <= SMALL and not value.dtype.hasobject
         return (op.attrs["dtype"], value.shape, value.tobytes()) if is_small else None
     attrs = tuple(op.attrs[name] for name in op.signature.attrs)
@@ -161,7 +168,7 @@ def _one_reshape(pass_: Simplifier, reshape: Operation) -> Output | None:
     if shape_of(x) == shape:
         return x
     if _is_checked_reshape(x.op):
-        return raw.Reshape(x.op.inputs[0], np.array(shape, np.int64))
+        return raw.Reshape(x.op.inputs[0], array_of(shape, np.int64))
     return None
 
 
@@ -173,7 +180,7 @@ def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
         return None
     moved = [axis % len(order) for axis in order.tolist() if shape_of(x)[axis] != 1]
     if moved == sorted(moved):
-        return raw.Reshape(x, np.array(shape_of(transpose.outputs[0]), np.int64))
+        return raw.Reshape(x, array_of(shape_of(transpose.outputs[0]), np.int64))
     earlier = x.op.inputs[1].spec.value if x.op.type == "Transpose" else None
     return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])
 

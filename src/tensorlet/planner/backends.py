@@ -1,6 +1,6 @@
 """The back ends, as the planner sees them. Each is imported only when a plan needs it."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Protocol
 
 from tensorlet.core.context import KernelContext
@@ -34,6 +34,7 @@ class BackEnd(Protocol):
         inputs: Sequence[Output],
         outputs: Sequence[Output],
         precomputed: PrecomputedValues,
+        old_values: Mapping[Output, Output],
     ) -> tuple[Any, Sequence[Weight]]: ...
 
 
@@ -74,12 +75,13 @@ class CpuBackEnd:
         inputs: Sequence[Output],
         outputs: Sequence[Output],
         precomputed: PrecomputedValues,
+        old_values: Mapping[Output, Output],
     ) -> tuple[Any, Sequence[Weight]]:
         from tensorlet.backends.cpu.builder import Builder
         from tensorlet.backends.cpu.region import compile_region
 
         builder = Builder(self.target, self._threads, precomputed, self._budget)
-        return compile_region(builder, nodes, inputs, outputs)
+        return compile_region(builder, nodes, inputs, outputs, old_values)
 
 
 class DynamicBackEnd:
@@ -121,9 +123,10 @@ class DynamicBackEnd:
         inputs: Sequence[Output],
         outputs: Sequence[Output],
         precomputed: PrecomputedValues,
+        old_values: Mapping[Output, Output],
     ) -> tuple[Any, Sequence[Weight]]:
         from tensorlet.backends.cpu.dynamic.region import compile_region
 
         if nodes[0] not in self._dynamic:
-            return self._static.region(nodes, inputs, outputs, precomputed)
+            return self._static.region(nodes, inputs, outputs, precomputed, old_values)
         return compile_region(nodes, inputs, outputs, precomputed, self.target)

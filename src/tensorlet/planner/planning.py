@@ -1,15 +1,21 @@
 """Makes the Executable of a linear body, for inputs of which something is known."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import attrgetter
 from typing import Any
 
 from tensorlet.core import limits
 from tensorlet.core.context import KernelContext
-from tensorlet.core.shapes import is_static
+from tensorlet.core.lengths import StaysClosedError, Trace, exported, holds_open
+from tensorlet.core.resources import SMALL_BYTES, Cell
+from tensorlet.core.shapes import TensorShape, is_static, unknown
 from tensorlet.core.spec import Array, Spec
+from tensorlet.executable.layouts import IntegerArray
+from tensorlet.executable.policy import OpenAxes
 from tensorlet.executable.schema import (
     Block,
     Compiled,
@@ -20,21 +26,26 @@ from tensorlet.executable.schema import (
     Node,
     Operand,
     Recipe,
+    Region,
+    Sized,
     Source,
     Step,
     Store,
     Tail,
     Transform,
+    Update,
 )
 from tensorlet.graph.body import Body
+from tensorlet.graph.graph import Graph
 from tensorlet.graph.guards import Guards
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.graph.refusals import unsupported_error
 from tensorlet.graph.support import can_run, check_runnable
-from tensorlet.passes.constant_folding import Folder, known_cell, stored_cell
+from tensorlet.passes.constant_folding import Folder, is_handle, known_cell, may_write, stored_cell
 from tensorlet.passes.pipeline import Pass, optimize, run_pass
 from tensorlet.passes.precomputed import PrecomputedNodes
 from tensorlet.passes.rewriter import guards_of, schedule
+from tensorlet.passes.staging import Stage
 from tensorlet.planner.backends import BackEnd
 from tensorlet.planner.splitting import split
 
@@ -49,8 +60,10 @@ def make_executable(
     context: KernelContext,
     threads: int,
     evaluate: Evaluate,
+    open_axes: OpenAxes = (),
 ) -> Executable:
-    """Without `back_end`, every node runs on NumPy."""
+    """Without `back_end`, every node runs on NumPy. The specs are examples for `open_axes`."""
+    lengths, specs = _opened(specs, open_axes) if open_axes else (None, specs)
     folder = Folder(context) if back_end is None else back_end.lowerer()
     name = "constant folding" if back_end is None else "constant folding and lowering"
     body = run_pass(name, partial(folder.rewrite, specs=specs), body)
@@ -65,32 +78,58 @@ def make_executable(
         body = cut.head
         nodes = schedule(body)
 
+    if cut is not None and lengths is not None:
+        raise StaysClosedError
     weights = _Weights([op for op in nodes if op in precomputed], evaluate)
     is_on_device = back_end is not None and back_end.target is None
     builder = _BlockBuilder(weights, guards, body.inputs, is_on_device=is_on_device)
     for op in body.targets:
         if op in weights and op.outputs:
             builder.slot(op.outputs[0])  # It must run once, though nothing reads it.
-    # Variables that the run writes are read before any effect.
-    builder.add_loads([op for op in nodes if op.type == "_CellValue" and op not in weights])
+    builder.loads = [op for op in nodes if op.type == "_CellValue" and op not in weights]
     work = [op for op in nodes if op.type != "_CellValue" and op not in weights]
     reasons: dict[Operation, str] = {}
     if back_end is None:
         builder.add_nodes(work)
     else:
-        reasons = _add_stages(builder, back_end, body, work)
+        reasons = _add_stages(builder, back_end, body, work, may_update=not variables.may_write_any)
+    main = builder.finish(body.outputs)
+    if lengths is not None:
+        _forget_lengths(body.graph)
     return Executable(
         target=None if back_end is None else back_end.target,
         threads=threads,
+        formulas=None if lengths is None else lengths.formulas(),
         recipes=weights.recipes,
-        main=builder.finish(body.outputs),
+        main=main,
         tail=cut and Tail(cut.tail, cut.shape_inputs, os.urandom(16).hex()),
         cell_shapes=variables.shapes,
         assumptions=weights.assumptions,
         writes_variables=bool(variables.written or variables.may_write_any),
+        locks=sorted({*variables.updated, *builder.changed_in_place}, key=attrgetter("name")),
         gives_fresh_results=builder.are_fresh(body.outputs),
         reasons={op.name: reason for op, reason in reasons.items()},
     )
+
+
+def _opened(specs: Sequence[Spec], open_axes: OpenAxes) -> tuple[Trace, list[Spec]]:
+    shapes: list[Any] = [list(spec.shape or ()) for spec in specs]
+    trace = Trace([shapes[index][axis] for (index, axis), *_ in open_axes])
+    for length, axes in zip(trace.lengths, open_axes):
+        for index, axis in axes:
+            shapes[index][axis] = length
+    pairs = zip(specs, map(tuple, shapes))
+    return trace, [Spec(x.dtype, shape) if x.value is None else x for x, shape in pairs]
+
+
+def _forget_lengths(graph: Graph) -> None:
+    """The bodies of loops stay in the executable, for its fallbacks, and must fit any lengths."""
+    for op in graph.nodes:
+        for y in op.outputs if op.is_inferred else ():
+            if holds_open(y.spec.shape) or holds_open(y.spec.value):
+                y.spec = Spec(y.dtype, unknown(y.spec.rank))
+        if op.type == "Placeholder":
+            op.attrs = {**op.attrs, "shape": TensorShape(op.outputs[0].spec.shape)}
 
 
 def _optimizations() -> dict[str, Pass]:
@@ -106,7 +145,12 @@ def _optimizations() -> dict[str, Pass]:
 
 
 def _add_stages(
-    builder: "_BlockBuilder", back_end: BackEnd, body: Body, nodes: Sequence[Operation]
+    builder: "_BlockBuilder",
+    back_end: BackEnd,
+    body: Body,
+    nodes: Sequence[Operation],
+    *,
+    may_update: bool,
 ) -> dict[Operation, str]:
     """Returns why nodes are left to NumPy."""
     weights = builder.weights
@@ -114,15 +158,38 @@ def _add_stages(
     stage_of = {op: stage for stage in stages for op in stage.nodes}
     crossing = {x for op in nodes for x in op.inputs if stage_of.get(x.op) is not stage_of[op]}
     crossing.update(body.outputs)
-    for stage in stages:
+    # What a region changes in place is read as it begins, so nothing may have written it before.
+    written: set[Cell | None] = set()
+    reading = {(x, stage_of[op]) for op in nodes for x in op.inputs}
+    readers = Counter([*(x for x, _ in reading), *body.outputs])
+    for stage, following in zip(stages, [*stages[1:], Stage(False)]):
         if not stage.is_compiled:
             builder.add_nodes(stage.nodes)
+            written.update(
+                known_cell(x)
+                for op in filter(may_write, stage.nodes)
+                for x in op.inputs
+                if is_handle(x)
+            )
             continue
         read = dict.fromkeys(x for op in stage.nodes for x in op.inputs)
         inputs = [x for x in read if stage_of.get(x.op) is not stage and x.op not in weights]
         outputs = [y for op in stage.nodes for y in op.outputs if y in crossing]
-        builder.add_region(back_end, stage.nodes, inputs, outputs)
+        stores = takewhile(builder.is_store, () if following.is_compiled else following.nodes)
+        stored = {stored_cell(op): op.inputs[1] for op in stores}
+        old_values = {
+            new: x
+            for x in inputs
+            if x.op.type == "_CellValue" and readers[x] == 1 and known_cell(x) not in written
+            if (new := stored.get(known_cell(x))) in outputs and _may_replace(new, x)
+        }
+        builder.add_region(back_end, stage.nodes, inputs, outputs, old_values if may_update else {})
     return reasons
+
+
+def _may_replace(new: Output, old: Output) -> bool:
+    is_large = (old.spec.size or 0) * old.dtype.size > SMALL_BYTES
+    return is_large and new.dtype is old.dtype and new.spec.shape == old.spec.shape
 
 
 def _node(op: Operation) -> Node:
@@ -131,10 +198,14 @@ def _node(op: Operation) -> Node:
         op.attrs,
         op.name,
         op.origin,
-        [Operand(x.name, x.dtype, x.is_ref, x.op.type == "Const") for x in op.inputs],
-        all(is_static(x.spec.shape) for x in op.inputs),
+        [Operand(x.name, x.dtype, x.is_ref, _is_constant(x.op)) for x in op.inputs],
+        all(is_static(x.spec.shape) and not holds_open(x.spec.shape) for x in op.inputs),
         None if can_run(op) else unsupported_error([op]).message,
     )
+
+
+def _is_constant(op: Operation) -> bool:
+    return op.type == "Const" and not holds_open(op.attrs["value"])
 
 
 class _Weights:
@@ -166,7 +237,11 @@ class _Weights:
 
 def _work_of(op: Operation) -> Any:
     if op.type == "Const":
-        value = op.attrs["value"]
+        value, dtype = op.attrs["value"], op.attrs["dtype"]
+        if value.dtype.hasobject and dtype.is_integer:
+            make = IntegerArray(value.shape, dtype)
+            sizes: Any = tuple(map(exported, value.flat))
+            return Sized(make, sizes) if holds_open(value) else make(*sizes)
         if 0 in value.strides:
             # One number in a file may stand for any number of them, and kernels write them out.
             limits.require_memory(value.nbytes, f"the constant {op.name!r}")
@@ -195,12 +270,15 @@ class _BlockBuilder:
         self._fresh: set[Output] = set()
         """The results of regions on the host, which nothing outside the run holds."""
         self._stored: set[Output] = set()
+        self.loads: list[Operation] = []
+        """The reads of variables that the run writes. They come before any effect."""
+        self.changed_in_place: list[Cell] = []
+
+    def is_store(self, op: Operation) -> bool:
+        return stored_cell(op) is not None and not self._guards.touches(op)
 
     def add_nodes(self, nodes: Sequence[Operation]) -> None:
-        def is_store(op: Operation) -> bool:
-            return stored_cell(op) is not None and not self._guards.touches(op)
-
-        for are_stores, group in groupby(nodes, is_store):
+        for are_stores, group in groupby(nodes, self.is_store):
             (self._add_stores if are_stores else self._add_kernels)(list(group))
 
     def _add_stores(self, nodes: Sequence[Operation]) -> None:
@@ -220,32 +298,43 @@ class _BlockBuilder:
                 outputs += self._slots_of([op])
             self._steps.append(Step(Host(_node(op), is_guarded), inputs, outputs))
 
-    def add_loads(self, nodes: Sequence[Operation]) -> None:
-        values = [op.outputs[0] for op in nodes]
-        cells: list[Any] = list(map(known_cell, values))
-        if nodes:
-            self._steps.append(Step(Load(_node(nodes[0]), cells), [], self._slots_of(values)))
-        self._from_outside.update(values)
-
     def add_region(
         self,
         back_end: BackEnd,
         nodes: Sequence[Operation],
         inputs: Sequence[Output],
         outputs: Sequence[Output],
+        old_values: Mapping[Output, Output],
     ) -> None:
-        region, needs = back_end.region(nodes, inputs, outputs, self.weights)
+        region, needs = back_end.region(nodes, inputs, outputs, self.weights, old_values)
+        updates = []
+        if isinstance(region, Region) and region.in_place:
+            state = list(region.in_place.values())
+            order = [*(i for i in range(len(inputs)) if i not in state), *state]
+            updates = [Update(known_cell(inputs[i]), y) for y, i in region.in_place.items()]  # type: ignore[arg-type]
+            region = region._replace(
+                inputs=[region.inputs[i] for i in order],
+                in_place={y: order.index(i) for y, i in region.in_place.items()},
+            )
+            inputs = [inputs[i] for i in order]
+            self.changed_in_place += [cell for cell, _ in updates]
         sources = [self.weights.transformed(*need) for need in needs]
         fallback = _BlockBuilder(self.weights, self._guards, inputs)
         fallback.add_nodes(nodes)
-        work = Compiled(region, sources, fallback.finish(outputs))
-        self._steps.append(Step(work, list(map(self.slot, inputs)), self._slots_of(outputs)))
+        work = Compiled(region, sources, fallback.finish(outputs), updates)
+        slots = list(map(self.slot, inputs[: len(inputs) - len(updates)]))
+        self._steps.append(Step(work, slots, self._slots_of(outputs)))
         self._from_outside.update(outputs)
         self._fresh.update(() if self._is_on_device else outputs)
 
     def finish(self, results: Sequence[Output]) -> Block:
         slots = list(map(self.slot, results))
-        return Block(self._input_count, self._slot_count, self._weight_slots, self._steps, slots)
+        steps = self._steps
+        if loads := [op for op in self.loads if op.outputs[0] in self._slots]:
+            values = [op.outputs[0] for op in loads]
+            cells: list[Any] = list(map(known_cell, values))
+            steps = [Step(Load(_node(loads[0]), cells), [], self._slots_of(values)), *steps]
+        return Block(self._input_count, self._slot_count, self._weight_slots, steps, slots)
 
     def are_fresh(self, results: Sequence[Output]) -> bool:
         unshared = self._fresh.intersection(results) - self._stored
@@ -266,7 +355,8 @@ class _BlockBuilder:
         return [self._slots[key] for key in keys]
 
     def _host_slot(self, tensor: Output) -> int:
-        if not self._is_on_device or tensor not in self._from_outside:
+        is_from_outside = tensor in self._from_outside or tensor.op.type == "_CellValue"
+        if not self._is_on_device or not is_from_outside or tensor.op in self.weights:
             return self.slot(tensor)
         key = tensor, "on the host"
         if key not in self._slots:

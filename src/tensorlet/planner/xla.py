@@ -1,6 +1,6 @@
 """XLA as a back end. This is imported only when a device is asked for."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from tensorlet.backends.xla import primitives
 from tensorlet.backends.xla.device import XlaDevice
@@ -81,6 +81,7 @@ class XlaBackEnd:
         inputs: Sequence[Output],
         outputs: Sequence[Output],
         precomputed: Container[Operation],
+        old_values: Mapping[Output, Output],
     ) -> tuple[Region, Sequence[Weight]]:
         region = Region(nodes, inputs, outputs, precomputed, self._device)
         return region, region.needs

@@ -14,12 +14,14 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import UnimplementedError
 from tensorlet.core.spec import Array, Spec
-from tensorlet.executable.schema import Node
+from tensorlet.executable.driver import Fault
+from tensorlet.executable.schema import Node, resolved
 from tensorlet.runtime import devices
 from tensorlet.runtime.native import code
 from tensorlet.runtime.native.dynamic import DynamicRegion
-from tensorlet.runtime.plan import Plan, RegionStep
+from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
+from tensorlet.runtime.regions import RegionStep
 
 if TYPE_CHECKING:
     from tensorlet.executable.target import Target
@@ -91,31 +93,34 @@ class Profiler:
     def _run_step(
         self, plan: Plan, action: Any, context: KernelContext, inputs: Sequence[Any]
     ) -> Sequence[Any]:
-        is_region = isinstance(action, RegionStep)
-        if is_region:
-            run = (
-                self._run_dynamic if isinstance(action.region, DynamicRegion) else self._run_region
-            )
-            if (outputs := run(action, context, inputs)) is not None:
+        fault = None
+        if isinstance(action, RegionStep):
+            is_dynamic = isinstance(action.region, DynamicRegion)
+            run = self._run_dynamic if is_dynamic else self._run_region
+            outputs = run(action, context, action.with_state(inputs))
+            if not isinstance(outputs, Fault):
                 return outputs
+            fault = outputs
         start = perf_counter()
-        results = action(context, inputs)
+        results = (
+            action(context, inputs) if fault is None else action.recover(fault, context, inputs)
+        )
         seconds = perf_counter() - start
         if action not in self._kernels:
             self._kernels[action] = (
-                _fallback() if is_region else _reference(action.node, results, plan)
+                _reference(action.node, results, plan) if fault is None else _fallback(fault)
             )
         self.timeline.append(Interval(self._kernels[action], start, seconds, 0))
         return results
 
     def _run_dynamic(
         self, action: RegionStep, context: KernelContext, inputs: Sequence[Any]
-    ) -> list[Array] | None:
+    ) -> list[Array] | Fault:
         """Most of its nodes take less time than a look at the clock, so they share one entry."""
         start = perf_counter()
         results = action.region.run(context, inputs)
         seconds = perf_counter() - start
-        if results is not None:
+        if not isinstance(results, Fault):
             if action.region not in self._kernels:
                 self._kernels[action.region] = KernelProfile(*action.region.label)
             self.timeline.append(Interval(self._kernels[action.region], start, seconds, 0))
@@ -123,20 +128,22 @@ class Profiler:
 
     def _run_region(
         self, action: RegionStep, context: KernelContext, inputs: Sequence[Any]
-    ) -> list[Array] | None:
+    ) -> list[Array] | Fault:
         ends: list[tuple[int, float]] = []
         start = perf_counter()
         results = action.region.run(
             context, inputs, lambda index: ends.append((index, perf_counter()))
         )
-        table = action.region.table
+        table, last = action.region.table, -1
         for index, end in ends:
             label = table.labels[index]
             if (action, label) not in self._kernels:
                 self._kernels[action, label] = KernelProfile(*label)
             kernel = self._kernels[action, label]
-            self.timeline.append(Interval(kernel, start, end - start, table.operations[index]))
-            start = end
+            # A long step comes in slices.
+            operations = resolved(table.operations[index], action.region.values) * (index != last)
+            self.timeline.append(Interval(kernel, start, end - start, operations))
+            start, last = end, index
         return results
 
 
@@ -147,9 +154,8 @@ def _reference(node: Node, results: Sequence[Any], plan: Plan) -> KernelProfile:
     return KernelProfile(node.type, node.name, result, reason)
 
 
-def _fallback() -> KernelProfile:
-    reason = "its data, such as a NaN or an index out of range, needs the reference kernels"
-    return KernelProfile("a compiled region", "", "", reason)
+def _fallback(fault: Fault) -> KernelProfile:
+    return KernelProfile("a compiled region", fault.node, "", fault.code.meaning)
 
 
 def time_calls(call: Callable[[], object], seconds: float, runs: int | None = None) -> list[float]:

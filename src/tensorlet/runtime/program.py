@@ -1,6 +1,8 @@
 """A body that is ready to run. It loads executables, and has the planner make those it lacks."""
 
+import weakref
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +18,13 @@ from tensorlet.core.errors import (
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array
-from tensorlet.executable.policy import BY_SHAPE, FOR_ALL, Policy, known_item
+from tensorlet.executable.policy import BY_SHAPE, FOR_ALL, OpenAxes, Policy, known_item
 from tensorlet.executable.schema import Executable, Tail
 from tensorlet.executable.store import Store
 from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
 from tensorlet.runtime import devices
+from tensorlet.runtime.families import Family
 from tensorlet.runtime.native.host import find_target
 from tensorlet.runtime.plan import Machinery, Plan
 from tensorlet.runtime.steps import DEAD
@@ -40,6 +43,21 @@ SAVED_PLANS = 8
 PLANNING_SECONDS = 5.0
 """How long planning goes on whatever the timeout, so that a later call finds its plan. It doubles
 each time that it is not enough."""
+
+
+class PlanBytes:
+    """Roughly what the living plans of a runtime take."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._sizes: dict[weakref.ref[Plan], int] = {}
+
+    def add(self, plan: Plan) -> None:
+        nbytes = self._sizes[weakref.ref(plan, self._remove)] = plan.nbytes
+        self.total += nbytes
+
+    def _remove(self, plan: weakref.ref[Plan]) -> None:
+        self.total -= self._sizes.pop(plan)
 
 
 class Program:
@@ -62,6 +80,7 @@ class Program:
         self._output_names = [output.name for output in body.outputs]
         self._request: tuple[Body, Sequence[int], bool] | None = body, keyed_by_value, is_reused
         self._plans: dict[Hashable, Plan] = {}
+        self._families: dict[Hashable, Family] = {}
         self._lock = Lock()
         self._planning_seconds = PLANNING_SECONDS
         self._observer = limits.run_counted if runtime.meters_memory else None
@@ -164,47 +183,71 @@ class Program:
         return plan
 
     def _make_room_for(self, plan: Plan) -> None:
-        runtime, sizes = self._runtime, self._runtime.plan_bytes
-        room = min(PLAN_BYTES, runtime.max_memory // 8)
-        with runtime.weights.lock:
-            sizes[plan] = plan.nbytes
-            while len(self._plans) > KEPT_PLANS and sum(sizes.values()) > room:
-                sizes.pop(self._plans.pop(next(iter(self._plans))), None)
+        room = min(PLAN_BYTES, self._runtime.max_memory // 8)
+        plan.refresh()
+        self._runtime.plan_bytes.add(plan)
+        while len(self._plans) > KEPT_PLANS and self._runtime.plan_bytes.total > room:
+            del self._plans[next(iter(self._plans))]
 
     def _new_plan(self, key: tuple[Any, ...], inputs: Sequence[Array], *, may_load: bool) -> Plan:
-        linker = Linker(self._runtime.weights)
-        target = None if key[0] == FOR_ALL or self.device != devices.CPU else find_target()
-        store = None
-        if self._store is not None and not any(isinstance(item, Cell) for item in key):
-            store = self._store.within(target, key)
+        family = None
+        if key[0] == BY_SHAPE and self.device == devices.CPU and not self.policy.is_irregular:
+            family_key = (*(array.ndim for array in inputs), *key[1 + len(inputs) :])
+            family = self._families.get(family_key)
+            if family is None:
+                store = self._store_for(("open", *family_key))
+                family = self._families[family_key] = Family(key[1 : 1 + len(inputs)], store)
+        store = self._store_for(key)
+        plan = family.plan_for(inputs) if family is not None and may_load else None
+        if plan is not None:
+            return plan
         with bulk_work():
             executable: Executable | None = store.load() if store and may_load else None
+            linker = Linker(self._runtime.weights)
+            if family is not None and executable is None:
+                if not may_load:
+                    family.forget()
+                plan = family.new_plan(inputs, partial(self._compile, key, inputs), self._loaded)
+                if plan is not None:
+                    return plan
             if executable is None:
-                executable = self._compile(key, inputs, target, linker)
+                executable, linker = self._compile(key, inputs)
                 if store is not None and len(self._plans) < SAVED_PLANS:
                     store.save(executable)
-            plan = Plan(executable, linker, self._machinery())
+            plan = self._loaded(executable, linker)
         if (tail := executable.tail) is not None:
             plan.continuation = self._continuation(tail, store and store.within(tail.identity))
         return plan
 
-    def _compile(
-        self, key: tuple[Any, ...], inputs: Sequence[Array], target: Target | None, linker: Linker
-    ) -> Executable:
+    def _target(self, kind: str) -> Target | None:
+        return None if kind == FOR_ALL or self.device != devices.CPU else find_target()
 
+    def _store_for(self, key: tuple[Any, ...]) -> Store | None:
+        if self._store is None or any(isinstance(item, Cell) for item in key):
+            return None
+        return self._store.within(self._target(key[0]), key)
+
+    def _loaded(self, executable: Executable, linker: Linker | None = None) -> Plan:
+        return Plan(executable, linker or Linker(self._runtime.weights), self._machinery())
+
+    def _compile(
+        self, key: tuple[Any, ...], inputs: Sequence[Array], axes: OpenAxes = ()
+    ) -> tuple[Executable, Linker]:
         from tensorlet.planner.planning import make_executable
 
         runtime, kind, specs = self._runtime, key[0], self.policy.specs_of(key, inputs)
+        linker = Linker(runtime.weights)
         try:
             with limits.planning_for_at_least(self._planning_seconds):
                 body = self._analyzed().body
-                back_end = None if kind == FOR_ALL else self._back_end(kind, target)
-                return make_executable(
-                    body, specs, back_end, runtime.context, runtime.threads, linker.evaluate
+                back_end = None if kind == FOR_ALL else self._back_end(kind, self._target(kind))
+                executable = make_executable(
+                    body, specs, back_end, runtime.context, runtime.threads, linker.evaluate, axes
                 )
         except DeadlineExceededError:
             self._planning_seconds *= 2
             raise
+        return executable, linker
 
     def _back_end(self, kind: str, target: Target | None) -> "BackEnd | None":
 

@@ -24,8 +24,7 @@ from tensorlet.graph.body import Body
 from tensorlet.runtime import devices
 from tensorlet.runtime.native.arenas import Arenas
 from tensorlet.runtime.placement import placed_device
-from tensorlet.runtime.plan import Plan
-from tensorlet.runtime.program import Program
+from tensorlet.runtime.program import PlanBytes, Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Weights
@@ -76,8 +75,7 @@ class Runtime:
         self.device = device
         self.context = RunContext(self)
         self.weights: Weights = Weights(self.context)
-        self.plan_bytes: weakref.WeakKeyDictionary[Plan, int] = weakref.WeakKeyDictionary()
-        """Roughly what each plan of its programs takes. The lock of the weights guards it."""
+        self.plan_bytes = PlanBytes()
         self._programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
 
     def on(self, device: str) -> "Runtime":

@@ -11,10 +11,12 @@ from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import Error
 from tensorlet.core.kernel import Kernel
+from tensorlet.core.lengths import StaysClosedError
 from tensorlet.core.limits import allow_memory, check_deadline, count_results
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.executable import schema
+from tensorlet.executable.layouts import seldom_read
 from tensorlet.executable.schema import Node
 from tensorlet.formats.files import detached, mapped_file_of, release_pages
 from tensorlet.runtime.slabs import Slabs
@@ -23,6 +25,7 @@ from tensorlet.runtime.steps import make_kernel
 Source = tuple["Recipe", int]
 """One result of a recipe."""
 
+Compute = Callable[[Sequence[Array]], list[Array]]
 _MOST_GROWTH = 16
 """Stored weights may become this much larger as they are widened, transformed and packed."""
 _LARGEST_MOVED_BYTES = 4 << 20
@@ -32,11 +35,11 @@ _LARGEST_MOVED_BYTES = 4 << 20
 class Recipe:
     """A linked recipe. Only those that a plan reads keep their results."""
 
-    __slots__ = ("__weakref__", "cells", "compute", "inputs", "results", "versions")
+    __slots__ = ("__weakref__", "cells", "compute", "inputs", "results", "stays_mapped", "versions")
 
     def __init__(
         self,
-        compute: Callable[[Sequence[Array]], list[Array]],
+        compute: Compute,
         inputs: Sequence[Source],
         cells: Iterable[Cell] = (),
     ) -> None:
@@ -46,6 +49,7 @@ class Recipe:
         self.cells: tuple[Cell, ...] = tuple({*cells, *inherited})
         self.results: list[Array] | None = None
         self.versions: list[int] = []
+        self.stays_mapped = False
 
     def current_versions(self) -> list[int]:
         return [cell.version for cell in self.cells]
@@ -69,10 +73,17 @@ class Weights:
         if isinstance(work, Cell):
             return self._intern(work, lambda _: [work.read_in_place()], (), [work])
         if not isinstance(work, Node):
-            return self._intern((work, _identities(inputs)), lambda xs: [work(*xs)], inputs)
+            recipe = self._intern((work, _identities(inputs)), self.function_of(work), inputs)
+            recipe.stays_mapped = work is seldom_read
+            return recipe
         attrs = tuple(_attr_key(work.attrs[name]) for name in work.signature.attrs)
         key = (work.type, attrs, _identities(inputs))
-        return self._intern(key, _node_function(work, self._context), inputs)
+        return self._intern(key, self.function_of(work), inputs)
+
+    def function_of(self, work: Node | schema.Transform) -> Compute:
+        if isinstance(work, Node):
+            return _node_function(work, self._context)
+        return lambda arrays: [work(*arrays)]
 
     def _intern(
         self, key: Hashable, compute: Any, inputs: Sequence[Source], cells: Iterable[Cell] = ()
@@ -98,7 +109,9 @@ class Linker:
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
-        self._linked: list[Recipe] = []
+        self._linked: list[Any] = []
+        self.sized: dict[int, tuple[schema.Sized | Compute, Sequence[schema.Source]]] = {}
+        """The recipes that depend on open lengths, which no other plan shares."""
 
     def __getitem__(self, source: schema.Source) -> Source:
         return self._linked[source[0]], source[1]
@@ -106,10 +119,19 @@ class Linker:
     def extend(self, recipes: Sequence[schema.Recipe]) -> None:
         """Takes all of the executable's recipes so far."""
         for work, inputs in recipes[len(self._linked) :]:
-            self._linked.append(self.weights.recipe(work, [self[x] for x in inputs]))
+            recipe = None
+            if isinstance(work, schema.Sized):
+                self.sized[len(self._linked)] = work, ()
+            elif self.sized and any(number in self.sized for number, _ in inputs):
+                self.sized[len(self._linked)] = self.weights.function_of(work), inputs  # type: ignore[arg-type]
+            else:
+                recipe = self.weights.recipe(work, [self[x] for x in inputs])
+            self._linked.append(recipe)
 
     def evaluate(self, recipes: Sequence[schema.Recipe], source: schema.Source) -> Array:
         self.extend(recipes)
+        if source[0] in self.sized:
+            raise StaysClosedError
         return self.weights.values([self[source]])[0]
 
 
@@ -129,9 +151,11 @@ def _refresh(roots: Sequence[Recipe]) -> None:
             allow_memory(_MOST_GROWTH * sum(x.nbytes for x in results if 0 not in x.strides))
         if recipe in versions:
             # What is computed anew may change again, and would leave holes in a slab.
-            if recipe.results is None:
+            if recipe.results is None and not recipe.stays_mapped:
                 results = [_in_slab(slabs, y, inputs) for y in results]
-            recipe.results = fresh[recipe] = [_kept(array) for array in results]
+            recipe.results = fresh[recipe] = (
+                results if recipe.stays_mapped else list(map(_kept, results))
+            )
             recipe.versions = versions[recipe]
         for source, _ in recipe.inputs:
             uses[source] -= 1

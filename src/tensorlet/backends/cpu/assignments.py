@@ -8,8 +8,9 @@ from tensorlet.backends.cpu.expressions import Expression, flatten
 from tensorlet.backends.cpu.kernels.elementwise import Elementwise
 from tensorlet.backends.cpu.kernels.formula import Access, Formula
 from tensorlet.backends.cpu.kernels.transposition import Transposition
-from tensorlet.backends.cpu.schedule.table import Call
+from tensorlet.backends.cpu.schedule.steps import Call
 from tensorlet.backends.cpu.views import View, merged_axes
+from tensorlet.core.lengths import example_of, is_open, smaller
 from tensorlet.executable.target import Target
 
 _FEWEST_AXES = 4
@@ -17,14 +18,13 @@ _FEWEST_AXES = 4
 _MOST_ROWS_UNSPECIALISED = 64
 """In each example, so that the kernel does not depend on the size of the batch."""
 _FEWEST_TURNED = 4
-_ACCESS_BY_STRIDE: dict[int, Access] = {0: "row", 1: "vector"}
 
 
 class Assignment(NamedTuple):
     kernel: Elementwise | Transposition
     views: Sequence[View]
     """The result and the operands, in one shape with as few axes as will do."""
-    instructions: float
+    instructions: int
 
     def call(self, views: Sequence[View]) -> Call:
         """On the views, or on like parts of them."""
@@ -49,20 +49,28 @@ def assignment_of(target: Target, out: View, expression: Expression) -> Assignme
         view.restrided([1] * missing + shape, [0] * missing + own)
         for view, own in zip(views, strides)
     ]
-    kinds = tuple((x.dtype, _ACCESS_BY_STRIDE.get(x.strides[-1], "strided")) for x in views[1:])
+    kinds = tuple((x.dtype, _access(x.strides[-1])) for x in views[1:])
     formula, levels, columns = Formula(terms, kinds), len(views[0].shape) - 1, shape[-1]
-    instructions = out.size * (formula.cost + 4) / min(target.lanes, columns)
+    instructions = out.size * (formula.cost + 4) // smaller(target.lanes, columns)
 
     is_copy = expression.function == "load" and out.dtype.size == 4
     if is_copy and kinds[0][1] == "strided" and 1 in views[1].strides:
         dense = views[1].strides.index(1)
-        if min(views[0].shape[dense], columns) >= _FEWEST_TURNED:
+        if example_of(smaller(views[0].shape[dense], columns)) >= _FEWEST_TURNED:
             order = [*(axis for axis in range(levels) if axis != dense), dense, levels]
             return Assignment(
                 Transposition(levels), [x.transposed(order) for x in views], instructions
             )
     rows = math.prod(out.shape[1:]) // columns
-    is_narrow = columns < target.lanes and rows > _MOST_ROWS_UNSPECIALISED
+    is_narrow = (
+        not is_open(columns)
+        and columns < target.lanes
+        and example_of(rows) > _MOST_ROWS_UNSPECIALISED
+    )
     return Assignment(
         Elementwise(formula, levels, columns if is_narrow else None), views, instructions
     )
+
+
+def _access(stride: int) -> Access:
+    return "row" if stride == 0 else "vector" if stride == 1 else "strided"

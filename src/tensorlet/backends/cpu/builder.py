@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from tensorlet.backends.cpu.assignments import assignment_of
 from tensorlet.backends.cpu.expressions import (
@@ -16,7 +17,7 @@ from tensorlet.backends.cpu.expressions import (
 )
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.schedule.budget import KernelBudget
-from tensorlet.backends.cpu.schedule.table import (
+from tensorlet.backends.cpu.schedule.steps import (
     SHARED_NANOSECONDS,
     TRIAL_NANOSECONDS,
     Call,
@@ -30,10 +31,11 @@ from tensorlet.backends.cpu.views import Blocks, Buffer, View, blocks_of
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.lengths import example_of, exported, is_open, larger, smaller
 from tensorlet.core.spec import Array
 from tensorlet.executable.driver import FAULT_BASE, FIRST_FREE_BASE, State, When
 from tensorlet.executable.layouts import ALIGNMENT, as_dense, ceil_div, round_up
-from tensorlet.executable.schema import Label
+from tensorlet.executable.schema import Label, Sized
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Output
 from tensorlet.passes.precomputed import PrecomputedValues, Weight
@@ -61,7 +63,7 @@ class Builder:
         self.threads = threads
         self.steps: list[Step] = []
         self.weights: dict[Weight, Buffer] = {}
-        self.data: list[tuple[Buffer, Array]] = []
+        self.data: list[tuple[Buffer, Array | Sized]] = []
         """Tables that follow from the shapes alone."""
         self.fixed_buffers: set[Buffer] = set()
         """Those of the weights and the data."""
@@ -71,13 +73,15 @@ class Builder:
         self.factors: dict[Output, tuple[View, View]] = {}
         """The steps of dynamic-range inputs as integers, and each row's offset."""
         self.fault = state_word(State.FAULT, dtypes.int64)
+        self.may_meet_unusual_data = False
+        """Whether a kernel can report `FaultCode.UNUSUAL`."""
         self.label = Label()
         """Of the steps that are being added."""
         self.loop: Loop | None = None
         self.base_count = FIRST_FREE_BASE
         self.precomputed = precomputed
         self._outer: dict[Output, Output] = {}
-        self._copies: dict[tuple[View, Loop | None], View] = {}
+        self._copies: dict[tuple[View, Loop | None, int], View] = {}
         self._data_views: dict[tuple[object, ...], View] = {}
 
     def is_weight(self, output: Output) -> bool:
@@ -95,6 +99,18 @@ class Builder:
         self.loop, self._outer = Loop(iterations, loop), {x: outer.get(y, y) for x, y in captures}
         yield
         self.loop, self._outer = loop, outer
+
+    def branch(self, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
+        """Adds the steps of both, to be chosen by what a kernel has left in `State.CONDITION`."""
+        otherwise, end, loop = Step((), 0), Step((), 0), self.loop
+        self.jump(When.IF_FALSE, otherwise)
+        for add_steps, following in ((if_true, otherwise), (if_false, end)):
+            self.loop = Loop(1, loop)
+            add_steps()
+            self.loop = loop
+            if following is otherwise:
+                self.jump(When.ALWAYS, end)
+            self.land(following)
 
     def jump(self, when: When, target: Step) -> None:
         self.steps.append(Step((), 0, self.label, loop=self.loop, jump=Jump(when, target)))
@@ -136,6 +152,20 @@ class Builder:
             self.data.append((view.buffer, as_dense(array)))
         return self._data_views[key]
 
+    def computed(
+        self, function: Callable[..., Array], sizes: Sequence[Any], shape: Sequence[int]
+    ) -> View:
+        """The table `function(*sizes)`, of this shape. If a size is open, it is made for each."""
+        example = function(*map(example_of, sizes))
+        if not any(map(is_open, sizes)):
+            return self.constant(example.reshape(shape))
+        sized = Sized(function, tuple(map(exported, sizes)))
+        if sized not in self._data_views:
+            view = self._data_views[sized] = self.external(shape, dtypes.of_numpy(example.dtype))
+            self.fixed_buffers.add(view.buffer)
+            self.data.append((view.buffer, sized))
+        return self._data_views[sized].reshape(*shape)
+
     def allocate(
         self, shape: Sequence[int], dtype: DType = dtypes.float32, *, per_worker: bool = False
     ) -> View:
@@ -145,34 +175,47 @@ class Builder:
     def destination(self, output: Output) -> View:
         return self.destinations.get(output) or self.allocate(shape_of(output), output.dtype)
 
-    def add_step(self, groups: Sequence[Group], instructions: float, operations: int = 0) -> None:
-        nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND
+    def add_step(self, groups: Sequence[Group], instructions: int, operations: int = 0) -> None:
+        nanoseconds = instructions // INSTRUCTIONS_PER_NANOSECOND
         if groups:
             self.steps.append(Step(groups, nanoseconds, self.label, operations, self.loop))
 
-    def task_count(self, instructions: float) -> int:
+    def task_count(self, instructions: int) -> int:
         """Into how many tasks this much work is best cut."""
-        nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND
-        useful = int(nanoseconds * 2 / SHARED_NANOSECONDS) // self.threads * self.threads
-        if not useful and counted_iterations(self.loop) > 1:
-            useful = min(int(nanoseconds * 2 / TRIAL_NANOSECONDS.start), self.threads)
-        for_threads = min(useful, _TASKS_PER_THREAD * self.threads) if self.threads > 1 else 1
-        return max(for_threads, math.ceil(nanoseconds / _LONGEST_TASK_NANOSECONDS), 1)
+        nanoseconds = instructions // INSTRUCTIONS_PER_NANOSECOND
+        fewest = larger(ceil_div(nanoseconds, _LONGEST_TASK_NANOSECONDS), 1)
+        if self.threads == 1:
+            return fewest
+        useful = nanoseconds * 2 // SHARED_NANOSECONDS // self.threads * self.threads
+        if counted_iterations(self.loop) > 1:
+            useful = larger(
+                useful, smaller(nanoseconds * 2 // TRIAL_NANOSECONDS.start, self.threads)
+            )
+        return larger(smaller(useful, _TASKS_PER_THREAD * self.threads), fewest)
 
-    def blocks(self, total: int, instructions: float, multiple: int = 1) -> list[Blocks]:
+    def blocks(self, total: int, instructions: int, multiple: int = 1) -> list[Blocks]:
         """Cuts an axis of `total` into tasks."""
         size = round_up(ceil_div(total, self.task_count(instructions)), multiple)
-        return list(blocks_of(total, size))
+        return blocks_of(total, size)
 
     def dense(self, view: View) -> View:
         """The view if it is dense, else a dense copy."""
-        if view.is_dense:
-            return view
-        key = (view, self.loop)
+        return view if view.is_dense else self.filled_up(view, 1)
+
+    def filled_up(self, view: View, multiple: int) -> View:
+        """A dense copy with room for rows of such a length, which is left unset."""
+        key = (view, self.loop, multiple)
         if key not in self._copies:
-            self._copies[key] = self.allocate(view.shape, view.dtype)
-            self.assign(self._copies[key], load(view))
+            *rows, length = view.shape
+            copy = self._copies[key] = self.allocate(
+                (*rows, round_up(length, multiple)), view.dtype
+            )
+            self.assign(copy.narrow(-1, 0, length), load(view))
         return self._copies[key]
+
+    def forget_copies_of(self, buffer: Buffer) -> None:
+        """It has been overwritten."""
+        self._copies = {key: x for key, x in self._copies.items() if key[0].buffer is not buffer}
 
     def reshape(self, view: View, *shape: int) -> View:
         return view.reshaped(shape) or self.dense(view).reshape(*shape)
@@ -195,16 +238,18 @@ class Builder:
     def assign_all(self, assignments: Sequence[tuple[View, Expression]]) -> None:
         """Adds one step for assignments that do not depend on each other."""
         groups: list[Group] = []
-        total = 0.0
+        total = 0
         for out, expression in assignments:
             job = assignment_of(self.target, out, expression)
             total += job.instructions
             # The outermost axis that is long enough, so that threads keep to their own memory.
-            shape, wanted = job.views[0].shape, self.task_count(job.instructions)
+            shape = list(map(example_of, job.views[0].shape))
+            wanted = example_of(self.task_count(job.instructions))
             enough = (axis for axis, length in enumerate(shape) if length >= wanted)
             axis = next(enough, shape.index(max(shape)))
-            is_dense = any(view.strides[axis] == 1 for view in job.views[:2])
-            for blocks in self.blocks(shape[axis], job.instructions, ALIGNMENT if is_dense else 1):
+            is_dense = any(example_of(view.strides[axis]) == 1 for view in job.views[:2])
+            length = job.views[0].shape[axis]
+            for blocks in self.blocks(length, job.instructions, ALIGNMENT if is_dense else 1):
                 parts = [view.split(axis, blocks) for view in job.views]
                 groups.append(Group([job.call(parts)], blocks.count))
         self.add_step(groups, total)
@@ -257,7 +302,7 @@ class Result:
         bias = None
         if takes_bias:
             expression, bias = _without_bias(expression)
-        terms, operands = flatten(expression.rewritten(_contracted))
+        terms, operands = flatten(expression.rewritten(contracted))
         formula = Formula(terms, tuple((view.dtype, matrix_access(view)) for view in operands))
         return Epilogue(formula, out.reshape(*shape), operands, bias)
 
@@ -274,7 +319,7 @@ def _without_bias(expression: Expression) -> tuple[Expression, View | None]:
     return expression.rewritten(lambda x: value if x.arguments == added else x), other.detail
 
 
-def _contracted(part: Expression) -> Expression:
+def contracted(part: Expression) -> Expression:
     """a * b + c as one operation, which is how batch norm comes."""
     if part.function == "add" and part.dtype.is_floating:
         for product, other in (part.arguments, part.arguments[::-1]):

@@ -4,6 +4,9 @@ from collections.abc import Container, Sequence
 
 from tensorlet.backends.cpu import primitives
 from tensorlet.core.context import KernelContext
+from tensorlet.core.spec import Spec
+from tensorlet.graph.body import Body
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.assignments import AssignmentLowerer
 from tensorlet.passes.constant_folding import known_cell
@@ -23,12 +26,18 @@ class CompilerLowerer(AssignmentLowerer):
     def __init__(self, context: KernelContext) -> None:
         super().__init__(context, lambda op: primitives.unsupported_reason(op, ()) is None)
 
-    def follows(self, op: Operation, variable: Output) -> bool:
-        """An update stays one op, which holds the variable's lock against eager ones.
+    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
+        types = {op.type for op in with_nested(body.graph.nodes)}
+        self._waits_for_threads = any("PyFunc" in x or "Iterator" in x for x in types)
+        return super().rewrite(body, specs)
 
-        In a loop it is spelled out if the variable is a session's own, whose runs take turns.
+    def follows(self, op: Operation, variable: Output) -> bool:
+        """A run holds the locks of the variables that it updates, so it must not wait for others.
+
+        NumPy adds to a few rows in place, which their decomposition would not.
         """
-        if op.type in ("Assign", "AssignVariableOp"):
+        is_sparse = "Scatter" in op.type and not op.type.endswith("Update")
+        if op.type in ("Assign", "AssignVariableOp") or not (is_sparse or self._waits_for_threads):
             return True
         cell = known_cell(variable)
         return self.is_within_loop and any(x is cell for _, x in self.context.resources)
@@ -38,7 +47,7 @@ class CompilerLowerer(AssignmentLowerer):
             x, divisor = inputs
             is_data = divisor.dtype.is_integer and divisor.spec.value is None
             if is_data and divisor.spec.size == 1 and divisor.dtype in self.lowered_dtypes:
-                inputs = [x, self.emit("_Positive", op.name, [divisor], T=divisor.dtype)]
+                inputs = [x, self.emit("_NonZero", op.name, [divisor], T=divisor.dtype)]
         return super().visit_plain(op, inputs)
 
     def settle(self, op: Operation) -> Values:

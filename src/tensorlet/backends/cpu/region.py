@@ -1,16 +1,17 @@
 """Compiles nodes of static shapes into one table of steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.codegen import jit
 from tensorlet.backends.cpu.codegen.driver import Driver, Worker
-from tensorlet.backends.cpu.schedule.attention import fuse_attention
 from tensorlet.backends.cpu.schedule.chunks import add_chunks
 from tensorlet.backends.cpu.schedule.strips import fuse_strips
 from tensorlet.backends.cpu.schedule.table import encode
 from tensorlet.backends.cpu.translation import translate
 from tensorlet.backends.cpu.views import View
+from tensorlet.core.lengths import exported
 from tensorlet.executable.schema import Port, Region
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.precomputed import Weight
@@ -22,23 +23,32 @@ def compile_region(
     nodes: Sequence[Operation],
     inputs: Sequence[Output],
     outputs: Sequence[Output],
+    old_values: Mapping[Output, Output],
 ) -> tuple[Region, list[Weight]]:
-    """The region, and the weights that it needs."""
+    """The region, and the weights that it needs. Some outputs replace the `old_values`."""
     taken = [builder.external(shape_of(x), x.dtype) for x in inputs]
     given = [builder.external(shape_of(y), y.dtype) for y in outputs]
     builder.views.update(zip(inputs, taken))
     builder.destinations.update(zip(outputs, given))
-    translate(builder, add_chunks(builder, nodes, outputs), set(outputs))
+    rest = add_chunks(builder, nodes, outputs)
+    state = {new: (old, builder.destinations[new]) for new, old in old_values.items()}
+    in_place = translate(builder, rest, outputs, state if rest is nodes else {})
     fuse_strips(builder)
-    fuse_attention(builder)
     builder.budget.share_kernels(builder.steps, builder.constant)
     table = encode(builder.steps, builder.target, builder.threads)
+    overwritten = {state[y][1].buffer for y in in_place}
+    pairs = {outputs.index(y): inputs.index(old_values[y]) for y in in_place}
+    are_safe = (overwritten.isdisjoint(step.buffers()) for step in builder.steps)
     region = Region(
         table,
         inputs=list(map(_port, taken)),
         outputs=list(map(_port, given)),
-        weights=[(buffer.slot or 0, buffer.nbytes) for buffer in builder.weights.values()],
+        weights=[
+            (buffer.slot or 0, exported(buffer.nbytes)) for buffer in builder.weights.values()
+        ],
         data=[(buffer.slot or 0, array) for buffer, array in builder.data],
+        in_place={} if builder.may_meet_unusual_data else pairs,
+        safe_steps=len(list(takewhile(bool, are_safe))) if in_place else len(builder.steps),
         base_count=builder.base_count,
         driver=jit.compiled(Driver(), builder.target),
         worker=jit.compiled(Worker(), builder.target) if table.is_shared else None,
@@ -47,4 +57,4 @@ def compile_region(
 
 
 def _port(view: View) -> Port:
-    return Port(view.shape, view.dtype, view.buffer.slot or 0, view.buffer.nbytes)
+    return Port(tuple(map(exported, view.shape)), view.dtype, view.buffer.slot or 0)

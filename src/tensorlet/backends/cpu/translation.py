@@ -1,6 +1,10 @@
 """Turns a region's nodes into steps."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+
+import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, literal, load
@@ -14,28 +18,64 @@ from tensorlet.backends.cpu.primitives import (
     data_inputs,
     value_of,
 )
+from tensorlet.backends.cpu.schedule.attention import FusedAttention, Unit, fuse_attention, nodes_of
 from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
+from tensorlet.backends.cpu.schedule.in_place import CopyOut, schedule_in_place
 from tensorlet.backends.cpu.views import View
 from tensorlet.executable.schema import Label
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 
-def translate(builder: Builder, nodes: Sequence[Operation], outputs: Collection[Output]) -> None:
-    """Adds the steps that leave each output in its place in `builder.destinations`."""
-    units = builder.budget.limit_fusion(fuse(nodes, outputs))
+def translate(
+    builder: Builder,
+    nodes: Sequence[Operation],
+    outputs: Collection[Output],
+    state: Mapping[Output, tuple[Output, View]] = MappingProxyType({}),
+) -> Collection[Output]:
+    """Adds the steps that leave each output in its place in `builder.destinations`.
+
+    `state` gives for some outputs the old value that they replace, and its memory. Returns those
+    that are left there instead.
+    """
+    fused = builder.budget.limit_fusion(fuse(nodes, outputs))
+    units: Sequence[Unit | CopyOut] = fuse_attention(fused, outputs)
+    in_place: dict[Output, list[Output]] = {}
+    if state:
+        old_values = {new: old for new, (old, _) in state.items()}
+        units, in_place = schedule_in_place(units, outputs, old_values)  # type: ignore[arg-type]
+    for new, written in in_place.items():
+        memory = state[new][1]
+        builder.destinations.update({y: memory.reshape(*shape_of(y)) for y in (new, *written)})
+    overwriting = {y for written in in_place.values() for y in written}
     places = {output: builder.destinations[output] for output in outputs}
-    place_results(builder, nodes, units)
+    place_results(builder, nodes, fused)
+
+    def copy_out(results: Iterable[Output]) -> None:
+        builder.label = Label("copy out")
+        pairs = [(places.pop(y), builder.view(y)) for y in results]
+        builder.assign_all(
+            [(place, load(view)) for place, view in pairs if not place.is_same(view)]
+        )
+
     for unit in units:
+        if isinstance(unit, CopyOut):
+            copy_out([unit.result])
+            continue
+        builder.label = _label(nodes_of(unit))
         if isinstance(unit, Operation):
-            builder.label = _label([unit])
             views = OTHERS[unit.type].lower(builder, unit)
             builder.views.update(zip(unit.outputs, [views] if isinstance(views, View) else views))
+        elif isinstance(unit, FusedAttention):
+            from tensorlet.backends.cpu.lowering.attention import add_attention
+
+            add_attention(builder, unit, partial(_expression, builder, unit.scores))
         else:
             _add_fused(builder, unit)
-    builder.label = Label("copy out")
-    pairs = ((place, builder.view(output)) for output, place in places.items())
-    builder.assign_all([(place, load(view)) for place, view in pairs if not place.is_same(view)])
+        if (result := nodes_of(unit)[-1].outputs[0]) in overwriting:
+            builder.forget_copies_of(builder.destinations[result].buffer)
+    copy_out(list(places))
+    return in_place
 
 
 def place_results(
@@ -60,36 +100,46 @@ def _place_in_wholes(builder: Builder, nodes: Sequence[Operation]) -> None:
             place = places[op.outputs[0]].reshaped(shape_of(op.inputs[0]))
             if place is not None:
                 places.setdefault(op.inputs[0], place)
+        elif op.type == "Transpose" and _merges_heads(op):
+            whole = places[op.outputs[0]] = builder.destination(op.outputs[0])
+            order = np.argsort(value_of(op.inputs[1]) % len(whole.shape)).tolist()
+            places.setdefault(op.inputs[0], whole.transposed(order))
+
+
+def _merges_heads(transpose: Operation) -> bool:
+    """Whether it moves whole rows of a batched matmul, which a reshape would then have to copy."""
+    x, order = transpose.inputs[0], value_of(transpose.inputs[1]).tolist()
+    keeps_rows = x.op.type == "BatchMatMulV2" and order[-1] == len(order) - 1
+    return keeps_rows and any(use.op.type == "Reshape" for use in transpose.outputs[0].consumers)
+
+
+def _expression(builder: Builder, group: Fused, anchored: Expression | None) -> Expression:
+    values = {}
+    if anchored is not None and group.anchor is not None:
+        values[group.anchored] = _in_full(anchored, group.anchor.outputs[0])
+    for op in group.members:
+        for source in data_inputs(op):
+            if source not in values:
+                values[source] = _operand(builder, source)
+        inputs = (values[source] for source in data_inputs(op))
+        if op.type in ELEMENTWISE:
+            values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
+        elif op.type == "Reshape":
+            values[op.outputs[0]] = _in_full(next(inputs), op.inputs[0])
+        else:
+            values[op.outputs[0]] = reduced(builder, op, *inputs)
+    place = builder.destinations.get(group.root, group.root)
+    return converted(values[group.root], place.dtype)
 
 
 def _add_fused(builder: Builder, group: Fused) -> None:
-    def evaluate(anchored: Expression | None) -> Expression:
-        values = {}
-        if anchored is not None and group.anchor is not None:
-            values[group.anchored] = _in_full(anchored, group.anchor.outputs[0])
-        for op in group.members:
-            for source in data_inputs(op):
-                if source not in values:
-                    values[source] = _operand(builder, source)
-            inputs = (values[source] for source in data_inputs(op))
-            if op.type in ELEMENTWISE:
-                values[op.outputs[0]] = ELEMENTWISE[op.type].lower(op, *inputs)
-            elif op.type == "Reshape":
-                values[op.outputs[0]] = _in_full(next(inputs), op.inputs[0])
-            else:
-                values[op.outputs[0]] = reduced(builder, op, *inputs)
-        place = builder.destinations.get(group.root, group.root)
-        return converted(values[group.root], place.dtype)
-
+    evaluate = partial(_expression, builder, group)
     if group.reduces_rows:
-        builder.label = _label(group.members)
         add_row_formula(builder, Result(builder, group.root, evaluate))
     elif group.anchor is None:
-        builder.label = _label(group.members)
         out = builder.views[group.root] = builder.destination(group.root)
         builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
     else:
-        builder.label = _label([group.anchor, *group.members])
         result = Result(builder, group.root, evaluate)
         ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
 
@@ -112,4 +162,5 @@ def _operand(builder: Builder, source: Output) -> Expression:
 
 
 def _label(nodes: Sequence[Operation]) -> Label:
-    return Label("+".join(op.type for op in nodes), nodes[0].name, str(nodes[-1].outputs[0].spec))
+    ops = "+".join(op.type for op in nodes if op.type != "Reshape") or "Reshape"
+    return Label(ops, nodes[0].name, str(nodes[-1].outputs[0].spec))

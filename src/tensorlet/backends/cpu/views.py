@@ -1,13 +1,16 @@
 """Memory as a plan sees it: buffers, and strided views that cannot reach outside them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InternalError
+from tensorlet.core.lengths import example_of, is_open, larger, smaller
+from tensorlet.executable.driver import Coordinate
+from tensorlet.executable.layouts import ceil_div
 
 
 @dataclass(eq=False)
@@ -25,15 +28,24 @@ class Blocks(NamedTuple):
     start: int
     size: int
     count: int = 1  # type: ignore[assignment]
+    along: Coordinate = Coordinate.INNER
+    """The axis of the group's grid that counts them."""
 
 
-def blocks_of(total: int, size: int) -> Iterator[Blocks]:
-    """Cuts `total` into whole blocks, and a shorter one for what is left."""
+def blocks_of(total: int, size: int, along: Coordinate = Coordinate.INNER) -> list[Blocks]:
+    """Cuts `total` into whole blocks and a shorter one. Of open lengths there may be no whole."""
+    if is_open(total) or is_open(size):
+        count = ceil_div(total, size) - 1
+        if is_open(count) or count:
+            last = larger(total - count * size, 1) if is_open(total) else total - count * size
+            return [Blocks(0, size, count, along), Blocks(count * size, last, 1, along)]
+        return [Blocks(0, total, 1, along)]
     count, rest = divmod(total, size)
-    if count:
-        yield Blocks(0, size, count)
-    if rest:
-        yield Blocks(total - rest, rest)
+    cuts = Blocks(0, size, count, along), Blocks(total - rest, rest, 1, along)
+    return [blocks for blocks in cuts if blocks.count and blocks.size]
+
+
+NO_MOVES = (0, 0, 0)
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -49,10 +61,14 @@ class View:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0
-    per_task: int = 0
-    """How far it moves from one task of a group to the next."""
+    per_task: tuple[int, ...] = NO_MOVES
+    """How far it moves from one task to the next, along each axis of a group's grid."""
     per_iteration: int = 0
     """How far it moves from one iteration of a loop to the next."""
+
+    def __hash__(self) -> int:
+        """Without its numbers, since hashing would fix those that are open."""
+        return hash((self.buffer, len(self.shape), example_of(self.offset)))
 
     @classmethod
     def dense(cls, buffer: Buffer, dtype: DType, shape: Sequence[int]) -> "View":
@@ -90,9 +106,11 @@ class View:
     def split(self, axis: int, blocks: Blocks) -> "View":
         """One of the blocks for each task."""
         first = self.narrow(axis, blocks.start, blocks.size)
-        if blocks.count == 1:
+        if not is_open(blocks.count) and blocks.count == 1:
             return first
-        return replace(first, per_task=self.per_task + blocks.size * self.strides[axis])
+        moves = list(self.per_task)
+        moves[blocks.along] += blocks.size * self.strides[axis]
+        return replace(first, per_task=tuple(moves))
 
     def pick(self, axis: int, index: int) -> "View":
         """Takes one index along an axis, and drops the axis."""
@@ -133,22 +151,26 @@ class View:
     def as_words(self, dtype: DType) -> "View":
         """A dense view, with its last axis regrouped into elements of a wider dtype."""
         ratio = dtype.size // self.dtype.size
-        numbers = (self.shape[-1], self.offset, self.per_task, self.per_iteration)
+        numbers = (self.shape[-1], self.offset, self.per_iteration, *self.per_task)
         if not self.is_dense or any(number % ratio for number in numbers):
             raise InternalError(f"{self} cannot be seen as {dtype.name}")
-        last, *moves = (number // ratio for number in numbers)
+        last, offset, per_iteration, *moves = (number // ratio for number in numbers)
         shape = (*self.shape[:-1], last)
-        return View(self.buffer, dtype, shape, dense_strides(shape), *moves)
-
-    def verify(self, tasks: int, iterations: int) -> None:
-        """Makes sure that it stays inside its buffer, in every task and on every iteration."""
-        axes = zip(
-            (*self.shape, tasks, iterations), (*self.strides, self.per_task, self.per_iteration)
+        return View(
+            self.buffer, dtype, shape, dense_strides(shape), offset, tuple(moves), per_iteration
         )
-        reaches = [(length - 1) * stride for length, stride in axes]
-        low = self.offset + sum(reach for reach in reaches if reach < 0)
-        high = self.offset + sum(reach for reach in reaches if reach > 0) + 1
-        if low < 0 or high * self.dtype.size > self.buffer.nbytes:
+
+    def verify(self, grid: Sequence[int], iterations: int) -> None:
+        """Makes sure that it stays inside its buffer, in every task and on every iteration."""
+        lengths = (*self.shape, *grid, iterations)
+        low = high = self.offset
+        for length, stride in zip(lengths, (*self.strides, *self.per_task, self.per_iteration)):
+            if stride > 0:
+                high += larger(length - 1, 0) * stride
+            elif stride < 0:
+                low += larger(length - 1, 0) * stride
+        room = smaller(low, self.buffer.nbytes - (high + 1) * self.dtype.size)
+        if room * math.prod(grid) < 0:
             raise InternalError(f"{self} reaches outside its buffer")
 
 

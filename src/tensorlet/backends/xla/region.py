@@ -12,6 +12,7 @@ from tensorlet.backends.xla.tracing import Trace
 from tensorlet.core.context import KernelContext
 from tensorlet.core.resources import box
 from tensorlet.core.spec import Array
+from tensorlet.executable.driver import Fault
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.constant_folding import stored_cell
 from tensorlet.passes.precomputed import Weight
@@ -61,12 +62,12 @@ class Region:
         """Takes the value of each of `needs`."""
         self._weights = [item.item() for item in boxes]
 
-    def run(self, context: KernelContext, inputs: Sequence[Array | Buffer]) -> list[Buffer] | None:
-        """The results, which may still be under way; None if the data was at fault."""
+    def run(self, context: KernelContext, inputs: Sequence[Array | Buffer]) -> list[Buffer] | Fault:
+        """The results, which may still be under way."""
         with self.device.working():
             results, assigned, fault = self._call(*inputs, *self._weights)
             if fault is not None and fault:
-                return None
+                return Fault()
         for cell, value in zip(self._stores, assigned):
             self.device.store(cell, value)
         return results

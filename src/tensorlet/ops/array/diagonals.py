@@ -220,5 +220,11 @@ class MatrixBandPart(Op):
     def decompose(self, x: Any, below: Any, above: Any) -> Any:
         if below.spec.value is None or above.spec.value is None or not x.dtype.is_floating:
             return None
-        mask = _band_mask(x.spec.dim(-2), x.spec.dim(-1), below.spec.item(), above.spec.item())
-        return raw.SelectV2(mask, x, 0)
+        rows, columns = (raw.Range(0, x.spec.dim(axis), 1) for axis in (-2, -1))
+        offsets = raw.Sub(columns, raw.ExpandDims(rows, 1))
+        for count, outwards in (
+            (below.spec.item(), raw.Neg(offsets)),
+            (above.spec.item(), offsets),
+        ):
+            x = x if count < 0 else raw.SelectV2(raw.LessEqual(outwards, count), x, 0)
+        return x

@@ -9,6 +9,7 @@ from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.lengths import array_of
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -98,7 +99,7 @@ class Squeeze(Op):
         return (reshape_like(dy, x),)
 
     def decompose(self, x: Any) -> Any:
-        return raw.Reshape(x, np.array(self._squeezed(x.spec.shape), np.int64))
+        return raw.Reshape(x, array_of(self._squeezed(x.spec.shape), np.int64))
 
 
 def _expanded(dims: Dims, axis: int) -> Any:

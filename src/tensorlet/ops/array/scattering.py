@@ -23,11 +23,11 @@ def scatter_rows(x: Array, rows: Array, updates: Array, combine: np.ufunc | None
     `rows` must be in range; `updates` is a scalar or has a row for each of them.
     """
     y = x.copy()
-    _scatter_in_place(y, rows.ravel(), updates, combine)
+    scatter_in_place(y, rows.ravel(), updates, combine)
     return y
 
 
-def _scatter_in_place(y: Array, rows: Array, updates: Array, combine: np.ufunc | None) -> None:
+def scatter_in_place(y: Array, rows: Array, updates: Array, combine: np.ufunc | None) -> None:
     if not y.size or not rows.size:
         return
     width = y.size // len(y)
@@ -121,9 +121,10 @@ def scatter_nd(
     combine: np.ufunc | None = None,
     *,
     skip_bad: bool = False,
+    out: Array | None = None,
 ) -> Array:
     """Like `scatter_rows`, for tuples of coordinates. A vector holds tuples of one."""
-    y = x.copy()
+    y = x.copy() if out is None else out
     if not updates.size:
         return y
     if indices.ndim == 1:
@@ -132,7 +133,7 @@ def scatter_nd(
     rows, kept = flat_positions(indices, outer, skip_bad=skip_bad)
     if kept is not None:
         updates = updates.reshape(len(kept), -1)[kept]
-    _scatter_in_place(y.reshape(math.prod(outer), -1), rows, updates, combine)
+    scatter_in_place(y.reshape(math.prod(outer), -1), rows, updates, combine)
     return y
 
 

@@ -9,7 +9,7 @@ from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
-from tensorlet.core.shapes import Dim, Dims, Shape
+from tensorlet.core.shapes import Dim, Dims, Shape, resolve_slice
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
@@ -126,7 +126,7 @@ class StridedOp(Op):
                 raise InvalidArgumentError(
                     f"slice index {start} is out of bounds for axis {axis}, of length {dim}"
                 )
-            return start % dim
+            return start + dim if start < 0 else start
         from_first, to_last = self.begin_mask >> i & 1, self.end_mask >> i & 1
         if step is None or (start is None and not from_first) or (stop is None and not to_last):
             return _SOME_RANGE
@@ -146,10 +146,9 @@ class StridedOp(Op):
     def sliced_shape(self, shape: Shape, begin: Spec, end: Spec, strides: Spec) -> Shape:
         return _indexed_shape(shape, self.partial_index(shape, begin, end, strides))
 
-    def replaced(self, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
-        """A copy of `x` in which the slice holds `value`, broadcast."""
-        y = x.copy()
-        target = y[(*self.index(x.shape, begin, end, strides), ...)]
+    def replace(self, y: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
+        """Has the slice of `y` hold `value`, broadcast, and returns `y`."""
+        target = y[(*self.index(y.shape, begin, end, strides), ...)]
         if target.size:
             try:
                 target[...] = value
@@ -171,7 +170,7 @@ def _indexed_shape(shape: Shape, index: tuple[Any, ...] | None) -> Shape:
         if entry is None:
             dims.append(1)
         elif isinstance(entry, slice) and dim is not None:
-            dims.append(len(range(dim)[entry]))
+            dims.append(resolve_slice(entry, dim)[1])
         elif isinstance(entry, slice) or entry is _SOME_RANGE:
             dims.append(None)
     return tuple(dims)
@@ -228,7 +227,7 @@ class TensorStridedSliceUpdate(StridedOp):
         return x.shape
 
     def run(self, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
-        return self.replaced(x, begin, end, strides, value)
+        return self.replace(x.copy(), begin, end, strides, value)
 
     def gradient(
         self, dy: Any, y: Any, x: Any, begin: Any, end: Any, strides: Any, value: Any

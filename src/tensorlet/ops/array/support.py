@@ -10,6 +10,7 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.lengths import array_of
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 
@@ -111,7 +112,7 @@ def is_known(value: Any) -> bool:
 
 def shape_vector(x: Any, dtype: DType = dtypes.int32) -> Any:
     shape = x.spec.shape
-    return np.array(shape, dtype.dtype) if shapes.is_static(shape) else raw.Shape(x, out_type=dtype)
+    return array_of(shape, dtype.dtype) if shapes.is_static(shape) else raw.Shape(x, out_type=dtype)
 
 
 def as_int32(tensor: Any) -> Any:
@@ -128,13 +129,13 @@ def product(vector: Any) -> Any:
 def stack(items: Iterable[Any]) -> Any:
     """An int32 vector of scalars."""
     items = list(items)
-    return np.array(items, np.int32) if all(map(is_known, items)) else raw.Pack(items)
+    return array_of(items, np.int32) if all(map(is_known, items)) else raw.Pack(items)
 
 
 def join(*vectors: Any) -> Any:
     """An int32 vector of vectors."""
     if all(map(is_known, vectors)):
-        return np.concatenate(vectors).astype(np.int32)
+        return array_of(np.concatenate(vectors), np.int32)
     return raw.ConcatV2(list(vectors), 0)
 
 

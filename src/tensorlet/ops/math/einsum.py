@@ -11,6 +11,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, InvalidValueError
+from tensorlet.core.lengths import array_of
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
@@ -205,7 +206,11 @@ class _Term:
 
 
 def _reshape(tensor: Any, dims: list[int]) -> Any:
-    return tensor if tensor.spec.shape == tuple(dims) else raw.Reshape(tensor, np.array(dims, "i"))
+    return (
+        tensor
+        if tensor.spec.shape == tuple(dims)
+        else raw.Reshape(tensor, array_of(dims, np.int32))
+    )
 
 
 def _contract(a: _Term, b: _Term, result: Labels) -> _Term:

@@ -16,14 +16,14 @@ def _range_length(start: Array, limit: Array, delta: Array) -> int:
         raise InvalidArgumentError("the step must not be zero")
     if not (first <= last if step > 0 else first >= last):
         raise InvalidArgumentError(f"steps of {step} do not lead from {first} to {last}")
-    if start.dtype.kind in "iu":
+    if isinstance(step, int):
         length = -((first - last) // step)
     else:
         with np.errstate(all="ignore"):  # Rounding in the dtype itself decides the length.
             length = np.abs((limit - start) / delta).item()
     if not length < 2**63:
         raise InvalidArgumentError(f"there are too many steps of {step} from {first} to {last}")
-    return math.ceil(length)
+    return length if isinstance(length, int) else math.ceil(length)
 
 
 @op("Range")

@@ -70,14 +70,24 @@ class Optimizer(Op):
         with ExitStack() as held:
             for cell in sorted(cells, key=id):  # One order for all, so that none waits for ever.
                 held.enter_context(cell.lock)
-            values = [read_as(cell, self.T) for cell in cells]
+            is_sparse = "indices" in given
+            values = [
+                held.enter_context(x.changing())
+                if is_sparse and x.dtype is self.T
+                else read_as(x, self.T)
+                for x in cells
+            ]
             self.check(given)
             for value in values[1:]:
                 shapes.merge(values[0].shape, value.shape, "the shapes of a variable and its slot")
-            step = self._sparse_step if "indices" in given else self._dense_step
-            for cell, old, new in zip(cells, values, step(values, given), strict=True):
-                if new is not old:
-                    cell.write(np.asarray(new, self.T.dtype), is_fresh=True)
+            if is_sparse:
+                self._sparse_step(values, given)
+            else:
+                for cell, old, new in zip(
+                    cells, values, self._dense_step(values, given), strict=True
+                ):
+                    if new is not old:
+                        cell.write(np.asarray(new, self.T.dtype), is_fresh=True)
         return inputs[0] if self._gives_reference else None
 
     def assigned(self, *inputs: Any) -> Sequence[Any] | None:
@@ -94,21 +104,19 @@ class Optimizer(Op):
         shapes.merge(values[0].shape, gradient.shape, "the shapes of the variable and gradient")
         return self.update(*values, *given.values())
 
-    def _sparse_step(self, values: list[Array], given: dict[str, Array]) -> Sequence[Array]:
+    def _sparse_step(self, values: list[Array], given: dict[str, Array]) -> None:
         indices, gradient = given.pop("indices"), given[self._gradient_name]
         if values[0].ndim == 0:
             raise InvalidArgumentError("the variable is a scalar, so it has no rows")
         wanted = (len(indices), *values[0].shape[1:])
         shapes.merge(wanted, gradient.shape, "the shapes of the rows and of their gradient")
         check_indices(indices, len(values[0]))
-        results = [value.copy() for value in values]
         for chosen in _rounds(indices):
             rows = indices[chosen]
             given[self._gradient_name] = gradient[chosen]
-            updated = self.update(*(result[rows] for result in results), *given.values())
-            for result, new_rows in zip(results, updated):
-                result[rows] = new_rows
-        return results
+            updated = self.update(*(value[rows] for value in values), *given.values())
+            for value, new_rows in zip(values, updated):
+                value[rows] = new_rows
 
 
 def _rounds(indices: Array) -> Iterator[Array]:

@@ -91,11 +91,11 @@ class ResourceGatherNd(Op):
 
 
 class _Update(Op):
-    """Replaces a variable's value by `updated(value, *inputs)`. A reference is passed on."""
+    """Has `update(value, *inputs)` change a variable's value. A reference is passed on."""
 
     ignored = ("use_locking",)
     differentiable = False
-    updated: Callable[..., Array]
+    update: Callable[..., None]
 
     @property
     def gives_reference(self) -> bool:
@@ -106,17 +106,16 @@ class _Update(Op):
 
     def run(self, variable: Array, *inputs: Array) -> Array | None:
         cell = variable_cell(variable, is_reference=self.gives_reference)
-        with cell.lock:
-            value = cell.read()
+        with cell.changing() as value:
             if value.dtype != inputs[-1].dtype:
                 read_as(cell, dtypes.of_numpy(inputs[-1].dtype))
-            cell.write(self.updated(value, *inputs), is_fresh=True)
+            self.update(value, *inputs)
         return variable if self.gives_reference else None
 
 
 @op(*_scatter_names("Scatter", _COMBINERS))
 class Scatter(_Update):
-    def updated(self, value: Array, indices: Array, updates: Array) -> Array:
+    def update(self, value: Array, indices: Array, updates: Array) -> None:
         if value.ndim == 0:
             raise InvalidArgumentError("the variable is a scalar, so it has no rows")
         if updates.ndim:
@@ -125,15 +124,17 @@ class Scatter(_Update):
         check_indices(indices, len(value))
         combine = _COMBINERS[self.op_type.partition("Scatter")[2]]
         if combine is np.divide and value.dtype.kind in "iu":
-            return _divided_rows(value, indices, updates)
-        return scattering.scatter_rows(value, indices, updates, combine)
+            value[...] = _divided_rows(value, indices, updates)
+        else:
+            scattering.scatter_in_place(value, indices.ravel(), updates, combine)
 
     def assigned(self, old: Any, indices: Any, updates: Any) -> list[Any] | None:
         kind, shape = self.op_type.partition("Scatter")[2], old.spec.shape
         fits = shape and updates.spec.shape == indices.spec.shape + shape[1:]
-        if kind not in ("Add", "Sub") or not fits or updates.dtype is not old.dtype:
+        is_one_row = kind == "Update" and indices.spec.size == 1
+        if not ((kind in ("Add", "Sub") or is_one_row) and fits and updates.dtype is old.dtype):
             return None
-        scatter = raw.TensorScatterAdd if kind == "Add" else raw.TensorScatterSub
+        scatter = getattr(raw, f"TensorScatter{kind}")
         rows = raw.Reshape(updates, [indices.spec.size, *shape[1:]])
         return [scatter(old, raw.Reshape(indices, [indices.spec.size, 1]), rows)]
 
@@ -150,10 +151,16 @@ def _divided_rows(value: Array, indices: Array, divisors: Array) -> Array:
 
 @op(*_scatter_names("ScatterNd", ("Update", "Add", "Sub", "Max", "Min")))
 class ScatterNd(_Update, scattering.CoordinateOp):
-    def updated(self, value: Array, indices: Array, updates: Array) -> Array:
+    def update(self, value: Array, indices: Array, updates: Array) -> None:
         scattering.check_scatter_nd(value.shape, indices.shape, updates.shape)
         combine = _COMBINERS[self.op_type.partition("ScatterNd")[2]]
-        return scattering.scatter_nd(value, indices, updates, combine, skip_bad=self.skip_bad)
+        scattering.scatter_nd(value, indices, updates, combine, skip_bad=self.skip_bad, out=value)
+
+    def assigned(self, old: Any, indices: Any, updates: Any) -> list[Any] | None:
+        is_one_box = indices.rank > 1 and indices.spec.size == indices.spec.shape[-1]
+        if not self.op_type.endswith("Update") or not is_one_box or self.skip_bad:
+            return None
+        return [raw.TensorScatterUpdate(old, indices, updates)]
 
 
 @op("StridedSliceAssign", "ResourceStridedSliceAssign")
@@ -162,5 +169,5 @@ class StridedSliceAssign(_Update, StridedOp):
         self.sliced_shape(held_shape(variable), *inputs[:3])
         return super().infer(variable)
 
-    def updated(self, value: Array, *inputs: Array) -> Array:
-        return self.replaced(value, *inputs)
+    def update(self, value: Array, *inputs: Array) -> None:
+        self.replace(value, *inputs)

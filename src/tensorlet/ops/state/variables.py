@@ -56,7 +56,9 @@ def _require_same_shape(cell: Cell, shape: Shape, value: Array) -> None:
 
 def are_alike(*tensors: Any) -> bool:
     """Whether they agree in dtype and shape."""
-    return len({(x.dtype, x.spec.shape) for x in tensors}) == 1
+    return all(
+        x.dtype is tensors[0].dtype and x.spec.shape == tensors[0].spec.shape for x in tensors
+    )
 
 
 @op("VariableV2")

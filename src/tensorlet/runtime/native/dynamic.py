@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tensorlet.core.context import KernelContext
 from tensorlet.core.spec import Array
 from tensorlet.executable import schema
+from tensorlet.executable.driver import Fault, FaultCode
 from tensorlet.runtime.native.machine import Machine, as_pairs
 
 
@@ -46,15 +47,15 @@ class DynamicRegion:
     def set_weights(self, arrays: Sequence[Array]) -> None:
         self._weights = arrays
 
-    def run(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array] | None:
-        """Fresh results; None if the reference kernels must run instead."""
+    def run(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array] | Fault:
         arrays, in_use = [*inputs, *self._weights], []
         for number, (table, indexing) in enumerate(self._tables):
             index = self._indexes[number]
             if index.contents is not table.snapshot():
                 index = self._indexes[number] = _index_of(table, indexing, context)
             if index.arrays is None:
-                return None
+                return Fault(FaultCode.UNUSUAL, *self.label[:2])
             arrays += index.arrays
             in_use.append(index)  # It keeps the strings alive, should the table be replaced.
-        return self._machine.run(context, [arrays[place] for place in self._picks])
+        results = self._machine.run(context, [arrays[place] for place in self._picks])
+        return Fault(FaultCode.UNUSUAL, *self.label[:2]) if results is None else results

@@ -15,7 +15,6 @@ from tests.support.engines import (
     assert_runs_right,
     body_of,
     integer,
-    kernels_of,
     left_to_numpy,
     normal,
     plan_of,
@@ -161,8 +160,10 @@ def test_a_row_of_the_state_is_replaced_in_place_after_its_last_read():
         return repeat(n, step, rows, tl.zeros([3]))
 
     plan = assert_runs_right(function, *for_each([5, 0, 6, 7], normal(6, 3)))
-    assert "TensorScatterUpdate" not in [x.label.ops for x in steps_of(regions_of(plan)[0])]
-    assert "Locate" in [type(kernel).__name__ for kernel in kernels_of(plan)]
+    in_loop = [step for step in steps_of(regions_of(plan)[0]) if step.loop]
+    calls = [call for step in in_loop for group in step.groups for call in group.calls]
+    whole = [x for x in calls if getattr(x.arguments.get("out"), "size", 0) == 6 * 3]
+    assert [type(call.kernel).__name__ for call in whole] in ([], ["Locate"])
 
 
 @pytest.mark.parametrize("declared", [[3], -1])
@@ -356,7 +357,7 @@ def test_a_loop_that_waits_for_a_variable_reads_it_on_every_trip():
 
 
 @pytest.mark.parametrize("is_eager", [False, True])
-def test_an_update_in_a_loop_is_compiled_only_if_no_eager_op_can_come_between(is_eager):
+def test_an_update_in_a_loop_is_compiled_whoever_holds_the_variable(is_eager):
     graph, runtime = tl.Graph(), Runtime(engine="compiled")
     n = graph.placeholder(tl.int32, [])
     with graph.as_default():
@@ -370,7 +371,7 @@ def test_an_update_in_a_loop_is_compiled_only_if_no_eager_op_can_come_between(is
     loop = tl.while_loop(lambda i: i < n, lambda i: (i + 1, *step(i)), [graph.constant(0)])
     program = runtime.prepare(Body(graph, [n], loop))
     program.run([integer(10)])
-    assert bool(regions_of(program.plan_for([integer(10)]))) != is_eager
+    assert regions_of(program.plan_for([integer(10)]))
     read = raw.ReadVariableOp(handle, dtype=tl.int32)
     assert runtime.prepare(Body(graph, [], [read])).run([]) == [50]
 

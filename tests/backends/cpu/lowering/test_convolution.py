@@ -139,7 +139,7 @@ def test_winograd_spreads_no_infinity(poison):
     x, filter = normal(1, 24, 24, 32), np.abs(normal(3, 3, 32, 32))
     x[0, 5, 5, 5] = poison
     plan = assert_compiles_right(
-        lambda x: raw.Conv2D(x, filter, strides=[1] * 4, padding="SAME"), x, falls_back=True
+        lambda x: raw.Conv2D(x, filter, strides=[1] * 4, padding="SAME"), x
     )
     assert any(isinstance(kernel, WinogradInput) for kernel in kernels_of(plan))
 

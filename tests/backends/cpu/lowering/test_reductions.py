@@ -79,10 +79,10 @@ def test_top_k_takes_the_first_of_equals(target, shape, dtype, data):
 
 
 @pytest.mark.parametrize("place", [0, 2, 3, 20, 39])
-def test_top_k_leaves_a_nan_to_the_reference(place):
+def test_top_k_ranks_a_nan_as_the_reference_does(place):
     x = normal(40)
     x[place], x[7], x[8] = np.nan, np.inf, -np.inf
-    assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x, falls_back=True)
+    assert_compiles_right(lambda x: list(raw.TopKV2(x, 3)), x)
 
 
 @pytest.mark.parametrize("op_type", ["All", "Any"])

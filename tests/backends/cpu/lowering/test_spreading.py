@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tensorlet import raw_ops as raw
-from tensorlet.backends.cpu.kernels.reductions import RequireFinite
+from tensorlet.backends.cpu.kernels.reductions import FlagUnlessFinite
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import assert_compiles_right, body_of, kernels_of, normal
 
@@ -21,7 +21,7 @@ def convolution(filters, stride, padding):
 def test_few_filters_make_several_pixels_at_once(filters, stride, padding):
     function = convolution(filters, stride, padding)
     plan = assert_compiles_right(function, normal(2, 5, 32, 3), threads=(1, 2))
-    assert RequireFinite() in kernels_of(plan)
+    assert FlagUnlessFinite() in kernels_of(plan)
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tensorlet import raw_ops as raw
+from tensorlet.backends.cpu.schedule.steps import counted_iterations
 from tests.support.engines import (
     FLOAT_TARGETS,
     assert_compiles_right,
@@ -27,8 +28,8 @@ def region_of(function, *arrays):
     return regions_of(plan)[0]
 
 
-def trips_of(region):
-    return {step.loop.iterations for step in steps_of(region) if step.loop}
+def iterations_of(region):
+    return {counted_iterations(step.loop) for step in steps_of(region)} - {1}
 
 
 def network(x):
@@ -44,7 +45,7 @@ def test_memory_does_not_grow_with_the_batch():
         return raw.Mean(conv(conv(conv(x))), [1, 2])
 
     small, large = (region_of(function, normal(n, 12, 12, 8)) for n in (3, 12))
-    assert (trips_of(small), trips_of(large)) == ({3}, {12})
+    assert (iterations_of(small), iterations_of(large)) == ({3}, {12})
     assert small.table.arena_bytes == large.table.arena_bytes
 
 
@@ -59,7 +60,7 @@ def test_slices_of_each_example_stay_in_the_loop():
 
 def test_heavy_weights_take_the_whole_batch():
     region = region_of(network, normal(6, 12, 12, 8))
-    assert trips_of(region) == {6}
+    assert iterations_of(region) == {6}
     assert [step for step in steps_of(region) if step.operations][-1].loop is None
 
 
@@ -87,7 +88,7 @@ def test_what_mixes_examples_comes_after_the_loop(name):
     region = region_of(
         lambda x, other: MIXING[name](conv(conv(x, 16, taps=1), taps=1), other), *arrays
     )
-    assert trips_of(region)
+    assert iterations_of(region)
 
 
 def test_a_batch_needs_no_kernel_of_its_own():
@@ -98,5 +99,5 @@ def test_a_batch_needs_no_kernel_of_its_own():
 
     target = replace(TINY_CACHE, cache_bytes=4096)
     one, many = (assert_compiles_right(function, normal(n, 8, 8, 8), target=target) for n in (1, 4))
-    assert trips_of(regions_of(many)[0]) == {4}
+    assert iterations_of(regions_of(many)[0]) == {4}
     assert set(kernels_of(many)) == set(kernels_of(one))

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorlet as tl
-from tensorlet.backends.cpu.schedule.table import Call, Group, Loop, Step, plan_arena
+from tensorlet.backends.cpu.schedule.arena import plan_arena
+from tensorlet.backends.cpu.schedule.steps import Call, Group, Loop, Step
 from tensorlet.backends.cpu.views import Blocks, Buffer, View
 
 
@@ -39,6 +40,6 @@ def test_memory_is_used_again_but_not_by_a_loop_that_comes_back_to_it():
 
 def test_a_view_that_leaves_its_buffer_in_some_task_is_caught():
     rows = View.dense(Buffer(4 * 60), tl.float32, (10, 6)).split(0, Blocks(2, 4, 2))
-    rows.verify(tasks=2, iterations=1)
+    rows.verify((2, 1, 1), iterations=1)
     with pytest.raises(tl.errors.InternalError):
-        rows.verify(tasks=3, iterations=1)
+        rows.verify((3, 1, 1), iterations=1)

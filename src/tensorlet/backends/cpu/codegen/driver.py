@@ -1,7 +1,7 @@
 """The native loop that walks a region's table of steps, and the one in which workers help it."""
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Pointer, Value, select
+from tensorlet.backends.cpu.codegen.values import Pointer, Value, at_most, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.executable.driver import (
@@ -9,6 +9,8 @@ from tensorlet.executable.driver import (
     CALL_HEADER_WORDS,
     LINE_WORDS,
     MAX_ARGUMENTS,
+    MOVE_WORDS,
+    Coordinate,
     GroupWord,
     Pool,
     State,
@@ -37,15 +39,20 @@ class Driver:
 
         with k.flushing_denormals(), k.while_(has_more):
             step = table + state[State.STEP] * StepWord.SIZE
+            first = state[State.TASK]
+            count = at_most(step[StepWord.TASKS] - first, step[StepWord.SLICE_TASKS])
             is_worthy = step[StepWord.SHARING] >= state[State.LEAST_SHARING]
             is_shared = is_worthy & state[State.POOL].differs(0)
             with k.when(is_shared):
-                _share(k, pool, state, step)
-            with k.when(~is_shared), k.loop(step[StepWord.TASKS]) as done:
-                task = in_turn(state[State.ITERATION], done, step[StepWord.TASKS])
+                _share(k, pool, state, step, count)
+            with k.when(~is_shared), k.loop(count) as done:
+                task = first + in_turn(state[State.ITERATION], done, count)
                 _run_task(k, state, step, task, k.constant(0))
             spent.set(spent.get() + step[StepWord.COST])
-            _advance(k, state, step)
+            is_finished = first + count >= step[StepWord.TASKS]
+            state[State.TASK] = select(is_finished, 0, first + count)
+            with k.when(is_finished & state[State.FAULT].equals(0)):
+                _advance(k, state, step)
 
 
 @dataclass(frozen=True)
@@ -102,9 +109,10 @@ def _advance(k: Emitter, state: Pointer, step: Pointer) -> None:
             state[State.ITERATION] = select(repeats, iteration, 0)
 
 
-def _share(k: Emitter, pool: Pointer, state: Pointer, step: Pointer) -> None:
-    tasks, threads = step[StepWord.TASKS], pool[Pool.THREADS]
-    pool[Pool.STATE], pool[Pool.STEP], pool[Pool.DONE] = state.address, step.address, 0
+def _share(k: Emitter, pool: Pointer, state: Pointer, step: Pointer, tasks: Value) -> None:
+    threads = pool[Pool.THREADS]
+    pool[Pool.STATE], pool[Pool.STEP] = state.address, step.address
+    pool[Pool.TASKS], pool[Pool.DONE] = tasks, 0
     with k.loop(threads) as thread:
         _, count = _share_of(tasks, thread, threads)
         _unclaimed(pool, thread).store_release(count)
@@ -125,30 +133,39 @@ def _claim_tasks(k: Emitter, pool: Pointer, worker: Value) -> None:
             with k.when(left > 0):
                 # The step cannot change while a claimed task of it is not reported as done.
                 state, step = _words(pool[Pool.STATE]), _words(pool[Pool.STEP])
-                start, count = _share_of(step[StepWord.TASKS], owner, threads)
+                start, count = _share_of(pool[Pool.TASKS], owner, threads)
                 task = start + in_turn(state[State.ITERATION], count - left, count)
-                _run_task(k, state, step, task, worker)
+                _run_task(k, state, step, state[State.TASK] + task, worker)
                 finished.set(finished.get() + 1)
     with k.when(finished.get() > 0):
         (pool + Pool.DONE).fetch_add(finished.get())
 
 
 def _run_task(k: Emitter, state: Pointer, step: Pointer, task: Value, worker: Value) -> None:
-    table, iteration = _words(state[State.TABLE]), state[State.ITERATION]
-    group, place = k.variable(table + step[StepWord.GROUPS]), k.variable(task)
-    with k.while_(lambda: place.get() >= group.get()[GroupWord.COUNT]):
-        place.set(place.get() - group.get()[GroupWord.COUNT])
-        group.set(group.get() + GroupWord.SIZE)
-
+    table = _words(state[State.TABLE])
+    found, place = k.variable(table + step[StepWord.GROUPS]), k.variable(task)
+    with k.while_(lambda: place.get() >= found.get()[GroupWord.TASKS]):
+        place.set(place.get() - found.get()[GroupWord.TASKS])
+        found.set(found.get() + GroupWord.SIZE)
+    group, counters = found.get(), k.stack_array(dtypes.int64, len(Coordinate))
+    for counter, start in zip(Coordinate, (place.get(), 0, 0, state[State.ITERATION], worker)):
+        counters[counter] = start
+    inner, middle = group[GroupWord.INNER], group[GroupWord.MIDDLE]
+    with k.when(place.get() >= inner):
+        line = place.get() // inner
+        for counter, index in zip(Coordinate, (place.get() % inner, line % middle, line // middle)):
+            counters[counter] = index
     arguments = k.stack_array(dtypes.int64, MAX_ARGUMENTS)
-    call = k.variable(table + group.get()[GroupWord.CALLS])
-    with k.loop(group.get()[GroupWord.CALL_COUNT]):
-        address, count = call.get()[0], call.get()[1]
+    call = k.variable(table + group[GroupWord.CALLS])
+    with k.loop(group[GroupWord.CALL_COUNT]), k.when(state[State.FAULT].equals(0)):
+        address, argument_count, move_count = (call.get()[i] for i in range(CALL_HEADER_WORDS))
         first = call.get() + CALL_HEADER_WORDS
-        with k.loop(count) as index:
+        with k.loop(argument_count) as index:
             words = first + index * ARGUMENT_WORDS
-            value, slot, per_task, per_iteration, per_worker = (words[i] for i in range(5))
-            moved = place.get() * per_task + iteration * per_iteration + worker * per_worker
-            arguments[index] = value + state[slot + State.BASES] + moved
+            arguments[index] = words[0] + state[words[1] + State.BASES]
+        moves = first + argument_count * ARGUMENT_WORDS
+        with k.loop(move_count) as index:
+            words = moves + index * MOVE_WORDS
+            arguments[words[0]] = arguments[words[0]] + counters[words[1]] * words[2]
         k.call(address, arguments)
-        call.set(first + count * ARGUMENT_WORDS)
+        call.set(moves + move_count * MOVE_WORDS)

@@ -37,6 +37,9 @@ class Elementwise:
         columns = self.columns or k.integer("columns")
         is_dense = all(access != "strided" for _, access in formula.operands)
         with ExitStack() as loops:
+            if len(formula.terms) == len(formula.operands) == 1:
+                # State that changes in place begins as a copy of itself.
+                loops.enter_context(k.when(rows[0].address.differs(rows[1].address)))
             for level in range(self.levels):
                 index = loops.enter_context(k.loop(k.integer(f"length{level}"), runs_once=True))
                 rows = [row + index * stride for row, stride in zip(rows, strides[level])]

@@ -4,6 +4,7 @@ from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.executable.driver import FaultCode
 
 
 @dataclass(frozen=True)
@@ -36,4 +37,4 @@ class Gather:
                         width, lambda at, span: (row + at).store((source + at).load(span), span)
                     )
                 with k.when(~is_inside):
-                    k.pointer("fault", dtypes.int64)[0] = 1
+                    k.pointer("fault", dtypes.int64)[0] = FaultCode.INDEX

@@ -8,6 +8,7 @@ from tensorlet.backends.cpu.codegen.values import clamp, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.executable.driver import FaultCode
 
 Bounds = Literal["check", "wrap", "clamp"]
 """A start out of range is a fault; or counts from the end first, if negative; or is moved in."""
@@ -37,6 +38,6 @@ class Locate:
             inside = clamp(start, 0, highest)
             if self.bounds != "clamp":
                 with k.when(inside.differs(start)):
-                    k.pointer("fault", dtypes.int64)[0] = 1
+                    k.pointer("fault", dtypes.int64)[0] = FaultCode.INDEX
             address = address + inside * k.integer(f"stride{axis}")
         k.pointer("base", dtypes.int64)[0] = address

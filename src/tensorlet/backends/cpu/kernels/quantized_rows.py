@@ -17,6 +17,7 @@ from tensorlet.backends.cpu.kernels.reductions import across_lanes, reduce_row
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.executable.driver import FaultCode
 from tensorlet.ops.lite.reductions import SUM_BITS
 
 _SMALLEST_EXTENT, _LARGEST_EXTENT = 1e-30, 1e38
@@ -84,7 +85,7 @@ def _range_with_zero(k: Emitter, x: Pointer) -> tuple[Value, Value]:
     extent = high - low
     is_extreme = (extent > _LARGEST_EXTENT) | ((extent > 0) & (extent < _SMALLEST_EXTENT))
     with k.when(is_extreme | has_nan.get().any()):
-        k.pointer("fault", dtypes.int64)[0] = 1
+        k.pointer("fault", dtypes.int64)[0] = FaultCode.UNUSUAL
     return low, high
 
 

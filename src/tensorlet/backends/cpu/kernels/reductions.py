@@ -7,11 +7,12 @@ from typing import Literal
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.backends.cpu.kernels.formula import Formula, combine, identity_of
-from tensorlet.backends.cpu.kernels.vector_math import exp_of_negative
+from tensorlet.backends.cpu.kernels.vector_math import softmax_exp
 from tensorlet.backends.cpu.kernels.writer import VECTORS_TOGETHER, MatrixWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.executable.driver import FaultCode
 
 _CHAINS = 4
 """Independent running results, which hide the latency of adding."""
@@ -76,7 +77,7 @@ class Softmax:
             largest = across_lanes(at_least, highest.get())
 
             def exponentiate(start: Value, span: Span) -> None:
-                (out + start).store(exp_of_negative((x + start).load(span) - largest), span)
+                (out + start).store(softmax_exp((x + start).load(span) - largest), span)
 
             k.sweep(length, exponentiate, VECTORS_TOGETHER)
             share = 1 / reduce_row(k, "sum", zero, out, length)
@@ -85,41 +86,45 @@ class Softmax:
 
 @dataclass(frozen=True)
 class ArgExtreme:
-    """The place of the first largest or smallest of each row. One not finite sets `fault`."""
+    """The place of the first largest or smallest of each row. Like TensorFlow, it skips NaN."""
 
     mode: Literal["max", "min"]
     dtype: DType
     out_dtype: DType
 
-    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length", "fault")
+    parameters = ("x", "x_stride", "out", "out_stride", "rows", "length")
 
     def emit(self, k: Emitter) -> None:
         length = k.integer("length")
-        identity = k.constant(identity_of(self.mode, self.dtype), self.dtype, k.lanes)
+        worst = self.dtype.min if self.mode == "max" else self.dtype.max
+        identity = k.constant(worst, self.dtype, k.lanes)
         with k.loop(k.integer("rows"), runs_once=True) as row:
             x = k.pointer("x", self.dtype) + row * k.integer("x_stride")
-            best = reduce_row(k, self.mode, identity, x, length)
+
+            def load(start: Value, span: Span) -> Value:
+                values = (x + start).load(span)
+                bounded = at_least if self.mode == "max" else at_most
+                return bounded(values.like(worst), values)
+
+            best = reduce_values(k, self.mode, identity, load, length)
             first = k.variable(k.constant(dtypes.int32.max, dtypes.int32, k.lanes))
 
             def search(start: Value, span: Span) -> None:
                 places = k.constant(list(range(k.lanes)), dtypes.int32) + start.cast(dtypes.int32)
                 # Lanes past the end may match too, but a real one does so earlier.
-                found = select((x + start).load(span).equals(best), places, dtypes.int32.max)
+                found = select(load(start, span).equals(best), places, dtypes.int32.max)
                 first.set(at_most(first.get(), found))
 
             k.sweep(length, search)
             out = k.pointer("out", self.out_dtype) + row * k.integer("out_stride")
             out.store(across_lanes(at_most, first.get()).cast(self.out_dtype))
-            if self.dtype.is_floating:
-                with k.when(~(best.intrinsic("fabs") < self.dtype.max)):
-                    k.pointer("fault", dtypes.int64)[0] = 1
 
 
 @dataclass(frozen=True)
-class RequireFinite:
-    """Sets `fault` if a matrix holds an infinity or a NaN."""
+class FlagUnlessFinite:
+    """Sets `flag` if a matrix holds an infinity or a NaN. It serves as a fault and as a bool."""
 
-    parameters = ("x", "x_stride", "rows", "length", "fault")
+    parameters = ("x", "x_stride", "rows", "length", "flag")
 
     def emit(self, k: Emitter) -> None:
         is_bad = k.variable(k.constant(0, dtypes.bool, k.lanes))
@@ -131,7 +136,7 @@ class RequireFinite:
 
             k.sweep(k.integer("length"), check)
         with k.when(is_bad.get().any()):
-            k.pointer("fault", dtypes.int64)[0] = 1
+            k.pointer("flag", dtypes.int64)[0] = FaultCode.UNUSUAL
 
 
 def _fold(

@@ -6,6 +6,7 @@ from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.executable.driver import FaultCode
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Crop:
             for corner in corners:
                 is_valid = is_valid & (corner - corner).equals(0)
             with k.when(~is_valid):
-                k.pointer("fault", dtypes.int64)[0] = 1
+                k.pointer("fault", dtypes.int64)[0] = FaultCode.CHECK
             down = _sample(top, bottom, height, crop_height, line)
             images = k.pointer("images", dtypes.float32)
             lines = [images + (picture * height + y) * width * channels for y in down[:2]]

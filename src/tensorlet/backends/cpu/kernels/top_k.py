@@ -18,7 +18,7 @@ _BISECTIONS = 8
 class TopK:
     """Sorts by insertion those that beat the least so far. The earlier of equals comes first.
 
-    A NaN sets `fault`.
+    NaN ranks below everything.
     """
 
     dtype: DType
@@ -26,7 +26,7 @@ class TopK:
 
     parameters = (
         *("x", "x_stride", "best", "best_stride", "places", "places_stride"),
-        *("rows", "length", "count", "fault"),
+        *("rows", "length", "count"),
     )
 
     def emit(self, k: Emitter) -> None:
@@ -40,8 +40,6 @@ class TopK:
 
             def insert(index: Value) -> None:
                 item, rank = x[index], k.variable(at_most(filled.get(), count - 1))
-                with k.when(item.differs(item)):
-                    k.pointer("fault", dtypes.int64)[0] = 1
 
                 def beats_previous() -> Value:
                     return (rank.get() > 0) & (best[at_least(rank.get() - 1, 0)] < item)
@@ -57,7 +55,7 @@ class TopK:
 
             def may_enter(items: Value) -> Value:
                 """An item that equals the floor only fills a place that is still empty."""
-                return select(filled.get() < count, ~(items < floor.get()), ~(items <= floor.get()))
+                return select(filled.get() < count, items >= floor.get(), items > floor.get())
 
             def search(start: Value, span: Span) -> None:
                 with k.when(may_enter((x + start).load(span)).any()):
@@ -66,6 +64,13 @@ class TopK:
                         insert(index)
 
             k.sweep(length, search)
+            with (
+                k.when(filled.get() < count),
+                k.loop(length) as index,
+                k.when(x[index].differs(x[index]) & (filled.get() < count)),
+            ):
+                best[filled.get()], places[filled.get()] = x[index], index.cast(self.index_dtype)
+                filled.set(filled.get() + 1)
 
 
 def _low_bound(k: Emitter, x: Pointer, length: Value, count: Value) -> Value:

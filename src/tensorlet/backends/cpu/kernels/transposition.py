@@ -53,10 +53,9 @@ class Transposition:
                 _turn(sources, k.masked(height), targets, k.masked(width))
 
 
-def _turn(
-    sources: Sequence[Pointer], read: Span, targets: Sequence[Pointer], written: Span
-) -> None:
-    vectors, count = [source.load(read) for source in sources], len(sources)
+def transposed(vectors: Sequence[Value]) -> Sequence[Value]:
+    """Of a square."""
+    count = len(vectors)
     for bit in (1 << power for power in range(count.bit_length() - 1)):
         # Each round swaps one bit between a vector's number and a lane's.
         low = [count + lane - bit if lane & bit else lane for lane in range(count)]
@@ -65,6 +64,13 @@ def _turn(
             vectors[index & ~bit].shuffle(high if index & bit else low, vectors[index | bit])
             for index in range(count)
         ]
+    return vectors
+
+
+def _turn(
+    sources: Sequence[Pointer], read: Span, targets: Sequence[Pointer], written: Span
+) -> None:
+    vectors = transposed([source.load(read) for source in sources])
     # Backwards, so that of the stores to a repeated line, the right one is the last.
     for target, vector in reversed(list(zip(targets, vectors))):
         target.store(vector, written)

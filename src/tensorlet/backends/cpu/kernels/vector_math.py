@@ -20,6 +20,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 
 # (exp(r) - 1 - r) / r**2, for |r| <= ln(2) / 2
 _EXP = (0.500000006, 0.166665431, 0.0416662825, 0.00836656996, 0.00139464214)
+# 2**r, for |r| <= 1 / 2
+_EXP2 = (1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
 # erf(x) / x as a function of x**2, for |x| <= 1
 _ERF = (1.12837912, -0.376123262, 0.112801801, -0.0267113106, 0.00491755062, -0.000563141901)
 # erfc(x) * exp(x**2) / t as a function of t = 1 / (1 + 0.4 x), for 0 <= x <= 10.1
@@ -80,6 +82,14 @@ def exp_of_negative(x: Value) -> Value:
     exponent, excess = _split_exp(select(x < -88, -88, x))
     scale = _power_of_two(exponent)  # zero at the lower bound
     return fma(excess, scale, scale)
+
+
+def softmax_exp(x: Value) -> Value:
+    """For x <= 0, good to a few units in the last place of exp(0). It is zero from -88 down."""
+    bounded, biased = select(x < -88, -88, x), _ROUNDER + _EXPONENT_BIAS
+    shifted = fma(bounded, 1 / math.log(2), biased)
+    scale = (shifted.bitcast(dtypes.int32) << _MANTISSA_BITS).bitcast(dtypes.float32)
+    return polynomial(fma(bounded, 1 / math.log(2), biased - shifted), _EXP2) * scale
 
 
 def sigmoid(x: Value) -> Value:

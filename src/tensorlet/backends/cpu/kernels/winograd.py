@@ -13,7 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, fma, select
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, fma, select
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import MatrixWriter
@@ -64,24 +64,6 @@ def matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
     g = [[x / divisor for x in row] for row, divisor in zip(powers(scheme.taps), [*divisors, 1])]
     b = [[*_polynomial(rest), Fraction(0)] for rest in others] + [_polynomial(points)]
     return [list(row) for row in zip(*powers(scheme.outputs))], g, b
-
-
-def _window_to_points(scheme: Scheme) -> Matrix:
-    """M, for which the direct sum g . d over one window is (G g)[:taps] . (M d).
-
-    The first `taps` points of G g are a polynomial's values over Lagrange's divisors, so M holds
-    the coefficients of the basis polynomials.
-    """
-    if scheme.points == 1:
-        return [[Fraction(1)]]
-    rows = matrices(scheme)[1][: scheme.taps]
-    points = [row[1] / row[0] for row in rows]
-    found = []
-    for row, point in zip(rows, points):
-        others = [other for other in points if other != point]
-        divisor = row[0] * prod(point - other for other in others)
-        found.append([term / divisor for term in _polynomial(others)])
-    return found
 
 
 def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
@@ -226,7 +208,7 @@ class WinogradOutput:
 
     The transforms give each pixel an error in proportion to its whole tile. So a pixel that is
     faint beside the others, as over zeros or next to a huge fill value, is summed again from its
-    own window, by the `WinogradPixel` at `redo`. An infinity or a NaN sets `fault`.
+    own window, by the `DirectPixel` at `redo`. So is each pixel of a tile that is not finite.
     """
 
     schemes: tuple[Scheme, Scheme]
@@ -235,8 +217,8 @@ class WinogradOutput:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        own = ("sums", "redo", "fault")
-        return WinogradPixel.parameters + own + self.formula.matrix_parameters
+        own = ("sums", "redo")
+        return DirectPixel.parameters + own + self.formula.matrix_parameters
 
     def emit(self, k: Emitter) -> None:
         down, across = self.schemes
@@ -275,17 +257,16 @@ class WinogradOutput:
             with k.loop(count) as index:
                 total.set(total.get() + (sizes + index * k.lanes).load(whole))
             faint = across_lanes(operator.add, total.get()) * _FAINT_SHARE
-            with k.when((faint * 0).differs(0)):
-                k.pointer("fault", dtypes.int64)[0] = 1
             with k.loop(count) as index:
                 size = across_lanes(operator.add, (sizes + index * k.lanes).load(whole))
-                with k.when((size < faint) & (pixels[index] >= 0)):
-                    self._redo(k, pixels[index], sums)
+                with k.when(~(size + faint * 0 >= faint) & (pixels[index] >= 0)):
+                    self._redo(k, pixels[index], sums, (faint * 0).equals(0))
 
-    def _redo(self, k: Emitter, pixel: Value, sums: Pointer) -> None:
+    def _redo(self, k: Emitter, pixel: Value, sums: Pointer, is_finite: Value) -> None:
         """The tile's sums are spent, so those of its first point make room for the new ones."""
-        arguments = k.stack_array(dtypes.int64, 3)
-        for index, word in enumerate((k.arguments.address, pixel, sums.address)):
+        words = k.arguments.address, pixel, sums.address, is_finite.cast(dtypes.int64)
+        arguments = k.stack_array(dtypes.int64, len(words))
+        for index, word in enumerate(words):
             arguments[index] = word
         k.call(k.integer("redo"), arguments)
 
@@ -296,73 +277,39 @@ class WinogradOutput:
 
 
 @dataclass(frozen=True)
-class WinogradPixel:
-    """Sums one pixel over its own window alone, with the weights that are transformed already.
+class DirectPixel:
+    """Sums one pixel over its own window alone.
 
     `WinogradOutput` calls it with the address of its own arguments, which begin with `parameters`,
-    the pixel's number, and where its channels go. So it is compiled once for all formulas.
+    the pixel's number, where its channels go, and whether the filter is known to be finite. So it
+    is compiled once for all formulas.
     """
 
-    schemes: tuple[Scheme, Scheme]
+    rows: int
+    columns: int
 
-    parameters = (
-        *_TILE_PARAMETERS,
-        *("height", "width", "depth", "weights", "weights_stride", "panel_width"),
-    )
+    parameters = (*_TILE_PARAMETERS, "height", "width", "depth", "filter")
 
     def emit(self, k: Emitter) -> None:
         pixel, out = k.arguments[1], Pointer.at(k.arguments[2], dtypes.float32)
+        needs_zeros = k.arguments[3].equals(0)
         k.arguments = Pointer.at(k.arguments[0], dtypes.int64)
-        down, across = self.schemes
-        taps, channels, depth = down.taps * across.taps, k.integer("channels"), k.integer("depth")
-        sources = self._window(k, pixel)
-        mixtures = [
-            [float(a * b) for a in rows for b in columns]
-            for rows in _window_to_points(down)
-            for columns in _window_to_points(across)
-        ]
-        mixing = k.stack_array(dtypes.float32, taps * taps)
-        mixing.store(k.constant([x for row in mixtures for x in row], dtypes.float32))
+        channels, depth = k.integer("channels"), k.integer("depth")
         k.sweep(channels, lambda at, span: (out + at).store(k.constant(0, dtypes.float32), span))
-
-        has_input = k.variable(k.constant(False, dtypes.bool))
-        with k.loop(taps) as tap:
-            source = Pointer.at(sources[tap], dtypes.float32)
-
-            def look(at: Value, span: Span) -> None:
-                has_input.set(has_input.get() | (source + at).load(span).differs(0).any())
-
-            k.sweep(depth, look)
-        with k.when(has_input.get()), k.loop(taps) as point, k.loop(depth) as channel:
-            mixed = k.variable(k.constant(0, dtypes.float32))
-            with k.loop(taps) as tap:
-                x = Pointer.at(sources[tap], dtypes.float32)[channel]
-                mixed.set(fma(x, mixing[point * taps + tap], mixed.get()))
-            item = point // across.taps * across.points + point % across.taps
-            weights = k.pointer("weights", dtypes.float32) + item * k.integer("weights_stride")
-            start = k.variable(0)
-            with k.while_(lambda: start.get() < channels):
-                first = start.get()
-                columns = at_most(channels - first, k.integer("panel_width"))
-                row = weights + first * depth + channel * ((columns + k.lanes - 1) & -k.lanes)
-
-                def add(at: Value, span: Span) -> None:
-                    total = out + first + at
-                    total.store(fma((row + at).load(span), mixed.get(), total.load(span)), span)
-
-                k.sweep(columns, add)
-                start.set(first + columns)
-
-    def _window(self, k: Emitter, pixel: Value) -> Pointer:
-        """The address of each tap's channels."""
-        down, across = self.schemes
-        sources = k.stack_array(dtypes.int64, down.taps * across.taps)
         line, height = pixel // k.integer("width"), k.integer("height")
-        with k.loop(down.taps) as y, k.loop(across.taps) as x:
+        with k.loop(self.rows) as y, k.loop(self.columns) as x:
             row = line % height + y * k.integer("row_dilation")
             column = pixel % k.integer("width") + x * k.integer("column_dilation")
-            sources[y * across.taps + x] = _input_address(k, line // height, row, column)
-        return sources
+            source = Pointer.at(_input_address(k, line // height, row, column), dtypes.float32)
+            tap = k.pointer("filter", dtypes.float32) + (y * self.columns + x) * depth * channels
+            with k.loop(depth) as channel, k.when(source[channel].differs(0) | needs_zeros):
+                factor, weights = source[channel], tap + channel * channels
+
+                def add(at: Value, span: Span) -> None:
+                    total = fma((weights + at).load(span), factor, (out + at).load(span))
+                    (out + at).store(total, span)
+
+                k.sweep(channels, add)
 
 
 def _sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) -> None:

@@ -23,7 +23,7 @@ __all__ = [
     "softmax",
 ]
 
-defer(f"{__name__}.control", "_Scan", "_Loop", "_Branch", "_Checked", "_LiteRequire", "_Positive")
+defer(f"{__name__}.control", "_Scan", "_Loop", "_Branch", "_Checked", "_LiteRequire", "_NonZero")
 defer(f"{__name__}.convolution", "Conv", "_MendConv")
 defer(f"{__name__}.gathering", "Gather", "ReverseSequence")
 defer(f"{__name__}.windows", "Depthwise", "MaxPool", "AvgPool")

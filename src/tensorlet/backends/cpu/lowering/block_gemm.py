@@ -6,7 +6,7 @@ from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.kernels.block_gemm import BlockGemm
 from tensorlet.backends.cpu.lowering.quantized_rows import factors_of
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
-from tensorlet.backends.cpu.schedule.table import Call, Group
+from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks
 from tensorlet.core import dtypes
 from tensorlet.executable.layouts import WEIGHTS_PER_WORD, ceil_div
@@ -33,7 +33,7 @@ def _product(builder: Builder, op: Operation, result: Result) -> None:
     b = builder.weight(PackBlocks(width, factors.dtype.size), op.inputs[1:], shape, dtypes.int32)
     epilogue = result.epilogue(rows, units)
     kernel = BlockGemm(factors.dtype, vectors, epilogue.formula)
-    instructions = (rows + 2) * a.shape[1] * units / target.lanes
+    instructions = (rows + 2) * a.shape[1] * units // target.lanes
     groups = []
     for cut in builder.blocks(units, instructions, width):
         arguments: dict[str, Any] = {

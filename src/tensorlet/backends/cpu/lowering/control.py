@@ -1,19 +1,19 @@
 """Loops and branches, as jumps around the steps of their bodies."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 
 from tensorlet.backends.cpu.builder import Builder, state_word
 from tensorlet.backends.cpu.expressions import Expression, literal, load
-from tensorlet.backends.cpu.lowering.slicing import UPDATES, update_in_place
 from tensorlet.backends.cpu.primitives import OTHERS, any_dtype, primitive
-from tensorlet.backends.cpu.schedule.table import Step
+from tensorlet.backends.cpu.schedule.steps import Step
 from tensorlet.backends.cpu.translation import translate
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.resources import unbox
-from tensorlet.executable.driver import State, When
+from tensorlet.executable.driver import FaultCode, State, When
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
@@ -26,13 +26,15 @@ def _scan(builder: Builder, op: Operation) -> list[View]:
     body, top = unbox(op.attrs["body"], Body), Step((), 0)
     carried, first_fixed = op.attrs["carried"], op.attrs["carried"] + op.attrs["stacked"]
     results = _started(builder, op, carried)
-    rows = [_row_by_trip(builder.view(x)) for x in op.inputs[carried:first_fixed]]
+    rows = [_row_by_iteration(builder.view(x)) for x in op.inputs[carried:first_fixed]]
     with builder.nested(
         zip(body.inputs[first_fixed:], op.inputs[first_fixed:]), op.attrs["iterations"]
     ):
         builder.views.update(zip(body.inputs, [*results[:carried], *rows]))
         builder.land(top)
-        _add_trip(builder, body, results[:carried], list(map(_row_by_trip, results[carried:])))
+        _add_iteration(
+            builder, body, results[:carried], list(map(_row_by_iteration, results[carried:]))
+        )
         builder.jump(When.ITERATIONS_REMAIN, top)
     return results
 
@@ -47,7 +49,7 @@ def _loop(builder: Builder, op: Operation) -> list[View]:
         builder.land(top)
         _add_body(builder, cond, cond.outputs, [_CONDITION])
         builder.jump(When.IF_FALSE, end)
-        _add_trip(builder, body, state, [])
+        _add_iteration(builder, body, state, [])
         builder.jump(When.ALWAYS, top)
     builder.land(end)
     return state
@@ -79,16 +81,16 @@ def _checked(builder: Builder, op: Operation) -> View:
     return builder.view(op.inputs[0])
 
 
-@primitive(OTHERS, "_Positive", accepts=any_dtype)
-def _positive(builder: Builder, op: Operation) -> View:
+@primitive(OTHERS, "_NonZero", accepts=any_dtype)
+def _non_zero(builder: Builder, op: Operation) -> View:
     x = builder.view(op.inputs[0])
-    _fault_if(builder, load(x.reshape()).apply("less_equal", 0))
+    _fault_if(builder, load(x.reshape()).apply("equal", 0))
     return x
 
 
 def _fault_if(builder: Builder, condition: Expression) -> None:
     """No step runs after a fault, so this overwrites none."""
-    builder.assign(builder.fault, condition.cast(dtypes.int64))
+    builder.assign(builder.fault, condition.cast(dtypes.int64) * int(FaultCode.CHECK))
 
 
 def _room_for(builder: Builder, tensor: Output) -> View:
@@ -103,40 +105,36 @@ def _started(builder: Builder, loop: Operation, carried: int) -> list[View]:
     return results
 
 
-def _row_by_trip(rows: View) -> View:
+def _row_by_iteration(rows: View) -> View:
     return replace(rows.pick(0, 0), per_iteration=rows.strides[0])
 
 
 def _add_body(
-    builder: Builder, body: Body, results: Sequence[Output], places: Sequence[View]
-) -> None:
-    """Adds the steps that compute these tensors of a body, and leave them in these places."""
+    builder: Builder,
+    body: Body,
+    results: Sequence[Output],
+    places: Sequence[View],
+    state: Mapping[Output, tuple[Output, View]] = MappingProxyType({}),
+) -> Collection[Output]:
+    """Adds the steps that leave these tensors of a body in these places; see `translate`."""
     label, first_places = builder.label, dict(zip(results, places))
     builder.destinations.update(first_places)
     nodes = Body(body.graph, body.inputs, results).needed_nodes()
-    translate(builder, [op for op in nodes if op.type != "Const"], first_places)
+    in_place = translate(builder, [op for op in nodes if op.type != "Const"], first_places, state)
     builder.label = label
     pairs = ((place, first_places[y]) for y, place in zip(results, places))
     builder.assign_all([(place, load(view)) for place, view in pairs if place is not view])
+    return in_place
 
 
-def _add_trip(builder: Builder, body: Body, state: Sequence[View], rows: Sequence[View]) -> None:
+def _add_iteration(
+    builder: Builder, body: Body, state: Sequence[View], rows: Sequence[View]
+) -> None:
     """The state changes only when the iteration has read it for the last time."""
-    uses = Counter([*(x for op in body.needed_nodes() for x in op.inputs), *body.outputs])
-    replaced: list[tuple[View, Output]] = []
-    updated: list[tuple[View, Operation]] = []
-    for place, before, after in zip(state, body.inputs, body.outputs):
-        if after.op.type in UPDATES and after.op.inputs[0] is before and uses[after] == 1:
-            updated.append((place, after.op))
-        elif after is not before:
-            replaced.append((place, after))
-
-    wanted = [*(y for _, y in replaced), *(x for _, op in updated for x in op.inputs[1:])]
-    held = {y: _room_for(builder, y) for y in wanted}
-    held.update(zip(body.outputs[len(state) :], rows))
-    others = [y for y in held if y not in body.outputs[len(state) :]]
-    results, places = [*others, *body.outputs[len(state) :]], [*map(held.get, others), *rows]
-    _add_body(builder, body, results, places)  # type: ignore[arg-type]
-    builder.assign_all([(place, load(held[y])) for place, y in replaced])
-    for place, op in updated:
-        update_in_place(builder, op, place, *(held[x] for x in op.inputs[1:]))
+    changes = [x for x in zip(state, body.inputs, body.outputs) if x[1] is not x[2]]
+    stacked, uses = body.outputs[len(state) :], Counter(body.outputs)
+    held = {new: _room_for(builder, new) for _, _, new in changes if new not in stacked}
+    own = {new: (old, place) for place, old, new in changes if uses[new] == 1}
+    in_place = _add_body(builder, body, [*held, *stacked], [*held.values(), *rows], own)
+    held.update(zip(stacked, rows))
+    builder.assign_all([(place, load(held[y])) for place, _, y in changes if y not in in_place])

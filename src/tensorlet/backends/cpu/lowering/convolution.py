@@ -1,27 +1,34 @@
 """Dense and grouped convolution, as a product that reads its windows where they lie."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
-
-from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
-from tensorlet.backends.cpu.expressions import Expression, load
+from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows, state_word
+from tensorlet.backends.cpu.expressions import Expression, literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig, gemm_config
 from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm
 from tensorlet.backends.cpu.lowering.movement import fill_around
-from tensorlet.backends.cpu.lowering.spreading import pixels_at_once, require_finite, spread_window
+from tensorlet.backends.cpu.lowering.spreading import (
+    flag_unless_finite,
+    pixels_at_once,
+    spread_window,
+)
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.lowering.windows import add_depthwise, fits_window_kernel
 from tensorlet.backends.cpu.lowering.winograd import add_winograd, best_schemes
 from tensorlet.backends.cpu.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive
-from tensorlet.backends.cpu.schedule.table import Banded, Call
+from tensorlet.backends.cpu.schedule.steps import Banded, Call
 from tensorlet.backends.cpu.views import Blocks, View
+from tensorlet.core import dtypes
 from tensorlet.core.errors import InternalError
-from tensorlet.core.spec import Array
+from tensorlet.core.lengths import is_open
 from tensorlet.core.windows import Window
+from tensorlet.executable.driver import Coordinate, State
+from tensorlet.executable.layouts import grid_offsets
 from tensorlet.executable.packing import PackFilter, SpreadFilter
-from tensorlet.graph.operation import Operation
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of, windows_of
 
 
@@ -30,7 +37,7 @@ def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, 
 
 
 def has_room_for_padding(shape: Sequence[int], windows: Sequence[Window]) -> bool:
-    return bool(np.prod(padded_shape(shape, windows), dtype=float) <= MAX_ELEMENTS)
+    return math.prod(padded_shape(shape, windows)) <= MAX_ELEMENTS
 
 
 def _accepts(op: Operation) -> bool:
@@ -54,15 +61,39 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         return
 
     pixels = pixels_at_once(target, windows[1], filters) if is_packed and groups == 1 else 1
-    across = windows[1]
+    add_direct = partial(_add_direct, builder, x, filter, windows, result)
+    if pixels == 1:
+        add_direct(1)
+        return
+    # The zeros of a spread filter would pass an infinity or a NaN on to its neighbours.
+    place = builder.destination(result.output)
+    # Both ways must write to the same place, whichever rows they see in it.
+    dense = place if place.is_dense else builder.allocate(place.shape, place.dtype)
+    builder.destinations[result.output] = dense
+    condition = state_word(State.CONDITION, dtypes.int64)
+    builder.assign(condition, literal(0, dtypes.int64))
+    flag_unless_finite(builder, x, condition)
+    builder.branch(partial(add_direct, 1), partial(add_direct, pixels))
+
+
+def _add_direct(
+    builder: Builder,
+    x: View,
+    filter: Output,
+    windows: Sequence[Window],
+    result: Result,
+    pixels: int,
+) -> None:
+    """With `pixels` neighbours of a row made together."""
+    *_, depth, filters = shape_of(filter)
+    groups, across = x.shape[3] // depth, windows[1]
     if pixels > 1:
-        require_finite(builder, x)
         windows, filters = [windows[0], spread_window(across, pixels)], filters * pixels
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
-    config = gemm_config(target)
+    config = gemm_config(builder.target)
     packing = packing_for(config, columns)
-    if is_packed:
+    if builder.is_weight(filter):
         shape = (groups, packing.item_size(total_depth, columns))
         pack = PackFilter(packing, groups)
         transform = SpreadFilter(pack, pixels, across.stride) if pixels > 1 else pack
@@ -102,7 +133,7 @@ def add_convolution(
     down, across = windows
     groups, pixels = b.shape[0], down.output * across.output
     rows, depth = x.shape[0] * pixels, x.shape[3] // groups
-    period = pixels if pixels > 1 else None
+    period = None if is_open(pixels) or pixels == 1 else pixels
     if not has_dense_rows(x) or min(x.strides) < 0 or x.buffer.nbytes > MAX_ELEMENTS:
         x = builder.dense(x)
     is_pointwise = all(window.taps == 1 and window.stride == 1 for window in windows)
@@ -121,7 +152,7 @@ def add_convolution(
     add_gemm(builder, job)
 
     def band(rows: Blocks) -> list[Call]:
-        each = job.split_rows(Blocks(0, pixels, x.shape[0]))
+        each = job.split_rows(Blocks(0, pixels, x.shape[0], Coordinate.OUTER))
         return each.split_rows(
             Blocks(rows.start * across.output, rows.size * across.output)
         ).calls()
@@ -140,6 +171,7 @@ def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: 
     down, across = windows
     image_stride, row_stride, pixel_stride, _ = x.strides
     row_starts = _grid(
+        builder,
         (x.shape[0], image_stride),
         (down.output, down.stride * row_stride),
         (across.output, across.stride * pixel_stride),
@@ -147,15 +179,13 @@ def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: 
     # Where the taps of one row touch, they are one run.
     joined = across.taps if across.dilation * pixel_stride == depth else 1
     run_starts = _grid(
+        builder,
         (down.taps, down.dilation * row_stride),
         (across.taps // joined, across.dilation * pixel_stride),
     )
-    return Indexed(builder.constant(row_starts), builder.constant(run_starts), depth * joined)
+    return Indexed(row_starts, run_starts, depth * joined)
 
 
-def _grid(*axes: tuple[int, int]) -> Array:
-    """The offset of every point, for axes given as (count, step)."""
-    offsets = np.zeros(1, np.int64)
-    for count, step in axes:
-        offsets = np.add.outer(offsets, np.arange(count) * step).ravel()
-    return offsets.astype(np.int32)
+def _grid(builder: Builder, *axes: tuple[int, int]) -> View:
+    sizes = [size for axis in axes for size in axis]
+    return builder.computed(grid_offsets, sizes, [math.prod(sizes[::2])])

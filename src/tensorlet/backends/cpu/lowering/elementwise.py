@@ -109,7 +109,8 @@ def _is_number(op: Operation) -> bool:
 def _broadcasts(op: Operation) -> bool:
     """A comparison may be allowed shapes that do not fit."""
     columns = zip_longest(*(shape_of(x)[::-1] for x in op.inputs), fillvalue=1)
-    return all(len({1, *lengths}) <= 2 for lengths in columns)
+    longer = ([length for length in lengths if length != 1] for lengths in columns)
+    return all(length == lengths[0] for lengths in longer for length in lengths)
 
 
 def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> None:
@@ -135,23 +136,25 @@ def _round_to(op: Operation, x: Expression) -> Expression:
     return x.apply(f"round_to_{op.attrs['dtype'].name}")
 
 
-def _has_positive_divisor(op: Operation) -> bool:
+def _has_safe_divisor(op: Operation) -> bool:
     divisor = op.inputs[1]
-    if divisor.op.type == "_Positive":
+    if divisor.op.type == "_NonZero":
         return True
-    return divisor.dtype.is_integer and divisor.op.type == "Const" and value_of(divisor).min() > 0
+    is_known = divisor.dtype.is_integer and divisor.op.type == "Const"
+    return is_known and bool(value_of(divisor).all())
 
 
-@primitive(ELEMENTWISE, "FloorDiv", "FloorMod", accepts=_has_positive_divisor)
+@primitive(ELEMENTWISE, "FloorDiv", "FloorMod", accepts=_has_safe_divisor)
 def _floor_divide(op: Operation, x: Expression, y: Expression) -> Expression:
-    """For a negative x, x // y = ~(~x // y)."""
-    sign = (
-        literal(0, x.dtype) if x.dtype.is_unsigned else x.apply("shift_right", 8 * x.dtype.size - 1)
-    )
+    """Divides the magnitudes. With opposite signs, x // y = ~((|x| - 1) // |y|)."""
+    one = literal(1, x.dtype)
     # The lanes past the end of a row hold zeros.
-    quotient = (
-        x.apply("xor", sign).apply("unsigned_divide", y.apply("at_least", 1)).apply("xor", sign)
-    )
+    quotient = x.apply("unsigned_divide", y.apply("equal", 0).apply("select", one, y))
+    if not x.dtype.is_unsigned:
+        signs = x.apply("xor", y).apply("shift_right", 8 * x.dtype.size - 1)
+        flip = x.apply("equal", 0).apply("select", literal(0, x.dtype), signs)
+        size = y.apply("equal", 0).apply("select", one, _absolute(y))
+        quotient = (_absolute(x) + flip).apply("unsigned_divide", size).apply("xor", flip)
     return quotient if op.type == "FloorDiv" else x - quotient * y
 
 

@@ -9,9 +9,11 @@ from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.expressions import Expression, literal, load
 from tensorlet.backends.cpu.kernels.gather import Gather
 from tensorlet.backends.cpu.primitives import MAX_RANK, OTHERS, any_dtype, primitive, value_of
-from tensorlet.backends.cpu.schedule.table import Call, Group
+from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
+from tensorlet.core.lengths import example_of, is_open
+from tensorlet.executable.layouts import multiples
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
@@ -27,9 +29,11 @@ def _gather_along_axis(builder: Builder, op: Operation) -> View:
         found = _gather(builder, table.reshape(outer, height, width), indices)
     else:
         own = load(builder.reshape(indices, batch, 1, indices.size // batch)).cast(dtypes.int64)
-        tops = builder.constant(height * np.arange(outer, dtype=np.int64).reshape(batch, -1, 1))
+        tops = builder.computed(multiples, [outer, height], (batch, outer // batch, 1))
         places = (batch, outer // batch, indices.size // batch)
-        found = _rows_at(builder, table, width, places, load(tops) + own, _is_within(own, height))
+        found = _rows_at(
+            builder, table, width, places, load(tops) + own, _is_within(builder, own, height)
+        )
     return found.reshape(*shape_of(op.outputs[0]))
 
 
@@ -44,8 +48,8 @@ def _gather_at_coordinates(builder: Builder, op: Operation) -> View:
     flat, is_valid = literal(0, dtypes.int64), literal(True, dtypes.bool)
     for axis, length in enumerate(table.shape[:depth]):
         coordinate = load(indices.pick(-1, axis)).cast(dtypes.int64)
-        flat = flat * length + coordinate
-        is_valid = is_valid.apply("and", _is_within(coordinate, length))
+        flat = flat * _number(builder, length) + coordinate
+        is_valid = is_valid.apply("and", _is_within(builder, coordinate, length))
     width = math.prod(table.shape[depth:])
     found = _rows_at(builder, table, width, indices.shape[:-1], flat, is_valid)
     return found.reshape(*shape_of(op.outputs[0]))
@@ -58,16 +62,23 @@ def _reverse_sequences(builder: Builder, op: Operation) -> View:
     table = builder.dense(x.transposed(order))
     batch, steps = table.shape[:2]
     end = load(builder.view(op.inputs[1]).reshape(batch, 1)).cast(dtypes.int64)
-    step = load(builder.constant(np.arange(steps, dtype=np.int64)))
-    top = load(builder.constant(steps * np.arange(batch, dtype=np.int64)[:, None]))
+    step = load(builder.computed(multiples, [steps, 1], [steps]))
+    top = load(builder.computed(multiples, [batch, steps], (batch, 1)))
     flat = top + step.apply("less", end).apply("select", end - step - 1, step)
     width = math.prod(table.shape[2:])
-    found = _rows_at(builder, table, width, (batch, steps), flat, _is_within(end, steps + 1))
+    found = _rows_at(
+        builder, table, width, (batch, steps), flat, _is_within(builder, end, steps + 1)
+    )
     return found.reshape(*table.shape).transposed(np.argsort(order).tolist())
 
 
-def _is_within(index: Expression, length: int) -> Expression:
-    return index.cast(dtypes.uint64).apply("less", length)
+def _number(builder: Builder, length: int) -> Expression:
+    """From memory, so that one kernel serves all lengths."""
+    return load(builder.computed(multiples, [2, length], [2]).pick(0, 1))
+
+
+def _is_within(builder: Builder, index: Expression, length: int) -> Expression:
+    return index.cast(dtypes.uint64).apply("less", _number(builder, length).cast(dtypes.uint64))
 
 
 def _rows_at(
@@ -89,11 +100,16 @@ def _gather(builder: Builder, table: View, indices: View) -> View:
     outer, height, width = table.shape
     indices = builder.dense(indices).reshape(indices.size)
     out = builder.allocate((outer, indices.size, width), table.dtype)
-    kernel = Gather(table.dtype, indices.dtype, width if width < builder.target.lanes else None)
+    kernel = Gather(
+        table.dtype,
+        indices.dtype,
+        None if is_open(width) or width >= builder.target.lanes else width,
+    )
     instructions = outer * indices.size * (6 + 3 * width // builder.target.lanes)
     groups = []
-    for blocks in builder.blocks(max(outer, indices.size), instructions):
-        if outer > indices.size:
+    by_tables = example_of(outer) > example_of(indices.size)
+    for blocks in builder.blocks(outer if by_tables else indices.size, instructions):
+        if by_tables:
             tables, picks, part = table.split(0, blocks), indices, out.split(0, blocks)
         else:
             tables, picks, part = table, indices.split(0, blocks), out.split(1, blocks)

@@ -1,7 +1,6 @@
 """A GEMM on views: how it is cut into tasks, and the calls that compute it."""
 
 import itertools
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,10 +9,15 @@ from tensorlet.backends.cpu.expressions import Epilogue
 from tensorlet.backends.cpu.kernels.gemm import Gemm, prefetches
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
 from tensorlet.backends.cpu.lowering.tiling import lone_row_panels, row_runs, tile_rows
-from tensorlet.backends.cpu.schedule.table import Call, Group, Iteration
+from tensorlet.backends.cpu.schedule.steps import Call, Group, Iteration
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.lengths import choose, is_below, is_open, larger, smaller
+from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up
+
+_NEAR_CACHE_BYTES = 24 << 10
+_FEWEST_ROWS = 24
 
 
 class Indexed(NamedTuple):
@@ -51,9 +55,9 @@ class GemmJob:
         return self.a.shape[2] if indexed is None else indexed.depth * indexed.run_starts.size
 
     @property
-    def instructions(self) -> float:
+    def instructions(self) -> int:
         out, lanes = self.epilogue.out, self.config.target.lanes
-        vectors = out.size / out.shape[2] * ceil_div(out.shape[2], lanes)
+        vectors = out.size // out.shape[2] * ceil_div(out.shape[2], lanes)
         # Few rows cannot hide the time that the weights take to arrive.
         waiting = out.shape[0] * self.depth * ceil_div(out.shape[2], lanes) * 3
         return vectors * (self.depth + self.epilogue.formula.cost) + waiting
@@ -77,7 +81,7 @@ class GemmJob:
         """The blocks begin at panels."""
         if self.is_packed:
             size = round_up(blocks.size, self.config.target.lanes) * self.depth
-            b = self.b.split(1, Blocks(blocks.start * self.depth, size, blocks.count))
+            b = self.b.split(1, blocks._replace(start=blocks.start * self.depth, size=size))
         else:
             b = self.b.split(2, blocks)
         return replace(self, b=b, epilogue=self.epilogue.split(2, blocks))
@@ -86,10 +90,15 @@ class GemmJob:
         """One for the whole panels, and if they are packed, one for the columns left over."""
         if not self.is_packed:
             return [self._call(self.width, self.shape[2] // self.width)]
-        return [
-            self.split_columns(Blocks(start, size * count))._call(size, count)
-            for start, size, count in blocks_of(self.shape[2], self.width)
-        ]
+        panels, rest = divmod(self.shape[2], self.width)
+        calls = []
+        if is_open(panels) or panels:
+            calls.append(
+                self.split_columns(Blocks(0, panels * self.width))._call(self.width, panels)
+            )
+        if rest:
+            calls.append(self.split_columns(Blocks(panels * self.width, rest))._call(int(rest), 1))
+        return calls
 
     def _unroll(self, depth: int) -> int:
         is_safe = self.config.may_unroll and self.is_packed
@@ -116,7 +125,7 @@ class GemmJob:
         )
         unroll, rows = kernel.unroll, out.shape[1]
         tall_end, lower_end = row_runs(rows, *kernel.open_heights)
-        asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll) / unroll
+        asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll)
         arguments: dict[str, Any] = {
             "a": self.a,
             "b": self.b,
@@ -128,12 +137,12 @@ class GemmJob:
             "depth": run_depth,
             "panel_stride": self.depth * padded if self.is_packed else columns,
             "items": out.shape[0],
-            "item_rows": out.strides[0] // max(out.strides[1], 1),
+            "item_rows": out.strides[0] // larger(out.strides[1], 1),
             "a_item_stride": self.a.strides[0],
             "b_item_stride": self.b.strides[0],
             "a_stride": self.a.strides[1],
             "b_stride": self.b.strides[1],
-            "prefetch_step": min(int(self.b.dtype.size * padded / asked) + 1, ALIGNMENT),
+            "prefetch_step": smaller(self.b.dtype.size * padded * unroll // asked + 1, ALIGNMENT),
             "last_columns": out.shape[2] % columns,
         }
         if indexed is not None:
@@ -151,53 +160,28 @@ def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
     row_bytes = word * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
     weight_bytes = word * job.depth * columns
     cache = builder.target.cache_bytes
-    if weight_bytes <= cache // 4:
-        # The weights stay in cache, so the rows and their results may keep to the nearest one.
-        fitting = _NEAR_CACHE_BYTES // (row_bytes + word * columns)
-    else:
-        fitting = cache // 2 // row_bytes
-    row_parts = ceil_div(rows, max(fitting, _FEWEST_ROWS))
-    # Threads share out the larger of the two factors, and both read the smaller.
-    column_parts = 1
-    if rows * row_bytes < weight_bytes:
-        column_parts = ceil_div(wanted, row_parts)
-    elif row_parts < 4 * wanted:
-        row_parts = round_up(row_parts, wanted)
-
-    tile = tile_rows(
-        job.config,
-        min(job.width, columns) if job.is_packed else job.width,
-        job.period,
+    # If the weights stay in cache, the rows and their results may keep to the nearest one.
+    fitting = choose(
+        is_below(cache // 4, weight_bytes),
+        cache // 2 // row_bytes,
+        _NEAR_CACHE_BYTES // (row_bytes + word * columns),
     )
-    row_size = round_up(ceil_div(rows, row_parts), tile)
+    row_parts = ceil_div(rows, larger(fitting, _FEWEST_ROWS))
+    # Threads share out the larger of the two factors, and both read the smaller.
+    by_columns = is_below(rows * row_bytes, weight_bytes)
+    column_parts = choose(by_columns, ceil_div(wanted, row_parts), 1)
+    evens_out = (1 - by_columns) * is_below(row_parts, 4 * wanted)
+    row_parts = choose(evens_out, round_up(row_parts, wanted), row_parts)
+    tile = tile_rows(
+        job.config, min(job.width, columns) if job.is_packed else job.width, job.period
+    )
+    row_cuts = blocks_of(rows, round_up(ceil_div(rows, row_parts), tile))
     column_size = round_up(ceil_div(columns, column_parts), job.width)
-    cuts = [
-        (GemmJob.split_items, items, 1),
-        (GemmJob.split_columns, columns, column_size),
-        (GemmJob.split_rows, rows, row_size),
-    ]
-    groups = [group for each in jobs for group in _groups(each, cuts)]
-    builder.add_step(groups, instructions, job.operations * len(jobs))
-
-
-_NEAR_CACHE_BYTES = 24 << 10
-_FEWEST_ROWS = 24
-
-_Cut = tuple[Callable[[GemmJob, Blocks], GemmJob], int, int]
-
-
-def _groups(job: GemmJob, cuts: Sequence[_Cut]) -> list[Group]:
-    """The tasks of a group run along the axis with the most blocks; the others are spelt out."""
-    *others, (split, total, size) = sorted(cuts, key=lambda cut: ceil_div(cut[1], cut[2]))
-    choices = [
-        [(cut, Blocks(start, min(step, length - start))) for start in range(0, length, step)]
-        for cut, length, step in others
-        if step < length
-    ]
     groups = []
-    for choice in itertools.product(*choices):
-        part = job
-        for cut, blocks in choice:
-            part = cut(part, blocks)
-        groups += [Group(split(part, b).calls(), b.count) for b in blocks_of(total, size)]
-    return groups
+    for each, across, down in itertools.product(
+        jobs, blocks_of(columns, column_size, Coordinate.MIDDLE), row_cuts
+    ):
+        part = each.split_items(Blocks(0, 1, items, Coordinate.OUTER))
+        calls = part.split_columns(across).split_rows(down).calls()
+        groups.append(Group(calls, down.count, across.count, items))
+    builder.add_step(groups, instructions, job.operations * len(jobs))

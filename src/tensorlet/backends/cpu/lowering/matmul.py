@@ -8,8 +8,8 @@ from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
-from tensorlet.backends.cpu.schedule.table import Call, Rowwise
-from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.backends.cpu.schedule.attention import is_transposed
+from tensorlet.backends.cpu.views import View, blocks_of
 from tensorlet.executable.layouts import round_up
 from tensorlet.executable.packing import Packing, PackMatrices
 from tensorlet.graph.operation import Operation
@@ -28,8 +28,7 @@ def transposed_matrices(view: View) -> View:
 
 @primitive(ANCHORS, "MatMul", "BatchMatMulV2", is_strided=True)
 def _matmul(builder: Builder, op: Operation, result: Result) -> None:
-    names = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
-    flips_a, flips_b = (op.attrs[name] for name in names)
+    flips_a, flips_b = is_transposed(op, 0), is_transposed(op, 1)
     *batch, rows, columns = shape_of(op.outputs[0])
     a = builder.view(op.inputs[0])
     a = transposed_matrices(a) if flips_a else a
@@ -66,13 +65,6 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     ]
     add_gemm(builder, *jobs)
 
-    def calls(matrices: Blocks, some_rows: Blocks) -> list[Call]:
-        job, first = divmod(matrices.start, stack[1])
-        return jobs[job].split_items(matrices._replace(start=first)).split_rows(some_rows).calls()
-
-    others = [b, *epilogue.operands]
-    builder.steps[-1].rowwise = Rowwise(a, epilogue.out, others, stack[1], calls)
-
 
 def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
     """Out of cache, a walk down the columns waits for memory at every step."""
@@ -88,7 +80,7 @@ def _packed(builder: Builder, matrices: View, width: int) -> View:
     lanes = builder.target.lanes
     packed = builder.allocate((*stack, Packing(width, lanes).item_size(depth, columns)))
     copies = []
-    for start, size, count in blocks_of(columns, width):
+    for start, size, count, _ in blocks_of(int(columns), width):
         padded = round_up(size, lanes)
         panels = packed.narrow(2, start * depth, count * depth * padded)
         panels = panels.reshape(*stack, count, depth, padded).transposed([0, 1, 3, 2, 4])

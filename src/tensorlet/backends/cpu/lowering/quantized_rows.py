@@ -34,6 +34,7 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
         dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
         factors, offsets = builder.factors[op.outputs[0]] = _room_for_factors(builder, x, dtype)
         matrices |= {"factors": factors, "offsets": offsets}
+    builder.may_meet_unusual_data = True
     kernel = DynamicQuantize(op.attrs["asymmetric"], dtype, op.attrs["portable"])
     add_rows(builder, kernel, matrices, _QUANTIZE_COST)
     order = moved_last(rank, axes)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-import numpy as np
-
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.codegen.jit import NativeKernel
 from tensorlet.backends.cpu.expressions import load
@@ -19,10 +17,11 @@ from tensorlet.backends.cpu.primitives import (
     primitive,
     value_of,
 )
-from tensorlet.backends.cpu.schedule.table import Call, Group
+from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
-from tensorlet.executable.layouts import ceil_div
+from tensorlet.core.lengths import example_of
+from tensorlet.executable.layouts import as_float, ceil_div
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
@@ -48,7 +47,7 @@ def _accepts_reduction(op: Operation) -> bool:
 def _reduction(builder: Builder, op: Operation, result: Result) -> None:
     x, axes = builder.view(op.inputs[0]), reduced_axes(op)
     if op.type == "Mean":
-        count = builder.constant(np.array(math.prod(x.shape[axis] for axis in axes), np.float32))
+        count = builder.computed(as_float, [math.prod(x.shape[axis] for axis in axes)], ())
         result = result.after(lambda total: total / load(count))
     add_reduction(builder, _MODES[op.type], x, axes, result)
 
@@ -77,12 +76,12 @@ def add_reduction(
     epilogue = result.epilogue(rows, columns, dtype=dtype)
     kernel = Reduce(mode, x.dtype, columns == 1, epilogue.formula)
     lanes = builder.target.lanes
-    instructions = 2 * x.size / lanes + rows * ceil_div(columns, lanes) * (
+    instructions = 2 * x.size // lanes + rows * ceil_div(columns, lanes) * (
         epilogue.formula.cost + 20
     )
 
     groups = []
-    by_rows = rows * lanes >= columns
+    by_rows = example_of(rows) * lanes >= example_of(columns)
     cuts = builder.blocks(rows if by_rows else columns, instructions, 1 if by_rows else 2 * lanes)
     for blocks in cuts:
         part = x.split(0 if by_rows else 2, blocks)

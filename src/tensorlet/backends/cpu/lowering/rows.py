@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, load
 from tensorlet.backends.cpu.kernels.rows import RowFormula
 from tensorlet.backends.cpu.schedule.fusion import ROW_REDUCTIONS, row_length
-from tensorlet.backends.cpu.schedule.table import Call, Group
-from tensorlet.executable.layouts import ceil_div
+from tensorlet.backends.cpu.schedule.steps import Call, Group
+from tensorlet.executable.layouts import as_float, ceil_div
 from tensorlet.graph.operation import Operation
 
 _ROW_COST = 80
@@ -19,7 +17,7 @@ def reduced(builder: Builder, op: Operation, x: Expression) -> Expression:
     total = x.apply(ROW_REDUCTIONS[op.type])
     if op.type != "Mean":
         return total
-    return total / load(builder.constant(np.array(row_length(op.inputs[0]), np.float32)))
+    return total / load(builder.computed(as_float, [row_length(op.inputs[0])], ()))
 
 
 def add_row_formula(builder: Builder, result: Result) -> None:

@@ -9,7 +9,7 @@ from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.expressions import load
 from tensorlet.backends.cpu.kernels.sampling import Crop, Resample
 from tensorlet.backends.cpu.primitives import OTHERS, is_float, primitive, value_of
-from tensorlet.backends.cpu.schedule.table import Call, Group, PerTask
+from tensorlet.backends.cpu.schedule.steps import Call, Group, PerTask
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.spec import Array

@@ -8,15 +8,15 @@ from tensorlet.backends.cpu.builder import Builder, state_word
 from tensorlet.backends.cpu.expressions import Expression, literal, load
 from tensorlet.backends.cpu.kernels.locate import Bounds, Locate
 from tensorlet.backends.cpu.primitives import MAX_RANK, OTHERS, primitive
-from tensorlet.backends.cpu.schedule.table import Call, Group
+from tensorlet.backends.cpu.schedule.in_place import UPDATES
+from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
+from tensorlet.core.lengths import smaller
+from tensorlet.core.shapes import resolve_slice
 from tensorlet.executable.driver import State
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
-
-UPDATES = ("TensorScatterUpdate", "XlaDynamicUpdateSlice")
-"""They give their first input, with one box replaced."""
 
 
 def _has_few_starts(op: Operation) -> bool:
@@ -48,8 +48,7 @@ def _strided_slice(builder: Builder, op: Operation) -> View:
     starts = {}
     for axis, entry in enumerate(entry for entry in index if entry is not None):
         if isinstance(entry, slice):
-            taken = range(view.shape[axis])[entry]
-            view = view.narrow(axis, taken.start, len(taken), taken.step)
+            view = view.narrow(axis, *resolve_slice(entry, view.shape[axis]))
         elif isinstance(entry, int):
             view = view.narrow(axis, entry, 1)
         else:
@@ -78,9 +77,14 @@ def _is_one_corner(indices: Output) -> bool:
 
 @primitive(OTHERS, *UPDATES, accepts=_replaces_one_box)
 def _update(builder: Builder, op: Operation) -> View:
-    out = builder.destination(op.outputs[0])
-    builder.assign(out, load(builder.view(op.inputs[0])))
-    update_in_place(builder, op, out, *map(builder.view, op.inputs[1:]))
+    out, (whole, box, corner) = builder.destination(op.outputs[0]), map(builder.view, op.inputs)
+    if not out.is_same(whole):
+        builder.assign(out, load(whole))
+    bounds: Bounds = "clamp"
+    if op.type == "TensorScatterUpdate":
+        bounds, box, corner = "check", corner, box
+        box = builder.reshape(box, *(1,) * corner.size, *out.shape[corner.size :])
+    _write_box(builder, out, corner, box.shape, load(box), bounds)
     return out
 
 
@@ -95,16 +99,6 @@ def _scatter(builder: Builder, op: Operation) -> View:
     box = builder.reshape(box, *(1,) * corner.size, *out.shape[corner.size :])
     _write_box(builder, out, corner, box.shape, load(box) + 0, "check")
     return out
-
-
-def update_in_place(builder: Builder, op: Operation, whole: View, *operands: View) -> None:
-    """Makes `whole`, which holds the first input of one of UPDATES, hold its result."""
-    bounds: Bounds = "clamp"
-    box, corner = operands
-    if op.type == "TensorScatterUpdate":
-        bounds, (corner, box) = "check", operands
-        box = builder.reshape(box, *(1,) * corner.size, *whole.shape[corner.size :])
-    _write_box(builder, whole, corner, box.shape, load(box), bounds)
 
 
 def _write_box(
@@ -161,4 +155,4 @@ def _located(
 
 def _add_copy(builder: Builder, locate: Call, out: View, items: Expression) -> None:
     calls = [locate, builder.assignment(out, items)]
-    builder.add_step([Group(calls)], 4 * out.size / min(builder.target.lanes, out.size))
+    builder.add_step([Group(calls)], 4 * out.size // smaller(builder.target.lanes, out.size))

@@ -5,8 +5,8 @@ from typing import Any
 from tensorlet.backends.cpu.builder import Builder, has_dense_rows
 from tensorlet.backends.cpu.kernels.reductions import Softmax
 from tensorlet.backends.cpu.primitives import OTHERS, primitive
-from tensorlet.backends.cpu.schedule.table import Call, Group, Rowwise
-from tensorlet.backends.cpu.views import Blocks, View
+from tensorlet.backends.cpu.schedule.steps import Call, Group
+from tensorlet.backends.cpu.views import View
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.graph.operation import Operation
 
@@ -17,7 +17,7 @@ _COST_PER_ROW = 40
 @primitive(OTHERS, "Softmax", is_strided=True)
 def _softmax(builder: Builder, op: Operation) -> View:
     x = builder.view(op.inputs[0])
-    rows, length = (1, *x.shape)[-2:]
+    length = x.shape[-1]
     shape = (x.size // length, length)
     whole = builder.destination(op.outputs[0])
     if not has_dense_rows(whole.reshaped(shape)):
@@ -32,13 +32,6 @@ def _softmax(builder: Builder, op: Operation) -> View:
     ]
     builder.add_step(groups, instructions)
 
-    items = shape[0] // rows
-    source, out = (view.reshape(items, rows, length) for view in views)
-
-    def calls(matrices: Blocks, some_rows: Blocks) -> list[Call]:
-        return [_call(*(view.split(0, matrices).split(1, some_rows) for view in (source, out)))]
-
-    builder.steps[-1].rowwise = Rowwise(source, out, (), items, calls)
     return whole
 
 

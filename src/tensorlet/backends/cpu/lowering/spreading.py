@@ -6,7 +6,7 @@ They become the channels of one wider window, whose filter holds a shifted copy 
 from dataclasses import replace
 
 from tensorlet.backends.cpu.builder import Builder
-from tensorlet.backends.cpu.kernels.reductions import RequireFinite
+from tensorlet.backends.cpu.kernels.reductions import FlagUnlessFinite
 from tensorlet.backends.cpu.lowering.reductions import add_rows
 from tensorlet.backends.cpu.primitives import OTHERS, primitive
 from tensorlet.backends.cpu.views import View
@@ -42,16 +42,16 @@ def spread_window(across: Window, pixels: int) -> Window:
     )
 
 
-def require_finite(builder: Builder, pictures: View) -> None:
-    """The zeros of a spread filter would pass an infinity or a NaN on to its neighbours."""
-    batch, height, width, channels = pictures.shape
-    rows = builder.rows(pictures, batch * height, width * channels)
-    add_rows(builder, RequireFinite(), {"x": rows}, _CHECK_COST)
+def flag_unless_finite(builder: Builder, images: View, flag: View) -> None:
+    batch, height, width, channels = images.shape
+    rows = builder.rows(images, batch * height, width * channels)
+    add_rows(builder, FlagUnlessFinite(), {"x": rows}, _CHECK_COST, flag=flag)
 
 
 @primitive(OTHERS, "_MendConv2D")
 def _mend(builder: Builder, op: Operation) -> View:
     """A transposed convolution also makes several pixels together, with zeros in its filter."""
     result = builder.view(op.inputs[0])
-    require_finite(builder, result)
+    builder.may_meet_unusual_data = True
+    flag_unless_finite(builder, result, builder.fault)
     return result

@@ -3,6 +3,7 @@
 from functools import cache
 
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
+from tensorlet.core.lengths import choose, is_below, larger, smaller
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.executable.packing import Packing
 from tensorlet.executable.target import Target
@@ -42,11 +43,13 @@ def row_runs(rows: int, tall: int, lower: int, short: int) -> tuple[int, int]:
 
     def ends(total: int) -> tuple[int, int]:
         tiles = ceil_div(total, tall)
-        lowered = min(-total % tall, tiles)
+        lowered = smaller(-total % tall, tiles)
         return (tiles - lowered) * tall, (tiles - lowered) * tall + lowered * lower
 
-    alone, before_short = ends(rows), ends(max(rows - short, 0))
-    return before_short if before_short[1] + short < alone[1] else alone
+    alone, before_short = ends(rows), ends(larger(rows - short, 0))
+    has_short = is_below(before_short[1] + short, alone[1])
+    tall_end, lower_end = (choose(has_short, *pair) for pair in zip(before_short, alone))
+    return tall_end, lower_end
 
 
 @cache

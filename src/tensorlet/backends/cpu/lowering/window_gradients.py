@@ -13,7 +13,7 @@ from tensorlet.backends.cpu.kernels.window_gradients import (
 )
 from tensorlet.backends.cpu.lowering.windows import repeated_channels
 from tensorlet.backends.cpu.primitives import OTHERS, is_float, primitive
-from tensorlet.backends.cpu.schedule.table import Call, Group
+from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core.windows import Window
 from tensorlet.executable.layouts import ceil_div

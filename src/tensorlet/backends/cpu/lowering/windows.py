@@ -7,9 +7,10 @@ from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Epilogue
 from tensorlet.backends.cpu.kernels.windows import Mode, Tile, Windows, sum_dtype
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
-from tensorlet.backends.cpu.schedule.table import Banded, Call, Group, PerTask
-from tensorlet.backends.cpu.views import Blocks, View
+from tensorlet.backends.cpu.schedule.steps import Banded, Call, Group, PerTask
+from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core.windows import Window
+from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Operation
@@ -85,21 +86,16 @@ def add_windows(
     )
     job = WindowJob(builder.target, mode, down, across, weights, zero_point)
     taps = down.taps * across.taps
-    vectors = epilogue.out.size / channels * ceil_div(channels, builder.target.lanes)
+    vectors = epilogue.out.size // channels * ceil_div(channels, builder.target.lanes)
     instructions = vectors * (2 * taps + epilogue.formula.cost)
 
-    groups, each = [], Blocks(0, 1, images)
-    if images >= builder.task_count(instructions):
-        call = job.call(x.split(0, each), epilogue.split(0, each), -down.before, down.output)
-        groups.append(Group([call], images))
-    else:
-        for image in range(images):
-            one = Blocks(image, 1)
-            for start, size, count in builder.blocks(down.output, instructions / images):
-                pixels = Blocks(start * across.output, size * across.output, count)
-                top = PerTask(start * down.stride - down.before, size * down.stride)
-                call = job.call(x.split(0, one), epilogue.split(0, one).split(1, pixels), top, size)
-                groups.append(Group([call], count))
+    groups, each = [], Blocks(0, 1, images, Coordinate.OUTER)
+    band_rows = ceil_div(down.output, ceil_div(builder.task_count(instructions), images))
+    for start, size, count, _ in blocks_of(down.output, band_rows):
+        pixels = Blocks(start * across.output, size * across.output, count)
+        top = PerTask(start * down.stride - down.before, size * down.stride)
+        call = job.call(x.split(0, each), epilogue.split(0, each).split(1, pixels), top, size)
+        groups.append(Group([call], count, outer=images))
     builder.add_step(groups, instructions, epilogue.out.size * taps * (1 if weights is None else 2))
 
     def band(rows: Blocks) -> list[Call]:

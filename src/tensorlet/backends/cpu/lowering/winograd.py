@@ -12,19 +12,20 @@ from tensorlet.backends.cpu.expressions import Epilogue, anchor, flatten
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.kernels.winograd import (
+    DirectPixel,
     Scheme,
     WinogradInput,
     WinogradOutput,
-    WinogradPixel,
     matrices,
     schemes_for,
 )
 from tensorlet.backends.cpu.lowering.gemm import GemmJob
 from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
-from tensorlet.backends.cpu.schedule.table import Call, Callee, Group, PerTask
+from tensorlet.backends.cpu.schedule.steps import Call, Callee, Group, PerTask
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.core.lengths import smaller
 from tensorlet.core.windows import Window
-from tensorlet.executable.layouts import ceil_div, round_up
+from tensorlet.executable.layouts import ceil_div, round_up, seldom_read
 from tensorlet.executable.packing import TransformFilter
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Output
@@ -69,7 +70,7 @@ def best_schemes(
 
 def _tiles_along(window: Window, scheme: Scheme) -> int:
     whole, rest = divmod(window.output, scheme.outputs * window.dilation)
-    return whole * window.dilation + min(rest, window.dilation)
+    return whole * window.dilation + smaller(rest, window.dilation)
 
 
 def _points(schemes: Sequence[Scheme]) -> int:
@@ -96,6 +97,7 @@ class _Layer:
         shape = (self.points, self.packing.item_size(self.depth, self.filters))
         to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
         self.weights = builder.weight(TransformFilter(to_points, self.packing), [filter], shape)
+        self.filter = builder.weight(seldom_read, [filter], shape_of(filter))
         self.pixels = self.images * windows[0].output * windows[1].output
         self.epilogue = result.epilogue(self.pixels, self.filters)
 
@@ -103,7 +105,9 @@ class _Layer:
         """For the transformed inputs and their sums: [point, tile, channel]."""
         # An odd number of rows keeps the points of a tile out of each other's cache sets.
         inputs, sums = (
-            self.builder.allocate((self.points, tiles | 1, channels), per_worker=per_worker)
+            self.builder.allocate(
+                (self.points, tiles // 2 * 2 + 1, channels), per_worker=per_worker
+            )
             for channels in (self.depth, self.filters)
         )
         return inputs.narrow(1, 0, tiles), sums.narrow(1, 0, tiles)
@@ -124,14 +128,11 @@ class _Layer:
         arguments = self._tile_arguments(blocks, sums) | self.epilogue.arguments()
         arguments |= {
             "sums": sums,
-            "fault": self.builder.fault,
             "height": down.output,
             "width": across.output,
             "depth": self.depth,
-            "weights": self.weights,
-            "weights_stride": self.weights.strides[0],
-            "panel_width": self.packing.width,
-            "redo": Callee(WinogradPixel(self.schemes)),
+            "filter": self.filter,
+            "redo": Callee(DirectPixel(down.taps, across.taps)),
         }
         rest = self.filters % self.builder.target.lanes
         return Call(WinogradOutput(self.schemes, rest, self.epilogue.formula), arguments)
@@ -170,13 +171,15 @@ def add_winograd(
     period = layer.grid[0] * layer.grid[1]
     tiles = layer.images * period
     operations = 2 * layer.pixels * math.prod(shape_of(filter))
-    per_channel = tiles * layer.points / target.lanes
-    reading, writing = (per_channel * _TRANSFORM_COST * n for n in (layer.depth, layer.filters))
-    multiplying = per_channel * layer.depth * layer.filters
+    per_channel = tiles * layer.points
+    reading, writing = (
+        per_channel * _TRANSFORM_COST * n // target.lanes for n in (layer.depth, layer.filters)
+    )
+    multiplying = per_channel * layer.depth * layer.filters // target.lanes
 
     tile_bytes = 4 * layer.points * (layer.depth + layer.filters)
     size = max(target.cache_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
-    if tiles >= 1.5 * size * threads:
+    if 2 * tiles >= 3 * size * threads:
         # Each task takes its tiles all the way, while they are in its cache.
         rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)
         size = round_up(ceil_div(tiles, round_up(ceil_div(tiles, size), threads)), rows)

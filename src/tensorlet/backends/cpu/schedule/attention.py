@@ -1,78 +1,84 @@
-"""Runs a product, a softmax and another product a few rows at a time.
-
-That is attention. Its scores, which grow with the square of the length, then never exist whole.
-"""
+"""Finds attention: a matmul whose scores pass through a softmax into a second matmul."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
-from tensorlet.backends.cpu.builder import INSTRUCTIONS_PER_NANOSECOND, Builder
-from tensorlet.backends.cpu.schedule.table import Call, Group, Step
-from tensorlet.backends.cpu.views import Blocks, Buffer
-from tensorlet.executable.layouts import ceil_div, round_up
+from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.lengths import is_below
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
-_SCORE_BYTES = 12 << 10
-"""So that the scores and the weights made of them share the nearest cache with a panel."""
-_ROW_MULTIPLE = 24
-"""Every common tile height divides it."""
+_MATMULS = ("MatMul", "BatchMatMulV2")
+_LARGEST_DEPTH = 512
+_FEWEST_QUERIES = 8
+_FEW_KEYS = 64
+"""Fewer queries leave most lanes idle, which counts only with more keys than this."""
 
 
-def fuse_attention(builder: Builder) -> None:
-    users: dict[Buffer, list[Step]] = defaultdict(list)
-    for step in builder.steps:
-        for buffer in set(step.buffers()):
-            users[buffer].append(step)
+@dataclass(eq=False)
+class FusedAttention:
+    scores: Fused
+    weighting: Operation
+    """The second matmul."""
+    nodes: Sequence[Operation]
 
-    def sole_reader(step: Step | None) -> Step | None:
-        """The one step that takes this step's result, if it does so row by row."""
-        if step is None or step.rowwise is None or len(users[step.rowwise.out.buffer]) != 2:
-            return None
-        out, reader = step.rowwise.out, users[step.rowwise.out.buffer][1]
-        found = reader.rowwise
-        if found is None or reader is step or reader.loop is not step.loop:
-            return None
-        is_same = found.source.buffer is out.buffer and found.source.shape[-2:] == out.shape[-2:]
-        is_whole = out.is_whole_intermediate and found.source.is_whole_intermediate
-        is_read_once = all(view.buffer is not out.buffer for view in found.operands)
-        return reader if is_same and is_whole and is_read_once else None
 
-    replacements: dict[int, list[Step]] = {}
-    for first in builder.steps:
-        middle = sole_reader(first)
-        last = sole_reader(middle)
-        if middle is None or last is None or id(first) in replacements:
+Unit = Fused | FusedAttention | Operation
+"""What is lowered in one go."""
+
+
+def nodes_of(unit: Unit) -> Sequence[Operation]:
+    return [unit] if isinstance(unit, Operation) else unit.nodes
+
+
+def is_transposed(matmul: Operation, index: int) -> bool:
+    names = ("transpose_a", "transpose_b") if matmul.type == "MatMul" else ("adj_x", "adj_y")
+    return matmul.attrs[names[index]]
+
+
+def fuse_attention(units: Sequence[Fused | Operation], outputs: Collection[Output]) -> list[Unit]:
+    owners = {op: unit for unit in units for op in nodes_of(unit)}
+    uses = Counter([*(x for op in owners for x in op.inputs), *outputs])
+    replaced: dict[Unit, Sequence[Unit]] = {}
+    for last in units:
+        if not isinstance(last, Fused) or last.anchor is None or last.anchor.type not in _MATMULS:
             continue
-        if middle.operations == 0 and first.operations and last.operations:
-            replacements |= {id(first): [], id(middle): []}
-            replacements[id(last)] = [_fused(builder, [first, middle, last])]
-    builder.steps = [new for step in builder.steps for new in replacements.get(id(step), [step])]
+        between: list[Operation] = []
+        x = last.anchor.inputs[0]
+        while uses[x] == 1 and x.op in owners and x.op.type in ("Reshape", "Softmax"):
+            if owners[x.op] is not x.op:
+                break
+            between.insert(0, x.op)
+            x = x.op.inputs[0]
+        first = owners.get(x.op)
+        if not isinstance(first, Fused) or first in replaced or uses[x] != 1:
+            continue
+        if _is_attention(first, between, last.anchor):
+            unit = FusedAttention(first, last.anchor, [*first.nodes, *between, last.anchor])
+            replaced |= dict.fromkeys([first, *between], ())
+            replaced[last] = [unit, *fuse(last.nodes[1:], [last.root])]
+    return [new for unit in units for new in replaced.get(unit, [unit])]
 
 
-def _fused(builder: Builder, chain: Sequence[Step]) -> Step:
-    parts = [step.rowwise for step in chain if step.rowwise is not None]
-    *batch, rows, length = parts[0].out.shape
-    items, together = math.prod(batch), math.gcd(*(part.items_together for part in parts))
-    size = min(round_up(ceil_div(_SCORE_BYTES, 4 * length), _ROW_MULTIPLE), rows)
-    scratch = [builder.allocate((size, length), per_worker=True).buffer for _ in range(2)]
-    nanoseconds = sum(step.nanoseconds for step in chain)
-    wanted = builder.task_count(nanoseconds * INSTRUCTIONS_PER_NANOSECOND)
-    task_rows = round_up(ceil_div(rows, ceil_div(wanted, items)), size)
-
-    def calls(matrices: Blocks, start: int) -> list[Call]:
-        found = []
-        for top in range(start, min(start + task_rows, rows), size):
-            offset = (matrices.start * rows + top) * length
-            places = {part.out.buffer: (buffer, offset) for part, buffer in zip(parts, scratch)}
-            some_rows = Blocks(top, min(size, rows - top))
-            found += [
-                x.redirected(places) for part in parts for x in part.calls(matrices, some_rows)
-            ]
-        return found
-
-    groups = [
-        Group(calls(Blocks(first, 1, together), start), together)
-        for first in range(0, items, together)
-        for start in range(0, rows, task_rows)
-    ]
-    return Step.fusing(chain, groups)
+def _is_attention(first: Fused, between: Sequence[Operation], weighting: Operation) -> bool:
+    product = first.anchor
+    if product is None or product.type not in _MATMULS or is_transposed(weighting, 0):
+        return False
+    if [op.type for op in between].count("Softmax") != 1:
+        return False
+    if any(op.type.startswith("_Lite") for op in first.members):
+        return False
+    scores, result = product.outputs[0], weighting.outputs[0]
+    queries, keys = shape_of(scores)[-2:]
+    tensors = (first.root, *(op.outputs[0] for op in between))
+    if any(shape_of(x)[-1:] != (keys,) for x in tensors):
+        return False
+    if any(shape_of(x)[-2:] != (queries, keys) for x in (first.root, weighting.inputs[0])):
+        return False
+    depth = shape_of(product.inputs[0])[-2 if is_transposed(product, 0) else -1]
+    is_broadcast = math.prod(shape_of(result)[:-1]) != math.prod(shape_of(scores)[:-1])
+    if is_broadcast or max(depth, shape_of(result)[-1]) > _LARGEST_DEPTH or queries == 1:
+        return False
+    return bool(is_below(_FEWEST_QUERIES - 1, queries) + is_below(keys, _FEW_KEYS + 1))

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorlet.backends.cpu.kernels.formula import Formula, Term
 from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
-from tensorlet.backends.cpu.schedule.table import Call, Step
+from tensorlet.backends.cpu.schedule.steps import Call, Step
 from tensorlet.backends.cpu.views import View
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation
@@ -35,7 +35,8 @@ class KernelBudget:
         work: Counter[Hashable] = Counter()
         for group, structure in groups.items():
             work[structure] += (group.root.spec.size or 0) * len(group.members)
-        for structure, _ in work.most_common():
+        is_crowded = len(self._fused.union(work)) > MAX_FUSED_FORMULAS
+        for structure, _ in work.most_common() if is_crowded else work.items():
             if len(self._fused) < MAX_FUSED_FORMULAS:
                 self._fused.add(structure)
         limited: list[Fused | Operation] = []

@@ -5,15 +5,17 @@ The layers whose weights outweigh so few examples come afterwards, and take the 
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.primitives import ELEMENTWISE, value_of
 from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
-from tensorlet.backends.cpu.schedule.table import Step
+from tensorlet.backends.cpu.schedule.steps import Step
 from tensorlet.backends.cpu.translation import place_results, translate
 from tensorlet.backends.cpu.views import View
+from tensorlet.core.lengths import example_of, larger
 from tensorlet.core.spec import Spec
 from tensorlet.core.traits import Trait
 from tensorlet.executable.driver import When
@@ -72,10 +74,13 @@ def _count_iterations(builder: Builder, nodes: Sequence[Operation]) -> int:
     """1 if the batch is small enough, or has no divisor that suits."""
     if not builder.views:
         return 1
-    batch = (*max(builder.views.values(), key=lambda view: view.size).shape, 1)[0]
-    largest = max(_bytes_of(op.outputs[0]) for op in nodes)
+    widest = max(builder.views.values(), key=lambda view: example_of(view.size))
+    batch = (*widest.shape, 1)[0]
+    if batch == 1:
+        return 1
+    largest = reduce(larger, (_bytes_of(op.outputs[0]) for op in nodes))
     fitting = _CACHES_PER_TENSOR * builder.target.cache_bytes * batch // largest
-    most = max(fitting, 1) * builder.threads
+    most = larger(fitting, 1) * builder.threads
     if batch < 2 * most:
         return 1
     sizes = (size for size in range(most, (most - 1) // 2, -1) if batch % size == 0)

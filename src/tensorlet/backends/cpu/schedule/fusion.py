@@ -68,8 +68,8 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
     def frame_in(group: Fused, op: Operation) -> tuple[int, ...] | None:
         """None if the node cannot join."""
         result = op.outputs[0]
-        shape, *others = {frames[user] for user in users[result]}
-        if others or not _has_room(group):
+        shape, *others = (frames[user] for user in users[result])
+        if any(other != shape for other in others) or not _has_room(group):
             return None
         if op.type in ROW_REDUCTIONS:
             return shape if shape_of(op.inputs[0]) == shape else None

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Container, Sequence
+from functools import reduce
 
 from tensorlet.backends.cpu import primitives
+from tensorlet.core.lengths import larger
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
@@ -40,7 +42,7 @@ def _saves_time(nodes: Sequence[Operation]) -> bool:
     working = [op for op in nodes if op.type not in VIEWS]
     sizes = (x.spec.size or 0 for op in working for x in (op.inputs[0], op.outputs[0]))
     is_quantized = any(op.type.startswith("_Lite") for op in working)
-    return len(working) > 2 or is_quantized or max(sizes, default=0) >= _NOTICEABLE_ELEMENTS
+    return len(working) > 2 or is_quantized or reduce(larger, sizes, 0) >= _NOTICEABLE_ELEMENTS
 
 
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
@@ -48,7 +50,9 @@ def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
     if compiles_all or not working:
         return bool(working)
     elements = sum(op.outputs[0].spec.size or 0 for op in working)
-    is_long_chain = len(working) >= (3 if elements >= _WORTHWHILE_ELEMENTS else _WORTHWHILE_NODES)
+    is_long_chain = len(working) >= _WORTHWHILE_NODES or (
+        len(working) >= 3 and elements >= _WORTHWHILE_ELEMENTS
+    )
     return is_long_chain or sum(map(_products, working)) >= _WORTHWHILE_PRODUCTS
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.expressions import load
-from tensorlet.backends.cpu.schedule.table import Banded, Call, Group, Step
+from tensorlet.backends.cpu.schedule.steps import Banded, Call, Group, Step
 from tensorlet.backends.cpu.views import Blocks, Buffer
 from tensorlet.executable.layouts import ceil_div
 
@@ -69,7 +69,7 @@ def _fused(builder: Builder, before: Step | None, middle: Step, after: Step | No
         parts *= max(min(rows // (parts * _FEWEST_ROWS_PER_TASK), 2), 1)
     size = ceil_div(rows, parts)
     groups = [
-        Group(strips.calls(start, min(start + size, rows)), images)
+        Group(strips.calls(start, min(start + size, rows)), outer=images)
         for start in range(0, rows, size)
     ]
     return Step.fusing(chain, groups)

@@ -1,0 +1,150 @@
+"""Finds the state that can take its new value in the memory of its old one.
+
+A unit may overwrite a value once all its other readers have run, so such units are put off.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from tensorlet.backends.cpu.schedule.attention import Unit, nodes_of
+from tensorlet.backends.cpu.schedule.fusion import Fused
+from tensorlet.graph.operation import Operation, Output
+
+UPDATES = ("TensorScatterUpdate", "XlaDynamicUpdateSlice")
+"""They give their first input, with one box replaced."""
+_NEVER_VIEWS = frozenset(
+    {*UPDATES, "GatherV2", "GatherNd", "Softmax", "ConcatV2", "PadV2", "_Scan", "_Loop", "_Branch"}
+)
+
+
+class CopyOut(NamedTuple):
+    """Saves a result that is a view of state, before that is overwritten."""
+
+    result: Output
+
+
+class _Write(NamedTuple):
+    unit: Unit
+    result: Output
+    overwritten: Output
+
+
+def schedule_in_place(
+    units: Sequence[Unit], outputs: Collection[Output], old_values: Mapping[Output, Output]
+) -> tuple[list[Unit | CopyOut], dict[Output, list[Output]]]:
+    """The new order; and for each new value that is made in place, the tensors that lie there."""
+    flow = _Flow(units)
+    chains: dict[Output, list[_Write]] = {}
+    claimed: set[Unit] = set()
+    for new, old in old_values.items():
+        writes = flow.writes(new, old)
+        if writes and claimed.isdisjoint(write.unit for write in writes):
+            chains[new] = writes
+            claimed.update(write.unit for write in writes)
+    waits: dict[Output, list[tuple[Unit | CopyOut, Unit]]] = defaultdict(list)
+    for new, writes in chains.items():
+        for unit, _, overwritten in writes:
+            views = flow.views_of(overwritten)
+            readers: list[Unit | CopyOut] = [x for view in views for x in flow.readers[view]]
+            readers += [CopyOut(view) for view in views if view in outputs]
+            waits[new] += [(reader, unit) for reader in readers if reader is not unit]
+    order = flow.ordered(waits)
+    return order, {new: [write.result for write in chains[new]] for new in waits}
+
+
+class _Flow:
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self._units = units
+        self._makers = {y: unit for unit in units for op in nodes_of(unit) for y in op.outputs}
+        self.readers: dict[Output, list[Unit]] = defaultdict(list)
+        for unit in units:
+            for x in self._inputs(unit):
+                self.readers[x].append(unit)
+
+    def _inputs(self, unit: Unit) -> list[Output]:
+        return [x for op in nodes_of(unit) for x in op.inputs if self._makers.get(x) is not unit]
+
+    def views_of(self, tensor: Output) -> dict[Output, None]:
+        """It, and all that may lie in its memory."""
+        found = [tensor]
+        for view in found:
+            for unit in self.readers[view]:
+                if isinstance(unit, Operation) and unit.type not in _NEVER_VIEWS:
+                    found += unit.outputs if unit.inputs[0] is view else ()
+        return dict.fromkeys(found)
+
+    def writes(self, new: Output, old: Output) -> list[_Write]:
+        """Those that lead from `old` to `new` within one piece of memory, if any do."""
+        found, y = [], new
+        while y is not old:
+            unit = self._makers.get(y)
+            if isinstance(unit, Fused) and self._may_overwrite(unit, old):
+                found.append(_Write(unit, y, old))
+                break
+            if not isinstance(unit, Operation) or unit.type not in (*UPDATES, "Reshape"):
+                return []
+            whole, *others = unit.inputs
+            if unit.type != "Reshape":
+                if not self.views_of(_before_reshapes(whole)).keys().isdisjoint(others):
+                    return []
+                found.append(_Write(unit, y, _before_reshapes(whole)))
+            y = whole
+        return found
+
+    def _may_overwrite(self, unit: Fused, old: Output) -> bool:
+        """Only an elementwise kernel is sure to read each element once, and then write it."""
+        views = self.views_of(old)
+        read = [x for x in self._inputs(unit) if x in views]
+        if unit.anchor is not None or unit.reduces_rows:
+            return not read and (unit.anchor is None or "MatMul" in unit.anchor.type)
+        return all(_before_reshapes(x) is old for x in read)
+
+    def ordered(
+        self, waits: dict[Output, list[tuple[Unit | CopyOut, Unit]]]
+    ) -> list[Unit | CopyOut]:
+        """As early as the waits allow. Those of a value that could never be met are removed."""
+        saved = dict.fromkeys(x for pairs in waits.values() for x, _ in pairs if type(x) is CopyOut)
+        items: list[Unit | CopyOut] = [*self._units, *saved]
+        ranks = {item: rank for rank, item in enumerate(items)}
+        after: list[list[int]] = [[] for _ in items]
+        missing = [0] * len(items)
+
+        def link(first: Unit | CopyOut, second: Unit | CopyOut) -> None:
+            after[ranks[first]].append(ranks[second])
+            missing[ranks[second]] += 1
+
+        def release(rank: int) -> None:
+            missing[rank] -= 1
+            if not missing[rank]:
+                heapq.heappush(ready, rank)
+
+        for item in items:
+            for x in [item.result] if isinstance(item, CopyOut) else self._inputs(item):
+                if x in self._makers:
+                    link(self._makers[x], item)
+        for pairs in waits.values():
+            for pair in pairs:
+                link(*pair)
+        ready = [rank for rank, count in enumerate(missing) if not count]
+        done: dict[Unit | CopyOut, None] = {}
+        while len(done) < len(items):
+            if ready:
+                rank = heapq.heappop(ready)
+                done[items[rank]] = None
+                for following in after[rank]:
+                    release(following)
+                continue
+            unmet = ((ranks[unit], new) for new in waits for x, unit in waits[new] if x not in done)
+            for reader, unit in waits.pop(min(unmet, key=lambda pair: pair[0])[1]):
+                if reader not in done:
+                    after[ranks[reader]].remove(ranks[unit])
+                    release(ranks[unit])
+        return list(done)
+
+
+def _before_reshapes(x: Output) -> Output:
+    while x.op.type == "Reshape":
+        x = x.op.inputs[0]
+    return x
