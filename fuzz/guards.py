@@ -34,19 +34,26 @@ def guarded_empty(shape, dtype, *, at_end):
 @contextmanager
 def guard_pages(*, at_end):
     """Regions that are made and run in this block have guarded arenas, weights and ends."""
-    set_weights = region.Region.set_weights
+    set_weights, set_sized_weights = region.Region.set_weights, region.Region.set_sized_weights
 
     def allocate(shape, dtype):
         return guarded_empty(shape, dtype.dtype, at_end=at_end)
 
     def moved(array):
+        if not isinstance(array, np.ndarray):
+            return array  # It depends on open lengths, and is moved once those are known.
         copy = guarded_empty(array.shape, array.dtype, at_end=at_end)
         copy[...] = array
         return copy
 
     def set_guarded_weights(self, arrays):
-        self._data = [(buffer, moved(array)) for buffer, array in self._data]
+        data = [(base, moved(array)) for base, array in self._region.data]
+        self._region = self._region._replace(data=data)
         set_weights(self, [moved(array) for array in arrays])
+
+    def set_guarded_sized_weights(self, arrays):
+        self._made = [(place, moved(array)) for place, array in self._made]
+        set_sized_weights(self, {index: moved(array) for index, array in arrays.items()})
 
     def new_memory(size):
         return guarded_empty([size], np.uint8, at_end=at_end)
@@ -58,5 +65,9 @@ def guard_pages(*, at_end):
         patches.enter_context(mock.patch.object(region, "aligned_zeros", allocate))
         # Inputs and results of every size then pass through buffers from `aligned_zeros`.
         patches.enter_context(mock.patch.object(schema, "SMALL_BYTES", math.inf))
-        patches.enter_context(mock.patch.object(region.Region, "set_weights", set_guarded_weights))
+        setters = {
+            "set_weights": set_guarded_weights,
+            "set_sized_weights": set_guarded_sized_weights,
+        }
+        patches.enter_context(mock.patch.multiple(region.Region, **setters))
         yield

@@ -8,6 +8,7 @@ from fuzz import (
     integers,
     interrupts,
     keras_models,
+    lengths,
     operators,
     text,
 )
@@ -15,6 +16,7 @@ from fuzz import (
 TARGETS = {
     "graphs": graphs.check,
     "disguises": disguises.check,
+    "lengths": lengths.check,
     "quantized": integers.products,
     "lite-engines": integers.operators,
     "text": text.check,
@@ -38,6 +40,7 @@ TARGETS = {
 SHARES = {
     "graphs": 6,
     "disguises": 3,
+    "lengths": 3,
     "text": 4,
     "quantized": 2,
     "extremes": 2,

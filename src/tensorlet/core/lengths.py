@@ -37,25 +37,28 @@ class Formulas(NamedTuple):
 
     constants: Sequence[int]
     """They take the first registers, and the open lengths the next."""
+    examples: Sequence[int]
+    """The lengths that the plan was made for."""
     code: Sequence[tuple[_Operation, int, int]]
     """Each line fills one more register, from two earlier ones."""
     bounds: Sequence[tuple[int, int, int]]
-    """Guards: a register, and its least and greatest value."""
+    """Guards: a register, and its least and greatest value. In order, to fail early."""
     exclusions: Sequence[tuple[int, int]]
     """Guards: a register, and a value that it must not have."""
 
     def evaluate(self, lengths: Sequence[int]) -> list[int] | None:
         """The registers; None if a guard fails."""
         values = [*self.constants, *lengths]
-        append = values.append
+        append, first, done = values.append, len(values), 0
         try:
-            for operation, left, right in self.code:
-                append(operation(values[left], values[right]))
+            for register, low, high in (*self.bounds, (first + len(self.code) - 1, None, None)):
+                for operation, left, right in self.code[done : max(register + 1 - first, 0)]:
+                    append(operation(values[left], values[right]))
+                done = len(values) - first
+                if low is not None and not low <= values[register] <= high:  # type: ignore[operator]
+                    return None
         except ZeroDivisionError:
             return None
-        for register, low, high in self.bounds:
-            if not low <= values[register] <= high:
-                return None
         return None if any(values[at] == value for at, value in self.exclusions) else values
 
 
@@ -80,9 +83,6 @@ class Length:
 
     def __hash__(self) -> int:
         return hash(int(self))
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return int, (int(self),)
 
     def __bool__(self) -> bool:
         return self != 0
@@ -219,8 +219,9 @@ class Trace:
         guards = self._guards.values()
         return Formulas(
             list(constants),
+            [x.example for x in self.lengths],
             code,
-            [(place_of(x), x.low, x.high) for x, _ in guards],
+            sorted((place_of(x), x.low, x.high) for x, _ in guards),
             [(place_of(x), n) for x, excluded in guards for n in excluded if x.low <= n <= x.high],
         )
 
@@ -266,12 +267,19 @@ def choose(flag: int, if_one: int, if_zero: int) -> int:
 
 
 def holds_open(value: Any) -> bool:
-    """Whether a number, an array or nested lists hold an open length."""
+    """Whether a number, an array or nested lists hold a `Length`, even one that is now fixed."""
     if isinstance(value, np.ndarray):
-        return value.dtype.hasobject and value.size <= _MOST_ITEMS and any(map(is_open, value.flat))
+        return (
+            value.dtype.hasobject and value.size <= _MOST_ITEMS and any(map(holds_open, value.flat))
+        )
     if isinstance(value, list | tuple):
         return len(value) <= _MOST_ITEMS and any(map(holds_open, value))
-    return is_open(value)
+    return type(value) is Length
+
+
+def key_of(numbers: Iterable[Any]) -> tuple[Any, ...]:
+    """Hashable with no guard. Equal keys stand for equal numbers, at all lengths."""
+    return tuple([(x.trace, id(x)) if is_open(x) else example_of(x) for x in numbers])
 
 
 def array_of(items: Any, dtype: np.dtype[Any] | type) -> np.ndarray[Any, Any]:

@@ -78,11 +78,11 @@ def relax(a: Shape, b: Shape) -> Shape:
 def broadcast(a: Shape, b: Shape) -> Shape:
     if a is None or b is None:
         return None
-    if a == b:
+    if a is b:
         return a
     dims = []
     for x, y in zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b):
-        if x == 1 or (x is None and y != 1):
+        if x is y or x == 1 or (x is None and y != 1):
             dims.append(y)
         elif y is None or y in (1, x):
             dims.append(x)

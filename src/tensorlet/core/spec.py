@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.lengths import array_of, holds_open
+from tensorlet.core.lengths import array_of, holds_open, is_open
 from tensorlet.core.shapes import Dim, Dims, Shape
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -112,7 +112,7 @@ class Spec:
         if self.partial is not None:
             return self.partial
         size = self.size
-        return None if size is None or size > SMALL else (None,) * size
+        return None if size is None or is_open(size) or size > SMALL else (None,) * size
 
     def as_shape(self, what: str = "the shape") -> Shape:
         """The shape that this vector spells out."""

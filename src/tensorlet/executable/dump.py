@@ -1,7 +1,7 @@
 """An Executable as text. `%3` is a slot, and `w3` a precomputed weight."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from tensorlet.executable.schema import (
     Sized,
     Source,
     Store,
+    resolved,
 )
 from tensorlet.executable.verifier import calls_in
 
@@ -33,6 +34,10 @@ def dump(executable: Executable) -> str:
 def _lines(executable: Executable) -> Iterator[str]:
     engine = "NumPy" if executable.target is None else executable.target.name
     yield f"executable for {engine} on {counted(executable.threads, 'thread')}"
+    if (formulas := executable.formulas) is not None:
+        examples = ", ".join(f"n{number} = {x}" for number, x in enumerate(formulas.examples))
+        guards = counted(len(formulas.bounds) + len(formulas.exclusions), "guard")
+        yield f"  open lengths with {guards}, shown for {examples}"
     for number, recipe in enumerate(executable.recipes):
         yield f"  w{number} = {_recipe(recipe)}"
     for cell, shape in executable.cell_shapes.items():
@@ -40,7 +45,7 @@ def _lines(executable: Executable) -> Iterator[str]:
         yield f"  assume variable {cell.name!r} {state}"
     for source, answer in executable.assumptions.items():
         yield f"  assume {_weights([source])} is {answer}"
-    yield from _block(executable.main, executable.reasons)
+    yield from _block(executable.main, executable.reasons, executable.example_values)
     if executable.tail is not None:
         yield "  the rest is planned from the shapes of these"
 
@@ -62,7 +67,7 @@ def _weights(sources: Iterable[Source]) -> str:
     return ", ".join(f"w{number}" + f":{index}" * bool(index) for number, index in sources)
 
 
-def _block(block: Block, reasons: Mapping[str, str]) -> Iterator[str]:
+def _block(block: Block, reasons: Mapping[str, str], values: Sequence[int]) -> Iterator[str]:
     def slots(numbers: Iterable[int]) -> str:
         known = block.weights
         return ", ".join(_weights([known[n]]) if n in known else f"%{n}" for n in numbers)
@@ -79,21 +84,21 @@ def _block(block: Block, reasons: Mapping[str, str]) -> Iterator[str]:
         elif isinstance(work, Compiled):
             yield f"{start}region({slots(inputs)}) with {_weights(work.weights) or 'no weights'}"
             yield from (f"    changes {cell.name!r} in place" for cell, _ in work.updates)
-            yield from (f"    {line}" for line in _region(work.region))
+            yield from (f"    {line}" for line in _region(work.region, values))
         else:
             yield f"{start}fetch({slots(inputs)})"
     yield f"  return {slots(block.results)}".rstrip()
 
 
-def _region(region: object) -> Iterator[str]:
+def _region(region: object, values: Sequence[int]) -> Iterator[str]:
     if isinstance(region, DynamicRegion):
         yield f"{region.label.ops}: {' '.join(code.name for _, code in region.frame.relocations)}"
     elif isinstance(region, Region):
         table = region.table
-        yield f"arena of {table.arena_bytes:,} bytes"
+        yield f"arena of {resolved(table.arena_bytes, values):,} bytes"
         names = {place: code.name for code, places in table.relocations.items() for place in places}
         calls: dict[int, Counter[str]] = defaultdict(Counter)
-        for call in calls_in(table.words.tolist(), len(table.labels)):
+        for call in calls_in(table.words_at(values), len(table.labels)):
             calls[call.step][names[call.place]] += call.tasks
         for step, label in enumerate(table.labels):
             work = ", ".join(f"{count} x {name}" for name, count in calls[step].items())

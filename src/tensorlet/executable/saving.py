@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.core import registry
+from tensorlet.core.lengths import Length
 from tensorlet.core.resources import Resources
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
@@ -116,7 +117,7 @@ class _Writer(pickle.Pickler):
         if kind is Graph:
             # Its nodes hold the functions that they call, so it needs no library.
             return Graph, (), graph_state(item)._replace(functions={})
-        if not kind.__module__.startswith(_PLAIN_DATA):
+        if kind is Length or not kind.__module__.startswith(_PLAIN_DATA):
             raise UnsavableError(f"it holds a {kind.__name__}")
         self._plain_types.add(kind)
         return NotImplemented

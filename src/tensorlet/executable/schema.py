@@ -106,6 +106,12 @@ class Table(NamedTuple):
     """Whether any step is worth handing to other threads."""
     is_on_trial: Size
 
+    def words_at(self, values: Sequence[int]) -> list[int]:
+        return [
+            values[self.open_words[place]] if place in self.open_words else word
+            for place, word in enumerate(self.words.tolist())
+        ]
+
 
 class Port(NamedTuple):
     """A dense array whose address the table takes from one of its bases."""
@@ -261,3 +267,8 @@ class Executable(NamedTuple):
     """Whether each result is an array of its own, which the caller may keep."""
     reasons: Mapping[str, str]
     """Why nodes were left to NumPy, by their names."""
+
+    @property
+    def example_values(self) -> Sequence[int]:
+        """The registers of its formulas, for the lengths that it was made for."""
+        return (self.formulas and self.formulas.evaluate(self.formulas.examples)) or ()

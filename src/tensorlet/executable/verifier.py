@@ -39,7 +39,7 @@ def verify(executable: Executable) -> None:
     for number, recipe in enumerate(recipes):
         _check_sources(recipe.inputs, recipes, number)
     _check_sources(list(executable.assumptions), recipes, len(recipes))
-    _check_block(executable.main, recipes)
+    _check_block(executable.main, recipes, executable.example_values)
     tail = executable.tail
     takes_results = tail is None or len(tail.body.inputs) == len(executable.main.results)
     _require(takes_results, "its tail does not take its results")
@@ -75,7 +75,7 @@ def _check_sources(sources: Sequence[Source], recipes: Sequence[Recipe], known: 
             _require(0 < index < count, f"recipe {number} has no result {index}")
 
 
-def _check_block(block: Block, recipes: Sequence[Recipe]) -> None:
+def _check_block(block: Block, recipes: Sequence[Recipe], values: Sequence[int]) -> None:
     _check_sources(list(block.weights.values()), recipes, len(recipes))
     filled = {*range(block.input_count), *block.weights}
     for work, inputs, outputs in block.steps:
@@ -84,6 +84,9 @@ def _check_block(block: Block, recipes: Sequence[Recipe]) -> None:
         filled.update(outputs)
         if isinstance(work, Compiled):
             _check_compiled(work, len(inputs) + len(work.updates), len(outputs), recipes)
+            _check_block(work.fallback, recipes, values)
+            if isinstance(work.region, Region):
+                _check_table(work.region, values)
     _require(filled.issuperset(block.results), "a result is never written")
     _require(max(filled, default=-1) < block.slot_count, "it has too few slots")
 
@@ -91,13 +94,11 @@ def _check_block(block: Block, recipes: Sequence[Recipe]) -> None:
 def _check_compiled(work: Compiled, inputs: int, outputs: int, recipes: Sequence[Recipe]) -> None:
     region, weights, fallback, _ = work
     _check_sources(weights, recipes, len(recipes))
-    _check_block(fallback, recipes)
     ends = fallback.input_count, len(fallback.results)
     _require(ends == (inputs, outputs), "a fallback does not fit its step")
     if isinstance(region, Region):
         ports = len(region.inputs), len(region.outputs), len(region.weights)
         _require(ports == (inputs, outputs, len(weights)), "a region does not fit its step")
-        _check_table(region)
     elif isinstance(region, DynamicRegion):
         arrays = inputs + len(weights) + 3 * len(region.tables)
         _require(all(0 <= pick < arrays for pick in region.picks), "a region lacks an argument")
@@ -106,13 +107,13 @@ def _check_compiled(work: Compiled, inputs: int, outputs: int, recipes: Sequence
             _check_frame(frame)
 
 
-def _check_table(region: Region) -> None:
+def _check_table(region: Region, values: Sequence[int]) -> None:
     table = region.table
-    words, step_count = table.words.tolist(), len(table.labels)
+    words, step_count = table.words_at(values), len(table.labels)
     linked = {place for places in table.relocations.values() for place in places}
     targets = words[StepWord.TARGET : step_count * StepWord.SIZE : StepWord.SIZE]
     _require(all(0 <= target <= step_count for target in targets), "a jump leaves its table")
-    _require(not table.is_shared or region.worker is not None, "its threads have no code")
+    _require(table.is_shared == 0 or region.worker is not None, "its threads have no code")
     for call in calls_in(words, step_count):
         first, end = call.arguments.start, call.arguments.stop
         _require(call.place in linked, f"a call of step {call.step} has no kernel")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.errors import Error
 from tensorlet.core.inference import infer
+from tensorlet.core.lengths import holds_open, key_of
 from tensorlet.core.spec import SMALL, Spec
 from tensorlet.graph.operation import Operation, Output
 
@@ -99,6 +100,9 @@ def _relevant_to_shapes(spec: Spec) -> Spec:
 
 def spec_key(spec: Spec) -> Any:
     """A hashable value that is equal for specs that say the same. Any value must be small."""
-    value = None if spec.value is None else spec.value.tobytes()
+    value: Any = spec.value
+    if value is not None:
+        value = key_of(value.flat) if holds_open(value) else value.tobytes()
     handle = spec.handle and tuple(map(spec_key, spec.handle))
-    return spec.dtype.enum, spec.shape, value, spec.partial, handle
+    shape, partial = (dims and key_of(dims) for dims in (spec.shape, spec.partial))
+    return spec.dtype.enum, shape, value, partial, handle

@@ -70,7 +70,7 @@ class NonZero(Op):
 
 @private_op(
     "_Scan",
-    inputs=["inputs: Tin"],
+    inputs=["inputs: Tin", "iterations: int32"],
     outputs=["outputs: Tout"],
     attrs=[
         "Tin: list(type)",
@@ -78,7 +78,6 @@ class NonZero(Op):
         "body: tensor",
         "carried: int",
         "stacked: int",
-        "iterations: int",
     ],
 )
 class Scan(Op):
@@ -92,16 +91,18 @@ class Scan(Op):
     body: Array
     carried: int
     stacked: int
-    iterations: int
 
-    def infer(self, inputs: list[Spec]) -> list[Shape]:
+    def infer(self, inputs: list[Spec], iterations: Spec) -> list[Shape]:
         found = [y.spec.shape or () for y in unbox(self.body, Body).outputs]
-        return [*found[: self.carried], *((self.iterations, *row) for row in found[self.carried :])]
+        return [
+            *found[: self.carried],
+            *((iterations.item(), *row) for row in found[self.carried :]),
+        ]
 
-    def run(self, inputs: list[Array]) -> list[Array]:
+    def run(self, inputs: list[Array], iterations: Array) -> list[Array]:
         body, first_fixed = _runner(unbox(self.body, Body)), self.carried + self.stacked
         state, rows = inputs[: self.carried], []
-        for iteration in range(self.iterations):
+        for iteration in range(iterations):
             taken = [x[iteration, ...] for x in inputs[self.carried : first_fixed]]
             results = body([*state, *taken, *inputs[first_fixed:]])
             state = results[: self.carried]

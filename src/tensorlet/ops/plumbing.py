@@ -5,6 +5,7 @@ from typing import Any
 from tensorlet.core import shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, NotFoundError
+from tensorlet.core.lengths import holds_open
 from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape, TensorShape
@@ -19,7 +20,8 @@ class Const(Op):
     dtype: DType
 
     def infer(self) -> Spec:
-        if self.value.dtype != self.dtype.dtype:
+        is_made_of_lengths = self.dtype.is_integer and holds_open(self.value)
+        if self.value.dtype != self.dtype.dtype and not is_made_of_lengths:
             found = self.value.dtype.name
             raise InvalidArgumentError(f"its dtype is {self.dtype.name}, but its value is {found}")
         held = self.value.flat[0] if self.dtype.kind == "handle" and self.value.size else None

@@ -52,13 +52,13 @@ class ControlLowerer(LoopLowerer):
         """The nodes that depend only on constants and variables."""
         self._first_inner_effect: int | None = None
         """Set while a body is being spliced."""
-        self._most_trips: list[Callable[[], int | None]] = []
+        self._most_iterations: list[Callable[[], int | None]] = []
         """For each loop around it."""
 
     @property
     def is_within_loop(self) -> bool:
         """Whether the body of a `_Loop` is being spliced."""
-        return bool(self._most_trips)
+        return bool(self._most_iterations)
 
     def accepts(self, nodes: Sequence[Operation], constant: Container[Operation]) -> bool:
         return all(map(self._takes, nodes))
@@ -152,7 +152,7 @@ class ControlLowerer(LoopLowerer):
         _, index, item, flow = inputs
         if can_grow:
             # There is room for one write on each iteration.
-            bounds = [most_trips() for most_trips in self._most_trips]
+            bounds = [most_iterations() for most_iterations in self._most_iterations]
             is_first = log is None or log.used.op.type == "Placeholder"
             size = math.prod(x or 0 for x in bounds) if is_first else 0
         log = log or array_logs.first_log(handle, size, item.spec)
@@ -250,11 +250,11 @@ class ControlLowerer(LoopLowerer):
             if test.marks or [(y.dtype, y.spec.shape) for y in test.values] != [(dtypes.bool, ())]:
                 raise StaysError
             counters = Counters(counters_of(plain, inputs, whole(state)))
-            self._most_trips.append(partial(counters.most_trips, test.values[0]))
+            self._most_iterations.append(partial(counters.most_iterations, test.values[0]))
             try:
                 after = self._called(body, op, whole(state))
             finally:
-                self._most_trips.pop()
+                self._most_iterations.pop()
             return test, Carried([after.values[i] for i in varying], after.marks)
 
         start = Carried([inputs[i] for i in varying], {})

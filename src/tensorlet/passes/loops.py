@@ -14,6 +14,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, registry
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Spec
@@ -22,13 +23,13 @@ from tensorlet.graph.calls import WHILES
 from tensorlet.graph.guards import SWITCHES
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes import sequences
-from tensorlet.passes.counting import Counters, counters_of
+from tensorlet.passes.counting import Counters, Progression, counters_of
 from tensorlet.passes.inline import inline
 from tensorlet.passes.lower import Lowerer
 from tensorlet.passes.open_loop import OpenLoop
 from tensorlet.passes.rewriter import Values, has_effect
 
-_MOST_UNROLLED_TRIPS = 8
+_MOST_UNROLLED_ITERATIONS = 8
 _MOST_UNROLLED_NODES = 2000
 """In one plan, however its loops nest."""
 
@@ -47,8 +48,8 @@ class _Counted(NamedTuple):
     current: list[Output]
     """Its variables, with a placeholder for each that varies."""
     varying: list[int]
-    counters: dict[Output, tuple[int, int]]
-    """The start and the step, by placeholder."""
+    counters: dict[Output, Progression]
+    """By placeholder."""
     iterations: int
 
 
@@ -153,7 +154,7 @@ class LoopLowerer(Lowerer):
 
     def _unroll(self, op: Operation, inputs: Sequence[Output], counted: _Counted) -> Values:
         total = self._unrolled_nodes + counted.iterations * len(counted.body.graph.nodes)
-        if counted.iterations > _MOST_UNROLLED_TRIPS or total > _MOST_UNROLLED_NODES:
+        if counted.iterations > _MOST_UNROLLED_ITERATIONS or total > _MOST_UNROLLED_NODES:
             raise _StaysAWhileError
         self._unrolled_nodes = total
         values: Values = inputs
@@ -177,11 +178,18 @@ class LoopLowerer(Lowerer):
         carried, written = [], []
         for i in varying:
             if current[i] in counters:
-                start, step = counters[current[i]]
-                values = (start + step * np.arange(iterations + 1)).astype(inputs[i].dtype.dtype)
-                values = values.reshape(-1, *inputs[i].spec.shape or ())
-                loop.stacked[current[i]] = self.graph.convert(values[:-1])
-                results[i] = self.graph.convert(values[-1])
+                counter, dtype, shape = (
+                    counters[current[i]],
+                    inputs[i].dtype,
+                    inputs[i].spec.shape or (),
+                )
+                if Counters(counters).scalar(current[i], iterations + 1) is None:
+                    raise _StaysAWhileError
+                values = self.graph.convert(counter.values(iterations, dtype.dtype))
+                loop.stacked[current[i]] = raw.Reshape(values, [iterations, *shape])
+                results[i] = raw.Reshape(
+                    self.graph.convert([counter.at(iterations)], dtype), np.array(shape, np.int32)
+                )
             elif current[i] in loop.writes and loop.writes[current[i]][0] is following[i]:
                 written.append(i)
             elif (
@@ -234,8 +242,8 @@ class LoopLowerer(Lowerer):
             "body": box(Body(self.graph, [*starts, *rows, *captured], results)),
             "carried": len(starts),
             "stacked": len(rows),
-            "iterations": loop.iterations,
         }
+        sources.append(self.graph.convert(loop.iterations, dtypes.int32))
         return self.adopt(
             self.graph.insert(registry.signature_of("_Scan"), attrs, name, sources)
         ).outputs

@@ -10,10 +10,10 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.lengths import array_of
 from tensorlet.core.shapes import is_static
-from tensorlet.core.spec import Array, Spec
+from tensorlet.core.spec import Spec
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.counting import Counters
+from tensorlet.passes.counting import Counters, Progression
 from tensorlet.passes.sequences import Write, rows_of_list, rows_of_tensor_array
 
 _STACKABLE = frozenset({"AddV2", "Sub", "Mul"})
@@ -58,17 +58,16 @@ class OpenLoop:
                 return self._write_between(*inputs[:3])
         return self._draw(op, inputs[0]) if op.type in _DRAWS else None
 
-    def _indices(self, index: Output) -> Array | None:
-        return self.counters.values(index, self.iterations)
+    def _indices(self, index: Output) -> Progression | None:
+        return self.counters.scalar(index, self.iterations)
 
-    def _vectors(self, vector: Output) -> Array | None:
-        is_vector = vector.spec.rank == 1 and vector.spec.size
-        return self.counters.vectors(vector, self.iterations) if is_vector else None
+    def _vector(self, vector: Output) -> list[Progression] | None:
+        return self.counters.vector(vector, self.iterations) if vector.spec.rank == 1 else None
 
-    def _row_starts(self, corner: Output) -> Array | None:
-        """The first item of a vector on each iteration, if the others are zero."""
-        corners = self._vectors(corner)
-        return None if corners is None or corners[:, 1:].any() else corners[:, 0]
+    def _row_starts(self, corner: Output) -> Progression | None:
+        """The first item of a vector, if the others are zero."""
+        items = self._vector(corner)
+        return None if items is None or any(x != (0, 0) for x in items[1:]) else items[0]
 
     def _placeholder(self, spec: Spec, name: str) -> Output:
         placeholder = self.graph.insert_placeholder(spec, name)
@@ -81,7 +80,7 @@ class OpenLoop:
         return row
 
     def _read(
-        self, rows: Output | None, indices: Array | None, op: Operation, axis: int | None = 0
+        self, rows: Output | None, indices: Progression | None, op: Operation, axis: int | None = 0
     ) -> Output | None:
         if rows is None or rows.op in self.inner or rows.dtype is not op.outputs[0].dtype:
             return None
@@ -89,38 +88,39 @@ class OpenLoop:
         if indices is None or not is_static(shape) or axis not in range(len(shape)):
             return None
         assert axis is not None
-        if indices.min() < 0 or indices.max() >= shape[axis]:
+        if not indices.stays_within(0, shape[axis] - 1, self.iterations):
             return None
         if axis:
             rows = raw.Transpose(rows, [axis, *np.delete(np.arange(len(shape)), axis).tolist()])
-        in_order = np.array_equal(indices, np.arange(shape[axis]))
-        return self._row(rows if in_order else raw.GatherV2(rows, indices, 0))
+        if (indices.step, indices.first, self.iterations) != (1, 0, shape[axis]):
+            rows = raw.GatherV2(rows, indices.values(self.iterations), 0)
+        return self._row(rows)
 
     def _read_slice(self, op: Operation, x: Output, *bounds: Output) -> Output | None:
         """x[..., i, ...], where only the one index i changes."""
         if op.attrs["ellipsis_mask"] or op.attrs["new_axis_mask"] or x.op in self.inner:
             return None
-        begins, ends, strides = map(self._vectors, bounds)
+        begins, ends, strides = map(self._vector, bounds)
         if begins is None or ends is None or strides is None:
             return None
-        if not begins.shape == ends.shape == strides.shape or (strides != 1).any():
+        if not len(begins) == len(ends) == len(strides) or any(x != (1, 0) for x in strides):
             return None
-        (changing,) = np.nonzero(((begins != begins[0]) | (ends != ends[0])).any(0))
+        changing = [axis for axis, (a, b) in enumerate(zip(begins, ends)) if a.step or b.step]
         if len(changing) != 1:
             return None
-        axis = changing.item()
+        (axis,) = changing
         masks = {name: op.attrs[name] for name in ("begin_mask", "end_mask", "shrink_axis_mask")}
         if [mask >> axis & 1 for mask in masks.values()] != [0, 0, 1]:
             return None
-        row = self._read(x, begins[:, axis], op, axis)
+        row = self._read(x, begins[axis], op, axis)
         if row is None:
             return None
-        begin, end = begins[0].copy(), ends[0].copy()
+        begin, end = [x.first for x in begins], [x.first for x in ends]
         begin[axis], end[axis] = 0, 1
-        return raw.StridedSlice(raw.ExpandDims(row, axis), begin, end, strides[0], **masks)
+        return raw.StridedSlice(raw.ExpandDims(row, axis), begin, end, [1] * len(end), **masks)
 
     def _write(
-        self, state: Output, handle: Output | None, indices: Array | None, item: Output
+        self, state: Output, handle: Output | None, indices: Progression | None, item: Output
     ) -> Output | None:
         is_loop_variable = state.op.type == "Placeholder" and state.op in self.inner
         if indices is None or not is_loop_variable or state in self.writes or state in self.stacked:
@@ -131,12 +131,12 @@ class OpenLoop:
         self.writes[state] = written, Write(handle, indices, item)
         return written
 
-    def _write_row(self, state: Output, indices: Array | None, row: Output) -> Output | None:
+    def _write_row(self, state: Output, indices: Progression | None, row: Output) -> Output | None:
         """The .tflite converter keeps a list as a tensor, and replaces one row of it."""
         shape = state.spec.shape
         if indices is None or not is_static(shape) or row.spec.shape != (1, *shape[1:]):
             return None
-        if not shape or indices.min() < 0 or indices.max() >= shape[0]:
+        if not shape or not indices.stays_within(0, shape[0] - 1, self.iterations):
             return None
         return self._write(state, None, indices, raw.Reshape(row, array_of(shape[1:], np.int64)))
 
@@ -148,14 +148,13 @@ class OpenLoop:
             part.op.inputs for part in (head, tail)
         )
         first, resumed = self._row_starts(head_corner), self._row_starts(tail_corner)
-        kept, rest = self._vectors(head_size), self._vectors(tail_size)
+        kept, rest = self._vector(head_size), self._vector(tail_size)
         if same is not state or first is None or resumed is None or kept is None or rest is None:
             return None
-        if first.any() or (resumed != kept[:, 0] + 1).any():
+        if first != (0, 0) or resumed != (kept[0].first + 1, kept[0].step):
             return None
-        if (kept[:, 1:] != -1).any() or (rest != -1).any():
-            return None
-        return self._write_row(state, kept[:, 0], row)
+        is_whole = all(size == (-1, 0) for size in (*kept[1:], *rest))
+        return self._write_row(state, kept[0], row) if is_whole else None
 
     def _draw(self, op: Operation, shape: Output) -> Output | None:
         """Without a seed, nobody can tell in what order the numbers were drawn."""

@@ -10,11 +10,12 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import Error
-from tensorlet.core.lengths import array_of
-from tensorlet.core.spec import Array, Spec
+from tensorlet.core.lengths import array_of, holds_open
+from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.counting import Progression
 from tensorlet.passes.rewriter import schedule
 
 MOST_HELD_ELEMENTS = 1 << 24
@@ -30,7 +31,7 @@ class Write(NamedTuple):
 
     handle: Output | None
     """Of a TensorArray."""
-    indices: Array
+    indices: Progression
     item: Output
 
 
@@ -167,6 +168,8 @@ def with_row(rows: Output, index: Output, item: Output) -> Output:
 
 
 def zeros(graph: Graph, spec: Spec) -> Output:
+    if holds_open(spec.shape):
+        return raw.Fill(list(spec.shape or ()), np.zeros((), spec.dtype.dtype))
     value = np.broadcast_to(np.zeros((), spec.dtype.dtype), spec.shape)  # type: ignore[arg-type]
     return graph.insert_constant(value, spec.dtype)
 
@@ -236,7 +239,9 @@ def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
     """The list, tensor or flow once every iteration has written its row; None if unclear."""
     indices = write.indices
     if write.handle is not None:
-        return raw.TensorArrayScatterV3(write.handle, indices, rows, before)
+        return raw.TensorArrayScatterV3(
+            write.handle, indices.values(rows.spec.dim(0) or 0), rows, before
+        )
     if before.dtype is rows.dtype and before.spec.rank:
         return _overwritten(before.spec.dim(0), indices, rows, before)
     if (known := rows_of_list(before)) is not None:
@@ -254,24 +259,19 @@ def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
 
 
 def _overwritten(
-    length: int | None, indices: Array, rows: Output, before: Output | None
+    length: int | None, indices: Progression, rows: Output, before: Output | None
 ) -> Output | None:
     """At each place the last row that was written there, or else the one from `before`."""
-    iterations = len(indices)
-    if length is None or indices.min() < 0 or indices.max() >= length:
+    iterations = rows.spec.dim(0) or 0
+    if length is None or not indices.stays_within(0, length - 1, iterations):
         return None
-    if before is None and length > iterations:
+    if not indices.step:
+        rows, iterations = rows[-1:], 1
+    if indices.step < 0:
+        rows = raw.ReverseV2(rows, [0])
+    if length == iterations:
+        return rows
+    if before is None or abs(indices.step) > 1:
         return None
-    last_trips = np.full(length, -1)
-    np.maximum.at(last_trips, indices, np.arange(iterations))
-    if (
-        np.array_equal(last_trips, np.arange(iterations - length, iterations))
-        and length <= iterations
-    ):
-        return rows if length == iterations else rows[-length:]
-    if last_trips.min() >= 0:
-        return raw.GatherV2(rows, last_trips, 0)
-    if before is None:
-        return None
-    sources = np.where(last_trips < 0, iterations + np.arange(length), last_trips)
-    return raw.GatherV2(raw.ConcatV2([rows, before], 0), sources, 0)
+    first = min(indices.first, indices.at(iterations - 1))
+    return raw.ConcatV2([before[:first], rows, before[first + iterations :]], 0)

@@ -185,6 +185,19 @@ def _one_transpose(pass_: Simplifier, transpose: Operation) -> Output | None:
     return None if earlier is None else raw.Transpose(x.op.inputs[0], earlier[order])
 
 
+@rewrite("GatherV2")
+def _slice_for_a_range(pass_: Simplifier, gather: Operation) -> Output | None:
+    """x[range(a, b)] = x[a:b], which needs no copy."""
+    x, indices, axis = gather.inputs
+    if indices.op.type != "Range" or gather.attrs["batch_dims"] or axis.spec.item() != 0:
+        return None
+    (start, _, step), (count, *rest) = indices.op.inputs, shape_of(gather.outputs[0])
+    first = start.spec.item()
+    if step.spec.item() != 1 or first is None or not 0 <= first <= shape_of(x)[0] - count:
+        return None
+    return raw.Slice(x, [first, *(0 for _ in rest)], [count, *rest])
+
+
 def _argument_of(y: Output | None, *op_types: str) -> Output | None:
     """x, if y is these ops applied to it, the outermost first."""
     for op_type in op_types:

@@ -95,7 +95,7 @@ def make_executable(
         reasons = _add_stages(builder, back_end, body, work, may_update=not variables.may_write_any)
     main = builder.finish(body.outputs)
     if lengths is not None:
-        _forget_lengths(body.graph)
+        _forget_lengths(folder.graph)
     return Executable(
         target=None if back_end is None else back_end.target,
         threads=threads,
@@ -126,7 +126,7 @@ def _forget_lengths(graph: Graph) -> None:
     """The bodies of loops stay in the executable, for its fallbacks, and must fit any lengths."""
     for op in graph.nodes:
         for y in op.outputs if op.is_inferred else ():
-            if holds_open(y.spec.shape) or holds_open(y.spec.value):
+            if any(map(holds_open, (y.spec.shape, y.spec.value, y.spec.partial))):
                 y.spec = Spec(y.dtype, unknown(y.spec.rank))
         if op.type == "Placeholder":
             op.attrs = {**op.attrs, "shape": TensorShape(op.outputs[0].spec.shape)}

@@ -23,12 +23,12 @@ def _scan(trace: Trace, op: Operation, *inputs: Any) -> Any:
 
     def iteration(before: Any, rows: Any) -> Any:
         state, earlier_fault = before
-        results, fault = trace_body(body, [*state, *rows, *inputs[first_fixed:]])
+        results, fault = trace_body(body, [*state, *rows, *inputs[first_fixed:-1]])
         return (results[:carried], earlier_fault | fault), results[carried:]
 
     start = (list(inputs[:carried]), jnp.bool_(False))
     (state, fault), rows = lax.scan(
-        iteration, start, inputs[carried:first_fixed], op.attrs["iterations"]
+        iteration, start, inputs[carried:first_fixed], op.inputs[-1].spec.item()
     )
     trace.fault_if(fault)
     return [*state, *rows]

@@ -28,7 +28,7 @@ def _scan(builder: Builder, op: Operation) -> list[View]:
     results = _started(builder, op, carried)
     rows = [_row_by_iteration(builder.view(x)) for x in op.inputs[carried:first_fixed]]
     with builder.nested(
-        zip(body.inputs[first_fixed:], op.inputs[first_fixed:]), op.attrs["iterations"]
+        zip(body.inputs[first_fixed:], op.inputs[first_fixed:]), op.inputs[-1].spec.item()
     ):
         builder.views.update(zip(body.inputs, [*results[:carried], *rows]))
         builder.land(top)

@@ -10,6 +10,7 @@ from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.views import View, blocks_of
+from tensorlet.core.lengths import is_open
 from tensorlet.executable.layouts import round_up
 from tensorlet.executable.packing import Packing, PackMatrices
 from tensorlet.graph.operation import Operation
@@ -35,9 +36,13 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     depth, second = a.shape[-1], op.inputs[1]
     items, own_items = math.prod(batch), math.prod(shape_of(second)[:-2])
     # Two batch axes, such as examples and heads, can have any strides; more may need a copy.
-    outer = batch[0] if len(batch) > 1 and batch[0] <= _MOST_SEPARATE_JOBS else 1
+    outer = batch[0] if len(batch) > 1 else 1
+    apart = int(is_open(outer))
+    count = items // outer if apart else outer
+    if is_open(count) or count > _MOST_SEPARATE_JOBS or own_items == 1:
+        outer, apart = 1, 0
     if own_items == 1:
-        outer, items, rows = 1, 1, items * rows
+        items, rows = 1, items * rows
     stack = (outer, items // outer)
 
     config = gemm_config(builder.target)
@@ -60,8 +65,10 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     a = _stacked(builder, a, batch, *stack, rows, depth)
     epilogue = result.epilogue(*stack, rows, columns, takes_bias=True)
     jobs = [
-        GemmJob(config, a.pick(0, i), b.pick(0, i), epilogue.pick(0, i), width, is_packed)
-        for i in range(outer)
+        GemmJob(
+            config, a.pick(apart, i), b.pick(apart, i), epilogue.pick(apart, i), width, is_packed
+        )
+        for i in range(stack[apart])
     ]
     add_gemm(builder, *jobs)
 

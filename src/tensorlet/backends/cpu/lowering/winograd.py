@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ _WEIGHT_COST_PER_LANE = 1.3
 """How many multiply-adds fit in the time that a vector of weights takes to come from memory."""
 _NEEDED_GAIN = 0.85
 _FEWEST_TILES_PER_BLOCK = 24
+_LONG_AXIS = 96
 
 _UNCHANGED = Formula(flatten(anchor())[0], ())
 
@@ -52,6 +54,7 @@ def best_schemes(
     """The cheapest schemes for one picture; None if the direct way is about as cheap."""
     if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
         return None
+    windows = list(map(_typical, windows))
     weight_cost = _WEIGHT_COST_PER_LANE * target.lanes
     products = depth * ceil_div(filters, target.lanes)
     vectors = ceil_div(depth, target.lanes) + ceil_div(filters, target.lanes)
@@ -66,6 +69,13 @@ def best_schemes(
     pixels, taps = windows[0].output * windows[1].output, windows[0].taps * windows[1].taps
     direct = taps * math.hypot(pixels, weight_cost) * products
     return (best[0], best[1]) if best and cost(best) < _NEEDED_GAIN * direct else None
+
+
+def _typical(window: Window) -> Window:
+    """All long axes get one scheme, so that a plan for an open length has the bits of any other."""
+    if window.output <= _LONG_AXIS * window.dilation:
+        return window
+    return replace(window, output=2 * _LONG_AXIS * window.dilation)
 
 
 def _tiles_along(window: Window, scheme: Scheme) -> int:

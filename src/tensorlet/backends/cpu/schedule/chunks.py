@@ -7,15 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.primitives import ELEMENTWISE, value_of
 from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
 from tensorlet.backends.cpu.schedule.steps import Step
 from tensorlet.backends.cpu.translation import place_results, translate
 from tensorlet.backends.cpu.views import View
-from tensorlet.core.lengths import example_of, larger
+from tensorlet.core.lengths import array_of, example_of, larger
 from tensorlet.core.spec import Spec
 from tensorlet.core.traits import Trait
 from tensorlet.executable.driver import When
@@ -80,7 +78,10 @@ def _count_iterations(builder: Builder, nodes: Sequence[Operation]) -> int:
         return 1
     largest = reduce(larger, (_bytes_of(op.outputs[0]) for op in nodes))
     fitting = _CACHES_PER_TENSOR * builder.target.cache_bytes * batch // largest
-    most = larger(fitting, 1) * builder.threads
+    # By powers of two, so that one plan serves a wide range of an open length.
+    most = builder.threads
+    while 2 * most <= fitting * builder.threads and 2 * most <= batch:
+        most *= 2
     if batch < 2 * most:
         return 1
     sizes = (size for size in range(most, (most - 1) // 2, -1) if batch % size == 0)
@@ -107,7 +108,7 @@ def _parts_of(
         inputs = [parts.get(x, x) for x in op.inputs]
         if op.type in ("Reshape", "Slice"):
             dtype = inputs[-1].dtype
-            inputs[-1] = graph.insert_constant(np.array(shapes[0], dtype.dtype), dtype, op.name)
+            inputs[-1] = graph.insert_constant(array_of(shapes[0], dtype.dtype), dtype, op.name)
         results = graph.insert(op.signature, op.attrs, op.name, inputs).outputs
         parts.update(zip(op.outputs, results))
         # What pads, reduces or moves the first axis shows itself here.

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+import tensorlet as tl
+from tensorlet import raw_ops as raw
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import body_of, integer, normal
+
+SHAPE = (256, 64)
+
+
+def address(variable):
+    return variable.cell.value.ctypes.data
+
+
+def descend(v, x, i):
+    v.assign_sub(0.5 * (v - x))
+    return x[0]
+
+
+def cache(v, x, i):
+    v.assign(raw.TensorScatterUpdate(v, tl.reshape(i, [1, 1]), x[:1]))
+    return tl.matmul(v, x, transpose_b=True)
+
+
+def reads_the_old_value_last(v, x, i):
+    old = v.read_value()
+    v.assign(old + x)
+    return tl.matmul(old, x, transpose_b=True) + old[:, :1]
+
+
+def returns_a_view_of_the_old_value(v, x, i):
+    old = v.read_value()
+    v.assign(old * x)
+    return old[3:5]
+
+
+def program_of(step, engine):
+    v = tl.Variable(normal(*SHAPE))
+    traced = tl.function(lambda x, i: step(v, x, i))
+    return v, Runtime(engine=engine).prepare(body_of(traced, normal(*SHAPE), integer(0)))
+
+
+@pytest.mark.parametrize(
+    "step", [descend, cache, reads_the_old_value_last, returns_a_view_of_the_old_value]
+)
+def test_state_keeps_its_memory_and_the_reference_results(step):
+    (v, program), (expected, reference) = (program_of(step, x) for x in ("compiled", "reference"))
+    addresses = []
+    for turn in range(4):
+        inputs = [normal(*SHAPE, seed=turn), integer(turn)]
+        np.testing.assert_allclose(program.run(inputs)[0], reference.run(inputs)[0], atol=1e-3)
+        addresses.append(address(v))
+    assert len(set(addresses[1:])) == 1
+    np.testing.assert_allclose(v.numpy(), expected.numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("step", [descend, cache])
+def test_a_value_that_someone_holds_does_not_change(step):
+    v, program = program_of(step, "compiled")
+    for turn in range(3):
+        held = v.read_value()
+        before = held.numpy().copy()
+        program.run([normal(*SHAPE, seed=turn + 1), integer(turn)])
+        np.testing.assert_array_equal(held.numpy(), before)
+        assert not np.array_equal(v.numpy(), before)
+
+
+def test_a_bad_index_leaves_the_state_as_it_was():
+    v, program = program_of(cache, "compiled")
+    program.run([normal(*SHAPE), integer(0)])
+    before = v.numpy().copy()
+    with pytest.raises(tl.errors.InvalidArgumentError, match=r"TensorScatterUpdate.*out of range"):
+        program.run([normal(*SHAPE, seed=1), integer(256)])
+    np.testing.assert_array_equal(v.numpy(), before)
