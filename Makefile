@@ -4,7 +4,7 @@ ORACLE_VENV := .venv-oracle
 
 .PHONY: demo test lint test-oracle clean
 
-# Classify the example picture.
+# Classify the example image.
 demo: $(VENV)/.installed
 	$(VENV)/bin/tensorlet run examples/digits/digits.tflite --input examples/digits/eight.png \
 		--labels examples/digits/labels.txt --top 3

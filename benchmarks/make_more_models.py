@@ -33,7 +33,7 @@ def noise(*shape: int) -> np.ndarray:
 
 
 def unet(size: int = 128) -> Built:
-    picture = x = keras.Input((size, size, 3))
+    pixels = x = keras.Input((size, size, 3))
     skips = []
     for width in (16, 32, 64, 128):
         x = layers.MaxPool2D()(x) if skips else x
@@ -44,20 +44,20 @@ def unet(size: int = 128) -> Built:
         x = layers.Conv2DTranspose(skip.shape[-1], 3, strides=2, padding="same")(x)
         x = layers.Concatenate()([x, skip])
         x = layers.Conv2D(skip.shape[-1], 3, padding="same", activation="relu")(x)
-    return keras.Model(picture, layers.Conv2D(2, 1)(x)), image(size)
+    return keras.Model(pixels, layers.Conv2D(2, 1)(x)), image(size)
 
 
 def dilated(size: int = 128) -> Built:
     """A segmentation network with atrous convolutions and a bilinear resize."""
-    picture = keras.Input((size, size, 3))
-    x = layers.Conv2D(96, 3, strides=2, padding="same", activation="relu")(picture)
+    pixels = keras.Input((size, size, 3))
+    x = layers.Conv2D(96, 3, strides=2, padding="same", activation="relu")(pixels)
     for rate in (2, 4, 8):
         x = layers.SeparableConv2D(96, 3, dilation_rate=rate, padding="same", activation="relu")(x)
     x = layers.Concatenate()(
         [layers.Conv2D(32, 3, dilation_rate=rate, padding="same")(x) for rate in (2, 6, 12)]
     )
     x = layers.UpSampling2D(interpolation="bilinear")(layers.Conv2D(8, 1)(x))
-    return keras.Model(picture, x), image(size)
+    return keras.Model(pixels, x), image(size)
 
 
 def temporal() -> Built:

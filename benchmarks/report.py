@@ -77,10 +77,10 @@ def chart(runs: list[Results]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def main(one_thread: Path, two_threads: Path, picture: Path) -> None:
+def main(one_thread: Path, two_threads: Path, image: Path) -> None:
     runs = [json.loads(path.read_text()) for path in (one_thread, two_threads)]
     print(*latency_table(runs[0]), *latency_table(runs[1]), *start_table(runs[0]), sep="\n")
-    picture.write_text(chart(runs))
+    image.write_text(chart(runs))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ BATCH = 32
 
 
 def report(when, model, images, labels):
-    def accuracy(pictures):
-        return np.mean(model.run({"image": pictures})["probabilities"].argmax(axis=1) == labels)
+    def accuracy(pixels):
+        return np.mean(model.run({"image": pixels})["probabilities"].argmax(axis=1) == labels)
 
     print(f"{when:6}  inverted {accuracy(1 - images):6.1%}   original {accuracy(images):6.1%}")
 

@@ -36,7 +36,7 @@ def main():
     model.compile(keras.optimizers.Adam(3e-3), "binary_crossentropy", metrics=["accuracy"])
     model.fit(images[:-HELD_OUT], is_odd[:-HELD_OUT], epochs=options.epochs, verbose=2)
     _, accuracy = model.evaluate(images[-HELD_OUT:], is_odd[-HELD_OUT:], verbose=0)
-    print(f"right on {accuracy:.1%} of {HELD_OUT} other pictures")
+    print(f"right on {accuracy:.1%} of {HELD_OUT} other images")
     if options.output:
         model.save(options.output)
         print(f"saved to {options.output}")

@@ -1,6 +1,6 @@
 """Draws which pixels speak for (red) and against (blue) the digit that a .tflite model reads.
 
-python examples/saliency.py [PICTURE] [--output FILE]
+python examples/saliency.py [IMAGE] [--output FILE]
 """
 
 import argparse
@@ -16,7 +16,7 @@ ZOOM = 10
 def saliency(model, image, digit):
     """The gradient of the digit's log-odds by each pixel, from -1 to 1.
 
-    It is averaged over noisy copies of the picture, since a single gradient is grainy.
+    It is averaged over noisy copies of the image, since a single gradient is grainy.
     """
 
     def log_odds(images):
@@ -38,16 +38,16 @@ def side_by_side(image, heat):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("picture", nargs="?", default=DIGITS / "eight.png", help="white on black")
+    parser.add_argument("image", nargs="?", default=DIGITS / "eight.png", help="white on black")
     parser.add_argument("--output", default="saliency.png", metavar="FILE")
     options = parser.parse_args()
 
     model = tl.load(DIGITS / "digits.tflite")
-    pixels = tl.io.decode_image(tl.io.read_file(options.picture), 3, expand_animations=False)
+    pixels = tl.io.decode_image(tl.io.read_file(options.image), 3, expand_animations=False)
     image = tl.image.rgb_to_grayscale(tl.image.resize(pixels, [28, 28], antialias=True) / 255)
     digit = tl.argmax(model(image=image[None])["probabilities"][0]).item()
-    picture = side_by_side(image, saliency(model, image, digit))
-    tl.io.write_file(options.output, tl.io.encode_png(picture))
+    pair = side_by_side(image, saliency(model, image, digit))
+    tl.io.write_file(options.output, tl.io.encode_png(pair))
     print(f"the model reads {digit}; wrote {options.output}")
 
 

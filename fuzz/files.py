@@ -17,7 +17,7 @@ from fuzz.running import load_and_run, only_our_errors
 from tensorlet import raw_ops as raw
 from tensorlet.core import proto
 from tensorlet.formats.checkpoints.table import Table, write_table
-from tests.support import model_files, pictures, tflite_models
+from tests.support import images, model_files, tflite_models
 from tests.support.model_files import DIGITS
 from tests.support.tflite_cases import CASES
 
@@ -166,9 +166,9 @@ def examples(seed):
 
 @cache
 def _media():
-    scene = pictures.scene(9, 11)
-    files = [pictures.saved(scene, format) for format in ("PNG", "JPEG", "BMP", "GIF", "WEBP")]
-    return [*files, pictures.saved([scene, scene[::-1]], "GIF")]
+    scene = images.scene(9, 11)
+    files = [images.saved(scene, format) for format in ("PNG", "JPEG", "BMP", "GIF", "WEBP")]
+    return [*files, images.saved([scene, scene[::-1]], "GIF")]
 
 
 def media(seed):

@@ -68,7 +68,7 @@ def stepwise(d):
 
 
 def _geometry(d, x, *, dilates, most_taps=7):
-    """The taps and the attrs of a window that fits the picture."""
+    """The taps and the attrs of a window that fits the image."""
     while True:
         taps = [d.choice((1, 1, 2, 3, 3, 3, 3, 5, most_taps))] * 2
         strides, dilations = [d.choice((1, 1, 1, 2, 2, 3))] * 2, [1, 1]
@@ -99,7 +99,7 @@ def _finished(d, y):
     return d.choice(SMOOTH[:5])(y) if d.chance(0.5) else y
 
 
-def _picture(d):
+def _image(d):
     x = d.tensor(lambda shape: len(shape) == 4 and 0 < shape[3] < 200, lambda: d.shape(4))
     if d.chance(0.15):
         margins = [[d.randint(0, 3), d.randint(0, 3)] for _ in range(2)]
@@ -108,7 +108,7 @@ def _picture(d):
 
 
 def convolution(d):
-    x = _picture(d)
+    x = _image(d)
     taps, attrs = _geometry(d, x, dilates=True)
     channels = dims(x)[3]
     groups = d.choice([n for n in (1, 2, 3, channels) if channels % n == 0]) if d.chance(0.1) else 1
@@ -124,14 +124,14 @@ def convolution(d):
 
 
 def pointwise(d, x=None):
-    x = _picture(d) if x is None else x
+    x = _image(d) if x is None else x
     filter = d.weight([1, 1, dims(x)[3], max(d.length(), 1)], dims(x)[3])
     stride = d.choice((1, 1, 1, 2))
     return _finished(d, raw.Conv2D(x, filter, strides=[1, stride, stride, 1], padding="SAME"))
 
 
 def depthwise(d, x=None):
-    x = _picture(d) if x is None else x
+    x = _image(d) if x is None else x
     taps, attrs = _geometry(d, x, dilates=True)
     shape = [*taps, dims(x)[3], d.choice((1, 1, 1, 2, 3))]
     filter = d.weight(shape, math.prod(taps), is_finite=True)
@@ -147,7 +147,7 @@ def inverted_residual(d):
 
 
 def transposed_convolution(d):
-    x = _picture(d)
+    x = _image(d)
     batch, height, width, channels = dims(x)
     taps, stride, filters = d.randint(1, 4), d.randint(1, 3), d.length(17) or 1
     padding = d.choice(("SAME", "VALID"))
@@ -174,7 +174,7 @@ def volume(d):
 
 def atrous_convolution(d):
     """A dilated convolution as TensorFlow 1 spells it."""
-    x, rates = _picture(d), [d.randint(1, 3), d.randint(2, 3)]
+    x, rates = _image(d), [d.randint(1, 3), d.randint(2, 3)]
     extra = [-length % rate for length, rate in zip(dims(x)[1:3], rates)]
     pads = [[rate, rate + more] for rate, more in zip(rates, extra)]
     is_depthwise, channels = d.chance(0.4), dims(x)[3]
@@ -187,7 +187,7 @@ def atrous_convolution(d):
 
 
 def batch_norm(d):
-    x = _picture(d)
+    x = _image(d)
     scale, offset, mean, spread = (d.weight(dims(x)[3:], is_finite=True) for _ in range(4))
     variance = raw.Square(spread) + 0.5
     return raw.FusedBatchNormV3(x, scale, offset, mean, variance, is_training=False)[0]
@@ -215,13 +215,13 @@ def choosing(d):
 
 
 def pool(d):
-    x = _picture(d)
+    x = _image(d)
     taps, attrs = _geometry(d, x, dilates=False, most_taps=d.choice((4, 9, dims(x)[1] or 1)))
     return d.choice((raw.MaxPool, raw.AvgPool))(x, ksize=[1, *taps, 1], **attrs)
 
 
 def resize(d):
-    x, corners = _picture(d), d.choice(("align_corners", "half_pixel_centers"))
+    x, corners = _image(d), d.choice(("align_corners", "half_pixel_centers"))
     size = [max(1, int(length * d.choice((0.5, 1.4, 2, 2)))) for length in dims(x)[1:3]]
     flags = {corners: d.chance(0.5)}
     if d.chance(0.2):
@@ -246,15 +246,15 @@ def in_half_precision(d):
 
 
 def crop(d):
-    x, count = _picture(d), d.randint(1, 5)
+    x, count = _image(d), d.randint(1, 5)
     boxes = d.numbers.integers(-2, 13, (count, 4)).astype(np.float32) / 10
-    pictures = d.numbers.integers(0, dims(x)[0] or 1, count).astype(np.int32)
+    images = d.numbers.integers(0, dims(x)[0] or 1, count).astype(np.int32)
     size = [d.randint(1, 9), d.randint(1, 9)]
-    return raw.CropAndResize(x, boxes, pictures, size) if dims(x)[0] else x
+    return raw.CropAndResize(x, boxes, images, size) if dims(x)[0] else x
 
 
 def window_gradient(d):
-    x = _picture(d)
+    x = _image(d)
     is_pool = d.is_exact(x) and d.chance(0.7)  # Rounding could move a maximum.
     taps, attrs = _geometry(d, x, dilates=not is_pool)
     if is_pool:

@@ -15,8 +15,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.ops import rnn_cell
 
+from tensorlet.compat._aliases import V1
 from tensorlet.compat._names import NAMES_FILE, PRIVATE_NAMES_FILE, op_parameters
-from tensorlet.compat._spellings import V1
 from tensorlet.core import catalog
 
 UNLISTED = ("v1", "v2", "keras", "flags", "mock")

@@ -2,7 +2,7 @@
 
     python scripts/check_keras_applications.py [--library tf_keras] [NAME ...]
 
-Needs TensorFlow. Weights are random, with batch-norm statistics fitted to random pictures so that
+Needs TensorFlow. Weights are random, with batch-norm statistics fitted to random images so that
 every layer's results stay in a range where a fault would show. ConvNeXt has a custom layer, and so
 has InceptionResNetV2.
 """
@@ -28,25 +28,25 @@ SIZE = 75
 TOLERANCE = 1e-3
 
 
-def build(keras: Any, name: str, pictures: np.ndarray) -> Any:
+def build(keras: Any, name: str, images: np.ndarray) -> Any:
     keras.utils.set_random_seed(0)
     model = getattr(keras.applications, name)(
-        weights=None, input_shape=pictures.shape[1:], classes=10
+        weights=None, input_shape=images.shape[1:], classes=10
     )
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
             layer.beta.assign(np.full(layer.beta.shape, 1.5))  # keeps rounding noise from growing
-    model(pictures, training=True)
+    model(images, training=True)
     return model
 
 
-def largest_error(model: Any, path: Path, pictures: np.ndarray, engine: str) -> float:
+def largest_error(model: Any, path: Path, images: np.ndarray, engine: str) -> float:
     """Relative to the largest result."""
     model.save(path)
     ours = tl.load(path, engine=engine)
-    (found,) = ours.run(dict.fromkeys(ours.inputs, pictures)).values()
-    expected = np.asarray(model(pictures, training=False))
+    (found,) = ours.run(dict.fromkeys(ours.inputs, images)).values()
+    expected = np.asarray(model(images, training=False))
     return float(abs(found - expected).max() / abs(expected).max())
 
 
@@ -59,12 +59,12 @@ def main() -> bool:
     args = parser.parse_args()
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     keras = importlib.import_module(args.library)
-    pictures = np.random.default_rng(0).uniform(0, 255, (4, SIZE, SIZE, 3)).astype(np.float32)
+    images = np.random.default_rng(0).uniform(0, 255, (4, SIZE, SIZE, 3)).astype(np.float32)
     errors = []
     for name in args.names or [name for name in FAMILIES if hasattr(keras.applications, name)]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"model.{args.container}")
-            errors.append(largest_error(build(keras, name, pictures), path, pictures, args.engine))
+            errors.append(largest_error(build(keras, name, images), path, images, args.engine))
         print(f"{name:20} {errors[-1]:.1e}", flush=True)
     return all(error <= TOLERANCE for error in errors)
 

@@ -71,14 +71,14 @@ def faces(folder: Path) -> Results:
     import fdlite
     from PIL import Image
 
-    picture = Image.open(folder / "packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg")
+    image = Image.open(folder / "packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg")
     results = {}
     for model in fdlite.FaceDetectionModel:
-        face, *_ = fdlite.FaceDetection(model)(picture)
+        face, *_ = fdlite.FaceDetection(model)(image)
         results[model.name] = [face.score, *face.data.flat]
-    marks = fdlite.FaceLandmark()(picture, fdlite.face_detection_to_roi(face, picture.size))
-    eye, _ = fdlite.iris_roi_from_face_landmarks(marks, picture.size)
-    iris = fdlite.IrisLandmark()(picture, eye).iris
+    marks = fdlite.FaceLandmark()(image, fdlite.face_detection_to_roi(face, image.size))
+    eye, _ = fdlite.iris_roi_from_face_landmarks(marks, image.size)
+    iris = fdlite.IrisLandmark()(image, eye).iris
     return results | {"landmarks": [(point.x, point.y, point.z) for point in (*marks, *iris)]}
 
 

@@ -1,6 +1,6 @@
-"""Ops on pictures, with the names and arguments of `tf.image`.
+"""Ops on images, with the names and arguments of `tf.image`.
 
-A picture is [height, width, channels]; a batch has one more axis in front.
+An image is [height, width, channels]; a batch has one more axis in front.
 """
 
 from typing import Any
@@ -35,11 +35,11 @@ class ResizeMethod:
     MITCHELLCUBIC = "mitchellcubic"
 
 
-def _pictures(value: Any) -> Any:
+def _images(value: Any) -> Any:
     x = convert(value)
     if x.rank not in (3, 4):
         raise InvalidValueError(
-            f"expected a picture of rank 3 or a batch of rank 4, not {x.spec}"
+            f"expected an image of rank 3 or a batch of rank 4, not {x.spec}"
             + ("; tl.ensure_shape can state the rank" if x.rank is None else "")
         )
     return x
@@ -61,21 +61,21 @@ def resize(
     antialias: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Pictures of `size` (height, width), in float32 unless the method is "nearest".
+    """Images of `size` (height, width), in float32 unless the method is "nearest".
 
     With `preserve_aspect_ratio`, they are as large as fits within `size`.
     """
     methods = [value for key, value in vars(ResizeMethod).items() if key.isupper()]
     _support.require_choice("method", method, methods)
-    x, size = _pictures_and_size(images, size, preserve_aspect_ratio)
+    x, size = _images_and_size(images, size, preserve_aspect_ratio)
     if x.rank == 3:
         resized = _resize_batch(raw.ExpandDims(x, 0), size, method, antialias)
         return raw.Squeeze(resized, squeeze_dims=[0], name=name)
     return _support.named(_resize_batch(x, size, method, antialias), name)
 
 
-def _pictures_and_size(images: Any, size: Any, preserve_aspect_ratio: bool) -> tuple[Any, Any]:
-    x = _pictures(images)
+def _images_and_size(images: Any, size: Any, preserve_aspect_ratio: bool) -> tuple[Any, Any]:
+    x = _images(images)
     size = _cast(convert(_support.as_vector(size), dtypes.int32, beside=x), dtypes.int32)
     if size.spec.shape not in (None, (None,), (2,)):
         raise InvalidValueError(f"size is a height and a width, not {size.spec}")
@@ -109,7 +109,7 @@ def resize_with_pad(
     antialias: bool = False,
 ) -> Any:
     """Resizes to fit the target without distortion, and centres the result on zeros."""
-    x = _pictures(image)
+    x = _images(image)
     extent, target = _float_vector(_extent(x)), _float_vector((target_height, target_width))
     fitted = extent / raw.Max(extent / target, 0)
     offsets = raw.Maximum(_cast(raw.Floor((target - fitted) / 2), dtypes.int32), 0)
@@ -120,8 +120,8 @@ def resize_with_pad(
 def crop_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
-    """The box with this top left corner and size, which must lie inside the picture."""
-    x = _pictures(image)
+    """The box with this top left corner and size, which must lie inside the image."""
+    x = _images(image)
     if any(isinstance(length, int) and length < 1 for length in (target_height, target_width)):
         raise InvalidValueError(f"cannot crop to {target_height} by {target_width} pixels")
     begin, size = [0, offset_height, offset_width, 0], [-1, target_height, target_width, -1]
@@ -131,8 +131,8 @@ def crop_to_bounding_box(
 def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
-    """The picture at this offset, on zeros of the target size."""
-    x = _pictures(image)
+    """The image at this offset, on zeros of the target size."""
+    x = _images(image)
     height, width = _extent(x)
     rows = [offset_height, target_height - offset_height - height]
     columns = [offset_width, target_width - offset_width - width]
@@ -140,8 +140,8 @@ def pad_to_bounding_box(
 
 
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
-    """The middle of the picture, or the picture in the middle of zeros, at the target size."""
-    x = _pictures(image)
+    """The middle of the image, or the image in the middle of zeros, at the target size."""
+    x = _images(image)
     extent, target = convert(list(_extent(x))), convert([target_height, target_width])
     cut, added = (
         raw.Maximum(difference // 2, 0) for difference in (extent - target, target - extent)
@@ -155,7 +155,7 @@ def central_crop(image: Any, central_fraction: float) -> Any:
     """This fraction of the height and of the width, from the middle."""
     if not 0 < central_fraction <= 1:
         raise InvalidValueError(f"central_fraction must be in (0, 1], but is {central_fraction}")
-    x = _pictures(image)
+    x = _images(image)
     extent = convert(list(_extent(x)))
     exact = _cast(extent, dtypes.float64)
     start = _cast((exact - exact * central_fraction) / 2, dtypes.int32)
@@ -172,31 +172,31 @@ def crop_and_resize(
     extrapolation_value: float = 0.0,
     name: str | None = None,
 ) -> Any:
-    """Each box [top, left, bottom, right], in fractions, of its picture in a batch, resized."""
+    """Each box [top, left, bottom, right], in fractions, of its image in a batch, resized."""
     attrs = {"method": method, "extrapolation_value": extrapolation_value}
     return raw.CropAndResize(image, boxes, box_indices, crop_size, **attrs, name=name)
 
 
 def flip_left_right(image: Any) -> Any:
     """Reverses the columns."""
-    return raw.ReverseV2(_pictures(image), [_WIDTH])
+    return raw.ReverseV2(_images(image), [_WIDTH])
 
 
 def flip_up_down(image: Any) -> Any:
     """Reverses the rows."""
-    return raw.ReverseV2(_pictures(image), [_HEIGHT])
+    return raw.ReverseV2(_images(image), [_HEIGHT])
 
 
 def transpose(image: Any, name: str | None = None) -> Any:
     """Swaps rows and columns."""
-    x = _pictures(image)
+    x = _images(image)
     return raw.Transpose(x, [1, 0, 2] if x.rank == 3 else [0, 2, 1, 3], name=name)
 
 
 def rot90(image: Any, k: int = 1, name: str | None = None) -> Any:
     """Turns anticlockwise by `k` quarters."""
     turns = int(k) % 4
-    x = raw.ReverseV2(_pictures(image), [[], [_WIDTH], [_HEIGHT, _WIDTH], [_HEIGHT]][turns])
+    x = raw.ReverseV2(_images(image), [[], [_WIDTH], [_HEIGHT, _WIDTH], [_HEIGHT]][turns])
     return transpose(x, name) if turns % 2 else _support.named(x, name)
 
 
@@ -206,7 +206,7 @@ def convert_image_dtype(
     """Casts and rescales: floats run from 0 to 1, and integers from 0 to their largest value."""
     x, dtype = convert(image), dtypes.as_dtype(dtype)
     if not all(kind.is_floating or kind.is_integer for kind in (x.dtype, dtype)):
-        raise InvalidTypeError(f"cannot convert a picture from {x.dtype.name} to {dtype.name}")
+        raise InvalidTypeError(f"cannot convert an image from {x.dtype.name} to {dtype.name}")
     if x.dtype is dtype or (x.dtype.is_floating and dtype.is_floating):
         result = _cast(x, dtype)
     elif dtype.is_floating:
@@ -280,9 +280,9 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
 
 
 def per_image_standardization(image: Any) -> Any:
-    """Each picture in float32, with a mean of 0 and a variance of 1."""
+    """Each image in float32, with a mean of 0 and a variance of 1."""
     x = _cast(convert(image), dtypes.float32)
-    x.spec.require_min_rank(3, "a picture")
+    x.spec.require_min_rank(3, "an image")
     axes = [_HEIGHT, _WIDTH, _CHANNELS]
     centred = x - raw.Mean(x, axes, keep_dims=True)
     deviation = raw.Sqrt(raw.Mean(raw.Square(centred), axes, keep_dims=True))

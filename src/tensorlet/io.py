@@ -1,4 +1,4 @@
-"""Files, records, and the codecs of pictures and bytes, with the names of `tf.io`."""
+"""Files, records, and the codecs of images and bytes, with the names of `tf.io`."""
 
 import os as _os
 from collections.abc import Mapping, Sequence
@@ -74,12 +74,12 @@ def decode_png(
 def encode_jpeg(
     image: Any, format: str = "", quality: int = 95, *, name: str | None = None, **options: Any
 ) -> Any:
-    """A uint8 picture as the bytes of a JPEG. `options` are the other attrs of EncodeJpeg."""
+    """A uint8 image as the bytes of a JPEG. `options` are the other attrs of EncodeJpeg."""
     return raw.EncodeJpeg(image, format=format, quality=quality, name=name, **options)
 
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Any:
-    """A uint8 or uint16 picture as the bytes of a PNG."""
+    """A uint8 or uint16 image as the bytes of a PNG."""
     return raw.EncodePng(image, compression=compression, name=name)
 
 

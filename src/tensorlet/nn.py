@@ -156,7 +156,7 @@ def conv2d(
     dilations: Any = None,
     name: str | None = None,
 ) -> Any:
-    """Correlates pictures with `filters` of [height, width, in, out].
+    """Correlates images with `filters` of [height, width, in, out].
 
     `padding` is "SAME", "VALID", or a (before, after) pair for each of the four axes.
     """
@@ -240,7 +240,7 @@ def max_pool2d(
     data_format: str = "NHWC",
     name: str | None = None,
 ) -> Any:
-    """The largest element of each window of pictures."""
+    """The largest element of each window of images."""
     return max_pool(input, ksize, strides, padding, data_format, name)
 
 
@@ -252,7 +252,7 @@ def avg_pool2d(
     data_format: str = "NHWC",
     name: str | None = None,
 ) -> Any:
-    """The mean of each window of pictures. Padding does not count."""
+    """The mean of each window of images. Padding does not count."""
     return avg_pool(input, ksize, strides, padding, data_format, name)
 
 

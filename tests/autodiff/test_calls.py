@@ -91,6 +91,6 @@ def test_the_fine_tuning_example(tmp_path, monkeypatch, capsys):
 def test_the_saliency_example(tmp_path, monkeypatch, capsys):
     run_example(monkeypatch, "saliency.py", "--output", tmp_path / "map.png")
     assert "reads 8" in capsys.readouterr().out
-    picture = tl.io.decode_png(tl.io.read_file(tmp_path / "map.png")).numpy()
-    assert picture.shape == (280, 560, 3)
-    assert picture[:, 280:].std() > 10
+    image = tl.io.decode_png(tl.io.read_file(tmp_path / "map.png")).numpy()
+    assert image.shape == (280, 560, 3)
+    assert image[:, 280:].std() > 10

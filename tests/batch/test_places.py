@@ -65,9 +65,9 @@ def test_a_job_in_a_bucket_resumes(bucket, tmp_path, capsys):
     assert results(tmp_path / "here")["y"] == [3, 5]
 
 
-def test_pictures_in_a_bucket(bucket, tmp_path):
-    bucket.write("pictures/a.png", (DIGITS / "eight.png").read_bytes())
-    assert run_batch(DIGITS / "digits.tflite", bucket.uri("pictures"), tmp_path, "--top", 1) == 0
+def test_images_in_a_bucket(bucket, tmp_path):
+    bucket.write("images/a.png", (DIGITS / "eight.png").read_bytes())
+    assert run_batch(DIGITS / "digits.tflite", bucket.uri("images"), tmp_path, "--top", 1) == 0
     assert results(tmp_path)["probabilities_index"] == [8]
 
 

@@ -115,7 +115,7 @@ def test_a_decoder_with_no_declared_shape_takes_one_file_at_a_time(score, tmp_pa
     assert score("a.pq", model=model)["y"] == [[28, 28, 1]] * 2
 
 
-def test_pictures_go_as_base64_to_a_model_that_decodes_it(score, tmp_path):
+def test_images_go_as_base64_to_a_model_that_decodes_it(score, tmp_path):
     graph = tl.Graph()
     contents = tl.io.decode_base64(graph.placeholder(tl.string, [], name="file"))
     tl.shape(tl.raw_ops.DecodePng(contents, channels=1), name="y")

@@ -131,11 +131,11 @@ def test_a_model_that_parses_examples(score, tmp_path, name):
     assert table == {"id": [1, 3], "x": [1, 2], "outputs": [3, 6]}
 
 
-def test_a_folder_of_pictures(score, tmp_path):
+def test_a_folder_of_images(score, tmp_path):
     (tmp_path / "in/sub").mkdir(parents=True)
     for name in "_1.PNG", "sub/2.png", ".hidden.png":
         shutil.copy(DIGITS / "eight.png", tmp_path / "in" / name)
-    (tmp_path / "in/broken.png").write_text("no picture")
+    (tmp_path / "in/broken.png").write_text("no image")
     (tmp_path / "in/notes.txt").write_text("left out")
     table = score("in", model=[DIGITS / "digits.tflite"])
     assert table["path"] == ["_1.PNG", "sub/2.png"]

@@ -122,7 +122,7 @@ seen.marked = document.querySelector(".match title").textContent;
 click(document.querySelector("#matches button"));
 seen.selected = document.querySelector(".selected title").textContent;
 seen.details = document.getElementById("details").textContent;
-seen.pictures = document.images.length;
+seen.images = document.images.length;
 document.body.textContent = JSON.stringify(seen);
 </script></body>"""
 
@@ -148,4 +148,4 @@ def test_the_page_folds_and_searches_in_a_browser(tmp_path):
     assert seen["unfolded"] == ["block/flip", "block/squash", "checked", "x", "y"]
     assert (seen["marked"], seen["selected"]) == ("block", "block/squash")
     assert "block/flip:0float32[2]" in seen["details"]
-    assert seen["pictures"] == 0
+    assert seen["images"] == 0

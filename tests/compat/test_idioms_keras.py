@@ -56,10 +56,10 @@ def test_cutting(keras, sums):
 
 
 def test_a_keras_3_file_and_its_export(keras3):
-    picture = keras3.utils.load_img(
+    image = keras3.utils.load_img(
         DIGITS / "eight.png", color_mode="grayscale", target_size=(28, 28)
     )
-    batch = keras3.utils.img_to_array(picture)[None] / 255
+    batch = keras3.utils.img_to_array(image)[None] / 255
     model = keras3.models.load_model(DIGITS / "digits.keras")
     scores = model.predict(batch, verbose=0)
     assert scores.argmax() == 8 and model.input_shape == (None, 28, 28, 1)
@@ -77,7 +77,7 @@ def test_a_missing_file(keras, keras3, tmp_path):
         keras3.models.load_model(str(tmp_path / "missing.keras"))
 
 
-def test_picture_helpers(keras, tmp_path):
+def test_image_helpers(keras, tmp_path):
     path = tmp_path / "ramp.png"
     Image.fromarray(np.arange(12, dtype=np.uint8).reshape(2, 6)).save(path)
     helpers = keras.preprocessing.image
@@ -241,7 +241,7 @@ def test_text_layers_within_a_model(tf, keras3):
     assert next(iter(rows)).numpy().tolist() == [[0, 0, 1]]
 
 
-def test_pictures_from_folders(keras3, tmp_path):
+def test_images_from_folders(keras3, tmp_path):
     for name, level in ("dark", 10), ("light", 200):
         (tmp_path / name).mkdir()
         Image.new("RGB", (5, 4), (level,) * 3).save(tmp_path / name / "a.png")

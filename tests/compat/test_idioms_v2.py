@@ -147,12 +147,12 @@ def test_a_function_may_branch_on_a_tensor(tf):
     assert [magnitude(tf.constant(x)).numpy() for x in (-2, 3)] == [2, 3]
 
 
-def test_pictures_and_the_lite_interpreter(tf):
-    picture = tf.io.decode_png(tf.io.read_file(str(DIGITS / "eight.png")), channels=1)
-    picture = tf.image.resize(tf.image.convert_image_dtype(picture, tf.float32), [28, 28])
+def test_images_and_the_lite_interpreter(tf):
+    image = tf.io.decode_png(tf.io.read_file(str(DIGITS / "eight.png")), channels=1)
+    image = tf.image.resize(tf.image.convert_image_dtype(image, tf.float32), [28, 28])
     interpreter = tf.lite.Interpreter(model_path=str(DIGITS / "digits.tflite"))
     interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], picture[None])
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image[None])
     interpreter.invoke()
     scores = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
     assert tf.math.top_k(tf.nn.softmax(scores[0])).indices.numpy() == [8]

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import tensorlet as tl
-from tensorlet.compat import _names, _namespaces, _spellings
+from tensorlet.compat import _aliases, _names, _namespaces
 
 
 def run_python(*arguments):
@@ -113,7 +113,7 @@ def test_running_a_script(tmp_path):
     assert done.returncode == 2 and "there is no file" in done.stderr
 
 
-@pytest.mark.parametrize("path", [*_spellings.NAMESPACES, *_spellings.ALIASES])
+@pytest.mark.parametrize("path", [*_aliases.NAMESPACES, *_aliases.ALIASES])
 def test_every_spelling_resolves(path):
     module = _namespaces.module_at(path)
     values = [getattr(module, name) for name in dir(module)[:400]]

@@ -14,7 +14,7 @@ def test_events_round_trip(tmp_path):
         writer.add_graph(graph)
         writer.scalar("loss", np.float32(0.25), 7)
         writer.histogram("weights", [1, 1, 4], 7)
-        writer.image("picture", [[0.0, 1.0, 2.0]], 7)
+        writer.image("image", [[0.0, 1.0, 2.0]], 7)
         writer.text("note", "é", 7)
         first, second, *rest = tl.summary.read_events(tmp_path / "logs")
     assert first.file_version == "brain.Event:2"

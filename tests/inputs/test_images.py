@@ -9,18 +9,18 @@ from tests.support.model_files import output, write_graph
 ORANGE = Image.new("RGB", (1, 1), (255, 102, 0))
 
 
-def saved(folder, picture, **options):
-    picture.save(folder / "picture.png", **options)
-    return folder / "picture.png"
+def saved(folder, image, **options):
+    image.save(folder / "image.png", **options)
+    return folder / "image.png"
 
 
-def fed(folder, picture, shape, *arguments, dtype="float32", **options):
-    done = echo(folder, dtype, shape, "-i", saved(folder, picture, **options), *arguments)
+def fed(folder, image, shape, *arguments, dtype="float32", **options):
+    done = echo(folder, dtype, shape, "-i", saved(folder, image, **options), *arguments)
     return np.array(done.json["x_out:0"])
 
 
 @pytest.mark.parametrize(
-    ("picture", "expected"),
+    ("image", "expected"),
     [
         (ORANGE, [1, 0.4, 0]),
         (ORANGE.quantize(), [1, 0.4, 0]),
@@ -32,8 +32,8 @@ def fed(folder, picture, shape, *arguments, dtype="float32", **options):
     ],
     ids=lambda item: getattr(item, "mode", ""),
 )
-def test_every_mode_becomes_rgb(tmp_path, picture, expected):
-    np.testing.assert_allclose(fed(tmp_path, picture, [None, 1, 1, 3]), [[[expected]]], atol=1e-6)
+def test_every_mode_becomes_rgb(tmp_path, image, expected):
+    np.testing.assert_allclose(fed(tmp_path, image, [None, 1, 1, 3]), [[[expected]]], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_an_archive_has_a_size_limit(monkeypatch):
         (zip_of({"archive/data.pkl": b""}), "PyTorch"),
         (pickle.dumps([1]), "pickle"),
         (b'{"format": "graph-model", "modelTopology": {}}', "TensorFlow.js"),
-        (b"\x89PNG\r\n", "picture"),
+        (b"\x89PNG\r\n", "image"),
         (b"hello \x1b[31m", r"not a SavedModel.*\\x1b"),
     ],
 )

@@ -28,7 +28,7 @@ def atrous(crops, convolve=raw.Conv2D, padding="VALID", stride=1, blocks=(2, 3))
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 @pytest.mark.parametrize("convolve", [raw.Conv2D, raw.DepthwiseConv2dNative])
 @pytest.mark.parametrize("crops", [[[0, 1], [0, 2]], [[2, 0], [1, 5]]])
-def test_a_picture(crops, convolve, padding):
+def test_an_image(crops, convolve, padding):
     assert is_folded(atrous(crops, convolve, padding), normal(2, 7, 10, 4))
 
 

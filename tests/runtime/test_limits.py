@@ -52,7 +52,7 @@ TOO_LARGE = {
     "list item": lambda g, n: raw.TensorListGetItem(
         raw.TensorListReserve(-1, 1, **LIST), 0, [n, n], **LIST
     ),
-    "empty picture": lambda g, n: raw.ResizeBilinear(np.ones([0, 1, 1, 1]), [n * n, 1]),
+    "empty image": lambda g, n: raw.ResizeBilinear(np.ones([0, 1, 1, 1]), [n * n, 1]),
     "empty segments": lambda g, n: raw.SegmentMean(np.ones([1, 0]), [n * n]),
     "empty matrices": lambda g, n: raw.MatrixInverse(raw.Fill([n * n, 0, 0], 1.0)),
     "empty constant": lambda g, n: raw.Softmax(np.ones([1 << 40, 0], "f")),
@@ -340,8 +340,8 @@ def test_a_timeout_stops_planning_but_a_later_call_gets_further(monkeypatch):
 def test_a_timeout_stops_one_long_convolution():
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [])
-    picture, filter = raw.Fill([1, 1000, 1000, 1], x), raw.Fill([900, 900, 1, 1], x)
-    y = raw.Conv2D(picture, filter, strides=[1] * 4, padding="SAME")
+    image, filter = raw.Fill([1, 1000, 1000, 1], x), raw.Fill([900, 900, 1, 1], x)
+    y = raw.Conv2D(image, filter, strides=[1] * 4, padding="SAME")
     with pytest.raises(tl.errors.DeadlineExceededError):
         tl.Session(graph, engine="reference").run(y, {x: 1}, timeout=0.1)
 
@@ -443,7 +443,7 @@ SAME_WINDOWS = {
 
 
 @pytest.mark.parametrize("name", SAME_WINDOWS)
-def test_a_window_far_larger_than_its_picture_takes_no_memory(name):
+def test_a_window_far_larger_than_its_image_takes_no_memory(name):
     dy = normal(1, 1, 2, 2)
     program = Runtime(engine="compiled").prepare(body_of(partial(SAME_WINDOWS[name], n=10**8), dy))
     with allocating_at_most(50 << 20):
@@ -467,8 +467,8 @@ def test_building_a_graph_folds_no_constant_into_a_large_one():
 def test_a_timeout_stops_one_long_pool():
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [])
-    picture, attrs = raw.Fill([1, 1, 10**6, 1], x), {"strides": [1] * 4, "padding": "SAME"}
-    y = raw.MaxPool(picture, ksize=[1, 1, 10**6, 1], **attrs)
+    image, attrs = raw.Fill([1, 1, 10**6, 1], x), {"strides": [1] * 4, "padding": "SAME"}
+    y = raw.MaxPool(image, ksize=[1, 1, 10**6, 1], **attrs)
     with pytest.raises(tl.errors.DeadlineExceededError):
         tl.Session(graph, engine="reference").run(y, {x: 1}, timeout=0.1)
 

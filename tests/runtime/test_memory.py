@@ -33,4 +33,4 @@ def test_new_shapes_leave_no_objects(monkeypatch):
     x = graph.placeholder(tl.float32, [None, 16])
     y = raw.Relu(x * 2)
     session = tl.Session(graph, engine="compiled")
-    assert objects_left_by(lambda n: session.run(y, {x: np.ones([100 + n, 16], "f")}), 80) < 40
+    assert objects_left_by(lambda n: session.run(y, {x: np.ones([300 + n, 16], "f")}), 80) < 40

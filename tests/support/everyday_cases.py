@@ -57,7 +57,7 @@ MASK = X > 0
 COMPLEX = (floats(3, 4) + 1j * floats(3, 4)).astype(np.complex64)
 SQUARE = floats(2, 3, 3) + 3 * np.eye(3, dtype=np.float32)
 DEFINITE = SQUARE @ SQUARE.transpose(0, 2, 1)
-PICTURES = fractions(2, 6, 7, 3)
+IMAGES = fractions(2, 6, 7, 3)
 BYTES = rng.integers(0, 256, (6, 7, 3), np.uint8)
 WORDS = texts(b" Ab,c ", b"", "dé,f,g".encode())
 REDUCTIONS = "reduce_sum reduce_mean reduce_prod reduce_max reduce_min reduce_logsumexp"
@@ -208,16 +208,16 @@ NN = [
     *each("nn", "softmax log_softmax", CUBE, 1),
     case("nn.bias_add", CUBE, X[0]),
     case("nn.conv1d", CUBE, floats(2, 4, 5), 2, "SAME"),
-    case("nn.conv2d", PICTURES, floats(3, 2, 3, 4), [2, 1], "SAME"),
-    case("nn.conv2d", PICTURES, floats(2, 2, 3, 4), 1, [[0, 0], [1, 2], [0, 1], [0, 0]]),
-    case("nn.conv3d", PICTURES[None], floats(2, 2, 2, 3, 2), [1, 1, 2, 2, 1], "VALID"),
-    case("nn.conv2d_transpose", PICTURES, floats(3, 3, 2, 3), [2, 12, 14, 2], 2),
-    case("nn.depthwise_conv2d", PICTURES, floats(2, 2, 3, 2), [1] * 4, "SAME", dilations=[2, 2]),
-    *each("nn", "max_pool avg_pool max_pool2d avg_pool2d", PICTURES, 3, 2, "SAME"),
+    case("nn.conv2d", IMAGES, floats(3, 2, 3, 4), [2, 1], "SAME"),
+    case("nn.conv2d", IMAGES, floats(2, 2, 3, 4), 1, [[0, 0], [1, 2], [0, 1], [0, 0]]),
+    case("nn.conv3d", IMAGES[None], floats(2, 2, 2, 3, 2), [1, 1, 2, 2, 1], "VALID"),
+    case("nn.conv2d_transpose", IMAGES, floats(3, 3, 2, 3), [2, 12, 14, 2], 2),
+    case("nn.depthwise_conv2d", IMAGES, floats(2, 2, 3, 2), [1] * 4, "SAME", dilations=[2, 2]),
+    *each("nn", "max_pool avg_pool max_pool2d avg_pool2d", IMAGES, 3, 2, "SAME"),
     *each("nn", "max_pool avg_pool", CUBE, 2, 1, "VALID"),
-    *each("nn", "max_pool avg_pool", PICTURES[None], 2, 2, "SAME", "NDHWC"),
+    *each("nn", "max_pool avg_pool", IMAGES[None], 2, 2, "SAME", "NDHWC"),
     case("nn.depth_to_space", CUBE[None], 2),
-    case("nn.space_to_depth", PICTURES[:, :, :6], 2),
+    case("nn.space_to_depth", IMAGES[:, :, :6], 2),
     case("nn.moments", CUBE, [0, 1]),
     case("nn.batch_normalization", CUBE, X[0], P[0], Y[0], Y[1], 1e-3),
     case("nn.batch_normalization", CUBE, X[0], P[0], None, None, 1e-3),
@@ -230,18 +230,18 @@ NN = [
 ]
 
 IMAGE = [
-    *[case("image.resize", PICTURES, [4, 9], method) for method in METHODS],
+    *[case("image.resize", IMAGES, [4, 9], method) for method in METHODS],
     case("image.resize", BYTES, [3, 3], antialias=True),
     case("image.resize", BYTES, [4, 20], "nearest", True),
-    case("image.resize_with_pad", PICTURES, 5, 11),
+    case("image.resize_with_pad", IMAGES, 5, 11),
     case("image.crop_to_bounding_box", BYTES, 1, 2, 3, 4),
-    case("image.pad_to_bounding_box", PICTURES, 1, 2, 8, 9),
+    case("image.pad_to_bounding_box", IMAGES, 1, 2, 8, 9),
     case("image.resize_with_crop_or_pad", BYTES, 3, 10),
-    case("image.central_crop", PICTURES, 0.5),
-    case("image.crop_and_resize", PICTURES, P, ints([1, 0, 1]), [2, 3]),
+    case("image.central_crop", IMAGES, 0.5),
+    case("image.crop_and_resize", IMAGES, P, ints([1, 0, 1]), [2, 3]),
     *each("image", "flip_left_right flip_up_down transpose rgb_to_grayscale", BYTES),
-    *each("image", "rgb_to_grayscale rgb_to_hsv per_image_standardization", PICTURES),
-    case("image.hsv_to_rgb", PICTURES),
+    *each("image", "rgb_to_grayscale rgb_to_hsv per_image_standardization", IMAGES),
+    case("image.hsv_to_rgb", IMAGES),
     *[case("image.rot90", BYTES, turns) for turns in (0, 1, 2, -1)],
     *[case("image.convert_image_dtype", BYTES, dtype) for dtype in ("float32", "int16", "int8")],
     case("image.convert_image_dtype", X, "uint8", True),

@@ -21,7 +21,7 @@ from tensorlet.core.errors import (
     ResourceExhaustedError,
 )
 from tensorlet.core.kernel import Kernel
-from tensorlet.eager.context import current_context
+from tensorlet.eager.context import Context, current_context
 from tensorlet.eager.operation import EagerOp
 from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.function import Call
@@ -126,3 +126,12 @@ class Interpreter:
         for recorder in dispatch.state.recorders:
             recorder.record(applied)
         return applied.outputs
+
+
+_interpreters: weakref.WeakKeyDictionary[Context, Interpreter] = weakref.WeakKeyDictionary()
+
+
+def interpreter_of(context: Context) -> Interpreter:
+    if context not in _interpreters:
+        _interpreters[context] = Interpreter(context.runtime.context)
+    return _interpreters[context]

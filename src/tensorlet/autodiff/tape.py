@@ -132,6 +132,11 @@ class GradientTape:
         """Whether an eager tensor is watched, or comes from one that is."""
         return id(tensor) in self._followed
 
+    def expand(self, application: Any) -> Any:
+        from tensorlet.autodiff.interpreter import interpreter_of
+
+        return interpreter_of(application.context).expand(application.rules, application.inputs)
+
     def record(self, application: Any) -> None:
         """Called for every op that is applied."""
         followed = self._followed

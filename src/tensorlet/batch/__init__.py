@@ -1,1 +1,1 @@
-"""Scores files of rows or pictures into a folder of parts. `job.Job` ties it together."""
+"""Scores files of rows or images into a folder of parts. `job.Job` ties it together."""

@@ -54,17 +54,17 @@ class Feeder(abc.ABC):
     def row(self, cell: Any) -> Array:
         """One row's value, with an axis of length 1 in front."""
         if isinstance(cell, bytes) and self.port.dtype is not dtypes.string:
-            return self._picture(cell)
+            return self._image(cell)
         port = self.port
         return self._fitted(as_array(cell, port.key, port.dtype, port.quantization)[None])
 
-    def _picture(self, data: bytes) -> Array:
-        from tensorlet.inputs.images import open_picture, prepare_picture
+    def _image(self, data: bytes) -> Array:
+        from tensorlet.inputs.images import open_image, prepare_image
 
-        picture = open_picture(data)
-        if picture is None:
-            raise InvalidValueError("it is not a picture")
-        array = prepare_picture(picture, self.port, self._preparation).array
+        image = open_image(data)
+        if image is None:
+            raise InvalidValueError("it is not an image")
+        array = prepare_image(image, self.port, self._preparation).array
         has_axis = (self.has_row_axis or self._fixed_batch) and len(array) == 1
         return array if has_axis else array[None]
 
@@ -147,7 +147,7 @@ class ExampleFeeder(Feeder):
 
 
 class WholeFeeder(Feeder):
-    """From a whole record, or a whole picture file."""
+    """From a whole record, or a whole image file."""
 
     def cells(self, rows: Rows, indices: Array) -> list[Any]:
         assert rows.wholes is not None

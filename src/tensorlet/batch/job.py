@@ -17,7 +17,7 @@ from tensorlet.batch.folder import CUTTING, OutputFolder
 from tensorlet.batch.ranking import Ranking
 from tensorlet.batch.scoring import Scorer, row_bytes
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
-from tensorlet.batch.sources.finding import PICTURES, Inputs
+from tensorlet.batch.sources.finding import IMAGES, Inputs
 from tensorlet.batch.wiring import Wiring
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, Error
@@ -226,7 +226,7 @@ class Job:
         return f"part-{piece.number:06} (rows {piece.start + 1:,} to {last:,} of {source.path})"
 
     def _fault(self, source: Source, rows: Rows, index: int) -> Fault:
-        if self.request.inputs.kind == PICTURES and rows.wholes:
+        if self.request.inputs.kind == IMAGES and rows.wholes:
             return {"file": str(rows.wholes[index]), "error": rows.faults[index]}
         place = rows.places[index]
         return {"file": str(source.path), source.unit: place, "error": rows.faults[index]}

@@ -140,7 +140,7 @@ class Call:
             "--input",
             "-i",
             metavar="[NAME=]VALUE",
-            help="A picture, WAV, .npy, .npz, JSON, CSV or text file, or a literal such as 0.5 or"
+            help="An image, WAV, .npy, .npz, JSON, CSV or text file, or a literal such as 0.5 or"
             " [1,2]. The name is optional for an only input. Repeat it for each input.",
         ),
     ] = None
@@ -179,7 +179,7 @@ class Reading:
     scale: Annotated[
         str | None, typer.Option("--scale", metavar="S|R,G,B", help="What pixels are divided by.")
     ] = None
-    bgr: Annotated[bool, typer.Option("--bgr", help="Give pictures in blue, green, red order.")] = (
+    bgr: Annotated[bool, typer.Option("--bgr", help="Give images in blue, green, red order.")] = (
         False
     )
     rate: Annotated[

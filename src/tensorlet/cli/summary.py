@@ -89,7 +89,7 @@ def summarize_keras_outline(path: Path, weights: Path | None) -> Facts:
         "parameters": _totals((value.dtype.name, value.size) for value in values),
         "layers": [_layer(row) for row in table.describe_layer(model).layers],
         "metadata": {"name": model.name, "keras": file.version},
-        "custom_layers": list(dict.fromkeys(model.obstacles())),
+        "custom_layers": list(dict.fromkeys(model.unsupported_reasons())),
     }
 
 

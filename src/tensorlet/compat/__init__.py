@@ -1,4 +1,4 @@
-"""TensorFlow's own spellings of the inference idioms: `import tensorlet.compat as tf`.
+"""TensorFlow's own names of the inference idioms: `import tensorlet.compat as tf`.
 
 `install()` makes `tensorflow`, `keras` and the LiteRT packages import as this one.
 """

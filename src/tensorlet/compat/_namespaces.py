@@ -1,4 +1,4 @@
-"""The modules of the TensorFlow API, which find their names in the table of spellings."""
+"""The modules of the TensorFlow API, which find their names in the table of aliases."""
 
 import importlib
 import sys
@@ -8,9 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tensorlet.compat import _names
-from tensorlet.compat._keras import starting
-from tensorlet.compat._names import VERSION as VERSION
-from tensorlet.compat._spellings import (
+from tensorlet.compat._aliases import (
     ALIASES,
     NAMESPACES,
     OF_KERAS,
@@ -19,6 +17,8 @@ from tensorlet.compat._spellings import (
     Everything,
     Names,
 )
+from tensorlet.compat._keras import starting
+from tensorlet.compat._names import VERSION as VERSION
 from tensorlet.compat._unavailable import Unavailable, advice_for, unavailable
 from tensorlet.core.errors import suggest
 

@@ -97,10 +97,10 @@ def resize_images(
     preserve_aspect_ratio: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Resizes a picture or a batch as TensorFlow 1 did. One of the right size keeps its dtype."""
+    """Resizes an image or a batch as TensorFlow 1 did. One of the right size keeps its dtype."""
     if method not in _RESIZERS:
         raise InvalidValueError(f"{method!r} is not a method of resize_images")
-    x, size = image._pictures_and_size(images, size, preserve_aspect_ratio)
+    x, size = image._images_and_size(images, size, preserve_aspect_ratio)
     if size.spec.value is not None and x.shape[-3:-1] == size.spec.value.tolist():
         return x
     if x.rank == 4:

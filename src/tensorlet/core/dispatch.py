@@ -83,6 +83,8 @@ class Recorder(Protocol):
     """A gradient tape."""
 
     def record(self, application: Application) -> None: ...
+    def expand(self, application: Any) -> Any:
+        """Runs an eager call, branch or loop op by op. None for any other op."""
 
 
 class _ThreadState(threading.local):

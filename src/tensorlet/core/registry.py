@@ -33,7 +33,7 @@ class Op:
     - `gradient(dy, y, *inputs)` is written with ops, and returns a tuple with one item per input
       argument: a tensor, None, or a function of no arguments that is called only if that gradient
       is wanted. With several outputs, `dy` and `y` are flat lists, with zeros for missing `dy`.
-    - `decompose(*inputs)` spells the op in the back ends' primitives, given inputs of static
+    - `decompose(*inputs)` lowers the op to the back ends' primitives, given inputs of static
       shape, or returns None to decline.
     - `assigned(*inputs)` is for an op that changes the variables which are its first inputs. It
       gets their values in their place, and returns the new ones, written with ops, or None to

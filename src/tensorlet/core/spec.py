@@ -115,7 +115,7 @@ class Spec:
         return None if size is None or is_open(size) or size > SMALL else (None,) * size
 
     def as_shape(self, what: str = "the shape") -> Shape:
-        """The shape that this vector spells out."""
+        """The shape that this vector holds."""
         self.require_rank(1, what)
         if (self.size or 0) > shapes.MAX_RANK:
             raise InvalidArgumentError(f"{what} has more than {shapes.MAX_RANK} lengths")

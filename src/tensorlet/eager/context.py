@@ -32,7 +32,6 @@ from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
-    from tensorlet.autodiff.interpreter import Interpreter
     from tensorlet.eager.placement import DeviceRunner
     from tensorlet.runtime.runtime import Runtime
 
@@ -75,12 +74,6 @@ class Context:
         from tensorlet.runtime.runtime import Runtime
 
         return Runtime()
-
-    @cached_property
-    def interpreter(self) -> "Interpreter":
-        from tensorlet.autodiff.interpreter import Interpreter
-
-        return Interpreter(self.runtime.context)
 
     def runner_on(self, device: str) -> "DeviceRunner":
         """What runs ops on the device of this full name, which is not the CPU's."""

@@ -88,7 +88,7 @@ class EagerOp:
         if self.signature.function_attrs or hasattr(self.signature, "function"):
             self.context.executor.drain()
             with dispatch.placed(self.placement):
-                outputs = self.context.interpreter.expand(self.rules, self.inputs)
+                outputs = dispatch.state.recorders[-1].expand(self)
             if outputs is not None:
                 self.outputs, self.was_expanded = outputs, True
         return self.was_expanded

@@ -67,7 +67,7 @@ _FOREIGN = {
     rb'.{4}\x00{4}\{"': "a safetensors file, which holds weights but no graph",
     rb"GGUF": "a GGUF model, which is not one of TensorFlow's formats",
     rb"\x93NUMPY": "a NumPy array, not a model",
-    rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture, not a model",
+    rb"\x89PNG|\xff\xd8\xff|GIF8": "an image, not a model",
     rb".{12}\x09.{8}\x1a\x0dbrain\.Event": "an event file. Read it with tl.summary.read_events",
     rb"\xff\xfe.\x00|\xfe\xff\x00": "UTF-16 text. Save it as UTF-8",
 }

@@ -1,1 +1,1 @@
-"""A model's inputs and outputs, and tables, pictures, sound and text made into values for them."""
+"""A model's inputs and outputs, and tables, images, audio and text made into values for them."""

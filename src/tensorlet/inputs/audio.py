@@ -29,7 +29,7 @@ def read_wav(data: bytes) -> tuple[Array, int]:
     if coding == _EXTENSIBLE:
         coding = int.from_bytes(layout[24:26], "little")
     if not (channels and rate and 0 < frame_bytes <= len(samples) and frame_bytes % channels == 0):
-        raise DataLossError("the WAV file holds no sound, or its header is damaged")
+        raise DataLossError("the WAV file holds no audio, or its header is damaged")
     width = frame_bytes // channels
     raw = np.frombuffer(samples, np.uint8, len(samples) // frame_bytes * frame_bytes)
     values: Array
@@ -57,9 +57,9 @@ def resampled(audio: Array, rate: int, new_rate: int) -> Array:
     return result[: max(1, round(len(audio) * new_rate / rate))].astype(np.float32)
 
 
-def prepare_sound(data: bytes, port: Port, preparation: Preparation) -> Value:
+def prepare_audio(data: bytes, port: Port, preparation: Preparation) -> Value:
     audio, rate = read_wav(data)
-    steps = [f"{len(audio) / rate:.2f} s of sound at {rate} Hz"]
+    steps = [f"{len(audio) / rate:.2f} s of audio at {rate} Hz"]
     wanted_rate = preparation.rate or port.metadata.sample_rate
     if not wanted_rate:
         steps[0] += " (--rate resamples it)"

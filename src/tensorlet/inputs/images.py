@@ -1,4 +1,4 @@
-"""Pictures as inputs: upright, in the model's colours and size, and scaled."""
+"""Images as inputs: upright, in the model's colours and size, and scaled."""
 
 import io
 import math
@@ -23,7 +23,7 @@ _SIXTEEN_TO_EIGHT_BITS = 257
 
 @dataclass(frozen=True)
 class Layout:
-    """How an input holds a picture. An open height, width or depth is None."""
+    """How an input holds an image. An open height, width or depth is None."""
 
     height: int | None
     width: int | None
@@ -33,31 +33,31 @@ class Layout:
     """Also "CHW", "HW" without an axis for the one channel, or "flat"."""
 
 
-def open_picture(data: bytes) -> Image.Image | None:
-    """The picture, or None if this is some other kind of file."""
+def open_image(data: bytes) -> Image.Image | None:
+    """The image, or None if this is some other kind of file."""
     try:
-        picture = Image.open(io.BytesIO(data), formats=_FORMATS)
-        picture.load()
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image.load()
     except UnidentifiedImageError:
         return None
     except Image.DecompressionBombError as error:
-        raise ResourceExhaustedError(f"the picture is too large ({error})") from None
+        raise ResourceExhaustedError(f"the image is too large ({error})") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise DataLossError(f"the picture is damaged ({error})") from None
-    return picture
+        raise DataLossError(f"the image is damaged ({error})") from None
+    return image
 
 
-def prepare_picture(picture: Image.Image, port: Port, preparation: Preparation) -> Value:
+def prepare_image(image: Image.Image, port: Port, preparation: Preparation) -> Value:
     layout = layout_of(likely_shape(port))
     if layout is None or not (port.dtype.is_floating or port.dtype.is_integer):
-        raise InvalidValueError(f"{port.key!r} takes {port.type}, which is not a picture")
-    steps = [f"{picture.width}x{picture.height} picture"]
-    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        picture = ImageOps.exif_transpose(picture)
+        raise InvalidValueError(f"{port.key!r} takes {port.type}, which is not an image")
+    steps = [f"{image.width}x{image.height} image"]
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
         steps.append("turned upright")
-    pixels = pixels_of(picture, layout.channels or 3, steps)
-    size = (layout.width or picture.width, layout.height or picture.height)
-    if size != picture.size:
+    pixels = pixels_of(image, layout.channels or 3, steps)
+    size = (layout.width or image.width, layout.height or image.height)
+    if size != image.size:
         pixels = _resized(pixels, size)
         steps.append(f"resized to {size[0]}x{size[1]}")
     elif layout.height is None:
@@ -70,7 +70,7 @@ def prepare_picture(picture: Image.Image, port: Port, preparation: Preparation) 
         array = array.transpose(2, 0, 1)
     elif layout.order != "HWC":
         array = array[..., 0] if layout.order == "HW" else array.ravel()
-    return Value(array.reshape((1,) * layout.batch_axes + array.shape), steps, picture=picture)
+    return Value(array.reshape((1,) * layout.batch_axes + array.shape), steps, image=image)
 
 
 def layout_of(shape: tuple[int | None, ...] | None) -> Layout | None:
@@ -96,33 +96,33 @@ def layout_of(shape: tuple[int | None, ...] | None) -> Layout | None:
     return None
 
 
-def pixels_of(picture: Image.Image, channels: int, steps: list[str]) -> Array:
+def pixels_of(image: Image.Image, channels: int, steps: list[str]) -> Array:
     """float32 [height, width, channels] from 0 to 255."""
-    if picture.mode.startswith("I") or picture.mode == "F":
-        grey = np.asarray(picture, np.float32)
-        if picture.mode != "F":
+    if image.mode.startswith("I") or image.mode == "F":
+        grey = np.asarray(image, np.float32)
+        if image.mode != "F":
             grey = grey / np.float32(_SIXTEEN_TO_EIGHT_BITS)
             steps.append("16 bits brought to 0..255")
         planes = [grey] * min(channels, 3) + [np.full_like(grey, 255)] * (channels == 4)
         return np.stack(planes, axis=-1)
-    if picture.has_transparency_data:
-        picture = picture.convert("RGBA")
-        if channels < 4 and np.asarray(picture)[..., 3].min() < 255:
-            picture = _on_background(picture, steps)
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        if channels < 4 and np.asarray(image)[..., 3].min() < 255:
+            image = _on_background(image, steps)
     mode = "L" if channels == 1 else _COLOURS[channels]
-    if picture.mode != mode:
-        picture = picture.convert(mode)
+    if image.mode != mode:
+        image = image.convert(mode)
         steps.append(f"made {_COLOURS[channels]}")
-    return np.array(picture, np.float32).reshape(picture.height, picture.width, channels)
+    return np.array(image, np.float32).reshape(image.height, image.width, channels)
 
 
-def _on_background(picture: Image.Image, steps: list[str]) -> Image.Image:
+def _on_background(image: Image.Image, steps: list[str]) -> Image.Image:
     """Lays it on white, as viewers do, unless all that shows is white itself."""
-    pixels = np.asarray(picture)
+    pixels = np.asarray(image)
     is_white = bool((pixels[pixels[..., 3] > 0, :3] > 240).all())
     colour = "black" if is_white else "white"
     steps.append(f"laid on {colour}")
-    return Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture).convert("RGB")
+    return Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
 
 
 def _resized(pixels: Array, size: tuple[int, int]) -> Array:

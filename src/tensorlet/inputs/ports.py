@@ -54,7 +54,7 @@ class Port:
         return bool(labels) and (self.shape or ())[-1:] == (len(labels),)
 
     @property
-    def spellings(self) -> set[str]:
+    def aliases(self) -> set[str]:
         """What a file of values may call it."""
         return {self.key, self.key.removesuffix(":0"), self.name}
 

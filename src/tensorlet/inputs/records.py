@@ -37,7 +37,7 @@ def as_inputs(records: Records, ports: Sequence[Port]) -> dict[str, Value]:
     values = {
         port.key: _column(records, name, port)
         for port in ports
-        for name in present.intersection(port.spellings)
+        for name in present.intersection(port.aliases)
     }
     if not values:
         keys = [port.key for port in ports]

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from tensorlet.inputs import numbers, text
 # A comma comes late, since it is also a decimal mark.
 _DELIMITERS = "\t;|, "
 _LINES_TO_HEADER = 50
+_LONGEST_CELL = 2**31 - 1
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
@@ -36,16 +37,63 @@ class Table:
 
 def split_rows(content: str, delimiter: str, *, strict: bool = True) -> list[Row]:
     """The rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(content)))
-    stream = io.StringIO(content)
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
-    for cells in reader:
-        rows.append(Row(line, [cell.strip().strip("\ufeff\u200b") for cell in cells]))
-        line = reader.line_num + 1
-    if strict and rows and content.count('"') % 2 and "\n" in "".join(rows[-1].cells):
-        raise InvalidValueError(f"line {rows[-1].line}: a quotation mark is never closed")
+    lines, rows = io.StringIO(content).readlines(), []
+    for start, _, line, cells in split_records(lambda at: "".join(lines[at : at + 1]), delimiter):
+        if isinstance(cells, Error) and strict:
+            raise cells.within(f"line {start + 1}")
+        cells = line.split(delimiter) if isinstance(cells, Error) else cells
+        rows.append(Row(start + 1, [cell.strip().strip("\ufeff\u200b") for cell in cells]))
     return [row for row in rows if any(row.cells)]
+
+
+def has_width(cells: list[str], width: int) -> bool:
+    return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
+
+
+def split_records(
+    line_at: Callable[[int], str], delimiter: str, width: int | None = None
+) -> Iterator[tuple[int, int, str, Any]]:
+    """Where each record starts and stops, its text, and its cells or an Error.
+
+    A stray quotation mark swallows the lines after it. Those are then read again.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    start = 0
+    used: list[str] = []
+
+    def next_line() -> str:
+        used.append(line_at(start + len(used)))
+        return used[-1]
+
+    def new_reader() -> Iterator[list[str]]:
+        source = iter(next_line, "")
+        return csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+    reader = new_reader()
+    while True:
+        cells: Any = None
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            reader = new_reader()
+        if cells is None or (len(used) > 1 and width and not has_width(cells, width)):
+            cells = _leniently(used[0], delimiter)
+            del used[1:]
+        yield start, start + len(used), "".join(used), cells
+        start += len(used)
+        used.clear()
+
+
+def _leniently(text: str, delimiter: str) -> list[str] | Error:
+    """One line, in which text may follow a closing quotation mark."""
+    if text.count('"') % 2:
+        return InvalidValueError("a quotation mark is never closed")
+    try:
+        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        return InvalidValueError(str(error))
 
 
 def _width(row: Row) -> int:

@@ -26,8 +26,8 @@ class Value:
     """Whether the runs are windows of one example, so that state lasts from each to the next."""
     is_batch: bool = False
     """Whether the first axis counts rows, which a series in another input may take one by one."""
-    picture: Any = None
-    """The upright picture that it was made from, if any."""
+    image: Any = None
+    """The upright image that it was made from, if any."""
 
 
 @dataclass(frozen=True)

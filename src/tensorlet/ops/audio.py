@@ -1,4 +1,4 @@
-"""Sound: WAV files, spectrograms and mel-frequency cepstral coefficients."""
+"""Audio: WAV files, spectrograms and mel-frequency cepstral coefficients."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""Spells changes to variables as pure nodes and plain stores, so that reads need not wait."""
+"""Lowers changes to variables to pure nodes and plain stores, so that reads need not wait."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class AssignmentLowerer(ControlLowerer):
         """The effects on each variable, with their places. Some may have been taken back."""
 
     def follows(self, op: Operation, variable: Output) -> bool:
-        """Whether to spell this node by its op's `assigned` rule."""
+        """Whether to lower this node by its op's `assigned` rule."""
         return True
 
     def leaves_trace(self, op: Operation) -> bool:

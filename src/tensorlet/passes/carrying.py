@@ -1,7 +1,7 @@
 """What a loop or a branch passes on, as the plain tensors that a back end can carry.
 
 Besides its results, that is what its effects leave behind: the value of a variable, the log of a
-TensorArray, a token that has passed its assertions. Each such effect is spelled as pure nodes and
+TensorArray, a token that has passed its assertions. Each such effect is lowered to pure nodes and
 one *mark* among the pass's effects, which holds the outcome so far. So whatever takes back the
 effects of a body that was only tried takes those back too, and the last mark does the real work.
 """
@@ -27,7 +27,7 @@ _MOST_COPIED_ELEMENTS = 1 << 16
 
 
 class StaysError(Exception):
-    """The node cannot be spelled for the back end, and stays as it is."""
+    """The node cannot be lowered for the back end, and stays as it is."""
 
 
 def subject_of(op: Operation) -> Hashable:

@@ -1,4 +1,4 @@
-"""Finds the Switch and Merge nodes that make up one `cond` of TensorFlow 1, and spells it as If."""
+"""Rewrites the Switch and Merge nodes that make up one `cond` of TensorFlow 1 as an If."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence

@@ -1,10 +1,10 @@
-"""Finds the dilated convolutions that TensorFlow spells as space-to-batch, convolution and back."""
+"""Finds the dilated convolutions that TensorFlow writes as space-to-batch, convolution and back."""
 
 from collections.abc import Mapping
 
 from tensorlet.core.dispatch import raw
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.simplify import is_float_picture, with_geometry
+from tensorlet.passes.simplify import is_float_image, with_geometry
 from tensorlet.passes.static import shape_of, windows_of
 
 
@@ -14,8 +14,8 @@ def as_dilated(to_space: Operation, to_batches: Mapping[Output, Operation]) -> O
     if blocks is None or crops is None or (len(blocks), y.spec.rank) not in ((1, 3), (2, 4)):
         return None
     is_line = len(blocks) == 1
-    conv = (_picture_of(y) if is_line else y).op
-    if conv.type not in ("Conv2D", "DepthwiseConv2dNative") or not is_float_picture(conv):
+    conv = (_image_of(y) if is_line else y).op
+    if conv.type not in ("Conv2D", "DepthwiseConv2dNative") or not is_float_image(conv):
         return None
     to_batch = to_batches.get(_line_of(conv.inputs[0]) if is_line else conv.inputs[0])
     if to_batch is None or not conv.inputs[1].spec.size:
@@ -40,18 +40,18 @@ def as_dilated(to_space: Operation, to_batches: Mapping[Output, Operation]) -> O
     return raw.Reshape(result, shape_of(to_space.outputs[0]))
 
 
-def _picture_of(line: Output) -> Output:
-    """The picture of one row that this was reshaped from; else itself."""
+def _image_of(line: Output) -> Output:
+    """The image of one row that this was reshaped from; else itself."""
     is_reshaped = line.op.type == "Reshape" and _are_alike(line, line.op.inputs[0])
     return line.op.inputs[0] if is_reshaped else line
 
 
-def _line_of(picture: Output) -> Output:
+def _line_of(image: Output) -> Output:
     """The reverse."""
-    is_reshaped = picture.op.type == "Reshape" and _are_alike(picture.op.inputs[0], picture)
-    return picture.op.inputs[0] if is_reshaped else picture
+    is_reshaped = image.op.type == "Reshape" and _are_alike(image.op.inputs[0], image)
+    return image.op.inputs[0] if is_reshaped else image
 
 
-def _are_alike(line: Output, picture: Output) -> bool:
+def _are_alike(line: Output, image: Output) -> bool:
     shape = line.spec.shape
-    return shape is not None and picture.spec.shape == (*shape[:1], 1, *shape[1:])
+    return shape is not None and image.spec.shape == (*shape[:1], 1, *shape[1:])

@@ -1,4 +1,4 @@
-"""Folds, and spells every op of static shape in the back ends' primitives."""
+"""Folds, and decomposes every op of static shape into the back ends' primitives."""
 
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext

@@ -169,14 +169,14 @@ class OpenLoop:
         return self._row(rows)
 
     def hoisted(self, op: Operation) -> list[Output] | None:
-        """Work on stacked rows alone is done for all iterations at once, as one large product."""
+        """Work on stacked rows alone is done for all iterations at once, as one large matmul."""
         if op not in self.inner or any(x.op in self.inner for x in op.inputs[1:]):
             return None
         if not op.outputs or not all(is_static(y.spec.shape) for y in op.outputs):
             return None
         x, *others = op.inputs
         if op.type == "MatMul" and not op.attrs["transpose_a"] and x.op.type == "ConcatV2":
-            return self._split_product(op)
+            return self._split_matmul(op)
         if x not in self.stacked:
             return None
         rows = self.stacked[x]
@@ -195,7 +195,7 @@ class OpenLoop:
             for result, y in zip(results, op.outputs)
         ]
 
-    def _split_product(self, op: Operation) -> list[Output] | None:
+    def _split_matmul(self, op: Operation) -> list[Output] | None:
         """concat(x, h) @ w = x @ w[:n] + h @ w[n:], of which the first part can be hoisted."""
         *parts, axis = op.inputs[0].op.inputs
         if len(parts) != 2 or axis.spec.item() not in (1, -1) or parts[0] not in self.stacked:

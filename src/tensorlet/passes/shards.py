@@ -1,4 +1,4 @@
-"""Spells a look-up in a partitioned table without the shapes that depend on data."""
+"""Rewrites a look-up in a partitioned table without the shapes that depend on data."""
 
 from collections.abc import Sequence
 

@@ -100,14 +100,14 @@ def with_geometry(
     return getattr(raw, op.type)(*inputs, **attrs)
 
 
-def is_float_picture(op: Operation) -> bool:
+def is_float_image(op: Operation) -> bool:
     return op.attrs["data_format"] == "NHWC" and op.inputs[0].dtype is dtypes.float32
 
 
 def _zero_margins(op: Operation) -> list[tuple[int, int]] | None:
-    """All the padding of `op`'s windows, if its input is a picture in a frame of zeros."""
+    """All the padding of `op`'s windows, if its input is an image in a frame of zeros."""
     pad = op.inputs[0].op
-    if pad.type != "PadV2" or not is_float_picture(op) or not pad.inputs[0].spec.size:
+    if pad.type != "PadV2" or not is_float_image(op) or not pad.inputs[0].spec.size:
         return None
     amounts, filler = (source.spec.value for source in pad.inputs[1:])
     if amounts is None or filler is None or filler.any() or amounts[[0, 3]].any():
@@ -126,8 +126,8 @@ def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None
 
 @rewrite("AvgPool")
 def _pool_of_everything(pass_: Simplifier, pool: Operation) -> Output | None:
-    """One window over the whole picture is a mean."""
-    if not is_float_picture(pool) or pool.attrs["ksize"][3] != 1:
+    """One window over the whole image is a mean."""
+    if not is_float_image(pool) or pool.attrs["ksize"][3] != 1:
         return None
     if any(w.output != 1 or w.taps - w.before < w.length for w in windows_of(pool)):
         return None
@@ -140,7 +140,7 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
     (x, filter), pool = conv.inputs, conv.inputs[0].op
     if pool.type != "AvgPool" or pass_.is_shared(x):
         return None
-    if not (is_float_picture(conv) and is_float_picture(pool)):
+    if not (is_float_image(conv) and is_float_image(pool)):
         return None
     if shape_of(filter)[:2] != (1, 1) or shape_of(filter)[3] >= shape_of(x)[3]:
         return None
@@ -206,7 +206,7 @@ def _argument_of(y: Output | None, *op_types: str) -> Output | None:
 
 
 def _argument_of_softplus(y: Output) -> Output | None:
-    """We spell it relu(x) + log1p(exp(-|x|)), and the .tflite converter log(exp(x) + 1)."""
+    """Ours is relu(x) + log1p(exp(-|x|)), and the .tflite converter's log(exp(x) + 1)."""
     if y.op.type == "AddV2":
         x = _argument_of(y.op.inputs[0], "Relu")
         return x if x is _argument_of(y.op.inputs[1], "Log1p", "Exp", "Neg", "Abs") else None

@@ -1,6 +1,6 @@
 """Computes only the pixels that are read.
 
-A 1x1 convolution with a stride skips most of its input. Where all readers of a picture skip the
+A 1x1 convolution with a stride skips most of its input. Where all readers of an image skip the
 same pixels, as between the stages of a ResNet, the stride moves up into what produces it.
 """
 
@@ -35,13 +35,13 @@ def subsample(body: Body) -> Body:
     return _Subsampler(sampled).rewrite(body) if sampled else body
 
 
-def _has_static_pictures(op: Operation) -> bool:
+def _has_static_images(op: Operation) -> bool:
     is_fixed = all(is_static(x.spec.shape) and x.spec.size for x in (*op.inputs, *op.outputs))
     return is_fixed and op.outputs[0].rank == 4 and op.outputs[0].dtype is dtypes.float32
 
 
 def _is_convolution(op: Operation) -> bool:
-    if op.type != "Conv2D" or op.attrs["data_format"] != "NHWC" or not _has_static_pictures(op):
+    if op.type != "Conv2D" or op.attrs["data_format"] != "NHWC" or not _has_static_images(op):
         return False
     return all(window.dilation == 1 for window in windows_of(op))
 
@@ -55,7 +55,7 @@ def _is_same_in_all_pixels(source: Output) -> bool:
 
 
 def _is_pixelwise(op: Operation) -> bool:
-    if op.type not in _PIXELWISE or not _has_static_pictures(op):
+    if op.type not in _PIXELWISE or not _has_static_images(op):
         return False
     return all(
         _is_same_in_all_pixels(x) or shape_of(x) == shape_of(op.outputs[0]) for x in op.inputs

@@ -27,7 +27,7 @@ class Split(NamedTuple):
     tail: Body
     """Its inputs are the head's outputs."""
     shape_inputs: list[int]
-    """Those of them that only spell out shapes, so that their values can key a plan too."""
+    """Those of them that only hold shapes, so that their values can key a plan too."""
 
 
 def split(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +20,7 @@ from tensorlet.planner.xla import XlaBackEnd
 from tensorlet.runtime import devices
 from tensorlet.runtime.placement import present_device
 from tensorlet.runtime.plan import Machinery, Plan
-from tensorlet.runtime.program import Program
-
-if TYPE_CHECKING:
-    from tensorlet.runtime.runtime import Runtime
+from tensorlet.runtime.program import Program, Shared
 
 
 class DeviceProgram(Program):
@@ -31,7 +28,7 @@ class DeviceProgram(Program):
 
     def __init__(
         self,
-        runtime: "Runtime",
+        runtime: Shared,
         body: Body,
         keyed_by_value: Sequence[int] = (),
         *,

@@ -1,7 +1,7 @@
 """A run that is fed and fetched in steps, and computes each node once."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.frames import structure_frames
 from tensorlet.runtime.requests import fetched, find_feeds
+from tensorlet.runtime.runtime import Runtime
 from tensorlet.runtime.steps import DEAD
-
-if TYPE_CHECKING:
-    from tensorlet.runtime.session import Session
 
 _Item = Output | Operation
 """What a later step may ask of an earlier one: a value, or whether a node was live."""
@@ -27,10 +25,17 @@ _Item = Output | Operation
 class PartialRun:
     """`Session.partial` makes one."""
 
-    def __init__(self, session: "Session", feeds: Any, fetches: Any, timeout: float | None) -> None:
-        self._session = session
+    def __init__(
+        self,
+        graph: Graph,
+        runtime: Runtime,
+        check_open: Callable[[], None],
+        feeds: Any,
+        fetches: Any,
+        timeout: float | None,
+    ) -> None:
+        self._graph, self._runtime, self._check_open = graph, runtime, check_open
         self._timeout = timeout
-        graph = session.graph
         inputs = [feed.tensor for feed in find_feeds(graph, nest.flatten(feeds))]
         items = [fetched(graph, item) for item in nest.flatten(fetches)]
         outputs = [item for item in items if isinstance(item, Output)]
@@ -46,8 +51,8 @@ class PartialRun:
 
     def run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
         """Computes what `fetches` still needs. Each feed is given once, in any step."""
-        self._session.check_open()
-        graph = self._session.graph
+        self._check_open()
+        graph = self._graph
         asked = [fetched(graph, item) for item in nest.flatten(fetches)]
         for item in asked:
             if item not in self._fetches:
@@ -64,7 +69,7 @@ class PartialRun:
 
     def _new_feeds(self, feed_dict: Mapping[Any, Any]) -> dict[_Item, Array]:
         values: dict[_Item, Array] = {}
-        for feed, value in zip(find_feeds(self._session.graph, feed_dict), feed_dict.values()):
+        for feed, value in zip(find_feeds(self._graph, feed_dict), feed_dict.values()):
             inner = self._feeds.get(feed.tensor)
             if inner is None:
                 raise InvalidArgumentError(
@@ -102,7 +107,7 @@ class PartialRun:
         with dispatch.isolated(step.graph):
             copies = [step.copy(op) for op in nodes]
             outputs = [step.portable(item) for item in kept]
-        runtime = self._session.runtime
+        runtime = self._runtime
         context = runtime.context if self._timeout is None else runtime.context_until(self._timeout)
         program = runtime.prepare(Body(step.graph, step.inputs, outputs, copies))
         with np.errstate(all="ignore"):

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -25,15 +25,16 @@ from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
 from tensorlet.runtime import devices
 from tensorlet.runtime.families import Family
+from tensorlet.runtime.native.arenas import Arenas
 from tensorlet.runtime.native.host import find_target
 from tensorlet.runtime.plan import Machinery, Plan
 from tensorlet.runtime.steps import DEAD
-from tensorlet.runtime.weights import Linker
+from tensorlet.runtime.turns import Turns
+from tensorlet.runtime.weights import Linker, Weights
 
 if TYPE_CHECKING:
     from tensorlet.planner.analysis import Analysis
     from tensorlet.planner.backends import BackEnd
-    from tensorlet.runtime.runtime import Runtime
 
 KEPT_PLANS = 32
 """A program keeps this many plans, and more while all of its runtime's fit in `PLAN_BYTES`."""
@@ -60,10 +61,30 @@ class PlanBytes:
         self.total -= self._sizes.pop(plan)
 
 
+class Shared(Protocol):
+    """What the programs of one `Runtime` share."""
+
+    engine: str
+    threads: int
+    device: str
+    follows_nodes: bool
+    max_memory: int
+    meters_memory: bool
+    turns: Turns
+    arenas: Arenas
+    weights: Weights
+    plan_bytes: PlanBytes
+
+    @property
+    def context(self) -> KernelContext: ...
+    def context_until(self, timeout: float) -> KernelContext: ...
+    def on(self, device: str) -> "Shared": ...
+
+
 class Program:
     def __init__(
         self,
-        runtime: "Runtime",
+        runtime: Shared,
         body: Body,
         keyed_by_value: Sequence[int] = (),
         *,

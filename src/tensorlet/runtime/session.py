@@ -124,7 +124,7 @@ class Session:
         from tensorlet.runtime.partial import PartialRun
 
         self.check_open()
-        return PartialRun(self, feeds, fetches, self._timeout)
+        return PartialRun(self.graph, self.runtime, self.check_open, feeds, fetches, self._timeout)
 
     def list_devices(self) -> list[devices.Device]:
         return devices.list_devices()

@@ -26,7 +26,7 @@ _KEEP_ALIVE_SECONDS = 620
 """Longer than load balancers keep an idle connection, so that they are the ones to close it."""
 _TICK_SECONDS = 0.1
 _OBJECTS_PER_COLLECTION = 100_000
-"""A picture in JSON is thousands of lists, and frequent collections double its reading time."""
+"""An image in JSON is thousands of lists, and frequent collections double its reading time."""
 
 
 def run(read_models: Callable[[], Sequence[ModelConfig]], settings: Settings) -> None:

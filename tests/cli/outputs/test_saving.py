@@ -36,7 +36,7 @@ def test_a_ranking_as_csv(tmp_path):
 
 @pytest.mark.parametrize("scaling", [[], ["--mean=127.5", "--scale=127.5"], ["--scale=1"]])
 @pytest.mark.parametrize("shape", [[1, 5, 6, 3], [1, 3, 5, 6]])
-def test_a_picture_comes_back_as_it_went_in(tmp_path, shape, scaling):
+def test_an_image_comes_back_as_it_went_in(tmp_path, shape, scaling):
     pixels = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "in.png")
     model = echo_model(tmp_path, x=("float32", shape))

@@ -47,7 +47,7 @@ def test_a_threshold_out_of_range_is_refused():
         run_op("NonMaxSuppressionV2", BOXES, SCORES, 2, f32(1.5))
 
 
-def test_only_the_sides_inside_the_picture_are_drawn():
+def test_only_the_sides_inside_the_image_are_drawn():
     black, box = np.zeros((1, 3, 4, 1), f32), f32([[[0, 0.4, 2, 1]]])
     outline = np.array([[0, 1, 1, 1], [0, 1, 0, 1], [0, 1, 0, 1]])
     assert_close(run_op("DrawBoundingBoxes", black, box).squeeze(), outline)

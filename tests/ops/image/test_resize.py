@@ -47,7 +47,7 @@ def test_bad_requests(size, attrs):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_scale_and_translate_keeps_a_flat_picture_and_blanks_the_outside(kernel):
+def test_scale_and_translate_keeps_a_flat_image_and_blanks_the_outside(kernel):
     motion = ([2, 4], f32([0.5, 1]), f32([0, 1]))
     y = run_op("ScaleAndTranslate", IMAGES * 0 + 3, *motion, kernel_type=kernel)
     assert_close(y[0, :, :, 0], [[0, 3, 3, 3]] * 2)
@@ -98,7 +98,7 @@ TALL, WIDE = (1, 30_000, 1, 1), (1, 1, 30_000, 1)
 
 @pytest.mark.parametrize("method", ["Bilinear", "Bicubic", "NearestNeighbor"])
 @pytest.mark.parametrize(("old", "new"), [(TALL, WIDE), (WIDE, TALL)])
-def test_a_picture_that_grows_one_way_and_shrinks_the_other_is_never_large(method, old, new):
+def test_an_image_that_grows_one_way_and_shrinks_the_other_is_never_large(method, old, new):
     """Growing first would make a square of 3.6 GB."""
     images, dy = np.ones(old, f32), np.ones(new, f32)
     original = np.int32(old[1:3]) if method == "NearestNeighbor" else images

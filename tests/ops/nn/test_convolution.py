@@ -91,7 +91,7 @@ def test_volumes():
 @pytest.mark.parametrize(
     ("taps", "stride", "dilation"), [(1, 1, 1), (2, 2, 1), (3, 1, 2), (3, 2, 1), (4, 3, 1)]
 )
-def test_volumes_are_spelled_as_pictures(taps, stride, dilation, channels, padding):
+def test_volumes_are_spelled_as_images(taps, stride, dilation, channels, padding):
     x, w = Numbers()(2, 8, 4, 3, channels), Numbers(1)(taps, 2, 2, channels, 3)
     attrs = {"strides": [1, stride, 1, 2, 1], "dilations": [1, dilation, 2, 1, 1]}
     assert_decomposes("Conv3D", x, w, padding=padding, **attrs)

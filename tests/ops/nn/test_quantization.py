@@ -12,7 +12,7 @@ CODES = np.uint8([[0, 60], [130, 255]])
 BOUNDS = (f32(-2), f32(8.2))
 """A step of 0.04, with zero at code 50."""
 REAL = (CODES - 50.0) * 0.04
-PICTURE = CODES.reshape(1, 2, 2, 1)
+IMAGE = CODES.reshape(1, 2, 2, 1)
 WHOLE = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "VALID"}
 
 
@@ -57,12 +57,12 @@ def test_arithmetic(name, other, attrs, expected):
     ],
 )
 def test_layers(name, shape, attrs, expected):
-    assert_means(run_op(name, PICTURE, *shape, *BOUNDS, **attrs), expected, 0.02)
+    assert_means(run_op(name, IMAGE, *shape, *BOUNDS, **attrs), expected, 0.02)
 
 
 def test_convolution_then_requantization():
     attrs = {"Tinput": U8, "Tfilter": U8, "strides": [1] * 4, "padding": "SAME"}
-    wide = run_op("QuantizedConv2D", PICTURE, np.uint8([[[[100]]]]), *BOUNDS * 2, **attrs)
+    wide = run_op("QuantizedConv2D", IMAGE, np.uint8([[[[100]]]]), *BOUNDS * 2, **attrs)
     assert_means(wide, REAL * 2, 0.01)
     used = run_op("RequantizationRange", *wide, Tinput=I32)
     assert_close(np.stack(used), [-4, 16.4], tolerance=1e-3)
@@ -87,9 +87,7 @@ def test_batch_norm():
         "variance_epsilon": 0.0,
         "scale_after_normalization": True,
     }
-    results = run_op(
-        "QuantizedBatchNormWithGlobalNormalization", PICTURE, *BOUNDS, *vectors, **attrs
-    )
+    results = run_op("QuantizedBatchNormWithGlobalNormalization", IMAGE, *BOUNDS, *vectors, **attrs)
     assert_means(results, (REAL - 1) / 2 * 3 + 2, 0.01)
 
 

@@ -36,7 +36,7 @@ def test_tensors():
     assert (entry.tensor.tensor_content, entry.metadata.display_name) == (b"\1\2", "n")
 
 
-def test_pictures_are_stretched_and_show_bad_pixels():
+def test_images_are_stretched_and_show_bad_pixels():
     images = np.float32([-2, 1, 0, np.nan]).reshape(1, 1, 4, 1)
     (entry,) = entries("ImageSummary", "i", images, bad_color=np.uint8([9]))
     pixels = np.asarray(Image.open(io.BytesIO(entry.image.encoded_image_string)))

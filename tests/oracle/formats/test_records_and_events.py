@@ -35,13 +35,13 @@ def test_tensorboard_reads_our_events(tmp_path):
         writer.add_graph(tl.proto.GraphDef(node=[{"name": "a", "op": "NoOp"}]))
         writer.scalar("loss", 0.5, 3)
         writer.histogram("weights", np.arange(100), 3)
-        writer.image("picture", np.ones((4, 5, 3)), 3)
+        writer.image("image", np.ones((4, 5, 3)), 3)
         writer.text("note", "hello", 3)
     board = EventAccumulator(str(tmp_path)).Reload()
     assert board.Graph().node[0].name == "a"
     assert [(event.step, event.value) for event in board.Scalars("loss")] == [(3, 0.5)]
     assert sum(board.Histograms("weights")[0].histogram_value.bucket) == 100
-    pixels = tf.io.decode_png(board.Images("picture")[0].encoded_image_string)
+    pixels = tf.io.decode_png(board.Images("image")[0].encoded_image_string)
     np.testing.assert_array_equal(pixels, np.full((4, 5, 3), 255))
     assert board.Tensors("note")[0].tensor_proto.string_val == [b"hello"]
     assert board.SummaryMetadata("note").plugin_data.plugin_name == "text"

@@ -58,13 +58,13 @@ def test_results_and_their_gradients_agree(form, build):
                 assert_close(*pair)
 
 
-def test_a_picture_is_labelled_inside_one_graph():
+def test_an_image_is_labelled_inside_one_graph():
     rng = np.random.default_rng(0)
     jpeg = io.BytesIO()
     Image.fromarray(rng.integers(0, 256, (50, 70, 3), np.uint8)).save(jpeg, "JPEG")
     with tf.Graph().as_default() as model:
-        pictures = v1.placeholder(tf.float32, name="input")
-        features = tf.nn.conv2d(pictures, rng.normal(0, 0.01, (7, 7, 3, 10)), 8, "SAME")
+        images = v1.placeholder(tf.float32, name="input")
+        features = tf.nn.conv2d(images, rng.normal(0, 0.01, (7, 7, 3, 10)), 8, "SAME")
         tf.nn.softmax(tf.reduce_mean(tf.nn.relu(features), (1, 2)), name="output")
 
     def preprocess(raw_ops, contents):
@@ -76,5 +76,5 @@ def test_a_picture_is_labelled_inside_one_graph():
     input_map = {"input": preprocess(tl.raw_ops, graph.constant(jpeg.getvalue()))}
     graph.import_graph_def(model.as_graph_def(), input_map=input_map)
     fed = preprocess(tf.raw_ops, jpeg.getvalue()).numpy()
-    expected = v1.Session(graph=model).run("output:0", {pictures: fed})
+    expected = v1.Session(graph=model).run("output:0", {images: fed})
     assert_close(tl.Session(graph).run("output"), expected, tolerance=1e-4)

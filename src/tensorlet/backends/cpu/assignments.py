@@ -14,7 +14,7 @@ from tensorlet.core.lengths import example_of, is_open, smaller
 from tensorlet.executable.target import Target
 
 _FEWEST_AXES = 4
-"""Room for a batch axis on a picture, so that a batch of one needs no kernel of its own."""
+"""Room for a batch axis on an image, so that a batch of one needs no kernel of its own."""
 _MOST_ROWS_UNSPECIALISED = 64
 """In each example, so that the kernel does not depend on the size of the batch."""
 _FEWEST_TURNED = 4

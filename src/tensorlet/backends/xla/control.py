@@ -12,7 +12,7 @@ from tensorlet.core.resources import unbox
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 
-MOST_TRIPS = 1 << 17
+MOST_ITERATIONS = 1 << 17
 """Nothing interrupts XLA, so a loop that may never end goes to the host after this many."""
 
 
@@ -41,7 +41,7 @@ def _loop(trace: Trace, op: Operation, *inputs: Any) -> Any:
 
     def tested(state: list[Any], iterations: Any, earlier_fault: Any) -> Any:
         (goes_on,), fault = trace_body(cond, [*state, *fixed])
-        fault |= earlier_fault | (iterations > MOST_TRIPS)
+        fault |= earlier_fault | (iterations > MOST_ITERATIONS)
         return goes_on & ~fault, state, iterations, fault
 
     def iteration(before: Any) -> Any:

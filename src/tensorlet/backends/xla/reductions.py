@@ -1,4 +1,4 @@
-"""Products, and the other ops that combine the elements along an axis."""
+"""Matmuls, and the other ops that combine the elements along an axis."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Convolutions and pools over NHWC pictures, and their gradients."""
+"""Convolutions and pools over NHWC images, and their gradients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +15,12 @@ from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
 
 
-def _is_float_picture(op: Operation) -> bool:
+def _is_float_image(op: Operation) -> bool:
     return op.outputs[0].dtype.is_floating and op.attrs["data_format"] == "NHWC"
 
 
 def _is_spatial_pool(op: Operation) -> bool:
-    return _is_float_picture(op) and op.attrs["ksize"][3] == 1
+    return _is_float_image(op) and op.attrs["ksize"][3] == 1
 
 
 def _convolve(op: Operation, x: Any, filter: Any) -> Any:
@@ -39,16 +39,16 @@ def _convolve(op: Operation, x: Any, filter: Any) -> Any:
     )
 
 
-@primitive("Conv2D", "DepthwiseConv2dNative", accepts=_is_float_picture)
+@primitive("Conv2D", "DepthwiseConv2dNative", accepts=_is_float_image)
 def _convolution(trace: Trace, op: Operation, x: Any, filter: Any) -> Any:
     return _convolve(op, x, filter)
 
 
-@primitive("Conv2DBackpropInputV2", accepts=_is_float_picture)
+@primitive("Conv2DBackpropInputV2", accepts=_is_float_image)
 @primitive(
     "Conv2DBackpropInput",
     "DepthwiseConv2dNativeBackpropInput",
-    accepts=_is_float_picture,
+    accepts=_is_float_image,
     settings=(0,),
 )
 def _input_gradient(trace: Trace, op: Operation, _: Array, filter: Any, dy: Any) -> Any:
@@ -62,11 +62,11 @@ def _mend(trace: Trace, op: Operation, result: Any, *_: Any) -> Any:
     return result
 
 
-@primitive("Conv2DBackpropFilterV2", accepts=_is_float_picture)
+@primitive("Conv2DBackpropFilterV2", accepts=_is_float_image)
 @primitive(
     "Conv2DBackpropFilter",
     "DepthwiseConv2dNativeBackpropFilter",
-    accepts=_is_float_picture,
+    accepts=_is_float_image,
     settings=(1,),
 )
 def _filter_gradient(trace: Trace, op: Operation, x: Any, _: Array, dy: Any) -> Any:

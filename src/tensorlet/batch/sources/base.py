@@ -64,7 +64,7 @@ class Rows:
     exact: Mapping[str, Any] = field(default_factory=dict)
     """Columns as the model should get them, where `table` has them in a wider type."""
     wholes: list[Any] | None = None
-    """Each row as one value, for a model's only input: a record's bytes or a picture's path."""
+    """Each row as one value, for a model's only input: a record's bytes or an image's path."""
 
 
 class Source(abc.ABC):

@@ -1,6 +1,5 @@
 """Splits a CSV file's lines into cells: with Arrow where they are plain, else one by one."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tensorlet.batch.sources.base import PIECE_BYTES
 from tensorlet.batch.sources.lines import text_fault
 from tensorlet.core.errors import Error, InvalidValueError
+from tensorlet.inputs.tables import has_width, split_records
 
 _CELLS_OF_A_HEADER = 8
 """A line that starts with this many of the header's cells may repeat it."""
@@ -113,63 +112,13 @@ class Block:
 def records(line_at: Callable[[int], str], header: Header) -> Iterator[Record]:
     """The rows, without blank ones and repeats of the header."""
     width = len(header.names)
-    for start, stop, text, cells in split(line_at, header.delimiter, width):
+    for start, stop, text, cells in split_records(line_at, header.delimiter, width):
         if isinstance(cells, Error):
             pass
         elif not "".join(cells).strip() or (width > 1 and cells[:width] == header.cells):
             continue
-        elif not _has_width(cells, width):
+        elif not has_width(cells, width):
             cells = InvalidValueError(f"the header has {width} cells, but this row {len(cells)}")
         else:
             cells = text_fault(text) or cells
         yield Record(start, stop, len(text), cells)
-
-
-def _has_width(cells: list[str], width: int) -> bool:
-    return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
-
-
-def split(
-    line_at: Callable[[int], str], delimiter: str, width: int
-) -> Iterator[tuple[int, int, str, Any]]:
-    """Where each record starts and stops, its text, and its cells or an Error.
-
-    A stray quotation mark swallows the lines after it. Those are then read again.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), PIECE_BYTES))
-    start = 0
-    used: list[str] = []
-
-    def next_line() -> str:
-        used.append(line_at(start + len(used)))
-        return used[-1]
-
-    def new_reader() -> Iterator[list[str]]:
-        source = iter(next_line, "")
-        return csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-
-    reader = new_reader()
-    while True:
-        cells: Any = None
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            reader = new_reader()
-        if cells is None or (len(used) > 1 and not _has_width(cells, width)):
-            cells = _leniently(used[0], delimiter)
-            del used[1:]
-        yield start, start + len(used), "".join(used), cells
-        start += len(used)
-        used.clear()
-
-
-def _leniently(text: str, delimiter: str) -> list[str] | Error:
-    """One line, in which text may follow a closing quotation mark."""
-    if text.count('"') % 2:
-        return InvalidValueError("a quotation mark is never closed")
-    try:
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        return InvalidValueError(str(error))

@@ -51,7 +51,7 @@ class CsvSource(TextSource):
         if repeated := [name for name in self.reading.wanted_in(counts) if counts[name] > 1]:
             raise InvalidValueError(f"{self.path}: the column {repeated[0]!r} comes more than once")
         lines.drop(line - 1)
-        lines.drop(next(csv_cells.split(lines.at, delimiter, len(cells)))[1])
+        lines.drop(next(tables.split_records(lines.at, delimiter, len(cells)))[1])
         return Header(delimiter, cells, schema.distinct_names(cells))
 
     def survey(self, most_rows: int) -> Survey:

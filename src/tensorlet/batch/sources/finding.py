@@ -10,13 +10,13 @@ from tensorlet.batch import places
 from tensorlet.batch.places import Place
 from tensorlet.batch.sources.base import Reading, Source
 from tensorlet.batch.sources.delimited import CsvSource
+from tensorlet.batch.sources.images import ImageSource
 from tensorlet.batch.sources.json_lines import JsonLinesSource
 from tensorlet.batch.sources.parquet import ParquetSource
-from tensorlet.batch.sources.pictures import PictureSource
 from tensorlet.batch.sources.records import RecordSource
 from tensorlet.core.errors import InvalidValueError, NotFoundError
 
-PICTURES = "pictures"
+IMAGES = "pictures"  # As options and unfinished jobs name it.
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SHARD = r"(-\d+(-of-\d+)?)?"
@@ -25,7 +25,7 @@ _ENDINGS = {
     "csv": rf"\.(csv|tsv){_SHARD}(\.gz)?$",
     "jsonl": rf"\.(jsonl|ndjson|json){_SHARD}(\.gz)?$",
     "tfrecord": rf"\.(tfrecords?|tfrec|tfr|record){_SHARD}(\.gz|\.zlib)?$",
-    PICTURES: r"\.(png|jpe?g|gif|bmp|webp|tiff?|ppm|pgm)$",
+    IMAGES: r"\.(png|jpe?g|gif|bmp|webp|tiff?|ppm|pgm)$",
 }
 _SOURCES: dict[str, type[Source]] = {
     "parquet": ParquetSource,
@@ -44,13 +44,13 @@ class Inputs:
     left_out: tuple[str, ...] = ()
 
     def sources(self, reading: Reading) -> list[Source]:
-        if self.kind == PICTURES:
-            return [PictureSource(self.folder, reading, self.names)]
+        if self.kind == IMAGES:
+            return [ImageSource(self.folder, reading, self.names)]
         return [_SOURCES[self.kind](self.folder / name, reading) for name in self.names]
 
     def partition(self, source: int) -> dict[str, str | None]:
         """The columns that the folders of a source spell in Hive's way, as in `country=de/`."""
-        folders = [] if self.kind == PICTURES else self.names[source].split("/")[:-1]
+        folders = [] if self.kind == IMAGES else self.names[source].split("/")[:-1]
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
         return {name: None if value == _HIVE_NULL else value for name, value in pairs}
 
@@ -75,7 +75,7 @@ def find_inputs(path: Place, kind: str | None, output: Place) -> Inputs:
     chosen = kind or max(known, key=lambda found: len(by_kind[found]), default=None)
     if chosen is None or not names:
         raise NotFoundError(
-            f"{path}: found no Parquet, CSV, JSON Lines, TFRecord or picture file."
+            f"{path}: found no Parquet, CSV, JSON Lines, TFRecord or image file."
             " If a file's name does not tell its kind, give --input-format."
         )
     taken = by_kind[chosen] or by_kind[None] or names
@@ -93,7 +93,7 @@ def _names_below(folder: Place, barred: set[Place]) -> Iterator[str]:
     """
     barred = barred | {folder.resolve()}
     for name, is_folder in places.listing(folder).items():
-        is_kept = "=" in name if is_folder else _kind_of(name) == PICTURES
+        is_kept = "=" in name if is_folder else _kind_of(name) == IMAGES
         if name[0] == "." or (name[0] == "_" and not is_kept):
             continue
         if not is_folder:

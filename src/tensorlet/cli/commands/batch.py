@@ -30,7 +30,7 @@ class InputFormat(enum.StrEnum):
     CSV = "csv"
     JSONL = "jsonl"
     TFRECORD = "tfrecord"
-    PICTURES = "pictures"
+    IMAGES = "pictures"
 
 
 def batch(
@@ -39,7 +39,7 @@ def batch(
         str,
         typer.Argument(
             metavar="INPUT",
-            help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of pictures."
+            help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of images."
             " It may be a URI such as s3://bucket/rows, and so may OUTPUT.",
         ),
     ],
@@ -103,7 +103,7 @@ def batch(
     reading: Annotated[options.Reading, Without("rate", "by_lines")],
     loading: options.Loading,
 ) -> None:
-    """Score many rows or pictures into a folder. Run it again to go on after an interruption.
+    """Score many rows or images into a folder. Run it again to go on after an interruption.
 
     \b
     Examples:

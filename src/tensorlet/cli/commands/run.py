@@ -26,7 +26,7 @@ def run(
             "--save",
             metavar="FILE",
             help="Write the results as .npz, .npy, .json or .csv; or as .png or .jpg, for an output"
-            " that is a picture or a detector's boxes.",
+            " that is an image or a detector's boxes.",
         ),
     ] = None,
     dequantize: Annotated[
@@ -63,9 +63,9 @@ def run(
     entry = gathering.with_shapes(call.entry(opened), call.shapes or [])
     values = gathering.gather(entry, call.inputs or [], preparation)
     gathering.require_all(entry, values)
-    picture = next((value.picture for value in values.values() if value.picture), None)
-    if picture is None and (reading.mean or reading.scale or reading.bgr):
-        terminal.note("warning: --mean, --scale and --bgr apply only to pictures that are decoded")
+    image = next((value.image for value in values.values() if value.image), None)
+    if image is None and (reading.mean or reading.scale or reading.bgr):
+        terminal.note("warning: --mean, --scale and --bgr apply only to images that are decoded")
 
     feeds = gathering.feeds_of(values)
     if len(feeds) > 1 and not (keep_state or any(x.is_stream for x in values.values())):
@@ -76,7 +76,7 @@ def run(
         results = {key: ports[key].real_values(result) for key, result in results.items()}
         ports = {key: replace(port, quantization=None) for key, port in ports.items()}
     detections = None
-    if picture is not None:
+    if image is not None:
         names = labels.likeliest if labels else None
         detections = find_detections(results, ports, names, min_score)
     is_for_reading = not as_json and destination is None
@@ -88,7 +88,7 @@ def run(
         rankings = rank_outputs(results, ports, top or _DEFAULT_TOP, labels)
 
     if destination is not None:
-        saving.save(destination, saving.Outcome(results, ports, rankings, detections, picture))
+        saving.save(destination, saving.Outcome(results, ports, rankings, detections, image))
     if as_json:
         terminal.say_json(plain.plain_results(results, rankings))
     elif detections is not None:

@@ -30,8 +30,8 @@ TIMEOUT = 60
 """A made-up number may keep a loop going for ever."""
 
 _OPEN_LENGTH = 64
-_SOUND_RATE = 16_000
-_PICTURE_FORMATS = {"DecodeJpeg": "JPEG", "DecodeGif": "GIF", "DecodeBmp": "BMP"}
+_AUDIO_RATE = 16_000
+_IMAGE_FORMATS = {"DecodeJpeg": "JPEG", "DecodeGif": "GIF", "DecodeBmp": "BMP"}
 _WORDS = "the quick brown fox jumps over the lazy dog"
 
 
@@ -117,13 +117,13 @@ def _string(port: Port, random: np.random.Generator) -> bytes:
         )
     op_types = usage.op_types_after(port)
     if "DecodeWav" in op_types:
-        return wav.encode(random.uniform(-0.5, 0.5, (_SOUND_RATE, 1)), _SOUND_RATE)
-    if decoders := op_types & {*_PICTURE_FORMATS, "DecodePng", "DecodeImage"}:
+        return wav.encode(random.uniform(-0.5, 0.5, (_AUDIO_RATE, 1)), _AUDIO_RATE)
+    if decoders := op_types & {*_IMAGE_FORMATS, "DecodePng", "DecodeImage"}:
         from PIL import Image
 
         pixels = random.integers(0, 256, (_OPEN_LENGTH, _OPEN_LENGTH, 3), np.uint8)
         stream = io.BytesIO()
-        Image.fromarray(pixels).save(stream, _PICTURE_FORMATS.get(max(decoders), "PNG"))
+        Image.fromarray(pixels).save(stream, _IMAGE_FORMATS.get(max(decoders), "PNG"))
         contents = stream.getvalue()
         return base64.urlsafe_b64encode(contents) if usage.takes_base64(port) else contents
     return b"1" if "StringToNumber" in op_types else _WORDS.encode()

@@ -25,7 +25,7 @@ _NUMPY_FAULTS = (ValueError, EOFError, OSError, SyntaxError, zipfile.BadZipFile,
 _MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_SOUND_SUFFIXES = (".mp3", ".flac", ".ogg", ".m4a", ".opus")
+_AUDIO_SUFFIXES = (".mp3", ".flac", ".ogg", ".m4a", ".opus")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Reader:
         if not data and not takes_text:
             raise InvalidValueError("the file is empty")
         if audio.is_wav(data):
-            value = audio.prepare_sound(data, self.port, self.preparation)
+            value = audio.prepare_audio(data, self.port, self.preparation)
             return self._one(self._as_string(value) if takes_text else value)
         if suffix in _JSON_SUFFIXES:
             return self._from_json(text.parse_json(self._decode(data)))
@@ -72,10 +72,10 @@ class Reader:
             return self._from_table(self._decode(data))
         if takes_text:
             return self._from_contents(data)
-        if picture := images.open_picture(data):
-            return self._one(images.prepare_picture(picture, self.port, self.preparation))
-        if suffix in _SOUND_SUFFIXES or (b"\0" in data[:4096] and suffix != ".txt"):
-            raise InvalidValueError("it is not a picture, nor a WAV, .npy, .npz, JSON or CSV file")
+        if image := images.open_image(data):
+            return self._one(images.prepare_image(image, self.port, self.preparation))
+        if suffix in _AUDIO_SUFFIXES or (b"\0" in data[:4096] and suffix != ".txt"):
+            raise InvalidValueError("it is not an image, nor a WAV, .npy, .npz, JSON or CSV file")
         content = self._decode(data)
         if content.lstrip().startswith(("[", "{")):
             return self._from_json(text.parse_json(content))
@@ -120,7 +120,7 @@ class Reader:
             return self._one(value)
         if usage.takes_base64(self.port) and not data.isascii():
             return self._one(self._as_string(Value(base64.urlsafe_b64encode(data), ["as base64"])))
-        # Without a mark or a named encoding it may be binary, such as a picture or a record.
+        # Without a mark or a named encoding it may be binary, such as an image or a record.
         if self.preparation.encoding or text.encoding_of(data, None) in _MARKED_ENCODINGS:
             data = self._decode(data).encode()
         return self._one(self._as_string(Value(data, [f"its {len(data):,} bytes as one string"])))
@@ -147,7 +147,7 @@ class Reader:
     def _match(self, names: Mapping[str, Any]) -> dict[str, Port]:
         """The inputs among a file's names. The rest, such as the true labels, is left out."""
         ports = [self.named] if self.named else self.entry.inputs.values()
-        matched = {name: port for port in ports for name in names if name in port.spellings}
+        matched = {name: port for port in ports for name in names if name in port.aliases}
         if not matched:
             keys = listing(port.key for port in ports)
             raise InvalidValueError(f"it holds {listing(names)}, but the model takes {keys}")

@@ -18,7 +18,7 @@ class Detection:
     class_index: int
     score: float
     box: tuple[float, ...]
-    """Top, left, bottom and right, as fractions of the picture."""
+    """Top, left, bottom and right, as fractions of the image."""
 
 
 def find_detections(
@@ -27,7 +27,7 @@ def find_detections(
     labels: Sequence[str] | None,
     min_score: float,
 ) -> list[Detection] | None:
-    """The objects in one picture; None unless the results are boxes with classes and scores."""
+    """The objects in one image; None unless the results are boxes with classes and scores."""
     arrays = {
         key: ports[key].real_values(result)
         for key, result in results.items()
@@ -61,12 +61,12 @@ def _detections(
     ]
 
 
-def draw(picture: Any, detections: Sequence[Detection]) -> Any:
+def draw(image: Any, detections: Sequence[Detection]) -> Any:
     from PIL import Image, ImageDraw, ImageFont
 
     from tensorlet.inputs.images import pixels_of
 
-    canvas = Image.fromarray(np.rint(pixels_of(picture, 3, [])).astype(np.uint8))
+    canvas = Image.fromarray(np.rint(pixels_of(image, 3, [])).astype(np.uint8))
     pen = ImageDraw.Draw(canvas)
     unit = max(1, max(canvas.size) // 300)
     font = ImageFont.load_default(8 + 4 * unit)

@@ -21,8 +21,8 @@ from tensorlet.core.spec import Array
 from tensorlet.formats.files import write_whole
 from tensorlet.inputs.ports import Port, describe
 
-_PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
-_SUFFIXES = (".npz", ".npy", ".json", ".csv", *_PICTURES)
+_IMAGES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
+_SUFFIXES = (".npz", ".npy", ".json", ".csv", *_IMAGES)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -32,7 +32,7 @@ class Outcome:
     ports: Mapping[str, Port]
     rankings: Mapping[str, Ranking]
     detections: Sequence[Detection] | None = None
-    picture: Any = None
+    image: Any = None
     """The input that the detections are of."""
 
 
@@ -46,8 +46,8 @@ def check_destination(path: Path) -> None:
 
 def save(path: Path, outcome: Outcome) -> None:
     suffix = path.suffix.lower()
-    if suffix in _PICTURES:
-        content = _picture(outcome, _PICTURES[suffix])
+    if suffix in _IMAGES:
+        content = _image(outcome, _IMAGES[suffix])
     elif suffix == ".json":
         content = json.dumps(plain.plain_results(outcome.results, outcome.rankings)).encode()
     elif suffix == ".csv":
@@ -139,27 +139,27 @@ def _cell(value: Any) -> Any:
     return "" if value is None else str(value)
 
 
-def _picture(outcome: Outcome, format: str) -> bytes:
+def _image(outcome: Outcome, format: str) -> bytes:
     from PIL import Image
 
     if outcome.detections is not None:
-        picture = detections.draw(outcome.picture, outcome.detections)
+        image = detections.draw(outcome.image, outcome.detections)
     else:
-        picture = Image.fromarray(_pixels(outcome))
+        image = Image.fromarray(_pixels(outcome))
     stream = io.BytesIO()
-    is_opaque = format in ("JPEG", "BMP") and picture.mode == "RGBA"
-    (picture.convert("RGB") if is_opaque else picture).save(stream, format)
+    is_opaque = format in ("JPEG", "BMP") and image.mode == "RGBA"
+    (image.convert("RGB") if is_opaque else image).save(stream, format)
     return stream.getvalue()
 
 
 def _pixels(outcome: Outcome) -> Array:
     arrays = _dense(outcome.results)
-    found = {key: x for key, array in arrays.items() if (x := _as_picture(array)) is not None}
+    found = {key: x for key, array in arrays.items() if (x := _as_image(array)) is not None}
     if len(found) > 1:
-        raise InvalidValueError(f"several outputs are pictures; give --output: {listing(found)}")
+        raise InvalidValueError(f"several outputs are images; give --output: {listing(found)}")
     if not found:
         there = ", ".join(f"{key!r} ({describe(array)})" for key, array in arrays.items())
-        raise InvalidValueError(f"no output is one picture, or a detector's boxes: {there}")
+        raise InvalidValueError(f"no output is one image, or a detector's boxes: {there}")
     ((key, pixels),) = found.items()
     if pixels.dtype == np.uint8:
         return pixels
@@ -170,7 +170,7 @@ def _pixels(outcome: Outcome) -> Array:
     return np.rint((real - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
-def _as_picture(array: Array) -> Array | None:
+def _as_image(array: Array) -> Array | None:
     """[height, width] or [height, width, 3 or 4]."""
     pixels = array.squeeze()
     if array.dtype.kind not in "fiub" or not pixels.size:

@@ -11,7 +11,7 @@ import tensorlet as tl
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.errors import InvalidValueError
-from tensorlet.image import _as_floats, _pictures, convert_image_dtype
+from tensorlet.image import _as_floats, _images, convert_image_dtype
 from tensorlet.models.objects.ragged import require
 from tensorlet.random import _seed_pair
 
@@ -206,7 +206,7 @@ def sobel_edges(image: Any) -> Any:
 
 
 def total_variation(images: Any, name: Name = None) -> Any:
-    x = _pictures(images)
+    x = _images(images)
     steps = x[..., 1:, :, :] - x[..., :-1, :, :], x[..., 1:, :] - x[..., :-1, :]
     return tl.add_n([tl.reduce_sum(abs(step), _PIXEL_AXES) for step in steps], name)
 

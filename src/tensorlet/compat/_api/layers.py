@@ -197,7 +197,7 @@ def batch_normalization(
     mean, variance = _in_training(training, lambda: [*tl.nn.moments(x, others)], lambda: kept)
     if training is not False:
         count = tl.cast(tl.size(x) // tl.size(mean), x.dtype)
-        # The fused kernel, which TensorFlow takes for pictures, keeps the unbiased variance.
+        # The fused kernel, which TensorFlow takes for images, keeps the unbiased variance.
         is_fused = fused is not False and rank in (4, 5) and axis in (1, rank - 1)
         unbiased = variance * count / tl.maximum(count - 1, 1) if is_fused else variance
         targets = _in_training(training, lambda: [mean, unbiased], lambda: kept)

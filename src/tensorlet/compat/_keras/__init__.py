@@ -1,1 +1,1 @@
-"""The real Keras on tensorlet's back end, with Keras 2's spellings and every generation's files."""
+"""The real Keras on tensorlet's back end, with Keras 2's names and every generation's files."""

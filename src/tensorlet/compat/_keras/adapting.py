@@ -1,4 +1,4 @@
-"""Adds the table of spellings to Keras's own modules and classes."""
+"""Adds the table of aliases to Keras's own modules and classes."""
 
 import functools
 import importlib
@@ -13,7 +13,7 @@ import keras
 from keras.src.legacy.saving import legacy_h5_format
 
 from keras_tensorlet.src import stand_in
-from tensorlet.compat._keras import old_methods, spellings, weight_files
+from tensorlet.compat._keras import aliases, old_methods, weight_files
 from tensorlet.compat._unavailable import unavailable
 from tensorlet.core import nest
 from tensorlet.core.dispatch import unwrapped
@@ -50,23 +50,23 @@ def adapt() -> None:
     for name, value in vars(keras.backend).items():
         if getattr(value, "__module__", None) == _OLD_BACK_END:
             vars(keras.backend)[name] = _taking_variables(value)
-    for path, names in spellings.NAMES.items():
+    for path, names in aliases.NAMES.items():
         vars(_find(path)).update({name: _find(value) for name, value in names.items()})
-    for path, gone in spellings.GONE.items():
+    for path, gone in aliases.GONE.items():
         vars(_find(path)).update({x: unavailable(f"keras.{path}.{x}") for x in gone.split()})
-    homes = {old: new for new, olds in spellings.MODULES.items() for old in olds.split()}
+    homes = {old: new for new, olds in aliases.MODULES.items() for old in olds.split()}
     for old in sorted(homes):
         _publish(old, _OldModule(f"keras.{old}", list(map(_find, homes[old].split()))))
         if old.startswith("engine"):  # Keras 2.13 moved it here.
             _publish(f"src.{old}", sys.modules[f"keras.{old}"])
 
-    for path, attributes in spellings.ATTRIBUTES.items():
+    for path, attributes in aliases.ATTRIBUTES.items():
         for name, own in attributes.items():
             setattr(_find(path), name, getattr(old_methods, own))
-    for path, own in spellings.WRAPPERS.items():
+    for path, own in aliases.WRAPPERS.items():
         _wrap(path, getattr(old_methods, own))
-    for path in spellings.KEYWORDS.keys() | spellings.DEFAULTS.keys():
-        tables = spellings.KEYWORDS.get(path, {}), spellings.DEFAULTS.get(path, {})
+    for path in aliases.KEYWORDS.keys() | aliases.DEFAULTS.keys():
+        tables = aliases.KEYWORDS.get(path, {}), aliases.DEFAULTS.get(path, {})
         _wrap(path, functools.partial(_with_new_keywords, *tables))
     legacy_h5_format._set_weights = functools.partial(
         weight_files.set_stored_weights, legacy_h5_format._set_weights

@@ -1,4 +1,4 @@
-"""Attributes and arguments that Keras 2's classes had. The table of spellings says whose."""
+"""Attributes and arguments that Keras 2's classes had. The table of aliases says whose."""
 
 import contextlib
 import functools

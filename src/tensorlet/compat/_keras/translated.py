@@ -171,8 +171,10 @@ class Translated(InferringLayer):
         writer = Writer(**{**settings["writer"], "release": tuple(settings["writer"]["release"])})
         translation = _Inline(writer, self._private.functions, self._private.kept)
         layer = build(translation, parse(settings["entry"], "a layer"))
-        if obstacles := layer.obstacles():
-            raise CustomLayersError(f"{self.name!r} cannot be translated: {'; '.join(obstacles)}")
+        if unsupported_reasons := layer.unsupported_reasons():
+            raise CustomLayersError(
+                f"{self.name!r} cannot be translated: {'; '.join(unsupported_reasons)}"
+            )
         weights = iter(self.own_weights)
         for part, stored in zip(layer.family(), settings["parts"], strict=True):
             part.is_trainable &= self.trainable

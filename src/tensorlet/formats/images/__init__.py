@@ -1,4 +1,4 @@
-"""Picture files, decoded to the same pixels as TensorFlow's.
+"""Image files, decoded to the same pixels as TensorFlow's.
 
 Each decoder gives [frames, height, width, channels], takes 0 `channels` to mean as many as the
 file has, and raises InvalidArgumentError for a damaged file.

@@ -81,7 +81,7 @@ def _read_frames(data: bytes) -> list[_Frame]:
         frames.append(_Frame(left, top, width, height, *looks, reader.take(1)[0], reader.blocks()))
         transparent = -1
     if not frames:
-        raise InvalidArgumentError("the GIF data holds no picture")
+        raise InvalidArgumentError("the GIF data holds no image")
     return frames
 
 
@@ -92,8 +92,8 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: boo
     frames = frames if all_frames else frames[:1]
     shape = (len(frames), max(f.height for f in frames), max(f.width for f in frames), 3)
     check_size(*shape)
-    pictures = np.zeros(shape, np.uint8)
+    images = np.zeros(shape, np.uint8)
     for index, frame in enumerate(frames):
-        pictures[index] = pictures[max(index - 1, 0)]
-        frame.paint(pictures[index])
-    return pictures
+        images[index] = images[max(index - 1, 0)]
+        frame.paint(images[index])
+    return images

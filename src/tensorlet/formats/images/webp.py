@@ -23,12 +23,12 @@ def decode(data: bytes, channels: int, check_size: SizeCheck, *, all_frames: boo
             raise InvalidArgumentError(f"this WebP file cannot be decoded to {channels} channels")
         shape = (image.n_frames if all_frames else 1, image.height, image.width, len(mode))
         check_size(*shape)
-        pictures = np.empty(shape, np.uint8)
-        for index in range(len(pictures)):
+        images = np.empty(shape, np.uint8)
+        for index in range(len(images)):
             image.seek(index)
-            pictures[index] = image.convert(mode)
+            images[index] = image.convert(mode)
     except DecompressionBombError as error:  # Pillow has a limit too.
-        raise InvalidArgumentError(f"the WebP picture is too large: {error}") from None
+        raise InvalidArgumentError(f"the WebP image is too large: {error}") from None
     except (OSError, EOFError, SyntaxError) as error:
         raise InvalidArgumentError(f"the WebP data is damaged: {error}") from None
-    return pictures
+    return images

@@ -40,7 +40,7 @@ class Hdf5File:
 
     def __init__(self, file: Any, data: memoryview) -> None:
         self._data = data
-        self._has_sound_heaps = False
+        self._has_valid_heaps = False
         self._file = file
         self._bytes_left = archives.expansion_limit(len(data))
         self.groups: set[str] = {""}
@@ -125,12 +125,12 @@ class Hdf5File:
 
     def _require_readable(self, name: str, stored: Any) -> None:
         _require_plain_type(name, stored)
-        if stored.dtype.kind == "O" and not self._has_sound_heaps:
-            _require_sound_heaps(self._data)
-            self._has_sound_heaps = True
+        if stored.dtype.kind == "O" and not self._has_valid_heaps:
+            _require_valid_heaps(self._data)
+            self._has_valid_heaps = True
 
 
-def _require_sound_heaps(data: memoryview) -> None:
+def _require_valid_heaps(data: memoryview) -> None:
     """Strings lie in heaps, and HDF5 walks for ever through one whose sizes are damaged."""
     for found in re.finditer(rb"GCOL\x01", data):
         _, size = _HEAP_HEADER.unpack_from(data, found.start())

@@ -28,7 +28,7 @@ class TensorMetadata:
     labels_values: bool = False
     """Whether the labels name the tensor's values, rather than the positions on its last axis."""
     sample_rate: int = 0
-    """In Hz, if the tensor holds sound."""
+    """In Hz, if the tensor holds audio."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def _tensor(table: Table, file: LiteFile) -> TensorMetadata:
 
 def _sample_rate(table: Table) -> int:
     content = table.table(3)
-    is_sound = content and content.scalar(0, "B") == _AUDIO_PROPERTIES
-    properties = content.table(1) if content and is_sound else None
+    is_audio = content and content.scalar(0, "B") == _AUDIO_PROPERTIES
+    properties = content.table(1) if content and is_audio else None
     return properties.scalar(0, "I") if properties else 0
 
 

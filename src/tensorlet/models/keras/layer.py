@@ -200,9 +200,9 @@ class Layer:
         for child in self.children.values():
             yield from child.family()
 
-    def obstacles(self) -> list[str]:
+    def unsupported_reasons(self) -> list[str]:
         """What stands in the way of translating it."""
-        inner = (found for child in self.children.values() for found in child.obstacles())
+        inner = (found for child in self.children.values() for found in child.unsupported_reasons())
         return [*self.unsupported, *inner]
 
     def require_choice(self, key: str, *choices: Any) -> None:

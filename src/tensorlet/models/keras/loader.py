@@ -120,10 +120,10 @@ def network_of(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]])
 def _prepared_model(file: KerasFile, custom_layers: Mapping[str, Callable[..., Any]]) -> Network:
     """The model's layers, each with its variables."""
     model = network_of(file, custom_layers)
-    if obstacles := dict.fromkeys(model.obstacles()):
+    if unsupported_reasons := dict.fromkeys(model.unsupported_reasons()):
         raise CustomLayersError(
             "the file does not say enough about these layers to run them:\n"
-            + "".join(f"  {obstacle}\n" for obstacle in obstacles)
+            + "".join(f"  {reason}\n" for reason in unsupported_reasons)
             + "Write each with tensorlet's ops as fn(inputs, config, weights), and pass"
             ' custom_layers={"its name or class": fn}.'
         )

@@ -102,10 +102,10 @@ class Functional(Network):
     def input_layers(self) -> list[Layer]:
         return [self.by_name[found.layer] for found in nest.flatten(self.topology.inputs)]
 
-    def obstacles(self) -> list[str]:
+    def unsupported_reasons(self) -> list[str]:
         """Layers that feed only a loss or a metric are never called, so they do not count."""
         needed = dict.fromkeys(name for name, _ in self.order)
-        return [found for name in needed for found in self.by_name[name].obstacles()]
+        return [found for name in needed for found in self.by_name[name].unsupported_reasons()]
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         sources = self.input_layers

@@ -29,7 +29,7 @@ def outline(file: KerasFile) -> Network:
 
 def _results(model: Network, member: Layer, arguments: Any, options: Any) -> list[Any]:
     with suppress(Error):
-        if not member.obstacles():
+        if not member.unsupported_reasons():
             return nest.flatten(model.call_member(member, *arguments, **options))
     return []
 

@@ -1,1 +1,1 @@
-"""The ops that decode, resample and annotate pictures."""
+"""The ops that decode, resample and annotate images."""

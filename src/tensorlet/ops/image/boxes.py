@@ -1,4 +1,4 @@
-"""Drawing boxes on pictures, and sampling a box to crop. A box is [top, left, bottom, right]."""
+"""Drawing boxes on images, and sampling a box to crop. A box is [top, left, bottom, right]."""
 
 from collections.abc import Iterator
 
@@ -32,9 +32,9 @@ class DrawBoundingBoxes(Op):
     differentiable = False
 
     def infer(self, images: Spec, boxes: Spec, *colors: Spec) -> Shape:
-        dims = images.require_rank(4, "the pictures")
+        dims = images.require_rank(4, "the images")
         if dims[3] not in (None, 1, 3, 4):
-            raise InvalidArgumentError(f"the pictures have {dims[3]} channels, not 1, 3 or 4")
+            raise InvalidArgumentError(f"the images have {dims[3]} channels, not 1, 3 or 4")
         shapes.merge(boxes.shape, (dims[0], None, 4), "the boxes' shape and the one expected")
         for table in colors:
             _, depth = table.require_rank(2, "the colours")
@@ -50,20 +50,20 @@ class DrawBoundingBoxes(Op):
         scale = np.array([height - 1, width - 1] * 2, np.float32)
         corners = (boxes.astype(images.dtype) * scale).astype(np.int64)
         result = images.copy()
-        for picture, own_corners in zip(result, corners.tolist()):
+        for image, own_corners in zip(result, corners.tolist()):
             for index, box in enumerate(own_corners):
-                _draw(picture, box, table[index % len(table), :channels])
+                _draw(image, box, table[index % len(table), :channels])
         return result
 
 
-def _draw(picture: Array, box: list[int], color: Array) -> None:
+def _draw(image: Array, box: list[int], color: Array) -> None:
     top, left, bottom, right = box
     if bottom < max(top, 0) or right < max(left, 0):
         return
-    rows = [row for row in (top, bottom) if 0 <= row < picture.shape[0]]
-    columns = [column for column in (left, right) if 0 <= column < picture.shape[1]]
-    picture[rows, max(left, 0) : right + 1] = color
-    picture[max(top, 0) : bottom + 1, columns] = color
+    rows = [row for row in (top, bottom) if 0 <= row < image.shape[0]]
+    columns = [column for column in (left, right) if 0 <= column < image.shape[1]]
+    image[rows, max(left, 0) : right + 1] = color
+    image[max(top, 0) : bottom + 1, columns] = color
 
 
 def _words(generator: Philox) -> Iterator[int]:
@@ -73,7 +73,7 @@ def _words(generator: Philox) -> Iterator[int]:
 
 
 class BoxSampler(Op):
-    """Tries random boxes until one covers enough of an object; else gives the whole picture."""
+    """Tries random boxes until one covers enough of an object; else gives the whole image."""
 
     differentiable = False
 

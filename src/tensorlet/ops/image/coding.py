@@ -1,4 +1,4 @@
-"""Decoding and encoding picture files."""
+"""Decoding and encoding image files."""
 
 import math
 from functools import partial
@@ -37,13 +37,11 @@ def _check_size(max_bytes: int, itemsize: int, *shape: int) -> None:
     frames, height, width, _ = shape
     if frames * height * width > MAX_PIXELS:
         raise InvalidArgumentError(
-            f"the picture has {frames * height * width:,} pixels; the limit is {MAX_PIXELS:,}"
+            f"the image has {frames * height * width:,} pixels; the limit is {MAX_PIXELS:,}"
         )
     size = math.prod(shape) * itemsize
     if size > max_bytes:
-        raise ResourceExhaustedError(
-            f"the picture takes {size:,} bytes; the limit is {max_bytes:,}"
-        )
+        raise ResourceExhaustedError(f"the image takes {size:,} bytes; the limit is {max_bytes:,}")
 
 
 @op("DecodePng")
@@ -162,13 +160,13 @@ class DecodeAndCropJpeg(DecodeJpeg):
         return (*size, self.channels or None)
 
     def run(self, context: KernelContext, contents: Array, window: Array) -> Array:  # type: ignore[override]
-        picture = super().run(context, contents)
+        image = super().run(context, contents)
         top, left, height, width = window.tolist()
-        crop = picture[top : top + height, left : left + width]
+        crop = image[top : top + height, left : left + width]
         if crop.shape[:2] != (height, width) or crop.size == 0:
             raise InvalidArgumentError(
-                f"the window {window.tolist()} is empty or not inside the {picture.shape[0]} by "
-                f"{picture.shape[1]} picture"
+                f"the window {window.tolist()} is empty or not inside the {image.shape[0]} by "
+                f"{image.shape[1]} image"
             )
         return crop
 
@@ -187,7 +185,7 @@ class ExtractJpegShape(Op):
 def _check_channels(image: Spec, allowed: tuple[int, ...]) -> None:
     if image.dim(-1) not in (None, *allowed):
         raise InvalidArgumentError(
-            f"the picture has {image.dim(-1)} channels, but must have one of {list(allowed)}"
+            f"the image has {image.dim(-1)} channels, but must have one of {list(allowed)}"
         )
 
 
@@ -204,7 +202,7 @@ class EncodeJpeg(Op):
     xmp_metadata: bytes
 
     def infer(self, image: Spec) -> Shape:
-        image.require_rank(3, "the picture")
+        image.require_rank(3, "the image")
         _check_channels(image, {"": (1, 3), "grayscale": (1,), "rgb": (3,)}[self.format])
         return ()
 
@@ -223,7 +221,7 @@ class EncodeJpeg(Op):
 @op("EncodeJpegVariableQuality")
 class EncodeJpegVariableQuality(Op):
     def infer(self, image: Spec, quality: Spec) -> Shape:
-        image.require_rank(3, "the picture")
+        image.require_rank(3, "the image")
         _check_channels(image, (1, 3))
         return quality.require_rank(0, "the quality")
 
@@ -240,10 +238,10 @@ class EncodePng(Op):
             raise InvalidArgumentError(f"compression must be in [-1, 9], but is {self.compression}")
 
     def infer(self, images: Spec) -> Shape:
-        shape = images.require_min_rank(3, "the pictures")
+        shape = images.require_min_rank(3, "the images")
         _check_channels(images, (1, 2, 3, 4))
         if shape is not None and 0 in shape[-3:]:
-            raise InvalidArgumentError(f"the pictures have no pixels: {shapes.describe(shape)}")
+            raise InvalidArgumentError(f"the images have no pixels: {shapes.describe(shape)}")
         return None if shape is None else shape[:-3]
 
     def run(self, images: Array) -> Array:

@@ -14,7 +14,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, constant_like
 
-_PICTURE_AXES = (-3, -2)
+_IMAGE_AXES = (-3, -2)
 _RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0, 1]])
 """In each sixth of the hues, where red, green and blue stand from the least to the greatest."""
 
@@ -36,8 +36,8 @@ def _arranged(sixths: Array, least: Array, middle: Array, greatest: Array) -> Ar
 
 
 def _colored_shape(images: Spec, least_rank: int) -> Shape:
-    shape = images.require_min_rank(least_rank, "the pictures")
-    shapes.merge_dims(images.dim(-1), 3, "the pictures' channels and those of a colour")
+    shape = images.require_min_rank(least_rank, "the images")
+    shapes.merge_dims(images.dim(-1), 3, "the images' channels and those of a colour")
     return None if shape is None else (*shape[:-1], 3)
 
 
@@ -130,7 +130,7 @@ class Contrast(Op):
     def infer(self, images: Spec, *scalars: Spec) -> Shape:
         for scalar in scalars:
             scalar.require_rank(0, "the factor or a limit")
-        return images.require_min_rank(3, "the pictures")
+        return images.require_min_rank(3, "the images")
 
 
 @op("AdjustContrastv2")
@@ -140,7 +140,7 @@ class AdjustContrast(Contrast):
 
     def gradient(self, dy: Any, y: Any, images: Any, factor: Any) -> Gradients:
         def of_factor() -> Any:
-            centred = images - raw.Mean(images, _PICTURE_AXES, keep_dims=True)
+            centred = images - raw.Mean(images, _IMAGE_AXES, keep_dims=True)
             return cast(raw.Sum(raw.Reshape(dy * centred, [-1]), 0), factor.dtype)
 
         return lambda: raw.AdjustContrastv2(dy, factor), of_factor

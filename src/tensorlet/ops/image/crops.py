@@ -1,4 +1,4 @@
-"""Cutting boxes out of pictures and resizing them, with the gradients."""
+"""Cutting boxes out of images and resizing them, with the gradients."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, shape_of
-from tensorlet.ops.image.resize import picture_dims, picture_size
+from tensorlet.ops.image.resize import image_dims, image_size
 from tensorlet.ops.rounding import round_away
 
 
@@ -32,25 +32,25 @@ class Cropping(Op):
 
     method: str
 
-    def box_count(self, boxes: Spec, pictures: Spec) -> Dim:
-        if boxes.size == 0 and pictures.size == 0:
+    def box_count(self, boxes: Spec, box_indices: Spec) -> Dim:
+        if boxes.size == 0 and box_indices.size == 0:
             return 0
         count, corners = boxes.require_rank(2, "the boxes")
         shapes.merge_dims(corners, 4, "the length of a box and the one expected")
-        (length,) = pictures.require_rank(1, "the box indices")
+        (length,) = box_indices.require_rank(1, "the box indices")
         return shapes.merge_dims(count, length, "the numbers of boxes and of box indices")
 
     def samples(
-        self, shape: tuple[int, ...], boxes: Array, pictures: Array, size: tuple[int, ...]
+        self, shape: tuple[int, ...], boxes: Array, box_indices: Array, size: tuple[int, ...]
     ) -> tuple[Array, Samples, Samples]:
-        """The picture, rows and columns that each crop reads."""
-        outside = (pictures < 0) | (pictures >= shape[0])
+        """The image, rows and columns that each crop reads."""
+        outside = (box_indices < 0) | (box_indices >= shape[0])
         if outside.any():
-            raise OutOfRangeError(f"box index {pictures[outside][0]} is outside [0, {shape[0]})")
+            raise OutOfRangeError(f"box index {box_indices[outside][0]} is outside [0, {shape[0]})")
         top, left, bottom, right = boxes.reshape(-1, 4).T[..., None]
         rows = self._along(_positions(top, bottom, shape[1], size[0])[:, :, None], shape[1])
         columns = self._along(_positions(left, right, shape[2], size[1])[:, None, :], shape[2])
-        return pictures.reshape(-1, 1, 1), rows, columns
+        return box_indices.reshape(-1, 1, 1), rows, columns
 
     def _along(self, positions: Array, length: int) -> Samples:
         is_inside = (positions >= 0) & (positions <= length - 1)
@@ -69,12 +69,12 @@ def _positions(start: Array, stop: Array, length: int, size: int) -> Array:
     return start * (length - 1) + np.arange(size, dtype=np.float32) * step
 
 
-def _corners(images: Array, pictures: Array, rows: Samples, columns: Samples) -> list[Array]:
+def _corners(images: Array, box_indices: Array, rows: Samples, columns: Samples) -> list[Array]:
     """The pixels to the top left, top right, bottom left and bottom right of each sample."""
     batch, height, width, channels = images.shape
     pixels = images.reshape(batch * height * width, channels)
     return [
-        pixels.take((pictures * height + row) * width + column, 0).astype(np.float32, copy=False)
+        pixels.take((box_indices * height + row) * width + column, 0).astype(np.float32, copy=False)
         for row in (rows.low, rows.high)
         for column in (columns.low, columns.high)
     ]
@@ -92,18 +92,18 @@ def _inside(rows: Samples, columns: Samples) -> Array:
 class CropAndResize(Cropping):
     extrapolation_value: float
 
-    def infer(self, images: Spec, boxes: Spec, pictures: Spec, size: Spec) -> Shape:
-        count = self.box_count(boxes, pictures)
-        return (count, *picture_size(size, "the crop size"), picture_dims(images)[3])
+    def infer(self, images: Spec, boxes: Spec, box_indices: Spec, size: Spec) -> Shape:
+        count = self.box_count(boxes, box_indices)
+        return (count, *image_size(size, "the crop size"), image_dims(images)[3])
 
-    def run(self, images: Array, boxes: Array, pictures: Array, size: Array) -> Array:
+    def run(self, images: Array, boxes: Array, box_indices: Array, size: Array) -> Array:
         if not np.isfinite(boxes).all():
             raise InvalidArgumentError("a box has a corner that is not finite")
-        pictures, rows, columns = self.samples(images.shape, boxes, pictures, size.tolist())
+        box_indices, rows, columns = self.samples(images.shape, boxes, box_indices, size.tolist())
         if self.method == "nearest":
-            crops = images[pictures, rows.low, columns.low].astype(np.float32)
+            crops = images[box_indices, rows.low, columns.low].astype(np.float32)
         else:
-            a, b, c, d = _corners(images, pictures, rows, columns)
+            a, b, c, d = _corners(images, box_indices, rows, columns)
             # Spelt out for each channel, so that NumPy's inner loop is a whole row.
             across = columns.fraction.repeat(images.shape[3], -1)
             crops = _mix(_mix(a, b, across), _mix(c, d, across), rows.fraction)
@@ -111,55 +111,55 @@ class CropAndResize(Cropping):
         return crops
 
     def gradient(
-        self, dy: Any, y: Any, images: Any, boxes: Any, pictures: Any, size: Any
+        self, dy: Any, y: Any, images: Any, boxes: Any, box_indices: Any, size: Any
     ) -> Gradients:
         def of_images() -> Any:
             attrs = {"T": images.dtype, "method": self.method}
-            return raw.CropAndResizeGradImage(dy, boxes, pictures, shape_of(images), **attrs)
+            return raw.CropAndResizeGradImage(dy, boxes, box_indices, shape_of(images), **attrs)
 
         has_gradient = images.dtype in (dtypes.float16, dtypes.float32, dtypes.float64)
         return (
             of_images if has_gradient else None,
-            lambda: raw.CropAndResizeGradBoxes(dy, images, boxes, pictures),
+            lambda: raw.CropAndResizeGradBoxes(dy, images, boxes, box_indices),
             None,
             None,
         )
 
 
 class CropGradient(Cropping):
-    def check(self, dy: Spec, images: Spec, boxes: Spec, pictures: Spec) -> Dim:
+    def check(self, dy: Spec, images: Spec, boxes: Spec, box_indices: Spec) -> Dim:
         """Returns the number of boxes."""
-        count = self.box_count(boxes, pictures)
-        expected = (count, None, None, picture_dims(images)[3])
-        shapes.merge(picture_dims(dy), expected, "the shapes of the gradient and of the crops")
+        count = self.box_count(boxes, box_indices)
+        expected = (count, None, None, image_dims(images)[3])
+        shapes.merge(image_dims(dy), expected, "the shapes of the gradient and of the crops")
         return count
 
 
 @op("CropAndResizeGradImage")
 class CropAndResizeGradImage(CropGradient):
-    def infer(self, dy: Spec, boxes: Spec, pictures: Spec, shape: Spec) -> Shape:
-        images = Spec(dy.dtype, shape.as_shape("the shape of the pictures"))
-        self.check(dy, images, boxes, pictures)
+    def infer(self, dy: Spec, boxes: Spec, box_indices: Spec, shape: Spec) -> Shape:
+        images = Spec(dy.dtype, shape.as_shape("the shape of the images"))
+        self.check(dy, images, boxes, box_indices)
         return images.require_rank(4)
 
-    def run(self, dy: Array, boxes: Array, pictures: Array, shape: Array) -> Array:
+    def run(self, dy: Array, boxes: Array, box_indices: Array, shape: Array) -> Array:
         dx = np.zeros(shape.tolist(), np.float32)
-        pictures, rows, columns = self.samples(dx.shape, boxes, pictures, dy.shape[1:3])
+        box_indices, rows, columns = self.samples(dx.shape, boxes, box_indices, dy.shape[1:3])
         dy = np.where(_inside(rows, columns), dy, 0)
         for row, part in ((rows.low, dy * (1 - rows.fraction)), (rows.high, dy * rows.fraction)):
-            np.add.at(dx, (pictures, row, columns.low), part * (1 - columns.fraction))
-            np.add.at(dx, (pictures, row, columns.high), part * columns.fraction)
+            np.add.at(dx, (box_indices, row, columns.low), part * (1 - columns.fraction))
+            np.add.at(dx, (box_indices, row, columns.high), part * columns.fraction)
         return dx
 
 
 @op("CropAndResizeGradBoxes")
 class CropAndResizeGradBoxes(CropGradient):
-    def infer(self, dy: Spec, images: Spec, boxes: Spec, pictures: Spec) -> Shape:
-        return (self.check(dy, images, boxes, pictures), 4)
+    def infer(self, dy: Spec, images: Spec, boxes: Spec, box_indices: Spec) -> Shape:
+        return (self.check(dy, images, boxes, box_indices), 4)
 
-    def run(self, dy: Array, images: Array, boxes: Array, pictures: Array) -> Array:
-        pictures, rows, columns = self.samples(images.shape, boxes, pictures, dy.shape[1:3])
-        a, b, c, d = _corners(images, pictures, rows, columns)
+    def run(self, dy: Array, images: Array, boxes: Array, box_indices: Array) -> Array:
+        box_indices, rows, columns = self.samples(images.shape, boxes, box_indices, dy.shape[1:3])
+        a, b, c, d = _corners(images, box_indices, rows, columns)
         dy = np.where(_inside(rows, columns), dy, 0)
         by_row = (dy * _mix(c - a, d - b, columns.fraction)).sum(axis=(2, 3))
         by_column = (dy * _mix(b - a, d - c, rows.fraction)).sum(axis=(1, 3))

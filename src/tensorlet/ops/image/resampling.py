@@ -48,7 +48,7 @@ class Resampler(NamedTuple):
 
 
 def axes_in_order(lengths: Sequence[int], size: Sequence[int]) -> tuple[int, int]:
-    """Rows first, unless the picture between the two steps would be larger than either end."""
+    """Rows first, unless the image between the two steps would be larger than either end."""
     (height, width), (new_height, new_width) = lengths, size
     return (2, 1) if new_height > height and width > new_width else (1, 2)
 
@@ -159,7 +159,7 @@ KERNELS = {
 def filtered(
     grid: Grid, kernel: Kernel, scale: np.float32, translation: np.float32, antialias: bool
 ) -> Resampler:
-    """Samples through a kernel, which with `antialias` widens as the picture shrinks."""
+    """Samples through a kernel, which with `antialias` widens as the image shrinks."""
     step = 1 / scale
     centres = (np.arange(grid.size, dtype=np.float32) + 0.5) * step + -step * translation
     widening = max(step, np.float32(1)) if antialias else np.float32(1)

@@ -1,4 +1,4 @@
-"""Every way to resize a batch of pictures, with the gradients."""
+"""Every way to resize a batch of images, with the gradients."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ from tensorlet.ops.image import resampling
 from tensorlet.ops.image.resampling import Grid, Resampler, along, axes_in_order
 
 
-def picture_size(size: Spec, what: str = "the size") -> Dims:
+def image_size(size: Spec, what: str = "the size") -> Dims:
     """A height and a width, both positive."""
     shapes.merge(size.shape, (2,), f"the shape of {what} and that of a height and a width")
     dims = size.items() or (None, None)
@@ -27,24 +27,24 @@ def picture_size(size: Spec, what: str = "the size") -> Dims:
     return dims
 
 
-def picture_dims(images: Spec) -> Dims:
-    """The dimensions of a batch of pictures that each have a pixel."""
-    dims = images.require_rank(4, "the pictures")
+def image_dims(images: Spec) -> Dims:
+    """The dimensions of a batch of images that each have a pixel."""
+    dims = images.require_rank(4, "the images")
     if 0 in dims[1:3]:
-        raise InvalidArgumentError(f"the pictures have no pixels: {shapes.describe(dims)}")
+        raise InvalidArgumentError(f"the images have no pixels: {shapes.describe(dims)}")
     return dims
 
 
 def resized_dims(images: Spec, size: Spec) -> Dims:
-    batch, _, _, channels = picture_dims(images)
+    batch, _, _, channels = image_dims(images)
     if channels == 0:
-        raise InvalidArgumentError("the pictures must have at least one channel")
-    return (batch, *picture_size(size), channels)
+        raise InvalidArgumentError("the images must have at least one channel")
+    return (batch, *image_size(size), channels)
 
 
 def _original_dims(dy: Spec, images: Spec) -> Dims:
     batch, _, _, channels = dy.require_rank(4, "the gradient")
-    return (batch, *images.require_rank(4, "the pictures")[1:3], channels)
+    return (batch, *images.require_rank(4, "the images")[1:3], channels)
 
 
 def _spread(dy: Array, resamplers: Sequence[Resampler], lengths: Sequence[int]) -> Array:
@@ -77,7 +77,7 @@ class Resizing(Op):
 
     def resamplers(self, lengths: Sequence[int], size: Sequence[int]) -> list[Resampler]:
         """Those of the rows and of the columns."""
-        # These tables are needed even for a picture without elements.
+        # These tables are needed even for an image without elements.
         require_memory(sum(map(int, size)) * dtypes.int64.size, "the table of pixels")
         pairs = zip(lengths, size)
         return [self.method(Grid(length, int(new), **self.flags)) for length, new in pairs]
@@ -101,7 +101,7 @@ class ResizeGrad(Resizing):
 
 
 def _take_pixels(images: Any, rows: Array, columns: Array) -> Any:
-    """The pixels at these rows and columns of each picture, with one GatherV2 on axis 0."""
+    """The pixels at these rows and columns of each image, with one GatherV2 on axis 0."""
     batch, height, width, channels = images.spec.shape
     indices = ((np.arange(batch)[:, None] * height + rows)[..., None] * width + columns).ravel()
     taken = raw.GatherV2(raw.Reshape(images, [-1, channels]), indices.astype(np.int32), 0)
@@ -251,7 +251,7 @@ class ResizeNearestNeighborGrad(Resizing):
 
     def infer(self, dy: Spec, size: Spec) -> Shape:
         batch, _, _, channels = dy.require_rank(4, "the gradient")
-        return (batch, *picture_size(size), channels)
+        return (batch, *image_size(size), channels)
 
     def run(self, dy: Array, size: Array) -> Array:
         return _spread(dy, self.resamplers(size.tolist(), dy.shape[1:3]), size.tolist())

@@ -189,7 +189,7 @@ class NonMaxSuppressionV5(Suppression):
 
 @op("CombinedNonMaxSuppression", traits=Trait.IRREGULAR)
 class CombinedNonMaxSuppression(Op):
-    """Suppresses within each class of each picture, then keeps the best over all classes."""
+    """Suppresses within each class of each image, then keeps the best over all classes."""
 
     differentiable = False
 
@@ -230,21 +230,21 @@ class CombinedNonMaxSuppression(Op):
         best_boxes = np.zeros((len(boxes), capacity, 4), np.float32)
         best_scores, best_labels = np.zeros((2, len(boxes), capacity), np.float32)
         counts = np.zeros(len(boxes), np.int32)
-        for picture, (own_boxes, own_scores) in enumerate(zip(boxes, scores)):
+        for image, (own_boxes, own_scores) in enumerate(zip(boxes, scores)):
             anchors, labels = _by_class(own_boxes, own_scores, int(per_class), *thresholds)
             best = np.argsort(-own_scores[anchors, labels], kind="stable")[:capacity]
             anchors, labels = anchors[best], labels[best]
-            counts[picture] = count = len(best)
-            best_boxes[picture, :count] = own_boxes[anchors, labels * (boxes.shape[2] > 1)]
-            best_scores[picture, :count] = own_scores[anchors, labels]
-            best_labels[picture, :count] = labels
+            counts[image] = count = len(best)
+            best_boxes[image, :count] = own_boxes[anchors, labels * (boxes.shape[2] > 1)]
+            best_scores[image, :count] = own_scores[anchors, labels]
+            best_labels[image, :count] = labels
         if self.clip_boxes:
             best_boxes = best_boxes.clip(0, 1)
         return [best_boxes, best_scores, best_labels, counts]
 
 
 def _by_class(boxes: Array, scores: Array, quota: int, *thresholds: Array) -> tuple[Array, Array]:
-    """The anchor and the class of each box of one picture that survives within its class."""
+    """The anchor and the class of each box of one image that survives within its class."""
     similarities = [intersection_over_union(variant) for variant in boxes.transpose(1, 0, 2)]
     kept = [
         suppress(similarities[label % len(similarities)], column, quota, *thresholds)

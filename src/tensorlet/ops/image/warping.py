@@ -1,4 +1,4 @@
-"""Projective transforms of pictures, and glimpses of them."""
+"""Projective transforms of images, and glimpses of them."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
-from tensorlet.ops.image.resize import picture_size
+from tensorlet.ops.image.resize import image_size
 from tensorlet.ops.rounding import round_away
 
 
@@ -23,7 +23,7 @@ def _choice(name: str, value: bytes, allowed: tuple[str, ...]) -> str:
 
 
 def _read(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
-    """The pixels at whole positions [batch, height, width], or `fill` outside the pictures."""
+    """The pixels at whole positions [batch, height, width], or `fill` outside the images."""
     batch, height, width, channels = images.shape
     is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     if images.size == 0:
@@ -44,14 +44,14 @@ class ProjectiveTransform(Op):
         self.mode = _choice("fill_mode", self.fill_mode, ("CONSTANT", "NEAREST", "REFLECT", "WRAP"))
 
     def infer(self, images: Spec, transforms: Spec, size: Spec, *fill: Spec) -> Shape:
-        batch, _, _, channels = images.require_rank(4, "the pictures")
+        batch, _, _, channels = images.require_rank(4, "the images")
         count, length = transforms.require_rank(2, "the transforms")
         shapes.merge_dims(length, 8, "the length of a transform and the one expected")
         if count != 1:
-            shapes.merge_dims(count, batch, "the numbers of transforms and of pictures")
+            shapes.merge_dims(count, batch, "the numbers of transforms and of images")
         for value in fill:
             value.require_rank(0, "the fill value")
-        return (batch, *picture_size(size, "the output shape"), channels)
+        return (batch, *image_size(size, "the output shape"), channels)
 
     def run(self, images: Array, transforms: Array, size: Array, *given_fill: Array) -> Array:
         fill = np.asarray(given_fill[0] if given_fill else 0).astype(images.dtype)
@@ -67,7 +67,7 @@ class ProjectiveTransform(Op):
         return np.where(depth[..., None] == 0, fill, result)
 
     def _folded(self, positions: Array, length: int) -> Array:
-        """Brings positions from outside the picture into it, as the fill mode says."""
+        """Brings positions from outside the image into it, as the fill mode says."""
         if self.mode == "CONSTANT":
             return positions
         is_before, is_after = positions < 0, positions > length - 1
@@ -107,7 +107,7 @@ def _bilinear(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
 
 @op("ExtractGlimpse", "ExtractGlimpseV2")
 class ExtractGlimpse(Op):
-    """A window of each picture at its own offset; what falls outside is filled with noise."""
+    """A window of each image at its own offset; what falls outside is filled with noise."""
 
     differentiable = False
 
@@ -123,9 +123,9 @@ class ExtractGlimpse(Op):
         self.filling = _choice("noise", noise, ("uniform", "gaussian", "zero"))
 
     def infer(self, images: Spec, size: Spec, offsets: Spec) -> Shape:
-        batch, _, _, channels = images.require_rank(4, "the pictures")
+        batch, _, _, channels = images.require_rank(4, "the images")
         shapes.merge(size.shape, (2,), "the shape of the size and that of a height and a width")
-        shapes.merge(offsets.shape, (batch, 2), "the shape of the offsets and one pair a picture")
+        shapes.merge(offsets.shape, (batch, 2), "the shape of the offsets and one pair an image")
         return (batch, *(size.as_shape("the size") or (None, None)), channels)
 
     def run(self, images: Array, size: Array, offsets: Array) -> Array:
@@ -142,7 +142,7 @@ class ExtractGlimpse(Op):
         return _read(images, top + ys, left + xs, self._noise(images, shape))
 
     def _noise(self, images: Array, shape: tuple[int, ...]) -> Array:
-        """Within the range of each picture, or distributed like each of its channels."""
+        """Within the range of each image, or distributed like each of its channels."""
         if self.filling == "zero" or images.size == 0:
             return np.zeros((), np.float32)
         generator = np.random.default_rng()

@@ -17,7 +17,7 @@ from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 _RANKS = {"": 1, "2D": 2, "3D": 3}
 
 
-def _spellings(*stems: str) -> list[str]:
+def _variants(*stems: str) -> list[str]:
     return [stem + suffix for stem in stems for suffix in _RANKS]
 
 
@@ -45,7 +45,7 @@ class _Transform(Op):
         return getattr(raw, stem + self.suffix)
 
 
-@op(*_spellings("FFT", "IFFT", "BatchFFT", "BatchIFFT"))
+@op(*_variants("FFT", "IFFT", "BatchFFT", "BatchIFFT"))
 class ComplexTransform(_Transform):
     def infer(self, x: Spec) -> Shape:
         return x.require_min_rank(self.rank)
@@ -89,7 +89,7 @@ class _RealTransform(_Transform):
         return (np.fft.irfftn if self.is_inverse else np.fft.rfftn)(x, lengths.tolist(), self.axes)
 
 
-@op(*_spellings("RFFT"), traits=Trait.IRREGULAR)
+@op(*_variants("RFFT"), traits=Trait.IRREGULAR)
 class RFFT(_RealTransform):
     def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
         spectrum = _pad_to(dy, raw.ConcatV2([shape_of(x)[: -self.rank], lengths], 0))
@@ -97,7 +97,7 @@ class RFFT(_RealTransform):
         return _pad_to(signal * cast(raw.Prod(lengths, 0), self.Treal), shape_of(x)), None
 
 
-@op(*_spellings("IRFFT"))
+@op(*_variants("IRFFT"))
 class IRFFT(_RealTransform):
     def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
         # Each frequency counts for its mirror image too, unless it is its own.

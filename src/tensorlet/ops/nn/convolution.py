@@ -170,16 +170,16 @@ class Conv3D(Volumetric, Conv2D):
         if not (x.spec.size and filter.spec.size and all(w.output for w in (deep, *flat))):
             return None
         x = self.to_channels_last(x)
-        batch, _, *picture = x.spec.shape
+        batch, _, *image = x.spec.shape
         if deep.is_padded:
             x = raw.Pad(x, [[0, 0], [deep.before, deep.after], [0, 0], [0, 0], [0, 0]])
         reach = (deep.output - 1) * deep.stride + 1
         frames = [
-            raw.Reshape(x[:, start : start + reach : deep.stride], [-1, *picture])
+            raw.Reshape(x[:, start : start + reach : deep.stride], [-1, *image])
             for start in range(0, deep.span, deep.dilation)
         ]
         filters = [filter[tap] for tap in range(deep.taps)]
-        if deep.taps > 1 and picture[-1] == filter.spec.shape[-2] <= _MOST_STACKED_CHANNELS:
+        if deep.taps > 1 and image[-1] == filter.spec.shape[-2] <= _MOST_STACKED_CHANNELS:
             frames, filters = [raw.ConcatV2(frames, -1)], [raw.ConcatV2(filters, -2)]
         y = raw.AddN([convolve_2d("Conv2D", *pair, flat) for pair in zip(frames, filters)])
         return self.to_own_layout(raw.Reshape(y, [batch, deep.output, *y.spec.shape[1:]]))

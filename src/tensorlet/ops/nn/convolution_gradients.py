@@ -92,7 +92,7 @@ def _transposed_in_depth(dy: Any, filter: Any, windows: Sequence[Window]) -> Any
         return None
     batch, _, height, width, _ = dy.spec.shape
     count = -(-deep.length // deep.stride)
-    picture = [*(window.length for window in flat), filter.spec.shape[-2]]
+    image = [*(window.length for window in flat), filter.spec.shape[-2]]
     geometry = planar_attrs(flat)
     # Each tap has a shift and a phase: it takes frame j of the gradient to j + shift of that phase.
     places = [divmod(t * deep.dilation - deep.before, deep.stride) for t in range(deep.taps)]
@@ -105,9 +105,9 @@ def _transposed_in_depth(dy: Any, filter: Any, windows: Sequence[Window]) -> Any
         frames = _joined([dy[:, start : start + count] for start in starts.values()])
         frames = raw.Reshape(frames, [batch * count, height, width, -1])
         weights = _joined([filter[tap] for tap in starts])
-        dx = raw.Conv2DBackpropInput([batch * count, *picture], weights, frames, **geometry)
-        phases.append(raw.Reshape(dx, [batch, count, *picture]))
-    dx = raw.Reshape(raw.Pack(phases, axis=2), [batch, count * deep.stride, *picture])
+        dx = raw.Conv2DBackpropInput([batch * count, *image], weights, frames, **geometry)
+        phases.append(raw.Reshape(dx, [batch, count, *image]))
+    dx = raw.Reshape(raw.Pack(phases, axis=2), [batch, count * deep.stride, *image])
     return dx[:, : deep.length]
 
 

@@ -98,7 +98,7 @@ def _patch_rows(view: Array, groups: int, width: int) -> Array:
 
 
 def _blocks(view: Array) -> Iterator[Index]:
-    """Cuts patches into runs of whole pictures or, where one is too large, of rows or pixels."""
+    """Cuts patches into runs of whole images or, where one is too large, of rows or pixels."""
     positions = view.shape[: view.ndim // 2]
     axis, size = 0, view.size // positions[0]
     while size > _BLOCK and axis + 1 < len(positions):

@@ -74,8 +74,8 @@ class Pool(Sliding):
 
         if self.rank == 4:
             return self.to_own_layout(pool(x, taps, strides))
-        batch, depth, *picture = x.spec.shape
-        y = pool(raw.Reshape(x, [batch * depth, *picture]), taps[1:], strides[1:])
+        batch, depth, *image = x.spec.shape
+        y = pool(raw.Reshape(x, [batch * depth, *image]), taps[1:], strides[1:])
         _, height, width, channels = y.spec.shape
         y = raw.Reshape(y, [batch, depth, height * width, channels])
         y = pool(y, [taps[0], 1], [strides[0], 1])

@@ -168,7 +168,7 @@ class AvgPool3DGrad(VolumetricPool, AvgPoolGrad):
 
 
 class ArgmaxPool(PoolGradient):
-    """An argmax is a position in the flattened input, or in one flattened picture of it."""
+    """An argmax is a position in the flattened input, or in one flattened image of it."""
 
     include_batch_in_index: bool
 
@@ -177,8 +177,8 @@ class ArgmaxPool(PoolGradient):
         return {name: getattr(self, name) for name in names}
 
     def positions(self, x: Array, argmax: Array) -> Array:
-        picture = math.prod(x.shape[1:])
-        starts = np.arange(len(x)).reshape(-1, 1, 1, 1) * picture
+        image = math.prod(x.shape[1:])
+        starts = np.arange(len(x)).reshape(-1, 1, 1, 1) * image
         positions = argmax if self.include_batch_in_index else argmax + starts
         outside = (positions < 0) | (positions >= x.size)
         if outside.any():

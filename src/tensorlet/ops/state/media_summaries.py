@@ -1,4 +1,4 @@
-"""The summary ops of TensorFlow 1 for pictures and sound."""
+"""The summary ops of TensorFlow 1 for images and audio."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from tensorlet.formats.images import png
 from tensorlet.ops.state.summaries import SummaryOp
 
 _SMALLEST_RANGE = 1e-6
-"""A picture whose values are all nearer to zero is not stretched."""
+"""An image whose values are all nearer to zero is not stretched."""
 
 
 def _item_tag(tag: Array, kind: bytes, index: int, most: int) -> bytes:
@@ -28,22 +28,22 @@ class ImageSummary(SummaryOp):
     bad_color: Array
 
     def infer(self, tag: Spec, *others: Spec) -> Shape:
-        _, height, width, channels = others[0].require_rank(4, "the pictures")
+        _, height, width, channels = others[0].require_rank(4, "the images")
         if channels not in (None, 1, 3, 4) or 0 in (height, width):
-            raise InvalidArgumentError(f"pictures need pixels of 1, 3 or 4 channels: {others[0]}")
+            raise InvalidArgumentError(f"images need pixels of 1, 3 or 4 channels: {others[0]}")
         return super().infer(tag)
 
     def fill(self, entries: Any, tag: Array, images: Array) -> None:
         _, height, width, channels = images.shape
         for index, image in enumerate(images[: self.max_images]):
             pixels = image if image.dtype == np.uint8 else self._stretched(image)
-            picture = proto.Summary.Image(
+            entry_image = proto.Summary.Image(
                 height=height,
                 width=width,
                 colorspace=channels,
                 encoded_image_string=png.encode(pixels, -1),
             )
-            entries.add(tag=_item_tag(tag, b"image", index, self.max_images), image=picture)
+            entries.add(tag=_item_tag(tag, b"image", index, self.max_images), image=entry_image)
 
     def _stretched(self, image: Array) -> Array:
         """As bytes that use their whole range. With negative values, zero is grey."""

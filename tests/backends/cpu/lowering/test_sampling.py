@@ -12,16 +12,16 @@ channel_counts = st.sampled_from([1, 3, 16, 21, 70])
 BOXES = np.float32(
     [[0, 0, 1, 1], [0.9, 0.8, 0.1, 0.3], [-0.3, 0.2, 0.7, 1.4], [0.5] * 4, [-3e38, 0, 3e38, 1]]
 )
-PICTURES = np.int32([0, 1, 1, 0, 1])
+IMAGES = np.int32([0, 1, 1, 0, 1])
 
 
 @settings(max_examples=15)
 @given(targets, sides, sides, channel_counts)
-def test_crops_have_the_bits_of_the_reference(target, picture, size, channels):
+def test_crops_have_the_bits_of_the_reference(target, image, size, channels):
     def function(*inputs):
         return raw.CropAndResize(*inputs, size, extrapolation_value=-7.0)
 
-    inputs = [normal(2, *picture, channels), BOXES, PICTURES]
+    inputs = [normal(2, *image, channels), BOXES, IMAGES]
     plan = assert_compiles_right(function, *inputs, target=target)
     (found,) = plan.execute(Runtime().context, inputs, None)
     (expected,) = Runtime(engine="reference").prepare(body_of(function, *inputs)).run(inputs)
@@ -30,15 +30,15 @@ def test_crops_have_the_bits_of_the_reference(target, picture, size, channels):
 
 def test_a_wrong_box_gets_the_error_of_the_reference():
     x = normal(2, 5, 6, 3)
-    runs = [[x, BOXES, PICTURES + shift] for shift in (0, 1, -1, 2**31 - 2)]
-    runs += [[x, BOXES + np.float32([0, 0, 0, special]), PICTURES] for special in (np.nan, np.inf)]
+    runs = [[x, BOXES, IMAGES + shift] for shift in (0, 1, -1, 2**31 - 2)]
+    runs += [[x, BOXES + np.float32([0, 0, 0, special]), IMAGES] for special in (np.nan, np.inf)]
     assert_runs_right(lambda *inputs: raw.CropAndResize(*inputs, [4, 4]), *runs)
 
 
 @settings(max_examples=20)
 @given(targets, sides, sides, channel_counts, st.booleans())
-def test_resizes_and_gradients(target, picture, size, channels, flag):
-    scale = np.float32(size) / np.float32(picture)
+def test_resizes_and_gradients(target, image, size, channels, flag):
+    scale = np.float32(size) / np.float32(image)
 
     def function(x, dy):
         return [
@@ -47,17 +47,17 @@ def test_resizes_and_gradients(target, picture, size, channels, flag):
             raw.ScaleAndTranslate(x, size, scale, [0.5, -2.0], antialias=flag),
             raw.ResizeBilinearGrad(dy, x, half_pixel_centers=flag),
             raw.ResizeBicubicGrad(dy, x, align_corners=flag),
-            raw.ResizeNearestNeighborGrad(dy, picture, half_pixel_centers=flag),
+            raw.ResizeNearestNeighborGrad(dy, image, half_pixel_centers=flag),
         ]
 
-    arrays = normal(2, *picture, channels), normal(2, *size, channels, seed=1)
+    arrays = normal(2, *image, channels), normal(2, *size, channels, seed=1)
     assert_compiles_right(function, *arrays, target=target)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_large_pictures_give_the_same_bits_on_any_threads(dtype):
+def test_large_images_give_the_same_bits_on_any_threads(dtype):
     def function(x):
-        crops = raw.CropAndResize(raw.Cast(x, DstT=np.float32), BOXES, PICTURES, [90, 80])
+        crops = raw.CropAndResize(raw.Cast(x, DstT=np.float32), BOXES, IMAGES, [90, 80])
         return raw.ResizeBicubic(x, [301, 177]), raw.ResizeArea(x, [61, 50]), crops
 
     x = np.random.default_rng(0).integers(0, 256, (2, 200, 150, 3)).astype(dtype)

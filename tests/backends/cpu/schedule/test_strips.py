@@ -32,7 +32,7 @@ def test_an_inverted_residual_block_is_one_step(batch, height, taps, stride, pad
     assert " > " in steps_of(regions_of(plan)[0])[0].label.ops
 
 
-def test_a_picture_that_is_read_twice_stays_whole():
+def test_an_image_that_is_read_twice_stays_whole():
     x = normal(1, 40, 27, 4)
     plan = assert_compiles_right(lambda x: block(x, 3, 1, "SAME", True), x, target=SMALL_CACHE)
     assert len(steps_of(regions_of(plan)[0])) == 2

@@ -256,7 +256,7 @@ def categories(b):
         )
 
 
-def pictures_and_sound(b):
+def images_and_sound(b):
     x = b.given((b.rng.random((2, 9, 7, 3)) * 255).astype(np.float32))
     for method in "bilinear", "nearest", "bicubic":
         b.add("Resizing", x, 5, 8, method, crop_to_aspect_ratio=FLAG)
@@ -310,7 +310,7 @@ FAMILIES = [
     attention,
     recurrent,
     categories,
-    pictures_and_sound,
+    images_and_sound,
 ]
 
 
@@ -322,8 +322,8 @@ def test_layers_give_the_numbers_of_keras(family, library, tmp_path):
     model = bench.keras.Model(bench.inputs, bench.outputs)
     randomize(model, bench.rng)
     expected = results_of(model, bench.arrays)
-    # Keras 3 fails to write some of its picture layers to an .h5 file.
-    has_h5 = not (bench.is_keras_3 and family is pictures_and_sound)
+    # Keras 3 fails to write some of its image layers to an .h5 file.
+    has_h5 = not (bench.is_keras_3 and family is images_and_sound)
     for container in ["keras", "h5"] if has_h5 else ["keras"]:
         wrong = differences(save(model, tmp_path, container), bench.arrays, expected)
         names = tuple(line.partition(":")[0] + ":" for line in wrong)

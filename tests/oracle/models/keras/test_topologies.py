@@ -111,7 +111,7 @@ def test_calls_of_keras_ops(tmp_path):
     ops = keras.ops
     x, y = keras.Input((3, 4)), keras.Input((3, 4))
     unit, ids = ops.sigmoid(x), ops.argmax(x, -1, keepdims=True)
-    picture = ops.expand_dims(x, -1)
+    image = ops.expand_dims(x, -1)
     reductions = ("sum", "mean", "prod", "max", "min", "std", "var", "logsumexp", "argmin", "any")
     outputs = [
         *(getattr(ops, name)(unit + (name == "arccosh")) for name in arithmetic._OF_FLOATS),
@@ -119,15 +119,15 @@ def test_calls_of_keras_ops(tmp_path):
         *(getattr(ops, name)(x, axis=1, keepdims=True) for name in reductions),
         *(ids * 2, ids * 0.5, ids + x, (x > 0) & (y > 0), 1 - x, ops.cast(x, "int32")),
         *(x[:, -1], x[..., ::2], x[:, None, 1:], ops.take(x, [0, -1], 2), ops.flip(x, 1)),
-        *(ops.take_along_axis(x, ids, -1), ops.moveaxis(picture, 1, -1), ops.swapaxes(x, 1, 2)),
+        *(ops.take_along_axis(x, ids, -1), ops.moveaxis(image, 1, -1), ops.swapaxes(x, 1, 2)),
         *(ops.pad(x, [[0, 0], [1, 2], [0, 1]], "reflect"), ops.tile(x, [1, 2, 1]), ops.tril(x)),
         *(ops.repeat(x, 2, 1), ops.roll(x, 1, 2), ops.sort(x), ops.argsort(x), ops.diff(x)),
-        *(ops.stack([x, y], 2), ops.squeeze(picture, -1), ops.cumsum(x, 1), ops.round(x, 1)),
+        *(ops.stack([x, y], 2), ops.squeeze(image, -1), ops.cumsum(x, 1), ops.round(x, 1)),
         *(ops.clip(x, -0.5, 0.5), ops.norm(x, axis=-1), ops.normalize(x), ops.ones_like(x)),
         *(ops.gelu(x), ops.hard_sigmoid(x), ops.leaky_relu(x, 0.1), ops.one_hot(ids, 4)),
         *(keras.activations.relu(x, 0.1), ops.dot(x, X[0].T)),
-        *(ops.image.resize(picture, (5, 6)), ops.max_pool(picture, 2), ops.rms_normalization(x)),
-        ops.image.extract_patches(picture, 2),
+        *(ops.image.resize(image, (5, 6)), ops.max_pool(image, 2), ops.rms_normalization(x)),
+        ops.image.extract_patches(image, 2),
         *ops.split(x, [1, 3], 2),
         *ops.top_k(x, 2),
         *ops.unstack(x, axis=1),
@@ -140,18 +140,18 @@ def test_calls_of_keras_ops(tmp_path):
 def test_calls_of_tensorflow_functions(tmp_path):
     keras = LIBRARIES["tf_keras"]
     x, y = keras.Input((3, 4)), keras.Input((3, 4))
-    picture, shape = tf.expand_dims(x, -1), tf.shape(x)
+    image, shape = tf.expand_dims(x, -1), tf.shape(x)
     outputs = [
         *(x + 1, 2 - x, x * y, x / y, abs(x) ** 0.5, -x, x // 0.5, x % 0.5, x > y, tf.equal(x, y)),
         *(x[:, -1], x[:, :, ::2], x[:, None, 1:], x[:, : shape[1] - 1], x * X[0]),
         *(tf.cast(x, tf.int32), tf.matmul(x, y, transpose_b=True), tf.transpose(x, [0, 2, 1])),
-        *(tf.reshape(x, [shape[0], -1]), tf.stack([x, y], 1), tf.squeeze(picture, -1)),
+        *(tf.reshape(x, [shape[0], -1]), tf.stack([x, y], 1), tf.squeeze(image, -1)),
         *(tf.reduce_sum(x, 1), tf.math.reduce_std(x, -1), tf.argmax(x, -1), tf.cumsum(x, 1)),
         *(tf.nn.softmax(x), tf.nn.gelu(x), tf.nn.silu(x), tf.nn.leaky_relu(x), tf.sigmoid(x)),
         *(tf.nn.l2_normalize(x, -1), tf.norm(x, axis=-1), tf.clip_by_value(x, 0, 1), tf.exp(x)),
         *(tf.pad(x, [[0, 0], [1, 1], [0, 2]], "REFLECT"), tf.tile(x, [1, 2, 1]), tf.ones_like(x)),
         *(tf.gather(x, [2, 0], axis=1), tf.where(x > 0, x, y), tf.repeat(x, 2, 1), tf.zeros(shape)),
-        *(tf.image.resize(picture, [5, 6]), tf.nn.max_pool2d(picture, 2, 1, "SAME")),
+        *(tf.image.resize(image, [5, 6]), tf.nn.max_pool2d(image, 2, 1, "SAME")),
         *(tf.nn.depth_to_space(x[:, None], 2), tf.add_n([x, y])),
         *(tf.nn.bias_add(x, X[0, 0]), tf.identity(x), tf.math.softplus(x), tf.roll(x, 1, 1)),
         *(keras.backend.mean(x, 1), keras.backend.sqrt(abs(x)), keras.backend.dot(x, tf.eye(4))),

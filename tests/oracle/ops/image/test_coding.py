@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tests.support.pictures import png_file, saved, scene
+from tests.support.images import png_file, saved, scene
 
 BOTH = (False, True)
 CHANNELS = (0, 1, 3, 4)
@@ -29,7 +29,7 @@ def test_jpeg(agrees, options):
     for ratio, fancy, dct in itertools.product((1, 2, 4, 8), BOTH, ("", "INTEGER_ACCURATE")):
         agrees("DecodeJpeg", data, ratio=ratio, fancy_upscaling=fancy, dct_method=dct)
     for window in ([2, 3, 9, 11], [0, 16, 19, 11], [5, 5, 30, 2], [0, 0, 0, 4]):
-        # With fancy upscaling, TensorFlow's outer columns differ from those of its whole picture.
+        # With fancy upscaling, TensorFlow's outer columns differ from those of its whole image.
         agrees("DecodeAndCropJpeg", data, window, fancy_upscaling=False)
 
 
@@ -65,7 +65,7 @@ def test_each_op_on_each_format(agrees):
         saved(frames, "GIF", disposal=2, transparency=3),
         saved(scene(), "PNG")[:200],
         b"",
-        b"not a picture",
+        b"not an image",
     ]
     for data in files:
         for name in ("DecodeJpeg", "DecodePng", "DecodeGif", "DecodeBmp"):

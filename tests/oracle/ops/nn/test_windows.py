@@ -146,7 +146,7 @@ def test_fractional_pools(agrees, rng, kind):
 
 
 def test_padded_and_resized_convolutions(agrees, rng):
-    # One picture only: TensorFlow gives the first picture's result for each of a batch.
+    # One image only: TensorFlow gives the first image's result for each of a batch.
     x, w = rng.normal(size=(1, 5, 6, 2)).astype(f32), rng.normal(size=(3, 3, 2, 4)).astype(f32)
     pads = np.int32([[0, 0], [1, 2], [2, 0], [0, 0]])
     for mode, padding in itertools.product(("REFLECT", "SYMMETRIC"), ("SAME", "VALID")):

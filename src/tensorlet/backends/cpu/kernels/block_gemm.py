@@ -1,4 +1,4 @@
-"""The product of rounded inputs with 4-bit weights that have a scale for each block of depth."""
+"""The GEMM of rounded inputs with 4-bit weights that have a scale for each block of depth."""
 
 from collections.abc import Sequence
 from functools import cached_property

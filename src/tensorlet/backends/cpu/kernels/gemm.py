@@ -22,7 +22,7 @@ class Gemm:
 
     A row of `a` is `runs` runs of `depth` elements. With `is_indexed`, two tables say where each
     row and each run begins, so a convolution reads its windows where they lie. `items` such
-    products follow each other, `item_rows` rows of the result apart.
+    GEMMs follow each other, `item_rows` rows of the result apart.
     """
 
     input: DType
@@ -43,7 +43,7 @@ class Gemm:
     """Whether it must be good at any number of rows. It then has tiles of three heights: the
     second take over at the row `tall_end`, and the third at `lower_end`."""
     lone_row_panels: int = 0
-    """If not 0, a product of one row has a tile of its own, as wide as so many panels."""
+    """If not 0, a GEMM of one row has a tile of its own, as wide as so many panels."""
     has_byte_pairs: bool = False
     """Whether each element of a packed `b` is two int8, which are widened as they are loaded."""
 

@@ -30,7 +30,7 @@ class DynamicQuantize:
 
     is_asymmetric: bool
     factor_dtype: DType | None = None
-    """If set, it also writes the steps as the `factors` of a product. As bytes they begin at the
+    """If set, it also writes the steps as the `factors` of a GEMM. As bytes they begin at the
     type's lowest value, and `offsets` says for each row what to add to them."""
     is_portable: bool = False
 

@@ -72,14 +72,14 @@ def _mix(low: Value, high: Value, fraction: Value) -> Value:
 class Crop:
     """Bilinear crops, for `rows` rows from `first_row`, which are numbered through all boxes.
 
-    A corner that is not finite, or a picture that does not exist, sets `fault`.
+    A corner that is not finite, or an image that does not exist, sets `fault`.
     """
 
     channels: int | None
     """If they are few; else they are an argument."""
 
     parameters = (
-        *("images", "image_count", "height", "width", "channels", "boxes", "pictures", "filler"),
+        *("images", "image_count", "height", "width", "channels", "boxes", "box_indices", "filler"),
         *("first_row", "rows", "crop_height", "crop_width", "out", "fault"),
     )
 
@@ -93,15 +93,15 @@ class Crop:
             box, line = number // crop_height, number % crop_height
             corners = [k.pointer("boxes", dtypes.float32)[box * 4 + side] for side in range(4)]
             top, left, bottom, right = corners
-            picture = k.pointer("pictures", dtypes.int32)[box].cast(dtypes.int64)
-            is_valid = (picture >= 0) & (picture < k.integer("image_count"))
+            index = k.pointer("box_indices", dtypes.int32)[box].cast(dtypes.int64)
+            is_valid = (index >= 0) & (index < k.integer("image_count"))
             for corner in corners:
                 is_valid = is_valid & (corner - corner).equals(0)
             with k.when(~is_valid):
                 k.pointer("fault", dtypes.int64)[0] = FaultCode.CHECK
             down = _sample(top, bottom, height, crop_height, line)
             images = k.pointer("images", dtypes.float32)
-            lines = [images + (picture * height + y) * width * channels for y in down[:2]]
+            lines = [images + (index * height + y) * width * channels for y in down[:2]]
             with k.loop(crop_width, runs_once=True) as column:
                 out = k.pointer("out", dtypes.float32) + (row * crop_width + column) * channels
                 across = _sample(left, right, width, crop_width, column)

@@ -27,7 +27,7 @@ class Tile(NamedTuple):
     """Neighbouring pixels of a result row, which share what they load.
 
     Of the input columns under them, counted from their first window's start, only those in
-    `range(first, stop)` are inside the picture.
+    `range(first, stop)` are inside the image.
     """
 
     pixels: int
@@ -37,7 +37,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Windows:
-    """Computes `rows` rows of one picture, without a padded copy: taps outside it are left out.
+    """Computes `rows` rows of one image, without a padded copy: taps outside it are left out.
 
     A row is the `left` tiles, `inner_tiles` times the `inner` one, and the `right` tiles.
     """

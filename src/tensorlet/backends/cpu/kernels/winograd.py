@@ -137,7 +137,7 @@ _TILE_PARAMETERS = (
 def _tile_pixels(
     k: Emitter, tile: Value, schemes: tuple[Scheme, Scheme]
 ) -> Callable[[Value, Value], tuple[Value, Value, Value]]:
-    """From a place in the tile to its picture, row and column, as a result counts them.
+    """From a place in the tile to its image, row and column, as a result counts them.
 
     With a dilation the pixels of a tile lie that far apart, and neighbouring tiles interleave.
     """
@@ -148,8 +148,8 @@ def _tile_pixels(
         index + index // step * step * (scheme.outputs - 1)
         for index, step, scheme in zip((line % down, number % across), steps, schemes)
     )
-    picture = line // down
-    return lambda y, x: (picture, top + y * steps[0], left + x * steps[1])
+    image = line // down
+    return lambda y, x: (image, top + y * steps[0], left + x * steps[1])
 
 
 def _is_inside(k: Emitter, row: Value, column: Value, prefix: str = "") -> Value:
@@ -157,10 +157,10 @@ def _is_inside(k: Emitter, row: Value, column: Value, prefix: str = "") -> Value
     return (row.cast(dtypes.uint64) < height) & (column.cast(dtypes.uint64) < width)
 
 
-def _input_address(k: Emitter, picture: Value, row: Value, column: Value) -> Value:
+def _input_address(k: Emitter, image: Value, row: Value, column: Value) -> Value:
     """Of a pixel of the padded input. Padding is read from `zeros`."""
     row, column = row - k.integer("top"), column - k.integer("left")
-    pixel = (picture * k.integer("x_height") + row) * k.integer("x_width") + column
+    pixel = (image * k.integer("x_height") + row) * k.integer("x_width") + column
     inside = k.pointer("x", dtypes.float32) + pixel * k.integer("pixel_stride")
     return select(_is_inside(k, row, column, "x_"), inside.address, k.integer("zeros"))
 
@@ -229,8 +229,8 @@ class WinogradOutput:
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
             place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.outputs) as y, k.loop(across.outputs) as x:
-                picture, row, column = place_of(y, x)
-                pixel = (picture * k.integer("height") + row) * k.integer("width") + column
+                image, row, column = place_of(y, x)
+                pixel = (image * k.integer("height") + row) * k.integer("width") + column
                 pixels[y * across.outputs + x] = select(_is_inside(k, row, column), pixel, -1)
                 (sizes + (y * across.outputs + x) * k.lanes).store(zeros)
             sums = k.pointer("sums", dtypes.float32) + tile * k.integer("channels")

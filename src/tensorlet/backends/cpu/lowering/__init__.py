@@ -1,6 +1,6 @@
 """Turns each primitive of a region into calls of kernels on views of memory.
 
-Importing this package registers them with `compiler.primitives`: the common ones at once, and
+Importing this package registers them with `primitives`: the common ones at once, and
 those that many models do without on first use.
 """
 

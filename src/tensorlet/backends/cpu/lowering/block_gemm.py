@@ -1,4 +1,4 @@
-"""The products of .tflite models whose weights have 4 bits and a scale for each block."""
+"""The GEMMs of .tflite models whose weights have 4 bits and a scale for each block."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def _accepts(op: Operation) -> bool:
 
 
 @primitive(ANCHORS, "_LiteMatMulBlocks", accepts=_accepts, weight_inputs=(1, 2))
-def _product(builder: Builder, op: Operation, result: Result) -> None:
+def _gemm(builder: Builder, op: Operation, result: Result) -> None:
     factors, offsets = factors_of(builder, op.inputs[0])
     (units, blocks, size), target = shape_of(op.inputs[1]), builder.target
     a, vectors = factors.as_words(dtypes.int32), target.registers // 8

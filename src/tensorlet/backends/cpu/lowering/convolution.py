@@ -1,4 +1,4 @@
-"""Dense and grouped convolution, as a product that reads its windows where they lie."""
+"""Dense and grouped convolution, as a GEMM that reads its windows where they lie."""
 
 import math
 from collections.abc import Sequence

@@ -21,7 +21,7 @@ _FEWEST_ROWS = 24
 
 
 class Indexed(NamedTuple):
-    """Rows that are the windows of a picture: runs of `depth`, found through two tables."""
+    """Rows that are the windows of an image: runs of `depth`, found through two tables."""
 
     row_starts: View
     run_starts: View
@@ -34,7 +34,7 @@ class GemmJob:
 
     config: GemmConfig
     a: View
-    """With `indexed`, the whole picture for each item."""
+    """With `indexed`, the whole image for each item."""
     b: View
     """If `is_packed`, [items, the size of its panels]."""
     epilogue: Epilogue
@@ -43,7 +43,7 @@ class GemmJob:
     is_packed: bool = True
     indexed: Indexed | None = None
     period: int | None = None
-    """The rows of one picture; None if the number of rows is open, and may well be one."""
+    """The rows of one image; None if the number of rows is open, and may well be one."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The convolutions and matrix products of quantised .tflite models, with the reference's bits."""
+"""The convolutions and matmuls of quantised .tflite models, with the reference's bits."""
 
 import math
 from dataclasses import replace
@@ -220,7 +220,7 @@ def _accepts_steps(op: Operation) -> bool:
 
 
 @primitive(ANCHORS, "_LiteMatMulSteps", accepts=_accepts_steps, weight_inputs=(1,))
-def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
+def _gemm_of_steps(builder: Builder, op: Operation, result: Result) -> None:
     result = result.after(lambda sums: sums.cast(dtypes.float32))
     factors, offsets = factors_of(builder, op.inputs[0])
     is_bytes = factors.dtype.size == 1
@@ -239,7 +239,7 @@ def _product_of_steps(builder: Builder, op: Operation, result: Result) -> None:
     constant_inputs=(3,),
     weight_inputs=(1, 2),
 )
-def _product(builder: Builder, op: Operation, result: Result) -> None:
+def _gemm(builder: Builder, op: Operation, result: Result) -> None:
     x, filter, bias = builder.view(op.inputs[0]), op.inputs[1], op.inputs[2]
     sums, dtype, zero_point = _Sums(builder, op), _totals_dtype(op), op.attrs["input_zero_point"]
     zero_point += int(x.dtype.min) - int(op.inputs[0].dtype.min)  # It may be stored unsigned.

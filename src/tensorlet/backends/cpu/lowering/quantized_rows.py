@@ -29,7 +29,7 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
     steps, scale = builder.allocate(x.shape), builder.allocate((x.shape[0], 1))
     matrices, dtype = {"x": x, "out": steps, "scale": scale}, None
     if whole.shape == x.shape and axes == {1}:
-        # Its readers are products, which want integers in whole words.
+        # Its readers are GEMMs, which want integers in whole words.
         target = builder.target
         dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
         factors, offsets = builder.factors[op.outputs[0]] = _room_for_factors(builder, x, dtype)

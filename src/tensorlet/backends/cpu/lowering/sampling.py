@@ -28,7 +28,7 @@ def _is_bilinear(op: Operation) -> bool:
 
 @primitive(OTHERS, "CropAndResize", accepts=_is_bilinear, constant_inputs=(3,))
 def _crop(builder: Builder, op: Operation) -> View:
-    images, boxes, pictures = (builder.dense(builder.view(x)) for x in op.inputs[:3])
+    images, boxes, box_indices = (builder.dense(builder.view(x)) for x in op.inputs[:3])
     out = builder.allocate(shape_of(op.outputs[0]))
     count, crop_height, crop_width, channels = out.shape
     rows, lanes = out.reshape(count * crop_height, crop_width * channels), builder.target.lanes
@@ -36,7 +36,7 @@ def _crop(builder: Builder, op: Operation) -> View:
         **dict(zip(("image_count", "height", "width", "channels"), images.shape)),
         "images": images,
         "boxes": boxes,
-        "pictures": pictures,
+        "box_indices": box_indices,
         "fault": builder.fault,
         "crop_height": crop_height,
         "crop_width": crop_width,

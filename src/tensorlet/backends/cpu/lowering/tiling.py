@@ -22,7 +22,7 @@ def _tile_cost(rows: int, vectors: int) -> float:
 
 @cache
 def tile_rows(config: GemmConfig, columns: int, period: int | None) -> int:
-    """The rows of a tile of `columns`, for products whose rows come `period` at a time."""
+    """The rows of a tile of `columns`, for GEMMs whose rows come `period` at a time."""
     vectors = ceil_div(columns, config.target.lanes)
     most = config.most_rows(vectors)
     if period is None:
@@ -31,7 +31,7 @@ def tile_rows(config: GemmConfig, columns: int, period: int | None) -> int:
 
 
 def lone_row_panels(target: Target, columns: int) -> int:
-    """How many panels a product of one row takes at once, to hide the latency of its sums."""
+    """How many panels a GEMM of one row takes at once, to hide the latency of its sums."""
     return max(_SUMS_IN_FLIGHT // ceil_div(columns, target.lanes), 1)
 
 

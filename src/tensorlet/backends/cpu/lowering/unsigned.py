@@ -1,6 +1,6 @@
 """Keeps int8 tensors as uint8, 128 higher, where the byte dot product wants them so.
 
-Such a tensor's view has the dtype uint8. Products read it as it is, and formulas convert it.
+Such a tensor's view has the dtype uint8. GEMMs read it as it is, and formulas convert it.
 """
 
 from collections import defaultdict
@@ -18,14 +18,14 @@ from tensorlet.passes.static import shape_of
 
 
 def multiplies_bytes(op: Operation, target: Target) -> bool:
-    """Whether this is a product whose weights suit the byte dot product."""
+    """Whether this is a GEMM whose weights suit the byte dot product."""
     if op.type not in ("_LiteConv2D", "_LiteMatMul") or not target.has_byte_dot:
         return False
     return op.inputs[1].dtype is dtypes.int8 and op.attrs["filter_zero_point"] == 0
 
 
 def place_unsigned(builder: Builder, nodes: Sequence[Operation]) -> None:
-    """Gives uint8 destinations to the results that only products and formulas read."""
+    """Gives uint8 destinations to the results that only GEMMs and formulas read."""
     target, inside = builder.target, set(nodes)
     if byte_dot_input(target.architecture) is dtypes.int8:
         return

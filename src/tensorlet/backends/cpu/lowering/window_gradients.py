@@ -21,7 +21,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
 _MOST_TAPS = 128
-"""A task takes whole pictures, and cannot be stopped."""
+"""A task takes whole images, and cannot be stopped."""
 
 
 def _windows(op: Operation) -> list[Window]:

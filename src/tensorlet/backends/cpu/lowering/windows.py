@@ -135,7 +135,7 @@ class WindowJob:
         self.pixels = ceil_div(across.output, ceil_div(across.output, most))
 
     def call(self, x: View, epilogue: Epilogue, top: int | PerTask, rows: int) -> Call:
-        """Makes `rows` rows from the one picture `x`, with the first window at its row `top`."""
+        """Makes `rows` rows from the one image `x`, with the first window at its row `top`."""
         down, across = self.down, self.across
         inner = Tile(self.pixels, 0, (self.pixels - 1) * across.stride + across.span)
         tiles = [self._tile(start) for start in range(0, across.output, self.pixels)]

@@ -51,7 +51,7 @@ _UNCHANGED = Formula(flatten(anchor())[0], ())
 def best_schemes(
     target: Target, windows: Sequence[Window], depth: int, filters: int
 ) -> Schemes | None:
-    """The cheapest schemes for one picture; None if the direct way is about as cheap."""
+    """The cheapest schemes for one image; None if the direct way is about as cheap."""
     if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
         return None
     windows = list(map(_typical, windows))
@@ -126,7 +126,7 @@ class _Layer:
         arguments = self._tile_arguments(blocks, out) | {"out": out}
         return Call(WinogradInput(self.schemes, self.depth % self.builder.target.lanes), arguments)
 
-    def product(self, inputs: View, sums: View) -> GemmJob:
+    def gemm(self, inputs: View, sums: View) -> GemmJob:
         period = self.grid[0] * self.grid[1]
         epilogue = Epilogue(_UNCHANGED, sums, ())
         return GemmJob(
@@ -197,7 +197,7 @@ def add_winograd(
         groups = []
         for blocks in blocks_of(tiles, size):
             inputs, sums = (view.narrow(1, 0, blocks.size) for view in scratch)
-            middle = layer.product(inputs, sums).calls()
+            middle = layer.gemm(inputs, sums).calls()
             calls = [layer.input_call(blocks, inputs), *middle, layer.output_call(blocks, sums)]
             groups.append(Group(calls, blocks.count))
         builder.add_step(groups, reading + multiplying + writing, operations)
@@ -209,7 +209,7 @@ def add_winograd(
     builder.add_step(
         [Group([layer.input_call(b, inputs.split(1, b))], b.count) for b in cuts], reading
     )
-    job, cuts = layer.product(inputs, sums), builder.blocks(layer.points, multiplying)
+    job, cuts = layer.gemm(inputs, sums), builder.blocks(layer.points, multiplying)
     builder.add_step(
         [Group(job.split_items(b).calls(), b.count) for b in cuts], multiplying, operations
     )

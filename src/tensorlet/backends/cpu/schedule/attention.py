@@ -63,21 +63,21 @@ def fuse_attention(units: Sequence[Fused | Operation], outputs: Collection[Outpu
 
 
 def _is_attention(first: Fused, between: Sequence[Operation], weighting: Operation) -> bool:
-    product = first.anchor
-    if product is None or product.type not in _MATMULS or is_transposed(weighting, 0):
+    matmul = first.anchor
+    if matmul is None or matmul.type not in _MATMULS or is_transposed(weighting, 0):
         return False
     if [op.type for op in between].count("Softmax") != 1:
         return False
     if any(op.type.startswith("_Lite") for op in first.members):
         return False
-    scores, result = product.outputs[0], weighting.outputs[0]
+    scores, result = matmul.outputs[0], weighting.outputs[0]
     queries, keys = shape_of(scores)[-2:]
     tensors = (first.root, *(op.outputs[0] for op in between))
     if any(shape_of(x)[-1:] != (keys,) for x in tensors):
         return False
     if any(shape_of(x)[-2:] != (queries, keys) for x in (first.root, weighting.inputs[0])):
         return False
-    depth = shape_of(product.inputs[0])[-2 if is_transposed(product, 0) else -1]
+    depth = shape_of(matmul.inputs[0])[-2 if is_transposed(matmul, 0) else -1]
     is_broadcast = math.prod(shape_of(result)[:-1]) != math.prod(shape_of(scores)[:-1])
     if is_broadcast or max(depth, shape_of(result)[-1]) > _LARGEST_DEPTH or queries == 1:
         return False

@@ -21,7 +21,7 @@ from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 _FEWEST_ROWS = 100
-"""Of a product, for its arithmetic to hide the time that its weights take to come from memory."""
+"""Of a GEMM, for its arithmetic to hide the time that its weights take to come from memory."""
 _CACHES_PER_TENSOR = 2
 """The largest tensor of a chunk may overflow a core's own cache, as the next one is quick too."""
 

@@ -11,7 +11,7 @@ from tensorlet.graph.operation import Operation
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
 from tensorlet.passes.static import shape_of
 
-_WORTHWHILE_PRODUCTS = 2048
+_WORTHWHILE_MULTIPLICATIONS = 2048
 _WORTHWHILE_ELEMENTS = 1 << 16
 _NOTICEABLE_ELEMENTS = 1 << 12
 _WORTHWHILE_NODES = 5
@@ -53,15 +53,15 @@ def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
     is_long_chain = len(working) >= _WORTHWHILE_NODES or (
         len(working) >= 3 and elements >= _WORTHWHILE_ELEMENTS
     )
-    return is_long_chain or sum(map(_products, working)) >= _WORTHWHILE_PRODUCTS
+    return is_long_chain or sum(map(_multiplications, working)) >= _WORTHWHILE_MULTIPLICATIONS
 
 
-def _products(op: Operation) -> int:
-    """Roughly, the multiplications of a convolution, a matrix product, a pool or a body."""
+def _multiplications(op: Operation) -> int:
+    """Roughly, the multiplications of a convolution, a matmul, a pool or a body."""
     if op.type in ("Sum", "Mean", "Max", "Min", "All", "Any") or op.type in primitives.ELEMENTWISE:
         return 0
     if op.type in ("_Scan", "_Loop", "_Branch"):
-        return _WORTHWHILE_PRODUCTS
+        return _WORTHWHILE_MULTIPLICATIONS
     if op.type not in primitives.ANCHORS:
         return 0
     result = shape_of(op.outputs[0])

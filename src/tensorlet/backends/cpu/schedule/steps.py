@@ -70,19 +70,19 @@ class Group(NamedTuple):
 
 
 class Banded(NamedTuple):
-    """Another way to make a step's pictures: a band of rows at a time."""
+    """Another way to make a step's images: a band of rows at a time."""
 
     images: int
     window: Window
-    """Down the pictures."""
+    """Down the images."""
     source: View | None
     """[images, height, width, channels], if a band reads it only through views of its own rows."""
     operands: Sequence[View]
     """What else it reads."""
     out: Buffer
     calls: Callable[[Blocks], Sequence[Call]]
-    """Those for these rows, with a task for each picture."""
-    is_product: bool
+    """Those for these rows, with a task for each image."""
+    is_gemm: bool
 
 
 class Jump(NamedTuple):

@@ -1,6 +1,6 @@
-"""Runs a depthwise convolution and the products around it a few rows at a time.
+"""Runs a depthwise convolution and the GEMMs around it a few rows at a time.
 
-The pictures between them are the largest of such a network. In strips they never leave the cache.
+The images between them are the largest of such a network. In strips they never leave the cache.
 """
 
 from collections import Counter
@@ -21,36 +21,36 @@ def fuse_strips(builder: Builder) -> None:
     uses = Counter(buffer for step in steps for buffer in set(step.buffers()))
 
     def feeds(index: int) -> bool:
-        """Whether this step makes a large picture for the next one alone."""
+        """Whether this step makes a large image for the next one alone."""
         if not 0 <= index < len(steps) - 1:
             return False
         first, second = steps[index].banded, steps[index + 1].banded
         if first is None or second is None or second.source is None:
             return False
-        picture = second.source
+        image = second.source
         return (
-            picture.buffer is first.out
-            and picture.is_whole_intermediate
-            and picture.shape[:2] == (first.images, first.window.output)
-            and uses[picture.buffer] == 2
-            and all(x.buffer is not picture.buffer for x in second.operands)
-            and picture.buffer.nbytes // first.images > builder.target.cache_bytes
+            image.buffer is first.out
+            and image.is_whole_intermediate
+            and image.shape[:2] == (first.images, first.window.output)
+            and uses[image.buffer] == 2
+            and all(x.buffer is not image.buffer for x in second.operands)
+            and image.buffer.nbytes // first.images > builder.target.cache_bytes
         )
 
-    def is_product(index: int) -> bool:
+    def is_gemm(index: int) -> bool:
         banded = steps[index].banded
-        return banded is not None and banded.is_product
+        return banded is not None and banded.is_gemm
 
     fused: list[Step] = []
     taken = -1
     for index, step in enumerate(steps):
         if index <= taken:
             continue
-        if step.banded is None or step.banded.is_product:
+        if step.banded is None or step.banded.is_gemm:
             fused.append(step)
             continue
-        has_before = index - 1 > taken and feeds(index - 1) and is_product(index - 1)
-        has_after = feeds(index) and is_product(index + 1)
+        has_before = index - 1 > taken and feeds(index - 1) and is_gemm(index - 1)
+        has_after = feeds(index) and is_gemm(index + 1)
         before = fused.pop() if has_before else None
         after = steps[index + 1] if has_after else None
         fused.append(_fused(builder, before, step, after) if before or after else step)
@@ -100,7 +100,7 @@ class _Strips:
         }
 
     def calls(self, start: int, stop: int) -> list[Call]:
-        """All that one task does to make these rows of each picture."""
+        """All that one task does to make these rows of each image."""
         calls: list[Call] = []
         held = range(0)
         for first in range(start, stop, self.rows):
@@ -125,7 +125,7 @@ class _Strips:
         return calls
 
     def _moved(self, calls: Sequence[Call], tops: dict[Buffer, int]) -> list[Call]:
-        """The calls on strips, which hold the pictures' rows from `tops` on."""
+        """The calls on strips, which hold the images' rows from `tops` on."""
         strips = {buffer: self.scratch[buffer] for buffer in tops}
         places = {key: (view.buffer, tops[key] * view.strides[0]) for key, view in strips.items()}
         return [call.redirected(places) for call in calls]

@@ -155,7 +155,7 @@ class GRUCell(GatedCell):
 
 
 class ConvLSTMCell(LSTMCell):
-    """It takes and gives pictures with the channels last."""
+    """It takes and gives images with the channels last."""
 
     kernel_size: Any
     strides: Any = 1

@@ -94,7 +94,7 @@ class BatchNormalization(Scaled):
             for key in "renorm", "virtual_batch_size", "adjustment":
                 if self.config.get(key):
                     self.refuse_training(f"its {key} takes effect")
-            # Keras 2 heeds a mask from 2.12, but not in the fused kernel that it has for pictures.
+            # Keras 2 heeds a mask from 2.12, but not in the fused kernel that it has for images.
             is_heeded = self.writer.generation >= 3 or (
                 self.writer.release >= (2, 12) and x.rank < 4
             )

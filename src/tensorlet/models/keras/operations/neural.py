@@ -9,7 +9,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.everyday.creation import one_hot
 from tensorlet.everyday.support import per_axis
 from tensorlet.models.keras.activations import ACTIVATIONS
-from tensorlet.models.keras.layers.pictures import resized
+from tensorlet.models.keras.layers.images import resized
 from tensorlet.models.keras.layers.spatial import channels_first, channels_last
 from tensorlet.ops.gradient_support import cast
 

@@ -85,10 +85,10 @@ def _scaled_k(order: int, x: Array) -> Array:
 _FUNCTIONS = {"I": _scaled_i, "J": _j, "K": _scaled_k, "Y": _y}
 _DERIVATIVE_SIGNS = {"I": (1, 1), "J": (-1, 1), "K": (-1, -1), "Y": (-1, 1)}
 """The sign with which the other order enters the derivative of order 0, and of order 1."""
-_SPELLINGS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
+_KINDS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
 
 
-@op(*(f"Bessel{spelling}" for spelling in _SPELLINGS))
+@op(*(f"Bessel{kind}" for kind in _KINDS))
 class Bessel(Unary):
     """The op's name gives the kind and the order; a last `e` takes out the exponential trend."""
 

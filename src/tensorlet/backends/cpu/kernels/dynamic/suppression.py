@@ -126,24 +126,24 @@ def suppress_by_class(
     clips: bool,
 ) -> None:
     *limits, best_boxes, best_scores, labels, valid, heap, kept, survivors, places = operands
-    (pictures, anchors, classes), variants = scores.dims, boxes.dims[2]
-    k.require_same(boxes.dims, [pictures, anchors, select(variants.equals(1), 1, classes), 4])
+    (images, anchors, classes), variants = scores.dims, boxes.dims[2]
+    k.require_same(boxes.dims, [images, anchors, select(variants.equals(1), 1, classes), 4])
     suppressor = _Suppressor(k, anchors, limits, heap, kept)
     k.require((suppressor.quota > 0) & (total.integer() > 0))
     capacity = at_most(total.integer(), suppressor.quota * classes) if pads else total.integer()
-    best_boxes.allocate(pictures, capacity, 4)
+    best_boxes.allocate(images, capacity, 4)
     for out in (best_scores, labels):
-        out.allocate(pictures, capacity)
+        out.allocate(images, capacity)
     for out in (best_boxes, best_scores, labels):
         out.fill(0)
-    valid.allocate(pictures)
+    valid.allocate(images)
     for out in (survivors, places):
         out.allocate(at_most(anchors, suppressor.quota) * classes)
-    with k.loop(pictures) as picture:
+    with k.loop(images) as image:
         ranking = _Ranking(k, survivors)
 
         def place_of(anchor: Value, label: Value) -> Value:
-            return (picture * anchors + anchor) * classes + label
+            return (image * anchors + anchor) * classes + label
 
         def box_at(place: Value) -> Pointer:
             return boxes.at(select(variants.equals(1), place // classes, place) * 4)
@@ -160,8 +160,8 @@ def suppress_by_class(
                 keep,
             )
         count = at_most(ranking.size.get(), capacity)
-        valid[picture] = count.cast(valid.dtype)
-        with k.loop(picture * capacity + count, start=picture * capacity) as row:
+        valid[image] = count.cast(valid.dtype)
+        with k.loop(image * capacity + count, start=image * capacity) as row:
             place = places[ranking.take()]
             best_scores[row], labels[row] = scores[place], (place % classes).cast(labels.dtype)
             for side in range(4):

@@ -1,4 +1,4 @@
-"""Pre-processing of pictures. Augmentation does nothing at inference, and refuses to train."""
+"""Pre-processing of images. Augmentation does nothing at inference, and refuses to train."""
 
 from typing import Any
 
@@ -33,13 +33,13 @@ class Augmentation(Layer):
     always_stored = ("seed", "factor", "bins", "max_number", "data_format", "value_range")
 
     def call(self, x: Any) -> Any:
-        self.refuse_training("it changes its pictures")
+        self.refuse_training("it changes its images")
         if isinstance(x, dict):
-            raise InvalidArgumentError("it takes pictures alone here, without labels or boxes")
+            raise InvalidArgumentError("it takes images alone here, without labels or boxes")
         return cast(x, self.dtype)
 
 
-class PictureLayer(Spatial):
+class ImageLayer(Spatial):
     ignored = ("bounding_box_format", "factor")
     trains_by_default = True
 
@@ -84,7 +84,7 @@ def resized(
 
 
 @layer("Resizing")
-class Resizing(PictureLayer):
+class Resizing(ImageLayer):
     height: int
     width: int
     interpolation: str = "bilinear"
@@ -108,7 +108,7 @@ class Resizing(PictureLayer):
 
 
 @layer("CenterCrop")
-class CenterCrop(PictureLayer):
+class CenterCrop(ImageLayer):
     height: int
     width: int
 
@@ -141,7 +141,7 @@ class RandomCrop(CenterCrop):
         return cast(resized(x, (self.height, self.width)), self.dtype)
 
 
-class Contrast(PictureLayer):
+class Contrast(ImageLayer):
     value_range: Any = (0, 255)
 
     def transform(self, x: Any) -> Any:
@@ -171,7 +171,7 @@ class AdaptiveEqualization(Contrast):
     def spread(self, x: Any) -> Any:
         _, height, width, channels = x.spec.shape
         if None in (height, width, channels):
-            raise InvalidArgumentError(f"it needs pictures of a fixed size, not {x.spec}")
+            raise InvalidArgumentError(f"it needs images of a fixed size, not {x.spec}")
         rows, columns = self.tile_grid_size
         tile_height, tile_width = -(-height // rows), -(-width // columns)
         levels = cast(clip(x, 0, 255), dtypes.int32)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "label_picture.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "label_image.py"
 
 
 def run_example(monkeypatch, *arguments):
@@ -17,6 +17,6 @@ def test_it_reads_the_digit(monkeypatch, capsys):
     assert "eight.png shows 8" in capsys.readouterr().out
 
 
-def test_it_names_a_file_that_is_no_picture(monkeypatch):
-    with pytest.raises(SystemExit, match=r"cannot label .*label_picture\.py"):
+def test_it_names_a_file_that_is_no_image(monkeypatch):
+    with pytest.raises(SystemExit, match=r"cannot label .*label_image\.py"):
         run_example(monkeypatch, str(EXAMPLE))

@@ -1,4 +1,4 @@
-"""Picture files, each of them one row."""
+"""Image files, each of them one row."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,11 @@ import pyarrow as pa
 from tensorlet.batch.places import Place
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
 
-_PICTURES_PER_PIECE = 256
+_IMAGES_PER_PIECE = 256
 
 
-class PictureSource(Source):
-    unit = "picture"
+class ImageSource(Source):
+    unit = "image"
     has_wholes = True
 
     def __init__(self, folder: Place, reading: Reading, names: Sequence[str]) -> None:
@@ -22,7 +22,7 @@ class PictureSource(Source):
         return {row: self.path / self._names[row] for row in rows or range(len(self._names))}
 
     def survey(self, most_rows: int) -> Survey:
-        step, total = min(most_rows, _PICTURES_PER_PIECE), len(self._names)
+        step, total = min(most_rows, _IMAGES_PER_PIECE), len(self._names)
         return Survey([min(step, total - start) for start in range(0, total, step)])
 
     def read(self, start: int, count: int, survey: Survey) -> Rows:

@@ -1,4 +1,4 @@
-"""Small picture files of every kind, for the decoders' tests."""
+"""Small image files of every kind, for the decoders' tests."""
 
 import io
 import struct
@@ -17,7 +17,7 @@ def scene(height=19, width=27, channels=3, seed=0):
 
 
 def saved(pixels, format, mode=None, **options):
-    """The file that Pillow writes; a list of pictures makes an animation."""
+    """The file that Pillow writes; a list of images makes an animation."""
     frames = pixels if isinstance(pixels, list) else [pixels]
     first, *rest = (Image.fromarray(frame.squeeze()).convert(mode) for frame in frames)
     if rest:

@@ -1,8 +1,8 @@
-"""Labels a picture inside one graph, by putting decoding and scaling in front of a frozen model.
+"""Labels an image inside one graph, by putting decoding and scaling in front of a frozen model.
 
-    python examples/label_picture.py [PICTURE]
+    python examples/label_image.py [IMAGE]
 
-The picture (JPEG, PNG, GIF or BMP, of any size) shows one digit, white on black.
+The image (JPEG, PNG, GIF or BMP, of any size) shows one digit, white on black.
 """
 
 import argparse
@@ -28,19 +28,17 @@ def build_graph() -> tl.Graph:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Reads the digit in a picture.")
-    parser.add_argument("picture", nargs="?", type=Path, default=DIGITS / "eight.png")
-    picture = parser.parse_args().picture
+    parser = argparse.ArgumentParser(description="Reads the digit in an image.")
+    parser.add_argument("image", nargs="?", type=Path, default=DIGITS / "eight.png")
+    image = parser.parse_args().image
     try:
         with tl.Session(build_graph()) as session:
-            (probabilities,) = session.run(
-                "model/probabilities", {"contents": picture.read_bytes()}
-            )
+            (probabilities,) = session.run("model/probabilities", {"contents": image.read_bytes()})
     except (OSError, tl.errors.Error) as error:
-        sys.exit(f"cannot label {picture}: {error}")
+        sys.exit(f"cannot label {image}: {error}")
     labels = (DIGITS / "labels.txt").read_text("utf-8").split()
     best = probabilities.argmax()
-    print(f"{picture.name} shows {labels[best]} ({probabilities[best]:.1%} likely)")
+    print(f"{image.name} shows {labels[best]} ({probabilities[best]:.1%} likely)")
 
 
 if __name__ == "__main__":
