@@ -131,6 +131,12 @@ class PackBlocks:
         return packed
 
 
+def is_finite(weights: Array) -> Array:
+    """It may also say no for huge numbers. One dot product is the quickest look at them all."""
+    flat = weights.ravel("K")
+    return np.isfinite([flat @ flat]).reshape(())
+
+
 def is_coarse(filter: Array) -> Array:
     """Whether it was designed or quantised, as opposed to left as training made it."""
     sample = np.abs(filter[..., :: max(filter.shape[3] // _SAMPLED_FILTERS, 1)])

@@ -277,6 +277,14 @@ class Result:
         """The same, with more arithmetic before the fused nodes."""
         return replace(self, finish=lambda value: self.finish(first(value)))
 
+    def fix_place(self, *, is_dense: bool = False) -> None:
+        """For two ways that must write to the same place, whichever rows they see in it."""
+        place = self.builder.destination(self.output)
+        rows = place.reshaped((place.size // place.shape[-1], place.shape[-1]))
+        if not (place.is_dense if is_dense else has_dense_rows(rows)):
+            place = self.builder.allocate(place.shape, place.dtype)
+        self.builder.destinations[self.output] = place
+
     def epilogue(
         self, *shape: int, dtype: DType = dtypes.float32, takes_bias: bool = False
     ) -> Epilogue:

@@ -151,6 +151,12 @@ class Value:
         result = call_intrinsic(self.builder, name, llvm_type(dtypes.bool), [self.ir])
         return Value(self.builder, result, dtypes.bool)
 
+    def as_bits(self) -> "Value":
+        """A vector of bools as one word, with the first lane in the lowest bit."""
+        bits = self.builder.bitcast(self.ir, ir.IntType(self.lanes))
+        word = self.builder.zext(bits, llvm_type(dtypes.int64))
+        return Value(self.builder, word, dtypes.int64)
+
     def _new(self, value: Any) -> "Value":
         return Value(self.builder, value, self.dtype, self.lanes)
 

@@ -1,7 +1,7 @@
 """Dense and grouped convolution, as a GEMM that reads its windows where they lie."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows, state_word
@@ -10,6 +10,7 @@ from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig, gemm_config
 from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm
 from tensorlet.backends.cpu.lowering.movement import fill_around
+from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
 from tensorlet.backends.cpu.lowering.spreading import (
     flag_unless_finite,
     pixels_at_once,
@@ -18,7 +19,13 @@ from tensorlet.backends.cpu.lowering.spreading import (
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.lowering.windows import add_depthwise, fits_window_kernel
 from tensorlet.backends.cpu.lowering.winograd import add_winograd, best_schemes
-from tensorlet.backends.cpu.primitives import ANCHORS, MAX_ELEMENTS, is_float, primitive
+from tensorlet.backends.cpu.primitives import (
+    ANCHORS,
+    ELEMENTWISE,
+    MAX_ELEMENTS,
+    is_float,
+    primitive,
+)
 from tensorlet.backends.cpu.schedule.steps import Banded, Call
 from tensorlet.backends.cpu.views import Blocks, View
 from tensorlet.core import dtypes
@@ -30,6 +37,10 @@ from tensorlet.executable.layouts import grid_offsets
 from tensorlet.executable.packing import PackFilter, SpreadFilter
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of, windows_of
+
+_SKIPPING_OVERHEAD = 0.28
+"""Skipping zeros takes this share of the direct way's time, besides that of the other inputs."""
+_LEAST_USUAL_DENSITY = 0.2
 
 
 def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, ...]:
@@ -54,26 +65,47 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
     if groups > 1 and depth == 1 and fits_window_kernel(windows):
         add_depthwise(builder, x, builder.view(filter), windows, result)
         return
-    is_packed = builder.is_weight(filter)
-    schemes = best_schemes(target, windows, depth, filters) if is_packed and groups == 1 else None
-    if schemes is not None and not needs_direct_sums(builder, filter):
-        add_winograd(builder, x, filter, windows, schemes, result)
-        return
-
-    pixels = pixels_at_once(target, windows[1], filters) if is_packed and groups == 1 else 1
+    is_plain = builder.is_weight(filter) and groups == 1
     add_direct = partial(_add_direct, builder, x, filter, windows, result)
+    found = best_schemes(target, windows, depth, filters) if is_plain else None
+    may_skip = partial(may_skip_zeros, builder, *op.inputs, op.outputs[0])
+    skipping = partial(add_direct, 1, add_sparse_gemm, skips_zeros=True)
+    if found is not None and not needs_direct_sums(builder, filter):
+        transforming = partial(add_winograd, builder, x, filter, windows, found[0], result)
+        # These two round differently, so no example's zeros may choose for another.
+        density = found[1] - _SKIPPING_OVERHEAD
+        if density >= _LEAST_USUAL_DENSITY and x.shape[0] == 1 and may_skip():
+            by_density(builder, x, result, skipping, transforming, density)
+        else:
+            transforming()
+        return
+    if is_plain and not _may_run_by_strips(builder, op) and may_skip():
+        by_density(builder, x, result, skipping, partial(add_direct, 1, skips_zeros=True))
+        return
+    pixels = pixels_at_once(target, windows[1], filters) if is_plain else 1
     if pixels == 1:
         add_direct(1)
         return
     # The zeros of a spread filter would pass an infinity or a NaN on to its neighbours.
-    place = builder.destination(result.output)
-    # Both ways must write to the same place, whichever rows they see in it.
-    dense = place if place.is_dense else builder.allocate(place.shape, place.dtype)
-    builder.destinations[result.output] = dense
+    result.fix_place(is_dense=True)
     condition = state_word(State.CONDITION, dtypes.int64)
     builder.assign(condition, literal(0, dtypes.int64))
     flag_unless_finite(builder, x, condition)
     builder.branch(partial(add_direct, 1), partial(add_direct, pixels))
+
+
+def _may_run_by_strips(builder: Builder, op: Operation) -> bool:
+    """Whether a large image comes from a depthwise convolution, or goes to one."""
+    x, y = op.inputs[0], op.outputs[0]
+    while x.op.type in ELEMENTWISE:
+        x = x.op.inputs[0]
+    while y.consumers and y.consumers[-1].op.type in ELEMENTWISE:
+        y = y.consumers[-1].op.outputs[0]
+    return any(
+        other.type == "DepthwiseConv2dNative"
+        and math.prod(shape_of(image)[1:]) * image.dtype.size > builder.target.cache_bytes
+        for other, image in [(x.op, x), *((use.op, y) for use in y.consumers)]
+    )
 
 
 def _add_direct(
@@ -83,6 +115,9 @@ def _add_direct(
     windows: Sequence[Window],
     result: Result,
     pixels: int,
+    add: Callable[[Builder, GemmJob], None] = add_gemm,
+    *,
+    skips_zeros: bool = False,
 ) -> None:
     """With `pixels` neighbours of a row made together."""
     *_, depth, filters = shape_of(filter)
@@ -92,7 +127,7 @@ def _add_direct(
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
     config = gemm_config(builder.target)
-    packing = packing_for(config, columns)
+    packing = packing_for(config, columns, skips_zeros=skips_zeros)
     if builder.is_weight(filter):
         shape = (groups, packing.item_size(total_depth, columns))
         pack = PackFilter(packing, groups)
@@ -102,7 +137,7 @@ def _add_direct(
         b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
     if any(window.is_padded for window in windows):
         x = padded(builder, x.shape, windows, load(x))
-    add_convolution(builder, x, b, windows, filters, packing.width, result, config)
+    add_convolution(builder, x, b, windows, filters, packing.width, result, config, add)
     step = builder.steps[-1]
     step.operations = step.operations * across.taps // windows[1].taps  # Less the added zeros.
 
@@ -128,6 +163,7 @@ def add_convolution(
     width: int,
     result: Result,
     config: GemmConfig,
+    add: Callable[[Builder, GemmJob], None] = add_gemm,
 ) -> None:
     """`x` is padded already, and `b` has an item for each group."""
     down, across = windows
@@ -149,7 +185,7 @@ def add_convolution(
     )
     is_packed = len(b.shape) == 2
     job = GemmJob(config, a, b, epilogue, width, is_packed, indexed, period)
-    add_gemm(builder, job)
+    add(builder, job)
 
     def band(rows: Blocks) -> list[Call]:
         each = job.split_rows(Blocks(0, pixels, x.shape[0], Coordinate.OUTER))

@@ -1,11 +1,13 @@
 """MatMul and BatchMatMulV2."""
 
 import math
+from functools import partial
 
 from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
 from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
@@ -49,7 +51,8 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     is_packed = builder.is_weight(second) and own_items == items
     # Unless it is a weight, the number of columns may change from one plan to the next.
     expected_columns = columns if is_packed else _USUAL_DIVISOR
-    packing = packing_for(config, expected_columns, has_open_rows=True)
+    skips_zeros = items == 1 and not flips_a and may_skip_zeros(builder, *op.inputs, *op.outputs)
+    packing = packing_for(config, expected_columns, has_open_rows=True, skips_zeros=skips_zeros)
     width = packing.width
     if is_packed:
         size = packing.item_size(depth, columns)
@@ -70,7 +73,11 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         )
         for i in range(stack[apart])
     ]
-    add_gemm(builder, *jobs)
+    add_dense = partial(add_gemm, builder, *jobs)
+    if skips_zeros:
+        by_density(builder, a, result, partial(add_sparse_gemm, builder, *jobs), add_dense)
+    else:
+        add_dense()
 
 
 def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:

@@ -9,15 +9,17 @@ from tensorlet.executable.packing import Packing
 from tensorlet.executable.target import Target
 
 _MOST_TILE_VECTORS = 4
-_SUMS_IN_FLIGHT = 8
+SUMS_IN_FLIGHT = 8
 """Two multiply-adds start in each cycle, and each takes four."""
 _LEFTOVER_PENALTY = 1.01
 """Breaks near ties: columns that are left over take a call of their own, which few rows feel."""
+_UNEVEN_PENALTY = 1.08
+"""Zeros are skipped in whole panels, and best in eight vectors at a time."""
 
 
 def _tile_cost(rows: int, vectors: int) -> float:
     """The cost of one step of depth, in multiply-adds. Loads count a little, weights' more."""
-    return max(rows * vectors, rows + vectors, _SUMS_IN_FLIGHT) + 0.3 * vectors + 0.1 * rows
+    return max(rows * vectors, rows + vectors, SUMS_IN_FLIGHT) + 0.3 * vectors + 0.1 * rows
 
 
 @cache
@@ -32,7 +34,7 @@ def tile_rows(config: GemmConfig, columns: int, period: int | None) -> int:
 
 def lone_row_panels(target: Target, columns: int) -> int:
     """How many panels a GEMM of one row takes at once, to hide the latency of its sums."""
-    return max(_SUMS_IN_FLIGHT // ceil_div(columns, target.lanes), 1)
+    return max(SUMS_IN_FLIGHT // ceil_div(columns, target.lanes), 1)
 
 
 def row_runs(rows: int, tall: int, lower: int, short: int) -> tuple[int, int]:
@@ -53,7 +55,9 @@ def row_runs(rows: int, tall: int, lower: int, short: int) -> tuple[int, int]:
 
 
 @cache
-def packing_for(config: GemmConfig, columns: int, *, has_open_rows: bool = False) -> Packing:
+def packing_for(
+    config: GemmConfig, columns: int, *, has_open_rows: bool = False, skips_zeros: bool = False
+) -> Packing:
     """It does not depend on the number of rows, so one packing serves every batch size."""
     lanes = config.target.lanes
 
@@ -64,6 +68,8 @@ def packing_for(config: GemmConfig, columns: int, *, has_open_rows: bool = False
     def cost(vectors: int) -> float:
         whole, rest = divmod(ceil_div(columns, lanes), vectors)
         total = whole * cost_per_row(vectors) + (cost_per_row(rest) if rest else 0)
+        if skips_zeros and (rest or SUMS_IN_FLIGHT % vectors):
+            return total * _UNEVEN_PENALTY
         return total * _LEFTOVER_PENALTY if rest and has_open_rows else total
 
     return Packing(lanes * min(range(1, _MOST_TILE_VECTORS + 1), key=cost), lanes)

@@ -50,8 +50,8 @@ _UNCHANGED = Formula(flatten(anchor())[0], ())
 
 def best_schemes(
     target: Target, windows: Sequence[Window], depth: int, filters: int
-) -> Schemes | None:
-    """The cheapest schemes for one image; None if the direct way is about as cheap."""
+) -> tuple[Schemes, float] | None:
+    """The cheapest for one image, with their share of the direct way's time; None if it is high."""
     if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
         return None
     windows = list(map(_typical, windows))
@@ -68,7 +68,8 @@ def best_schemes(
     best = min((x for x in options if 1 < _points(x) <= _MOST_POINTS), key=cost, default=None)
     pixels, taps = windows[0].output * windows[1].output, windows[0].taps * windows[1].taps
     direct = taps * math.hypot(pixels, weight_cost) * products
-    return (best[0], best[1]) if best and cost(best) < _NEEDED_GAIN * direct else None
+    share = cost(best) / direct if best else 1
+    return ((best[0], best[1]), share) if best and share < _NEEDED_GAIN else None
 
 
 def _typical(window: Window) -> Window:
