@@ -21,6 +21,12 @@ class Engine(enum.StrEnum):
     REFERENCE = "reference"
 
 
+class Precision(enum.StrEnum):
+    FLOAT32 = "float32"
+    BFLOAT16 = "bfloat16"
+    INT8 = "int8"
+
+
 ModelPath = Annotated[
     Path,
     typer.Argument(
@@ -85,6 +91,10 @@ class Loading:
             "--engine", help="Compile where it pays, all that can be compiled, or nothing."
         ),
     ] = Engine.AUTO
+    precision: Annotated[
+        Precision,
+        typer.Option("--precision", help="Let convolutions and matmuls trade accuracy for speed."),
+    ] = Precision.FLOAT32
     threads: Annotated[
         int | None,
         typer.Option(
@@ -121,7 +131,7 @@ class Loading:
     ] = False
 
     def keywords(self) -> dict[str, Any]:
-        return asdict(self) | {"engine": self.engine.value}
+        return asdict(self) | {"engine": self.engine.value, "precision": self.precision.value}
 
     def open(self, path: Path) -> "OpenModel":
         from tensorlet.inputs.opened import OpenModel

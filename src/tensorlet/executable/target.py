@@ -30,6 +30,7 @@ class Target:
     """Whether one instruction adds up four products of bytes."""
     has_byte_permute: bool = False
     """Whether one instruction picks bytes from anywhere in two vectors."""
+    has_bfloat16_dot: bool = False
     is_emulated: bool = False
     """Whether `cpu` lacks such vectors, so that LLVM builds them of others. Tests use this."""
     calling_convention: str = "ccc"
@@ -39,6 +40,18 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
+        Target(
+            "avx512bf16",
+            "x86_64",
+            "cascadelake",
+            "+avx512vbmi,+avx512bf16",
+            16,
+            32,
+            1 << 20,
+            has_byte_dot=True,
+            has_byte_permute=True,
+            has_bfloat16_dot=True,
+        ),
         Target(
             "avx512vbmi",
             "x86_64",
@@ -64,6 +77,7 @@ TARGETS = {
 _AVX2 = {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 _NEEDED_FEATURES = {
+    "avx512bf16": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16"},
     "avx512vbmi": _AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512vnni": _AVX512 | {"avx512vnni"},
     "avx512": _AVX512,

@@ -44,6 +44,7 @@ class Options:
     engine: str
     max_memory: int | None
     device: str = devices.CPU
+    precision: str = "float32"
 
 
 @bulk_work()
@@ -54,6 +55,7 @@ def load(
     threads: int | None = None,
     device: str | None = None,
     engine: str = "auto",
+    precision: str = "float32",
     allow_files: bool = False,
     max_memory: int | None = None,
     weights: files.PathLike | None = None,
@@ -69,6 +71,8 @@ def load(
         threads: How many threads a run may use; by default, the cores that this process has.
         device: Where to run, such as `"GPU:0"`; by default the CPU.
         engine: `"auto"` compiles where that pays, `"compiled"` all it can, `"reference"` nothing.
+        precision: `"bfloat16"` or `"int8"` lets compiled convolutions and matmuls on the CPU round
+            their factors, where that is quicker.
         allow_files: Whether the model's ops may read and write files other than its own.
         max_memory: The most bytes that one op's results may take. It also bounds all that loading
             or a run holds at once, to 16 times as much or 256 MiB.
@@ -94,7 +98,7 @@ def load(
             allow_files=bool(allow_files),
         )
         origin = Origin(found.kind, read, tuple(found.scratch))
-        return Model(origin, Options(threads, engine, max_memory, device))
+        return Model(origin, Options(threads, engine, max_memory, device, precision))
 
 
 def tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
@@ -153,6 +157,7 @@ class Model:
             max_memory=options.max_memory,
             files=self._policy,
             device=options.device,
+            precision=options.precision,
         )
         """The Session that holds the model's variables and tables."""
         self._runtime = self.session.runtime

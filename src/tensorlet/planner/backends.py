@@ -47,11 +47,12 @@ class CpuBackEnd:
         *,
         compiles_all: bool,
         is_reused: bool,
+        precision: str,
     ) -> None:
         from tensorlet.backends.cpu.schedule.budget import KernelBudget
 
         self.target = target
-        self._context, self._threads = context, threads
+        self._context, self._threads, self._precision = context, threads, precision
         self._compiles_all, self._is_reused = compiles_all, is_reused
         self._budget = KernelBudget()
 
@@ -80,7 +81,7 @@ class CpuBackEnd:
         from tensorlet.backends.cpu.builder import Builder
         from tensorlet.backends.cpu.region import compile_region
 
-        builder = Builder(self.target, self._threads, precomputed, self._budget)
+        builder = Builder(self.target, self._threads, precomputed, self._budget, self._precision)
         return compile_region(builder, nodes, inputs, outputs, old_values)
 
 

@@ -65,6 +65,7 @@ class Shared(Protocol):
     """What the programs of one `Runtime` share."""
 
     engine: str
+    precision: str
     threads: int
     device: str
     follows_nodes: bool
@@ -283,6 +284,7 @@ class Program:
             runtime.threads,
             compiles_all=runtime.engine == "compiled",
             is_reused=self._analyzed().is_reused and not is_irregular,
+            precision=runtime.precision,
         )
         if not is_irregular:
             return static

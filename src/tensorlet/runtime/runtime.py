@@ -30,6 +30,7 @@ from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Weights
 
 ENGINES = ("auto", "compiled", "reference")
+PRECISIONS = ("float32", "bfloat16", "int8")
 
 
 class FilePolicy(Protocol):
@@ -49,15 +50,20 @@ class Runtime:
         files: FilePolicy | None = None,
         resources: Resources | None = None,
         device: str | None = None,
+        precision: str = "float32",
     ) -> None:
         """Without `files`, ops have the rights of the process. Without `device`, nodes choose."""
-        if engine not in ENGINES:
-            raise InvalidValueError(f"engine must be one of {listing(ENGINES)}, not {engine!r}")
+        for name, choice, known in (
+            ("engine", engine, ENGINES),
+            ("precision", precision, PRECISIONS),
+        ):
+            if not isinstance(choice, str) or choice not in known:
+                raise InvalidValueError(f"{name} must be one of {listing(known)}, not {choice!r}")
         for name, value in (("threads", threads), ("max_memory", max_memory)):
             if value is not None and not (hasattr(value, "__index__") and value > 0):
                 raise InvalidValueError(f"{name} must be a positive integer, not {value!r}")
         self.threads = int(threads or usable_cores())
-        self.engine = engine
+        self.engine, self.precision = engine, precision
         self.max_memory = int(max_memory or usable_memory() or sys.maxsize)
         self.meters_memory = max_memory is not None
         """Whether the total of a run's results is bounded too, which costs time at each step."""
@@ -96,7 +102,8 @@ class Runtime:
         is_inner: bool = False,
         is_reused: bool = False,
     ) -> Program:
-        settings = self.engine, self.threads, self.meters_memory and self.max_memory, is_reused
+        limit = self.meters_memory and self.max_memory
+        settings = self.engine, self.precision, self.threads, limit, is_reused
         store = None if self.store is None else self.store.of_body(body, settings)
         if self.engine == "reference":
             return Program(self, body, store=store)

@@ -38,7 +38,8 @@ class Session:
     `intra_op_parallelism_threads` stands in for `threads`, and `operation_timeout_in_ms` for the
     `timeout` of each run.
 
-    With `device`, every run uses that device, wherever the nodes were placed.
+    With `device`, every run uses that device, wherever the nodes were placed. `precision` is as
+    for `tl.load`.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Session:
         max_memory: int | None = None,
         files: FilePolicy | None = None,
         device: str | None = None,
+        precision: str = "float32",
     ) -> None:
         if graph is None and dispatch.state.graphs:
             graph = dispatch.state.graphs[-1]
@@ -65,7 +67,12 @@ class Session:
             if config.operation_timeout_in_ms > 0:
                 self._timeout = config.operation_timeout_in_ms / 1000
         self.runtime = Runtime(
-            threads=threads, engine=engine, max_memory=max_memory, files=files, device=device
+            threads=threads,
+            engine=engine,
+            max_memory=max_memory,
+            files=files,
+            device=device,
+            precision=precision,
         )
         self._requests: dict[Hashable, _Request] = {}
         self._lock = Lock()
@@ -165,7 +172,7 @@ class Session:
 
     def __getstate__(self) -> dict[str, Any]:
         runtime = self.runtime
-        settings = ("threads", "engine", "max_memory", "files", "resources")
+        settings = ("threads", "engine", "precision", "max_memory", "files", "resources")
         kept = {name: getattr(runtime, name) for name in settings}
         kept["device"] = None if runtime.follows_nodes else runtime.device
         return {**vars(self), "runtime": kept, "_requests": {}}

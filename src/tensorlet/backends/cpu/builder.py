@@ -56,8 +56,14 @@ def state_word(word: int, dtype: DType) -> View:
 
 class Builder:
     def __init__(
-        self, target: Target, threads: int, precomputed: PrecomputedValues, budget: KernelBudget
+        self,
+        target: Target,
+        threads: int,
+        precomputed: PrecomputedValues,
+        budget: KernelBudget,
+        precision: str,
     ) -> None:
+        self.precision = precision
         self.budget = budget
         self.target = target
         self.threads = threads

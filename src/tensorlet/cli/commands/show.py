@@ -21,7 +21,7 @@ def show(
     in_full: Annotated[
         bool, typer.Option("--all", help="List every tensor of a long checkpoint.")
     ] = False,
-    loading: Annotated[options.Loading, Without("engine", "threads", "device")],
+    loading: Annotated[options.Loading, Without("engine", "precision", "threads", "device")],
 ) -> None:
     """Describe a model or a checkpoint: inputs, outputs, weights and ops.
 

@@ -1,6 +1,7 @@
 """Typed scalars, vectors and pointers over LLVM IR, with Python's operators."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,16 @@ def _i32(number: int) -> Any:
     return ir.IntType(32)(number)
 
 
+@cache
+def _bfloat_type() -> Any:
+    """llvmlite has none."""
+    return type("BfloatType", (ir.Type,), {"_to_string": lambda _: "bfloat"})()
+
+
 def llvm_type(dtype: DType, lanes: int = 0) -> Any:
     if dtype.is_floating:
-        element = {4: ir.FloatType, 8: ir.DoubleType}[dtype.size]()
+        kinds = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}
+        element = _bfloat_type() if dtype is dtypes.bfloat16 else kinds[dtype.size]()
     else:
         element = ir.IntType(1 if dtype.is_bool else 8 * dtype.size)
     return ir.VectorType(element, lanes) if lanes else element

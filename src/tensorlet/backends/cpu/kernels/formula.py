@@ -65,6 +65,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "erfc": vector_math.erfc,
     "round_to_float16": vector_math.round_to_float16,
     "round_to_bfloat16": vector_math.round_to_bfloat16,
+    "high_half": lambda x: (x.bitcast(dtypes.int32) >> 16).cast(dtypes.int16),
     "high_product": fixed_point.high_product,
     "halved_product": fixed_point.halved_product,
     "rounding_shift": fixed_point.rounding_shift,

@@ -44,8 +44,8 @@ class Gemm:
     second take over at the row `tall_end`, and the third at `lower_end`."""
     lone_row_panels: int = 0
     """If not 0, a GEMM of one row has a tile of its own, as wide as so many panels."""
-    has_byte_pairs: bool = False
-    """Whether each element of a packed `b` is two int8, which are widened as they are loaded."""
+    narrow: DType | None = None
+    """The dtype of a packed `b` that is widened as it is loaded. An int16 stands for two int8."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -65,9 +65,7 @@ class Gemm:
         word = gemm_config(k.target, self.input).sum
         with k.loop(k.integer("items"), runs_once=True) as item:
             a = k.pointer("a", word) + item * k.integer("a_item_stride")
-            b = k.pointer("b", dtypes.int16 if self.has_byte_pairs else word) + item * k.integer(
-                "b_item_stride"
-            )
+            b = k.pointer("b", self.narrow or word) + item * k.integer("b_item_stride")
             first_row = item * k.integer("item_rows")
             tiles = _Tiles(self, k, a, b, first_row)
             first = self._emit_lone_row(k, tiles) if self.lone_row_panels else 0
@@ -184,8 +182,8 @@ class _Tiles:
                     for panel in panels
                     for start, span in zip(self.starts, b_spans)
                 ]
-                if spec.has_byte_pairs:
-                    weights = list(map(_as_int16_pairs, weights))
+                if spec.narrow is not None:
+                    weights = list(map(_as_words, weights))
                 for row, row_sums in zip(rows, sums):
                     x = (row + position + turn).load().splat(k.lanes)
                     for total, weight in zip(row_sums, weights):
@@ -203,5 +201,7 @@ def prefetches(panel_width: int, unroll: int) -> int:
     return min(max(panel_width // 16, 1), unroll)
 
 
-def _as_int16_pairs(byte_pairs: Value) -> Value:
-    return byte_pairs.bitcast(dtypes.int8).cast(dtypes.int16).bitcast(dtypes.int32)
+def _as_words(narrow: Value) -> Value:
+    if narrow.dtype is dtypes.int16:
+        return narrow.bitcast(dtypes.int8).cast(dtypes.int16).bitcast(dtypes.int32)
+    return narrow.cast(dtypes.float32)

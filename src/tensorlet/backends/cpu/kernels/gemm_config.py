@@ -1,6 +1,7 @@
 """What a GEMM is made of, for each dtype of its inputs and each target."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
@@ -28,6 +29,10 @@ class GemmConfig:
     registers_per_sum: float = 1
     may_unroll: bool = False
     """Unless it may, LLVM interleaves the unrolled steps, and runs out of registers."""
+    largest_weight: int = 127
+    """Of int8 weights."""
+    share: float = 1
+    """Roughly its time over that of float32, with the rounding of its inputs."""
 
     @property
     def inputs_per_word(self) -> int:
@@ -41,14 +46,29 @@ class GemmConfig:
 
 @cache
 def gemm_config(target: Target, input: DType = dtypes.float32) -> GemmConfig:
-    """For inputs of float32, of int16, or of the bytes that `byte_dot_input` names."""
+    """For inputs of float32, bfloat16, int16, or the bytes that `byte_dot_input` names."""
     is_x86 = target.architecture == "x86_64"
     if input is dtypes.int16:
         # On Arm each sum takes two widening products, and LLVM makes them early.
         return GemmConfig(target, input, dtypes.int32, _dot_int16, 1, 1 if is_x86 else 2.5)
+    if input is dtypes.bfloat16:
+        return GemmConfig(target, input, dtypes.float32, _dot_bfloat16, may_unroll=True, share=0.56)
+    if input.size == 1 and not target.has_byte_dot:
+        # Two products meet in 16 bits, which leaves the weights 7.
+        return GemmConfig(target, input, dtypes.int32, _dot_small, 2, largest_weight=63, share=0.6)
     total, multiply_add = (dtypes.int32, _dot_bytes) if input.size == 1 else (input, _fma)
-    temporaries, may_unroll = int(not target.has_fma), is_x86 and target.has_fma
-    return GemmConfig(target, input, total, multiply_add, temporaries, may_unroll=may_unroll)
+    config = GemmConfig(target, input, total, multiply_add, int(not target.has_fma))
+    return replace(
+        config, may_unroll=is_x86 and target.has_fma, share=0.3 if input.size == 1 else 1
+    )
+
+
+def reduced_config(target: Target, precision: str) -> GemmConfig | None:
+    """None if the target has no instruction that would make this precision quicker."""
+    if precision == "int8" and (target.has_byte_dot or target.architecture == "x86_64"):
+        return gemm_config(target, byte_dot_input(target.architecture))
+    has_bfloat16 = precision == "bfloat16" and target.has_bfloat16_dot
+    return gemm_config(target, dtypes.bfloat16) if has_bfloat16 else None
 
 
 def byte_dot_input(architecture: str) -> DType:
@@ -79,6 +99,25 @@ def _dot_bytes(k: Emitter, x: Value, w: Value, total: Value) -> Value:
     is_x86, bits = k.target.architecture == "x86_64", 32 * k.lanes
     name = f"x86.avx512.vpdpbusd.{bits}" if is_x86 else "aarch64.neon.sdot.v4i32.v16i8"
     return k.intrinsic(f"llvm.{name}", dtypes.int32, k.lanes, total, x, w)
+
+
+def _dot_small(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    x, w = x.bitcast(dtypes.uint8), w.bitcast(dtypes.int8)
+    if k.target.is_emulated:
+        return total + _neighbour_sums(x, w, 4)
+    name = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}[k.lanes]
+    pairs = k.intrinsic(f"llvm.x86.{name}", dtypes.int16, 2 * k.lanes, x, w)
+    return _dot_int16(k, pairs, pairs.like(1), total)
+
+
+def _dot_bfloat16(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    if k.target.is_emulated:
+        x, w = x.bitcast(dtypes.int32), w.bitcast(dtypes.int32)
+        for a, b in (x & -0x10000, w & -0x10000), (x << 16, w << 16):
+            total = fma(a.bitcast(dtypes.float32), b.bitcast(dtypes.float32), total)
+        return total
+    x, w = x.bitcast(dtypes.bfloat16), w.bitcast(dtypes.bfloat16)
+    return k.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", dtypes.float32, k.lanes, total, x, w)
 
 
 def _neighbour_sums(x: Value, w: Value, count: int) -> Value:

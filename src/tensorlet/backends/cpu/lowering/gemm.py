@@ -121,7 +121,7 @@ class GemmJob:
             unroll=self._unroll(run_depth),
             has_open_rows=has_open_rows,
             lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
-            has_byte_pairs=self.b.dtype.size == 2,
+            narrow=self.b.dtype if self.b.dtype.size == 2 else None,
         )
         unroll, rows = kernel.unroll, out.shape[1]
         tall_end, lower_end = row_runs(rows, *kernel.open_heights)

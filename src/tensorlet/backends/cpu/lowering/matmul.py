@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
 from tensorlet.backends.cpu.expressions import literal, load
@@ -12,14 +13,19 @@ from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.views import View, blocks_of
-from tensorlet.core.lengths import is_open
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
+from tensorlet.core.lengths import example_of, is_open
+from tensorlet.core.windows import Window
 from tensorlet.executable.layouts import round_up
 from tensorlet.executable.packing import Packing, PackMatrices
-from tensorlet.graph.operation import Operation
+from tensorlet.executable.reduced import FitsExactly, PackNarrow
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 _MOST_SEPARATE_JOBS = 64
 _FEWEST_ROWS_TO_PACK = 4
+_FEW_ROWS = 32
 _USUAL_DIVISOR = 32
 """Of lengths and of the sizes of heads."""
 
@@ -45,6 +51,8 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         outer, apart = 1, 0
     if own_items == 1:
         items, rows = 1, items * rows
+    if own_items == 1 and builder.precision != "float32" and _add_reduced(builder, op, a, result):
+        return
     stack = (outer, items // outer)
 
     config = gemm_config(builder.target)
@@ -56,7 +64,11 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     width = packing.width
     if is_packed:
         size = packing.item_size(depth, columns)
-        b = builder.weight(PackMatrices(packing, flips_b), [second], (*stack, size))
+        pack: Any = PackMatrices(packing, flips_b)
+        dtype = dtypes.float32
+        if own_items == 1 and not skips_zeros and (stored := _narrow_dtype(builder, second, rows)):
+            pack, dtype = PackNarrow(packing, stored, flips_b), stored
+        b = builder.weight(pack, [second], (*stack, size), dtype)
     else:
         b = builder.view(second)
         b = transposed_matrices(b) if flips_b else b
@@ -78,6 +90,28 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         by_density(builder, a, result, partial(add_sparse_gemm, builder, *jobs), add_dense)
     else:
         add_dense()
+
+
+def _add_reduced(builder: Builder, op: Operation, a: View, result: Result) -> bool:
+    from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
+
+    depth, flips = a.shape[-1], is_transposed(op, 1)
+    config = config_for(builder, op.inputs[1], depth, is_transposed=flips)
+    if config is not None:
+        x, windows = builder.reshape(a, a.size // depth, 1, 1, depth), [Window.of(1, 1)] * 2
+        add_reduced(builder, config, op, x, windows, result, is_transposed=flips)
+    return config is not None
+
+
+def _narrow_dtype(builder: Builder, weights: Output, rows: int) -> DType | None:
+    """Few rows spend their time waiting for the weights, so those are best held in 16 bits."""
+    target = builder.target
+    if not target.has_fma or 4 * (weights.spec.size or 0) < target.cache_bytes:
+        return None
+    if builder.precision == "bfloat16":
+        return dtypes.bfloat16
+    narrow = (dtypes.bfloat16, dtypes.float16) if example_of(rows) <= _FEW_ROWS else ()
+    return next((x for x in narrow if builder.weight_passes(FitsExactly(x), weights)), None)
 
 
 def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:

@@ -65,10 +65,10 @@ def fill_around(
     out: View,
     before: Sequence[int],
     shape: Sequence[int],
-    inside: Expression,
+    inside: Expression | None,
     outside: Expression | None = None,
 ) -> None:
-    """Writes `inside` to the box of `shape` at `before`, and `outside`, or zero, around it."""
+    """Writes any `inside` to the box of `shape` at `before`, and `outside`, or zero, around it."""
     assignments = []
     for axis, (start, length) in enumerate(zip(before, shape)):
         stop = start + length
@@ -76,4 +76,4 @@ def fill_around(
             if margin.size:
                 assignments.append((margin, outside or literal(0, out.dtype)))
         out = out.narrow(axis, start, length)
-    builder.assign_all([(out, inside), *assignments])
+    builder.assign_all(assignments if inside is None else [(out, inside), *assignments])

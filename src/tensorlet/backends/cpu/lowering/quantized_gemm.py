@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, load
 from tensorlet.backends.cpu.kernels.gemm_config import byte_dot_input, gemm_config
-from tensorlet.backends.cpu.lowering.convolution import (
+from tensorlet.backends.cpu.lowering.direct import (
     add_convolution,
     has_room_for_padding,
     padded,
