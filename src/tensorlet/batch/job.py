@@ -154,10 +154,13 @@ class Job:
         choices = request.signature, request.outputs, request.columns, request.preparation, loading
         # Left out unless given, so that folders from before these options can be resumed.
         more = request.inner_inputs, request.whole_rows, "state" * request.keeps_state
+        precision = request.load_options.get("precision", "float32").removeprefix("float32")
         return {
             "model": self.model_digest,
             "input": _digest(stamps),
-            "options": _digest((*choices, *filter(None, (*more, request.top, request.labels)))),
+            "options": _digest(
+                (*choices, *filter(None, (*more, request.top, request.labels, precision)))
+            ),
             "format": request.output_kind,
             CUTTING: _digest([survey.piece_rows for survey in surveys]),
         }

@@ -7,10 +7,10 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
 from tensorlet.executable.layouts import aligned_zeros
-from tensorlet.executable.packing import Packing
+from tensorlet.executable.packing import Packing, is_finite
 
-_SAMPLED_COLUMNS = 32
-_LARGEST_ERROR = 0.05
+_SAMPLED_COLUMNS = 128
+_LARGEST_ERROR = 0.04
 """Of rounded weights, as a share of their root mean square."""
 _PIECE = 1 << 16
 """So many numbers stay in cache from one step of NumPy to the next."""
@@ -31,24 +31,35 @@ def _words(matrix: Array) -> Array:
     return words.view(np.int32)[None, ..., 0]
 
 
-def _scales(matrix: Array, largest: int) -> Array:
-    extent = np.maximum(matrix.max(0), -matrix.min(0))
-    return np.maximum(extent / largest, np.finfo(np.float32).tiny)
+def _scales(matrix: Array, *, bounds_pairs: bool = False) -> Array:
+    parts = [matrix, matrix[::2] + matrix[1::2]] if bounds_pairs else [matrix]
+    extent = np.max([bound for x in parts for bound in (x.max(0), -x.min(0))], 0)
+    return np.maximum(extent / 127, np.finfo(np.float32).tiny)
+
+
+def _sample(matrix: Array) -> Array:
+    return matrix[:, :: max(matrix.shape[1] // _SAMPLED_COLUMNS, 1)]
+
+
+def _importances(matrix: Array) -> Array:
+    """A factor for each input. Training gives small weights to the inputs that have outliers."""
+    sample = _sample(matrix)
+    relative = sample / np.maximum(np.linalg.norm(sample, axis=0), np.finfo(np.float32).tiny)
+    sizes = np.linalg.norm(relative, axis=1)
+    return np.clip(sizes / (np.median(sizes) or 1), 1 / 16, 16) ** np.float32(0.75)
 
 
 @dataclass(frozen=True)
 class RoundsWell:
     """Whether no outlier makes the steps too coarse for the other weights, judging by a sample."""
 
-    largest: int
     is_transposed: bool
 
     def __call__(self, weights: Array) -> Array:
-        matrix = _matrix(weights, self.is_transposed)
-        sample = matrix[:, :: max(matrix.shape[1] // _SAMPLED_COLUMNS, 1)]
-        scales = _scales(sample, self.largest)
+        sample = _sample(_matrix(weights, self.is_transposed))
+        scales = _scales(sample)
         error = np.linalg.norm(sample - np.rint(sample / scales) * scales)
-        return np.array(error <= _LARGEST_ERROR * np.linalg.norm(sample))
+        return np.array(error <= _LARGEST_ERROR * np.linalg.norm(sample) and is_finite(weights))
 
 
 @dataclass(frozen=True)
@@ -56,17 +67,25 @@ class PackInt8:
     """The packed steps. Then, as float32, each column's scale and the negated sum of its steps."""
 
     packing: Packing
-    largest: int
     is_transposed: bool
+    bounds_pairs: bool
+    """Whether two neighbouring steps must also fit in 8 bits together."""
+    equalizes: bool
+    """Whether each input is to be multiplied by a factor first. Those then come last."""
 
     def __call__(self, weights: Array) -> Array:
         matrix = _matrix(weights, self.is_transposed)
-        scales, steps = _scales(matrix, self.largest), np.empty(matrix.shape, np.int8)
-        totals, rows = np.zeros_like(scales), max(_PIECE // len(scales), 1)
+        factors = _importances(matrix) if self.equalizes else np.empty(0, np.float32)
+        matrix = matrix / factors[:, None] if self.equalizes else matrix
+        scales = _scales(matrix, bounds_pairs=self.bounds_pairs)
+        steps, totals = np.empty(matrix.shape, np.int8), np.zeros_like(scales)
+        rows = max(_PIECE // len(scales), 1)
         for start in range(0, len(matrix), rows):
             steps[start : start + rows] = piece = np.rint(matrix[start : start + rows] / scales)
             totals -= piece.sum(0)
-        parts = [self.packing(_words(steps))[0], scales.view(np.int32), totals.view(np.int32)]
+        parts = [
+            x.view(np.int32) for x in (self.packing(_words(steps))[0], scales, totals, factors)
+        ]
         return np.concatenate(parts, out=aligned_zeros((sum(map(len, parts)),), dtypes.int32))
 
 

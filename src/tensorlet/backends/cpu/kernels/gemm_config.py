@@ -29,8 +29,8 @@ class GemmConfig:
     registers_per_sum: float = 1
     may_unroll: bool = False
     """Unless it may, LLVM interleaves the unrolled steps, and runs out of registers."""
-    largest_weight: int = 127
-    """Of int8 weights."""
+    bounds_pairs: bool = False
+    """Whether two products meet in 16 bits, so that their weights must fit in 8 together."""
     share: float = 1
     """Roughly its time over that of float32, with the rounding of its inputs."""
 
@@ -54,8 +54,7 @@ def gemm_config(target: Target, input: DType = dtypes.float32) -> GemmConfig:
     if input is dtypes.bfloat16:
         return GemmConfig(target, input, dtypes.float32, _dot_bfloat16, may_unroll=True, share=0.56)
     if input.size == 1 and not target.has_byte_dot:
-        # Two products meet in 16 bits, which leaves the weights 7.
-        return GemmConfig(target, input, dtypes.int32, _dot_small, 2, largest_weight=63, share=0.6)
+        return GemmConfig(target, input, dtypes.int32, _dot_small, 2, bounds_pairs=True, share=0.6)
     total, multiply_add = (dtypes.int32, _dot_bytes) if input.size == 1 else (input, _fma)
     config = GemmConfig(target, input, total, multiply_add, int(not target.has_fma))
     return replace(

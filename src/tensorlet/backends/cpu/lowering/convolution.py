@@ -62,7 +62,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
     found = best_schemes(target, windows, depth, filters) if is_plain else None
     if found is not None and not needs_direct_sums(builder, filter):
         ways += [(found[1], partial(add_winograd, builder, x, filter, windows, found[0], result))]
-    if is_free and (config := config_for(builder, filter, depth)):
+    if is_free and (config := config_for(builder, op, depth)):
         ways += [(config.share, partial(add_reduced, builder, config, op, x, windows, result))]
 
     may_skip = partial(may_skip_zeros, builder, *op.inputs, op.outputs[0])

@@ -95,11 +95,10 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
 def _add_reduced(builder: Builder, op: Operation, a: View, result: Result) -> bool:
     from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
 
-    depth, flips = a.shape[-1], is_transposed(op, 1)
-    config = config_for(builder, op.inputs[1], depth, is_transposed=flips)
-    if config is not None:
+    depth = a.shape[-1]
+    if (config := config_for(builder, op, depth)) is not None:
         x, windows = builder.reshape(a, a.size // depth, 1, 1, depth), [Window.of(1, 1)] * 2
-        add_reduced(builder, config, op, x, windows, result, is_transposed=flips)
+        add_reduced(builder, config, op, x, windows, result)
     return config is not None
 
 

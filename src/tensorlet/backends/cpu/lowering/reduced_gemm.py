@@ -14,10 +14,12 @@ from tensorlet.backends.cpu.lowering.direct import add_convolution, padded, padd
 from tensorlet.backends.cpu.lowering.movement import fill_around
 from tensorlet.backends.cpu.lowering.reductions import add_rows
 from tensorlet.backends.cpu.lowering.tiling import packing_for
+from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
+from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.reduced import PackBfloat16, PackInt8, RoundsWell
@@ -25,7 +27,7 @@ from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 _FEWEST_CHANNELS = 32
-"""This also spares a network's first layer, whose errors all later ones would carry."""
+_FIRST_LAYERS = 4
 _FEWEST_USES = 48
 """Of each input, to repay its rounding."""
 _FEWEST_WEIGHTS = 1 << 12
@@ -33,10 +35,9 @@ _QUANTIZE_COST = 10
 _KEEP_SIGN = frozenset({"Reshape", "MaxPool", "AvgPool", "Mean", "Slice", "StridedSlice"})
 
 
-def config_for(
-    builder: Builder, weights: Output, depth: int, *, is_transposed: bool = False
-) -> GemmConfig | None:
+def config_for(builder: Builder, op: Operation, depth: int) -> GemmConfig | None:
     """None if the layer is to stay in float32."""
+    weights = op.inputs[1]
     config, size = reduced_config(builder.target, builder.precision), weights.spec.size or 0
     if config is None or not builder.is_weight(weights) or depth % config.inputs_per_word:
         return None
@@ -44,8 +45,29 @@ def config_for(
         return None
     if config.input.is_floating:
         return config
-    test = RoundsWell(config.largest_weight, is_transposed)
-    return config if builder.weight_passes(test, weights) else None
+    is_sensitive = op.type == "Conv2D" and _is_among_the_first(op)
+    return (
+        None
+        if is_sensitive or not builder.weight_passes(RoundsWell(_is_transposed(op)), weights)
+        else config
+    )
+
+
+def _is_transposed(op: Operation) -> bool:
+    return op.type != "Conv2D" and is_transposed(op, 1)
+
+
+def _is_among_the_first(convolution: Operation) -> bool:
+    """These take small differences of nearly equal pixels, which rounding would drown."""
+    earlier, count = [convolution], 0
+    seen = set(earlier)
+    for op in earlier:
+        count += op.has(Trait.GEMM)
+        if count > _FIRST_LAYERS:
+            return False
+        earlier += (new := {x.op for x in op.inputs} - seen)
+        seen |= new
+    return True
 
 
 def add_reduced(
@@ -55,23 +77,23 @@ def add_reduced(
     x: View,
     windows: Sequence[Window],
     result: Result,
-    *,
-    is_transposed: bool = False,
 ) -> None:
     """A matmul comes as a convolution of images of one pixel."""
     weights, filters = op.inputs[1], shape_of(op.outputs[0])[-1]
     packing = packing_for(config, filters, has_open_rows=op.type != "Conv2D")
     size = packing.item_size((weights.spec.size or 0) // filters // config.inputs_per_word, filters)
     if config.input.is_floating:
-        b = builder.weight(PackBfloat16(packing, is_transposed), [weights], (1, size))
+        b = builder.weight(PackBfloat16(packing, _is_transposed(op)), [weights], (1, size))
         halves = Expression("high_half", dtypes.int16, (load(x).apply("round_to_bfloat16"),))
         factors = padded(builder, x.shape, windows, halves)
     else:
-        pack = PackInt8(packing, config.largest_weight, is_transposed)
-        packed = builder.weight(pack, [weights], (1, size + 2 * filters), config.sum)
+        equalized = x.shape[3] * (op.type != "Conv2D")
+        pack = PackInt8(packing, _is_transposed(op), config.bounds_pairs, bool(equalized))
+        packed = builder.weight(pack, [weights], (1, size + 2 * filters + equalized), config.sum)
         b, floats = packed.narrow(1, 0, size), View.dense(packed.buffer, x.dtype, packed.shape[1:])
         scales, totals = (load(floats.narrow(0, at, filters)) for at in (size, size + filters))
-        factors, grid = _quantized(builder, x, windows, config.input)
+        importances = floats.narrow(0, size + 2 * filters, equalized) if equalized else None
+        factors, grid = _quantized(builder, x, windows, config.input, importances)
         shape = (*shape_of(op.outputs[0])[:-1], 1)
         scale, zero = (load(grid.pick(1, at).reshape(*shape)) for at in range(2))
         has_zero = config.input.min < 0 or not _is_never_negative(op.inputs[0])
@@ -92,7 +114,7 @@ def _is_never_negative(x: Output) -> bool:
 
 
 def _quantized(
-    builder: Builder, x: View, windows: Sequence[Window], dtype: DType
+    builder: Builder, x: View, windows: Sequence[Window], dtype: DType, importances: View | None
 ) -> tuple[View, View]:
     """The padded steps, and the scale and the zero point for each window.
 
@@ -104,7 +126,10 @@ def _quantized(
         rows = builder.rows(x, x.size // depth, depth)
         grid = builder.allocate((rows.shape[0], 2))
         matrices = {"x": rows, "seen": rows, "out": out.reshape(*rows.shape), "grid": grid}
-        add_rows(builder, Quantize(dtype), matrices, _QUANTIZE_COST, seen_length=depth)
+        kernel = Quantize(dtype, has_factors=importances is not None)
+        add_rows(
+            builder, kernel, matrices, _QUANTIZE_COST, seen_length=depth, factors=importances or 0
+        )
         return out, grid
 
     lines = builder.rows(x, images * height, width * depth)
@@ -119,7 +144,11 @@ def _quantized(
     matrices["seen"] = ranges.reshape(images, 1, 2 * height).broadcast((images, height, 2 * height))
     instructions, groups = x.size // builder.target.lanes * _QUANTIZE_COST // 2, []
     for blocks in builder.blocks(height, instructions // images):
-        arguments: dict[str, Any] = {"length": width * depth, "seen_length": 2 * height}
+        arguments: dict[str, Any] = {
+            "length": width * depth,
+            "seen_length": 2 * height,
+            "factors": 0,
+        }
         for name, view in matrices.items():
             part = view.split(0, Blocks(0, 1, images, Coordinate.OUTER)).split(1, blocks)
             arguments |= {name: part, f"{name}_stride": view.strides[1], "rows": blocks.size}
