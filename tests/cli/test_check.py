@@ -25,6 +25,15 @@ def test_the_example_passes():
     assert "made up -> float32[2,28,28,1]" in done.err
 
 
+def test_a_lower_precision_is_reported_and_decides_nothing():
+    arguments = "check", DIGITS / "digits.pb", "--precision", "int8"
+    done = tensorlet(*arguments)
+    assert (done.status, "In int8 a run takes" in done.out) == (0, True)
+    (run,) = tensorlet(*arguments, "--json").json["runs"]
+    assert run["trade"]["precision"] == "int8"
+    assert list(run["trade"]["differences"]) == list(run["comparisons"][0]["outputs"])
+
+
 def test_every_signature_runs_from_a_fresh_state(tmp_path):
     report = tensorlet("check", write_saved_model(tmp_path), "--json").json
     verdict_of = {run["signature"]: run["verdict"] for run in report["runs"]}

@@ -47,12 +47,22 @@ class Comparison:
 
 
 @dataclass
+class Trade:
+    """What a lower precision costs and gains. It has no part in the verdict."""
+
+    precision: str
+    seconds: float
+    differences: dict[str, str]
+
+
+@dataclass
 class Outcome:
     signature: str | None
     verdict: Verdict = Verdict.PASSED
     problems: list[str] = field(default_factory=list)
     seconds: float | None = None
     comparisons: list[Comparison] = field(default_factory=list)
+    trade: Trade | None = None
 
     def add_problem(self, verdict: Verdict, problem: str) -> None:
         self.verdict = worst(self.verdict, verdict)
@@ -67,6 +77,8 @@ class Check:
     is_made_up: bool
     tolerance: float
     peer: Peer | None
+    reduced: Entry | None = None
+    """The same at a lower precision."""
 
     def run(self) -> Outcome:
         outcome = Outcome(self.compiled.signature)
@@ -81,7 +93,9 @@ class Check:
             return outcome
         try:
             found = self._fresh_run(self.compiled)
-            outcome.seconds = self._time()
+            outcome.seconds = self._time(self.compiled)
+            if self.reduced is not None:
+                outcome.trade = self._trade(self.reduced, found)
         except Error as error:
             outcome.add_problem(Verdict.FAILED, f"only the compiled engine fails: {error}")
             return outcome
@@ -107,9 +121,18 @@ class Check:
         entry.opened.model.reset()
         return entry.run(self.feed, made_up.TIMEOUT if self.is_made_up else None)
 
-    def _time(self) -> float:
+    def _trade(self, reduced: Entry, exact: Mapping[str, Any]) -> Trade:
+        found = self._fresh_run(reduced)
+        differences = {
+            key: comparing.difference(found[key], exact[key], 0, port).description
+            for key, port in reduced.outputs.items()
+        }
+        precision = reduced.opened.model.session.runtime.precision
+        return Trade(precision, self._time(reduced), differences)
+
+    def _time(self, entry: Entry) -> float:
         with model_prints_aside():
-            return statistics.median(time_calls(self.compiled.caller(self.feed), _TIMING_SECONDS))
+            return statistics.median(time_calls(entry.caller(self.feed), _TIMING_SECONDS))
 
     def _inner_of_reference(self, ports: Mapping[str, Port]) -> Mapping[str, Any]:
         return inner_tensors(self.reference, self.feed).values

@@ -49,6 +49,7 @@ def check(
     \b
     Examples:
       tensorlet check saved_model/
+      tensorlet check saved_model/ --input photo.jpg --precision int8
       tensorlet check model.tflite --input photo.jpg --against ~/venvs/litert/bin/python
     """
     from tensorlet.cli import summary, summary_text
@@ -59,7 +60,9 @@ def check(
 
     preparation = reading.preparation()
     peer = None if against is None else Peer(against)
-    compiled = replace(loading, engine=options.Engine.COMPILED).open(path)
+    loading = replace(loading, engine=options.Engine.COMPILED)
+    compiled = replace(loading, precision=options.Precision.FLOAT32).open(path)
+    reduced = None if loading.precision is options.Precision.FLOAT32 else loading.open(path)
     reference = replace(loading, engine=options.Engine.REFERENCE, device=None).open(path)
     entries = call.entries(compiled)
     unsupported = summary.unsupported_ops(with_nested(compiled.model.graph.nodes), entries)
@@ -71,8 +74,9 @@ def check(
     for number, entry in enumerate(entries, start=1):
         feed, is_made_up = complete_feed(entry, call, preparation)
         twin = reference.entry(entry.signature, call.outputs)
+        cheaper = None if reduced is None else reduced.entry(entry.signature, call.outputs)
         with terminal.working(f"Checking {number} of {len(entries)}"):
-            outcomes.append(Check(entry, twin, feed, is_made_up, tolerance, peer).run())
+            outcomes.append(Check(entry, twin, feed, is_made_up, tolerance, peer, cheaper).run())
         if not as_json:
             _print_outcome(outcomes[-1])
     verdict = worst(*(outcome.verdict for outcome in outcomes))
@@ -107,6 +111,10 @@ def _print_outcome(outcome: "Outcome") -> None:
         )
         if comparison.first_difference:
             terminal.say(f"    The first node that differs is {comparison.first_difference}.")
+    if (trade := outcome.trade) and outcome.seconds:
+        time, share = terminal.duration(trade.seconds), trade.seconds / outcome.seconds
+        terminal.say(f"  In {trade.precision} a run takes {time}, {share:.2f} of that in float32:")
+        terminal.table((f"  {key}", gap) for key, gap in trade.differences.items())
     for problem in outcome.problems:
         for line in terminal.in_command_line_words(problem).split("\n"):
             terminal.say(f"  {line}")

@@ -65,7 +65,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
     if is_free and (config := config_for(builder, op, depth)):
         ways += [(config.share, partial(add_reduced, builder, config, op, x, windows, result))]
 
-    may_skip = partial(may_skip_zeros, builder, *op.inputs, op.outputs[0])
+    may_skip = partial(may_skip_zeros, builder, op.inputs[0], filter, op.outputs[0])
     skipping = partial(add_direct, 1, add_sparse_gemm, skips_zeros=True)
     if ways:
         share, add_quickest = min(ways, key=itemgetter(0))
