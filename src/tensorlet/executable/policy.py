@@ -1,6 +1,6 @@
 """Which of a program's executables serves some inputs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -20,6 +20,13 @@ _MANY_STRINGS = 16
 _MANY_BYTES = 512
 
 _size_of = attrgetter("size")
+
+
+KNOBS = {"panel vectors": (2, 3, 4), "block percent": (25, 50, 200, 400)}
+"""What tuning may choose for a layer, with the candidates. None of them changes any bit."""
+ANY_NODE = ""
+Choices = Mapping[tuple[str, str], int]
+"""By a node's name and a knob."""
 
 
 class Policy(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any, Protocol
 
 from tensorlet.core.context import KernelContext
+from tensorlet.executable.policy import Choices
 from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
@@ -48,13 +49,14 @@ class CpuBackEnd:
         compiles_all: bool,
         is_reused: bool,
         precision: str,
+        choices: Choices,
     ) -> None:
         from tensorlet.backends.cpu.schedule.budget import KernelBudget
 
         self.target = target
         self._context, self._threads, self._precision = context, threads, precision
         self._compiles_all, self._is_reused = compiles_all, is_reused
-        self._budget = KernelBudget()
+        self._budget, self._choices = KernelBudget(), choices
 
     def lowerer(self) -> Folder:
         from tensorlet.backends.cpu.lowerer import CompilerLowerer
@@ -81,7 +83,9 @@ class CpuBackEnd:
         from tensorlet.backends.cpu.builder import Builder
         from tensorlet.backends.cpu.region import compile_region
 
-        builder = Builder(self.target, self._threads, precomputed, self._budget, self._precision)
+        builder = Builder(
+            self.target, self._threads, precomputed, self._budget, self._precision, self._choices
+        )
         return compile_region(builder, nodes, inputs, outputs, old_values)
 
 

@@ -1,5 +1,6 @@
 """A body that is ready to run. It loads executables, and has the planner make those it lacks."""
 
+import copy
 import weakref
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -18,7 +19,7 @@ from tensorlet.core.errors import (
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array
-from tensorlet.executable.policy import BY_SHAPE, FOR_ALL, OpenAxes, Policy, known_item
+from tensorlet.executable.policy import BY_SHAPE, FOR_ALL, Choices, OpenAxes, Policy, known_item
 from tensorlet.executable.schema import Executable, Tail
 from tensorlet.executable.store import Store
 from tensorlet.executable.target import Target
@@ -104,6 +105,7 @@ class Program:
         self._plans: dict[Hashable, Plan] = {}
         self._families: dict[Hashable, Family] = {}
         self._lock = Lock()
+        self._choices: Choices = {}
         self._planning_seconds = PLANNING_SECONDS
         self._observer = limits.run_counted if runtime.meters_memory else None
         policy: Policy | None = None if store is None else store.load()
@@ -204,6 +206,20 @@ class Program:
                 plan = self._plans[key]
         return plan
 
+    def with_choices(self, choices: Choices) -> "Program":
+        """A twin that plans anew, and shares no executable with this one or the cache."""
+        self._analyzed()
+        twin = copy.copy(self)
+        twin._plans, twin._families, twin._store, twin._choices = {}, {}, None, choices
+        return twin
+
+    def adopt(self, twin: "Program", inputs: Sequence[Array]) -> None:
+        """Takes its plan for such inputs, into the cache too."""
+        key = self.policy.key_of(inputs)
+        plan = self._plans[key] = twin.plan_for(inputs)
+        if (store := self._store_for(key)) is not None:
+            store.save(plan.executable)
+
     def _make_room_for(self, plan: Plan) -> None:
         room = min(PLAN_BYTES, self._runtime.max_memory // 8)
         plan.refresh()
@@ -285,6 +301,7 @@ class Program:
             compiles_all=runtime.engine == "compiled",
             is_reused=self._analyzed().is_reused and not is_irregular,
             precision=runtime.precision,
+            choices=self._choices,
         )
         if not is_irregular:
             return static

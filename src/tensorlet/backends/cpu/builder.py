@@ -35,6 +35,7 @@ from tensorlet.core.lengths import example_of, exported, is_open, larger, smalle
 from tensorlet.core.spec import Array
 from tensorlet.executable.driver import FAULT_BASE, FIRST_FREE_BASE, State, When
 from tensorlet.executable.layouts import ALIGNMENT, as_dense, ceil_div, round_up
+from tensorlet.executable.policy import ANY_NODE, Choices
 from tensorlet.executable.schema import Label, Sized
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Output
@@ -62,8 +63,9 @@ class Builder:
         precomputed: PrecomputedValues,
         budget: KernelBudget,
         precision: str,
+        choices: Choices,
     ) -> None:
-        self.precision = precision
+        self.precision, self._choices = precision, choices
         self.budget = budget
         self.target = target
         self.threads = threads
@@ -89,6 +91,15 @@ class Builder:
         self._outer: dict[Output, Output] = {}
         self._copies: dict[tuple[View, Loop | None, int], View] = {}
         self._data_views: dict[tuple[object, ...], View] = {}
+
+    def chosen(self, knob: str) -> int | None:
+        """By tuning, for the steps that are being added."""
+        return self._choices.get((self.label.first_node, knob), self._choices.get((ANY_NODE, knob)))
+
+    @property
+    def block_bytes(self) -> int:
+        """The cache that a GEMM's blocks are sized to."""
+        return self.target.cache_bytes * (self.chosen("block percent") or 100) // 100
 
     def is_weight(self, output: Output) -> bool:
         return self._outer.get(output, output).op in self.precomputed

@@ -31,6 +31,9 @@ def compile_model(
     dump: Annotated[
         bool, typer.Option("--dump", help="Print the graph after each pass, and the executable.")
     ] = False,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Time each layer's schedules, and keep the quickest.")
+    ] = False,
     loading: Annotated[options.Loading, Without("device")],
 ) -> None:
     """Fill the cache ahead of time, so that the first run starts quickly.
@@ -57,6 +60,8 @@ def compile_model(
     opened = loading.open(path)
     for entry in call.entries(opened):
         feed = made_up.run_once(entry, call)
+        if tune:
+            _tune(entry, feed)
         if dump:
             _dump(entry, feed)
 
@@ -68,6 +73,16 @@ def compile_model(
     else:
         terminal.say(f"The cache has all that this model needs for {where}.")
     terminal.say(f"The cache is {folder}" + (f"; set {cache.SETTING} to it." if cache_dir else ""))
+
+
+def _tune(entry: "Entry", feed: "Feed") -> None:
+    from tensorlet.runtime.tuning import tune
+
+    call, arrays = entry.prepared(feed)
+    with terminal.working("Tuning"):
+        share = tune(call.program, entry.opened.model.session.runtime.context, arrays)
+    name = entry.signature or "the model"
+    terminal.say(f"Tuning saves {1 - share:.0%} of the time of {name}.")
 
 
 def _dump(entry: "Entry", feed: "Feed") -> None:

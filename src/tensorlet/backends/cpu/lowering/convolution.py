@@ -124,7 +124,9 @@ def _add_direct(
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
     config = gemm_config(builder.target)
-    packing = packing_for(config, columns, skips_zeros=skips_zeros)
+    packing = packing_for(
+        config, columns, skips_zeros=skips_zeros, vectors=builder.chosen("panel vectors")
+    )
     if builder.is_weight(filter):
         shape = (groups, packing.item_size(total_depth, columns))
         pack = PackFilter(packing, groups)

@@ -159,7 +159,7 @@ def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
     word = job.config.sum.size
     row_bytes = word * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
     weight_bytes = word * job.depth * columns
-    cache = builder.target.cache_bytes
+    cache = builder.block_bytes
     # If the weights stay in cache, the rows and their results may keep to the nearest one.
     fitting = choose(
         is_below(cache // 4, weight_bytes),

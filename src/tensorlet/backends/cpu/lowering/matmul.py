@@ -60,7 +60,13 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     # Unless it is a weight, the number of columns may change from one plan to the next.
     expected_columns = columns if is_packed else _USUAL_DIVISOR
     skips_zeros = items == 1 and not flips_a and may_skip_zeros(builder, *op.inputs, *op.outputs)
-    packing = packing_for(config, expected_columns, has_open_rows=True, skips_zeros=skips_zeros)
+    packing = packing_for(
+        config,
+        expected_columns,
+        has_open_rows=True,
+        skips_zeros=skips_zeros,
+        vectors=builder.chosen("panel vectors"),
+    )
     width = packing.width
     if is_packed:
         size = packing.item_size(depth, columns)

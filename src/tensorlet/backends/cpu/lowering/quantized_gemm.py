@@ -208,7 +208,7 @@ def _add_word_gemm(
     dtype = dtypes.int8 if fits_bytes else dtypes.int16
     word = dtypes.int16 if fits_bytes and input is dtypes.int16 else dtypes.int32
     config = gemm_config(target, input)
-    packing = packing_for(config, filters // groups)
+    packing = packing_for(config, filters // groups, vectors=builder.chosen("panel vectors"))
     size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
     pack = PackWords(PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op))
     b = builder.weight(pack, [filter], (groups, size), word)

@@ -80,7 +80,9 @@ def add_reduced(
 ) -> None:
     """A matmul comes as a convolution of images of one pixel."""
     weights, filters = op.inputs[1], shape_of(op.outputs[0])[-1]
-    packing = packing_for(config, filters, has_open_rows=op.type != "Conv2D")
+    packing = packing_for(
+        config, filters, has_open_rows=op.type != "Conv2D", vectors=builder.chosen("panel vectors")
+    )
     size = packing.item_size((weights.spec.size or 0) // filters // config.inputs_per_word, filters)
     if config.input.is_floating:
         b = builder.weight(PackBfloat16(packing, _is_transposed(op)), [weights], (1, size))

@@ -56,7 +56,12 @@ def row_runs(rows: int, tall: int, lower: int, short: int) -> tuple[int, int]:
 
 @cache
 def packing_for(
-    config: GemmConfig, columns: int, *, has_open_rows: bool = False, skips_zeros: bool = False
+    config: GemmConfig,
+    columns: int,
+    *,
+    has_open_rows: bool = False,
+    skips_zeros: bool = False,
+    vectors: int | None = None,
 ) -> Packing:
     """It does not depend on the number of rows, so one packing serves every batch size."""
     lanes = config.target.lanes
@@ -72,4 +77,6 @@ def packing_for(
             return total * _UNEVEN_PENALTY
         return total * _LEFTOVER_PENALTY if rest and has_open_rows else total
 
-    return Packing(lanes * min(range(1, _MOST_TILE_VECTORS + 1), key=cost), lanes)
+    if vectors is None or config.most_rows(vectors) < 2:
+        vectors = min(range(1, _MOST_TILE_VECTORS + 1), key=cost)
+    return Packing(lanes * vectors, lanes)

@@ -104,7 +104,9 @@ class _Layer:
         self.grid = list(map(_tiles_along, windows, schemes))
         self.x = builder.rows(x, self.images * height * width, self.depth)
         self.config = gemm_config(builder.target)
-        self.packing = packing_for(self.config, self.filters)
+        self.packing = packing_for(
+            self.config, self.filters, vectors=builder.chosen("panel vectors")
+        )
         shape = (self.points, self.packing.item_size(self.depth, self.filters))
         to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
         self.weights = builder.weight(TransformFilter(to_points, self.packing), [filter], shape)
@@ -189,7 +191,7 @@ def add_winograd(
     multiplying = per_channel * layer.depth * layer.filters // target.lanes
 
     tile_bytes = 4 * layer.points * (layer.depth + layer.filters)
-    size = max(target.cache_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
+    size = max(builder.block_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
     if 2 * tiles >= 3 * size * threads:
         # Each task takes its tiles all the way, while they are in its cache.
         rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)

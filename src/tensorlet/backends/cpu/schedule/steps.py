@@ -78,7 +78,7 @@ class Banded(NamedTuple):
     source: View | None
     """[images, height, width, channels], if a band reads it only through views of its own rows."""
     operands: Sequence[View]
-    """What else it reads."""
+    """What else it reads. A GEMM's weights come last."""
     out: Buffer
     calls: Callable[[Blocks], Sequence[Call]]
     """Those for these rows, with a task for each image."""

@@ -39,7 +39,10 @@ def fuse_strips(builder: Builder) -> None:
 
     def is_gemm(index: int) -> bool:
         banded = steps[index].banded
-        return banded is not None and banded.is_gemm
+        if banded is None or not banded.is_gemm:
+            return False
+        # Each strip reads all the weights again.
+        return banded.operands[-1].buffer.nbytes <= builder.target.cache_bytes // 2
 
     fused: list[Step] = []
     taken = -1
