@@ -13,9 +13,11 @@ from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.lengths import example_of, is_open
-from tensorlet.executable.layouts import multiples
-from tensorlet.graph.operation import Operation
+from tensorlet.executable.layouts import multiples, seldom_read
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
+
+_LARGE_TABLE_BYTES = 16 << 20
 
 
 @primitive(OTHERS, "GatherV2", accepts=lambda op: op.attrs["batch_dims"] >= 0, constant_inputs=(2,))
@@ -23,7 +25,7 @@ def _gather_along_axis(builder: Builder, op: Operation) -> View:
     shape, batch_axes = shape_of(op.inputs[0]), op.attrs["batch_dims"]
     axis = value_of(op.inputs[2]).item() % len(shape)
     outer, height, width = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    table, indices = builder.dense(builder.view(op.inputs[0])), builder.view(op.inputs[1])
+    table, indices = _table(builder, op.inputs[0]), builder.view(op.inputs[1])
     batch = math.prod(shape[:batch_axes])
     if batch == 1:
         found = _gather(builder, table.reshape(outer, height, width), indices)
@@ -35,6 +37,13 @@ def _gather_along_axis(builder: Builder, op: Operation) -> View:
             builder, table, width, places, load(tops) + own, _is_within(builder, own, height)
         )
     return found.reshape(*shape_of(op.outputs[0]))
+
+
+def _table(builder: Builder, x: Output) -> View:
+    """Large embeddings stay in the model's file, so tied weights take memory only once."""
+    if builder.is_weight(x) and example_of(x.spec.size) * x.dtype.size >= _LARGE_TABLE_BYTES:
+        return builder.weight(seldom_read, [x], shape_of(x), x.dtype)
+    return builder.dense(builder.view(x))
 
 
 def _has_short_coordinates(op: Operation) -> bool:

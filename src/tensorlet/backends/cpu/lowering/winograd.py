@@ -104,9 +104,8 @@ class _Layer:
         self.grid = list(map(_tiles_along, windows, schemes))
         self.x = builder.rows(x, self.images * height * width, self.depth)
         self.config = gemm_config(builder.target)
-        self.packing = packing_for(
-            self.config, self.filters, vectors=builder.chosen("panel vectors")
-        )
+        # Not tuned, since BLAS would round the transform of another layout differently.
+        self.packing = packing_for(self.config, self.filters)
         shape = (self.points, self.packing.item_size(self.depth, self.filters))
         to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
         self.weights = builder.weight(TransformFilter(to_points, self.packing), [filter], shape)
