@@ -23,13 +23,14 @@ def check(seed):
     for node in graph_def.node:
         for dim in node.attr["shape"].shape.dim[:-1] if node.name in names else ():
             dim.size = -1 if dim.size in changing else dim.size
-    graph, threads = tl.Graph(), d.choice((1, 1, 2))
+    graph, precision = tl.Graph(), d.choice(("float32", "float32", "bfloat16", "int8"))
+    options = {"threads": d.choice((1, 1, 2)), "precision": precision}
     graph.import_graph_def(graph_def)
     with describing(d), compiling_for(some_target(d, FLOAT_TARGETS)):
         with mock.patch.object(Family, "new_plan", return_value=None):
-            expected = _outcomes(d, graph, runs, threads)
+            expected = _outcomes(d, graph, runs, options)
         with guard_pages(at_end=d.chance(0.7)):
-            outcomes = _outcomes(d, graph, runs, threads)
+            outcomes = _outcomes(d, graph, runs, options)
         for feeds, want, got in zip(runs, expected, outcomes):
             np.testing.assert_equal(got, want, str({name: x.shape for name, x in feeds.items()}))
 
@@ -44,10 +45,10 @@ def _stretched(d, new_lengths):
     return {x.name: value for x, value in feeds.items()}
 
 
-def _outcomes(d, graph, runs, threads):
+def _outcomes(d, graph, runs, options):
     fetches, outcomes = [y.name for y in d.results], []
     initializers, assignments = ([op.name for op in ops] for ops in (d.initializers, d.assignments))
-    with tl.Session(graph, engine="compiled", threads=threads, max_memory=64 << 20) as session:
+    with tl.Session(graph, engine="compiled", max_memory=64 << 20, **options) as session:
         for feeds in runs:
             session.run([], targets=initializers)
             try:

@@ -459,7 +459,21 @@ def assignment(d):
     ]
 
 
+def wide_layers(d):
+    """Large enough to skip zeros in the inputs or the weights, or to round the factors."""
+    depth, width = (d.choice((64, 72, 128, 130, 200, 256)) for _ in range(2))
+    x = d.placeholder([d.choice((1, 1, 2)), d.choice((5, 9, 12)), d.choice((8, 15)), depth])
+    x = raw.Relu(x - d.choice((-1.0, 0.3, 1.0))) if d.chance(0.7) else x
+    taps, stride = d.choice(((1, 1), (1, 1), (1, 2), (2, 1), (3, 1), (3, 2)))
+    weights = d.array([taps, taps, depth, width], (taps * taps * depth) ** -0.5)
+    weights *= d.numbers.random(weights.shape) < d.choice((1, 1, 0.2))
+    if taps == 1 and d.chance(0.5):
+        return x @ weights[0, 0]
+    return raw.Conv2D(x, weights, strides=[1, stride, stride, 1], padding="SAME")
+
+
 WEIGHTS = {
+    wide_layers: 2,
     unary: 8,
     binary: 10,
     stepwise: 3,

@@ -12,12 +12,15 @@ from tensorlet.executable.layouts import (
     BYTE_FACTOR,
     WEIGHTS_PER_WORD,
     aligned_zeros,
+    as_dense,
     ceil_div,
     lanes_of_channels,
     round_up,
 )
 
 _SAMPLED_FILTERS = 16
+_SAMPLED_WEIGHTS = 1000
+_PRUNED_SHARE = 0.35
 _FEW_MAGNITUDES = 4
 _GRID_BITS = 12
 """Sums of multiples of one unit, none above 2**12 of it, are exact for inputs of as many bits."""
@@ -129,6 +132,22 @@ class PackBlocks:
         packed = aligned_zeros((panels, blocks * (2 + words), self.width), dtypes.int32)
         packed[...] = by_unit.reshape(panels, self.width, -1).mT
         return packed
+
+
+@dataclass(frozen=True)
+class ByOutput:
+    """A matrix of weights with a row for each output."""
+
+    is_transposed: bool
+
+    def __call__(self, weights: Array) -> Array:
+        matrix = weights.reshape(weights.shape[-2:])
+        return as_dense(matrix if self.is_transposed else matrix.T)
+
+
+def is_pruned(weights: Array) -> Array:
+    flat = weights.ravel("K")
+    return np.array(np.mean(flat[:: flat.size // _SAMPLED_WEIGHTS | 1] != 0) <= _PRUNED_SHARE)
 
 
 def is_finite(weights: Array) -> Array:

@@ -38,7 +38,7 @@ from tensorlet.executable.layouts import ALIGNMENT, as_dense, ceil_div, round_up
 from tensorlet.executable.policy import ANY_NODE, Choices
 from tensorlet.executable.schema import Label, Sized
 from tensorlet.executable.target import Target
-from tensorlet.graph.operation import Output
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.precomputed import PrecomputedValues, Weight
 from tensorlet.passes.static import shape_of
 
@@ -80,6 +80,9 @@ class Builder:
         """Where results should go so that no copy is needed later."""
         self.factors: dict[Output, tuple[View, View]] = {}
         """The steps of dynamic-range inputs as integers, and each row's offset."""
+        self.wholes: dict[Operation, Operation] = {}
+        """For a node on a chunk of a batch, the node on all of it. Chunks depend on the threads,
+        so any choice that changes bits must follow from the latter."""
         self.fault = state_word(State.FAULT, dtypes.int64)
         self.may_meet_unusual_data = False
         """Whether a kernel can report `FaultCode.UNUSUAL`."""

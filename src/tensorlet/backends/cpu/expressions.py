@@ -109,6 +109,9 @@ def flatten(expression: Expression) -> tuple[tuple[Term, ...], list[View]]:
     return tuple(terms), list(views)
 
 
+UNCHANGED = Formula(flatten(anchor())[0], ())
+
+
 def matrix_access(view: View) -> Access:
     """How a kernel reads an operand whose last axes are rows and columns."""
     columns, (row_stride, stride) = view.shape[-1], view.strides[-2:]

@@ -11,6 +11,7 @@ from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import add_convolution, has_room_for_padding, padded
 from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
 from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
 from tensorlet.backends.cpu.lowering.spreading import (
@@ -56,7 +57,12 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         return
     is_plain = builder.is_weight(filter) and groups == 1
     add_direct = partial(_add_direct, builder, x, filter, windows, result)
-    is_free = is_plain and not _may_run_by_strips(builder, op)
+    whole = builder.wholes.get(op, op)
+    is_free = is_plain and not _may_run_by_strips(builder, whole)
+    is_pointwise = all(w.taps == w.stride == 1 and not w.is_padded for w in windows)
+    if is_free and is_pointwise and has_pruned_weights(builder, op):
+        add_pruned_gemm(builder, x, filter, result)
+        return
     # The ways that round differently from direct sums, each with its share of their time.
     ways: list[tuple[float, Callable[[], None]]] = []
     found = best_schemes(target, windows, depth, filters) if is_plain else None
@@ -71,7 +77,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
         share, add_quickest = min(ways, key=itemgetter(0))
         density = share - _SKIPPING_OVERHEAD
         # No example's zeros may choose how another is rounded.
-        if density >= _LEAST_USUAL_DENSITY and x.shape[0] == 1 and may_skip():
+        if density >= _LEAST_USUAL_DENSITY and shape_of(whole.inputs[0])[0] == 1 and may_skip():
             by_density(builder, x, result, skipping, add_quickest, density)
         else:
             add_quickest()

@@ -8,6 +8,7 @@ from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
 from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
@@ -51,6 +52,9 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         outer, apart = 1, 0
     if own_items == 1:
         items, rows = 1, items * rows
+    if own_items == 1 and has_pruned_weights(builder, op):
+        add_pruned_gemm(builder, a, second, result, is_transposed=flips_b)
+        return
     if own_items == 1 and builder.precision != "float32" and _add_reduced(builder, op, a, result):
         return
     stack = (outer, items // outer)

@@ -45,7 +45,7 @@ def config_for(builder: Builder, op: Operation, depth: int) -> GemmConfig | None
         return None
     if config.input.is_floating:
         return config
-    is_sensitive = op.type == "Conv2D" and _is_among_the_first(op)
+    is_sensitive = op.type == "Conv2D" and _is_among_the_first(builder.wholes.get(op, op))
     return (
         None
         if is_sensitive or not builder.weight_passes(RoundsWell(_is_transposed(op)), weights)

@@ -29,11 +29,17 @@ _FEWEST_MULTIPLICATIONS = 1 << 20
 _KEEP_ZEROS = frozenset({"Reshape", "MaxPool", "PadV2", "ConcatV2", "Slice", "StridedSlice"})
 
 
+def can_skip_zeros(builder: Builder, weights: Output) -> bool:
+    target = builder.target
+    return target.architecture == "x86_64" and target.has_fma and builder.is_weight(weights)
+
+
 def may_skip_zeros(builder: Builder, x: Output, weights: Output, result: Output) -> bool:
-    target, size, columns = builder.target, weights.spec.size or 0, result.spec.dim(-1) or 0
-    if target.architecture != "x86_64" or not target.has_fma or not builder.is_weight(weights):
+    """Those of the inputs."""
+    size, columns = weights.spec.size or 0, result.spec.dim(-1) or 0
+    if not can_skip_zeros(builder, weights) or (x.spec.dim(-1) or 0) < BLOCK:
         return False
-    if columns < SUMS_IN_FLIGHT * target.lanes or (x.spec.dim(-1) or 0) < BLOCK:
+    if columns < SUMS_IN_FLIGHT * builder.target.lanes:
         return False
     while x.op.type in _KEEP_ZEROS:
         x = x.op.inputs[0]

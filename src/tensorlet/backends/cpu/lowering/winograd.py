@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, Result
-from tensorlet.backends.cpu.expressions import Epilogue, anchor, flatten
-from tensorlet.backends.cpu.kernels.formula import Formula
+from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.kernels.winograd import (
     DirectPixel,
@@ -44,8 +43,6 @@ _WEIGHT_COST_PER_LANE = 1.3
 _NEEDED_GAIN = 0.85
 _FEWEST_TILES_PER_BLOCK = 24
 _LONG_AXIS = 96
-
-_UNCHANGED = Formula(flatten(anchor())[0], ())
 
 
 def best_schemes(
@@ -130,7 +127,7 @@ class _Layer:
 
     def gemm(self, inputs: View, sums: View) -> GemmJob:
         period = self.grid[0] * self.grid[1]
-        epilogue = Epilogue(_UNCHANGED, sums, ())
+        epilogue = Epilogue(UNCHANGED, sums, ())
         return GemmJob(
             self.config, inputs, self.weights, epilogue, self.packing.width, period=period
         )

@@ -55,6 +55,7 @@ def add_chunks(
         {parts[x]: by_iteration(builder.views[x]) for x in parts if x in builder.views}
     )
     builder.destinations.update({parts[y]: by_iteration(view) for y, view in results.items()})
+    builder.wholes.update({parts[op.outputs[0]].op: op for op in inside})
     top = Step((), 0)
     with builder.nested((), iterations):
         builder.land(top)
