@@ -9,7 +9,8 @@ from functools import reduce
 
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.primitives import ELEMENTWISE, value_of
-from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
+from tensorlet.backends.cpu.schedule.attention import FusedAttention, fuse_attention, nodes_of
+from tensorlet.backends.cpu.schedule.fusion import fuse
 from tensorlet.backends.cpu.schedule.steps import Step
 from tensorlet.backends.cpu.translation import place_results, translate
 from tensorlet.backends.cpu.views import View
@@ -36,9 +37,13 @@ def add_chunks(
     # The loop ends between kernels, and leaves its results where they would be without it. So
     # all batches share the same code.
     units = fuse(nodes, outputs)
-    parts = _parts_of(
-        builder, [x.nodes if isinstance(x, Fused) else [x] for x in units], iterations
-    )
+    # Attention rounds in its own way, so it is never taken apart, nor cut down to a few queries.
+    kernels = [
+        nodes_of(x)
+        for x in fuse_attention(units, outputs)
+        if not isinstance(x, FusedAttention) or len(shape_of(x.scores.root)) > 2
+    ]
+    parts = _parts_of(builder, nodes, kernels, iterations)
     inside = [op for op in nodes if op.outputs[0] in parts]
     if not any(op.has(Trait.GEMM) for op in inside):
         return nodes
@@ -90,10 +95,13 @@ def _count_iterations(builder: Builder, nodes: Sequence[Operation]) -> int:
 
 
 def _parts_of(
-    builder: Builder, kernels: Sequence[Sequence[Operation]], iterations: int
+    builder: Builder,
+    all_nodes: Sequence[Operation],
+    kernels: Sequence[Sequence[Operation]],
+    iterations: int,
 ) -> dict[Output, Output]:
     """One iteration's part of each tensor that the loop takes or makes, as a tensor of its own."""
-    graph, members = kernels[0][0].graph, {op for nodes in kernels for op in nodes}
+    graph, members = all_nodes[0].graph, set(all_nodes)
     parts = {
         x: graph.insert_placeholder(Spec(x.dtype, shape), x.op.name)
         for x in builder.views
