@@ -152,4 +152,5 @@ def test_plans_that_were_loaded_apart_share_their_packed_weights(tmp_path):
         for rows in (2, 3):
             model.run({"x": normal(rows, 64)})
     recipes = model.session.runtime.weights._recipes.values()
-    assert sum(recipe.results is not None for recipe in recipes) == 1
+    kept = [array for recipe in recipes for array in recipe.results or ()]
+    assert sum(array.size > 1 for array in kept) == 1  # The others are answers to assumptions.

@@ -40,6 +40,17 @@ def network(x):
     return raw.MatMul(raw.Reshape(rows, [x.shape[0], -1]), normal(576, 3)), y
 
 
+def test_chunks_choose_no_rounding_of_their_own():
+    def attention(q, k):
+        return raw.Softmax(raw.BatchMatMulV2(q, k, adj_y=True)) @ normal(2, 7, 6)
+
+    def sparse(x):
+        return conv(raw.Relu(x - 1), filters=128)
+
+    region_of(attention, normal(2, 330, 6), normal(2, 7, 6))
+    region_of(sparse, normal(2, 12, 15, 128))
+
+
 def test_memory_does_not_grow_with_the_batch():
     def function(x):
         return raw.Mean(conv(conv(conv(x))), [1, 2])
