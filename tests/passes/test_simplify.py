@@ -96,3 +96,24 @@ def test_mish_takes_one_exponential(softplus):
 )
 def test_what_only_resembles_mish_stays(similar):
     assert "Tanh" in types_after(lambda x: raw.Tanh(similar(x)))
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, []), (1, []), (2, ["Slice"])])
+def test_a_crop_takes_padding_off_its_convolution(top, left):
+    def function(x):
+        y = raw.Conv2D(x, normal(3, 3, 8, 4), strides=ONES, padding="SAME")
+        return raw.Slice(y, [0, top, 1, 0], [2, 5 - top, 5, 4])
+
+    assert types_after(function) == ["Conv2D", *left]
+
+
+def test_a_sum_over_a_batch_of_matmuls_is_one_matmul():
+    types = types_after(lambda x: raw.Sum(raw.BatchMatMulV2(x, x * 2, adj_x=True), [0, 1]))
+    assert ("MatMul" in types, "Sum" in types) == (True, False)
+
+
+@pytest.mark.parametrize(("start", "kind"), [(50, "Slice"), (51, "GatherV2")])
+def test_a_gather_of_a_range_is_a_slice_if_it_fits(start, kind):
+    body = body_of(lambda x: raw.GatherV2(x, raw.Range(start, start + 150, 1), 0), normal(200, 2))
+    result = Simplifier().rewrite(Lowerer(Runtime().context).rewrite(body))
+    assert result.outputs[0].op.type == kind

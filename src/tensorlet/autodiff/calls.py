@@ -107,7 +107,10 @@ class GraphCall:
         # As constants, the captured tensors are folded and packed like any weights.
         graph = Graph()
         graph.checks_shapes = False
-        inputs = [graph.insert_placeholder(Spec(x.dtype), x.op.name) for x in self._arguments]
+        inputs = [
+            graph.insert_placeholder(Spec(x.dtype, x.spec.shape), x.op.name)
+            for x in self._arguments
+        ]
         with dispatch.isolated(graph):
             op = apply_function(Function("trace", self._body), [*inputs, *self._captured])
         return runtime.prepare(Body(graph, inputs, op.outputs, [op] if self._body.targets else []))

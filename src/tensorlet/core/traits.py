@@ -19,3 +19,11 @@ class Trait(Flag):
     """It only moves, picks or compares its numbers, so its results need no rounding."""
     ROUNDS_ONCE = auto()
     """On 16-bit floats, it may compute in float32 and round its results."""
+    COSTLY = auto()
+    """NumPy takes many passes over it, so on large tensors it repays compiling even alone."""
+    SAMPLING = auto()
+    """Like `COSTLY`, but its work follows from its result, and each shape takes a plan."""
+
+
+LARGE_ELEMENTS = 1 << 13
+"""Of an input or a result of such an op."""

@@ -32,6 +32,7 @@ from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
+    from tensorlet.eager.compiling import CompilingRunner
     from tensorlet.eager.placement import DeviceRunner
     from tensorlet.runtime.runtime import Runtime
 
@@ -74,6 +75,12 @@ class Context:
         from tensorlet.runtime.runtime import Runtime
 
         return Runtime()
+
+    @cached_property
+    def compiler(self) -> "CompilingRunner":
+        from tensorlet.eager.compiling import CompilingRunner
+
+        return CompilingRunner(self.runtime.threads)
 
     def runner_on(self, device: str) -> "DeviceRunner":
         """What runs ops on the device of this full name, which is not the CPU's."""

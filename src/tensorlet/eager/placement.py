@@ -14,10 +14,9 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.resources import Cell
-from tensorlet.core.spec import SMALL, Spec
+from tensorlet.core.spec import SMALL
+from tensorlet.eager.compiling import body_of
 from tensorlet.eager.tensor import DeviceTensor, Tensor, wrap
-from tensorlet.graph.body import Body
-from tensorlet.graph.graph import Graph
 from tensorlet.runtime import devices
 from tensorlet.runtime.offloading import DeviceProgram
 from tensorlet.runtime.program import Program
@@ -115,7 +114,7 @@ class DeviceRunner:
             known = {index: inputs[index].array for index in candidates}
             settings = kernel.values_read([x.shape.dims for x in inputs], known)
             settings |= settings_of(kernel.signature.name, len(inputs)) & set(candidates)
-            programs[candidates] = DeviceProgram(self._runtime, _body(kernel), sorted(settings))
+            programs[candidates] = DeviceProgram(self._runtime, body_of(kernel), sorted(settings))
         return programs[candidates]
 
 
@@ -124,11 +123,3 @@ def _may_be_setting(tensor: Tensor) -> bool:
     if not tensor.dtype.is_integer:
         return False
     return (tensor.buffer if isinstance(tensor, DeviceTensor) else tensor.array).size <= SMALL
-
-
-def _body(kernel: Kernel) -> Body:
-    graph = Graph()
-    graph.checks_shapes = False
-    inputs = [graph.insert_placeholder(Spec(dtype), "input") for dtype in kernel.input_dtypes]
-    op = graph.insert(kernel.signature, kernel.attrs, kernel.signature.name, inputs)
-    return Body(graph, inputs, op.outputs, [op] if kernel.is_call else [])

@@ -124,6 +124,22 @@ def _pad_within_convolution(pass_: Simplifier, conv: Operation) -> Output | None
     return None if margins is None else with_geometry(conv, [padded.op.inputs[0], filter], margins)
 
 
+@rewrite("Slice")
+def _crop_within_convolution(pass_: Simplifier, crop: Operation) -> Output | None:
+    """crop(conv(x)) = conv(x) with less padding, as in the gradient of a padded convolution."""
+    y, begin, size = crop.inputs[0], crop.inputs[1].spec.items(), shape_of(crop.outputs[0])
+    if y.op.type != "Conv2D" or pass_.is_shared(y) or not is_float_image(y.op):
+        return None
+    if begin is None or None in begin or begin[::3] != (0, 0) or size[::3] != shape_of(y)[::3]:
+        return None
+    pads = [
+        (w.before - first * w.stride, w.after - (w.output - first - length) * w.stride)  # type: ignore[operator]
+        for w, first, length in zip(windows_of(y.op), begin[1:3], size[1:3])
+    ]
+    is_possible = min(map(min, pads)) >= 0 and 0 not in size
+    return with_geometry(y.op, y.op.inputs, pads) if is_possible else None
+
+
 @rewrite("AvgPool")
 def _pool_of_everything(pass_: Simplifier, pool: Operation) -> Output | None:
     """One window over the whole image is a mean."""
@@ -196,6 +212,23 @@ def _slice_for_a_range(pass_: Simplifier, gather: Operation) -> Output | None:
     if step.spec.item() != 1 or first is None or not 0 <= first <= shape_of(x)[0] - count:
         return None
     return raw.Slice(x, [first, *(0 for _ in rest)], [count, *rest])
+
+
+@rewrite("Sum")
+def _one_matmul_for_a_batch(pass_: Simplifier, total: Operation) -> Output | None:
+    """sum(x[i]' @ y[i]) = rows(x)' @ rows(y), which is the gradient of weights that all share."""
+    (each, axes), matmul = total.inputs, total.inputs[0].op
+    if matmul.type != "BatchMatMulV2" or pass_.is_shared(each) or not each.spec.size:
+        return None
+    x, y = matmul.inputs
+    sums_batch = axes.spec.items() == tuple(range(len(shape_of(each)) - 2))
+    if not (sums_batch and matmul.attrs["adj_x"]) or matmul.attrs["adj_y"] or x.dtype.is_complex:
+        return None
+    if shape_of(x)[:-1] != shape_of(y)[:-1] or not x.spec.size:
+        return None
+    rows = (raw.Reshape(part, [-1, shape_of(part)[-1]]) for part in (x, y))
+    shape = array_of(shape_of(total.outputs[0]), np.int64)
+    return raw.Reshape(raw.MatMul(*rows, transpose_a=True), shape)
 
 
 def _argument_of(y: Output | None, *op_types: str) -> Output | None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from tensorlet.core import dtypes
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
-from tensorlet.core.traits import Trait
+from tensorlet.core.shapes import is_static
+from tensorlet.core.traits import LARGE_ELEMENTS, Trait
 from tensorlet.executable.policy import Policy
 from tensorlet.graph.body import Body
 from tensorlet.graph.calls import IFS, WHILES, with_nested
@@ -45,13 +46,19 @@ class Analysis:
         self.is_reused = (
             is_reused and not _takes_strings(nodes) and (not is_irregular or _has_loop(nodes))
         )
+        has_fixed_shapes = all(is_static(x.spec.shape) for x in body.inputs)
+        costly = Trait.COSTLY | Trait.SAMPLING if has_fixed_shapes else Trait.COSTLY
+        is_costly = not is_irregular and any(op.has(costly) for op in nodes)
+        least = _compiles_from(nodes, engine, is_reused=self.is_reused)
+        if is_costly and engine == "auto" and least != 0:
+            least, self.is_reused = min(least or LARGE_ELEMENTS, LARGE_ELEMENTS), True
         has_branches = any(op.type in SWITCHES or op.type in IFS for op in nodes)
         cells = {cell for op in nodes for y in op.outputs[:1] if (cell := known_cell(y))}
         has_variables = cells or any(x.dtype is dtypes.resource for x in body.inputs)
         self.policy = Policy(
             dtypes=[x.dtype for x in body.inputs],
             declared_shapes=[x.spec.shape for x in body.inputs],
-            compiles_from=_compiles_from(nodes, engine, is_reused=self.is_reused),
+            compiles_from=least,
             is_irregular=is_irregular,
             is_long=is_long,
             keyed_by_item=[

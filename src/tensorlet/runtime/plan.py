@@ -51,6 +51,7 @@ class Plan:
         linker.extend(executable.recipes)
         self._assumptions = {linker[x]: answer for x, answer in executable.assumptions.items()}
         self._compiled = {i: x.work for i, x in enumerate(block.steps) if type(x.work) is Compiled}
+        self.has_regions = bool(self._compiled)
         self._references = {
             i: cache(partial(_reference_plan, executable, x.fallback, linker, machinery))
             for i, x in self._compiled.items()

@@ -16,6 +16,7 @@ from tensorlet.core.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
 )
+from tensorlet.core.forking import delaying_fork
 from tensorlet.core.limits import current_run
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import Array
@@ -227,6 +228,7 @@ class Program:
         while len(self._plans) > KEPT_PLANS and self._runtime.plan_bytes.total > room:
             del self._plans[next(iter(self._plans))]
 
+    @delaying_fork()
     def _new_plan(self, key: tuple[Any, ...], inputs: Sequence[Array], *, may_load: bool) -> Plan:
         family = None
         if key[0] == BY_SHAPE and self.device == devices.CPU and not self.policy.is_irregular:

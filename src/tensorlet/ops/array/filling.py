@@ -168,7 +168,7 @@ class TileGrad(Op):
         return raw.Tile(ddx, multiples), None
 
 
-@op("OneHot")
+@op("OneHot", traits=Trait.COSTLY)
 class OneHot(Op):
     axis: int
     differentiable = False

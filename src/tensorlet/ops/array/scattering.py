@@ -12,6 +12,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.gathering import sparse_gradient
 from tensorlet.ops.array.support import as_int32, join, shape_vector, zeros
 from tensorlet.ops.gradient_support import Gradients, cast
@@ -194,7 +195,7 @@ def _tuples_shape(indices: Spec) -> Shape:
     return indices.require_min_rank(2, "indices")
 
 
-@op("ScatterNd")
+@op("ScatterNd", traits=Trait.COSTLY)
 class ScatterNd(CoordinateOp):
     def infer(self, indices: Spec, updates: Spec, shape: Spec) -> Shape:
         target = shape.as_shape()

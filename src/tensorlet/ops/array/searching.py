@@ -22,6 +22,14 @@ def number_distinct(x: Array) -> tuple[Array, Array]:
         x = np.array([seen.setdefault(item, len(seen)) for item in x.tolist()], np.int64)
     elif x.dtype.kind not in "biufc":
         x = x.astype(np.float32)
+    if x.dtype.kind == "i" and x.size and int(x.max()) - int(x.min()) < 4 * x.size:
+        # A table of all values in the range needs no sort.
+        offsets, places = x.astype(np.intp) - int(x.min()), np.arange(x.size)
+        table = np.full(offsets.max() + 1, x.size)
+        np.minimum.at(table, offsets, places)
+        first = np.flatnonzero(table[offsets] == places)
+        table[offsets[first]] = places[: len(first)]
+        return first, table[offsets]
     _, first, inverse = np.unique(x, return_index=True, return_inverse=True, equal_nan=False)
     order = np.argsort(first)
     return first[order], np.argsort(order)[inverse]
@@ -48,7 +56,14 @@ class Where(Op):
     def run(self, x: Array) -> Array:
         if not x.ndim:
             return np.argwhere(x)
-        return np.array(x.astype(bool, copy=False).nonzero()).T
+        # NumPy searches a flat array of bools many times more quickly than any other.
+        rest = np.flatnonzero(x.astype(bool, copy=False))
+        coordinates = np.empty((len(rest), x.ndim), np.int64)
+        for axis in range(x.ndim - 1, 0, -1):
+            outer = rest // (x.shape[axis] or 1)
+            coordinates[:, axis], rest = rest - outer * x.shape[axis], outer
+        coordinates[:, 0] = rest
+        return coordinates
 
 
 @op("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")

@@ -12,6 +12,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, constant_like
 
 _IMAGE_AXES = (-3, -2)
@@ -85,7 +86,7 @@ class ColorAdjustment(Op):
         return _colored_shape(images, 3)
 
 
-@op("AdjustHue")
+@op("AdjustHue", traits=Trait.COSTLY)
 class AdjustHue(ColorAdjustment):
     def run(self, images: Array, delta: Array) -> Array:
         red, green, blue = np.moveaxis(images, -1, 0)
@@ -101,6 +102,21 @@ class AdjustHue(ColorAdjustment):
         sixths = (sector + np.where(sector % 2, 1 - share, share) + delta * 6) % 6
         share = np.where(sixths % 2 >= 1, 1 - sixths % 1, sixths % 1)
         return _arranged(sixths, least, least + share * chroma, greatest)
+
+    def decompose(self, images: Any, delta: Any) -> Any:
+        """Each channel's level is a trapezoid over the hues, two sixths on from the one before."""
+        red, green, blue = raw.Unpack(raw.Reshape(images, [-1, 3]), num=3, axis=1)
+        least, greatest = (f(f(red, green), blue) for f in (raw.Minimum, raw.Maximum))
+        chroma = greatest - least
+        others = raw.SelectV2(green >= blue, 2 * chroma + (blue - red), 4 * chroma + (red - green))
+        turned = raw.SelectV2(red >= greatest, green - blue, others)
+        sixths = raw.SelectV2(chroma > 0, turned / chroma, 0.0) + delta * 6
+
+        def level(peak: int) -> Any:
+            distance = raw.Abs(sixths - peak - 6 * raw.Round((sixths - peak) * (1 / 6)))
+            return least + chroma * raw.Minimum(raw.Relu(2 - distance), 1.0)
+
+        return raw.Reshape(raw.Pack(list(map(level, (0, 2, 4))), axis=1), images.spec.shape)
 
 
 @op("AdjustSaturation")

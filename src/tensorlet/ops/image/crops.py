@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.image.resize import image_dims, image_size
 from tensorlet.ops.rounding import round_away
@@ -88,7 +89,7 @@ def _inside(rows: Samples, columns: Samples) -> Array:
     return (rows.is_inside & columns.is_inside)[..., None]
 
 
-@op("CropAndResize")
+@op("CropAndResize", traits=Trait.SAMPLING)
 class CropAndResize(Cropping):
     extrapolation_value: float
 

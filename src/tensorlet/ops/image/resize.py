@@ -119,7 +119,7 @@ def _can_gather(images: Any, size: Any) -> bool:
     return size.spec.value is not None and 0 < images.spec.size < 2**31
 
 
-@op("ResizeBilinear", traits=Trait.ROUNDS_ONCE)
+@op("ResizeBilinear", traits=Trait.ROUNDS_ONCE | Trait.SAMPLING)
 class ResizeBilinear(Resize):
     """Interpolates across and then down, in TensorFlow's order, so that results round alike."""
 
@@ -182,7 +182,7 @@ class ResizeBilinearGrad(ResizeGrad):
         return dx
 
 
-@op("ResizeBicubic")
+@op("ResizeBicubic", traits=Trait.SAMPLING)
 class ResizeBicubic(Resize):
     method = staticmethod(resampling.cubic)
 
@@ -197,7 +197,7 @@ class ResizeBicubicGrad(ResizeGrad):
     method = staticmethod(resampling.cubic)
 
 
-@op("ResizeArea")
+@op("ResizeArea", traits=Trait.SAMPLING)
 class ResizeArea(Resize):
     method = staticmethod(resampling.area)
 
@@ -290,7 +290,7 @@ class Filtering(Op):
         ]
 
 
-@op("ScaleAndTranslate")
+@op("ScaleAndTranslate", traits=Trait.SAMPLING)
 class ScaleAndTranslate(Filtering):
     def infer(self, images: Spec, size: Spec, scale: Spec, translation: Spec) -> Shape:
         self.check_motion(scale, translation)

@@ -199,7 +199,7 @@ class TruncateMod(ShapeArithmetic):
         return np.fmod(x, y)
 
 
-@op("Pow", traits=Trait.ROUNDS_ONCE)
+@op("Pow", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Pow(DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         if y.dtype.kind == "i" and x.size and (y < 0).any():

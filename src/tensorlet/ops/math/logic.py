@@ -93,7 +93,7 @@ class PopulationCount(Unary):
         return np.bitwise_count(x.view(f"u{x.itemsize}"))
 
 
-@op("SelectV2", traits=Trait.SELECTING)
+@op("SelectV2", traits=Trait.SELECTING | Trait.COSTLY)
 class SelectV2(Op):
     def infer(self, condition: Spec, x: Spec, y: Spec) -> Shape:
         return shapes.broadcast(condition.shape, shapes.broadcast(x.shape, y.shape))
@@ -109,7 +109,7 @@ class SelectV2(Op):
         )
 
 
-@op("Select", traits=Trait.SELECTING)
+@op("Select", traits=Trait.SELECTING | Trait.COSTLY)
 class Select(Op):
     """The condition is a scalar, a vector that picks whole rows, or has the shape of the rest."""
 

@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import (
     Gradients,
     cast,
@@ -73,7 +74,7 @@ def _flat_places(places: Any, x: Any) -> Any:
     return cast(places, dtypes.int32) + raw.Reshape(starts, raw.ConcatV2([leading, [1]], 0))
 
 
-@op("TopK", "TopKV2")
+@op("TopK", "TopKV2", traits=Trait.COSTLY)
 class TopK(Op):
     """The results are always sorted, which is one of the orders that `sorted=False` allows."""
 

@@ -120,7 +120,7 @@ class Mean(Reduction):
         return broadcast_like(self.with_axes(share, x, axes), x), None
 
 
-@op("Prod")
+@op("Prod", traits=Trait.COSTLY)
 class Prod(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.multiply, x, axes, dtype=x.dtype)
@@ -184,7 +184,7 @@ class Any_(Reduction):
         return self.fold(np.logical_or, x, axes)
 
 
-@op("ArgMax", "ArgMin")
+@op("ArgMax", "ArgMin", traits=Trait.COSTLY)
 class ArgExtreme(Op):
     output_type: DType
     widens = True

@@ -134,7 +134,7 @@ class SortedSegments(_SegmentReduction):
         return self.data_gradient(dy, y, data, ids), None
 
 
-@op(*(f"UnsortedSegment{kind}" for kind in ("Sum", "Prod", "Max", "Min")))
+@op(*(f"UnsortedSegment{kind}" for kind in ("Sum", "Prod", "Max", "Min")), traits=Trait.COSTLY)
 @op(*(f"Segment{kind}V2" for kind in ("Sum", "Prod", "Max", "Min")))
 class UnsortedSegments(_SegmentReduction):
     def infer(self, data: Spec, ids: Spec, count: Spec) -> Shape:

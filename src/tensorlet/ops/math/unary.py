@@ -108,7 +108,7 @@ class Tanh(Unary):
         return (raw.TanhGrad(conj(y), dy),)
 
 
-@op("Sigmoid", traits=Trait.ROUNDS_ONCE)
+@op("Sigmoid", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Sigmoid(Unary):
     def run(self, x: Array) -> Array:
         return 1 / (1 + np.exp(-x))

@@ -42,7 +42,7 @@ class Relu(Activation):
         return (raw.ReluGrad(dy, y),)
 
 
-@op("ReluGrad")
+@op("ReluGrad", traits=Trait.COSTLY)
 class ReluGrad(ActivationGrad):
     def run(self, dy: Array, x: Array) -> Array:
         return dy * (x > 0)
@@ -63,7 +63,7 @@ class Relu6(Activation):
         return (raw.Relu6Grad(dy, y),)
 
 
-@op("Relu6Grad")
+@op("Relu6Grad", traits=Trait.COSTLY)
 class Relu6Grad(ActivationGrad):
     def run(self, dy: Array, x: Array) -> Array:
         return dy * ((x > 0) & (x < 6))
@@ -75,7 +75,7 @@ class Relu6Grad(ActivationGrad):
         return raw.SelectV2(x < 6, raw.ReluGrad(dy, x), dy * 0)
 
 
-@op("LeakyRelu", traits=Trait.ROUNDS_ONCE)
+@op("LeakyRelu", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class LeakyRelu(Activation):
     T: DType
     alpha: float
@@ -101,7 +101,7 @@ class LeakyReluGrad(ActivationGrad):
         return raw.SelectV2(x > 0, dy, dy * self.alpha)
 
 
-@op("Elu", traits=Trait.ROUNDS_ONCE)
+@op("Elu", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Elu(Activation):
     def run(self, x: Array) -> Array:
         return np.where(x < 0, np.expm1(x), x)
@@ -113,7 +113,7 @@ class Elu(Activation):
         return raw.SelectV2(x < 0, raw.Expm1(x), x)
 
 
-@op("EluGrad")
+@op("EluGrad", traits=Trait.COSTLY)
 class EluGrad(ActivationGrad):
     def run(self, dy: Array, y: Array) -> Array:
         return np.where(y < 0, (y + 1) * dy, dy)
@@ -128,7 +128,7 @@ class EluGrad(ActivationGrad):
         return raw.SelectV2(y < 0, (y + 1) * dy, dy)
 
 
-@op("Selu")
+@op("Selu", traits=Trait.COSTLY)
 class Selu(Activation):
     def run(self, x: Array) -> Array:
         return np.where(x < 0, _SELU_SCALED_ALPHA * np.expm1(x), _SELU_SCALE * x)
@@ -155,7 +155,7 @@ class SeluGrad(ActivationGrad):
         return dy * raw.SelectV2(y < 0, y + _SELU_SCALED_ALPHA, constant_like(_SELU_SCALE, y))
 
 
-@op("Softplus", traits=Trait.ROUNDS_ONCE)
+@op("Softplus", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Softplus(Activation):
     def run(self, x: Array) -> Array:
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

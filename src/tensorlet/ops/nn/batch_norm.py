@@ -43,7 +43,12 @@ class BatchNorm(PerChannel):
         return raw.Sum(x, self.other_axes(self.rank))
 
 
-@op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", traits=Trait.ROUNDS_ONCE)
+@op(
+    "FusedBatchNorm",
+    "FusedBatchNormV2",
+    "FusedBatchNormV3",
+    traits=Trait.ROUNDS_ONCE | Trait.COSTLY,
+)
 class FusedBatchNorm(BatchNorm):
     """Gives y, the running mean and variance, and the mean and variance that it used."""
 
@@ -122,7 +127,7 @@ class FusedBatchNorm(BatchNorm):
         return [y, *running, mean, variance, *spare]
 
 
-@op("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+@op("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", traits=Trait.COSTLY)
 class FusedBatchNormGrad(BatchNorm):
     """Gives the gradients of x, the scale and the offset, and two outputs that hold nothing."""
 

@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 
 
@@ -36,7 +37,7 @@ class LocalResponse(Op):
         return self.bias + self.alpha * self.neighbour_sums(np.square(x))
 
 
-@op("LRN")
+@op("LRN", traits=Trait.COSTLY)
 class LRN(LocalResponse):
     def infer(self, x: Spec) -> Shape:
         return x.require_rank(4)

@@ -37,7 +37,7 @@ def _softmax_gradient(dy: Any, probabilities: Any) -> Any:
     return (dy - _row_sums(dy * probabilities)) * probabilities
 
 
-@op("Softmax", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
+@op("Softmax", traits=Trait.BATCHED | Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Softmax(Op):
     widens = True
 
@@ -51,7 +51,7 @@ class Softmax(Op):
         return (_softmax_gradient(dy, y),)
 
 
-@op("LogSoftmax")
+@op("LogSoftmax", traits=Trait.COSTLY)
 class LogSoftmax(Softmax):
     def run(self, logits: Array) -> Array:
         return log_softmax(logits)
@@ -73,7 +73,7 @@ def _logits_gradient(dy: list[Any], y: list[Any], logits: Any) -> Any:
     return through_loss + _softmax_gradient(dy[1], raw.Softmax(logits))
 
 
-@op("SoftmaxCrossEntropyWithLogits")
+@op("SoftmaxCrossEntropyWithLogits", traits=Trait.COSTLY)
 class SoftmaxCrossEntropy(Op):
     widens = True
 

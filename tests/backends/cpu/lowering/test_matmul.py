@@ -38,7 +38,7 @@ def test_a_fed_factor_that_outgrows_the_cache_is_packed(target, batches, depth, 
     a = normal(*batches[0], 9, depth)
     b = normal(*batches[1], *(depth, columns)[:: -1 if adj_y else 1], seed=1)
     small = replace(target, cache_bytes=512)
-    with mock.patch.object(matmul, "_packed", wraps=matmul._packed) as packed:
+    with mock.patch.object(matmul, "packed_in_each_run", wraps=matmul.packed_in_each_run) as packed:
         assert_compiles_right(lambda x, y: raw.BatchMatMulV2(x, y, adj_y=adj_y), a, b, target=small)
     is_shared = batches == ((2, 1), (1, 3))
     assert packed.called != is_shared

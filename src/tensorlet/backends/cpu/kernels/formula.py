@@ -199,18 +199,20 @@ _COSTS = {
 
 
 def identity_of(mode: str, dtype: DType) -> Any:
-    """The value that a `sum`, `max` or `min` starts from."""
-    if mode == "sum":
-        return 0
+    """The value that a `sum`, `prod`, `max` or `min` starts from."""
+    if mode in ("sum", "prod"):
+        return int(mode == "prod")
     if dtype.is_floating:
         return -math.inf if mode == "max" else math.inf
     return dtype.min if mode == "max" else dtype.max
 
 
 def combine(mode: str, values: Sequence[Value]) -> Value:
-    """The `sum`, `max` or `min` of values, pair by pair."""
+    """The `sum`, `prod`, `max` or `min` of values, pair by pair."""
     if len(values) == 1:
         return values[0]
     middle = len(values) // 2
-    function = FUNCTIONS[{"sum": "add", "max": "maximum", "min": "minimum"}[mode]]
+    function = FUNCTIONS[
+        {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}[mode]
+    ]
     return function(combine(mode, values[:middle]), combine(mode, values[middle:]))

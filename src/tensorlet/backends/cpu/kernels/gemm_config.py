@@ -46,11 +46,13 @@ class GemmConfig:
 
 @cache
 def gemm_config(target: Target, input: DType = dtypes.float32) -> GemmConfig:
-    """For inputs of float32, bfloat16, int16, or the bytes that `byte_dot_input` names."""
+    """For inputs of float32, bfloat16, int32, int16, or the bytes that `byte_dot_input` names."""
     is_x86 = target.architecture == "x86_64"
     if input is dtypes.int16:
         # On Arm each sum takes two widening products, and LLVM makes them early.
         return GemmConfig(target, input, dtypes.int32, _dot_int16, 1, 1 if is_x86 else 2.5)
+    if input is dtypes.int32:
+        return GemmConfig(target, input, input, _wrapping_multiply_add, 1)
     if input is dtypes.bfloat16:
         return GemmConfig(target, input, dtypes.float32, _dot_bfloat16, may_unroll=True, share=0.56)
     if input.size == 1 and not target.has_byte_dot:
@@ -77,6 +79,10 @@ def byte_dot_input(architecture: str) -> DType:
 
 def _fma(k: Emitter, x: Value, w: Value, total: Value) -> Value:
     return fma(x, w, total)
+
+
+def _wrapping_multiply_add(k: Emitter, x: Value, w: Value, total: Value) -> Value:
+    return total + x * w
 
 
 def _dot_int16(k: Emitter, x: Value, w: Value, total: Value) -> Value:

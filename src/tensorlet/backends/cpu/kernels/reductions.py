@@ -24,7 +24,7 @@ _BLOCK = 1024
 class Reduce:
     """Reduces the middle axis of [rows, length, columns]. Narrow integers are summed as int32."""
 
-    mode: Literal["sum", "max", "min"]
+    mode: Literal["sum", "prod", "max", "min"]
     dtype: DType
     is_last_axis: bool
     """Whether there is one column, and the reduced axis is dense."""

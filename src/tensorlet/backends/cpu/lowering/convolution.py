@@ -10,7 +10,7 @@ from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import add_convolution, has_room_for_padding, padded
 from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
-from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run, pays_to_pack
 from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
 from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
@@ -140,6 +140,8 @@ def _add_direct(
         b = builder.weight(transform, [filter], shape)
     else:
         b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
+        if pays_to_pack(builder, b, x.shape[0] * windows[0].output * windows[1].output):
+            b = packed_in_each_run(builder, b.reshape(1, *b.shape), packing.width).pick(0, 0)
     if any(window.is_padded for window in windows):
         x = padded(builder, x.shape, windows, load(x))
     add_convolution(builder, x, b, windows, filters, packing.width, result, config, add)

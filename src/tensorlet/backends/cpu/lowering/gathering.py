@@ -1,6 +1,7 @@
 """Ops that pick rows by indices from data. All come down to one kernel, on flat indices."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,14 +55,22 @@ def _has_short_coordinates(op: Operation) -> bool:
 def _gather_at_coordinates(builder: Builder, op: Operation) -> View:
     table, indices = builder.dense(builder.view(op.inputs[0])), builder.view(op.inputs[1])
     depth = indices.shape[-1]
-    flat, is_valid = literal(0, dtypes.int64), literal(True, dtypes.bool)
-    for axis, length in enumerate(table.shape[:depth]):
-        coordinate = load(indices.pick(-1, axis)).cast(dtypes.int64)
-        flat = flat * _number(builder, length) + coordinate
-        is_valid = is_valid.apply("and", _is_within(builder, coordinate, length))
+    flat, is_valid = flat_places(builder, indices, table.shape)
     width = math.prod(table.shape[depth:])
     found = _rows_at(builder, table, width, indices.shape[:-1], flat, is_valid)
     return found.reshape(*shape_of(op.outputs[0]))
+
+
+def flat_places(
+    builder: Builder, indices: View, shape: Sequence[int]
+) -> tuple[Expression, Expression]:
+    """From coordinates in the first axes of `shape` to one index, and whether they are inside."""
+    flat, is_valid = literal(0, dtypes.int64), literal(True, dtypes.bool)
+    for axis, length in enumerate(shape[: indices.shape[-1]]):
+        coordinate = load(indices.pick(-1, axis)).cast(dtypes.int64)
+        flat = flat * number(builder, length) + coordinate
+        is_valid = is_valid.apply("and", _is_within(builder, coordinate, length))
+    return flat, is_valid
 
 
 @primitive(OTHERS, "ReverseSequence", accepts=any_dtype)
@@ -81,13 +90,13 @@ def _reverse_sequences(builder: Builder, op: Operation) -> View:
     return found.reshape(*table.shape).transposed(np.argsort(order).tolist())
 
 
-def _number(builder: Builder, length: int) -> Expression:
+def number(builder: Builder, length: int) -> Expression:
     """From memory, so that one kernel serves all lengths."""
     return load(builder.computed(multiples, [2, length], [2]).pick(0, 1))
 
 
 def _is_within(builder: Builder, index: Expression, length: int) -> Expression:
-    return index.cast(dtypes.uint64).apply("less", _number(builder, length).cast(dtypes.uint64))
+    return index.cast(dtypes.uint64).apply("less", number(builder, length).cast(dtypes.uint64))
 
 
 def _rows_at(

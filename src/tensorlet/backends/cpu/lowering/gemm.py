@@ -1,23 +1,27 @@
 """A GEMM on views: how it is cut into tasks, and the calls that compute it."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tensorlet.backends.cpu.builder import Builder
-from tensorlet.backends.cpu.expressions import Epilogue
+from tensorlet.backends.cpu.builder import Builder, has_dense_rows
+from tensorlet.backends.cpu.expressions import Epilogue, literal, load
 from tensorlet.backends.cpu.kernels.gemm import Gemm, prefetches
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
 from tensorlet.backends.cpu.lowering.tiling import lone_row_panels, row_runs, tile_rows
 from tensorlet.backends.cpu.schedule.steps import Call, Group, Iteration
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core.dataclasses import dataclass
-from tensorlet.core.lengths import choose, is_below, is_open, larger, smaller
+from tensorlet.core.lengths import choose, example_of, is_below, is_open, larger, smaller
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up
+from tensorlet.executable.packing import Packing
 
 _NEAR_CACHE_BYTES = 24 << 10
 _FEWEST_ROWS = 24
+_FEWEST_ROWS_TO_PACK = 4
+_MANY_ROWS = 128
 
 
 class Indexed(NamedTuple):
@@ -185,3 +189,33 @@ def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
         calls = part.split_columns(across).split_rows(down).calls()
         groups.append(Group(calls, down.count, across.count, items))
     builder.add_step(groups, instructions, job.operations * len(jobs))
+
+
+def pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
+    """Out of cache, a walk down the columns waits for memory at every step."""
+    nbytes, cache = 4 * math.prod(matrices.shape[-2:]), builder.target.cache_bytes
+    if not is_open(nbytes) and nbytes > _NEAR_CACHE_BYTES and example_of(rows) >= _MANY_ROWS:
+        return True
+    if not has_dense_rows(matrices):  # They would be copied anyway.
+        return nbytes > cache
+    return nbytes > 2 * cache and rows >= _FEWEST_ROWS_TO_PACK
+
+
+def packed_in_each_run(builder: Builder, matrices: View, width: int) -> View:
+    """A copy that lies as `Packing` lays weights."""
+    *stack, depth, columns = matrices.shape
+    lanes = builder.target.lanes
+    packed = builder.allocate(
+        (*stack, Packing(width, lanes).item_size(depth, columns)), matrices.dtype
+    )
+    copies = []
+    for start, size, count, _ in blocks_of(int(columns), width):
+        padded = round_up(size, lanes)
+        panels = packed.narrow(2, start * depth, count * depth * padded)
+        panels = panels.reshape(*stack, count, depth, padded).transposed([0, 1, 3, 2, 4])
+        source = matrices.narrow(3, start, size * count).reshape(*stack, depth, count, size)
+        copies.append((panels.narrow(4, 0, size), load(source)))
+        if padded > size:
+            copies.append((panels.narrow(4, size, padded - size), literal(0, packed.dtype)))
+    builder.assign_all(copies)
+    return packed

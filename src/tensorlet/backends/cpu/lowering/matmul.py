@@ -5,27 +5,24 @@ from functools import partial
 from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
-from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
-from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run, pays_to_pack
 from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
-from tensorlet.backends.cpu.views import View, blocks_of
+from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.lengths import example_of, is_open
 from tensorlet.core.windows import Window
-from tensorlet.executable.layouts import round_up
-from tensorlet.executable.packing import Packing, PackMatrices
+from tensorlet.executable.packing import PackMatrices
 from tensorlet.executable.reduced import FitsExactly, PackNarrow
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 _MOST_SEPARATE_JOBS = 64
-_FEWEST_ROWS_TO_PACK = 4
 _FEW_ROWS = 32
 _USUAL_DIVISOR = 32
 """Of lengths and of the sizes of heads."""
@@ -36,7 +33,11 @@ def transposed_matrices(view: View) -> View:
     return view.transposed([*range(rank - 2), rank - 1, rank - 2])
 
 
-@primitive(ANCHORS, "MatMul", "BatchMatMulV2", is_strided=True)
+def _has_words(op: Operation) -> bool:
+    return op.inputs[0].dtype in (dtypes.float32, dtypes.int32)
+
+
+@primitive(ANCHORS, "MatMul", "BatchMatMulV2", accepts=_has_words, is_strided=True)
 def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     flips_a, flips_b = is_transposed(op, 0), is_transposed(op, 1)
     *batch, rows, columns = shape_of(op.outputs[0])
@@ -52,18 +53,19 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         outer, apart = 1, 0
     if own_items == 1:
         items, rows = 1, items * rows
-    if own_items == 1 and has_pruned_weights(builder, op):
+    is_layer = own_items == 1 and a.dtype.is_floating
+    if is_layer and has_pruned_weights(builder, op):
         add_pruned_gemm(builder, a, second, result, is_transposed=flips_b)
         return
-    if own_items == 1 and builder.precision != "float32" and _add_reduced(builder, op, a, result):
+    if is_layer and builder.precision != "float32" and _add_reduced(builder, op, a, result):
         return
     stack = (outer, items // outer)
 
-    config = gemm_config(builder.target)
+    config = gemm_config(builder.target, a.dtype)
     is_packed = builder.is_weight(second) and own_items == items
     # Unless it is a weight, the number of columns may change from one plan to the next.
     expected_columns = columns if is_packed else _USUAL_DIVISOR
-    skips_zeros = items == 1 and not flips_a and may_skip_zeros(builder, *op.inputs, *op.outputs)
+    skips_zeros = is_layer and not flips_a and may_skip_zeros(builder, *op.inputs, *op.outputs)
     packing = packing_for(
         config,
         expected_columns,
@@ -75,20 +77,20 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
     if is_packed:
         size = packing.item_size(depth, columns)
         pack: Any = PackMatrices(packing, flips_b)
-        dtype = dtypes.float32
-        if own_items == 1 and not skips_zeros and (stored := _narrow_dtype(builder, second, rows)):
+        dtype = a.dtype
+        if is_layer and not skips_zeros and (stored := _narrow_dtype(builder, second, rows)):
             pack, dtype = PackNarrow(packing, stored, flips_b), stored
         b = builder.weight(pack, [second], (*stack, size), dtype)
     else:
         b = builder.view(second)
         b = transposed_matrices(b) if flips_b else b
-        is_packed = own_items == items and _pays_to_pack(builder, b, rows)
+        is_packed = own_items == items and pays_to_pack(builder, b, rows)
         if is_packed:
-            b = _packed(builder, builder.reshape(b, *stack, depth, columns), width)
+            b = packed_in_each_run(builder, builder.reshape(b, *stack, depth, columns), width)
         else:
             b = _stacked(builder, b, batch if items > 1 else b.shape[:-2], *stack, depth, columns)
     a = _stacked(builder, a, batch, *stack, rows, depth)
-    epilogue = result.epilogue(*stack, rows, columns, takes_bias=True)
+    epilogue = result.epilogue(*stack, rows, columns, dtype=a.dtype, takes_bias=True)
     jobs = [
         GemmJob(
             config, a.pick(apart, i), b.pick(apart, i), epilogue.pick(apart, i), width, is_packed
@@ -121,32 +123,6 @@ def _narrow_dtype(builder: Builder, weights: Output, rows: int) -> DType | None:
         return dtypes.bfloat16
     narrow = (dtypes.bfloat16, dtypes.float16) if example_of(rows) <= _FEW_ROWS else ()
     return next((x for x in narrow if builder.weight_passes(FitsExactly(x), weights)), None)
-
-
-def _pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
-    """Out of cache, a walk down the columns waits for memory at every step."""
-    nbytes, cache = 4 * math.prod(matrices.shape[-2:]), builder.target.cache_bytes
-    if not has_dense_rows(matrices):  # They would be copied anyway.
-        return nbytes > cache
-    return nbytes > 2 * cache and rows >= _FEWEST_ROWS_TO_PACK
-
-
-def _packed(builder: Builder, matrices: View, width: int) -> View:
-    """A copy that lies as `Packing` lays weights, made in each run."""
-    *stack, depth, columns = matrices.shape
-    lanes = builder.target.lanes
-    packed = builder.allocate((*stack, Packing(width, lanes).item_size(depth, columns)))
-    copies = []
-    for start, size, count, _ in blocks_of(int(columns), width):
-        padded = round_up(size, lanes)
-        panels = packed.narrow(2, start * depth, count * depth * padded)
-        panels = panels.reshape(*stack, count, depth, padded).transposed([0, 1, 3, 2, 4])
-        source = matrices.narrow(3, start, size * count).reshape(*stack, depth, count, size)
-        copies.append((panels.narrow(4, 0, size), load(source)))
-        if padded > size:
-            copies.append((panels.narrow(4, size, padded - size), literal(0, packed.dtype)))
-    builder.assign_all(copies)
-    return packed
 
 
 def _stacked(builder: Builder, view: View, batch: list[int] | tuple[int, ...], *shape: int) -> View:

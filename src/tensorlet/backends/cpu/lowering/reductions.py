@@ -25,9 +25,9 @@ from tensorlet.executable.layouts import as_float, ceil_div
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
-Mode = Literal["sum", "max", "min"]
+Mode = Literal["sum", "prod", "max", "min"]
 
-_MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
+_MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Prod": "prod", "Max": "max", "Min": "min"}
 _SEARCH_COST = 10
 _ROW_COST = 40
 _MOST_PICKED = 128

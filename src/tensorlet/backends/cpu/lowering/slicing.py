@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, state_word
-from tensorlet.backends.cpu.expressions import Expression, literal, load
+from tensorlet.backends.cpu.expressions import Expression, load
 from tensorlet.backends.cpu.kernels.locate import Bounds, Locate
 from tensorlet.backends.cpu.primitives import MAX_RANK, OTHERS, primitive
 from tensorlet.backends.cpu.schedule.in_place import UPDATES
@@ -85,19 +85,6 @@ def _update(builder: Builder, op: Operation) -> View:
         bounds, box, corner = "check", corner, box
         box = builder.reshape(box, *(1,) * corner.size, *out.shape[corner.size :])
     _write_box(builder, out, corner, box.shape, load(box), bounds)
-    return out
-
-
-def _adds_one_box(op: Operation) -> bool:
-    return _is_one_corner(op.inputs[0]) and not op.inputs[1].dtype.is_bool
-
-
-@primitive(OTHERS, "ScatterNd", accepts=_adds_one_box, constant_inputs=(2,))
-def _scatter(builder: Builder, op: Operation) -> View:
-    out, (corner, box) = builder.destination(op.outputs[0]), map(builder.view, op.inputs[:2])
-    builder.assign(out, literal(0, out.dtype))
-    box = builder.reshape(box, *(1,) * corner.size, *out.shape[corner.size :])
-    _write_box(builder, out, corner, box.shape, load(box) + 0, "check")
     return out
 
 

@@ -1,5 +1,6 @@
 """Depthwise convolution and pooling."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,12 @@ from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.static import windows_of
+from tensorlet.passes.static import shape_of, windows_of
 
 _MOST_TAPS = 48
 """Along a row, where they are unrolled."""
 _MOST_PADDING = 64
+_MOST_SKIPPED = 16
 _MOST_TILE_PIXELS = 8
 
 
@@ -28,6 +30,10 @@ def fits_window_kernel(windows: Sequence[Window]) -> bool:
 
 
 def _accepts_depthwise(op: Operation) -> bool:
+    # A multiplier repeats all of the input, even what the strides skip.
+    skipped = math.prod(w.stride // w.span or 1 for w in windows_of(op))
+    if shape_of(op.inputs[1])[3] > 1 and skipped > _MOST_SKIPPED:
+        return False
     return is_float(op) and op.attrs["data_format"] == "NHWC" and fits_window_kernel(windows_of(op))
 
 

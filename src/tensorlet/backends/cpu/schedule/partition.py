@@ -58,7 +58,10 @@ def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
 
 def _multiplications(op: Operation) -> int:
     """Roughly, the multiplications of a convolution, a matmul, a pool or a body."""
-    if op.type in ("Sum", "Mean", "Max", "Min", "All", "Any") or op.type in primitives.ELEMENTWISE:
+    if (
+        op.type in ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
+        or op.type in primitives.ELEMENTWISE
+    ):
         return 0
     if op.type in ("_Scan", "_Loop", "_Branch"):
         return _WORTHWHILE_MULTIPLICATIONS

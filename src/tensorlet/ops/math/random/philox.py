@@ -13,9 +13,9 @@ BLOCKS_PER_SAMPLE = 256
 """How far a generator with state moves on for each sample, whatever it really used."""
 
 _WORD = 2**32 - 1
-_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
-_SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
 _CHUNK = 8192
 """Blocks computed at once: few enough that the ten rounds stay in the cache."""
 
@@ -37,7 +37,7 @@ class Philox:
     @classmethod
     def from_stateless_seed(cls, seed: Array) -> "Philox":
         """The generator of a stateless op's pair of integers."""
-        key, high = cls.from_state([*seed.tolist(), _SEED_SCRAMBLING_KEY]).longs(2).tolist()
+        key, high = cls.from_state([*seed.tolist(), SEED_SCRAMBLING_KEY]).longs(2).tolist()
         return cls(key, high << 64)
 
     @classmethod
@@ -72,9 +72,9 @@ class Philox:
         a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
         keys = [self.key & _WORD, self.key >> 32]
         for _ in range(10):
-            p, q = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+            p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
             a, b, c, d = (q >> 32) ^ b ^ keys[0], q & _WORD, (p >> 32) ^ d ^ keys[1], p & _WORD
-            keys = [(key + step) & _WORD for key, step in zip(keys, _KEY_STEPS)]
+            keys = [(key + step) & _WORD for key, step in zip(keys, KEY_STEPS)]
         return np.stack([a, b, c, d], axis=1)
 
 

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
+from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import BLOCKS_PER_SAMPLE, Philox
 
@@ -76,7 +80,7 @@ _STATELESS = [
 ]
 
 
-@op(*_STATELESS)
+@op(*_STATELESS, traits=Trait.COSTLY)
 class FromSeed(_Plain):
     def infer(self, shape: Spec, seed: Spec, *bounds: Spec) -> Shape:
         sources.check_seed(seed)
@@ -84,6 +88,12 @@ class FromSeed(_Plain):
 
     def run(self, shape: Array, seed: Array, *bounds: Array) -> Array:
         return self.sample(Philox.from_stateless_seed(seed), shape, bounds)
+
+    def decompose(self, shape: Any, seed: Any, *bounds: Any) -> Any:
+        if self.op_type != "StatelessRandomUniform" or self.dtype is not dtypes.float32:
+            return None
+        words = raw.StatelessRandomUniformFullInt(shape, seed, dtype=dtypes.int32)
+        return raw.Cast(raw.BitwiseAnd(words, 2**23 - 1), DstT=self.dtype) * 2.0**-23
 
 
 @op(*(f"{name}V2" for name in _STATELESS))

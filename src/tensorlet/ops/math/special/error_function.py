@@ -74,7 +74,7 @@ def _inverse(area: Array, tail: Array) -> Array:
     return np.where(tail == 0, np.inf, np.where(area == 0, 0, x))
 
 
-@op("Erf", traits=Trait.ROUNDS_ONCE)
+@op("Erf", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Erf(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erf, x)
@@ -83,7 +83,7 @@ class Erf(Unary):
         return (dy * _SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)
 
 
-@op("Erfc", traits=Trait.ROUNDS_ONCE)
+@op("Erfc", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
 class Erfc(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erfc, x)

@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.quantization.ranges import (
     along_axis,
@@ -68,7 +69,12 @@ class FakeQuant(Op):
         return Levels((least - zero) * step, (greatest - zero) * step, step, density, is_unset)
 
 
-@op("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+@op(
+    "FakeQuantWithMinMaxArgs",
+    "FakeQuantWithMinMaxVars",
+    "FakeQuantWithMinMaxVarsPerChannel",
+    traits=Trait.COSTLY,
+)
 class FakeQuantize(FakeQuant):
     def infer(self, x: Spec, *bounds: Spec) -> Shape:
         self.bound_shape(x, *bounds)
