@@ -13,7 +13,11 @@ EXAMPLES = {
 
 
 def call(server, method, request, reply_class, timeout=60):
-    service = "ModelService" if method == "GetModelStatus" else "PredictionService"
+    service = (
+        "ModelService"
+        if method in ("GetModelStatus", "HandleReloadConfigRequest")
+        else "PredictionService"
+    )
     with grpc.insecure_channel(
         f"127.0.0.1:{server.ports['gRPC']}", [("grpc.enable_http_proxy", 0)]
     ) as channel:

@@ -1,7 +1,8 @@
 """What to serve, and within which limits."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,11 @@ class Settings:
     """The seconds between looks at the version folders and at the configuration; 0 for never."""
     keeps_state: bool = False
     """Whether a request sees what earlier ones have written, as it always does in a SavedModel."""
+    allows_reload: bool = False
+    allows_early_labels: bool = False
+    allows_any_origin: bool = False
+    has_grpc_health: bool = False
+    metrics_paths: Sequence[str] = ("/metrics", "/monitoring/prometheus/metrics")
     load_options: Mapping[str, Any] = field(default_factory=dict)
     """Those of `tl.load`."""
     inputs: Sequence[str] = ()
@@ -45,25 +51,63 @@ class ModelConfig:
     specific: frozenset[int] | None = None
     """The only versions to consider."""
     labels: Mapping[str, int] = field(default_factory=dict)
+    asks_for_logs: bool = False
 
     def __post_init__(self) -> None:
         if not self.name:
             raise InvalidArgumentError("a model needs a name")
 
 
-def read_config_file(path: Path) -> list[ModelConfig]:
-    """The models of a ModelServerConfig in text format."""
+def _read(kind: Any, path: Path) -> Any:
     data = files.read(path)
     try:
-        config = text_proto.parse(messages.ModelServerConfig, data)
-        models = [_model_config(item) for item in config.model_config_list.config]
-        if not models:
-            raise InvalidArgumentError("it lists no models")
-        names = [model.name for model in models]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise InvalidArgumentError(f"it lists the model {repeated[0]!r} more than once")
+        return text_proto.parse(kind, data)
     except Error as error:
         raise error.within(path) from None
+
+
+def with_batching_file(settings: Settings, path: Path) -> Settings:
+    """The other fields of a BatchingParameters tune queues, and change no reply."""
+    if settings.max_batch == 1:
+        raise InvalidArgumentError("--batching_parameters_file needs --enable_batching")
+    given = _read(messages.BatchingParameters, path)
+    if given.HasField("max_batch_size"):
+        settings = replace(settings, max_batch=given.max_batch_size.value)
+    if given.HasField("batch_timeout_micros"):
+        settings = replace(settings, batch_wait=given.batch_timeout_micros.value / 1e6)
+    if settings.max_batch < 1 or settings.batch_wait < 0:
+        raise InvalidArgumentError(
+            f"{path}: the batch size must be positive, and the wait not negative"
+        )
+    return settings
+
+
+def with_monitoring_file(settings: Settings, path: Path) -> Settings:
+    given = _read(messages.MonitoringConfig, path).prometheus_config
+    if not (given.enable and given.path):
+        return settings
+    if not re.fullmatch(r"/[^{}]*", given.path):
+        raise InvalidArgumentError(f"{path}: {given.path!r} is not a path such as /metrics")
+    return replace(settings, metrics_paths=(*settings.metrics_paths, given.path))
+
+
+def read_config_file(path: Path) -> list[ModelConfig]:
+    """The models of a ModelServerConfig in text format."""
+    config = _read(messages.ModelServerConfig, path)
+    try:
+        return models_in(config)
+    except Error as error:
+        raise error.within(path) from None
+
+
+def models_in(config: Any) -> list[ModelConfig]:
+    """The list may be empty, but not missing, as it is from a file that is being rewritten."""
+    if not config.HasField("model_config_list"):
+        raise InvalidArgumentError("it has no model_config_list")
+    models = [_model_config(item) for item in config.model_config_list.config]
+    names = [model.name for model in models]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InvalidArgumentError(f"it lists the model {repeated[0]!r} more than once")
     return models
 
 
@@ -84,4 +128,5 @@ def _model_config(item: Any) -> ModelConfig:
         latest=None if choice in ("all", "specific") else policy.latest.num_versions or 1,
         specific=frozenset(policy.specific.versions) or None,
         labels=dict(item.version_labels),
+        asks_for_logs=item.HasField("logging_config"),
     )

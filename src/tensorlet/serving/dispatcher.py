@@ -17,7 +17,6 @@ from tensorlet.core.machine import usable_cores
 from tensorlet.serving.batching import Batcher, rows_of
 from tensorlet.serving.config import Settings
 from tensorlet.serving.converters import Converters
-from tensorlet.serving.metrics import Metrics
 from tensorlet.serving.repository import Repository
 from tensorlet.serving.servable import Arrays, Job, Servable
 
@@ -35,7 +34,7 @@ class Dispatcher:
     def __init__(self, repository: Repository, settings: Settings) -> None:
         self.repository = repository
         self.settings = settings
-        self._metrics = Metrics()
+        self._metrics = repository.metrics
         count = max(usable_cores(), _FEWEST_WORKERS)
         self._workers = ThreadPoolExecutor(count, "tensorlet-serve")
         self._converters = Converters(count)

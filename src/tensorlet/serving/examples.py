@@ -21,7 +21,7 @@ def classify(
     """`reply` gets labels (str) and scores, both of shape [examples, classes]."""
     outputs = _outputs(endpoint, "classification", [_CLASSES, _SCORES])
     finish = partial(_classified, len(examples), reply)
-    return Job(endpoint, _inputs(endpoint, examples), finish, outputs)
+    return Job(endpoint, _inputs(endpoint, examples), finish, outputs, "Classify")
 
 
 def _classified(count: int, reply: Callable[[Array, Array], Any], results: Arrays) -> Any:
@@ -38,7 +38,7 @@ def regress(endpoint: Endpoint, examples: Sequence[bytes], reply: Callable[[Arra
     """`reply` gets one value for each example."""
     outputs = _outputs(endpoint, "regression", [names.REGRESS_OUTPUTS])
     finish = partial(_regressed, len(examples), reply)
-    return Job(endpoint, _inputs(endpoint, examples), finish, outputs)
+    return Job(endpoint, _inputs(endpoint, examples), finish, outputs, "Regress")
 
 
 def _regressed(count: int, reply: Callable[[Array], Any], results: Arrays) -> Any:

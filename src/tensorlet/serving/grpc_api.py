@@ -1,5 +1,7 @@
 """TensorFlow Serving's PredictionService and ModelService."""
 
+import asyncio
+import itertools
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -7,15 +9,25 @@ from typing import Any
 import grpc
 
 from tensorlet.core import proto
-from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.core.errors import (
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    listing,
+)
 from tensorlet.formats import wire
 from tensorlet.serving import messages, proto_requests
+from tensorlet.serving.config import models_in
 from tensorlet.serving.dispatcher import Dispatcher
 from tensorlet.serving.servable import Job, Servable
 
 Method = Callable[[bytes, float | None], Awaitable[bytes]]
 """Takes a request and the seconds that its client will wait."""
 
+_SERVICES = "tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"
+_SERVING = b"\x08\x01"
+"""A HealthCheckResponse."""
 _LARGE_MESSAGE = 4 << 20
 _TASKS = wire.tag(1)
 _SIGNATURES = "signature_def"
@@ -35,14 +47,15 @@ def make_server(dispatcher: Dispatcher) -> grpc.aio.Server:
         "MultiInference": _handler(service.multi_inference),
         "GetModelMetadata": _handler(service.metadata),
     }
-    models = {"GetModelStatus": _handler(service.status)}
+    models = {
+        "GetModelStatus": _handler(service.status),
+        "HandleReloadConfigRequest": _handler(service.reload),
+    }
+    services = dict(zip(_SERVICES, (prediction, models)))
+    if dispatcher.settings.has_grpc_health:
+        services["grpc.health.v1.Health"] = {"Check": _handler(_check_health)}
     return grpc.aio.server(
-        handlers=[
-            grpc.method_handlers_generic_handler(
-                "tensorflow.serving.PredictionService", prediction
-            ),
-            grpc.method_handlers_generic_handler("tensorflow.serving.ModelService", models),
-        ],
+        handlers=list(itertools.starmap(grpc.method_handlers_generic_handler, services.items())),
         options=[
             ("grpc.max_receive_message_length", min(max_body, _LARGEST_OPTION)),
             # Otherwise a second server would share the port without a word.
@@ -105,6 +118,23 @@ class _Service:
 
     async def status(self, data: bytes, timeout: float | None) -> bytes:
         return self._repository.status(_model_spec(data)).SerializeToString()
+
+    async def reload(self, data: bytes, timeout: float | None) -> bytes:
+        if not self._dispatcher.settings.allows_reload:
+            raise PermissionDeniedError("the server was not started with --allow-reload")
+        models = models_in(proto.coerce(messages.ReloadConfigRequest, data).config)
+        await asyncio.to_thread(self._repository.configure, models)
+        if failed := [x.name for x in models if not self._repository.serves(x.name)]:
+            raise NotFoundError(f"no version of {listing(failed)} could be loaded")
+        return messages.ReloadConfigResponse(status={}).SerializeToString()
+
+
+async def _check_health(data: bytes, timeout: float | None) -> bytes:
+    """A HealthCheckRequest has the layout of a BytesValue."""
+    service = proto.coerce(proto.find("google.protobuf.BytesValue"), data).value
+    if service and service.decode(errors="replace") not in _SERVICES:
+        raise NotFoundError("there is no such service")
+    return _SERVING
 
 
 def _model_spec(data: bytes) -> Any:

@@ -22,6 +22,8 @@ def predict(servable: Servable, body: bytes) -> Job:
     elif "inputs" in document:
         given, reply = document["inputs"], _as_columns
         columns = given if is_named(given) else {_only_input(endpoint, "inputs"): given}
+        if columns.keys() >= endpoint.signature.inputs.keys():  # So no other key is a slip.
+            columns = {key: columns[key] for key in endpoint.signature.inputs}
     else:
         raise InvalidArgumentError("Missing 'inputs' or 'instances' key")
     inputs = {}

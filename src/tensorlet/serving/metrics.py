@@ -1,5 +1,6 @@
-"""Counts of the server's work, in Prometheus's text format. Only the event loop touches them."""
+"""Counts of the server's work, in Prometheus's text format."""
 
+import threading
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from itertools import accumulate
 Labels = tuple[str, ...]
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_MICROSECONDS = [10 * 1.8**power for power in range(32)]
 
 
 class Histogram:
@@ -41,11 +43,20 @@ class Metrics:
         self.microseconds = Histogram(
             ":tensorflow:serving:request_latency",
             ("model_name", "API", "entrypoint"),
-            [10 * 1.8**power for power in range(32)],
+            _MICROSECONDS,
         )
+        self._run_microseconds = Histogram(
+            ":tensorflow:serving:runtime_latency", ("model_name", "API", "runtime"), _MICROSECONDS
+        )
+        self._lock = threading.Lock()
+        """For those, which the workers write. Only the event loop touches the rest."""
         self.batch_rows = Histogram(
             "tensorlet_batch_rows", ("model_name",), [2**power for power in range(11)]
         )
+
+    def observe_run(self, model: str, api: str, seconds: float) -> None:
+        with self._lock:
+            self._run_microseconds.observe(seconds * 1e6, model, api, "TF1")
 
     def page(self, queue_length: int, versions: Iterable[tuple[str, int]]) -> str:
         lines = ["# TYPE :tensorflow:serving:request_count counter"]
@@ -53,6 +64,8 @@ class Metrics:
             labels = {"model_name": model, "status": status}
             lines.append(_sample(":tensorflow:serving:request_count", labels, count))
         lines += [*self.microseconds.lines(), *self.batch_rows.lines()]
+        with self._lock:
+            lines += self._run_microseconds.lines()
         lines += ["# TYPE tensorlet_queue_length gauge", f"tensorlet_queue_length {queue_length}"]
         lines.append("# TYPE tensorlet_version_available gauge")
         for model, version in versions:

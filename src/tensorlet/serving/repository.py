@@ -24,6 +24,7 @@ from tensorlet.formats import saved_model_names as names
 from tensorlet.models.model import load
 from tensorlet.serving import messages
 from tensorlet.serving.config import ModelConfig, Settings
+from tensorlet.serving.metrics import Metrics
 from tensorlet.serving.servable import Servable
 from tensorlet.serving.warmup import warm_up
 
@@ -58,6 +59,7 @@ class _Versions:
 class Repository:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.metrics = Metrics()
         self._models: Mapping[str, _Versions] = {}
         self._updating = threading.Lock()
         self._rejected: tuple[object, str] = None, ""
@@ -65,6 +67,9 @@ class Repository:
 
     def __contains__(self, name: str) -> bool:
         return name in self._models
+
+    def serves(self, name: str) -> bool:
+        return any(servable.name == name for servable in self.servables())
 
     def start(self, configs: Iterable[ModelConfig]) -> None:
         """Returns once every model has a version to serve. It waits while a folder is empty."""
@@ -103,7 +108,7 @@ class Repository:
                 raise FailedPreconditionError(self._rejected[1])
             # New labels may point at new versions, so they are checked after the loading.
             updated = [model for model in changed if self._update(model)]
-            for model in changed:
+            for model in () if self._settings.allows_early_labels else changed:
                 if reason := _broken_label(model, earlier.get(model.config.name)):
                     self._rejected = request, reason
                     raise FailedPreconditionError(reason)
@@ -173,6 +178,7 @@ class Repository:
             ends = settings.inputs, settings.outputs
             servable = Servable(name, version, model, *ends, keeps_state=settings.keeps_state)
             warm_up(servable, path, settings)
+            servable.observe_run = self.metrics.observe_run
         except Error:
             raise
         except Exception as error:
@@ -228,6 +234,10 @@ class Repository:
 
 def _announce(model: _Versions) -> None:
     _log.info("Serving %r, version %s", model.config.name, ", ".join(map(str, model.serving)))
+    if model.config.asks_for_logs:
+        _log.warning(
+            "The logging_config of %r has no effect: requests are not logged", model.config.name
+        )
     gc.collect()  # A model's graph is full of cycles, and its weights are large.
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from google.protobuf import json_format
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -24,9 +26,9 @@ _MODEL = r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>\d{1,19})|/labels/(
 _INFERENCE_PATH = re.compile(_MODEL + ":(?P<method>predict|classify|regress)", re.IGNORECASE)
 _STATUS_PATH = re.compile(_MODEL + "(?P<metadata>/metadata)?", re.IGNORECASE)
 _METHODS = {
-    "Predict": json_requests.predict,
-    "Classify": json_requests.classify,
-    "Regress": json_requests.regress,
+    "predict": json_requests.predict,
+    "classify": json_requests.classify,
+    "regress": json_requests.regress,
 }
 _HTTP_STATUSES = {
     Code.INVALID_ARGUMENT: 400,
@@ -77,10 +79,12 @@ def make_app(dispatcher: Dispatcher) -> Starlette:
     routes = [
         Route("/v1/{rest:path}", models, methods=["GET", "POST"]),
         *(Route(path, health) for path in ("/health", "/healthz")),
-        *(Route(path, metrics) for path in ("/metrics", "/monitoring/prometheus/metrics")),
+        *(Route(path, metrics) for path in dispatcher.settings.metrics_paths),
     ]
     handlers = dict.fromkeys([errors.Error, HTTPException], _refuse)
-    return Starlette(routes=routes, exception_handlers=handlers)
+    cors = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["POST", "GET"])
+    middleware = [cors] * dispatcher.settings.allows_any_origin
+    return Starlette(routes=routes, exception_handlers=handlers, middleware=middleware)
 
 
 def _model_spec(match: re.Match[str]) -> Any:
@@ -94,7 +98,7 @@ def _model_spec(match: re.Match[str]) -> Any:
 
 
 async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str]) -> bytes:
-    method = match["method"].casefold().capitalize()
+    method = match["method"].casefold()
     async with dispatcher.admit(match["name"], method, "REST") as deadline:
         body = await _read_body(request, dispatcher.settings.max_body)
         servable = dispatcher.repository.find(_model_spec(match))

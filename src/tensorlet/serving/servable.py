@@ -41,6 +41,7 @@ class Servable:
         self.name = name
         self.version = version
         self.model = model
+        self.observe_run: Callable[[str, str, float], None] = lambda *_: None
         self.has_own_signatures = bool(model.signatures) and not (inputs or outputs)
         signatures = model.signatures
         if not self.has_own_signatures:
@@ -174,6 +175,7 @@ class Job:
     reply: Callable[[Arrays], Any]
     outputs: tuple[str, ...] = ()
     """By default, all."""
+    api: str = "Predict"
 
     def __post_init__(self) -> None:
         self.endpoint.check_outputs(self.outputs or self.endpoint.signature.outputs)
@@ -184,12 +186,15 @@ class Job:
         if remaining <= 0:
             raise DeadlineExceededError("the request passed its deadline before it could run")
         endpoint = self.endpoint
-        return endpoint.servable.isolation.run(
+        results = endpoint.servable.isolation.run(
             self.inputs,
             signature=endpoint.name if endpoint.servable.has_own_signatures else None,
             outputs=self.outputs or list(endpoint.signature.outputs),
             timeout=remaining,
         )
+        seconds = time.monotonic() - (deadline - remaining)
+        endpoint.servable.observe_run(endpoint.servable.name, self.api, seconds)
+        return results
 
     def answer(self, deadline: float) -> Any:
         return self.reply(self.results(deadline))

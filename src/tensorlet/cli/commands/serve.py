@@ -5,28 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.commands.serving_flags import GRPC_PORT, REST_PORT, ServingFlags
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.extras import require_extra
-
-_REST_PORT = 8501
-_GRPC_PORT = 8500
-_SWITCHES = {
-    "--enable_batching=true": ["--batch"],
-    "--enable_batching=1": ["--batch"],
-    "--enable_batching=false": [],
-    "--enable_batching=0": [],
-}
-
-
-class Command(TyperCommand):
-    """Takes a switch with a value, as TensorFlow Serving does."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelled = [new for old in args for new in _SWITCHES.get(old.lower(), [old])]
-        return super().parse_args(ctx, spelled)
 
 
 def _port(name: str, description: str) -> Any:
@@ -88,30 +71,13 @@ def serve(
             description="The time between looks for new versions; 0 for never.",
         ),
     ] = 1,
-    model_name: Annotated[
-        str | None, typer.Option("--model_name", metavar="NAME", help="Like --name.")
-    ] = None,
-    model_base_path: Annotated[
-        Path | None, typer.Option("--model_base_path", metavar="FOLDER", help="Like MODEL.")
-    ] = None,
-    rest_api_port: Annotated[int | None, _port("--rest_api_port", "For REST.")] = None,
-    config_file: Annotated[
-        Path | None,
-        typer.Option("--model_config_file", metavar="FILE", help="Several models to serve."),
-    ] = None,
-    config_poll: Annotated[
-        float,
-        _number(
-            "--model_config_file_poll_wait_seconds",
-            least=0,
-            unit="S",
-            description="The time between readings of that file; 0 for once.",
+    allow_reload: Annotated[
+        bool,
+        typer.Option(
+            "--allow-reload", help="Let gRPC clients replace the set of models, with any files."
         ),
-    ] = 0,
-    timeout_ms: Annotated[
-        int | None,
-        _number("--rest_api_timeout_in_ms", least=1, unit="MS", description="Like --timeout."),
-    ] = None,
+    ] = False,
+    flags: ServingFlags,
     loading: options.Loading,
 ) -> None:
     """Serve models to the clients of TensorFlow Serving, over REST and gRPC.
@@ -126,30 +92,31 @@ def serve(
     from tensorlet.serving import server
     from tensorlet.serving.config import ModelConfig, Settings, read_config_file
 
-    if path and (model_base_path or config_file):
+    flags = flags if path else flags.with_docker_defaults()
+    if path and (flags.model_base_path or flags.config_file):
         raise InvalidValueError("give only one of MODEL, --model_base_path and --model_config_file")
     rest_port: int | None
-    if (model_name, model_base_path, rest_api_port, config_file) == (None,) * 4:
-        rest_port = _REST_PORT if port is None else port
+    if not flags.are_in_use:
+        rest_port = REST_PORT if port is None else port
     else:
         # TensorFlow Serving takes 0 for none, and lets servers that serve REST share 8500.
-        rest_port = rest_api_port or None
+        rest_port = flags.rest_api_port or None
         if grpc_port is None and port is not None:
             grpc_port = port or None
-        elif grpc_port is None and (not rest_port or server.is_free(host, _GRPC_PORT)):
-            grpc_port = _GRPC_PORT
+        elif grpc_port is None and (not rest_port or server.is_free(host, GRPC_PORT)):
+            grpc_port = GRPC_PORT
         elif grpc_port is None:
-            terminal.note(f"warning: port {_GRPC_PORT} is taken, so there is no gRPC; see --port")
+            terminal.note(f"warning: port {GRPC_PORT} is taken, so there is no gRPC; see --port")
     if rest_port == grpc_port != 0:
         raise InvalidValueError("REST and gRPC need a port each, and at least one must have one")
 
     def read_models() -> list[ModelConfig]:
-        if config_file:
-            return read_config_file(config_file)
-        if model_base_path:
-            return [ModelConfig(model_name or name or "default", model_base_path)]
+        if flags.config_file:
+            return read_config_file(flags.config_file)
+        if flags.model_base_path:
+            return [ModelConfig(flags.model_name or name or "default", flags.model_base_path)]
         if path:
-            return [ModelConfig(model_name or name or path.resolve().stem, path)]
+            return [ModelConfig(flags.model_name or name or path.resolve().stem, path)]
         raise InvalidValueError("give a MODEL, --model_base_path or --model_config_file")
 
     settings = Settings(
@@ -158,11 +125,11 @@ def serve(
         grpc_port=grpc_port,
         max_body=max_body,
         max_queue=max_queue,
-        timeout=timeout_ms / 1000 if timeout_ms else timeout,
+        timeout=timeout,
         max_batch=max_batch if batch else 1,
         batch_wait=batch_wait / 1000,
         version_poll=poll,
-        config_poll=config_poll,
+        allows_reload=allow_reload,
         keeps_state=keep_state,
         inputs=inputs or (),
         outputs=outputs or (),
@@ -170,7 +137,7 @@ def serve(
     )
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[_Notes()])
     logging.getLogger("tensorlet").setLevel(logging.INFO)
-    server.run(read_models, settings)
+    server.run(read_models, flags.applied_to(settings))
 
 
 class _Notes(logging.Handler):
