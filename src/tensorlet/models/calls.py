@@ -20,6 +20,7 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.core.forking import delaying_fork
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
@@ -133,10 +134,15 @@ class Call:
         # Strings get None, as each element has to be looked at.
         self._numpy_dtypes = [None if x.dtype is dtypes.string else x.dtype.dtype for x in feeds]
         self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in feeds]
+        self._program: Program | None = None
 
-    @cached_property
+    @property
     def program(self) -> Program:
-        return self._runtime.prepare(self.body, is_reused=True)
+        if self._program is None:
+            # Not a cached property, whose lock a forked child could find held.
+            with delaying_fork():
+                self._program = self._runtime.prepare(self.body, is_reused=True)
+        return self._program
 
     @cached_property
     def _graph_call(self) -> Any:
@@ -154,7 +160,7 @@ class Call:
             ):
                 arrays[index] = self._to_array(index, value)
         try:
-            results = self.program.run(arrays, timeout)
+            results = (self._program or self.program).run(arrays, timeout)
         except UnfedError as error:
             raise self._with_keys(error) from None
         return dict(zip(self._output_keys, results)) if self._is_plain else self._group(results)

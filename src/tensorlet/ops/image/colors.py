@@ -18,6 +18,8 @@ from tensorlet.ops.gradient_support import Gradients, cast, constant_like
 _IMAGE_AXES = (-3, -2)
 _RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0, 1]])
 """In each sixth of the hues, where red, green and blue stand from the least to the greatest."""
+_UNKNOWN_SECTOR = 4.0
+"""For a hue that is NaN."""
 
 
 def _to_hsv(rgb: Array) -> list[Array]:
@@ -32,7 +34,7 @@ def _to_hsv(rgb: Array) -> list[Array]:
 
 def _arranged(sixths: Array, least: Array, middle: Array, greatest: Array) -> Array:
     """The colours with these three levels, at these hues out of six."""
-    ranks = _RANKS[sixths.astype(np.intp) % 6]
+    ranks = _RANKS[np.nan_to_num(sixths, nan=_UNKNOWN_SECTOR).astype(np.intp) % 6]
     return np.take_along_axis(np.stack([least, middle, greatest], axis=-1), ranks, axis=-1)
 
 
@@ -104,19 +106,39 @@ class AdjustHue(ColorAdjustment):
         return _arranged(sixths, least, least + share * chroma, greatest)
 
     def decompose(self, images: Any, delta: Any) -> Any:
-        """Each channel's level is a trapezoid over the hues, two sixths on from the one before."""
-        red, green, blue = raw.Unpack(raw.Reshape(images, [-1, 3]), num=3, axis=1)
-        least, greatest = (f(f(red, green), blue) for f in (raw.Minimum, raw.Maximum))
+        where, (red, green, blue) = (
+            raw.SelectV2,
+            raw.Unpack(raw.Reshape(images, [-1, 3]), num=3, axis=1),
+        )
+
+        def in_order(a: Any, b: Any) -> tuple[Any, Any]:
+            is_turned = (b < a) | raw.IsNan(a)
+            return where(is_turned, b, a), where(is_turned, a, b)
+
+        low, high = in_order(red, green)
+        middle, greatest = in_order(high, blue)
+        least, middle = in_order(low, middle)
         chroma = greatest - least
-        others = raw.SelectV2(green >= blue, 2 * chroma + (blue - red), 4 * chroma + (red - green))
-        turned = raw.SelectV2(red >= greatest, green - blue, others)
-        sixths = raw.SelectV2(chroma > 0, turned / chroma, 0.0) + delta * 6
+        before = where(blue < red, 1.0, where(blue > green, 3.0, 2.0))
+        sector = where(red < green, before, where(blue < green, 0.0, where(blue > red, 4.0, 5.0)))
+        share = where(chroma > 0, (middle - least) / chroma, 0.0)
+        sixths = sector + where(_remainder(sector, 2) > 0, 1 - share, share) + delta * 6
+        sector = where(raw.IsFinite(sixths), _remainder(raw.Floor(sixths), 6), _UNKNOWN_SECTOR)
+        share = where(_remainder(sector, 2) > 0, 1 - _remainder(sixths, 1), _remainder(sixths, 1))
+        middle = least + share * chroma
 
-        def level(peak: int) -> Any:
-            distance = raw.Abs(sixths - peak - 6 * raw.Round((sixths - peak) * (1 / 6)))
-            return least + chroma * raw.Minimum(raw.Relu(2 - distance), 1.0)
+        def level(ranks: Array) -> Any:
+            def has(rank: int) -> Any:
+                first, second = np.flatnonzero(ranks == rank).tolist()
+                return raw.Equal(sector, first) | raw.Equal(sector, second)
 
-        return raw.Reshape(raw.Pack(list(map(level, (0, 2, 4))), axis=1), images.spec.shape)
+            return where(has(0), least, where(has(1), middle, greatest))
+
+        return raw.Reshape(raw.Pack(list(map(level, _RANKS.T)), axis=1), images.spec.shape)
+
+
+def _remainder(x: Any, divisor: int) -> Any:
+    return x - divisor * raw.Floor(x / divisor)
 
 
 @op("AdjustSaturation")

@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op
 from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape
@@ -121,8 +122,10 @@ class Optimizer(Op):
 
 def _rounds(indices: Array) -> Iterator[Array]:
     """The positions of each index's first mention, then of its second: each is a whole step."""
-    remaining = np.arange(len(indices))
-    while remaining.size:
-        firsts = np.unique(indices[remaining], return_index=True)[1]
-        yield remaining[firsts]
-        remaining = np.delete(remaining, firsts)
+    order = np.argsort(indices, kind="stable")
+    earlier = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
+    by_round, start = order[np.argsort(earlier, kind="stable")], 0
+    for count in np.bincount(earlier).tolist():
+        check_deadline()
+        yield by_round[start : start + count]
+        start += count

@@ -1,6 +1,5 @@
 """Dense and grouped convolution: the choice among the ways to compute it."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
@@ -106,7 +105,7 @@ def _may_run_by_strips(builder: Builder, op: Operation) -> bool:
         y = y.consumers[-1].op.outputs[0]
     return any(
         other.type == "DepthwiseConv2dNative"
-        and math.prod(shape_of(image)[1:]) * image.dtype.size > builder.target.cache_bytes
+        and 4 * (image.spec.size or 0) // shape_of(op.outputs[0])[0] > builder.target.cache_bytes
         for other, image in [(x.op, x), *((use.op, y) for use in y.consumers)]
     )
 
