@@ -9,7 +9,9 @@ import pytest
 import tensorlet as tl
 from tensorlet.formats.tensor_proto import encode_tensor
 from tensorlet.serving import json_requests, messages, repository, warmup
+from tensorlet.serving import servable as servable_module
 from tensorlet.serving.config import ModelConfig, Settings, read_config_file
+from tensorlet.serving.servable import Job
 from tests.passes.test_frames import count_to
 from tests.support.model_files import DIGITS, frozen_graph, write_graph, write_saved_model
 from tests.support.serving import write_running_sum
@@ -194,3 +196,22 @@ def test_a_label_needs_an_available_version(tmp_path, version, specific):
             )
         models.refresh()
         assert (slope(models), slope(models, version_label="stable")) == (1, 1)
+
+
+def test_only_one_short_native_call_counts_as_quick(tmp_path, monkeypatch):
+    monkeypatch.setattr(servable_module, "QUICK_SECONDS", 60)
+
+    def is_quick_after_a_run(finish):
+        graph = tl.Graph()
+        finish(graph.placeholder(tl.float32, [None, 64], name="x") @ np.eye(64, dtype=np.float32))
+        model = tl.load(graph.as_graph_def().SerializeToString())
+        endpoint = servable_module.Servable("m", 1, model).endpoint("")
+        (key,) = endpoint.signature.inputs
+        job, other = (Job(endpoint, {key: np.ones([n, 64], "f")}, dict) for n in (1, 2))
+        assert not job.is_quick
+        job.results(time.monotonic() + 60)
+        assert not other.is_quick
+        return job.is_quick
+
+    assert is_quick_after_a_run(tl.math.tanh)
+    assert not is_quick_after_a_run(lambda y: tl.range(tl.cast(y[0, 0], tl.int32)))

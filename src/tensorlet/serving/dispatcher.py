@@ -26,6 +26,7 @@ _FEWEST_WORKERS = 4
 """On a small machine too, one slow request must not hold up the rest."""
 _SMALL_REQUEST = 32 << 10
 """Up to this many bytes, decoding costs less than a passage to another thread and back."""
+_LONGEST_ON_THE_LOOP = 0.005
 _BYTES_PER_VALUE = 8
 """About what a value takes in a reply."""
 
@@ -89,7 +90,7 @@ class Dispatcher:
         if len(data) > large:
             job = await self._converters.call(decoded, deadline)
             reply = await self._run(adopted(job), deadline)
-        elif self.settings.max_batch == 1:
+        elif self.settings.max_batch == 1 and len(data) > _SMALL_REQUEST:
             reply = await self._on_worker(lambda: adopted(decoded()).answer(deadline))
         else:
             job = decoded() if len(data) <= _SMALL_REQUEST else await self._on_worker(decoded)
@@ -97,6 +98,11 @@ class Dispatcher:
         return await self._converters.call(reply, deadline) if callable(reply) else reply
 
     async def _run(self, job: Job, deadline: float) -> Any:
+        if self.settings.max_batch == 1 and job.is_quick:
+            try:
+                return job.answer(min(deadline, time.monotonic() + _LONGEST_ON_THE_LOOP))
+            except errors.DeadlineExceededError:  # A loop in the model has met other data.
+                job.endpoint.quick_kinds.clear()
         rows = rows_of(job) if self.settings.max_batch > 1 else None
         if rows is None or rows >= self.settings.max_batch:
             return await self._on_worker(lambda: job.answer(deadline))

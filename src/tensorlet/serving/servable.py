@@ -1,7 +1,7 @@
 """One loaded version of a model, which clients reach only through its signatures."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -21,9 +21,13 @@ from tensorlet.models.isolation import Isolation, changes_state
 from tensorlet.models.model import Model
 from tensorlet.models.signature_defs import write_signature
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
+from tensorlet.runtime import devices
 from tensorlet.serving import messages
 
 Arrays = Mapping[str, Array]
+QUICK_SECONDS = 250e-6
+"""About what a passage to another thread and back costs."""
+_MOST_QUICK_KINDS = 64
 
 
 class Servable:
@@ -114,6 +118,7 @@ class Endpoint:
         self.servable = servable
         self.name = name
         self.signature = signature
+        self.quick_kinds: set[Hashable] = set()
         nodes = {key: x.components[0].partition(":")[0] for key, x in signature.inputs.items()}
         graph = servable.model.graph
         self.required_inputs = [
@@ -186,15 +191,36 @@ class Job:
         if remaining <= 0:
             raise DeadlineExceededError("the request passed its deadline before it could run")
         endpoint = self.endpoint
+        signature = endpoint.name if endpoint.servable.has_own_signatures else None
+        outputs = self.outputs or list(endpoint.signature.outputs)
         results = endpoint.servable.isolation.run(
-            self.inputs,
-            signature=endpoint.name if endpoint.servable.has_own_signatures else None,
-            outputs=self.outputs or list(endpoint.signature.outputs),
-            timeout=remaining,
+            self.inputs, signature=signature, outputs=outputs, timeout=remaining
         )
         seconds = time.monotonic() - (deadline - remaining)
         endpoint.servable.observe_run(endpoint.servable.name, self.api, seconds)
+        if seconds < QUICK_SECONDS:
+            self._note_quick_run(signature, outputs)
         return results
+
+    @property
+    def _kind(self) -> Hashable:
+        return self.outputs, *[(key, array.shape) for key, array in self.inputs.items()]
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether such jobs have proved to be one short native call, which changes nothing."""
+        return self._kind in self.endpoint.quick_kinds
+
+    def _note_quick_run(self, signature: str | None, outputs: Sequence[str]) -> None:
+        endpoint, arrays = self.endpoint, list(self.inputs.values())
+        servable, kinds = endpoint.servable, endpoint.quick_kinds
+        if self._kind in kinds or len(kinds) >= _MOST_QUICK_KINDS or servable.isolation.has_state:
+            return
+        if servable.model.device == devices.CPU and not any(x.dtype.hasobject for x in arrays):
+            call = servable.model._call(tuple(self.inputs), signature, tuple(outputs), ())
+            plan = call.program.plan_for(arrays)
+            if plan.sole_action and not plan.continuation and not call.program.policy.is_irregular:
+                kinds.add(self._kind)
 
     def answer(self, deadline: float) -> Any:
         return self.reply(self.results(deadline))
