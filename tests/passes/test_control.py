@@ -1,18 +1,15 @@
 import numpy as np
 
 import tensorlet as tl
-from tensorlet.passes.control import ControlLowerer
-from tensorlet.passes.inline import inline
 from tensorlet.passes.rewriter import schedule
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of
+from tests.support.engines import body_of, lowered_body
 
 
 def lowered(function, x, takes=lambda op: True):
     """The types of the nodes after the pass, and what the reference kernels make of them."""
     runtime, body = Runtime(engine="reference"), body_of(function, x)
-    specs = [source.spec for source in body.inputs]
-    body = ControlLowerer(runtime.context, takes).rewrite(inline(body, runtime.context), specs)
+    body = lowered_body(body, runtime, takes)
     return {op.type for op in schedule(body)}, runtime.prepare(body).run([x])[0].tolist()
 
 
@@ -48,12 +45,16 @@ def test_work_stays_inside_the_branch_that_needs_it():
     assert lowered(guarded, np.array(5, np.int32))[1] == 2
 
 
-def test_a_branch_with_an_effect_stays():
+def test_a_branch_carries_an_assignment_and_stays_for_another_effect():
     count = tl.Variable(0)
 
     def counted(x):
         return tl.cond(x > 0, lambda: count.assign_add(1) + x, lambda: x)
 
+    def drawn(x):
+        return tl.cond(x > 0, lambda: tl.random.uniform([], 0, 1, tl.int32, seed=1) + x, lambda: x)
+
     types, result = lowered(counted, np.array(5, np.int32))
-    assert "_Branch" not in types
-    assert (result, count.item()) == (6, 1)
+    assert "_Branch" in types and (result, count.item()) == (6, 1)
+    types, result = lowered(drawn, np.array(5, np.int32))
+    assert "_Branch" not in types and result == 5

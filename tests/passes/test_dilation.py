@@ -1,17 +1,16 @@
 import pytest
 
 from tensorlet import raw_ops as raw
-from tensorlet.passes.lower import Lowerer
 from tensorlet.passes.rewriter import schedule
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of, normal
+from tests.support.engines import body_of, lowered_body, normal
 from tests.support.ops import assert_close
 
 
 def is_folded(function, x):
     """Whether no shuffle is left, once it is checked that the result is the same."""
     runtime, body = Runtime(engine="reference"), body_of(function, x)
-    lowered = Lowerer(runtime.context).rewrite(body)
+    lowered = lowered_body(body, runtime)
     assert_close(*(runtime.prepare(each).run([x])[0] for each in (lowered, body)))
     return all(op.type != "Transpose" for op in schedule(lowered))
 

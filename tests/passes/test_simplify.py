@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from tensorlet import raw_ops as raw
-from tensorlet.passes.lower import Lowerer
 from tensorlet.passes.rewriter import schedule
 from tensorlet.passes.simplify import Simplifier
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of, normal
+from tests.support.engines import body_of, lowered_body, normal
 from tests.support.ops import assert_close
 
 FRAME = [[0, 0], [1, 2], [2, 0], [0, 0]]
@@ -19,7 +18,7 @@ def simplified(function):
     """The nodes that are left, once it is checked that they compute the same."""
     x, runtime = normal(2, 6, 6, 8), Runtime(engine="reference")
     body = body_of(function, x)
-    result = Simplifier().rewrite(Lowerer(runtime.context).rewrite(body))
+    result = Simplifier().rewrite(lowered_body(body, runtime))
     for got, want in zip(*(runtime.prepare(each).run([x]) for each in (result, body))):
         assert_close(got, want)
     return [op for op in schedule(result) if op.type != "Const"]
@@ -115,5 +114,5 @@ def test_a_sum_over_a_batch_of_matmuls_is_one_matmul():
 @pytest.mark.parametrize(("start", "kind"), [(50, "Slice"), (51, "GatherV2")])
 def test_a_gather_of_a_range_is_a_slice_if_it_fits(start, kind):
     body = body_of(lambda x: raw.GatherV2(x, raw.Range(start, start + 150, 1), 0), normal(200, 2))
-    result = Simplifier().rewrite(Lowerer(Runtime().context).rewrite(body))
+    result = Simplifier().rewrite(lowered_body(body, Runtime()))
     assert result.outputs[0].op.type == kind

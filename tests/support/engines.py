@@ -16,7 +16,10 @@ from tensorlet.executable.schema import Host, Store
 from tensorlet.executable.target import TARGETS, runnable_targets
 from tensorlet.executable.verifier import verify
 from tensorlet.graph.body import Body
+from tensorlet.passes.inline import inline
+from tensorlet.passes.lower import STORED_DTYPES, lower
 from tensorlet.passes.pipeline import tracing
+from tensorlet.passes.walk import Capabilities
 from tensorlet.runtime import plan as plans
 from tensorlet.runtime.native.region import Region
 from tensorlet.runtime.runtime import Runtime
@@ -170,3 +173,12 @@ def repeat(iterations, step, *start):
         lambda i, *_: i < iterations, lambda i, *v: (i + 1, *step(i, *v)), (0, *start)
     )
     return loop[1:]
+
+
+def lowered_body(body, runtime, takes=lambda op: True):
+    """For a back end that runs what it `takes`."""
+    specs, back_end = (
+        [x.spec for x in body.inputs],
+        Capabilities(STORED_DTYPES, lambda op, _: takes(op)),
+    )
+    return lower(inline(body, runtime.context), specs, runtime.context, back_end).body

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
@@ -10,7 +10,7 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dispatch import raw
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.spec import SMALL, Array
+from tensorlet.core.spec import SMALL, Array, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.calls import CASES, IFS, functions_of, with_nested
 from tensorlet.graph.operation import Operation, Output
@@ -46,6 +46,16 @@ class VariableUse:
     """Those that an op changes by their own value, which no other thread may come between."""
     may_write_any: bool = False
     """Whether it writes through a handle or a function that the plan cannot see into."""
+
+
+class Specialized(NamedTuple):
+    body: Body
+    variables: VariableUse
+
+
+def fold_constants(body: Body, specs: Sequence[Spec], context: KernelContext) -> Specialized:
+    folder = Folder(context)
+    return Specialized(folder.rewrite(body, specs), folder.variables)
 
 
 class Folder(Inliner):

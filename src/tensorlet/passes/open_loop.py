@@ -58,6 +58,9 @@ class OpenLoop:
                 return self._write_between(*inputs[:3])
         return self._draw(op, inputs[0]) if op.type in _DRAWS else None
 
+    def rows_and_items(self) -> list[Output]:
+        return [*self.stacked.values(), *(write.item for _, write in self.writes.values())]
+
     def _indices(self, index: Output) -> Progression | None:
         return self.counters.scalar(index, self.iterations)
 

@@ -35,7 +35,11 @@ def tracing(stop_after: int | None = None) -> Iterator[Trace]:
 
 
 def run_pass(name: str, rewrite: Pass, body: Body) -> Body:
-    result = rewrite(body)
+    return traced(name, body, rewrite(body))
+
+
+def traced(name: str, body: Body, result: Body) -> Body:
+    """Returns what a pass has made of `body`, and shows it to an open trace."""
     if (trace := _current.get()) is not None:
         from tensorlet.passes.verifier import verify
 

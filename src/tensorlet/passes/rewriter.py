@@ -140,7 +140,7 @@ class Rewriter:
             graph.device = op.device or outer_device
             sources = [values[source] for source in op.inputs]
             controls = [doubtful[x] for x in op.control_inputs if x in doubtful] if doubtful else ()
-            if controls or op.type in SWITCHES or not self._are_sure(sources):
+            if controls or op.type in SWITCHES or not self.are_sure(sources):
                 results = self._visit_branch(op, sources, controls, doubtful)
             elif op.type in MERGES:
                 results = self._merged(op, sources[0], 0)
@@ -194,7 +194,7 @@ class Rewriter:
         guards = self.graph.guards
         return source is not None and (guards.is_empty or not guards.of_output(source))
 
-    def _are_sure(self, sources: Values) -> bool:
+    def are_sure(self, sources: Values) -> bool:
         if not self.graph.guards.is_empty:
             return all(map(self._is_sure, sources))
         return id(None) not in map(id, sources)
@@ -228,7 +228,7 @@ class Rewriter:
             return [None] * len(op.outputs)
 
         sources = self.read_inputs(op, sources)
-        if op.type in SWITCHES and not controls and self._are_sure(sources):
+        if op.type in SWITCHES and not controls and self.are_sure(sources):
             predicate = sources[1].spec.value
             if predicate is not None and predicate.shape == ():
                 return [None, sources[0]] if predicate else [sources[0], None]

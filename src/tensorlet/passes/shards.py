@@ -16,10 +16,10 @@ _MOST_GATHERED_ELEMENTS = 1 << 17
 """In all, if there are more shards than that."""
 
 
-def as_selection(stitch: Operation) -> Output | None:
+def as_selection(stitched: Sequence[Output]) -> Output | None:
     """Every shard is asked for each id, or for row 0 if another has it; the owner's row is kept."""
-    count = len(stitch.inputs) // 2
-    places, gathers = stitch.inputs[:count], [x.op for x in stitch.inputs[count:]]
+    count = len(stitched) // 2
+    places, gathers = stitched[:count], [x.op for x in stitched[count:]]
     if not all(map(_gathers_rows, gathers)):
         return None
     dealt = _dealt(places), _dealt([op.inputs[1] for op in gathers])

@@ -4,11 +4,12 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any, Protocol
 
 from tensorlet.core.context import KernelContext
+from tensorlet.core.spec import Spec
 from tensorlet.executable.policy import Choices
 from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.constant_folding import Folder
+from tensorlet.passes.constant_folding import Specialized, fold_constants
 from tensorlet.passes.precomputed import PrecomputedValues, Weight
 from tensorlet.passes.staging import Stage
 
@@ -23,7 +24,7 @@ class BackEnd(Protocol):
     def target(self) -> Target | None:
         """None if its regions leave their results on a device."""
 
-    def lowerer(self) -> Folder: ...
+    def lower(self, body: Body, specs: Sequence[Spec]) -> Specialized: ...
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], precomputed: Container[Operation]
@@ -58,10 +59,11 @@ class CpuBackEnd:
         self._compiles_all, self._is_reused = compiles_all, is_reused
         self._budget, self._choices = KernelBudget(), choices
 
-    def lowerer(self) -> Folder:
-        from tensorlet.backends.cpu.lowerer import CompilerLowerer
+    def lower(self, body: Body, specs: Sequence[Spec]) -> Specialized:
+        from tensorlet.backends.cpu.lowerer import capabilities
+        from tensorlet.passes.lower import lower
 
-        return CompilerLowerer(self._context)
+        return lower(body, specs, self._context, capabilities(body))
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], precomputed: Container[Operation]
@@ -97,8 +99,10 @@ class DynamicBackEnd:
         self._context, self._static, self._has_shapes = context, static, has_shapes
         self._dynamic: set[Operation] = set()
 
-    def lowerer(self) -> Folder:
-        return self._static.lowerer() if self._has_shapes else Folder(self._context)
+    def lower(self, body: Body, specs: Sequence[Spec]) -> Specialized:
+        if self._has_shapes:
+            return self._static.lower(body, specs)
+        return fold_constants(body, specs, self._context)
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], precomputed: Container[Operation]

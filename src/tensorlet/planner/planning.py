@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Any
@@ -41,8 +40,14 @@ from tensorlet.graph.guards import Guards
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.graph.refusals import unsupported_error
 from tensorlet.graph.support import can_run, check_runnable
-from tensorlet.passes.constant_folding import Folder, is_handle, known_cell, may_write, stored_cell
-from tensorlet.passes.pipeline import Pass, optimize, run_pass
+from tensorlet.passes.constant_folding import (
+    fold_constants,
+    is_handle,
+    known_cell,
+    may_write,
+    stored_cell,
+)
+from tensorlet.passes.pipeline import Pass, optimize, traced
 from tensorlet.passes.precomputed import PrecomputedNodes
 from tensorlet.passes.rewriter import guards_of, schedule
 from tensorlet.passes.staging import Stage
@@ -64,12 +69,13 @@ def make_executable(
 ) -> Executable:
     """Without `back_end`, every node runs on NumPy. The specs are examples for `open_axes`."""
     lengths, specs = _opened(specs, open_axes) if open_axes else (None, specs)
-    folder = Folder(context) if back_end is None else back_end.lowerer()
-    name = "constant folding" if back_end is None else "constant folding and lowering"
-    body = run_pass(name, partial(folder.rewrite, specs=specs), body)
-    if back_end is not None:
-        body = optimize(_optimizations(), body)
-    variables, nodes, guards = folder.variables, schedule(body), guards_of(body)
+    if back_end is None:
+        lowered, variables = fold_constants(body, specs, context)
+        body = traced("constant folding", body, lowered)
+    else:
+        lowered, variables = back_end.lower(body, specs)
+        body = optimize(_optimizations(), traced("constant folding and lowering", body, lowered))
+    nodes, guards = schedule(body), guards_of(body)
     check_runnable(nodes, guards)
     precomputed = PrecomputedNodes(guards, variables.written)
     precomputed.update(nodes)
@@ -95,7 +101,7 @@ def make_executable(
         reasons = _add_stages(builder, back_end, body, work, may_update=not variables.may_write_any)
     main = builder.finish(body.outputs)
     if lengths is not None:
-        _forget_lengths(folder.graph)
+        _forget_lengths(lowered.graph)
     return Executable(
         target=None if back_end is None else back_end.target,
         threads=threads,

@@ -11,33 +11,16 @@ from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.assignments import AssignmentLowerer
-from tensorlet.passes.constant_folding import STORE
+from tensorlet.passes.constant_folding import STORE, Specialized
+from tensorlet.passes.lower import STORED_DTYPES, lower
 from tensorlet.passes.precomputed import Weight
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
+from tensorlet.passes.walk import Capabilities
 
-
-class _XlaLowerer(AssignmentLowerer):
-    lowered_dtypes = AssignmentLowerer.lowered_dtypes | {
-        *(dtypes.float16, dtypes.bfloat16, dtypes.float64),
-        *(dtypes.uint16, dtypes.uint32, dtypes.uint64),
-    }
-
-    def __init__(
-        self,
-        context: KernelContext,
-        takes: Callable[[Operation], bool],
-        is_resident: Callable[[Cell], bool],
-    ) -> None:
-        super().__init__(context, takes)
-        self._is_resident = is_resident
-
-    def rewrite(self, body: Body, specs: Sequence[Spec] | None = None) -> Body:
-        body = super().rewrite(body, specs)
-        # Values are precomputed on the host. A variable on the device is read anew, as if written.
-        only_read = self.variables.shapes.keys() - self.variables.written
-        self.variables.written.update(filter(self._is_resident, only_read))
-        return body
+_DTYPES = STORED_DTYPES | {
+    *(dtypes.float16, dtypes.bfloat16, dtypes.float64),
+    *(dtypes.uint16, dtypes.uint32, dtypes.uint64),
+}
 
 
 class XlaBackEnd:
@@ -53,10 +36,13 @@ class XlaBackEnd:
         self._context, self._device = context, device
         self._is_resident, self._is_placed_on_cpu = is_resident, is_placed_on_cpu
 
-    def lowerer(self) -> AssignmentLowerer:
-        return _XlaLowerer(
-            self._context, lambda op: self._unsupported_reason(op) is None, self._is_resident
-        )
+    def lower(self, body: Body, specs: Sequence[Spec]) -> Specialized:
+        capabilities = Capabilities(_DTYPES, lambda op, _: self._unsupported_reason(op) is None)
+        body, variables = lower(body, specs, self._context, capabilities)
+        # Values are precomputed on the host. A variable on the device is read anew, as if written.
+        only_read = variables.shapes.keys() - variables.written
+        variables.written.update(filter(self._is_resident, only_read))
+        return Specialized(body, variables)
 
     def partition(
         self, body: Body, nodes: Sequence[Operation], precomputed: Container[Operation]
