@@ -1,6 +1,7 @@
 """The gradient of a graph's While: a second loop, which undoes the iterations in reverse.
 
-The first loop is made to count its iterations, and to push each one's residuals on lists.
+The first loop is made to count its iterations, and to push each one's residuals on lists. The
+second reads those by index, and works out what follows from a counter, so that both can be scans.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.control_flow import while_loop
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.counting import counter_step
 
 
 def loop_gradient(op: Operation, dys: list[Any], wanted: list[bool]) -> list[Any]:
@@ -42,40 +44,72 @@ def loop_gradient(op: Operation, dys: list[Any], wanted: list[bool]) -> list[Any
     if not carried:
         return found
 
+    # A list that is read an item at a time gets its cotangent so too.
+    items = {index: parts for index in summed if (parts := _set_items(dxs[index]))}
     with dispatch.isolated(step.graph):
-        results = [_dense(dxs[index], step.inputs[index]) for index in carried + summed]
+        results = [_dense(dxs[index], step.inputs[index]) for index in carried]
+        results += [part for index in summed for part in items.get(index, [dxs[index]])]
         results += [part for index in sparse for part in rows_of(dxs[index])]
     steady = {step.inputs[index]: initial[index] for index in sorted(unchanged)}
-    residuals = [x for x in step.cut(results, steady) if x not in steady]
+    counters = {
+        step.inputs[index]: (initial[index], stride)
+        for index, spec in enumerate(specs)
+        if spec.shape == () and (stride := counter_step(function.body, index))
+    }
+    needed = step.cut(results, {*steady, *counters})
+    residuals = [x for x in needed if x not in steady and x not in counters]
     count, *lists = _keep_residuals(op, step, specs, residuals)
 
-    def undo(remaining: Any, stacks: Any, cotangents: Any, sums: Any, rows: Any) -> Any:
-        popped = [
-            raw.TensorListPopBack(stack, _element_shape(x), element_dtype=x.dtype)
-            for stack, x in zip(stacks, residuals)
-        ]
-        forward = steady | {x: item for x, (_, item) in zip(residuals, popped)}
+    def undo(iteration: Any, cotangents: Any, sums: Any, rows: Any) -> Any:
+        forward = dict(steady)
+        for x, (first, stride) in counters.items():
+            if x in needed:
+                forward[x] = first + raw.Cast(iteration, DstT=x.dtype) * stride
+        for x, kept in zip(residuals, lists):
+            shape = _element_shape(x)
+            forward[x] = raw.TensorListGetItem(kept, iteration, shape, element_dtype=x.dtype)
         parts = iter(step.replay(forward, cotangents))
+
+        def added(index: int, so_far: Any) -> Any:
+            if index not in items:
+                return raw.AddN([so_far, next(parts)])
+            for _ in items[index][::2]:
+                so_far = _added_to_item(so_far, next(parts), next(parts))
+            return so_far
+
         return (
-            remaining - 1,
-            [stack for stack, _ in popped],
+            iteration - 1,
             [next(parts) for _ in cotangents],
-            [raw.AddN([so_far, next(parts)]) for so_far in sums],
+            list(map(added, summed, sums)),
             [raw.ConcatV2([so_far, next(parts)], 0) for so_far in rows],
         )
 
     start = (
-        count,
-        lists,
+        count - 1,
         [_dense(dys[index], final[index]) for index in carried],
         [zeros_for(initial[index]) for index in summed],
         [part for index in sparse for part in no_rows(initial[index])],
     )
-    _, _, cotangents, sums, rows = while_loop(lambda remaining, *_: remaining > 0, undo, start)
+    _, cotangents, sums, rows = while_loop(lambda iteration, *_: iteration >= 0, undo, start)
     slices = map(from_rows, rows[::2], rows[1::2], [initial[index] for index in sparse])
     for index, dx in zip(carried + summed + sparse, [*cotangents, *sums, *slices], strict=True):
         found[index] = dx if found[index] is None else total([found[index], dx])
     return found
+
+
+def _set_items(cotangent: Output) -> list[Output]:
+    """Indices and items in turn, if it is a sum of blank lists with one item each."""
+    terms = [x.op for x in (cotangent.op.inputs if cotangent.op.type == "AddN" else [cotangent])]
+    are_single = all(
+        op.type == "TensorListSetItem" and op.inputs[0].op.type == "TensorListReserve"
+        for op in terms
+    )
+    return [x for op in terms for x in op.inputs[1:]] if are_single else []
+
+
+def _added_to_item(items: Any, index: Any, term: Any) -> Any:
+    so_far = raw.TensorListGetItem(items, index, raw.Shape(term), element_dtype=term.dtype)
+    return raw.TensorListSetItem(items, index, raw.AddN([so_far, term]))
 
 
 def _dense(cotangent: Any, tensor: Output) -> Output:

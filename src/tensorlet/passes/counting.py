@@ -38,15 +38,23 @@ class Progression(NamedTuple):
         return raw.Range(*bounds, Tidx=dtype)
 
 
-def _counter_step(body: Body, index: int) -> int | None:
-    """By how much each iteration of a linear loop body raises this variable, if that is fixed."""
-    before, update = body.inputs[index], body.outputs[index].op
-    if update.type not in ("Add", "AddV2") or not before.dtype.is_integer:
+def counter_step(body: Body, index: int) -> int | None:
+    """By how much each iteration of a loop's body raises this variable, if that is fixed."""
+    before, update = body.inputs[index], behind_identities(body.outputs[index]).op
+    if update.type not in ("Add", "AddV2", "Sub") or not before.dtype.is_integer:
         return None
-    for own, other in (update.inputs, update.inputs[::-1]):
+    sign, orders = (-1, (1,)) if update.type == "Sub" else (1, (1, -1))
+    for order in orders:
+        own, other = map(behind_identities, update.inputs[::order])
         if own is before and other.op.type == "Const" and other.op.attrs["value"].shape == ():
-            return other.op.attrs["value"].item()
+            return sign * other.op.attrs["value"].item()
     return None
+
+
+def behind_identities(x: Output) -> Output:
+    while x.op.type == "Identity":
+        x = x.op.inputs[0]
+    return x
 
 
 def counters_of(
@@ -54,7 +62,7 @@ def counters_of(
 ) -> dict[Output, Progression]:
     """The counters, by what stands for each in `current`."""
     known = [i for i, x in enumerate(starts) if x.spec.size == 1 and x.spec.value is not None]
-    steps = {i: _counter_step(body, i) for i in known}
+    steps = {i: counter_step(body, i) for i in known}
     return {
         current[i]: Progression(starts[i].spec.item(), x) for i, x in steps.items() if x is not None
     }

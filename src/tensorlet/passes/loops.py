@@ -23,6 +23,7 @@ from tensorlet.passes import sequences
 from tensorlet.passes.counting import Counters, Progression, counters_of
 from tensorlet.passes.open_loop import OpenLoop
 from tensorlet.passes.rewriter import Values, has_effect
+from tensorlet.passes.static import shape_of
 from tensorlet.passes.walk import Walk
 
 _MOST_UNROLLED_ITERATIONS = 8
@@ -96,7 +97,8 @@ def as_scan(walk: Walk, op: Operation, inputs: Sequence[Output], counted: Counte
     body, current, varying, counters, iterations = counted
     if walk.scope.scan is not None or not walk.scope.may_scan or not iterations:
         return None
-    loop = OpenLoop(walk.graph, Counters(counters), iterations, {current[i].op for i in varying})
+    starts = {current[i]: inputs[i] for i in varying}
+    loop = OpenLoop(walk.graph, Counters(counters), iterations, {x.op for x in starts}, starts)
     first_effect = len(walk.effects)
     with walk.within(scan=loop):
         following = walk.splice(body, current)
@@ -121,15 +123,21 @@ def as_scan(walk: Walk, op: Operation, inputs: Sequence[Output], counted: Counte
         else:
             return None
     writes = [loop.writes[current[i]][1] for i in written]
-    if len(writes) != len(loop.writes):
+    if len(writes) != len(loop.writes) or not loop.reads_as_it_writes():
         return None
-    ends = [*(following[i] for i in carried), *(write.item for write in writes)]
-    starts = {current[i]: inputs[i] for i in carried}
+    changing = [write.item for write in writes if write.item.op in loop.inner]
+    starts = {current[i]: inputs[i] for i in carried} | dict(loop.carried_items.values())
+    ends = [*(following[i] for i in carried), *(loop.writes[x][1].item for x in loop.carried_items)]
+    ends += changing
     if (outputs := _add_scan(walk, loop, starts, ends, walk.prefix + op.name)) is None:
         return None
+    stacks = dict(zip(changing, outputs[len(starts) :]))
     for i, final in zip(carried, outputs):
         results[i] = final
-    for i, write, rows in zip(written, writes, outputs[len(carried) :]):
+    for i, write in zip(written, writes):
+        rows = stacks.get(write.item)
+        if rows is None:
+            rows = raw.BroadcastTo(write.item, [iterations, *shape_of(write.item)])
         if (after := sequences.after_writes(inputs[i], write, rows)) is None:
             return None
         results[i] = after

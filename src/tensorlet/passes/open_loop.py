@@ -28,18 +28,25 @@ class OpenLoop:
     iterations: int
     inner: set[Operation]
     """The nodes that change from iteration to iteration."""
+    starts: dict[Output, Output]
+    """The first value of each variable that changes, by its placeholder."""
     stacked: dict[Output, Output] = field(default_factory=dict)
     """For each placeholder of a row, the tensor whose rows it takes."""
     writes: dict[Output, tuple[Output, Write]] = field(default_factory=dict)
     """By the placeholder of the list: what stands for the written list, and the write."""
+    reads: list[tuple[Output, Progression]] = field(default_factory=list)
+    """The lists that change, and where they are read."""
+    carried_items: dict[Output, tuple[Output, Output]] = field(default_factory=dict)
+    """For those whose one item passes from iteration to iteration: its placeholder and start."""
     draws: set[Operation] = field(default_factory=set)
     """The nodes that draw the random numbers of all iterations."""
+    _zeros: set[Output] = field(default_factory=set)
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Output | None:
         """What stands for a read or a write at an index that follows from the counters."""
         match op.type:
             case "TensorListGetItem":
-                return self._read(rows_of_list(inputs[0]), self._indices(inputs[1]), op)
+                return self._read_item(inputs[0], self._indices(inputs[1]), op)
             case "TensorArrayReadV3":
                 rows = rows_of_tensor_array(inputs[0], inputs[2])
                 return self._read(rows, self._indices(inputs[1]), op)
@@ -48,10 +55,15 @@ class OpenLoop:
                 return self._read(inputs[0], self._indices(inputs[1]), op, axis)
             case "StridedSlice":
                 return self._read_slice(op, *inputs)
-            case "TensorListSetItem":
-                return self._write(inputs[0], None, self._indices(inputs[1]), inputs[2])
-            case "TensorArrayWriteV3":
-                return self._write(inputs[3], inputs[0], self._indices(inputs[1]), inputs[2])
+            case "AddN" if len(inputs) == 2 and inputs[0] in self._zeros:
+                # The first term of a list's cotangent, which would keep a matmul in the loop.
+                return inputs[1] if inputs[1].spec.shape == inputs[0].spec.shape else None
+            case "TensorListPushBack":
+                return self._write(inputs[0], Write(None, None, inputs[1]))
+            case "TensorListSetItem" if indices := self._indices(inputs[1]):
+                return self._write(inputs[0], Write(None, indices, inputs[2]))
+            case "TensorArrayWriteV3" if indices := self._indices(inputs[1]):
+                return self._write(inputs[3], Write(inputs[0], indices, inputs[2]))
             case "XlaDynamicUpdateSlice":
                 return self._write_row(inputs[0], self._row_starts(inputs[2]), inputs[1])
             case "ConcatV2" if len(inputs) == 4 and np.array_equal(inputs[3].spec.value, 0):  # type: ignore[arg-type]
@@ -93,11 +105,48 @@ class OpenLoop:
         assert axis is not None
         if not indices.stays_within(0, shape[axis] - 1, self.iterations):
             return None
+        if rows.op.type == "BroadcastTo" and not axis:
+            same = rows.op.inputs[0]
+            if same.spec.shape == shape[1:]:
+                return same
+            if same.spec.shape == ():
+                return raw.BroadcastTo(same, array_of(shape[1:], np.int64))
         if axis:
             rows = raw.Transpose(rows, [axis, *np.delete(np.arange(len(shape)), axis).tolist()])
-        if (indices.step, indices.first, self.iterations) != (1, 0, shape[axis]):
+        if abs(indices.step) != 1 or self.iterations != shape[axis]:
             rows = raw.GatherV2(rows, indices.values(self.iterations), 0)
+        elif indices.step < 0:
+            rows = raw.ReverseV2(rows, [0])
         return self._row(rows)
+
+    def _read_item(
+        self, items: Output, indices: Progression | None, op: Operation
+    ) -> Output | None:
+        rows = rows_of_list(self.starts.get(items, items))
+        row = self._read(rows, indices, op)
+        if row is None or rows is None or indices is None or items not in self.starts:
+            return row
+        self.reads.append((items, indices))
+        if indices.step:
+            source = rows.op.inputs[0] if rows.op.type == "BroadcastTo" else rows
+            if source.spec.value is not None and not source.spec.value.any():
+                self._zeros.add(row)
+            return row
+        if items not in self.carried_items:
+            self.carried_items[items] = (
+                self._placeholder(row.spec.without_value(), op.name),
+                rows[indices.first],
+            )
+        return self.carried_items[items][0]
+
+    def reads_as_it_writes(self) -> bool:
+        """Whether each list that changes is read only where that iteration then writes it."""
+        if any(x not in self.writes or self.writes[x][1].indices != at for x, at in self.reads):
+            return False
+        pairs = ((self.writes[x][1].item, old) for x, (old, _) in self.carried_items.items())
+        return all(
+            new.dtype is old.dtype and new.spec.shape == old.spec.shape for new, old in pairs
+        )
 
     def _read_slice(self, op: Operation, x: Output, *bounds: Output) -> Output | None:
         """x[..., i, ...], where only the one index i changes."""
@@ -122,16 +171,14 @@ class OpenLoop:
         begin[axis], end[axis] = 0, 1
         return raw.StridedSlice(raw.ExpandDims(row, axis), begin, end, [1] * len(end), **masks)
 
-    def _write(
-        self, state: Output, handle: Output | None, indices: Progression | None, item: Output
-    ) -> Output | None:
-        is_loop_variable = state.op.type == "Placeholder" and state.op in self.inner
-        if indices is None or not is_loop_variable or state in self.writes or state in self.stacked:
+    def _write(self, state: Output, write: Write) -> Output | None:
+        handle, _, item = write
+        if state not in self.starts or state in self.writes:
             return None
         if not is_static(item.spec.shape) or (handle is not None and handle.op in self.inner):
             return None
         written = self._placeholder(Spec(state.dtype), state.op.name)
-        self.writes[state] = written, Write(handle, indices, item)
+        self.writes[state] = written, write
         return written
 
     def _write_row(self, state: Output, indices: Progression | None, row: Output) -> Output | None:
@@ -141,7 +188,8 @@ class OpenLoop:
             return None
         if not shape or not indices.stays_within(0, shape[0] - 1, self.iterations):
             return None
-        return self._write(state, None, indices, raw.Reshape(row, array_of(shape[1:], np.int64)))
+        item = raw.Reshape(row, array_of(shape[1:], np.int64))
+        return self._write(state, Write(None, indices, item))
 
     def _write_between(self, head: Output, row: Output, tail: Output) -> Output | None:
         """concat(state[:i], row, state[i + 1:])"""

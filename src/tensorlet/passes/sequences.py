@@ -31,7 +31,8 @@ class Write(NamedTuple):
 
     handle: Output | None
     """Of a TensorArray."""
-    indices: Progression
+    indices: Progression | None
+    """None if it is appended to a list."""
     item: Output
 
 
@@ -79,9 +80,19 @@ def _are_rows_like(rows: Output, dtype: Any, element_shape: Any) -> bool:
 
 
 def known_result(op: Operation, inputs: Sequence[Output]) -> Any:
-    """What stands for a node that stacks or counts known rows; else None."""
+    """What stands for a node that stacks, counts or adds known rows; else None."""
     if op.type == "TensorArraySizeV3":
         return _fixed_size(inputs[0])
+    if op.type == "TensorListLength":
+        rows = rows_of_list(inputs[0])
+        return None if rows is None else rows.spec.dim(0)
+    if op.type in ("ZerosLike", "AddN") and inputs[0].dtype is dtypes.variant:
+        terms: list[Any] = list(map(rows_of_list, inputs))
+        if None in terms or any(x.spec.shape != terms[0].spec.shape for x in terms):
+            return None
+        if not all(x.dtype is terms[0].dtype and x.dtype.is_floating for x in terms):
+            return None
+        return like(inputs[0], raw.AddN(terms) if op.type == "AddN" else raw.ZerosLike(*terms))
     if op.type == "TensorListStack":
         rows = rows_of_list(inputs[0])
         if rows is not None and op.attrs["num_elements"] in (-1, rows.spec.dim(0)):
@@ -114,9 +125,6 @@ def on_rows(op: Operation, inputs: Sequence[Output]) -> Any:
     """What stands for a node that reads or writes known rows at any index; else None."""
     if op.type == "ConcatV2":
         return _row_between(*inputs) if len(inputs) == 4 else None
-    if op.type == "TensorListLength":
-        rows = rows_of_list(inputs[0])
-        return None if rows is None else rows.spec.dim(0)
     if op.type not in _INDEXED or inputs[1].spec.shape != ():
         return None
     items, index, last = inputs
@@ -238,6 +246,10 @@ def without_unread_arrays(body: Body) -> Body:
 def after_writes(before: Output, write: Write, rows: Output) -> Output | None:
     """The list, tensor or flow once every iteration has written its row; None if unclear."""
     indices = write.indices
+    if indices is None:
+        is_empty = before.op.type == "EmptyTensorList" and before.op.inputs[1].spec.items() == (-1,)
+        fits = is_empty and before.op.attrs["element_dtype"] is rows.dtype
+        return raw.TensorListFromTensor(rows, before.op.inputs[0]) if fits else None
     if write.handle is not None:
         return raw.TensorArrayScatterV3(
             write.handle, indices.values(rows.spec.dim(0) or 0), rows, before

@@ -139,12 +139,14 @@ def _forget_lengths(graph: Graph) -> None:
 
 
 def _optimizations() -> dict[str, Pass]:
+    from tensorlet.passes.scans import shorten_scans
     from tensorlet.passes.simplify import simplify
     from tensorlet.passes.sparse_features import shorten_sparse_features
     from tensorlet.passes.subsample import subsample
 
     return {
         "shortening sparse features": shorten_sparse_features,
+        "shortening scans": shorten_scans,
         "simplification": simplify,
         "subsampling": subsample,
     }

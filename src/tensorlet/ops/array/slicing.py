@@ -219,6 +219,18 @@ class StridedSliceGrad(StridedOp):
     ) -> Gradients:
         return None, None, None, None, raw.StridedSlice(ddx, begin, end, strides, **self.masks)
 
+    def decompose(self, shape: Any, begin: Any, end: Any, strides: Any, dy: Any) -> Any:
+        dims = shape.spec.as_shape()
+        index = self.partial_index(dims, begin.spec, end.spec, strides.spec)
+        if not dims or not dy.spec.size or _SOME_ITEM in index or _SOME_RANGE in index:
+            return None
+        ranges = [x if isinstance(x, slice) else slice(x, x + 1) for x in index if x is not None]
+        if any(x.step not in (None, 1) for x in ranges):
+            return None
+        boxes = [resolve_slice(x, dim)[:2] for x, dim in zip(ranges, dims)]
+        paddings = [[first, dim - first - length] for (first, length), dim in zip(boxes, dims)]
+        return raw.Pad(raw.Reshape(dy, [length for _, length in boxes]), paddings)
+
 
 @op("TensorStridedSliceUpdate")
 class TensorStridedSliceUpdate(StridedOp):

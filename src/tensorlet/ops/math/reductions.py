@@ -99,6 +99,10 @@ class Sum(Reduction):
     def gradient(self, dy: Any, y: Any, x: Any, axes: Any) -> Gradients:
         return broadcast_like(self.with_axes(dy, x, axes), x), None
 
+    def decompose(self, x: Any, axes: Any) -> Any:
+        """The gradient of a broadcast that turns out to be none sums over no axis."""
+        return x if axes.spec.size == 0 else None
+
 
 @op("Mean", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
 class Mean(Reduction):
