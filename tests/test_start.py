@@ -40,7 +40,7 @@ def first_result(name, cache):
 
 
 @pytest.mark.parametrize("name", ["digits.pb", "digits.tflite", "digits.keras", "saved_model"])
-def test_a_warm_start_plans_nothing_and_imports_little(name, tmp_path):
+def test_a_warm_start_builds_no_graph_plans_nothing_and_imports_little(name, tmp_path):
     cold_result, cold = first_result(name, tmp_path)
     warm_result, warm = first_result(name, tmp_path)
     assert warm_result == cold_result
@@ -48,8 +48,9 @@ def test_a_warm_start_plans_nothing_and_imports_little(name, tmp_path):
     assert not warm & {"tensorlet.planner", "tensorlet.passes", "tensorlet.backends", "difflib"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
         assert "llvmlite" not in warm
-    if name != "digits.keras":
-        assert not warm & {"tensorlet.eager", "tempfile"}
+    assert not warm & {"tensorlet.eager", "tensorlet.graph.importing", "h5py", "flatbuffers"}
+    assert ("google.protobuf" in warm) == (name == "saved_model")
+    assert name == "digits.keras" or "tempfile" not in warm
 
 
 def test_a_new_batch_size_needs_no_new_kernel(monkeypatch):

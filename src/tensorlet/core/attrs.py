@@ -20,7 +20,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidTypeError, InvalidValueError, listing
 from tensorlet.core.shapes import TensorShape
 
-REQUIRED: Any = object()
+REQUIRED: Any = ...
 """The default of an attr that has none."""
 
 

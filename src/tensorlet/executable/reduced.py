@@ -119,5 +119,7 @@ class FitsExactly:
     def __call__(self, weights: Array) -> Array:
         flat = weights.ravel("K")
         pieces = (flat[start : start + _PIECE] for start in range(0, flat.size, _PIECE))
+        if self.dtype is dtypes.bfloat16:  # By its bits, since ml_dtypes takes long to import.
+            return np.array(not any((x.view(np.uint32) << 16).any() for x in pieces))
         narrow = self.dtype.dtype
         return np.array(all((x.astype(narrow).astype(x.dtype) == x).all() for x in pieces))

@@ -7,13 +7,12 @@ the user's own cache, and never from a model's file.
 import ctypes
 import io
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import registry
 from tensorlet.core.lengths import Length
 from tensorlet.core.resources import Resources
 from tensorlet.core.signature import OpSignature
@@ -31,6 +30,9 @@ _PLAIN_DATA = (
     *("tensorlet.executable.", "tensorlet.graph.operation", "tensorlet.graph.pickling"),
     *("tensorlet.core.attrs", "tensorlet.core.dtypes", "tensorlet.core.shapes"),
     *("tensorlet.core.spec", "tensorlet.core.lengths", "numpy", "ml_dtypes"),
+    *("tensorlet.core.signature", "tensorlet.graph.named_body", "pathlib"),
+    *("tensorlet.models.calls", "tensorlet.models.outline", "tensorlet.models.signatures"),
+    "tensorlet.formats.checkpoints.slices",
 )
 """The modules whose objects hold no state, so that a copy serves as well."""
 
@@ -44,7 +46,8 @@ class Environment(NamedTuple):
 
     files: Sequence[memoryview]
     resources: Resources
-    functions: Mapping[str, Function]
+    functions: Callable[[], Mapping[str, Function]]
+    """Asking for these may build the graph."""
 
 
 def to_bytes(item: object, environment: Environment) -> bytes:
@@ -75,7 +78,8 @@ class _Reader(pickle.Unpickler):
             return files[key]
         if kind == "resource":
             return resources[key]
-        return functions[key].as_lowered if kind == "lowered function" else functions[key]
+        function = functions()[key]
+        return function.as_lowered if kind == "lowered function" else function
 
 
 def _reference(kind: str, key: Any) -> Any:
@@ -96,7 +100,7 @@ class _Writer(pickle.Pickler):
             for number, data in enumerate(environment.files)
         ]
         self._copied_bytes = 0
-        self._plain_types: set[type] = {FunctionType, type(len), slice, complex}
+        self._plain_types: set[type] = {FunctionType, type(len), slice, complex, type(...)}
 
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
@@ -108,8 +112,8 @@ class _Writer(pickle.Pickler):
             return _reference, ("file", item.number)
         if id(item) in self._keys:
             return _reference, ("resource", self._keys[id(item)])
-        if isinstance(item, OpSignature):
-            return self._signature(item)
+        if isinstance(item, OpSignature) and (function := getattr(item, "function", None)):
+            return getattr, (function, "signature")
         if kind is Function:
             return self._function(item)
         if kind is Body:
@@ -141,15 +145,8 @@ class _Writer(pickle.Pickler):
         if self._copied_bytes > MAX_COPIED_BYTES:
             raise UnsavableError("too many of its constants lie outside the model's files")
 
-    def _signature(self, signature: OpSignature) -> Any:
-        if function := getattr(signature, "function", None):
-            return getattr, (function, "signature")
-        if registry.find_signature(signature.name) is not signature:
-            raise UnsavableError(f"{signature.name} is not one of the known ops")
-        return registry.signature_of, (signature.name,)
-
     def _function(self, function: Function) -> Any:
-        own = self._functions.get(function.name)
+        own = self._functions().get(function.name)
         if own is function:
             return _reference, ("function", function.name)
         if own is not None and own.as_lowered is function:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from tensorlet.executable import cache as disk
 from tensorlet.executable import saving
 from tensorlet.executable.saving import Environment
 from tensorlet.formats.files import mapped_file_of, release_pages
-from tensorlet.graph.body import Body
+from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph
 
 _PLANNING_PACKAGES = (
@@ -56,26 +56,38 @@ class ModelStore:
     """Finds the entries of a graph that follows from some files and options alone."""
 
     def __init__(
-        self, graph: Graph, files: Sequence[memoryview], resources: Resources, options: object
+        self, data: memoryview, resources: Resources, options: object, load: Callable[[], object]
     ) -> None:
-        self._graph, self._options = graph, options
-        self._as_loaded = len(graph.nodes), graph.shape_assertions
-        self._environment = Environment(files, resources, dict(graph.functions))
-        self._root: Store | None = None
+        """`load` builds the graph and attaches it."""
+        self.graph: Graph | None = None
+        self._load, self._files = load, [data]
+        key = f"Executable {_versions()} {_content_digest(data)} {options!r}"
+        self._root = Store(key, Environment(self._files, resources, self._own_functions))
 
-    def of_body(self, body: Body, settings: object) -> Store | None:
-        """None for another graph, and once the program has added to this one or to the ops."""
-        graph = self._graph
-        if body.graph is not graph:
-            return None
-        if (len(graph.nodes), graph.shape_assertions) != self._as_loaded or registry.user_ops:
-            return None
-        if self._root is None:
-            digests = list(map(_content_digest, self._environment.files))
-            key = f"Executable {_versions()} {digests} {self._options!r}"
-            self._root = Store(key, self._environment)
-        ends = body.inputs, body.outputs, body.targets
-        return self._root.within(settings, *([item.name for item in items] for items in ends))
+    def attach(self, graph: Graph, parts: Mapping[str, memoryview], paths: Sequence[bytes]) -> None:
+        """With the other files that it was read from, and the paths that it holds as constants."""
+        self._functions, self._as_loaded = dict(graph.functions), _changes_of(graph)
+        if parts or paths:
+            names = sorted(parts)
+            self._files += map(parts.__getitem__, names)
+            self._root = self._root.within(
+                names, list(map(_content_digest, self._files[1:])), paths
+            )
+        self.graph = graph
+
+    def entry(self, *parts: object) -> Store | None:
+        """None once the program has added to the graph or to the ops."""
+        is_changed = self.graph is not None and _changes_of(self.graph) != self._as_loaded
+        return None if is_changed or registry.user_ops else self._root.within(*parts)
+
+    def _own_functions(self) -> Mapping[str, Function]:
+        if self.graph is None:
+            self._load()
+        return self._functions
+
+
+def _changes_of(graph: Graph) -> object:
+    return len(graph.nodes), graph.shape_assertions
 
 
 def _content_digest(data: memoryview) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from tensorlet.core.errors import (
 from tensorlet.core.forking import delaying_fork
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import Body
+from tensorlet.graph.named_body import Ends, NamedBody
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.graph.support import UnfedError
 from tensorlet.models.loaded import LoadedModel
@@ -108,40 +109,68 @@ class Names:
         return UnknownNameError(f"{message} Its {side} are {listing(keys)}.")
 
 
+class Group(NamedTuple):
+    """The tensors of a Port."""
+
+    key: str
+    count: int  # type: ignore[assignment]
+    layout: str
+
+
+class Interface(NamedTuple):
+    """All that a call must know of the graph, as plain data."""
+
+    ends: Ends
+    inputs: Sequence[Group]
+    outputs: Sequence[Group]
+    feeds: Sequence[Spec]
+    is_plain: bool
+    """Whether each given name and each result is one tensor."""
+
+    @classmethod
+    def of(
+        cls, given: Sequence[Port], outputs: Sequence[Port], targets: Sequence[Operation]
+    ) -> "Interface":
+        inputs = _without_shadowed(given)
+        feeds, fetches = ([x for port in side for x in port.tensors] for side in (inputs, outputs))
+        return cls(
+            Ends(*([item.name for item in items] for items in (feeds, fetches, targets))),
+            [Group(port.key, len(port.tensors), port.layout) for port in inputs],
+            [Group(port.key, len(port.tensors), port.layout) for port in outputs],
+            [
+                Spec(x.dtype, x.op.attrs["shape"].dims if x.op.type in _PLACEHOLDERS else None)
+                for x in feeds
+            ],
+            len(inputs) == len(given) and all(x.layout == "dense" for x in (*given, *outputs)),
+        )
+
+
 class Call:
     """A run with fixed inputs and outputs, prepared for many values."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        names: Names,
-        inputs: Sequence[Port],
-        outputs: Sequence[Port],
-        targets: Sequence[Operation],
-    ) -> None:
-        self._runtime = runtime
-        self._names = names
-        self._inputs = _without_shadowed(inputs)
-        self._outputs = outputs
-        feeds = [tensor for port in self._inputs for tensor in port.tensors]
-        fetches = [tensor for port in outputs for tensor in port.tensors]
-        self.body = Body(names.graph, feeds, fetches, targets)
-        self._feed_keys = [port.key for port in self._inputs for _ in port.tensors]
-        self._output_keys = [port.key for port in outputs]
-        self._is_plain = len(self._inputs) == len(inputs) and all(
-            port.layout == "dense" for port in (*inputs, *outputs)
-        )
+    def __init__(self, runtime: Runtime, interface: Interface, names: Callable[[], Names]) -> None:
+        self._runtime, self._names = runtime, names
+        ends, self._inputs, self._outputs, self._feeds, self._is_plain = interface
+        self._body = NamedBody.within(lambda: names().graph, ends)
+        self._feed_keys = [key for key, count, _ in self._inputs for _ in range(count)]
+        self._output_keys = [port.key for port in self._outputs]
         # Strings get None, as each element has to be looked at.
-        self._numpy_dtypes = [None if x.dtype is dtypes.string else x.dtype.dtype for x in feeds]
-        self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in feeds]
+        self._numpy_dtypes = [
+            None if x.dtype is dtypes.string else x.dtype.dtype for x in self._feeds
+        ]
+        self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in self._feeds]
         self._program: Program | None = None
+
+    @property
+    def body(self) -> Body:
+        return self._body.get()
 
     @property
     def program(self) -> Program:
         if self._program is None:
             # Not a cached property, whose lock a forked child could find held.
             with delaying_fork():
-                self._program = self._runtime.prepare(self.body, is_reused=True)
+                self._program = self._runtime.prepare(self._body, is_reused=True)
         return self._program
 
     @cached_property
@@ -184,12 +213,12 @@ class Call:
             value = inputs[port.key]
             if port.layout == "dense":
                 values.append(value)
-            elif isinstance(value, tuple | list) and len(value) == len(port.tensors):
+            elif isinstance(value, tuple | list) and len(value) == port.count:
                 values += value
             else:
                 raise InvalidTypeError(
                     f"input {port.key!r} is {port.layout}, so it takes a tuple of"
-                    f" {len(port.tensors)} arrays {_COMPONENTS.get(port.layout, '')}".rstrip()
+                    f" {port.count} arrays {_COMPONENTS.get(port.layout, '')}".rstrip()
                 )
         return values
 
@@ -198,12 +227,12 @@ class Call:
         return {
             port.key: next(remaining)
             if port.layout == "dense"
-            else tuple(islice(remaining, len(port.tensors)))
+            else tuple(islice(remaining, port.count))
             for port in self._outputs
         }
 
     def _to_array(self, index: int, value: Any) -> Array:
-        dtype = self.body.inputs[index].dtype
+        dtype = self._feeds[index].dtype
         try:
             array = to_array(value, dtype)
         except Error as error:
@@ -217,11 +246,11 @@ class Call:
         return array
 
     def _check(self, index: int, given: Spec) -> None:
-        tensor = self.body.inputs[index]
-        shape = tensor.op.attrs["shape"].dims if tensor.op.type in _PLACEHOLDERS else None
+        tensor = self._feeds[index]
+        shape = tensor.shape
         if given.dtype is tensor.dtype and shapes.are_compatible(shape, given.shape):
             return
-        message = f"input {self._feed_keys[index]!r} takes {Spec(tensor.dtype, shape)}, not {given}"
+        message = f"input {self._feed_keys[index]!r} takes {tensor}, not {given}"
         if given.dtype is not tensor.dtype:
             raise InvalidTypeError(message)
         if shape and shapes.are_compatible(shape, (1, *(given.shape or ()))):
@@ -232,7 +261,7 @@ class Call:
         """The same complaint in the signature's words, if they cover it."""
         missing = {
             key: spec
-            for key, spec in self._names.specs("inputs").items()
+            for key, spec in self._names().specs("inputs").items()
             if not set(error.tensor_names).isdisjoint(_with_index(spec.components))
         }
         if sum(len(spec.components) for spec in missing.values()) != len(error.tensor_names):

@@ -14,6 +14,7 @@ from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError
 from tensorlet.formats import files, meta_graph
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.checkpoints import finding
+from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.checkpoints.v2 import NAMELESS, index_path
 from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.graph.importing import load_graph
@@ -75,7 +76,7 @@ def load_saved_model(source: Source) -> LoadedModel:
         prefix = folder / names.VARIABLES_DIRECTORY / names.VARIABLES_FILENAME
     with _within(source):
         if meta.header.HasField("saver_def") or (prefix and finding.files_of(prefix)):
-            _restore_from(prefix, model, meta)
+            _restore_from(prefix, model, meta, source.checkpoint)
     if targets := init_ops(meta):
         model.setup = [*model.setup, SetupStep(targets, assets)]
     elif tables := _node_names(meta, _TABLE_INITIALIZERS):
@@ -124,7 +125,9 @@ def _checkpoint_beside(source: Source) -> Path | None:
     return prefix
 
 
-def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> None:
+def _restore_from(
+    prefix: Path | None, model: LoadedModel, meta: MetaGraph, opened: Checkpoint | None = None
+) -> None:
     graph, saver = model.graph, meta.header.saver_def
     if saver.restore_op_name:
         plan = savers.plan_restore(savers.node_named(graph, saver.restore_op_name))
@@ -136,11 +139,11 @@ def _restore_from(prefix: Path | None, model: LoadedModel, meta: MetaGraph) -> N
         raise InvalidArgumentError(
             "it has variables, so load it by its path, beside its checkpoint"
         )
-    if not finding.files_of(prefix):
+    if opened is None and not finding.files_of(prefix):
         raise NotFoundError(
             f"its variables are missing: there is no checkpoint {index_path(prefix)}"
         )
-    checkpoint = model.checkpoint = finding.open_prefix(prefix)
+    checkpoint = model.checkpoint = finding.open_prefix(prefix) if opened is None else opened
     model.assignments = [
         item for item in plan.assignments if saver.restore_op_name or item.key in checkpoint
     ]

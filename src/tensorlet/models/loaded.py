@@ -34,6 +34,8 @@ class Source:
     """Whether the loader may read files that the model names."""
     parts: Mapping[str, memoryview] | None = None
     """The other files of a Keras architecture, once they have been read."""
+    checkpoint: "Checkpoint | None" = None
+    """A SavedModel's variables, if they are open already."""
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,35 @@
 """`tl.load`, and the Model that it returns."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
-from types import MappingProxyType
-from typing import Any
+from functools import cached_property, partial
+from types import MappingProxyType, NoneType
+from typing import TYPE_CHECKING, Any
 
 from tensorlet.core import dtypes, limits
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import (
-    Error,
     InvalidTypeError,
     InvalidValueError,
-    ResourceExhaustedError,
     listing,
     suggest,
 )
-from tensorlet.core.resources import Resources
-from tensorlet.executable.store import ModelStore
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Output
 from tensorlet.models import savers, state
-from tensorlet.models.calls import Call, Names, UnknownNameError
-from tensorlet.models.file_policy import FilePolicy
+from tensorlet.models.calls import Call, Interface, Names, UnknownNameError
+from tensorlet.models.instance import Instance
 from tensorlet.models.loaded import LoadedModel, Source
-from tensorlet.models.loaders import read_model
 from tensorlet.models.locating import locate
 from tensorlet.models.origin import Origin
 from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
 from tensorlet.runtime import devices
-from tensorlet.runtime.session import Session
+
+if TYPE_CHECKING:
+    from tensorlet.runtime.session import Session
 
 _MOST_CACHED_CALLS = 64
 
@@ -111,26 +107,6 @@ def tag_set(tags: str | Iterable[str] | None) -> frozenset[str] | None:
     return frozenset(tag.strip() for tag in items if tag)
 
 
-@contextmanager
-def _within_limits(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise ResourceExhaustedError(f"{name}: there is not enough memory to load it") from None
-    except RecursionError:
-        raise ResourceExhaustedError(f"{name}: its parts are nested too deeply") from None
-
-
-def _store_of(origin: Origin, loaded: LoadedModel, resources: Resources) -> ModelStore | None:
-    """None unless the graph follows from files alone. What came as bytes never reaches the disk."""
-    source = origin.source
-    if source.path is None or source.custom_layers or source.allow_files:
-        return None
-    parts = dict(sorted((loaded.parts or {}).items()))
-    options = origin.kind.name, source.tags and sorted(source.tags), list(parts), loaded.asset_paths
-    return ModelStore(loaded.graph, [source.data, *parts.values()], resources, options)
-
-
 class Model:
     """A loaded model with its state. `tl.load` makes one.
 
@@ -138,42 +114,26 @@ class Model:
     """
 
     def __init__(self, origin: Origin, options: Options) -> None:
-        with _within_limits(origin.source.name):
-            self._set_up(origin, options)
-
-    def _set_up(self, origin: Origin, options: Options) -> None:
-        loaded = self._loaded = read_model(origin.kind, origin.source)
         self._options = options
-        self._policy = FilePolicy(
-            origin.source.path,
-            loaded.own_paths,
-            origin.scratch,
-            allow_all=origin.source.allow_files,
-        )
-        self.session = Session(
-            loaded.graph,
-            threads=options.threads,
-            engine=options.engine,
-            max_memory=options.max_memory,
-            files=self._policy,
-            device=options.device,
-            precision=options.precision,
-        )
-        """The Session that holds the model's variables and tables."""
-        self._runtime = self.session.runtime
-        self._runtime.store = _store_of(origin, loaded, self._runtime.resources)
-        self._origin = origin.with_files_of(loaded)  # First, so that variables are views of them.
-        try:
-            state.set_up(loaded, self._runtime)
-        except Error as error:
-            raise error.within(origin.source.name) from None
-        self._initial_state = state.snapshot(self._runtime.resources)
         self._calls: dict[Hashable, Call] = {}
+        self._instance = Instance(origin, **vars(options))
+        self._runtime, self._origin = self._instance.runtime, self._instance.origin
+        self._outline = self._instance.outline
+        self._initial_state = state.snapshot(self._runtime.resources)
+
+    @property
+    def _loaded(self) -> LoadedModel:
+        return self._instance.loaded()
+
+    @property
+    def session(self) -> "Session":
+        """The Session that holds the model's variables and tables."""
+        return self._instance.session()
 
     @property
     def format(self) -> str:
         """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"` or `"Keras"`."""
-        return self._loaded.format
+        return self._outline.format
 
     @property
     def device(self) -> str:
@@ -186,7 +146,7 @@ class Model:
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
-        return MappingProxyType(self._loaded.signatures)
+        return MappingProxyType(self._outline.signatures)
 
     @property
     def inputs(self) -> Mapping[str, TensorSpec]:
@@ -281,7 +241,7 @@ class Model:
             self._origin,
             self._signatures_to_save(),
             self._runtime,
-            self._policy,
+            self._instance.policy,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -302,7 +262,7 @@ class Model:
         from tensorlet.models.notebook import signatures_as_html
 
         title = f"{self._origin.source.name} ({self.format})"
-        return signatures_as_html(title, self.signatures or {"": self._loaded.ends})
+        return signatures_as_html(title, self.signatures or {"": self._instance.ends()})
 
     def _call(
         self,
@@ -316,6 +276,23 @@ class Model:
             return self._calls[key]
         except (KeyError, TypeError):
             pass
+        make = partial(self._interface, *key)
+        is_by_name = all(type(x) is str for x in (*inputs, *(outputs or ()), *targets))
+        is_remembered = is_by_name and type(signature) in (str, NoneType)
+        interface = self._instance.remembered(key, make) if is_remembered else make()
+        if len(self._calls) >= _MOST_CACHED_CALLS:
+            self._calls = dict(list(self._calls.items())[1:])
+        names = partial(_names_in, self._instance, self._signature_getter(signature))
+        call = self._calls[key] = Call(self._runtime, interface, names)
+        return call
+
+    def _interface(
+        self,
+        inputs: tuple[str, ...],
+        signature: str | None,
+        outputs: tuple[str, ...] | None,
+        targets: tuple[str, ...],
+    ) -> Interface:
         names = self._names(signature)
         feeds = [names.port(name, "inputs") for name in inputs]
         if outputs is not None:
@@ -330,24 +307,22 @@ class Model:
                     " or export it again with tf.saved_model.save(..., signatures=...)."
                 )
             fetches = [names.port_of(name, spec) for name, spec in specs.items()]
-        nodes = [names.node(name) for name in targets]
-        if len(self._calls) >= _MOST_CACHED_CALLS:
-            self._calls = dict(list(self._calls.items())[1:])
-        call = self._calls[key] = Call(self._runtime, names, feeds, fetches, nodes)
-        return call
+        return Interface.of(feeds, fetches, [names.node(name) for name in targets])
 
     def _names(self, signature: str | None) -> Names:
-        loaded = self._loaded
-        if signature is None and not loaded.signatures:
-            return Names(loaded, lambda: loaded.ends)
-        found = self._signature(signature)
-        return Names(loaded, lambda: found)
+        return _names_in(self._instance, self._signature_getter(signature))
+
+    def _signature_getter(self, name: str | None) -> Callable[[], Signature | None]:
+        if name in (None, DEFAULT_SIGNATURE) and not self._outline.signatures:
+            return self._instance.ends
+        found = self._signature(name)
+        return lambda: found
 
     def _signature(self, name: str | None) -> Signature | None:
         """The signature of this name or, without a name, the default if there is one."""
-        signatures = self._loaded.signatures
+        signatures = self._outline.signatures
         if not signatures and name in (None, DEFAULT_SIGNATURE):
-            return self._loaded.ends
+            return self._instance.ends()
         if name is None:
             only = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
             return signatures.get(only)
@@ -372,13 +347,17 @@ class Model:
             return self._loaded.signatures
         # TensorFlow would demand a value for every input, such as `is_training`, that is listed.
         inputs = {key: self.inputs[key] for key in self._inputs_without_default()}
-        return {DEFAULT_SIGNATURE: replace(self._loaded.ends, inputs=inputs)}
+        return {DEFAULT_SIGNATURE: replace(self._instance.ends(), inputs=inputs)}
 
     def _inputs_without_default(self) -> list[str]:
         def has_default(spec: TensorSpec) -> bool:
             return self.graph.output(spec.components[0]).op.type == "PlaceholderWithDefault"
 
         return [key for key, spec in self.inputs.items() if not has_default(spec)] or [*self.inputs]
+
+
+def _names_in(instance: Instance, signature: Callable[[], Signature | None]) -> Names:
+    return Names(instance.loaded(), signature)
 
 
 def _as_names(names: Any) -> tuple[str, ...]:

@@ -1,18 +1,21 @@
 """The bytes that a model was loaded from, kept so that it can be saved and pickled."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats import files
 from tensorlet.formats import saved_model_names as names
 from tensorlet.formats.sniffing import Kind
 from tensorlet.models.file_policy import FilePolicy
-from tensorlet.models.loaded import LoadedModel, Source
+from tensorlet.models.loaded import Source
 from tensorlet.models.locating import ScratchFolder
+
+if TYPE_CHECKING:
+    from tensorlet.formats.checkpoints.base import Checkpoint
 
 _ASSET_FOLDERS = (names.ASSETS_DIRECTORY, "assets.extra")
 
@@ -29,17 +32,19 @@ class Origin:
     assets: dict[str, memoryview] = field(default_factory=dict)
     """Both by their paths from the model's folder."""
 
-    def with_files_of(self, model: LoadedModel) -> "Origin":
+    def with_files(
+        self, checkpoint: "Checkpoint | None", parts: Mapping[str, memoryview] | None = None
+    ) -> "Origin":
         path = self.source.path
-        if model.parts is not None:
-            return replace(self, source=replace(self.source, parts=model.parts))
+        if parts is not None:
+            return replace(self, source=replace(self.source, parts=parts))
         if path is None:
             return self
         source, checkpoint_files, assets = self.source, {}, {}
-        if model.checkpoint is not None:
-            source = replace(source, weights=model.checkpoint.prefix)
+        if checkpoint is not None:
+            source = replace(source, weights=checkpoint.prefix)
             folder = f"{names.VARIABLES_DIRECTORY}/" if self.kind is Kind.SAVED_MODEL else ""
-            contents = model.checkpoint.contents()
+            contents = checkpoint.contents()
             checkpoint_files = {folder + file.name: data for file, data in contents.items()}
         if self.kind is Kind.SAVED_MODEL:
             assets = {

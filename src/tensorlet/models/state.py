@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Container
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from tensorlet.graph.operation import Operation
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
 from tensorlet.runtime.runtime import RunContext, Runtime
+
+if TYPE_CHECKING:
+    from tensorlet.formats.checkpoints.base import Checkpoint
+    from tensorlet.formats.checkpoints.slices import Slice
 
 MAX_SETUP_STEPS = 2_000_000
 
@@ -35,15 +39,7 @@ def set_up(model: LoadedModel, runtime: Runtime) -> None:
     """Restores the variables, then runs the steps that fill tables and the like."""
     for item in model.assignments:
         assert model.checkpoint is not None
-        cell = cell_of(item.variable, runtime)
-        value = model.checkpoint.restore(item.key, cell.dtype, item.part)
-        if not shapes.are_compatible(cell.declared_shape, value.shape):
-            raise DataLossError(
-                f"the checkpoint {model.checkpoint.prefix} does not fit the graph: {item.key!r} has"
-                f" the shape {shapes.describe(value.shape)} in the one,"
-                f" and {shapes.describe(cell.declared_shape)} in the other"
-            )
-        cell.write(value, is_fresh=True, detach=files.detached)
+        restore_variable(cell_of(item.variable, runtime), model.checkpoint, item.key, item.part)
     for name, value in model.initial_values.items():
         cell = cell_of(model.graph.operation(name), runtime)
         cell.write(value, is_fresh=True, detach=files.detached)
@@ -51,6 +47,17 @@ def set_up(model: LoadedModel, runtime: Runtime) -> None:
         limited = one_off_runtime(runtime)
         limited.context = _SetupContext(limited)
         _run_step(model, step, limited)
+
+
+def restore_variable(cell: Cell, checkpoint: "Checkpoint", key: str, part: "Slice | None") -> None:
+    value = checkpoint.restore(key, cell.dtype, part)
+    if not shapes.are_compatible(cell.declared_shape, value.shape):
+        raise DataLossError(
+            f"the checkpoint {checkpoint.prefix} does not fit the graph: {key!r} has"
+            f" the shape {shapes.describe(value.shape)} in the one,"
+            f" and {shapes.describe(cell.declared_shape)} in the other"
+        )
+    cell.write(value, is_fresh=True, detach=files.detached)
 
 
 class _SetupContext(RunContext):

@@ -25,6 +25,7 @@ from tensorlet.executable.schema import Executable, Tail
 from tensorlet.executable.store import Store
 from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
+from tensorlet.graph.named_body import NamedBody
 from tensorlet.runtime import devices
 from tensorlet.runtime.families import Family
 from tensorlet.runtime.native.arenas import Arenas
@@ -88,7 +89,7 @@ class Program:
     def __init__(
         self,
         runtime: Shared,
-        body: Body,
+        body: Body | NamedBody,
         keyed_by_value: Sequence[int] = (),
         *,
         is_reused: bool = False,
@@ -101,8 +102,9 @@ class Program:
         """
         self._runtime, self._store = runtime, store
         self.device = devices.CPU
-        self._output_names = [output.name for output in body.outputs]
-        self._request: tuple[Body, Sequence[int], bool] | None = body, keyed_by_value, is_reused
+        body = body if isinstance(body, NamedBody) else NamedBody.of(body)
+        self._output_names = body.ends.outputs
+        self._request: Any = body, keyed_by_value, is_reused
         self._plans: dict[Hashable, Plan] = {}
         self._families: dict[Hashable, Family] = {}
         self._lock = Lock()
@@ -122,7 +124,7 @@ class Program:
 
             (body, keyed_by_value, is_reused), runtime = self._request, self._runtime
             self._analysis = Analysis(
-                body, runtime.context, runtime.engine, keyed_by_value, is_reused=is_reused
+                body.get(), runtime.context, runtime.engine, keyed_by_value, is_reused=is_reused
             )
             self._request = None
         return self._analysis

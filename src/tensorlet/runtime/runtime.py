@@ -21,6 +21,7 @@ from tensorlet.core.resources import Resources
 from tensorlet.core.spec import Array
 from tensorlet.executable.store import ModelStore
 from tensorlet.graph.body import Body
+from tensorlet.graph.named_body import NamedBody
 from tensorlet.runtime import devices
 from tensorlet.runtime.native.arenas import Arenas
 from tensorlet.runtime.placement import placed_device
@@ -97,14 +98,17 @@ class Runtime:
 
     def prepare(
         self,
-        body: Body,
+        body: Body | NamedBody,
         *,
         is_inner: bool = False,
         is_reused: bool = False,
     ) -> Program:
+        """A NamedBody is a part of the store's graph."""
         limit = self.meters_memory and self.max_memory
         settings = self.engine, self.precision, self.threads, limit, is_reused
-        store = None if self.store is None else self.store.of_body(body, settings)
+        is_own = self.store and (isinstance(body, NamedBody) or body.graph is self.store.graph)
+        body = body if isinstance(body, NamedBody) else NamedBody.of(body)
+        store = self.store.entry(settings, *body.ends) if self.store and is_own else None
         if self.engine == "reference":
             return Program(self, body, store=store)
         device = self.device
@@ -116,7 +120,7 @@ class Runtime:
             device = placed
         from tensorlet.runtime.offloading import DeviceProgram
 
-        return DeviceProgram(self.on(device), body, is_inner=is_inner)
+        return DeviceProgram(self.on(device), body.get(), is_inner=is_inner)
 
     def program_of(self, function: Any) -> Program:
         program = self._programs.get(function)
