@@ -132,7 +132,7 @@ def test_tensor_names_need_no_index(tmp_path):
     models = started(ModelConfig("m", write_graph(tmp_path / "m.pb", frozen_graph())))
     for body in b'{"inputs": {"x": [1]}}', b'{"inputs": {"x:0": [1]}}':
         job = json_requests.predict(models.servables()[0], body)
-        assert job.answer(deadline=1e18) == b'{"outputs": [3.0]}'
+        assert job.answer(deadline=1e18) == b'{"outputs":[3.0]}'
 
 
 @pytest.mark.parametrize(("inputs", "key", "wanted"), [([], "x:0", 9), (["double"], "double", 5)])

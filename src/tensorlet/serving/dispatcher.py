@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,8 +23,8 @@ _log = logging.getLogger(__name__)
 
 _FEWEST_WORKERS = 4
 """On a small machine too, one slow request must not hold up the rest."""
-_SMALL_REQUEST = 32 << 10
-"""Up to this many bytes, decoding costs less than a passage to another thread and back."""
+_SMALL_REQUEST = 128 << 10
+"""So many bytes decode in under a millisecond, for which another thread would hold the GIL too."""
 _LONGEST_ON_THE_LOOP = 0.005
 _BYTES_PER_VALUE = 8
 """About what a value takes in a reply."""
@@ -82,19 +81,20 @@ class Dispatcher:
     ) -> bytes:
         """The reply to a request. Another process converts either, if it is above `large` bytes."""
 
-        def adopted(job: Job) -> Job:
-            reply = partial(_reply_unless_large, job.reply, large)
-            return replace(job, endpoint=servable.endpoints[job.endpoint.name], reply=reply)
+        def bounded(job: Job) -> Job:
+            job.reply = partial(_reply_unless_large, job.reply, large)
+            return job
 
         decoded = partial(decode, servable, data)
         if len(data) > large:
             job = await self._converters.call(decoded, deadline)
-            reply = await self._run(adopted(job), deadline)
+            job.endpoint = servable.endpoints[job.endpoint.name]
+            reply = await self._run(bounded(job), deadline)
         elif self.settings.max_batch == 1 and len(data) > _SMALL_REQUEST:
-            reply = await self._on_worker(lambda: adopted(decoded()).answer(deadline))
+            reply = await self._on_worker(lambda: bounded(decoded()).answer(deadline))
         else:
             job = decoded() if len(data) <= _SMALL_REQUEST else await self._on_worker(decoded)
-            reply = await self._run(adopted(job), deadline)
+            reply = await self._run(bounded(job), deadline)
         return await self._converters.call(reply, deadline) if callable(reply) else reply
 
     async def _run(self, job: Job, deadline: float) -> Any:

@@ -1,5 +1,6 @@
 """Tensors in TensorFlow Serving's JSON, which has NaN, Infinity and {"b64": ...}."""
 
+import contextlib
 import json
 import reprlib
 from itertools import chain
@@ -39,7 +40,12 @@ def _parse(body: bytes) -> Any:
 
 
 def serialize(document: Any) -> bytes:
-    return json.dumps(document).encode()
+    with contextlib.suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+        if b"null" not in text:
+            return text
+    # It is slower, but it writes NaN, Infinity and lone surrogates.
+    return json.dumps(document, default=_as_lists, separators=(",", ":")).encode()
 
 
 def show(value: Any) -> str:
@@ -62,7 +68,7 @@ def decode(value: Any, dtype: DType) -> Array:
         raise _wrong_type(next(item for item in items if type(item) not in allowed), dtype)
     try:
         with np.errstate(over="raise"):
-            return np.array(items, dtype.dtype).reshape(shape)
+            return np.fromiter(items, dtype.dtype, len(items)).reshape(shape)
     except (OverflowError, FloatingPointError):
         misfit = next(
             (x for x in items if not float(dtype.min) <= x <= float(dtype.max)), max(items)
@@ -101,7 +107,7 @@ def _wrong_type(value: Any, dtype: DType) -> InvalidArgumentError:
 
 
 def encode(array: Array, name: str = "") -> Any:
-    """Nested lists. Strings are base64 if they are not text, or if the name ends in `_bytes`."""
+    """For `serialize`. Strings are base64 if they are not text, or if the name ends in `_bytes`."""
     dtype = dtypes.of_numpy(array.dtype)
     if dtype is dtypes.string:
         is_binary = name.endswith(_BINARY_SUFFIX)
@@ -109,7 +115,12 @@ def encode(array: Array, name: str = "") -> Any:
         return np.array(list(map(convert, array.flat)), object).reshape(array.shape).tolist()
     if dtype.is_complex:
         raise UnimplementedError(f"JSON cannot hold the {dtype} output {name!r}; use gRPC")
-    if dtype.is_floating and dtype is not dtypes.float64:
-        # By way of its shortest spelling, 0.2 stays 0.2 and not 0.20000000298023224.
-        array = array.astype(np.float32).astype(bytes).astype(np.float64)
-    return array.tolist()
+    if not dtype.is_floating or dtype is dtypes.float64:
+        return array.tolist()
+    array = np.asarray(array, np.float32, order="C")
+    return array if array.size and array.ndim else _as_lists(array)
+
+
+def _as_lists(array: Array) -> Any:
+    """By way of its shortest spelling, 0.2 stays 0.2 and not 0.20000000298023224."""
+    return np.asarray(array).astype(bytes).astype(np.float64).tolist()

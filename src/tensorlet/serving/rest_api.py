@@ -9,12 +9,11 @@ from typing import Any
 from google.protobuf import json_format
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tensorlet.core import errors
 from tensorlet.core.errors import Code
@@ -49,6 +48,7 @@ _JSON = "application/json"
 _PROMETHEUS = "text/plain; version=0.0.4"
 _GZIP_WINDOW_BITS = zlib.MAX_WBITS + 16
 _LINGERING_SECONDS = 5
+_IS_READ = "tensorlet.is_read"
 _LARGE_BODY = 1 << 20
 """JSON of this size takes some tens of milliseconds to read or write."""
 
@@ -58,14 +58,29 @@ class BodyTooLargeError(errors.ResourceExhaustedError):
         super().__init__(f"the request's body is above the limit of {limit:,} bytes")
 
 
-def make_app(dispatcher: Dispatcher) -> Starlette:
+def make_app(dispatcher: Dispatcher) -> ASGIApp:
+    others = _pages(dispatcher)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        """Inference goes past Starlette's layers, which take longer than a small model does."""
+        match = scope["method"] == "POST" and _INFERENCE_PATH.fullmatch(scope["path"])
+        if not match:
+            return await others(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            reply = await _infer(dispatcher, request, match)
+        except errors.Error as error:
+            return await (await _refuse(request, error))(scope, receive, send)
+        return await _send_json(reply, send)
+
+    if dispatcher.settings.allows_any_origin:
+        return CORSMiddleware(app, allow_origins=["*"], allow_methods=["POST", "GET"])
+    return app
+
+
+def _pages(dispatcher: Dispatcher) -> Starlette:
     async def models(request: Request) -> Response:
         path = request.scope["path"]
-        if request.method == "POST" and (match := _INFERENCE_PATH.fullmatch(path)):
-            reply = await _infer(dispatcher, request, match)
-            return (_LargeResponse if len(reply) > _LARGE_BODY else Response)(
-                reply, media_type=_JSON
-            )
         if request.method != "POST" and (match := _STATUS_PATH.fullmatch(path)):
             return Response(serialize(_describe(dispatcher, match)), media_type=_JSON)
         raise errors.InvalidArgumentError(f"Malformed request: {request.method} {path}")
@@ -82,9 +97,7 @@ def make_app(dispatcher: Dispatcher) -> Starlette:
         *(Route(path, metrics) for path in dispatcher.settings.metrics_paths),
     ]
     handlers = dict.fromkeys([errors.Error, HTTPException], _refuse)
-    cors = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["POST", "GET"])
-    middleware = [cors] * dispatcher.settings.allows_any_origin
-    return Starlette(routes=routes, exception_handlers=handlers, middleware=middleware)
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
 def _model_spec(match: re.Match[str]) -> Any:
@@ -122,20 +135,21 @@ def _as_json(message: Any) -> Any:
 
 
 async def _read_body(request: Request, limit: int) -> bytes:
-    if int(request.headers.get("content-length", 0)) > limit:
+    headers = dict(request.scope["headers"])
+    if int(headers.get(b"content-length", 0)) > limit:
         raise BodyTooLargeError(limit)
-    chunks, size = [], 0
-    try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > limit:
-                raise BodyTooLargeError(limit)
-            chunks.append(chunk)
-    except ClientDisconnect:
-        raise errors.CancelledError("the client has gone") from None
-    request.state.is_read = True
+    chunks, size, has_more = [], 0, True
+    while has_more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise errors.CancelledError("the client has gone")
+        chunks.append(message["body"])
+        size, has_more = size + len(chunks[-1]), message["more_body"]
+        if size > limit:
+            raise BodyTooLargeError(limit)
+    request.scope[_IS_READ] = True
     body = b"".join(chunks)
-    is_zipped = request.headers.get("content-encoding") == "gzip"
+    is_zipped = headers.get(b"content-encoding") == b"gzip"
     return await asyncio.to_thread(_unzip, body, limit) if is_zipped else body
 
 
@@ -156,24 +170,22 @@ async def _refuse(request: Request, error: Any) -> Response:
         status, message = 413, error.message
     else:
         status, message = _HTTP_STATUSES.get(error.code, 500), error.message
-    is_read = request.method != "POST" or hasattr(request.state, "is_read")
+    is_read = request.method != "POST" or _IS_READ in request.scope
     headers = {"Retry-After": "1"} if status == 503 else None
     return (Response if is_read else _EarlyResponse)(
         serialize({"error": message}), status, headers, _JSON
     )
 
 
-class _LargeResponse(Response):
-    """Goes out in pieces, as the client takes them."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start = {"status": self.status_code, "headers": self.raw_headers}
-        await send({"type": "http.response.start", **start})
-        for offset in range(0, len(self.body), _LARGE_BODY):
-            piece = self.body[offset : offset + _LARGE_BODY]
-            await send({"type": "http.response.body", "body": piece, "more_body": True})
+async def _send_json(body: bytes, send: Send) -> None:
+    """A large one goes out in pieces, as the client takes them."""
+    headers = [(b"content-length", b"%d" % len(body)), (b"content-type", _JSON.encode())]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    for start in range(0, len(body), _LARGE_BODY):
+        if start:
             await asyncio.sleep(0)
-        await send({"type": "http.response.body"})
+        piece, has_more = body[start : start + _LARGE_BODY], start + _LARGE_BODY < len(body)
+        await send({"type": "http.response.body", "body": piece, "more_body": has_more})
 
 
 class _EarlyResponse(Response):

@@ -168,7 +168,7 @@ def _has_open_rows(spec: TensorSpec) -> bool:
     return spec.layout == "dense" and (dims is None or dims[:1] == (None,))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """A decoded request: one run of a model, and the way from its results to the reply.
 

@@ -19,6 +19,11 @@ from tensorlet.serving.config import ModelConfig, Settings
 from tensorlet.serving.dispatcher import Dispatcher
 from tensorlet.serving.repository import Repository
 
+if sys.platform == "win32":
+    from asyncio import run as _run_loop
+else:
+    from uvloop import run as _run_loop
+
 _log = logging.getLogger(__name__)
 
 _BACKLOG = 2048
@@ -47,7 +52,7 @@ def run(read_models: Callable[[], Sequence[ModelConfig]], settings: Settings) ->
         stack.enter_context(
             _repeating(lambda: repository.configure(read_models()), settings.config_poll)
         )
-        asyncio.run(_serve(dispatcher, listener, stopping))
+        _run_loop(_serve(dispatcher, listener, stopping))
     _log.info("Stopped")
 
 

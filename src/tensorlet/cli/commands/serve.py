@@ -1,6 +1,7 @@
 """`tensorlet serve`"""
 
 import logging
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,7 +89,9 @@ def serve(
       tensorlet serve versions/ --name digits --port 8501 --grpc-port 8500 --batch
       tensorlet serve --model_name=digits --model_base_path=/models/digits --rest_api_port=8501
     """
-    require_extra("serve", "starlette", "uvicorn", "grpc", "orjson")
+    require_extra(
+        "serve", "starlette", "uvicorn", "grpc", "orjson", *["uvloop"] * (sys.platform != "win32")
+    )
     from tensorlet.serving import server
     from tensorlet.serving.config import ModelConfig, Settings, read_config_file
 
