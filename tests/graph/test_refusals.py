@@ -9,7 +9,6 @@ from tests.support.model_files import frozen_graph, output, y_at
     ("op_type", "words"),
     [
         ("EagerPyFunc", "Python code"),
-        ("XlaCallModule", "StableHLO"),
         ("TPUReplicatedInput", "TPU"),
         ("CollectiveReduceV2", "other devices"),
         ("SqlDataset", "input pipeline"),

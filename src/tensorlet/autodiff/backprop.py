@@ -118,7 +118,8 @@ def _pull_back(application: Any, dys: list[Any], wanted: list[bool]) -> Sequence
 
 def has_gradient_rule(op_type: str) -> bool:
     is_structural = op_type in _PASSING or op_type in _structural_rules()
-    return is_structural or hasattr(registry.find_rules(op_type), "gradient")
+    rules = registry.find_rules(op_type)
+    return is_structural or hasattr(rules, "gradient") or hasattr(rules, "expansion")
 
 
 def _structural_rule(op: Any) -> StructuralRule | None:
@@ -127,7 +128,8 @@ def _structural_rule(op: Any) -> StructuralRule | None:
         return _structural_rules()[CUSTOM_GRADIENT]
     if not isinstance(op, Operation):
         return None
-    return _structural_rules().get("PartitionedCall" if op.function is not None else op.type)
+    is_call = op.function is not None or op.expands
+    return _structural_rules().get("PartitionedCall" if is_call else op.type)
 
 
 @cache

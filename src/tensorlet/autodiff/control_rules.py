@@ -7,7 +7,9 @@ from tensorlet.autodiff.body_derivative import BodyDerivative, extend_node
 from tensorlet.autodiff.cotangents import from_rows, no_rows, rows_of, zeros_for
 from tensorlet.core import dispatch, registry
 from tensorlet.core.dispatch import raw
+from tensorlet.core.errors import UnimplementedError
 from tensorlet.core.indexed_slices import IndexedSlices, densify
+from tensorlet.graph.calls import CALLS
 from tensorlet.graph.control_flow import cond
 from tensorlet.graph.operation import Operation, Output
 
@@ -15,7 +17,11 @@ from tensorlet.graph.operation import Operation, Output
 def call_gradient(op: Operation, dys: list[Any], wanted: list[bool]) -> list[Any]:
     seeded = [index for index, dy in enumerate(dys) if dy is not None]
     asked = [index for index, is_wanted in enumerate(wanted) if is_wanted]
-    derivative = BodyDerivative(op.callee, [x.spec for x in op.inputs])
+    specs = [x.spec for x in op.inputs]
+    callee = op.rules.expansion(specs) if op.expands else op.callee  # type: ignore[union-attr]
+    if callee is None and op.expands:
+        raise UnimplementedError("its gradient needs inputs of known shape")
+    derivative = BodyDerivative(callee, specs)
     dxs = derivative.differentiate(seeded, asked)
     needed = derivative.cut([part for dx in dxs for part in _parts(dx)])
 
@@ -24,10 +30,10 @@ def call_gradient(op: Operation, dys: list[Any], wanted: list[bool]) -> list[Any
     if residuals:
         function = derivative.function((), residuals)
         attrs = {"f": function, "Tin": function.input_dtypes, "Tout": function.output_dtypes}
-        # A node whose type is the function's name cannot have more outputs under that type.
+        # A node of another type, such as the function's name, cannot have more outputs.
         is_stateful = function.signature.is_stateful
         call_type = "StatefulPartitionedCall" if is_stateful else "PartitionedCall"
-        signature = None if op.function is None else registry.signature_of(call_type)
+        signature = None if op.type in CALLS else registry.signature_of(call_type)
         added = extend_node(op, attrs, [x.spec for x in residuals], signature=signature)
         forward.update(zip(residuals, added))
 

@@ -66,6 +66,9 @@ class Interpreter:
         """The results of a call, branch or loop with these rules; None for any other op."""
         if isinstance(rules, Call):
             return self._call(FunctionRef(rules.callee.name, function=rules.callee), inputs)
+        if hasattr(rules, "expansion"):
+            function = rules.expansion([x.spec for x in inputs])
+            return function and self._call(FunctionRef(function.name, function=function), inputs)
         if isinstance(rules, functional.PartitionedCall):
             return self._call(rules.f, inputs)
         if isinstance(rules, functional.If | functional.Case):
@@ -102,7 +105,8 @@ class Interpreter:
             return [wrap(op.attrs["value"], op.outputs[0].dtype)]
         if op.type in ("_HandleToRef", "_RefToHandle", "RefIdentity"):
             return inputs
-        expanded = self.expand(op.rules, inputs) if op.signature.function_attrs else None
+        calls = op.signature.function_attrs or op.expands
+        expanded = self.expand(op.rules, inputs) if calls else None
         return self._apply(op, inputs) if expanded is None else expanded
 
     def _apply(self, op: Operation, inputs: list[Tensor]) -> list[Tensor]:

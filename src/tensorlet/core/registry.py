@@ -38,6 +38,8 @@ class Op:
     - `assigned(*inputs)` is for an op that changes the variables which are its first inputs. It
       gets their values in their place, and returns the new ones, written with ops, or None to
       decline. Shapes are static. It lets a device keep the variables.
+    - `expansion(specs)` is for an op that stands for a Function of other ops. It gets a flat list,
+      and returns None while it knows too little. The node then counts as a call of that function.
     """
 
     infer: Callable[..., Any]
@@ -45,6 +47,7 @@ class Op:
     gradient: Callable[..., Any]
     decompose: Callable[..., Any]
     assigned: Callable[..., Any]
+    expansion: Callable[..., Any]
 
     ignored: ClassVar[tuple[str, ...]] = ()
     """Attrs that cannot change the result. Every other attr must be declared."""

@@ -6,6 +6,7 @@ from typing import Any
 from tensorlet.core import dispatch, nest
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
+from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.body_shapes import spec_key
@@ -178,15 +179,39 @@ def _add_while(graph: Graph, loop: _Loop, initial: list[Output], name: str | Non
     cond_block, arguments = _loop_block(graph, specs)
     with cond_block.recording():
         proceeds = loop.test(arguments)
+    shapes = [spec.shape for spec in specs]
+    return add_while(initial, shapes, (cond_block, proceeds), (body_block, updated), name)
 
+
+def add_while(
+    initial: Sequence[Output],
+    shapes: Sequence[Shape],
+    condition: tuple[Block, Output],
+    step: tuple[Block, Sequence[Output]],
+    name: str | None = None,
+) -> list[Any]:
+    """Adds the node for a condition and a body that have been recorded, and gives its results."""
+    (cond_block, proceeds), (body_block, updated) = condition, step
     shared = _all_captures([body_block, cond_block])
     passed_on = [body_block.capture(outer) for outer in shared]
-    body = body_block.with_captures("while_body", updated + passed_on, shared)
+    body = body_block.with_captures("while_body", [*updated, *passed_on], shared)
     test = cond_block.with_captures("while_cond", [proceeds], shared)
-    shapes = [spec.shape for spec in specs] + [x.spec.shape for x in passed_on]
+    shapes = [*shapes, *(x.spec.shape for x in passed_on)]
     attrs = {"cond": test, "body": body, "output_shapes": shapes}
-    op = dispatch.apply(_op_type("While", test, body), [initial + shared], attrs, name or "while")
+    op = dispatch.apply(
+        _op_type("While", test, body), [[*initial, *shared]], attrs, name or "while"
+    )
     return list(op.outputs[: len(initial)])
+
+
+def add_case(
+    index: Output, blocks: Sequence[Block], results: Sequence[Sequence[Output]]
+) -> Sequence[Output]:
+    """Adds the node for any number of branches that have been recorded, and gives its results."""
+    shared = _all_captures(blocks)
+    branches = [block.with_captures("case", ys, shared) for block, ys in zip(blocks, results)]
+    attrs = {"branches": branches, "Tout": branches[0].output_dtypes}
+    return dispatch.apply(_op_type("Case", *branches), [index, shared], attrs, "case").outputs
 
 
 def _loop_block(graph: Graph, specs: Sequence[Spec]) -> tuple[Block, list[Output]]:

@@ -248,6 +248,11 @@ class Operation:
             return self.attrs["f"].function
         return self.function and self.function.instantiate(self.attrs)
 
+    @property
+    def expands(self) -> bool:
+        """Whether its rules have an `expansion`."""
+        return self.function is None and hasattr(registry.find_rules(self.type), "expansion")
+
     def infer_specs(self) -> None:
         """Applies the shape rule now, if that has not been done."""
         _infer_with_ancestors(self)

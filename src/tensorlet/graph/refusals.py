@@ -16,9 +16,6 @@ _REGISTER = "tl.register_op can supply it as a NumPy function"
 # The first pattern that matches the whole of an op's name gives the reason.
 _TENSORFLOW_OPS = {
     r"(Eager)?PyFunc.*": "it calls Python code that is not in the file; feed its results instead",
-    r"XlaCallModule": (
-        "it holds a StableHLO program, as JAX exports do; export the model with TensorFlow ops"
-    ),
     r".*TPU.*|Infeed.*|Outfeed.*|XlaSparse.*|AllToAll|CrossReplicaSum": (
         "it needs a TPU; export the model for CPU"
     ),

@@ -10,15 +10,16 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.binding import complete_attrs
 from tensorlet.core.context import KernelContext
-from tensorlet.core.errors import Error
+from tensorlet.core.errors import DeadlineExceededError, Error
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.limits import check_deadline
+from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
 from tensorlet.graph.implementations import on_cpu
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values
+from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values, has_effect
 
 MAX_INLINE_DEPTH = 64
 MAX_REPEATED_NODES = 20_000
@@ -36,7 +37,36 @@ def inline(body: Body, context: KernelContext) -> Body:
     body, specs = _without_frames(body), [Spec(x.dtype) for x in body.inputs]
     inliner = _PairSelector(context)
     result = inliner.rewrite(body, specs)
-    return Inliner(context).rewrite(body, specs) if inliner.is_stranded(result) else result
+    if inliner.is_stranded(result):
+        result = Inliner(context).rewrite(body, specs)
+    return _without_write_backs(result) if "AssignVariableOp" in result.graph.op_types else result
+
+
+def _without_write_backs(body: Body) -> Body:
+    """Drops the assignments of a variable's own value. Keras on JAX writes all its state back,
+    which would make runs take turns, and keep weights from being precomputed."""
+    kept: list[Operation] = []
+    fresh: dict[int, list[Output]] = {}  # By variable, the reads since it last may have changed.
+    for op in body.targets:
+        handle = op.inputs[0].op if op.type in ("ReadVariableOp", "AssignVariableOp") else None
+        if handle is not None and handle.type == "_Handle" and handle.attrs["resource"].size == 1:
+            reads = fresh.setdefault(id(handle.attrs["resource"].flat[0]), [])
+            if op.type == "ReadVariableOp":
+                reads += op.outputs
+            elif _unchecked(op.inputs[1]) in reads:
+                continue
+            else:
+                reads.clear()
+        elif op.type not in ("ReadVariableOp", "DisableCopyOnRead", "Assert") and has_effect(op):
+            fresh.clear()
+        kept.append(op)
+    return Body(body.graph, body.inputs, body.outputs, kept)
+
+
+def _unchecked(x: Output) -> Output:
+    while x.op.type == "EnsureShape":
+        x = x.op.inputs[0]
+    return x
 
 
 def _without_frames(body: Body) -> Body:
@@ -45,6 +75,21 @@ def _without_frames(body: Body) -> Body:
     from tensorlet.passes.frames import structure_frames
 
     return structure_frames(body)
+
+
+def _has_shape(spec: Spec, shape: Shape) -> bool:
+    if shape is None or spec.shape is None or len(shape) != len(spec.shape):
+        return shape is None
+    return all(wanted is None or wanted == found for wanted, found in zip(shape, spec.shape))
+
+
+def _expansion(op: Operation, inputs: Sequence[Output]) -> Any:
+    try:
+        return op.rules.expansion([x.spec for x in inputs])  # type: ignore[union-attr]
+    except DeadlineExceededError:
+        raise
+    except Error:
+        return None  # Its kernel will say what is wrong, if the run gets there.
 
 
 class Inliner(Rewriter):
@@ -62,7 +107,9 @@ class Inliner(Rewriter):
             return inputs
         if op in self._partly_used:
             return self._visit_pruned(op, inputs, self._partly_used[op])
-        function = op.callee
+        if op.type == "EnsureShape" and _has_shape(inputs[0].spec, op.attrs["shape"].dims):
+            return inputs
+        function = _expansion(op, inputs) if op.expands else op.callee
         if function is not None and self.can_inline(function, op, inputs):
             return self.inline(function, op, inputs)
         handles = None if inputs else self._known_handles(op)

@@ -59,9 +59,11 @@ def test_a_user_supplies_a_custom_operator():
 def test_operators_that_cannot_run_are_named_together_and_stop_only_their_runs():
     x, fine, sorted_, odd = (Tensor(name=name) for name in ("x", "fine", "sorted", "odd"))
     graph = Subgraph([x], [fine, sorted_, odd]).add("NEG", [x], [fine])
-    model = tl.load(write(graph.add("STABLEHLO_SORT", [x], [sorted_]).add("Unheard", [x], [odd])))
+    model = tl.load(
+        write(graph.add("CONCAT_EMBEDDINGS", [x], [sorted_]).add("Unheard", [x], [odd]))
+    )
     assert model.run({"x": 1}, outputs=["fine"]) == {"fine": -1}
-    with pytest.raises(tl.errors.UnimplementedError, match=r"STABLEHLO_SORT.*Unheard"):
+    with pytest.raises(tl.errors.UnimplementedError, match=r"CONCAT_EMBEDDINGS.*Unheard"):
         model.run({"x": 1})
 
 

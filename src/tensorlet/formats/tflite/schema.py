@@ -92,6 +92,19 @@ def _options(number: int, *fields: Field) -> Options:
     return Options(number, fields)
 
 
+def _hlo_options(number: int, *fields: Field) -> Options:
+    """Their fields have the names of StableHLO's attributes."""
+    return Options(number, fields, in_second_union=True)
+
+
+def _longs(*names: str) -> tuple[Field, ...]:
+    return tuple(Field(name, "q") for name in names)
+
+
+def _long_lists(*names: str) -> tuple[Field, ...]:
+    return tuple(Field(name, "[q]", ()) for name in names)
+
+
 def _ints(*names: str, default: int = 0) -> tuple[Field, ...]:
     return tuple(Field(name, "i", default) for name in names)
 
@@ -213,18 +226,86 @@ OPTIONS = {
     "SPLIT": _options(35, *_ints("num_splits")),
     "SPLIT_V": _options(79, *_ints("num_splits")),
     "SQUEEZE": _options(30, Field("squeeze_dims", "[i]", ())),
-    "STABLEHLO_CASE": Options(23, (Field("branch_subgraphs", "[i]", ()),), in_second_union=True),
-    "STABLEHLO_COMPOSITE": Options(
-        21,
-        (
-            Field("name", "text", ""),
-            *_ints("decomposition_subgraph"),
-            Field("attributes", "bytes", b""),
-            Field("attributes_format", "b"),
-            *_ints("version"),
-        ),
-        in_second_union=True,
+    "STABLEHLO_BROADCAST_IN_DIM": _hlo_options(2, *_long_lists("broadcast_dimensions")),
+    "STABLEHLO_CASE": _hlo_options(23, Field("branch_subgraphs", "[i]", ())),
+    "STABLEHLO_COMPARE": _hlo_options(
+        8,
+        Field("comparison_direction", "i", 0, ("EQ", "NE", "GE", "GT", "LE", "LT")),
+        Field("compare_type", "i", 0, ("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED")),
     ),
+    "STABLEHLO_COMPOSITE": _hlo_options(
+        21,
+        Field("name", "text", ""),
+        *_ints("decomposition_subgraph"),
+        Field("attributes", "bytes", b""),
+        Field("attributes_format", "b"),
+        *_ints("version"),
+    ),
+    "STABLEHLO_CONCATENATE": _hlo_options(1, *_longs("dimension")),
+    "STABLEHLO_CONVOLUTION": _hlo_options(
+        4,
+        *_long_lists("window_strides", "padding", "lhs_dilation", "rhs_dilation"),
+        Field("window_reversal", "[B]", ()),
+        *_longs("input_batch_dimension", "input_feature_dimension"),
+        *_long_lists("input_spatial_dimensions"),
+        *_longs("kernel_input_feature_dimension", "kernel_output_feature_dimension"),
+        *_long_lists("kernel_spatial_dimensions"),
+        *_longs("output_batch_dimension", "output_feature_dimension"),
+        *_long_lists("output_spatial_dimensions"),
+        *_longs("feature_group_count", "batch_group_count"),
+        Field("precision_config", "[i]", ()),
+    ),
+    "STABLEHLO_CUSTOM_CALL": _hlo_options(
+        5,
+        Field("call_target_name", "text", ""),
+        *_flags("has_side_effect"),
+        Field("backend_config", "bytes", b""),
+        *_ints("api_version"),
+        Field("called_computations", "[i]", ()),
+        Field("custom_attributes", "bytes", b""),
+    ),
+    "STABLEHLO_DOT_GENERAL": _hlo_options(
+        12,
+        *_long_lists("lhs_batching_dimensions", "rhs_batching_dimensions"),
+        *_long_lists("lhs_contracting_dimensions", "rhs_contracting_dimensions"),
+        Field("precision_config", "[i]", ()),
+    ),
+    "STABLEHLO_DYNAMIC_SLICE": _hlo_options(9, *_long_lists("slice_sizes")),
+    "STABLEHLO_GATHER": _hlo_options(
+        16,
+        *_long_lists("offset_dims", "collapsed_slice_dims", "start_index_map"),
+        *_longs("index_vector_dim"),
+        *_long_lists("slice_sizes"),
+        *_flags("indices_are_sorted"),
+    ),
+    "STABLEHLO_IOTA": _hlo_options(11, *_longs("iota_dimension")),
+    "STABLEHLO_PAD": _hlo_options(
+        10, *_long_lists("edge_padding_low", "edge_padding_high", "interior_padding")
+    ),
+    "STABLEHLO_REDUCE": _hlo_options(6, *_long_lists("dimensions"), *_ints("body_subgraph")),
+    "STABLEHLO_REDUCE_WINDOW": _hlo_options(
+        13,
+        *_long_lists("window_dimensions", "window_strides", "base_dilations", "window_dilations"),
+        *_long_lists("padding"),
+        *_ints("body_subgraph"),
+    ),
+    "STABLEHLO_RNG_BIT_GENERATOR": _hlo_options(
+        19, _enum("rng_algorithm", "DEFAULT", "PHILOX", "THREE_FRY")
+    ),
+    "STABLEHLO_SCATTER": _hlo_options(
+        7,
+        *_flags("indices_are_sorted"),
+        *_long_lists("update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims"),
+        *_longs("index_vector_dim"),
+        *_flags("unique_indices"),
+        *_ints("body_subgraph"),
+    ),
+    "STABLEHLO_SLICE": _hlo_options(3, *_long_lists("start_indices", "limit_indices", "strides")),
+    "STABLEHLO_SORT": _hlo_options(
+        14, *_longs("dimension"), *_flags("is_stable"), *_ints("body_subgraph")
+    ),
+    "STABLEHLO_TRANSPOSE": _hlo_options(17, *_long_lists("permutation")),
+    "STABLEHLO_WHILE": _hlo_options(15, *_ints("cond_subgraph", "body_subgraph")),
     "STRIDED_SLICE": _options(
         32,
         *_ints("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"),

@@ -14,4 +14,5 @@ from tensorlet.models.tflite.rules import (  # noqa: F401
     lstm,
     recurrent,
     reductions,
+    stablehlo,
 )

@@ -48,7 +48,7 @@ def case(node: Node, choice: Value, *arguments: Value | None) -> Any:
     return _call(node, "Case", inputs, branches, branches=branches, Tout=branches[0].output_dtypes)
 
 
-@rule("WHILE")
+@rule("WHILE", "STABLEHLO_WHILE")
 def loop(node: Node, *initial: Value | None) -> Any:
     cond = node.scope.translation.function(node.options["cond_subgraph"], is_condition=True)
     body = node.scope.translation.function(node.options["body_subgraph"])

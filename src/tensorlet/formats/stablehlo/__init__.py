@@ -1,0 +1,1 @@
+"""StableHLO programs, as MLIR bytecode in the VHLO dialect."""

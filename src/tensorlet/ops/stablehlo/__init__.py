@@ -1,0 +1,1 @@
+"""Translates StableHLO, and the `Xla*` ops that mirror it, into ordinary ops."""
