@@ -77,7 +77,7 @@ class Instance:
             state.set_up(loaded, self.runtime)
         except Error as error:
             raise error.within(self._source.name) from None
-        whole = self.runtime.store and outline_of(loaded, self.runtime)
+        whole = outline_of(loaded, self.runtime) if self.runtime.store else None
         self._room = _MOST_REMEMBERED if whole else 0
         return whole
 

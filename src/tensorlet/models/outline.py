@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Cell, Resources
@@ -65,7 +65,7 @@ def outline_of(model: LoadedModel, runtime: Runtime) -> Outline | None:
         if is_open or model.format != "SavedModel":
             return None
     keys = {id(cell): key for key, cell in runtime.resources}
-    values = [
+    values: list[tuple[Any, Any]] = [
         *((item.variable, (item.key, item.part)) for item in model.assignments),
         *((graph.operation(name), value) for name, value in model.initial_values.items()),
     ]

@@ -1,6 +1,6 @@
 """Lowering: specialises a body on its inputs, and leaves what it can as a back end's primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
@@ -34,7 +34,7 @@ def _lower_while(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values 
     if counted is None:
         return control.as_loop(walk, op, inputs)
     # Unrolling would repeat the loops and branches within, which gain nothing by it.
-    ways = [loops.as_scan, loops.unrolled]
+    ways: list[Callable[..., Values | None]] = [loops.as_scan, loops.unrolled]
     ways.insert(1 + counted.is_straight, lambda walk, op, xs, _: control.as_loop(walk, op, xs))
     results = (walk.attempt(way, op, inputs, counted) for way in ways)
     return next((found for found in results if found is not None), None)

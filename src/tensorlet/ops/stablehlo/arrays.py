@@ -68,7 +68,8 @@ def _get_dimension_size(op: Instruction, x: Value) -> Value:
 
 @rule("set_dimension_size")
 def _set_dimension_size(op: Instruction, x: Value, size: Value) -> Value:
-    return narrowed(x, op.axis("dimension", x.rank), 0, *size.as_dims())
+    (length,) = size.as_dims()
+    return narrowed(x, op.axis("dimension", x.rank), 0, length)
 
 
 @rule("broadcast")

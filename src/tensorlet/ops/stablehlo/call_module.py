@@ -31,7 +31,7 @@ class XlaCallModule(Expanding):
     disabled_checks: tuple[bytes, ...]
     ignored = ("has_token_input_output", "use_shardy_partitioner")
 
-    def infer(self, arguments: list[Spec]) -> list[Shape]:  # type: ignore[override]
+    def infer(self, arguments: list[Spec]) -> list[Shape]:
         return [shape.dims for shape in self.Sout]
 
     def attempts(self, specs: Sequence[Spec]) -> Iterator[Sequence[Spec]]:
@@ -46,7 +46,8 @@ class XlaCallModule(Expanding):
         checks_shapes = b"shape_assertions" not in self.disabled_checks
         translation = Translation(self._module, self.function_list, checks_shapes=checks_shapes)
         main = translation.function("main")
-        types, arguments = [x.type for x in main.arguments], []
+        types = [x.type for x in main.arguments]
+        arguments: list[Value | None] = []
         if len(self.platforms) > 1:
             index = self.platforms.index(b"CPU") if b"CPU" in self.platforms else 0
             arguments.append(

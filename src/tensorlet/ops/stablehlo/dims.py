@@ -144,7 +144,7 @@ def settled(dim: Dim, dtype: DType) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # type: ignore[arg-type]
+    return math.prod(dims)
 
 
 def is_at_most(a: Dim, b: Dim) -> bool:

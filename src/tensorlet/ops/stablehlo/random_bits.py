@@ -65,7 +65,8 @@ def _scrambled(key: int, counters: Array) -> tuple[Array, Array]:
     """Threefry-2x32 with 20 rounds."""
     keys = [key % 2**32, key >> 32]
     keys.append(keys[0] ^ keys[1] ^ _PARITY)
-    a, b = counters.astype(np.uint32) + keys[0], (counters >> 32).astype(np.uint32) + keys[1]
+    a: Array = counters.astype(np.uint32) + keys[0]
+    b: Array = (counters >> 32).astype(np.uint32) + keys[1]
     for block in range(1, 6):
         for distance in _ROTATIONS[1 - block % 2]:
             a = a + b

@@ -94,9 +94,9 @@ class Value:
         """The source as something that ops take."""
         if not isinstance(self.source, tuple):
             return self.source
-        return (
-            vector_of(self.source, self.dtype) if self.axes else tensor_of(*self.source, self.dtype)
-        )  # type: ignore[call-arg]
+        if self.axes:
+            return vector_of(self.source, self.dtype)
+        return tensor_of(self.source[0], self.dtype)
 
     @property
     def tensor(self) -> Any:
