@@ -41,6 +41,7 @@ def plain(module: str) -> Everything:
     return Everything(module, are_ops=False)
 
 
+_VERSION_1 = "tensorlet.everyday.version_1"
 _SAVED_MODEL_NAMES = plain("tensorlet.formats.saved_model_names")
 _DEVICES = Names(
     "._config",
@@ -144,7 +145,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         # These concern the ops of other libraries, which do not run.
         Names("._unavailable", "RegisterGradient=unchanged no_gradient=ignored"),
         Names("._ops", "make_ndarray make_tensor_proto"),
-        ops("._ops", "div to_float to_int32 to_int64"),
+        ops(_VERSION_1, "div to_float to_int32 to_int64"),
         Names(
             "tensorlet.proto",
             """AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions MetaGraphDef NodeDef
@@ -157,7 +158,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         ops("tensorlet.random", "set_random_seed=set_seed"),
     ),
     V1: (
-        ops("._ops", "where=where_v1"),
+        ops(_VERSION_1, "where=where_v1"),
         ops("tensorlet", "where_v2=where"),
         ops("._api.control", "cond=cond_v1 while_loop=while_loop_v1"),
         Names(
@@ -246,12 +247,15 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
         Everything("tensorlet.image"),
         ops(
             "._ops",
-            """combined_non_max_suppression decode_bmp decode_gif non_max_suppression_with_scores
-            resize_area resize_bicubic resize_bilinear resize_images resize_nearest_neighbor""",
+            "combined_non_max_suppression decode_bmp decode_gif non_max_suppression_with_scores",
+        ),
+        ops(
+            _VERSION_1,
+            "resize_area resize_bicubic resize_bilinear resize_images resize_nearest_neighbor",
         ),
         ops("tensorlet.image", "resize_image_with_crop_or_pad=resize_with_crop_or_pad"),
     ),
-    "v1.image": (ops("._ops", "ResizeMethod=ResizeMethodV1 resize=resize_images"),),
+    "v1.image": (ops(_VERSION_1, "ResizeMethod=ResizeMethodV1 resize=resize_images"),),
     "v1.initializers": (
         Names(
             "._api.initializers",
@@ -301,7 +305,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "nest": (plain("._api.nest"),),
     "nn": (Everything("tensorlet.nn"), rest("nn")),
     "v1.nn": (
-        ops("._ops", "dropout=dropout_v1"),
+        ops(_VERSION_1, "dropout=dropout_v1"),
         ops(
             "tensorlet.nn", "softmax_cross_entropy_with_logits_v2=softmax_cross_entropy_with_logits"
         ),

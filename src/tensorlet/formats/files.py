@@ -8,7 +8,7 @@ import stat
 import time
 import weakref
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -199,6 +199,21 @@ def is_stored_with(model: Path, path: Path, folder: Path) -> bool:
     store, target = Path(os.path.realpath(model)).parent, Path(os.path.realpath(path))
     is_beside_model = target.parent == store and not target.name.startswith(".")
     return is_beside_model or target == store / path.relative_to(folder)
+
+
+def read_beside(model: Path, name: str) -> memoryview:
+    """A file that a model names as its own. It must lie in the model's folder, or below it."""
+    folder, relative = model.parent, PureWindowsPath(name)
+    if relative.anchor or ".." in relative.parts or "\0" in name or not relative.parts:
+        raise errors.PermissionDeniedError(f"the file {name!r} lies outside the model's folder")
+    path = folder.joinpath(*relative.parts)
+    try:
+        is_inside = Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+    except UnicodeError:
+        raise errors.InvalidArgumentError(f"{name!r} is not the name of a file") from None
+    if not (is_inside or is_stored_with(model, path, folder)):
+        raise errors.PermissionDeniedError(f"{path} is a link that leads outside the model")
+    return open_part(path).whole()
 
 
 def mapped_file_of(data: Any) -> MappedFile | None:

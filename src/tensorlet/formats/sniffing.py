@@ -60,6 +60,9 @@ _FOREIGN = {
     ),
     _TEXT_START + rb"<(\?xml|Error>)": "an XML document, such as a failed download leaves",
     _TEXT_START + rb'\{.*("modelTopology"|"weightsManifest")': TENSORFLOW_JS,
+    _TEXT_START + rb'\{.*"weight_map"': (
+        "a map of sharded weights, without their model. Load the architecture beside it"
+    ),
     _TEXT_START + rb'[{\[]\s*["{]': "JSON text, not a model",
     _TEXT_START + rb"item\s*\{": "a label map, not a model",
     rb"\x80\x02\x8a\x0al\xfc\x9cF|\x80[\x02-\x05].*torch": PYTORCH,

@@ -174,7 +174,7 @@ def _choose_in(folder: Path) -> Path | None:
     present = {path.name for path in entries}
     if "saved_model.cpb" in present:
         raise errors.UnimplementedError(f"{folder} is a chunked SavedModel, which cannot be read")
-    if {"config.json", "model.weights.h5"} <= present:
+    if "config.json" in present and present & {"model.weights.h5", "model.weights.json"}:
         return folder / "config.json"
     folders = [path for path in entries if path.is_dir() and any(path.iterdir())]
     if versions := [path for path in folders if path.name.isdecimal()]:

@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -61,6 +62,8 @@ class Reader:
     def network(self, file: KerasFile) -> Network | None:
         """None for a subclassed model, whose layers only its code knows."""
         translation = Translation(identify_writer(file), self.custom_layers)
+        # Keras 2 had no safe mode for `.h5` files, so programs expect their Lambdas to load.
+        translation.leaves_code_to_keras = translation.writer.generation >= 3 or not self.safe_mode
         translation.custom_classes = {
             name
             for name, kind in self.custom_objects.items()
@@ -198,11 +201,11 @@ def model_from_json(
             model = _AwaitingWeights(name=network.name)
     layers = list(model.layers)
 
-    def load_weights(weights: memoryview) -> bool:
+    def load_weights(weights: Path) -> bool:
         """By the architecture, which knows the layouts of its time. False if it no longer holds."""
         if model.layers != layers:
             return False
-        whole = containers.read_parts(memoryview(text), weight_files.as_parts(weights))
+        whole = containers.read_parts(memoryview(text), containers.weight_parts(weights))
         with reader.scope():
             loaded = reader.rebuild(reader.network(whole), whole)  # type: ignore[arg-type]
         if isinstance(model, _AwaitingWeights) or not model.built:

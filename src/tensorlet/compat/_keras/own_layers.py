@@ -77,7 +77,9 @@ def own_class(layer: Layer, has_masks: bool) -> type | None:
 
 def _has_changed(layer: Layer, has_masks: bool) -> bool:
     writer, config = layer.writer, layer.config
-    if is_on_text(layer):
+    if is_on_text(layer) or layer.class_name == "Lambda":
+        return True
+    if layer.quantization and writer.release < (3, 16):
         return True
     if writer.is_theano and config.get("padding") == "same":
         return True

@@ -65,6 +65,8 @@ def means_the_same_today(model: Network, custom_objects: Mapping[str, Any]) -> b
         is_older = layer.writer.release < (3, 16) and hasattr(keras.layers, layer.class_name)
         if is_older and not isinstance(layer, InputLayer) and not is_plain:
             return False
+        if layer.class_name == "Lambda":  # Its bytecode is another Python's.
+            return False
         if own_layers.has_old_activation(layer) or own_layers.is_on_text(layer):
             return False
     return True

@@ -14,16 +14,15 @@ from keras.src.legacy.saving import json_utils, legacy_h5_format, saving_utils
 
 from tensorlet.core import proto
 from tensorlet.core.errors import InvalidValueError, listing
-from tensorlet.formats import archives, files, sniffing
+from tensorlet.formats import files, sniffing
 from tensorlet.formats.checkpoints import finding
-from tensorlet.formats.keras import containers
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.models.graph_files import OBJECT_GRAPH_KEY
 from tensorlet.models.keras.old_weights import from_cudnn
 from tensorlet.models.locating import Located
 
 OWN_LOADER = "_load_weights_by_architecture"
-"""The attribute of a model from JSON that holds a function of a weights file's bytes."""
+"""The attribute of a model from JSON that holds a function of a weights file's path."""
 
 
 class LoadStatus:
@@ -41,11 +40,6 @@ def opened(data: memoryview) -> Iterator[h5py.File]:
         yield file
 
 
-def as_parts(data: memoryview) -> dict[str, memoryview]:
-    is_zip = sniffing.identify(data) is sniffing.Kind.ZIP
-    return archives.zip_contents(data, "the weights") if is_zip else {containers.WEIGHTS: data}
-
-
 def load(
     model: Any, filepath: Any, skip_mismatch: bool = False, **options: Any
 ) -> LoadStatus | None:
@@ -61,7 +55,7 @@ def load(
         return None
     data, own = files.read(path), vars(model).get(OWN_LOADER)
     is_strict = not (skip_mismatch or options)
-    if own is not None and (is_strict or not model.layers) and own(data):
+    if own is not None and (is_strict or not model.layers) and own(path):
         return LoadStatus()
     if sniffing.identify(data) is not sniffing.Kind.HDF5:
         return None

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import field
 from typing import NamedTuple
 
@@ -33,6 +34,25 @@ class WeightTree:
     own: dict[str, list[Weight]] = field(default_factory=dict)
     paths: set[str] = field(default_factory=set)
     """Those that have weights, or hold an object that does."""
+
+    def add(self, owner: str, weights: Iterable[Weight]) -> None:
+        self.own.setdefault(owner, []).extend(weights)
+        while owner and owner not in self.paths:
+            self.paths.add(owner)
+            owner = owner.rpartition("/")[0]
+
+
+def joined_shards(shards: Iterable[WeightTree]) -> WeightTree:
+    """An object's weights are numbered, and may be spread over several shards."""
+    whole = WeightTree()
+    for shard in shards:
+        for owner, weights in shard.own.items():
+            whole.add(owner, weights)
+    for owner, weights in whole.own.items():
+        weights.sort(key=lambda weight: natural_order(weight.name))
+        if len({weight.name for weight in weights}) < len(weights):
+            raise DataLossError(f"two shards hold the same weight of {owner!r}")
+    return whole
 
 
 def read_weights(file: Hdf5File) -> ListedWeights | WeightTree | None:
@@ -73,10 +93,7 @@ def _tree(file: Hdf5File) -> WeightTree:
         owner, found, name = f"/{_portable(path)}".rpartition("/vars/")
         if found and not _TRAINING_STATE.search(f"{owner}/"):
             owner = renamed.get(owner[1:], owner[1:])
-            tree.own.setdefault(owner, []).append(Weight(name, file.array(path)))
-            while owner and owner not in tree.paths:
-                tree.paths.add(owner)
-                owner = owner.rpartition("/")[0]
+            tree.add(owner, [Weight(name, file.array(path))])
     return tree
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensorlet.core.errors import DataLossError
+from tensorlet.core.spec import Array
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.formats.keras.weights import (
     ListedWeights,
@@ -15,6 +16,7 @@ from tensorlet.formats.keras.weights import (
 )
 from tensorlet.models.keras.building import Foreign
 from tensorlet.models.keras.layer import Layer
+from tensorlet.models.keras.layers.optimization import ToolkitWrapper
 from tensorlet.models.keras.networks import Network
 from tensorlet.models.keras.old_weights import modern_values, stored_counts
 from tensorlet.models.keras.translation import reporting
@@ -38,13 +40,28 @@ def _assign(layer: Layer, weights: Sequence[Weight]) -> None:
     if layer.has_tables:
         layer.tables += [weight.value for weight in weights]
         return
+    layer.adapt_to([weight.value for weight in weights])
     expected = sum(stored_counts(layer))
     if len(weights) != expected:
         raise _mismatch(layer, expected, len(weights))
     if weights:
+        names = [*layer.trainable_weights(), *layer.fixed_weights()]
         with reporting(f"the weights of {layer.path!r} ({layer.class_name})"):
-            values = modern_values(layer, [weight.value for weight in weights])
-        layer.values = dict(zip([*layer.trainable_weights(), *layer.fixed_weights()], values))
+            values = modern_values(layer, _in_order(weights, names))
+        layer.values = dict(zip(names, values))
+
+
+def _in_order(weights: Sequence[Weight], names: Sequence[str]) -> list[Array]:
+    """Those that have the layer's own names go to their places, and the others fill the rest.
+
+    A kernel that is quantised or wrapped is stored after its bias.
+    """
+    stored = [name.removesuffix(":0").rpartition("/")[2] for name, _ in weights]
+    if len(set(stored)) != len(weights) or len(weights) != len(names):
+        return [weight.value for weight in weights]
+    values = dict(zip(stored, (weight.value for weight in weights)))
+    others = (value for name, value in values.items() if name not in names)
+    return [values[name] if name in values else next(others) for name in names]
 
 
 def _mismatch(layer: Layer, expected: int, found: int) -> DataLossError:
@@ -134,9 +151,13 @@ def _count_by_names(layer: Layer, rest: list[Weight], taken: dict[Layer, list[We
 
 def _with_trainability(layer: Layer, trains: bool) -> Iterator[tuple[Layer, bool]]:
     trains = trains and layer.is_trainable
-    yield layer, trains
+    is_last = isinstance(layer, ToolkitWrapper)
+    if not is_last:
+        yield layer, trains
     for child in layer.children.values():
         yield from _with_trainability(child, trains)
+    if is_last:
+        yield layer, trains
 
 
 def _share(first: Layer, second: Layer) -> None:
@@ -155,6 +176,8 @@ class _TreeBinder:
         layer.vocabulary_file = self._assets.get(f"{path}/vocabulary.txt")
         if isinstance(layer, Foreign):
             _assign(layer, self._all_within(path))
+        elif isinstance(layer, ToolkitWrapper):
+            self._bind_wrapper(layer, path)
         elif layer.class_name == "SpectralNormalization":
             # Before its own weight comes a second copy of the inner layer's kernel.
             _assign(layer, self._tree.own.get(path, [])[-1:])
@@ -175,6 +198,14 @@ class _TreeBinder:
             self.bind(child, child_path)
             if child_path in self._tree.paths:
                 self._bound[child.name, child.class_name] = child
+
+    def _bind_wrapper(self, wrapper: ToolkitWrapper, path: str) -> None:
+        stored, inner_path = self._tree.own.get(path, []), f"{path}/layer"
+        _assign(wrapper, stored[max(len(stored) - sum(stored_counts(wrapper)), 0) :])
+        inner = self._tree.own.get(inner_path, [])
+        if len(inner) < sum(stored_counts(wrapper.inner)):
+            taken = [Weight(name, x.value) for name, x in zip(wrapper.taken_weights(), stored)]
+            self._tree.add(inner_path, taken)
 
     def _is_stored_elsewhere(self, parent: Layer, path: str, key: str) -> bool:
         """A layer that two models share is stored where it is met first, so a path is missing."""

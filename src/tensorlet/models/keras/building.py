@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from tensorlet.models.keras.translation import Translation, reporting, tensors_i
 
 KERAS_OPERATION = "keras.ops"
 """The key in LAYERS of the one class for all operations of Keras 3."""
-_OWN_MODULES = re.compile(r"(keras|tf_keras|keras_core|tensorflow)(\.|$)")
+_OWN_MODULES = re.compile(r"(keras|tf_keras|keras_core|tensorflow(_model_optimization)?)(\.|$)")
 _BOTH_LAYER_AND_OPERATION = (
     *("Add", "Average", "Concatenate", "Dot", "Maximum", "Minimum", "Multiply", "ReLU"),
     *("Reshape", "Softmax", "Subtract"),
@@ -109,8 +110,6 @@ def _resolve(
         return LAYERS["Functional"], "Functional", config
     if class_name in translation.custom_classes and not module:
         raise UnsupportedLayerError("it is a custom layer")
-    if class_name == "Lambda":
-        raise UnsupportedLayerError("it holds Python code, which is never run")
     is_own = _OWN_MODULES.match(module) if module else not entry.get("registered_name")
     if is_own and _is_operation(translation, module, class_name, config):
         return LAYERS[KERAS_OPERATION], class_name, config
@@ -172,7 +171,7 @@ def add_activation(parent: Layer, key: str) -> Callable[..., Any]:
         given = {"class_name": given, "config": {}}
     if isinstance(given, dict) and given.get("class_name") not in ("function", "__lambda__"):
         return add_child(parent, key, given)
-    module = None
+    module, stored = None, given
     if isinstance(given, dict):
         module = given.get("module") or "__main__"
         given = given["config"] if given["class_name"] == "function" else "<lambda>"
@@ -182,6 +181,11 @@ def add_activation(parent: Layer, key: str) -> Callable[..., Any]:
     )
     if function is not None:
         return lambda x: call_custom(translation, function, x, {}, [])
+    if name == "<lambda>":
+        from tensorlet.models.keras.lambdas.stored import stored_function
+
+        with suppress(UnsupportedLayerError):
+            return stored_function(translation, {key: stored}, key)
     modern = upgrade.modern_activation(name, translation.writer)
     # Releases before 3.16 write "builtins" for any function but their own, TensorFlow's too.
     is_own = module in (None, "builtins") or _OWN_MODULES.match(str(module))

@@ -93,11 +93,13 @@ class Layer:
         self.vocabulary_file: bytes | None = None
         self.variables: dict[str, Output] = {}
         """The value of each of its own weights, as read from its variable."""
+        self.weight_changes: dict[str, Callable[[Any], Any]] = {}
+        """What a layer around this one does to its weights before they are used."""
         self.calls: list[tuple[Any, Any]] = []
         """The inputs and results of each call."""
         self.unsupported: list[str] = []
         self._draws = 0
-        self.dtype = _compute_dtype(config.get("dtype"))
+        self.dtype, self.quantization = _read_policy(config.get("dtype"), self.name)
         self._take_settings()
         self.prepare()
 
@@ -110,6 +112,9 @@ class Layer:
     def fixed_weights(self) -> Sequence[str]:
         """The weights that are never trained, which files hold after the others."""
         return ()
+
+    def adapt_to(self, values: Sequence[Array]) -> None:
+        """Learns from the stored weights what the config does not say."""
 
     def call(self, *inputs: Any, **options: Any) -> Any:
         """Adds the nodes. If it has a parameter `mask`, that is the mask of the first input."""
@@ -180,6 +185,8 @@ class Layer:
                 f"its weight {name!r} has the shape {shapes.describe(value.spec.shape)},"
                 f" but its config and input call for {shapes.describe(tuple(shape))}"
             )
+        if name in self.weight_changes:
+            value = self.weight_changes[name](value)
         return cast(value, dtype or self.dtype)
 
     def add_variables(self, is_trainable: bool = True) -> None:
@@ -255,16 +262,23 @@ def _settings_of(cls: type[Layer]) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def _compute_dtype(policy: Any) -> DType:
-    """A policy is a dtype's name, or "mixed_" and one, alone or as the name of an object."""
-    if isinstance(policy, dict):
-        config = policy.get("config") or {}
-        if "mode" in config:
-            raise UnsupportedLayerError(f"its dtype policy is quantised ({config['mode']})")
-        policy = config.get("name") or config.get("default_policy")
-        return _compute_dtype(policy)
+def _read_policy(policy: Any, layer_name: str) -> tuple[DType, str | None]:
+    """The dtype to compute in, and the mode of quantisation.
+
+    A policy is a name such as `float32`, `mixed_float16` or `int8_from_float32`, or an object.
+    """
+    match policy:
+        case {"config": {"policy_map": dict(by_paths)} as config}:
+            dtype, _ = _read_policy(config.get("default_policy"), layer_name)
+            own = [x for path, x in by_paths.items() if path.rpartition("/")[2] == layer_name]
+            return dtype, _read_policy(own[0], layer_name)[1] if len(own) == 1 else None
+        case {"config": {"mode": str(mode)} as config}:
+            policy = f"{mode}_from_{config.get('source_name') or 'float32'}"
+        case dict():
+            policy = (policy.get("config") or {}).get("name")
     if policy in (None, "_infer", "infer"):
-        return dtypes.float32
-    if "_from_" in policy:
-        raise UnsupportedLayerError(f"its dtype policy is quantised ({policy})")
-    return dtypes.as_dtype(policy.removeprefix("mixed_"))
+        return dtypes.float32, None
+    mode, _, source = policy.rpartition("_from_")
+    if mode and not re.fullmatch(r"int8|int4(/-?\d+)?", mode):
+        raise UnsupportedLayerError(f"it is quantised by {mode}; int8 and int4 are supported")
+    return dtypes.as_dtype(source.removeprefix("mixed_")), mode or None

@@ -17,7 +17,7 @@ from tensorlet.formats.keras import containers
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.formats.sniffing import Kind
 from tensorlet.graph.operation import Output
-from tensorlet.models.keras import layers, operations  # noqa: F401  (they register themselves)
+from tensorlet.models.keras import lambdas, layers, operations  # noqa: F401  (they register themselves)
 from tensorlet.models.keras.binding import bind_weights
 from tensorlet.models.keras.building import build
 from tensorlet.models.keras.layer import Layer

@@ -32,11 +32,15 @@ class Translation:
         self.custom_layers = custom_layers
         self.custom_classes: Collection[str] = ()
         """The names that the caller has classes of its own for."""
+        self.leaves_code_to_keras = False
+        """Whether the caller wants a real Lambda layer wherever this Python can make one."""
         self.graph = _ScopedGraph()
         self.initial_values: dict[str, Array] = {}
         self.trainable: set[str] = set()
         self.is_training: bool | None = None
         """None until a call fixes it."""
+        self.quantization_configs: list[Any] = []
+        """Those of the layers that say how they are quantised."""
         self.repeated_calls = 0
         self.setup: list[str] = []
         """The nodes that fill tables."""

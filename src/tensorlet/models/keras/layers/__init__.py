@@ -13,6 +13,7 @@ from tensorlet.models.keras.layers import (  # noqa: F401
     merging,
     noise,
     normalization,
+    optimization,
     pooling,
     recurrent,
     reshaping,

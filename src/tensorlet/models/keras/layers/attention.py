@@ -6,11 +6,11 @@ from string import ascii_lowercase
 from typing import Any
 
 from tensorlet import linalg
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, nest
 from tensorlet.core.dispatch import raw
 from tensorlet.everyday.support import lengths, product
 from tensorlet.models.keras.layer import Layer, layer
-from tensorlet.models.keras.layers.dense import Affine, project
+from tensorlet.models.keras.layers.dense import Projection, project
 from tensorlet.models.keras.layers.elementwise import masked_softmax
 from tensorlet.ops.gradient_support import cast, dim_of
 
@@ -76,18 +76,34 @@ class AdditiveAttention(Attention):
         return raw.Sum(self.weight("scale") * pairs if self.use_scale else pairs, -1)
 
 
-class _Projection(Affine):
+class _Projection(Projection):
     """Replaces the last axes of its input with the last ones of its kernel."""
 
-    def call(self, x: Any, summed: int = 1) -> Any:
-        kernel = self.weight("kernel")
-        inner, outer = kernel.spec.shape[:summed], kernel.spec.shape[summed:]
+    def call(self, x: Any, outer: Any, summed: int = 1) -> Any:
+        """`outer` are the new lengths, which only a quantised kernel does not show itself."""
         leading = lengths(x, "attention")[:-summed]
-        x.spec.with_shape((*[None] * len(leading), *inner))
-        rows = raw.Reshape(x, [-1, product(inner)])
-        y = project(rows, raw.Reshape(kernel, [product(inner), product(outer)]))
-        y = y + raw.Reshape(self.weight("bias", outer), [-1]) if self.use_bias else y
-        return raw.Reshape(y, [*leading, *outer])
+        if self.quantization:
+            shape = [*x.spec.shape[-summed:], *outer]
+            axes = range(-summed, 0), range(summed)
+            y = self.contracted(
+                x,
+                lambda x, kernel: _contract(x, kernel, summed, leading),
+                shape,
+                axes,
+                lambda scale: raw.Reshape(scale, [*leading, *[1] * len(outer)]),
+            )
+            return y + self.weight("bias", outer) if self.use_bias else y
+        kernel = self.weight("kernel")
+        bias = self.weight("bias", kernel.spec.shape[summed:]) if self.use_bias else None
+        return _contract(x, kernel, summed, leading, bias)
+
+
+def _contract(x: Any, kernel: Any, summed: int, leading: list[Any], bias: Any = None) -> Any:
+    inner, outer = kernel.spec.shape[:summed], kernel.spec.shape[summed:]
+    x.spec.with_shape((*[None] * len(leading), *inner))
+    rows = raw.Reshape(x, [-1, product(inner)])
+    y = project(rows, raw.Reshape(kernel, [product(inner), product(outer)]))
+    return raw.Reshape(y if bias is None else y + raw.Reshape(bias, [-1]), [*leading, *outer])
 
 
 @layer("MultiHeadAttention", "GroupedQueryAttention")
@@ -145,19 +161,34 @@ class MultiHeadAttention(Layer):
         if attention_mask is not None:
             allowed.append(self.translation.graph.convert(attention_mask))
 
-        dense = self.children
+        dense, sizes = self.children, self._sizes(query)
         heads, shares = self._attend(
-            dense["query_dense"](query),
-            dense["key_dense"](key),
-            dense["value_dense"](value),
+            dense["query_dense"](query, sizes["query"]),
+            dense["key_dense"](key, sizes["key"]),
+            dense["value_dense"](value, sizes["value"]),
             _all_of(allowed),
             return_attention_scores,
         )
         if self.use_gate:
-            heads *= raw.Sigmoid(dense["gate_dense"](query))
-        y = dense["output_dense"](heads, summed=2)
+            heads *= raw.Sigmoid(dense["gate_dense"](query, sizes["gate"]))
+        y = dense["output_dense"](heads, sizes["output"], summed=2)
         masks.set(y, own_mask if self.writer.release >= (2, 10) else None)
         return [y, shares] if return_attention_scores else y
+
+    def _sizes(self, query: Any) -> dict[str, Any]:
+        """The last lengths of each projection's result, as far as the config gives them."""
+        stored = self.config.get
+        heads = stored("num_heads") or stored("num_query_heads")
+        shared = stored("num_key_value_heads") or heads
+        size = stored("key_dim") or stored("head_dim")
+        value_size = stored("value_dim") or size
+        return {
+            "query": [heads, size],
+            "key": [shared, size],
+            "value": [shared, value_size],
+            "gate": [heads, value_size],
+            "output": nest.flatten(stored("output_shape") or query.spec.dim(-1)),
+        }
 
     def _attend(self, query: Any, key: Any, value: Any, mask: Any, gives_shares: bool) -> Any:
         """The three have the shape (batch, ..., heads, size)."""

@@ -110,10 +110,10 @@ class Dot(Layer):
     normalize: bool = False
 
     def call(self, inputs: Any) -> Any:
-        return _dot(inputs, self.axes, self.normalize)
+        return batch_dot(inputs, self.axes, self.normalize)
 
 
-def _dot(inputs: Any, axes: Any, normalize: bool) -> Any:
+def batch_dot(inputs: Any, axes: Any, normalize: bool = False) -> Any:
     """The product of each pair of items of the batch, summed over one axis of each."""
     x, y = _listed(inputs)
     axes = [axes, axes] if isinstance(axes, int) else axes
@@ -145,11 +145,11 @@ class Merge(Layer):
         if self.mode == "concat":
             return _concatenate(self, _listed(inputs), mask, self.concat_axis)
         if self.mode == "dot":
-            return _dot(inputs, self.dot_axes, normalize=False)
+            return batch_dot(inputs, self.dot_axes)
         if self.mode == "cos":
             x, y = inputs
-            norms = _dot([x, x], self.dot_axes, False) * _dot([y, y], self.dot_axes, False)
-            cosine = _dot(inputs, self.dot_axes, False) / raw.Maximum(raw.Sqrt(norms), 1e-7)
+            norms = batch_dot([x, x], self.dot_axes) * batch_dot([y, y], self.dot_axes)
+            cosine = batch_dot(inputs, self.dot_axes) / raw.Maximum(raw.Sqrt(norms), 1e-7)
             return raw.ExpandDims(cosine, 1)
         kind = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}[self.mode]
         return _combine(self, kind, _listed(inputs), mask)

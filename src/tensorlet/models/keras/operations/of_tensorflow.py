@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -11,7 +11,7 @@ from tensorlet import image, linalg, math, nn, random, signal, strings
 from tensorlet.core import nest, proto, registry
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import DataLossError
-from tensorlet.everyday import arranging, clipping, creation, selecting
+from tensorlet.everyday import arranging, clipping, creation, selecting, version_1
 from tensorlet.graph import attr_values
 from tensorlet.models.keras.layer import Layer, UnsupportedLayerError, layer
 
@@ -27,7 +27,7 @@ _NAMESPACES: dict[str, tuple[ModuleType, ...]] = {
     "strings": (strings,),
 }
 SEARCHED_MODULES = {module.__name__ for modules in _NAMESPACES.values() for module in modules}
-_CHANGED_IN_VERSION_2 = (".resize", ".resize_images", ".where", ".dropout")
+_NOT_OPS = ("from_dlpack", "set_seed")
 _OLD_ARGUMENTS = {"keep_dims": "keepdims", "reduction_indices": "axis", "squeeze_dims": "axis"}
 
 
@@ -51,42 +51,72 @@ def _extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding:
     )
 
 
+def _normalize_locally(input: Any, *settings: Any, **attrs: Any) -> Any:
+    return raw.LRN(input, **dict(zip(("depth_radius", "bias", "alpha", "beta"), settings)), **attrs)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "__operators__.add": math.add,
     "__operators__.eq": partial(_compare, math.equal),
     "__operators__.ne": partial(_compare, math.not_equal),
     "__operators__.getitem": _subscript,
-    "div": lambda x, y: x // y if x.dtype.is_integer else x / y,
     "floor_div": math.floordiv,
     "image.extract_patches": _extract_patches,
-    "image.resize_bilinear": lambda images, size, **attrs: raw.ResizeBilinear(
-        images, size, **attrs
-    ),
-    "image.resize_nearest_neighbor": lambda images, size, **attrs: raw.ResizeNearestNeighbor(
-        images, size, **attrs
-    ),
     "math.mod": math.floormod,
     "math.scalar_mul": lambda scalar, x: scalar * x,
-    "nn.local_response_normalization": lambda input, **attrs: raw.LRN(input, **attrs),
+    "nn.local_response_normalization": _normalize_locally,
+    "nn.lrn": _normalize_locally,
     "realdiv": math.divide,
+    "scalar_mul": lambda scalar, x: scalar * x,
+    # TensorFlow 2 has dropped these names.
+    "depth_to_space": nn.depth_to_space,
+    "image.resize_images": version_1.resize_images,
+    "random_normal": random.normal,
+    "random_uniform": random.uniform,
+    "space_to_depth": nn.space_to_depth,
+    **{name: getattr(version_1, name) for name in ("div", "to_float", "to_int32", "to_int64")},
+    **{
+        f"image.resize_{method}": getattr(version_1, f"resize_{method}")
+        for method in ("area", "bicubic", "bilinear", "nearest_neighbor")
+    },
+    # And it has changed these.
+    "compat.v1.image.resize": version_1.resize_images,
+    "compat.v1.nn.dropout": version_1.dropout_v1,
+    "compat.v1.where": version_1.where_v1,
 }
 
 
 def find_function(symbol: str) -> Callable[..., Any] | None:
-    if symbol.startswith("compat.v1.") and symbol.endswith(_CHANGED_IN_VERSION_2):
-        return None
-    symbol = re.sub(r"^compat\.v\d\.", "", symbol)
+    if symbol not in _FUNCTIONS:
+        symbol = re.sub(r"^compat\.v\d\.", "", symbol)
     if symbol in _FUNCTIONS:
         return _FUNCTIONS[symbol]
     namespace, _, name = symbol.rpartition(".")
     for module in _NAMESPACES.get(namespace, ()) if not name.startswith("_") else ():
         found = vars(module).get(name)
-        if callable(found) and not inspect.isclass(found) and hasattr(found, "__name__"):
+        is_own = inspect.isfunction(found) and found.__module__ in SEARCHED_MODULES
+        if is_own and name not in _NOT_OPS:
             return found
     op_type = name if namespace == "raw_ops" else name.title().replace("_", "")
     if namespace in ("", "math", "nn", "raw_ops") and registry.find_signature(op_type):
         return getattr(raw, op_type)
     return None
+
+
+def call_function(
+    symbol: str, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    """Calls what `find_function` has found, with the keywords of any version of TensorFlow."""
+    given = {
+        _OLD_ARGUMENTS.get(key, key): value
+        for key, value in keywords.items()
+        if key != "name" and (value is not None or key == "slice_spec")
+    }
+    if "dim" in given and symbol.endswith(("expand_dims", "softmax", "l2_normalize")):
+        given["axis"] = given.pop("dim")
+    if symbol.endswith("matmul"):
+        given = {key: value for key, value in given.items() if value is not False}
+    return function(*arguments, **given)
 
 
 class Operation(Layer):
@@ -109,16 +139,7 @@ class TFOpLambda(Operation):
 
     def call(self, *arguments: Any, keywords: dict[str, Any]) -> Any:
         assert self.apply is not None
-        given = {
-            _OLD_ARGUMENTS.get(key, key): value
-            for key, value in keywords.items()
-            if key != "name" and (value is not None or key == "slice_spec")
-        }
-        if "dim" in given and self.function.endswith(("expand_dims", "softmax", "l2_normalize")):
-            given["axis"] = given.pop("dim")
-        if self.function.endswith("matmul"):
-            given = {key: value for key, value in given.items() if value is not False}
-        return self.apply(*arguments, **given)
+        return call_function(self.function, self.apply, arguments, keywords)
 
 
 @layer("TensorFlowOpLayer")
