@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tensorlet.cli import options, terminal
+from tensorlet.cli.exporting import Exporting
 from tensorlet.cli.groups import Without
-from tensorlet.core.errors import PermissionDeniedError, UnavailableError, counted
+from tensorlet.core.errors import (
+    InvalidValueError,
+    PermissionDeniedError,
+    UnavailableError,
+    counted,
+)
 
 if TYPE_CHECKING:
     from tensorlet.inputs.opened import Entry, Feed
@@ -34,16 +40,21 @@ def compile_model(
     tune: Annotated[
         bool, typer.Option("--tune", help="Time each layer's schedules, and keep the quickest.")
     ] = False,
+    exporting: Exporting,
     loading: Annotated[options.Loading, Without("device")],
 ) -> None:
-    """Fill the cache ahead of time, so that the first run starts quickly.
+    """Fill the cache ahead of time, or make the model a C library.
 
     It runs each signature once. Use the CPU, the threads and the shapes of the later runs.
+
+    With --library it writes libNAME.so, NAME.h and NAME.py, which need no tensorlet. There --shape
+    also takes open axes and ranges, such as ?,40 or 1..64,40, and may be repeated for one input.
 
     \b
     Examples:
       tensorlet compile model.tflite
       tensorlet compile saved_model/ --threads 4 --cache-dir /app/cache
+      tensorlet compile model.tflite --library out --name digits --target avx2 --target avx512
     """
     from tensorlet.cli.inputs import made_up
     from tensorlet.executable import cache
@@ -51,6 +62,11 @@ def compile_model(
 
     if cache_dir is not None:
         os.environ[cache.SETTING] = str(cache_dir)
+    if exporting.folder is not None and (dump or tune):
+        raise InvalidValueError("--library does not go with --dump or --tune")
+    if exporting != Exporting():
+        exporting.export(path, call, loading)
+        return
     target = find_target()
     if target is None:
         raise UnavailableError("nothing can be compiled here")

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite
 
 from tensorlet.backends.cpu.codegen import elf
+from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.emitter import NativeKernel as NativeKernel
 from tensorlet.core.errors import FailedPreconditionError
 from tensorlet.core.forking import hold_during_fork
@@ -38,6 +39,12 @@ def compiled(kernel: NativeKernel, target: Target) -> ObjectCode:
 def assembly(kernel: NativeKernel, target: Target) -> str:
     with _lock:
         return _llvm().assembly(kernel, target)
+
+
+def relocatable(k: Emitter) -> bytes:
+    """What has been emitted, as an ELF object for `shared_object.link`."""
+    with _lock:
+        return _llvm().relocatable(k)
 
 
 def _object_code(kernel: NativeKernel, target: Target) -> bytes:

@@ -10,20 +10,28 @@ from tensorlet.executable.target import Target
 
 
 def object_code(kernel: NativeKernel, target: Target) -> bytes:
-    machine = _machine(target)
-    with _optimized(kernel, target, machine) as module:
+    return relocatable(_emitted(kernel, target))
+
+
+def relocatable(k: Emitter) -> bytes:
+    machine = _machine(k.target)
+    with _optimized(k, machine) as module:
         return machine.emit_object(module)
 
 
 def assembly(kernel: NativeKernel, target: Target) -> str:
     machine = _machine(target)
-    with _optimized(kernel, target, machine) as module:
+    with _optimized(_emitted(kernel, target), machine) as module:
         return machine.emit_assembly(module)
 
 
-def _optimized(kernel: NativeKernel, target: Target, machine: Any) -> Any:
+def _emitted(kernel: NativeKernel, target: Target) -> Emitter:
     k = Emitter(target, kernel.parameters)
     kernel.emit(k)
+    return k
+
+
+def _optimized(k: Emitter, machine: Any) -> Any:
     k.module.triple, k.module.data_layout = machine.triple, str(machine.target_data)
     module = binding.parse_assembly(k.finish(), binding.create_context())
     module.verify()

@@ -7,6 +7,7 @@ from tensorlet.backends.cpu.dynamic.script import Operand, Script
 from tensorlet.backends.cpu.kernels.dynamic.routine import Form
 from tensorlet.core import dtypes
 from tensorlet.core.errors import Error
+from tensorlet.core.lengths import holds_open
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
@@ -91,7 +92,8 @@ class Translation(Script):
     def __getitem__(self, x: Output) -> Operand:
         if x not in self._operands:
             form = form_of(x)
-            if x.op.type == "Const" and 0 < value_of(x).size <= _LARGEST_CONSTANT:
+            is_small = x.op.type == "Const" and 0 < value_of(x).size <= _LARGEST_CONSTANT
+            if is_small and not holds_open(value_of(x)):
                 self._operands[x] = self.constant(value_of(x), x.dtype)
             else:
                 self.sources.append(x)
