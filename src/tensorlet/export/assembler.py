@@ -77,6 +77,9 @@ class Assembler:
         constants_last = sorted(factors, key=lambda x: not isinstance(x, Register))
         return reduce(lambda a, b: self.apply(Op.MUL, b, a), reversed(constants_last), 1)
 
+    def is_nonzero(self, x: Operand) -> Operand:
+        return self.add(self.apply(Op.BELOW, 0, x), self.apply(Op.BELOW, x, 0))
+
     def item(self, start: Operand, index: Operand, item_bytes: int) -> Operand:
         """The address of an element."""
         return self.add(start, self.product(index, item_bytes))

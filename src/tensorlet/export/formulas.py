@@ -42,8 +42,7 @@ def assemble(a: Assembler, formulas: Formulas, lengths: Sequence[Operand]) -> li
         a.require(registers[at], low, high)
     compute(first + len(formulas.code))
     for at, value in formulas.exclusions:
-        sides = a.apply(Op.BELOW, registers[at], value), a.apply(Op.BELOW, value, registers[at])
-        a.require(a.add(*sides), 1, 1)
+        a.require(a.is_nonzero(a.apply(Op.SUB, registers[at], value)), 1, 1)
     return registers
 
 

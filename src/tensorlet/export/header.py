@@ -65,8 +65,9 @@ ${name}_status ${name}_create(${name}_context **context, int threads, const char
 void ${name}_destroy(${name}_context *context);
 
 /* Takes arrays with the signature's inputs and room for its outputs, in the order given below.
- * The inputs are not kept. The outputs' data belongs to the context and is valid until its next run
- * returns, so it may be an input of that run. */
+ * An input that has a default may be left as zeros. The inputs are not kept.
+ * The outputs' data belongs to the context and is valid until its next run returns, so it may be
+ * an input of that run. */
 ${name}_status ${name}_run(${name}_context *context, int signature,
     const ${name}_tensor *inputs, ${name}_tensor *outputs);
 
@@ -141,7 +142,7 @@ def _described(port: Port) -> str:
     steps = (
         quantization and f", scale {quantization.scale:.9g}, zero point {quantization.zero_point}"
     )
-    return f"{port.key!r}: {port.type}{steps or ''}"
+    return f"{port.key!r}: {port.type}{steps or ''}{', has a default' * port.has_default}"
 
 
 def _quoted(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 from tensorlet.core import dtypes, shapes
@@ -13,12 +14,15 @@ from tensorlet.graph.body import Body
 from tensorlet.inputs import usage
 from tensorlet.inputs.opened import Entry
 from tensorlet.inputs.ports import Port
+from tensorlet.models.signatures import DEFAULT_SIGNATURE
 
 DTYPES = (
     *(dtypes.float32, dtypes.float64, dtypes.float16, dtypes.complex64, dtypes.complex128),
     *(dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64, dtypes.bool, dtypes.string),
     *(dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64),
 )
+_MOST_OPTIONAL = 3
+"""Each doubles the variants, so any more inputs with defaults are given either all or none."""
 _AXIS = re.compile(
     r"(?:(?P<name>[A-Za-z_]\w*)(?::|$))?(?:(?P<low>\d{1,10})\.\.(?P<high>\d{1,10}))?"
 )
@@ -69,25 +73,32 @@ class Interface:
         """`given` has shapes for some inputs or inner tensors. Those at one place go together."""
         if not entry.outputs:
             raise InvalidValueError("there is nothing to compute. Name a tensor with --output.")
-        self.name = entry.signature or "serving_default"
-        self.inputs = _fed_ports(entry, list(given))
-        self.outputs = list(entry.outputs.values())
+        self.name = entry.signature or DEFAULT_SIGNATURE
+        self.inputs, self.outputs = _fed_ports(entry, list(given)), list(entry.outputs.values())
         fed = {port.tensors for port in self.inputs}
-        self.unused = [
-            x for x in entry.inputs.values() if x.tensors not in fed and not x.has_default
-        ]
+        self.unused = [port for port in entry.inputs.values() if port.tensors not in fed]
         """A caller may pass these, though nothing reads them."""
         self.taken, self.given = _components(self.inputs), _components(self.outputs)
         for port in (*self.taken, *self.given):
             if port.dtype not in DTYPES:
-                raise UnimplementedError(
-                    f"{port.key!r} is {port.dtype.name}, which C does not have"
-                )
-        self.body: Body = entry.body(self.inputs)
+                raise UnimplementedError(f"{port.key!r} is {port.dtype.name}, which C lacks")
         by_tensors = {entry.port(key).tensors: list(x) for key, x in given.items()}
         choices = [by_tensors.get(port.tensors) or [_declared(port)] for port in self.taken]
         self.wanted = _together(self.taken, choices)
         """Each item has a shape for each of `taken`."""
+        self.guessed = [x.key for x in self.taken if x.shape is None and x.tensors not in by_tensors]
+        """The inputs whose rank neither the file nor the user gives."""
+        self._entry = entry
+
+    def feeds(self) -> list[tuple[int, ...]]:
+        """The sets of inputs that a run may be given, since some have defaults."""
+        optional = [index for index, port in enumerate(self.taken) if port.has_default]
+        counts = range(len(optional) + 1) if len(optional) <= _MOST_OPTIONAL else (0, len(optional))
+        absent = (x for count in reversed(counts) for x in combinations(optional, count))
+        return [tuple(i for i in range(len(self.taken)) if i not in left_out) for left_out in absent]
+
+    def body(self, feed: Sequence[int]) -> Body:
+        return self._entry.body([self.taken[index] for index in feed])
 
 
 def _fed_ports(entry: Entry, keys: Sequence[str]) -> list[Port]:
@@ -96,9 +107,14 @@ def _fed_ports(entry: Entry, keys: Sequence[str]) -> list[Port]:
     for port in named:
         if port.layout != "dense":
             raise InvalidValueError(f"{port.key!r} is {port.layout}, so it takes no shape")
-    wanted = {port.key for port in (*named, *entry.missing_inputs(keys))}
-    ports = [port for port in (*entry.inputs.values(), *named) if port.key in wanted]
-    return list({port.tensors: port for port in ports}.values())
+    needed = set(entry.needed_nodes(named))
+    wanted = {port.tensors for port in named}
+    wanted |= {port.tensors for port in entry.inputs.values() if port.tensors[0].op in needed}
+    ports: dict[object, Port] = {}
+    for port in (*entry.inputs.values(), *named):
+        if port.tensors in wanted:
+            ports.setdefault(port.tensors, port)
+    return list(ports.values())
 
 
 def _components(ports: Sequence[Port]) -> list[Port]:

@@ -37,7 +37,7 @@ def _target_record(
     state, records, worker = State(image), [], -1
     for signature in signatures:
         variants, types = signature.variants[target], [x.dtype for x in signature.interface.taken]
-        programs = [Programs(image, state, variant, types) for variant in variants]
+        programs = [Programs(image, state, variant, types, feed) for feed, variant in variants]
         registers += [*(x.registers for x in programs), Registers()]
         takes = "; or ".join(signature.descriptions())
         refusal = f"the library was not made for such inputs. It takes {takes}"
@@ -47,7 +47,7 @@ def _target_record(
             image.words(word for x in programs for word in (x.prepare, x.run)),
             image.failure(Code.INVALID_ARGUMENT, refusal),
         ]
-        for work, _, _ in (step for x in variants for step in x.executable.main.steps):
+        for work, _, _ in (step for _, x in variants for step in x.executable.main.steps):
             region = work.region if isinstance(work, Compiled) else None
             if isinstance(region, Region) and region.worker is not None:
                 worker = image.kernel(region.worker)
@@ -57,5 +57,5 @@ def _target_record(
 
 def _check(a: Assembler, interface: Interface) -> int:
     for index, port in enumerate(interface.taken):
-        check_input(a, index, port.key, port.dtype)
+        check_input(a, index, port.key, port.dtype, is_optional=port.has_default)
     return a.finish()

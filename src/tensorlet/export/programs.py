@@ -45,13 +45,18 @@ def _field(a: Assembler, index: int, word: int) -> Register:
     return a.load(INPUTS, index * layout.Tensor.SIZE + word)
 
 
-def check_input(a: Assembler, index: int, key: str, dtype: DType) -> None:
+def check_input(a: Assembler, index: int, key: str, dtype: DType, *, is_optional: bool) -> None:
     """Words what is wrong with it, whatever the variant."""
+    _require_address(a, INPUTS, 1, a.image.failure(Code.INVALID_ARGUMENT, "the inputs are NULL"))
+    found = _field(a, index, layout.Tensor.DTYPE)
+    with a.loop(a.is_nonzero(found) if is_optional else 1):
+        _check_given_input(a, index, key, dtype)
 
+
+def _check_given_input(a: Assembler, index: int, key: str, dtype: DType) -> None:
     def failure(text: str) -> int:
         return a.image.failure(Code.INVALID_ARGUMENT, text)
 
-    _require_address(a, INPUTS, 1, failure("the inputs are NULL"))
     found = _field(a, index, layout.Tensor.DTYPE)
     a.require(found, dtype.enum, dtype.enum, failure(f"input {key!r} takes {dtype.name}"))
     no_shape = failure(f"the rank or a length of input {key!r} is out of range")
@@ -87,15 +92,15 @@ def _require_data(a: Assembler, x: Tensor, otherwise: int) -> None:
 
 
 def _require_address(a: Assembler, address: Operand, size: Operand, otherwise: int) -> None:
-    """Only what is empty may be at NULL. Arm may keep a tag in the top byte."""
-    is_set = a.add(a.apply(Op.BELOW, 0, address), a.apply(Op.BELOW, address, 0))
-    a.require(is_set, a.apply(Op.MIN, size, 1), 1, otherwise)
+    """Only what is empty may be at NULL."""
+    a.require(a.is_nonzero(address), a.apply(Op.MIN, size, 1), 1, otherwise)
 
 
 class Programs:
     def __init__(
-        self, image: Image, state: State, variant: Variant, types: Sequence[DType]
+        self, image: Image, state: State, variant: Variant, types: Sequence[DType], feed: Sequence[int]
     ) -> None:
+        """`types` are those of the signature's inputs, and `feed` says which the variant takes."""
         self.registers = Registers()
         self._state, self._variant = state, variant
         self._executable = executable = variant.executable
@@ -109,7 +114,7 @@ class Programs:
         self._last_use = {x: number for number, step in enumerate(block.steps) for x in step.inputs}
         self._last_use.update(dict.fromkeys(block.results, len(block.steps)))
 
-        self._take_inputs(types)
+        self._take_inputs(types, feed)
         self._compute_weights()
         self._arena = self._take_arena()
         for number, (work, inputs, outputs) in enumerate(block.steps):
@@ -128,15 +133,14 @@ class Programs:
     def _size(self, size: Size) -> Operand:
         return self._values[size.register] if isinstance(size, Open) else size
 
-    def _take_inputs(self, types: Sequence[DType]) -> None:
+    def _take_inputs(self, types: Sequence[DType], feed: Sequence[int]) -> None:
         """Both programs check them, so that a run on the last shapes needs only the second."""
         variant = self._variant
         shapes: list[list[Any]] = [list(shape) for shape in variant.shapes]
         for a in self._prepare, self._run:
-            inputs = [
-                _input(a, index, dtype, len(shape))
-                for index, (dtype, shape) in enumerate(zip(types, shapes))
-            ]
+            for index in sorted({*range(len(types))} - {*feed}):
+                a.require(_field(a, index, layout.Tensor.DTYPE), 0, 0)
+            inputs = [_input(a, index, types[index], len(x)) for index, x in zip(feed, shapes)]
             for axes in variant.open_axes if a is self._prepare else ():
                 for index, axis in axes:
                     shapes[index][axis] = inputs[axes[0][0]].dims[axes[0][1]]

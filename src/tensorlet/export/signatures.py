@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensorlet.core.errors import Error
+from tensorlet.core.errors import Error, listing
 from tensorlet.executable.target import Target
 from tensorlet.export.coverage import Coverage
 from tensorlet.export.interface import Interface, Shape, describe
@@ -15,73 +15,87 @@ _MOST_FLAGS = 3
 """Each doubles the variants. Any further ones are data, on which the code branches."""
 
 
-class _Served(NamedTuple):
+Feed = tuple[int, ...]
+"""Which of a signature's inputs a run is given."""
+
+
+class _Case(NamedTuple):
+    feed: Feed
     shapes: Sequence[Shape]
     flags: Flags
+    """These two are by the places in the feed."""
 
 
 class Signature:
     def __init__(self, interface: Interface, runtime: Runtime) -> None:
         self.interface = interface
-        self.planner = Planner(runtime, interface.body)
-        self.variants: dict[Target, list[Variant]] = {}
-        self.served: list[_Served] = []
+        self.planners = {feed: Planner(runtime, interface.body(feed)) for feed in interface.feeds()}
+        self.variants: dict[Target, list[tuple[Feed, Variant]]] = {}
         self.left_out: list[str] = []
-        """The values of flags, such as `is_training`, that cannot be served, and why."""
+        """The cases that cannot be served, such as one with `is_training` true, and why."""
+        self._served: list[_Case] = []
 
     def plan(self, targets: Sequence[Target]) -> None:
         """The first target settles the ranges that the user has left open."""
         first, *others = targets
-        self.variants, self.served, self.left_out = {x: [] for x in targets}, [], []
+        self.variants, self._served, self.left_out = {x: [] for x in targets}, [], []
         for wanted in self.interface.wanted:
-            faults, count = [], len(self.served)
-            for flags in self._flags(wanted):
+            faults, count = [], len(self._served)
+            for case in self._cases(wanted):
                 try:
-                    self.served.append(_Served(self._cover(first, wanted, flags), flags))
+                    self._served.append(self._cover(first, case))
                 except Error as error:
                     faults.append(error)
-                    self.left_out.append(f"{self._settings(flags)}: {error.message}")
-            if len(self.served) == count:
+                    self.left_out.append(f"{self._described(case)}: {error.message}")
+            if len(self._served) == count:
+                if guessed := self.interface.guessed:
+                    hint = f"\nThe model does not give the rank of {listing(guessed)}; try --shape."
+                    faults[0].message += hint
                 raise faults[0]
-        for target, (shapes, flags) in itertools.product(others, self.served):
-            self._cover(target, shapes, flags)
+        for target, case in itertools.product(others, self._served):
+            self._cover(target, case)
 
-    def _cover(self, target: Target, wanted: Sequence[Shape], flags: Flags) -> Sequence[Shape]:
-        coverage = Coverage(self.planner, target, self.interface.taken, wanted, flags)
-        self.variants[target] += coverage.variants
-        return coverage.served
+    def _cases(self, wanted: Sequence[Shape]) -> Iterator[_Case]:
+        for feed, planner in self.planners.items():
+            shapes = [wanted[index] for index in feed]
+            places = [x for x in planner.policy.keyed_by_item if not shapes[x]][:_MOST_FLAGS]
+            for values in itertools.product((False, True), repeat=len(places)):
+                yield _Case(feed, shapes, dict(zip(places, values)))
 
-    def _flags(self, wanted: Sequence[Shape]) -> Iterator[Flags]:
-        places = [x for x in self.planner.policy.keyed_by_item if not wanted[x]][:_MOST_FLAGS]
-        for values in itertools.product((False, True), repeat=len(places)):
-            yield dict(zip(places, values))
-
-    def _settings(self, flags: Flags) -> str:
-        taken = self.interface.taken
-        return ", ".join(f"{taken[x].key!r} {str(value).lower()}" for x, value in flags.items())
+    def _cover(self, target: Target, case: _Case) -> _Case:
+        feed, shapes, flags = case
+        ports = [self.interface.taken[index] for index in feed]
+        coverage = Coverage(self.planners[feed], target, ports, shapes, flags)
+        self.variants[target] += [(feed, variant) for variant in coverage.variants]
+        return case._replace(shapes=coverage.served)
 
     def descriptions(self) -> list[str]:
-        """What it takes, in one line for each set of shapes."""
+        """What it takes, in one line for each case. A flag shows its value if the other fails."""
         lines = []
-        for shapes, flags in self.served:
-            has_both = all(
-                _Served(shapes, {**flags, x: not value}) in self.served
-                for x, value in flags.items()
-            )
-            parts = []
-            for index, (port, shape) in enumerate(zip(self.interface.taken, shapes)):
-                is_set = index in flags and not has_both
-                value = f" = {str(flags[index]).lower()}" if is_set else ""
-                parts.append(f"{port.key!r}: {port.dtype.name}{describe(shape)}{value}")
-            lines.append(", ".join(parts) or "no inputs")
+        for case in self._served:
+            fixed = {
+                place: value
+                for place, value in case.flags.items()
+                if case._replace(flags={**case.flags, place: not value}) not in self._served
+            }
+            lines.append(self._described(case._replace(flags=fixed)))
         return list(dict.fromkeys(lines))
+
+    def _described(self, case: _Case) -> str:
+        parts = []
+        for place, (index, shape) in enumerate(zip(case.feed, case.shapes)):
+            port = self.interface.taken[index]
+            value = f" = {str(case.flags[place]).lower()}" if place in case.flags else ""
+            parts.append(f"{port.key!r}: {port.dtype.name}{describe(shape)}{value}")
+        return ", ".join(parts) or "no inputs"
 
 
 def share_state(signatures: Sequence[Signature], targets: Sequence[Target]) -> None:
     """Plans again those that took a variable for a weight, though the library writes it."""
-    variants = {x: [v for own in x.variants.values() for v in own] for x in signatures}
+    variants = {x: [v for own in x.variants.values() for _, v in own] for x in signatures}
     state = {cell for own in variants.values() for variant in own for cell in variant.written}
     for signature, own in variants.items():
         if any(state & x.executable.cell_shapes.keys() - x.written for x in own):
-            signature.planner.state = state
+            for planner in signature.planners.values():
+                planner.state = state
             signature.plan(targets)

@@ -67,6 +67,7 @@ class Planner:
             precision=runtime.precision,
             is_irregular=self.policy.is_irregular,
             has_shapes=not any(None in shape for shape in shapes),
+            is_open=bool(open_axes),
             state=self.state,
         )
         executable = make_executable(

@@ -12,7 +12,12 @@ from tensorlet.inputs.ports import Port
 
 def wrapper(name: str, interfaces: Sequence[Interface]) -> str:
     signatures = {
-        x.name: (list(map(_port, x.inputs)), list(map(_port, x.outputs)), _unused_names(x))
+        x.name: {
+            "inputs": list(map(_port, x.inputs)),
+            "outputs": list(map(_port, x.outputs)),
+            "optional": [port.key for port in x.inputs if port.has_default],
+            "unused": _unused_names(x),
+        }
         for x in interfaces
     }
     return Template(files(__package__).joinpath("wrapper.py.in").read_text("utf-8")).substitute(

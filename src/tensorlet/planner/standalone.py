@@ -7,9 +7,11 @@ from typing import Any
 from tensorlet.backends.cpu import primitives
 from tensorlet.backends.cpu.dynamic.region import compile_region
 from tensorlet.backends.cpu.dynamic.translation import can_translate
+from tensorlet.backends.cpu.region import WHOLE_BATCH
 from tensorlet.core.context import KernelContext
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
+from tensorlet.executable.policy import ANY_NODE
 from tensorlet.executable.target import Target
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
@@ -38,6 +40,7 @@ class StandaloneBackEnd:
         precision: str,
         is_irregular: bool,
         has_shapes: bool,
+        is_open: bool,
         state: Collection[Cell],
     ) -> None:
         self.target = target
@@ -49,7 +52,7 @@ class StandaloneBackEnd:
             compiles_all=True,
             is_reused=True,
             precision=precision,
-            choices={},
+            choices={(ANY_NODE, WHOLE_BATCH): 1} if is_open else {},
         )
         self._usual: BackEnd = (
             DynamicBackEnd(context, static, has_shapes=has_shapes) if is_irregular else static

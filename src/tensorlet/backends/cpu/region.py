@@ -17,6 +17,9 @@ from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.precomputed import Weight
 from tensorlet.passes.static import shape_of
 
+WHOLE_BATCH = "whole batch"
+"""A choice that leaves chunks out. They divide the batch, so each plan would serve few lengths."""
+
 
 def compile_region(
     builder: Builder,
@@ -30,7 +33,7 @@ def compile_region(
     given = [builder.external(shape_of(y), y.dtype) for y in outputs]
     builder.views.update(zip(inputs, taken))
     builder.destinations.update(zip(outputs, given))
-    rest = add_chunks(builder, nodes, outputs)
+    rest = nodes if builder.chosen(WHOLE_BATCH) else add_chunks(builder, nodes, outputs)
     state = {new: (old, builder.destinations[new]) for new, old in old_values.items()}
     in_place = translate(builder, rest, outputs, state if rest is nodes else {})
     fuse_strips(builder)
