@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -74,8 +73,10 @@ class Assembler:
         return self.apply(Op.ADD, a, b)
 
     def product(self, *factors: Operand) -> Operand:
-        constants_last = sorted(factors, key=lambda x: not isinstance(x, Register))
-        return reduce(lambda a, b: self.apply(Op.MUL, b, a), reversed(constants_last), 1)
+        result: Operand = 1
+        for factor in sorted(factors, key=lambda x: isinstance(x, Register)):
+            result = self.apply(Op.MUL, factor, result)
+        return result
 
     def is_nonzero(self, x: Operand) -> Operand:
         return self.add(self.apply(Op.BELOW, 0, x), self.apply(Op.BELOW, x, 0))

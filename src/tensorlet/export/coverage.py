@@ -104,8 +104,7 @@ class Coverage:
                     return point
             except Error as error:
                 faults[tuple(point)] = error
-        first, error = next(iter(faults.items()))
-        raise self._at(first, error)
+        raise self._at(*next(iter(faults.items())))
 
     def _at(self, point: Sequence[int], error: Error) -> Error:
         if not self._lengths:
@@ -244,7 +243,7 @@ class Coverage:
 
 def _box(lows: Sequence[int], highs: Sequence[int], number: int, goal: int) -> Array:
     """By rising values of one length, and then with the largest of the others first."""
-    ranges = [np.arange(high, low - 1, -1, np.int32) for low, high in zip(lows, highs)]
+    ranges = [np.arange(high, low - 1, -1, dtype=np.int32) for low, high in zip(lows, highs)]
     ranges[number] = np.arange(lows[number] + 1, goal + 1, dtype=np.int32)
     points = np.stack(np.meshgrid(*ranges, indexing="ij", copy=False), axis=-1)
     return np.moveaxis(points, number, 0).reshape(-1, len(lows))

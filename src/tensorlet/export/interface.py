@@ -86,7 +86,9 @@ class Interface:
         choices = [by_tensors.get(port.tensors) or [_declared(port)] for port in self.taken]
         self.wanted = _together(self.taken, choices)
         """Each item has a shape for each of `taken`."""
-        self.guessed = [x.key for x in self.taken if x.shape is None and x.tensors not in by_tensors]
+        self.guessed = [
+            x.key for x in self.taken if x.shape is None and x.tensors not in by_tensors
+        ]
         """The inputs whose rank neither the file nor the user gives."""
         self._entry = entry
 
@@ -95,7 +97,9 @@ class Interface:
         optional = [index for index, port in enumerate(self.taken) if port.has_default]
         counts = range(len(optional) + 1) if len(optional) <= _MOST_OPTIONAL else (0, len(optional))
         absent = (x for count in reversed(counts) for x in combinations(optional, count))
-        return [tuple(i for i in range(len(self.taken)) if i not in left_out) for left_out in absent]
+        return [
+            tuple(i for i in range(len(self.taken)) if i not in left_out) for left_out in absent
+        ]
 
     def body(self, feed: Sequence[int]) -> Body:
         return self._entry.body([self.taken[index] for index in feed])

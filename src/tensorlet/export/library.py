@@ -1,12 +1,13 @@
 """`export_library`: from an open model to `libNAME.so`, `NAME.h` and `NAME.py`."""
 
 import keyword
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.errors import Error, InvalidValueError, UnavailableError, listing, suggest
@@ -93,7 +94,25 @@ def export_library(
     }
     with files.reporting(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        for path, pieces in contents.items():
-            stack.enter_context(files.write_whole(path)).writelines(pieces)
+    _write_together(contents)
     return Library(list(contents), signatures, left_out)
+
+
+def _write_together(contents: Mapping[Path, Sequence[Any]]) -> None:
+    """No file takes its place until all are on the disk, since a header suits only its library."""
+    scratches = {path: files.scratch_beside(path) for path in contents}
+    try:
+        for path, scratch in scratches.items():
+            if path.is_dir():
+                raise InvalidValueError(f"{path} is a folder")
+            with files.reporting(path), scratch.open("xb") as file:
+                file.writelines(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, scratch in scratches.items():
+            with files.reporting(path):
+                scratch.replace(path)
+    finally:
+        for scratch in scratches.values():
+            with suppress(OSError):
+                scratch.unlink()

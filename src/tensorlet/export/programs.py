@@ -1,7 +1,6 @@
 """Turns a variant into two programs: one prepares it for some shapes, and one runs it."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 from tensorlet.core import dtypes
@@ -98,7 +97,12 @@ def _require_address(a: Assembler, address: Operand, size: Operand, otherwise: i
 
 class Programs:
     def __init__(
-        self, image: Image, state: State, variant: Variant, types: Sequence[DType], feed: Sequence[int]
+        self,
+        image: Image,
+        state: State,
+        variant: Variant,
+        types: Sequence[DType],
+        feed: Sequence[int],
     ) -> None:
         """`types` are those of the signature's inputs, and `feed` says which the variant takes."""
         self.registers = Registers()
@@ -193,7 +197,9 @@ class Programs:
         """The regions take turns in one."""
         regions = (x.work.region for x in self._block.steps if isinstance(x.work, Compiled))
         sizes = [self._size(x.table.arena_bytes) for x in regions if isinstance(x, Region)]
-        largest = reduce(lambda x, y: self._prepare.apply(Op.MAX, x, y), sizes, 0)
+        largest: Operand = 0
+        for size in sizes:
+            largest = self._prepare.apply(Op.MAX, largest, size)
         return self._run.take(self._scratch, largest)
 
     def _region(

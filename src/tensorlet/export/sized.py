@@ -25,7 +25,7 @@ from tensorlet.export.assembler import PREPARED, Assembler, Operand
 from tensorlet.export.layout import Op
 from tensorlet.export.tensors import Tensor, allocated, grid, narrowed
 from tensorlet.graph.graph import Graph
-from tensorlet.graph.operation import Output
+from tensorlet.graph.operation import Operation, Output
 from tensorlet.runtime.weights import Linker
 
 _TABLES = (layouts.as_float, layouts.multiples, layouts.grid_offsets)
@@ -52,9 +52,9 @@ def weights_of(executable: Executable) -> Iterator[Source]:
 
 def compile_sized_weights(executable: Executable, linker: Linker) -> SizedWeights | None:
     """None if there are no nodes to run. StaysClosedError if a library cannot make them all."""
-    for work, _, _ in executable.main.steps:
-        if isinstance(work, Compiled) and isinstance(work.region, Region):
-            for table in (x for _, x in work.region.data if isinstance(x, Sized)):
+    for step in executable.main.steps:
+        if isinstance(step.work, Compiled) and isinstance(step.work.region, Region):
+            for table in (x for _, x in step.work.region.data if isinstance(x, Sized)):
                 _require_native(table)
     wanted = [origin(executable, x) for x in weights_of(executable) if x[0] in linker.sized]
     needed = {number for number, _ in wanted}
@@ -62,7 +62,8 @@ def compile_sized_weights(executable: Executable, linker: Linker) -> SizedWeight
         if number in needed:
             needed.update(x for x, _ in executable.recipes[number].inputs if x in linker.sized)
 
-    graph, nodes = Graph(), []
+    graph = Graph()
+    nodes: list[Operation] = []
     given: dict[Source, Output] = {}
     made: dict[Source, Output] = {}
     for number in sorted(needed):
