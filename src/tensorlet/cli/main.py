@@ -10,7 +10,17 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from tensorlet.cli import terminal
-from tensorlet.cli.commands import batch, check, compile, profile, run, serve, serving_flags, show
+from tensorlet.cli.commands import (
+    batch,
+    c_library,
+    check,
+    compile,
+    profile,
+    run,
+    serve,
+    serving_flags,
+    show,
+)
 from tensorlet.cli.groups import with_groups
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
@@ -28,6 +38,7 @@ app.command("profile")(with_groups(profile.profile))
 app.command("compile")(with_groups(compile.compile_model))
 app.command("serve", cls=serving_flags.Command)(with_groups(serve.serve))
 app.command("batch")(with_groups(batch.batch))
+app.command("c-library")(c_library.c_library)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -39,6 +39,11 @@ def names() -> KeysView[str]:
     return _op_defs().keys()
 
 
+def serialized(name: str) -> bytes | None:
+    """The bytes of an op's OpDef."""
+    return _op_defs().get(name)
+
+
 def find(name: str) -> OpSignature | None:
     return _signature(name) if name in _op_defs() else None
 

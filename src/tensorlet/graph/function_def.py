@@ -123,10 +123,13 @@ class _Names:
         return ArgDef(self.unique(re.sub(r"^[^a-z]+", "", lowered) or "unknown"), tensor.dtype)
 
 
-def name_arguments(body: Body) -> tuple[tuple[ArgDef, ...], tuple[ArgDef, ...]]:
+def name_arguments(
+    body: Body, output_names: Sequence[str] = ()
+) -> tuple[tuple[ArgDef, ...], tuple[ArgDef, ...]]:
     """The input and the output arguments of a function with this body."""
-    names = _Names()
-    outputs = tuple(map(names.argument, body.outputs))
+    names = _Names(output_names)
+    outputs = tuple(ArgDef(name, y.dtype) for name, y in zip(output_names, body.outputs))
+    outputs = outputs or tuple(map(names.argument, body.outputs))
     return tuple(map(names.argument, body.inputs)), outputs
 
 

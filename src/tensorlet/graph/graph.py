@@ -249,6 +249,14 @@ class Graph:
             unique = f"{name}_{suffix}"
         return unique
 
+    def move_into_scope(self, ops: Iterable[Operation], scope: str) -> None:
+        """Puts `scope/` before the names of new nodes."""
+        for op in ops:
+            del self._by_name[op.name]
+            op.name = self.unique_name(f"{scope}/{op.name}")
+            self._by_name[op.name] = op
+        self._last_suffix.clear()
+
     def signature_of(self, type: str) -> OpSignature:
         """The signature of an op, or of a function of this graph."""
         if not isinstance(type, str):

@@ -222,6 +222,16 @@ class Operation:
         self.function = getattr(self.signature, "function", None)
         self.graph.op_types.add(self.type)
 
+    def forget_specs(self) -> None:
+        """For a node that has changed: it and all that follow from it are inferred anew."""
+        pending = [self]
+        for op in pending:
+            if op.is_inferred:
+                op.is_inferred = False
+                for output in op.outputs:
+                    output._spec = None
+                    pending += [use.op for use in output.consumers]
+
     def learn_from(self, original: "Operation") -> None:
         """Takes over the rules and the specs of the node that this is a copy of, if they fit."""
         if not original.is_inferred or self.signature.is_stateful:
