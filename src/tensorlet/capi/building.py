@@ -1,6 +1,5 @@
 """TF_OperationDescription: a node that is described step by step, and checked at the end."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,13 +8,12 @@ from tensorlet.capi.graphs import CGraph, Node, Port
 from tensorlet.capi.handles import Handle
 from tensorlet.capi.shim.memory import Bytes, Floats, Ints, Words
 from tensorlet.core import proto
-from tensorlet.core.errors import Error, InvalidArgumentError
+from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError
 from tensorlet.core.signature import OpSignature
 from tensorlet.formats import tensor_proto
 from tensorlet.graph import attr_values
 from tensorlet.graph.operation import Operation, Output
 
-_NODE_NAME = re.compile(r"[A-Za-z0-9.][\w.\-/>]*", re.ASCII)
 _COLOCATION = "_class"
 
 
@@ -66,13 +64,14 @@ def TF_FinishOperation(description: Description) -> int:
     owner, name = description.owner, description.name
     if description.error is not None:
         raise description.error.at_node(description.type, name)
-    if not _NODE_NAME.fullmatch(name):
-        raise InvalidArgumentError(f"{name!r} has characters that a node's name cannot have")
     with owner.lock:
         graph = owner.graph
         if name in graph:
             raise InvalidArgumentError(f"the graph already has a node {name!r}")
-        signature = graph.signature_of(description.type)
+        try:
+            signature = graph.signature_of(description.type)
+        except NotFoundError as error:
+            raise InvalidArgumentError(str(error)) from None
         # A placeholder gets its value when the function that holds the node is instantiated.
         given = description.attrs
         open_attrs = {key: item for key, item in given.items() if item.HasField("placeholder")}

@@ -121,9 +121,9 @@ def TF_GraphToFunction(
     about: str | None,
 ) -> CFunction:
     return TF_GraphToFunctionWithControlOutputs(
-        *(graph, name, appends_hash, node_count, nodes, input_count, inputs),
-        *(output_count, outputs, output_names, 0, Words(0), Words(0), options, about),
-    )
+        graph, name, appends_hash, node_count, nodes, input_count, inputs,
+        output_count, outputs, output_names, 0, Words(0), Words(0), options, about,
+    )  # fmt: skip
 
 
 def TF_FunctionImportFunctionDef(data: Bytes, size: int) -> CFunction:

@@ -92,8 +92,8 @@ def install(prefix: Path, *, force: bool = False) -> list[Path]:
             table.signatures, architecture, settings, soname=item.soname, versions=item.versions
         )
         links |= {prefix / "lib" / alias: item.soname for alias in item.aliases}
-        for path, text in table.headers.items():
-            contents[prefix / "include" / path] = [text.encode()]
+        for header, text in table.headers.items():
+            contents[prefix / "include" / header] = [text.encode()]
         text = _PKG_CONFIG.format(mark=signatures.MARK, version=_VERSION, **item._asdict())
         contents[prefix / "lib/pkgconfig" / f"{item.name}.pc"] = [text.encode()]
 
