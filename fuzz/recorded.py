@@ -40,13 +40,17 @@ def _stored():
 
 @cache
 def _plain():
-    """The calls whose inputs are constants and resource variables."""
-    makers = {"Const", "VarHandleOp", "AssignVariableOp"}
-    calls = {
-        name: [x for x in graphs if x.node[:-1] and {node.op for node in x.node[:-1]} <= makers]
-        for name, graphs in _stored().items()
-    }
+    """The calls whose inputs are constants, and resource variables that have a value."""
+    calls = {name: [*filter(_is_plain, graphs)] for name, graphs in _stored().items()}
     return {name: graphs for name, graphs in calls.items() if graphs}
+
+
+def _is_plain(graph_def):
+    makers = graph_def.node[:-1]
+    assigned = {node.input[0] for node in makers if node.op == "AssignVariableOp"}
+    return bool(makers) and all(
+        node.op in ("Const", "AssignVariableOp") or (node.op == "VarHandleOp" and node.name in assigned) for node in makers
+    )
 
 
 def op_types():

@@ -113,7 +113,7 @@ class OpSignature:
         """From declarations in the notation of TensorFlow's op registry.
 
         Arguments look like `x: T`, `x: float32`, `xs: N * T` or `x: Ref(T)`; attrs like `T: type`,
-        `strides: list(int) = [1, 1]` or `mode: {'UP', 'DOWN'} = 'UP'`.
+        `T: {int32, int64}`, `strides: list(int) = [1, 1]` or `mode: {'UP', 'DOWN'} = 'UP'`.
         """
         defs = {attr.name: attr for attr in map(_parse_attr, attrs)}
         ins, outs = (tuple(_parse_arg(arg, defs) for arg in args) for args in (inputs, outputs))
@@ -174,7 +174,9 @@ def _read_attr(attr: Any) -> AttrDef:
 def _parse_attr(text: str) -> AttrDef:
     declaration, _, default = text.partition(" = ")
     name, kind = declaration.split(": ")
-    if kind.startswith("{"):
+    if re.fullmatch(r"\{[\w, ]+\}", kind):
+        attr = AttrDef(name, "type", allowed=tuple(map(dtypes.as_dtype, re.findall(r"\w+", kind))))
+    elif kind.startswith("{"):
         attr = AttrDef(name, "string", allowed=tuple(sorted(ast.literal_eval(kind))))
     else:
         attr = AttrDef(name, *_split_kind(kind))

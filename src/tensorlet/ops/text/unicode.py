@@ -205,9 +205,13 @@ def _script_runs() -> Array:
     return np.loadtxt(SCRIPTS_FILE, np.int32, encoding="ascii").T
 
 
+def scripts_of(points: Array) -> Array:
+    starts, scripts = _script_runs()
+    # A negative value wraps round to the last run, which is that of invalid code points.
+    return scripts[np.searchsorted(starts, points, side="right") - 1]
+
+
 @op("UnicodeScript", traits=Trait.IRREGULAR)
 class UnicodeScript(Elementwise):
     def run(self, points: Array) -> Array:
-        starts, scripts = _script_runs()
-        # A negative value wraps round to the last run, which is that of invalid code points.
-        return scripts[np.searchsorted(starts, points, side="right") - 1]
+        return scripts_of(points)

@@ -15,4 +15,5 @@ from tensorlet.models.tflite.rules import (  # noqa: F401
     recurrent,
     reductions,
     stablehlo,
+    text,
 )

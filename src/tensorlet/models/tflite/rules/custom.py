@@ -11,6 +11,7 @@ from tensorlet.core.attrs import normalize_undeclared
 from tensorlet.core.binding import complete_attrs
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import DataLossError, InvalidArgumentError, UnimplementedError
+from tensorlet.core.signature import OpSignature
 from tensorlet.formats.tflite import custom_options
 from tensorlet.graph import attr_values
 from tensorlet.graph.node_reader import tensor_count
@@ -43,7 +44,7 @@ def _flex(node: Node, inputs: Sequence[Value | None]) -> Operation:
     except InvalidArgumentError as error:
         raise DataLossError(f"its node is damaged: {error.message}") from None
     op_type, messages = node.name.removeprefix(_FLEX_PREFIX), node_def.attr
-    signature = catalog.find(op_type)
+    signature = catalog.find(op_type) or _of_add_on(op_type)
     if signature is None:
         attrs = {name: attr_values.decode_undeclared(messages[name], {}) for name in messages}
         return node.scope.add_unknown(_unclaimed(op_type), node, inputs, attrs)
@@ -68,7 +69,7 @@ def _by_name(node: Node, inputs: Sequence[Value | None]) -> Operation:
         options = custom_options.read_map(node.operator.custom_options)
     except DataLossError:
         options = {}  # Only the operator's author knows their format.
-    signature = catalog.find(node.name)
+    signature = catalog.find(node.name) or _of_add_on(node.name)
     if signature is None:
         attrs = {name: normalize_undeclared(name, value) for name, value in options.items()}
         return node.scope.add_unknown(_unclaimed(node.name), node, inputs, attrs)
@@ -80,6 +81,11 @@ def _by_name(node: Node, inputs: Sequence[Value | None]) -> Operation:
         return node.scope.graph.add_operation(node.name, required(inputs), attrs)
     except InvalidArgumentError as error:
         raise UnimplementedError(f"a custom operator unlike TensorFlow's op: {error}") from None
+
+
+def _of_add_on(op_type: str) -> OpSignature | None:
+    """Such as TensorFlow Text. An op that a user supplies takes whatever the file gives it."""
+    return None if op_type in registry.user_ops else registry.find_signature(_unclaimed(op_type))
 
 
 def _unclaimed(op_type: str) -> str:
