@@ -49,7 +49,9 @@ def _is_plain(graph_def):
     makers = graph_def.node[:-1]
     assigned = {node.input[0] for node in makers if node.op == "AssignVariableOp"}
     return bool(makers) and all(
-        node.op in ("Const", "AssignVariableOp") or (node.op == "VarHandleOp" and node.name in assigned) for node in makers
+        node.op in ("Const", "AssignVariableOp")
+        or (node.op == "VarHandleOp" and node.name in assigned)
+        for node in makers
     )
 
 
