@@ -2,8 +2,8 @@
 
     python gpu.py FOLDER [--device GPU:0] [--batches 1,64] [--skip-tests] [NAME ...]
 
-FOLDER holds what make_models.py wrote, and Keras builds the same networks from that script, so
-this needs `tensorlet[cuda]`, pytest, hypothesis, Keras and tensorflow-cpu. Both sides take and give
+FOLDER holds what make_models.py wrote, and Keras builds the same ones from networks.py. This
+needs `tensorlet[cuda]`, pytest and hypothesis, but not TensorFlow. Both sides take and give
 NumPy arrays, and multiply at full float32 precision. The error is against tensorlet on the CPU, as
 a share of the largest output. The exit status is 1 if a test fails, a result is wrong, or a model
 takes more than 1.1 times Keras's time.
@@ -45,12 +45,16 @@ def milliseconds(call):
 def keras_milliseconds(name, inputs, device):
     os.environ["KERAS_BACKEND"] = "jax"
     import jax
-    from make_models import MODELS
+    from networks import NETWORKS
 
     platform = "cpu" if "XLA_CPU" in device else "gpu"
     handle = jax.local_devices(backend=platform)[int(device.rpartition(":")[2])]
+    # Building runs op by op, and each op would be compiled and tuned for the GPU.
+    with jax.default_device(jax.devices("cpu")[0]):
+        network, _ = NETWORKS[name.partition(".")[0]]()
     with jax.default_device(handle), jax.default_matmul_precision("highest"):
-        network, _ = MODELS[name][0]()
+        for variable in network.variables:
+            variable.assign(jax.device_put(variable.value, handle))
         return [milliseconds(partial(network.predict_on_batch, x)) for x in inputs]
 
 

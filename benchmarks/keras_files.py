@@ -32,13 +32,14 @@ keras.models.load_model(sys.argv[1], compile=False)(numpy.load(sys.argv[2])).num
 def write(folder: Path, name: str) -> None:
     import keras
     import make_models
+    import networks
 
     keras.utils.set_random_seed(0)
     if name == "lstm":
-        model, sample = make_models.lstm()
+        model, sample = networks.lstm()
     else:
         architecture = "ResNet50" if name == "resnet50" else "MobileNetV2"
-        model, sample = make_models.vision(getattr(keras.applications, architecture), 224)
+        model, sample = networks.vision(getattr(keras.applications, architecture), 224)
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / f"{name}.keras")
     make_models.write_saved_model(model, sample, folder / name)

@@ -15,17 +15,14 @@ import numpy as np
 import tensorflow as tf
 from keras import applications, layers
 from make_models import (
-    Built,
     convert_variables_to_constants_v2,
-    encoder,
-    image,
     main,
     trace,
-    vision,
     write_frozen,
     write_lite,
     write_saved_model,
 )
+from networks import Built, encoder, image, vision
 
 
 def noise(*shape: int) -> np.ndarray:

@@ -191,16 +191,19 @@ def wrap(array: Array, dtype: DType) -> Tensor:
 class DeviceTensor(Tensor):
     """A tensor in a device's memory. Whatever needs its value on the host fetches it."""
 
-    __slots__ = ("_device", "buffer")
+    __slots__ = ("_device", "_fetched", "buffer")
 
     def __init__(self, buffer: "Buffer", dtype: DType, device: "XlaDevice") -> None:
         self.buffer = buffer
         self.dtype = dtype
         self._device = device
+        self._fetched: Array | None = None
 
     @property
     def array(self) -> Array:  # type: ignore[override]
-        return self._device.fetch(self.buffer)
+        if self._fetched is None:
+            self._fetched = self._device.fetch(self.buffer)
+        return self._fetched
 
     @property
     def device(self) -> str:

@@ -50,7 +50,11 @@ class DeviceProgram(Program):
         if self._device.is_lost:
             return self._on_cpu.run(inputs, timeout)
         results = self.run_resident(inputs, timeout)
-        return [self._device.fetch(x).copy() if isinstance(x, Buffer) else x for x in results]
+        arrays = list(map(self._device.fetch, results))
+        for array, result in zip(arrays, results):
+            if isinstance(result, Buffer):
+                array.flags.writeable = True
+        return arrays
 
     def run_resident(self, inputs: Sequence[Any], timeout: float | None = None) -> list[Any]:
         """Like `run`, but inputs may be on the device, and results stay where they are."""

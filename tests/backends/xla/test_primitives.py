@@ -45,6 +45,12 @@ def test_division_rounds_once():
         np.testing.assert_array_equal(quotient, x / y)
 
 
+def test_quotients_and_roots_are_rounded_correctly():
+    x, y = np.exp(normal(2, 50_000) * 8)
+    found = on_device(lambda x, y: [x / y, raw.Reciprocal(y), tl.sqrt(x)], x, y).run([x, y])
+    np.testing.assert_array_equal(found, [x / y, 1 / y, np.sqrt(x)])
+
+
 def test_sums_are_not_regrouped_and_narrow_floats_round():
     x = np.array([0.3, 1.7, 2049], np.float32)
 

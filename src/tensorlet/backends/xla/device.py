@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -24,6 +24,9 @@ from tensorlet.formats.files import detached
 
 Buffer = jax.Array
 """An array in a device's memory."""
+
+_STAGED_FROM = 128 << 10
+"""A GPU fills pinned memory many times sooner than other memory, so this many bytes go by it."""
 
 
 @cache
@@ -122,8 +125,16 @@ class XlaDevice:
         cell.write(resident)
 
     def fetch(self, value: Any) -> Any:
-        """A buffer as a read-only array; any other value as it is."""
+        """A buffer as a read-only array that owns its memory; any other value as it is."""
         if not isinstance(value, Buffer):
             return value
         with self.working():
-            return np.asarray(value)
+            if value.nbytes >= _STAGED_FROM and not self._shares_memory:
+                value = jax.device_put(value, self._pinned)
+            array = np.array(value)
+        array.flags.writeable = False
+        return array
+
+    @cached_property
+    def _pinned(self) -> Any:
+        return self.sharding.with_memory_kind("pinned_host")

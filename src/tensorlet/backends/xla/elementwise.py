@@ -10,6 +10,28 @@ from tensorlet.backends.xla.primitives import any_dtype, is_float, is_number, pr
 from tensorlet.backends.xla.tracing import Trace
 from tensorlet.graph.operation import Operation
 
+
+def _widened(x: Any) -> Any:
+    """As float64, in which a quotient or a root has digits enough to round rightly to float32.
+
+    A GPU's own are off by up to two ulps. One float64 ulp more keeps LLVM from going back to them.
+    """
+    return x.astype(jnp.float64) * (1 + 2.0**-52)
+
+
+def _is_narrow_float(x: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating) and x.dtype != jnp.float64
+
+
+def divide(x: Any, y: Any) -> Any:
+    """Rounds once, so that a whole quotient is whole."""
+    if _is_narrow_float(x):
+        return (x.astype(jnp.float64) / _widened(y)).astype(x.dtype)
+    # XLA would multiply by the reciprocal of a broadcast divisor.
+    x, y = jnp.broadcast_arrays(x, y)
+    return lax.div(x, lax.optimization_barrier(y))
+
+
 _OF_FLOATS: dict[str, Callable[..., Any]] = {
     "Acos": jnp.arccos,
     "Acosh": jnp.arccosh,
@@ -32,17 +54,17 @@ _OF_FLOATS: dict[str, Callable[..., Any]] = {
     "Log1p": jnp.log1p,
     "MulNoNan": lambda x, y: jnp.where(y == 0, 0, x * y),
     "Pow": jnp.power,
-    "Reciprocal": jnp.reciprocal,
+    "Reciprocal": lambda x: divide(jnp.ones_like(x), x),
     "Rint": jnp.rint,
     "Round": jnp.rint,
     "Rsqrt": lax.rsqrt,
     "Sigmoid": lax.logistic,
     "Sin": jnp.sin,
     "Sinh": jnp.sinh,
-    "Sqrt": jnp.sqrt,
+    "Sqrt": lambda x: jnp.sqrt(_widened(x) if _is_narrow_float(x) else x),
     "Tan": jnp.tan,
     "Tanh": jnp.tanh,
-    "Xdivy": lambda x, y: jnp.where(x == 0, 0, x / y),
+    "Xdivy": lambda x, y: jnp.where(x == 0, 0, divide(x, y)),
     "Xlog1py": lambda x, y: jnp.where(x == 0, 0, x * jnp.log1p(y)),
     "Xlogy": lambda x, y: jnp.where(x == 0, 0, x * jnp.log(y)),
 }
@@ -97,12 +119,6 @@ def _equal(trace: Trace, op: Operation, x: Any, y: Any) -> Any:
 @primitive("LeakyRelu", accepts=is_float)
 def _leaky_relu(trace: Trace, op: Operation, x: Any) -> Any:
     return jnp.where(x > 0, x, x * op.attrs["alpha"])
-
-
-def divide(x: Any, y: Any) -> Any:
-    """XLA would multiply by the reciprocal of a broadcast divisor, which rounds twice."""
-    x, y = jnp.broadcast_arrays(x, y)
-    return lax.div(x, lax.optimization_barrier(y))
 
 
 @primitive("RealDiv", "Div", accepts=is_number)

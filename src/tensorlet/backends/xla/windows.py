@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tensorlet.backends.xla.arrays import result_shape
+from tensorlet.backends.xla.elementwise import divide
 from tensorlet.backends.xla.primitives import primitive
 from tensorlet.backends.xla.tracing import Trace
 from tensorlet.core.spec import Array
@@ -105,4 +106,4 @@ def _max_pool_gradient(trace: Trace, op: Operation, x: Any, y: Any, dy: Any) -> 
 def _average_pool(trace: Trace, op: Operation, x: Any) -> Any:
     """Padding does not count towards the average."""
     sizes = _pool(op, jnp.ones((1, *x.shape[1:3], 1), x.dtype), 0.0, lax.add)
-    return _pool(op, x, 0.0, lax.add) / sizes
+    return divide(_pool(op, x, 0.0, lax.add), sizes)
