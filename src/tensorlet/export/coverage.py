@@ -5,6 +5,7 @@ is tried against the guards, and one that no variant takes gets a new one. Where
 range, it grows for as long as the model takes the shapes and a few variants serve them.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -24,6 +25,10 @@ from tensorlet.inputs.ports import Port
 MOST_VARIANTS = 256
 MOST_SHAPES = 1 << 24
 USUAL_BATCH, USUAL_LENGTH = 256, 1024
+ONLY_BATCH, ONLY_LENGTH = 1 << 16, 1 << 20
+"""How far a signature's only open length grows."""
+_RARE_VARIANTS = 4
+"""So many may be added for lengths beyond the usual ones, if the inputs are still small."""
 _USUAL_VARIANTS = 64
 _USUAL_SHAPES = 1 << 20
 _VARIANTS_PER_DOUBLING = 12
@@ -172,11 +177,14 @@ class Coverage:
         """Serves more of one length, along with what the others have so far. Gives its last."""
         length, low = self._lengths[number], lows[number]
         is_batch = self._is_batch(length)
+        usual = max(USUAL_BATCH if is_batch else USUAL_LENGTH, 8 * low)
         if length.bounds:
             goal = length.bounds[1]
+        elif len(self._lengths) == 1:
+            has_rows = is_batch and any(len(self._wanted[index]) > 1 for index, _ in length.axes)
+            goal = max(ONLY_BATCH if has_rows else ONLY_LENGTH, usual)
         else:
             others = int(np.prod([high - x + 1 for x, high in zip(lows, highs)]))
-            usual = max(USUAL_BATCH if is_batch else USUAL_LENGTH, 8 * low)
             goal = min(usual, low + max(_USUAL_SHAPES // others, _FEWEST_LENGTHS))
         if not is_batch and low < _TYPICAL_LENGTH <= goal:
             # A variant makes some choices by its example, so that should not be a tiny one.
@@ -196,12 +204,16 @@ class Coverage:
             if length.bounds:
                 self._add(point, is_needed=True)
                 continue
+            is_large = sum(map(math.prod, self._shapes(point))) > ONLY_LENGTH
+            if sum(x > usual for x in reached) > (0 if is_large else _RARE_VARIANTS):
+                return point[number] - 1
             is_costly = sum(2 * x > reached[-1] for x in reached) > _VARIANTS_PER_DOUBLING
             if not is_costly and tried < _USUAL_VARIANTS:
                 with suppress(Error):
                     self._add(point)
                     continue
-            if not is_batch and (is_costly or point[number] - low < _FEWEST_LENGTHS):
+            is_closed = is_costly or point[number] - low < _FEWEST_LENGTHS
+            if is_closed and not is_batch and point[number] <= usual:
                 index, axis = length.axes[0]
                 raise InvalidValueError(
                     f"axis {axis} of {self._ports[index].key!r} cannot stay open in this model."

@@ -23,6 +23,8 @@ DTYPES = (
 )
 _MOST_OPTIONAL = 3
 """Each doubles the variants, so any more inputs with defaults are given either all or none."""
+_GUESSED_RANKS = (0, 1, 2)
+"""Tried where no input has a rank. Beside one that has, such an input is taken for a scalar."""
 _AXIS = re.compile(
     r"(?:(?P<name>[A-Za-z_]\w*)(?::|$))?(?:(?P<low>\d{1,10})\.\.(?P<high>\d{1,10}))?"
 )
@@ -90,6 +92,10 @@ class Interface:
             x.key for x in self.taken if x.shape is None and x.tensors not in by_tensors
         ]
         """The inputs whose rank neither the file nor the user gives."""
+        self.has_alternatives = 0 < len(self.guessed) == len(self.taken) and not any(self.wanted[0])
+        """Whether `wanted` has several guesses, of which one is enough."""
+        if self.has_alternatives:
+            self.wanted = [[(Axis(),) * rank] * len(self.taken) for rank in _GUESSED_RANKS]
         self._entry = entry
 
     def feeds(self) -> list[tuple[int, ...]]:

@@ -39,21 +39,31 @@ class Signature:
         """The first target settles the ranges that the user has left open."""
         first, *others = targets
         self.variants, self._served, self.left_out = {x: [] for x in targets}, [], []
-        for wanted in self.interface.wanted:
-            faults, count = [], len(self._served)
-            for case in self._cases(wanted):
-                try:
-                    self._served.append(self._cover(first, case))
-                except Error as error:
-                    faults.append(error)
-                    self.left_out.append(f"{self._described(case)}: {error.message}")
-            if len(self._served) == count:
-                if guessed := self.interface.guessed:
-                    hint = f"\nThe model does not give the rank of {listing(guessed)}; try --shape."
-                    faults[0].message += hint
-                raise faults[0]
+        interface, faults = self.interface, []
+        for wanted in interface.wanted:
+            try:
+                self._serve(first, wanted)
+            except Error as error:
+                faults.append(error)
+                if not interface.has_alternatives or len(faults) == len(interface.wanted):
+                    if interface.guessed:
+                        keys = listing(interface.guessed)
+                        faults[0].message += f"\nThe model gives no rank for {keys}; try --shape."
+                    raise faults[0] from None
         for target, case in itertools.product(others, self._served):
             self._cover(target, case)
+
+    def _serve(self, target: Target, wanted: Sequence[Shape]) -> None:
+        """Raises the first fault if no case can be served."""
+        faults, count = [], len(self._served)
+        for case in self._cases(wanted):
+            try:
+                self._served.append(self._cover(target, case))
+            except Error as error:
+                faults.append((case, error))
+        if len(self._served) == count:
+            raise faults[0][1]
+        self.left_out += [f"{self._described(case)}: {error.message}" for case, error in faults]
 
     def _cases(self, wanted: Sequence[Shape]) -> Iterator[_Case]:
         for feed, planner in self.planners.items():
