@@ -80,7 +80,7 @@ _scheduled = {}
 
 def _encode_and_remember(steps, target, threads):
     table = encode(steps, target, threads)
-    _scheduled[id(table.words)] = [replace(step, banded=None) for step in steps]
+    _scheduled[id(table.words)] = list(steps)
     weakref.finalize(table.words, _scheduled.pop, id(table.words))
     return table
 

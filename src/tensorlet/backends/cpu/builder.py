@@ -120,7 +120,7 @@ class Builder:
         yield
         self.loop, self._outer = loop, outer
 
-    def branch(self, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
+    def branch(self, if_true: Callable[[], object], if_false: Callable[[], object]) -> None:
         """Adds the steps of both, to be chosen by what a kernel has left in `State.CONDITION`."""
         otherwise, end, loop = Step((), 0), Step((), 0), self.loop
         self.jump(When.IF_FALSE, otherwise)

@@ -10,6 +10,7 @@ from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, literal, load
 from tensorlet.backends.cpu.lowering.movement import concat_parts
 from tensorlet.backends.cpu.lowering.rows import add_row_formula, reduced
+from tensorlet.backends.cpu.lowering.strips import Banded, add_strips
 from tensorlet.backends.cpu.lowering.unsigned import converted, place_unsigned
 from tensorlet.backends.cpu.primitives import (
     ANCHORS,
@@ -21,6 +22,7 @@ from tensorlet.backends.cpu.primitives import (
 from tensorlet.backends.cpu.schedule.attention import FusedAttention, Unit, fuse_attention, nodes_of
 from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
 from tensorlet.backends.cpu.schedule.in_place import CopyOut, schedule_in_place
+from tensorlet.backends.cpu.schedule.strips import Strips, fuse_strips
 from tensorlet.backends.cpu.views import View
 from tensorlet.executable.schema import Label
 from tensorlet.graph.operation import Operation, Output
@@ -58,11 +60,8 @@ def translate(
             [(place, load(view)) for place, view in pairs if not place.is_same(view)]
         )
 
-    for unit in units:
-        if isinstance(unit, CopyOut):
-            copy_out([unit.result])
-            continue
-        builder.label = _label(nodes_of(unit))
+    def lower(unit: Unit) -> Banded | None:
+        builder.label, banded = _label(nodes_of(unit)), None
         if isinstance(unit, Operation):
             views = OTHERS[unit.type].lower(builder, unit)
             builder.views.update(zip(unit.outputs, [views] if isinstance(views, View) else views))
@@ -71,9 +70,18 @@ def translate(
 
             add_attention(builder, unit, partial(_expression, builder, unit.scores))
         else:
-            _add_fused(builder, unit)
+            banded = _add_fused(builder, unit)
         if (result := nodes_of(unit)[-1].outputs[0]) in overwriting:
             builder.forget_copies_of(builder.destinations[result].buffer)
+        return banded
+
+    for unit in fuse_strips(units, nodes, outputs, builder.target):
+        if isinstance(unit, CopyOut):
+            copy_out([unit.result])
+        elif isinstance(unit, Strips):
+            add_strips(builder, unit, lower)
+        else:
+            lower(unit)
     copy_out(list(places))
     return in_place
 
@@ -132,7 +140,7 @@ def _expression(builder: Builder, group: Fused, anchored: Expression | None) -> 
     return converted(values[group.root], place.dtype)
 
 
-def _add_fused(builder: Builder, group: Fused) -> None:
+def _add_fused(builder: Builder, group: Fused) -> Banded | None:
     evaluate = partial(_expression, builder, group)
     if group.reduces_rows:
         add_row_formula(builder, Result(builder, group.root, evaluate))
@@ -141,7 +149,8 @@ def _add_fused(builder: Builder, group: Fused) -> None:
         builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
     else:
         result = Result(builder, group.root, evaluate)
-        ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
+        return ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
+    return None
 
 
 def _in_full(expression: Expression, result: Output) -> Expression:

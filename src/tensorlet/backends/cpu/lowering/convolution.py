@@ -18,15 +18,16 @@ from tensorlet.backends.cpu.lowering.spreading import (
     pixels_at_once,
     spread_window,
 )
+from tensorlet.backends.cpu.lowering.strips import Banded
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.lowering.windows import add_depthwise, fits_window_kernel
 from tensorlet.backends.cpu.lowering.winograd import add_winograd, best_schemes
 from tensorlet.backends.cpu.primitives import (
     ANCHORS,
-    ELEMENTWISE,
     is_float,
     primitive,
 )
+from tensorlet.backends.cpu.schedule.strips import is_beside_depthwise
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
@@ -47,21 +48,20 @@ def _accepts(op: Operation) -> bool:
 
 
 @primitive(ANCHORS, "Conv2D", accepts=_accepts)
-def _convolution(builder: Builder, op: Operation, result: Result) -> None:
+def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | None:
     x, filter, windows = builder.view(op.inputs[0]), op.inputs[1], windows_of(op)
     *_, depth, filters = shape_of(filter)
     groups, target = x.shape[3] // depth, builder.target
     if groups > 1 and depth == 1 and fits_window_kernel(windows):
-        add_depthwise(builder, x, builder.view(filter), windows, result)
-        return
+        return add_depthwise(builder, x, builder.view(filter), windows, result)
     is_plain = builder.is_weight(filter) and groups == 1
     add_direct = partial(_add_direct, builder, x, filter, windows, result)
     whole = builder.wholes.get(op, op)
-    is_free = is_plain and not _may_run_by_strips(builder, whole)
+    is_free = is_plain and not is_beside_depthwise(whole, target)
     is_pointwise = all(w.taps == w.stride == 1 and not w.is_padded for w in windows)
     if is_free and is_pointwise and has_pruned_weights(builder, op):
         add_pruned_gemm(builder, x, filter, result)
-        return
+        return None
     # The ways that round differently from direct sums, each with its share of their time.
     ways: list[tuple[float, Callable[[], None]]] = []
     found = best_schemes(target, windows, depth, filters) if is_plain else None
@@ -80,34 +80,20 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> None:
             by_density(builder, x, result, skipping, add_quickest, density)
         else:
             add_quickest()
-        return
+        return None
     if is_free and may_skip():
         by_density(builder, x, result, skipping, partial(add_direct, 1, skips_zeros=True))
-        return
+        return None
     pixels = pixels_at_once(target, windows[1], filters) if is_plain else 1
     if pixels == 1:
-        add_direct(1)
-        return
+        return add_direct(1)
     # The zeros of a spread filter would pass an infinity or a NaN on to its neighbours.
     result.fix_place(is_dense=True)
     condition = state_word(State.CONDITION, dtypes.int64)
     builder.assign(condition, literal(0, dtypes.int64))
     flag_unless_finite(builder, x, condition)
     builder.branch(partial(add_direct, 1), partial(add_direct, pixels))
-
-
-def _may_run_by_strips(builder: Builder, op: Operation) -> bool:
-    """Whether a large image comes from a depthwise convolution, or goes to one."""
-    x, y = op.inputs[0], op.outputs[0]
-    while x.op.type in ELEMENTWISE:
-        x = x.op.inputs[0]
-    while y.consumers and y.consumers[-1].op.type in ELEMENTWISE:
-        y = y.consumers[-1].op.outputs[0]
-    return any(
-        other.type == "DepthwiseConv2dNative"
-        and 4 * (image.spec.size or 0) // shape_of(op.outputs[0])[0] > builder.target.cache_bytes
-        for other, image in [(x.op, x), *((use.op, y) for use in y.consumers)]
-    )
+    return None
 
 
 def _add_direct(
@@ -120,7 +106,7 @@ def _add_direct(
     add: Callable[[Builder, GemmJob], None] = add_gemm,
     *,
     skips_zeros: bool = False,
-) -> None:
+) -> Banded | None:
     """With `pixels` neighbours of a row made together."""
     *_, depth, filters = shape_of(filter)
     groups, across = x.shape[3] // depth, windows[1]
@@ -143,6 +129,7 @@ def _add_direct(
             b = packed_in_each_run(builder, b.reshape(1, *b.shape), packing.width).pick(0, 0)
     if any(window.is_padded for window in windows):
         x = padded(builder, x.shape, windows, load(x))
-    add_convolution(builder, x, b, windows, filters, packing.width, result, config, add)
+    banded = add_convolution(builder, x, b, windows, filters, packing.width, result, config, add)
     step = builder.steps[-1]
     step.operations = step.operations * across.taps // windows[1].taps  # Less the added zeros.
+    return banded

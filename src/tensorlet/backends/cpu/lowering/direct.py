@@ -8,10 +8,11 @@ from tensorlet.backends.cpu.expressions import Expression
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm
 from tensorlet.backends.cpu.lowering.movement import fill_around
+from tensorlet.backends.cpu.lowering.strips import Banded
 from tensorlet.backends.cpu.primitives import (
     MAX_ELEMENTS,
 )
-from tensorlet.backends.cpu.schedule.steps import Banded, Call
+from tensorlet.backends.cpu.schedule.steps import Call
 from tensorlet.backends.cpu.views import Blocks, View
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InternalError
@@ -51,7 +52,7 @@ def add_convolution(
     result: Result,
     config: GemmConfig,
     add: Callable[[Builder, GemmJob], None] = add_gemm,
-) -> None:
+) -> Banded | None:
     """`x` is padded already, and `b` has an item for each group."""
     down, across = windows
     groups, pixels = b.shape[0], down.output * across.output
@@ -80,11 +81,9 @@ def add_convolution(
             Blocks(rows.start * across.output, rows.size * across.output)
         ).calls()
 
-    if groups == 1 and config.input is dtypes.float32:
-        source = x if indexed is None else None
-        builder.steps[-1].banded = Banded(
-            x.shape[0], down, source, [*epilogue.operands, b], epilogue.out.buffer, band, True
-        )
+    if groups > 1 or config.input is not dtypes.float32:
+        return None
+    return Banded(x.shape[0], down, x if indexed is None else None, epilogue.out.buffer, band)
 
 
 def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: int) -> Indexed:

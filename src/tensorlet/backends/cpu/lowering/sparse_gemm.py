@@ -53,8 +53,8 @@ def by_density(
     builder: Builder,
     x: View,
     result: Result,
-    if_sparse: Callable[[], None],
-    if_dense: Callable[[], None],
+    if_sparse: Callable[[], object],
+    if_dense: Callable[[], object],
     density: float = BREAK_EVEN,
 ) -> None:
     """Adds both ways, and a step that takes the first if at most this share of `x` is not zero."""

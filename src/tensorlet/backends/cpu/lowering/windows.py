@@ -7,8 +7,9 @@ from typing import Any
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Epilogue
 from tensorlet.backends.cpu.kernels.windows import Mode, Tile, Windows, sum_dtype
+from tensorlet.backends.cpu.lowering.strips import Banded
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
-from tensorlet.backends.cpu.schedule.steps import Banded, Call, Group, PerTask
+from tensorlet.backends.cpu.schedule.steps import Call, Group, PerTask
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import Coordinate
@@ -44,22 +45,22 @@ def _accepts_pool(op: Operation) -> bool:
 
 
 @primitive(ANCHORS, "DepthwiseConv2dNative", accepts=_accepts_depthwise)
-def _depthwise(builder: Builder, op: Operation, result: Result) -> None:
+def _depthwise(builder: Builder, op: Operation, result: Result) -> Banded | None:
     x, filter = map(builder.view, op.inputs)
-    add_depthwise(builder, x, filter, windows_of(op), result)
+    return add_depthwise(builder, x, filter, windows_of(op), result)
 
 
 @primitive(ANCHORS, "MaxPool", "AvgPool", accepts=_accepts_pool)
-def _pool(builder: Builder, op: Operation, result: Result) -> None:
+def _pool(builder: Builder, op: Operation, result: Result) -> Banded | None:
     mode: Mode = "max" if op.type == "MaxPool" else "mean"
-    add_windows(builder, mode, builder.view(op.inputs[0]), windows_of(op), result)
+    return add_windows(builder, mode, builder.view(op.inputs[0]), windows_of(op), result)
 
 
 def add_depthwise(
     builder: Builder, x: View, filter: View, windows: Sequence[Window], result: Result
-) -> None:
+) -> Banded | None:
     x = repeated_channels(builder, x, filter.shape[2] * filter.shape[3])
-    add_windows(builder, "weighted", x, windows, result, builder.dense(filter))
+    return add_windows(builder, "weighted", x, windows, result, builder.dense(filter))
 
 
 def repeated_channels(builder: Builder, x: View, filters: int) -> View:
@@ -78,7 +79,7 @@ def add_windows(
     result: Result,
     weights: View | None = None,
     zero_point: int = 0,
-) -> None:
+) -> Banded | None:
     if not x.pick(0, 0).pick(0, 0).is_dense:
         x = builder.dense(x)
     images, _, _, channels = x.shape
@@ -111,16 +112,9 @@ def add_windows(
         top = rows.start * down.stride - down.before - needed.start
         return [job.call(source, epilogue.split(0, each).split(1, pixels), top, rows.size)]
 
-    if max(down.before, down.after) < down.span:
-        builder.steps[-1].banded = Banded(
-            images,
-            down,
-            x,
-            [*epilogue.operands, *filter(None, [weights])],
-            epilogue.out.buffer,
-            band,
-            False,
-        )
+    if max(down.before, down.after) >= down.span:
+        return None
+    return Banded(images, down, x, epilogue.out.buffer, band)
 
 
 class WindowJob:

@@ -1,13 +1,12 @@
 """Steps of kernel calls: what a region is lowered to."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import NamedTuple
 
 from tensorlet.backends.cpu.codegen.emitter import NativeKernel
-from tensorlet.backends.cpu.views import NO_MOVES, Blocks, Buffer, View
+from tensorlet.backends.cpu.views import NO_MOVES, Buffer, View
 from tensorlet.core.dataclasses import dataclass
-from tensorlet.core.windows import Window
 from tensorlet.executable.driver import (
     When,
 )
@@ -69,22 +68,6 @@ class Group(NamedTuple):
         return self.inner * self.middle * self.outer
 
 
-class Banded(NamedTuple):
-    """Another way to make a step's images: a band of rows at a time."""
-
-    images: int
-    window: Window
-    """Down the images."""
-    source: View | None
-    """[images, height, width, channels], if a band reads it only through views of its own rows."""
-    operands: Sequence[View]
-    """What else it reads. A GEMM's weights come last."""
-    out: Buffer
-    calls: Callable[[Blocks], Sequence[Call]]
-    """Those for these rows, with a task for each image."""
-    is_gemm: bool
-
-
 class Jump(NamedTuple):
     when: When
     target: "Step"
@@ -101,7 +84,6 @@ class Step:
     operations: int = 0
     """The arithmetic of the plain way to compute it, for the profile."""
     loop: "Loop | None" = None
-    banded: Banded | None = None
     jump: Jump | None = None
 
     @property

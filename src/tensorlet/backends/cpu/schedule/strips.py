@@ -1,134 +1,98 @@
-"""Runs a depthwise convolution and the GEMMs around it a few rows at a time.
+"""Finds strips: a window, such as a depthwise convolution, and the convolutions around it.
 
-The images between them are the largest of such a network. In strips they never leave the cache.
+The images between them are the largest of such a network. Made a few rows at a time, they never
+leave the cache.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import TypeGuard, TypeVar
 
-from tensorlet.backends.cpu.builder import Builder
-from tensorlet.backends.cpu.expressions import load
-from tensorlet.backends.cpu.schedule.steps import Banded, Call, Group, Step
-from tensorlet.backends.cpu.views import Blocks, Buffer
-from tensorlet.executable.layouts import ceil_div
+from tensorlet.backends.cpu.primitives import ELEMENTWISE
+from tensorlet.backends.cpu.schedule.fusion import Fused
+from tensorlet.core.dataclasses import dataclass
+from tensorlet.executable.target import Target
+from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of, windows_of
 
-_FEWEST_ROWS_PER_TASK = 12
-"""A task computes the rows that it shares with its neighbour again."""
+_Other = TypeVar("_Other")
 
 
-def fuse_strips(builder: Builder) -> None:
-    steps = builder.steps
-    uses = Counter(buffer for step in steps for buffer in set(step.buffers()))
+@dataclass(eq=False)
+class Strips:
+    before: Fused | None
+    window: Fused
+    after: Fused | None
 
-    def feeds(index: int) -> bool:
-        """Whether this step makes a large image for the next one alone."""
-        if not 0 <= index < len(steps) - 1:
+
+def fuse_strips(
+    units: Sequence[Fused | _Other],
+    nodes: Sequence[Operation],
+    outputs: Collection[Output],
+    target: Target,
+) -> list[Strips | Fused | _Other]:
+    uses = Counter([*(x for op in nodes for x in op.inputs), *outputs])
+
+    def feeds(first: Fused, second: Fused) -> bool:
+        image = first.root
+        if second.anchor is None or second.anchor.inputs[0] is not image or uses[image] > 1:
             return False
-        first, second = steps[index].banded, steps[index + 1].banded
-        if first is None or second is None or second.source is None:
-            return False
-        image = second.source
-        return (
-            image.buffer is first.out
-            and image.is_whole_intermediate
-            and image.shape[:2] == (first.images, first.window.output)
-            and uses[image.buffer] == 2
-            and all(x.buffer is not image.buffer for x in second.operands)
-            and image.buffer.nbytes // first.images > builder.target.cache_bytes
-        )
+        return _overflows_cache(image, target)
 
-    def is_gemm(index: int) -> bool:
-        banded = steps[index].banded
-        if banded is None or not banded.is_gemm:
-            return False
-        # Each strip reads all the weights again.
-        return banded.operands[-1].buffer.nbytes <= builder.target.cache_bytes // 2
-
-    fused: list[Step] = []
-    taken = -1
-    for index, step in enumerate(steps):
-        if index <= taken:
-            continue
-        if step.banded is None or step.banded.is_gemm:
-            fused.append(step)
-            continue
-        has_before = index - 1 > taken and feeds(index - 1) and is_gemm(index - 1)
-        has_after = feeds(index) and is_gemm(index + 1)
-        before = fused.pop() if has_before else None
-        after = steps[index + 1] if has_after else None
-        fused.append(_fused(builder, before, step, after) if before or after else step)
-        taken = index + has_after
-    builder.steps = fused
+    found: list[Strips | Fused | _Other] = []
+    for unit in units:
+        last = found[-1] if found else None
+        begun = _as_begun(last)
+        if _is_window(unit) and _is_gemm(last, target) and feeds(last, unit):
+            found[-1] = Strips(last, unit, None)
+        elif begun and _is_gemm(unit, target) and _is_pointwise(unit) and feeds(begun.window, unit):
+            found[-1] = Strips(begun.before, begun.window, unit)
+        else:
+            found.append(unit)
+    return found
 
 
-def _fused(builder: Builder, before: Step | None, middle: Step, after: Step | None) -> Step:
-    chain = [step for step in (before, middle, after) if step is not None]
-    assert middle.banded is not None
-    first, last = (None if step is None else step.banded for step in (before, after))
-    strips = _Strips(builder, first, middle.banded, last)
-    images, rows = middle.banded.images, middle.banded.window.output
-    parts = ceil_div(builder.threads, images)
-    if builder.threads > 1 and images < 4 * builder.threads:
-        parts *= max(min(rows // (parts * _FEWEST_ROWS_PER_TASK), 2), 1)
-    size = ceil_div(rows, parts)
-    groups = [
-        Group(strips.calls(start, min(start + size, rows)), outer=images)
-        for start in range(0, rows, size)
-    ]
-    return Step.fusing(chain, groups)
+def is_beside_depthwise(convolution: Operation, target: Target) -> bool:
+    """Whether a large image comes from one or goes to one, so that direct sums serve best."""
+    x, y = convolution.inputs[0], convolution.outputs[0]
+    while x.op.type in ELEMENTWISE:
+        x = x.op.inputs[0]
+    while y.consumers and y.consumers[-1].op.type in ELEMENTWISE:
+        y = y.consumers[-1].op.outputs[0]
+    return any(
+        other.type == "DepthwiseConv2dNative" and _overflows_cache(image, target)
+        for other, image in [(x.op, x), *((use.op, y) for use in y.consumers)]
+    )
 
 
-class _Strips:
-    def __init__(
-        self, builder: Builder, before: Banded | None, middle: Banded, after: Banded | None
-    ) -> None:
-        self.builder, self.before, self.middle, self.after = builder, before, middle, after
-        window = middle.window
-        self.shared_rows = max(window.span - window.stride, 0)
-        self.inputs = middle.source if before else None
-        self.outputs = after.source if after else None
-        input_bytes, output_bytes = (
-            0 if view is None else view.strides[1] * view.dtype.size
-            for view in (self.inputs, self.outputs)
-        )
-        room = builder.target.cache_bytes // 2 - self.shared_rows * input_bytes
-        fitting = room // (window.stride * input_bytes + output_bytes)
-        # The rows that are kept must not overlap the place that they move to.
-        self.rows = max(fitting, ceil_div(self.shared_rows + window.before, window.stride), 1)
-        heights = (self.rows - 1) * window.stride + window.span, self.rows
-        self.scratch = {
-            view.buffer: builder.allocate((height, view.strides[1]), view.dtype, per_worker=True)
-            for view, height in zip((self.inputs, self.outputs), heights)
-            if view is not None
-        }
+def _as_begun(unit: object) -> Strips | None:
+    """Strips that have room for a GEMM at their end."""
+    if isinstance(unit, Strips):
+        return None if unit.after else unit
+    return Strips(None, unit, None) if _is_window(unit) else None
 
-    def calls(self, start: int, stop: int) -> list[Call]:
-        """All that one task does to make these rows of each image."""
-        calls: list[Call] = []
-        held = range(0)
-        for first in range(start, stop, self.rows):
-            rows = Blocks(first, min(self.rows, stop - first))
-            needed = self.middle.window.inputs_of(range(first, first + rows.size))
-            tops = {}
-            if self.before is not None and self.inputs is not None:
-                tops[self.inputs.buffer] = needed.start
-                kept = max(held.stop - needed.start, 0)
-                if kept and needed.start > held.start:
-                    scratch = self.scratch[self.inputs.buffer]
-                    source = scratch.narrow(0, needed.start - held.start, kept)
-                    calls.append(self.builder.assignment(scratch.narrow(0, 0, kept), load(source)))
-                if len(needed) > kept:
-                    fresh = Blocks(needed.start + kept, len(needed) - kept)
-                    calls += self._moved(self.before.calls(fresh), tops)
-                held = needed
-            if self.outputs is not None:
-                tops[self.outputs.buffer] = first
-            later = [*self.middle.calls(rows), *(self.after.calls(rows) if self.after else ())]
-            calls += self._moved(later, tops)
-        return calls
 
-    def _moved(self, calls: Sequence[Call], tops: dict[Buffer, int]) -> list[Call]:
-        """The calls on strips, which hold the images' rows from `tops` on."""
-        strips = {buffer: self.scratch[buffer] for buffer in tops}
-        places = {key: (view.buffer, tops[key] * view.strides[0]) for key, view in strips.items()}
-        return [call.redirected(places) for call in calls]
+def _overflows_cache(images: Output, target: Target) -> bool:
+    size = (images.spec.size or 0) * images.dtype.size
+    return size // shape_of(images)[0] > target.cache_bytes
+
+
+def _is_window(unit: object) -> TypeGuard[Fused]:
+    op = unit.anchor if isinstance(unit, Fused) else None
+    if op is None or op.type != "Conv2D":
+        return op is not None and op.type in ("DepthwiseConv2dNative", "MaxPool", "AvgPool")
+    return shape_of(op.inputs[1])[2] == 1 < shape_of(op.inputs[0])[3]
+
+
+def _is_gemm(unit: object, target: Target) -> TypeGuard[Fused]:
+    """One whose weights stay in the cache, as each strip reads them all."""
+    if not isinstance(unit, Fused) or unit.anchor is None or unit.anchor.type != "Conv2D":
+        return False
+    x, filter = unit.anchor.inputs
+    is_small = (filter.spec.size or 0) * filter.dtype.size <= target.cache_bytes // 2
+    return is_small and shape_of(filter)[2] == shape_of(x)[3]
+
+
+def _is_pointwise(unit: Fused) -> bool:
+    assert unit.anchor is not None
+    return all(w.taps == w.stride == 1 and not w.is_padded for w in windows_of(unit.anchor))
