@@ -104,6 +104,14 @@ def test_a_rank_that_cannot_be_guessed_is_asked_for(tmp_path):
     assert_same_bits(library, model, {"x": normal(5, 2, 3)})
 
 
+def test_lengths_that_the_model_refuses_are_not_called_host_steps(tmp_path):
+    graph = tl.Graph()
+    output(graph, "Reshape", [graph.placeholder(tl.float32, [None]), [7, 3]], "y")
+    error = compile_library(graph, tmp_path).error
+    assert "8 elements" in error and "--shape" in error and "host steps" not in error
+    assert "22 elements" in compile_library(graph, tmp_path, "--shape", "21..22").error
+
+
 def test_a_flag_and_a_default(tmp_path):
     graph = tl.Graph()
     x = graph.placeholder(tl.float32, [None], name="x")

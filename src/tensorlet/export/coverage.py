@@ -12,7 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlet.core.errors import Error, InvalidValueError, ResourceExhaustedError
+from tensorlet.core.errors import (
+    Error,
+    InvalidArgumentError,
+    InvalidValueError,
+    ResourceExhaustedError,
+)
 from tensorlet.core.lengths import SHORTEST, StaysClosedError
 from tensorlet.core.registry import NUMPY_FAULTS
 from tensorlet.core.spec import Array
@@ -109,7 +114,11 @@ class Coverage:
                     return point
             except Error as error:
                 faults[tuple(point)] = error
-        raise self._at(*next(iter(faults.items())))
+        # Host steps are the better answer, since the model has taken those lengths.
+        fault = self._at(*min(faults.items(), key=lambda x: isinstance(x[1], InvalidArgumentError)))
+        if isinstance(fault, InvalidArgumentError) and not all(x.bounds for x in self._lengths):
+            fault.message += "\nThese lengths are a guess. Give the right ones with --shape."
+        raise fault
 
     def _at(self, point: Sequence[int], error: Error) -> Error:
         if not self._lengths:

@@ -9,6 +9,8 @@ from tensorlet.backends.cpu.dynamic.region import compile_region
 from tensorlet.backends.cpu.dynamic.translation import can_translate
 from tensorlet.backends.cpu.region import WHOLE_BATCH
 from tensorlet.core.context import KernelContext
+from tensorlet.core.errors import Error
+from tensorlet.core.inference import infer
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.executable.policy import ANY_NODE
@@ -85,6 +87,8 @@ class StandaloneBackEnd:
             for engine, group in groupby(stage.nodes, engine_of):
                 stages.append(Stage(engine != _HOST, list(group)))
                 self._dynamic.update(stages[-1].nodes if engine == _DYNAMIC else ())
+                for op in stages[-1].nodes if engine == _HOST else ():
+                    _check_shapes(op)
         return stages, reasons
 
     def region(
@@ -98,3 +102,12 @@ class StandaloneBackEnd:
         if nodes[0] in self._dynamic:
             return compile_region(nodes, inputs, outputs, precomputed, self.target)
         return self._usual.region(nodes, inputs, outputs, precomputed, old_values)
+
+
+def _check_shapes(op: Operation) -> None:
+    """A node whose shape rule fails is left to the host, to raise the error that this does."""
+    specs = [x.spec for x in op.inputs]
+    try:
+        infer(op.rules, op.signature, op.attrs, specs, [y.dtype for y in op.outputs])
+    except Error as error:
+        raise op.blame(error, specs) from None
