@@ -26,6 +26,7 @@ from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
 from tensorlet.eager.call_keys import attrs_key, call_key, literal_key
 from tensorlet.eager.executor import Executor
+from tensorlet.eager.memory import keep_freed_blocks
 from tensorlet.eager.operation import EagerOp
 from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.custom_ops import fitted_signature
@@ -74,6 +75,7 @@ class Context:
     def runtime(self) -> "Runtime":
         from tensorlet.runtime.runtime import Runtime
 
+        keep_freed_blocks()
         return Runtime()
 
     @cached_property

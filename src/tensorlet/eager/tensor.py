@@ -17,6 +17,7 @@ from tensorlet.core.operand import Operand
 from tensorlet.core.resources import Cell
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import SMALL, Array, Spec
+from tensorlet.eager import memory
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ class Concrete(Operand):
 
     def numpy(self) -> Array:
         """A copy of the value, which the caller owns."""
+        is_last_use = type(self) is Tensor and memory.references(self) in memory.TEMPORARY
+        if is_last_use and memory.is_whole_and_writable(self.array):
+            return self.array
         return self.array.copy()
 
     def item(self) -> Any:
