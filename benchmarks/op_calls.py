@@ -73,7 +73,9 @@ def elementwise(n: int) -> dict[str, Maker]:
         "RsqrtGrad InvGrad ReciprocalGrad ReluGrad Relu6Grad EluGrad SeluGrad LeakyReluGrad "
         "SoftplusGrad SoftsignGrad SoftmaxCrossEntropyWithLogits": lambda: Call(f(*m), f(*m)),
         "Pow Xlogy Xlog1py": lambda: Call(u(0.1, 8, *m), u(0.1, 8, *m)),
-        "Igamma Igammac IgammaGradA RandomGammaGrad Zeta": lambda: Call(*u(1.1, 8, 2, 1024 * n * n)),
+        "Igamma Igammac IgammaGradA RandomGammaGrad Zeta": lambda: Call(
+            *u(1.1, 8, 2, 1024 * n * n)
+        ),
         "Polygamma": lambda: Call(i(4, 1024 * n * n).astype(F32), u(0.1, 8, 1024 * n * n)),
         "Betainc": lambda: Call(*u(0.5, 8, 2, 1024 * n * n), u(0, 1, 1024 * n * n)),
         "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift": lambda: Call(i(99, *m), i(9, *m)),
@@ -104,7 +106,9 @@ def reductions(n: int) -> dict[str, Maker]:
         return f(rows // 8, 32), i(rows // 8, rows), ids()
 
     return {
-        "Sum Mean Max Min Prod EuclideanNorm ArgMax ArgMin Cumsum CumulativeLogsumexp": lambda: Call(f(*m), 1),
+        "Sum Mean Max Min Prod EuclideanNorm ArgMax ArgMin Cumsum CumulativeLogsumexp": lambda: (
+            Call(f(*m), 1)
+        ),
         "Cumprod": lambda: Call(u(0.9, 1.1, *m), 0),
         "All Any": lambda: Call(f(*m) > 0, 0),
         "TopKV2 NthElement": lambda: Call(f(*m), s),
@@ -114,9 +118,15 @@ def reductions(n: int) -> dict[str, Maker]:
         "IsotonicRegression": lambda: Call(f(s, s)),
         "NearestNeighbors": lambda: Call(f(4 * s, 32), f(s, 32), 3),
         "SparseSoftmaxCrossEntropyWithLogits": lambda: Call(f(*m), i(m[1], m[0])),
-        "SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd": lambda: Call(f(rows, 32), ids()),
-        "SegmentSumV2 SegmentMaxV2 SegmentMinV2 SegmentProdV2": lambda: Call(f(rows, 32), ids(), rows // 8),
-        "UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd": lambda: Call(f(rows, 32), i(s, rows), s),
+        "SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd": lambda: Call(
+            f(rows, 32), ids()
+        ),
+        "SegmentSumV2 SegmentMaxV2 SegmentMinV2 SegmentProdV2": lambda: Call(
+            f(rows, 32), ids(), rows // 8
+        ),
+        "UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd": lambda: (
+            Call(f(rows, 32), i(s, rows), s)
+        ),
         "SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN": lambda: Call(*picks()),
         "SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments "
         "SparseSegmentSqrtNWithNumSegments SparseSegmentSumGrad SparseSegmentMeanGrad "
@@ -131,7 +141,7 @@ def reductions(n: int) -> dict[str, Maker]:
         "ListDiff": lambda: Call(i(rows, rows), i(rows, rows // 4)),
         "Range": lambda: Call(np.array(0), np.array(16 * rows), np.array(1)),
         "LinSpace": lambda: Call(f(), f(), 16 * rows),
-    }  # fmt: skip
+    }
 
 
 def arrays(n: int) -> dict[str, Maker]:
@@ -175,17 +185,29 @@ def arrays(n: int) -> dict[str, Maker]:
         "GatherNd": lambda: Call(f(*m), i(m[0], 4 * rows, 2)),
         "ScatterNd": lambda: Call(i(s, rows, 1), f(rows, 32), [s, 32]),
         "TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin TensorScatterUpdate "
-        "ScatterNdNonAliasingAdd": lambda: Call(f(rows, 32), some_rows()[:, None], f(rows // 2, 32)),
-        "InplaceAdd InplaceSub InplaceUpdate": lambda: Call(f(rows, 32), some_rows(), f(rows // 2, 32)),
+        "ScatterNdNonAliasingAdd": lambda: Call(
+            f(rows, 32), some_rows()[:, None], f(rows // 2, 32)
+        ),
+        "InplaceAdd InplaceSub InplaceUpdate": lambda: Call(
+            f(rows, 32), some_rows(), f(rows // 2, 32)
+        ),
         "ResourceGather": lambda: Call(held(f(rows, 32)), i(rows, rows), dtype="float32"),
         "ResourceGatherNd": lambda: Call(held(f(*m)), i(m[0], rows, 2), dtype="float32"),
         "ResourceScatterAdd ResourceScatterSub ResourceScatterMax ResourceScatterMin "
-        "ResourceScatterMul ResourceScatterDiv ResourceScatterUpdate": lambda: Call(held(f(rows, 32)), i(rows, rows // 8), np.ones((rows // 8, 32), F32)),
+        "ResourceScatterMul ResourceScatterDiv ResourceScatterUpdate": lambda: Call(
+            held(f(rows, 32)), i(rows, rows // 8), np.ones((rows // 8, 32), F32)
+        ),
         "ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMax ResourceScatterNdMin "
-        "ResourceScatterNdUpdate": lambda: Call(held(f(rows, 32)), i(rows, rows // 8, 1), f(rows // 8, 32)),
-        "AssignVariableOp AssignAddVariableOp AssignSubVariableOp": lambda: Call(held(f(*m)), f(*m)),
+        "ResourceScatterNdUpdate": lambda: Call(
+            held(f(rows, 32)), i(rows, rows // 8, 1), f(rows // 8, 32)
+        ),
+        "AssignVariableOp AssignAddVariableOp AssignSubVariableOp": lambda: Call(
+            held(f(*m)), f(*m)
+        ),
         "DynamicPartition": lambda: Call(f(rows, 16), i(4, rows), num_partitions=4),
-        "DynamicStitch ParallelDynamicStitch": lambda: Call(list(rng.permutation(rows).astype("int32").reshape(4, -1)), list(f(4, rows // 4, 16))),
+        "DynamicStitch ParallelDynamicStitch": lambda: Call(
+            list(rng.permutation(rows).astype("int32").reshape(4, -1)), list(f(4, rows // 4, 16))
+        ),
         "InvertPermutation": lambda: Call(rng.permutation(4 * rows)),
         "UnravelIndex": lambda: Call(i(rows, rows), [s, s]),
         "Diag": lambda: Call(f(m[0])),
@@ -197,7 +219,7 @@ def arrays(n: int) -> dict[str, Maker]:
         "MatrixSetDiag": lambda: Call(f(16, s, s), f(16, s)),
         "MatrixSetDiagV2 MatrixSetDiagV3": lambda: Call(f(16, s, s), f(16, s), 0),
         "MatrixBandPart": lambda: Call(f(16, s, s), -1, 0),
-    }  # fmt: skip
+    }
 
 
 def algebra(n: int) -> dict[str, Maker]:
@@ -212,7 +234,9 @@ def algebra(n: int) -> dict[str, Maker]:
         "BatchMatMul BatchMatMulV2": lambda: Call(f(8 * n, s, 64), f(8 * n, 64, s)),
         "BatchMatMulV3": lambda: Call(f(8 * s, 8, 8), f(8 * s, 8, 8), Tout="float32"),
         "Einsum": lambda: Call([f(n, s, 4, 32), f(n, s, 4, 32)], equation="bqhd,bkhd->bhqk"),
-        "Cholesky Lu Qr MatrixInverse MatrixDeterminant LogMatrixDeterminant": lambda: Call(square()),
+        "Cholesky Lu Qr MatrixInverse MatrixDeterminant LogMatrixDeterminant": lambda: Call(
+            square()
+        ),
         "Svd SelfAdjointEigV2 MatrixSquareRoot": lambda: Call(square(16 * n)),
         "Eig": lambda: Call(f(n, 16 * n, 16 * n), Tout="complex64"),
         "MatrixLogarithm": lambda: Call(square(8 * n) + 0j),
@@ -230,7 +254,7 @@ def algebra(n: int) -> dict[str, Maker]:
         "IRFFT3D": lambda: Call(c(8, s, s // 2 + 1), [8, s, s]),
         "AudioSpectrogram": lambda: Call(f(2000 * n * n, 1), window_size=400, stride=160),
         "Mfcc": lambda: Call(u(0, 1, 1, 12 * n * n, 257), 16000),
-    }  # fmt: skip
+    }
 
 
 def networks(n: int) -> dict[str, Maker]:
@@ -270,22 +294,46 @@ def networks(n: int) -> dict[str, Maker]:
         "Conv2D Conv": lambda: Call(f(*image), f(*taps), **same),
         "Conv2DBackpropInput": lambda: Call(list(image), f(*taps), f(*image), **same),
         "Conv2DBackpropFilter": lambda: Call(f(*image), list(taps), f(*image), **same),
-        "Conv2DBackpropInputV2 Conv2DBackpropFilterV2": lambda: Call(f(*image), f(*taps), f(*image), **same),
+        "Conv2DBackpropInputV2 Conv2DBackpropFilterV2": lambda: Call(
+            f(*image), f(*taps), f(*image), **same
+        ),
         "Conv3D": lambda: Call(f(*volume), f(*taps3), **deep),
         "Conv3DBackpropInputV2": lambda: Call(list(volume), f(*taps3), f(*volume), **deep),
         "Conv3DBackpropFilterV2": lambda: Call(f(*volume), list(taps3), f(*volume), **deep),
-        "Conv3DBackpropInput Conv3DBackpropFilter": lambda: Call(f(*volume), f(*taps3), f(*volume), **deep),
+        "Conv3DBackpropInput Conv3DBackpropFilter": lambda: Call(
+            f(*volume), f(*taps3), f(*volume), **deep
+        ),
         "DepthwiseConv2dNative": lambda: Call(f(*image), f(*each), **same),
-        "DepthwiseConv2dNativeBackpropInput": lambda: Call(list(image), f(*each), f(*image), **same),
-        "DepthwiseConv2dNativeBackpropFilter": lambda: Call(f(*image), list(each), f(*image), **same),
-        "FusedPadConv2D": lambda: Call(f(*image), [[0, 0], [1, 1], [1, 1], [0, 0]], f(*taps), mode="REFLECT", **same),
-        "FusedResizeAndPadConv2D": lambda: Call(f(*half), [s, s], [[0, 0]] * 4, f(*taps), mode="REFLECT", **same),
+        "DepthwiseConv2dNativeBackpropInput": lambda: Call(
+            list(image), f(*each), f(*image), **same
+        ),
+        "DepthwiseConv2dNativeBackpropFilter": lambda: Call(
+            f(*image), list(each), f(*image), **same
+        ),
+        "FusedPadConv2D": lambda: Call(
+            f(*image), [[0, 0], [1, 1], [1, 1], [0, 0]], f(*taps), mode="REFLECT", **same
+        ),
+        "FusedResizeAndPadConv2D": lambda: Call(
+            f(*half), [s, s], [[0, 0]] * 4, f(*taps), mode="REFLECT", **same
+        ),
         "MaxPool AvgPool MaxPoolWithArgmax": lambda: Call(f(*image), **pool),
         "MaxPoolV2": lambda: Call(f(*image), pool["ksize"], pool["strides"], padding="SAME"),
         "MaxPoolGrad": lambda: Call(*pooled("MaxPool", image, pool), f(*half), **pool),
         "MaxPoolGradGrad": lambda: Call(*pooled("MaxPool", image, pool), f(*image), **pool),
-        "MaxPoolGradV2": lambda: Call(*pooled("MaxPool", image, pool), f(*half), pool["ksize"], pool["strides"], padding="SAME"),
-        "MaxPoolGradGradV2": lambda: Call(*pooled("MaxPool", image, pool), f(*image), pool["ksize"], pool["strides"], padding="SAME"),
+        "MaxPoolGradV2": lambda: Call(
+            *pooled("MaxPool", image, pool),
+            f(*half),
+            pool["ksize"],
+            pool["strides"],
+            padding="SAME",
+        ),
+        "MaxPoolGradGradV2": lambda: Call(
+            *pooled("MaxPool", image, pool),
+            f(*image),
+            pool["ksize"],
+            pool["strides"],
+            padding="SAME",
+        ),
         "MaxPoolGradWithArgmax": lambda: with_argmax(half),
         "MaxPoolGradGradWithArgmax": lambda: with_argmax(image),
         "AvgPoolGrad": lambda: Call(list(image), f(*half), **pool),
@@ -297,24 +345,34 @@ def networks(n: int) -> dict[str, Maker]:
         "FractionalMaxPoolGrad": lambda: fractional(is_max=True),
         "FractionalAvgPoolGrad": lambda: fractional(is_max=False),
         "Dilation2D": lambda: Call(f(*image), f(3, 3, 16), rates=[1] * 4, **same),
-        "Dilation2DBackpropInput Dilation2DBackpropFilter": lambda: Call(f(*image), f(3, 3, 16), f(*image), rates=[1] * 4, **same),
-        "ExtractImagePatches": lambda: Call(f(*image), ksizes=[1, 4, 4, 1], strides=[1, 4, 4, 1], rates=[1] * 4, padding="VALID"),
-        "ExtractVolumePatches": lambda: Call(f(*volume), ksizes=pool3["ksize"], strides=pool3["strides"], padding="VALID"),
+        "Dilation2DBackpropInput Dilation2DBackpropFilter": lambda: Call(
+            f(*image), f(3, 3, 16), f(*image), rates=[1] * 4, **same
+        ),
+        "ExtractImagePatches": lambda: Call(
+            f(*image), ksizes=[1, 4, 4, 1], strides=[1, 4, 4, 1], rates=[1] * 4, padding="VALID"
+        ),
+        "ExtractVolumePatches": lambda: Call(
+            f(*volume), ksizes=pool3["ksize"], strides=pool3["strides"], padding="VALID"
+        ),
         "LRN": lambda: Call(f(*image), depth_radius=2),
         "LRNGrad": lambda: Call(f(*image), *pooled("LRN", image, {})),
-        "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": lambda: Call(f(*image), *u(1, 2, 4, 16)),
+        "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": lambda: Call(
+            f(*image), *u(1, 2, 4, 16)
+        ),
         "FusedBatchNormGrad FusedBatchNormGradV2": lambda: Call(*f(2, *image), *u(1, 2, 3, 16)),
         "FusedBatchNormGradV3": lambda: Call(*f(2, *image), *u(1, 2, 4, 16)),
         "LSTMBlockCell": lambda: Call(*lstm()),
         "LSTMBlockCellGrad": lambda: Call(*lstm(), *f(8, 32, cells), use_peephole=False),
         "BlockLSTM BlockLSTMV2": lambda: Call(steps, *lstm(steps)),
-        "BlockLSTMGrad BlockLSTMGradV2": lambda: Call(steps, *lstm(steps), *u(0, 1, 9, steps, 32, cells), use_peephole=False),
+        "BlockLSTMGrad BlockLSTMGradV2": lambda: Call(
+            steps, *lstm(steps), *u(0, 1, 9, steps, 32, cells), use_peephole=False
+        ),
         "GRUBlockCell": lambda: Call(*gru()),
         "GRUBlockCellGrad": lambda: Call(*gru(), *f(4, s, cells)),
         "CTCGreedyDecoder": lambda: Call(f(s, 8, 30), [s] * 8),
         "CTCBeamSearchDecoder": lambda: Call(f(s, 1, 30), [s], beam_width=10, top_paths=1),
         "CTCLoss": lambda: Call(f(s, 8, 30), labels, i(29, len(labels)), [s] * 8),
-    }  # fmt: skip
+    }
 
 
 def quantization(n: int) -> dict[str, Maker]:
@@ -329,25 +387,37 @@ def quantization(n: int) -> dict[str, Maker]:
     return {
         "FakeQuantWithMinMaxArgs": lambda: Call(f(*m)),
         "FakeQuantWithMinMaxArgsGradient": lambda: Call(f(*m), f(*m)),
-        "FakeQuantWithMinMaxVars QuantizeAndDequantizeV2 QuantizeAndDequantizeV4": lambda: Call(f(*m), *span),
-        "FakeQuantWithMinMaxVarsGradient QuantizeAndDequantizeV4Grad": lambda: Call(f(*m), f(*m), *span),
+        "FakeQuantWithMinMaxVars QuantizeAndDequantizeV2 QuantizeAndDequantizeV4": lambda: Call(
+            f(*m), *span
+        ),
+        "FakeQuantWithMinMaxVarsGradient QuantizeAndDequantizeV4Grad": lambda: Call(
+            f(*m), f(*m), *span
+        ),
         "FakeQuantWithMinMaxVarsPerChannel": lambda: Call(f(*image), u(-2, -1, 16), u(1, 2, 16)),
-        "FakeQuantWithMinMaxVarsPerChannelGradient": lambda: Call(*f(2, *image), u(-2, -1, 16), u(1, 2, 16)),
+        "FakeQuantWithMinMaxVarsPerChannelGradient": lambda: Call(
+            *f(2, *image), u(-2, -1, 16), u(1, 2, 16)
+        ),
         "QuantizeAndDequantizeV3": lambda: Call(f(*m), *span, 8),
         "QuantizeV2": lambda: Call(f(*m), *span, T="quint8"),
-        "Dequantize QuantizedRelu QuantizedRelu6 QuantizedInstanceNorm": lambda: Call(q(*image), *span),
+        "Dequantize QuantizedRelu QuantizedRelu6 QuantizedInstanceNorm": lambda: Call(
+            q(*image), *span
+        ),
         "QuantizeDownAndShrinkRange": lambda: Call(wide(), *span, out_type="quint8"),
         "RequantizationRange": lambda: Call(wide(), *span),
         "Requantize": lambda: Call(wide(), *span, -1.0, 1.0, out_type="quint8"),
         "QuantizedAdd QuantizedMul": lambda: Call(q(*m), q(*m), *span, *span),
         "QuantizedMatMul": lambda: Call(q(s, s), q(s, s), *span, *span),
         "QuantizedBiasAdd": lambda: Call(q(*m), q(m[1]), *span, *span, out_type="qint32"),
-        "QuantizedConv2D": lambda: Call(q(*image), q(3, 3, 16, 16), *span, *span, strides=[1] * 4, padding="SAME"),
+        "QuantizedConv2D": lambda: Call(
+            q(*image), q(3, 3, 16, 16), *span, *span, strides=[1] * 4, padding="SAME"
+        ),
         "QuantizedAvgPool QuantizedMaxPool": lambda: Call(q(*image), *span, **pool),
         "QuantizedResizeBilinear": lambda: Call(q(*image), [s + 9, s + 9], *span),
         "UniformQuantize": lambda: Call(f(*m), 0.02, 3, Tout="qint8", **bytes_),
-        "UniformDequantize": lambda: Call(held(i(99, *m, dtype="int8"), "qint8"), 0.02, 3, Tout="float32", **bytes_),
-    }  # fmt: skip
+        "UniformDequantize": lambda: Call(
+            held(i(99, *m, dtype="int8"), "qint8"), 0.02, 3, Tout="float32", **bytes_
+        ),
+    }
 
 
 def images(n: int) -> dict[str, Maker]:
@@ -366,28 +436,42 @@ def images(n: int) -> dict[str, Maker]:
         return boxes(s), np.zeros(s, "int32")
 
     return {
-        "ResizeBilinear ResizeBicubic ResizeNearestNeighbor": lambda: Call(f(*photo), [3 * s, 3 * s], half_pixel_centers=True),
+        "ResizeBilinear ResizeBicubic ResizeNearestNeighbor": lambda: Call(
+            f(*photo), [3 * s, 3 * s], half_pixel_centers=True
+        ),
         "ResizeArea": lambda: Call(f(*photo), [s - 9, s - 9]),
         "ResizeBilinearGrad ResizeBicubicGrad": lambda: Call(f(*twice), f(*image)),
         "ResizeNearestNeighborGrad": lambda: Call(f(*twice), [s, s]),
         "ScaleAndTranslate": lambda: Call(f(*photo), [s, s], [0.5, 0.5], [0.0, 0.0]),
         "ScaleAndTranslateGrad": lambda: Call(f(1, s, s, 3), f(*photo), [0.5, 0.5], [0.0, 0.0]),
         "CropAndResize": lambda: Call(f(*image), *crops(), [14, 14]),
-        "CropAndResizeGradImage": lambda: Call(f(s, 14, 14, 16), *crops(), list(image), T="float32"),
+        "CropAndResizeGradImage": lambda: Call(
+            f(s, 14, 14, 16), *crops(), list(image), T="float32"
+        ),
         "CropAndResizeGradBoxes": lambda: Call(f(s, 14, 14, 16), f(*image), *crops()),
         "ImageProjectiveTransformV2": lambda: Call(f(*photo), turn, size, interpolation="NEAREST"),
-        "ImageProjectiveTransformV3": lambda: Call(f(*photo), turn, size, 0.0, interpolation="BILINEAR"),
-        "ExtractGlimpse ExtractGlimpseV2": lambda: Call(f(16, s, s, 3), [s // 2] * 2, u(-0.4, 0.4, 16, 2)),
+        "ImageProjectiveTransformV3": lambda: Call(
+            f(*photo), turn, size, 0.0, interpolation="BILINEAR"
+        ),
+        "ExtractGlimpse ExtractGlimpseV2": lambda: Call(
+            f(16, s, s, 3), [s // 2] * 2, u(-0.4, 0.4, 16, 2)
+        ),
         "AdjustHue AdjustSaturation AdjustContrastv2": lambda: Call(u(0, 1, *photo), 0.3),
         "RGBToHSV HSVToRGB": lambda: Call(u(0, 1, *photo)),
         "DrawBoundingBoxes": lambda: Call(f(*photo), boxes(1, 20)),
         "DrawBoundingBoxesV2": lambda: Call(f(*photo), boxes(1, 20), f(4, 3)),
         "NonMaxSuppression": lambda: Call(boxes(count), f(count), 100),
         "NonMaxSuppressionV2": lambda: Call(boxes(count), f(count), 100, 0.5),
-        "NonMaxSuppressionV3 NonMaxSuppressionV4": lambda: Call(boxes(count), f(count), 100, 0.5, 0.0),
+        "NonMaxSuppressionV3 NonMaxSuppressionV4": lambda: Call(
+            boxes(count), f(count), 100, 0.5, 0.0
+        ),
         "NonMaxSuppressionV5": lambda: Call(boxes(count), f(count), 100, 0.5, 0.0, 0.5),
-        "NonMaxSuppressionWithOverlaps": lambda: Call(u(0, 0.52, count, count), f(count), 100, 0.5, 0.0),
-        "CombinedNonMaxSuppression": lambda: Call(boxes(1, count, 1), f(1, count, 20), 20, 100, 0.5, 0.0),
+        "NonMaxSuppressionWithOverlaps": lambda: Call(
+            u(0, 0.52, count, count), f(count), 100, 0.5, 0.0
+        ),
+        "CombinedNonMaxSuppression": lambda: Call(
+            boxes(1, count, 1), f(1, count, 20), 20, 100, 0.5, 0.0
+        ),
         "EncodeJpeg EncodePng": lambda: Call(pixels()),
         "EncodeJpegVariableQuality": lambda: Call(pixels(), 80),
         "DecodeJpeg DecodeImage ExtractJpegShape": lambda: Call(result("EncodeJpeg", pixels())),
@@ -395,7 +479,7 @@ def images(n: int) -> dict[str, Maker]:
         "DecodePng": lambda: Call(result("EncodePng", pixels())),
         "EncodeWav": lambda: Call(u(-1, 1, 8000 * n * n, 1), 16000),
         "DecodeWav": lambda: Call(result("EncodeWav", u(-1, 1, 8000 * n * n, 1), 16000)),
-    }  # fmt: skip
+    }
 
 
 def randomness(n: int) -> dict[str, Maker]:
@@ -407,13 +491,18 @@ def randomness(n: int) -> dict[str, Maker]:
     return {
         "RandomUniform RandomStandardNormal TruncatedNormal": lambda: Call(m, dtype="float32"),
         "RandomUniformInt": lambda: Call(m, 0, 100),
-        "StatelessRandomUniform StatelessRandomNormal StatelessTruncatedNormal": lambda: Call(m, seed),
-        "StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2": lambda: Call(m, *keyed),
+        "StatelessRandomUniform StatelessRandomNormal StatelessTruncatedNormal": lambda: Call(
+            m, seed
+        ),
+        "StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2": lambda: Call(
+            m, *keyed
+        ),
         "StatelessRandomUniformInt": lambda: Call(m, seed, 0, 100),
         "StatelessRandomUniformIntV2": lambda: Call(m, *keyed, 0, 100),
         "StatelessRandomUniformFullInt": lambda: Call(m, seed),
         "StatelessRandomUniformFullIntV2": lambda: Call(m, *keyed),
-        "StatefulUniform StatefulStandardNormalV2 StatefulTruncatedNormal StatefulUniformFullInt": lambda: Call(*state, m),
+        "StatefulUniform StatefulStandardNormalV2 StatefulTruncatedNormal "
+        "StatefulUniformFullInt": lambda: Call(*state, m),
         "StatefulUniformInt": lambda: Call(*state, m, 0, 100),
         "RandomGamma RandomPoissonV2": lambda: Call([s], u(0.5, 20, s)),
         "StatelessRandomGammaV2": lambda: Call(few, seed, u(0.5, 20, s)),
@@ -429,7 +518,7 @@ def randomness(n: int) -> dict[str, Maker]:
         "SobolSample": lambda: Call(32, 4 * s, np.array(0, "int32")),
         "UniformCandidateSampler LogUniformCandidateSampler LearnedUnigramCandidateSampler "
         "ThreadUnsafeUnigramCandidateSampler": lambda: Call(i(s, s, 1, dtype="int64"), **sampler),
-    }  # fmt: skip
+    }
 
 
 def irregular(n: int) -> dict[str, Maker]:
@@ -445,7 +534,7 @@ def irregular(n: int) -> dict[str, Maker]:
         return places, i(50, len(places), dtype="int64"), np.array([s, 16])
 
     def splits() -> Any:
-        return np.r_[0, np.sort(i(8 * rows, rows - 1)), 8 * rows]
+        return np.r_[0, np.sort(i(8 * rows, rows - 1)), 8 * rows].astype("int64")
 
     def to_dense() -> Call:
         places, values, shape = sparse()
@@ -457,9 +546,12 @@ def irregular(n: int) -> dict[str, Maker]:
         "SparseSoftmax SerializeSparse SerializeManySparse": lambda: Call(*sparse()),
         "SparseAdd": lambda: Call(*sparse(), *sparse(), 0.0),
         "SparseSparseMaximum SparseSparseMinimum": lambda: Call(*sparse(), *sparse()),
-        "SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv SparseTensorDenseAdd": lambda: Call(*sparse(), f(*m)),
+        "SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv "
+        "SparseTensorDenseAdd": lambda: Call(*sparse(), f(*m)),
         "SparseTensorDenseMatMul": lambda: Call(*sparse(), f(m[1], 64)),
-        "SparseReduceSum SparseReduceMax SparseReduceSumSparse SparseReduceMaxSparse": lambda: Call(*sparse(), [1]),
+        "SparseReduceSum SparseReduceMax SparseReduceSumSparse SparseReduceMaxSparse": lambda: Call(
+            *sparse(), [1]
+        ),
         "SparseFillEmptyRows": lambda: Call(*sparse(), 0.0),
         "SparseReshape": lambda: Call(sparse()[0], m, [-1, 16]),
         "SparseSlice": lambda: Call(*sparse(), [1, 1], [s, s]),
@@ -472,7 +564,9 @@ def irregular(n: int) -> dict[str, Maker]:
         "RaggedRange": lambda: Call(i(4, rows), i(16, rows), 1),
         "RaggedGather": lambda: Call([splits()], f(8 * rows), i(rows, rows), OUTPUT_RAGGED_RANK=1),
         "RaggedTensorToSparse": lambda: Call([splits()], f(8 * rows)),
-        "RaggedTensorToTensor": lambda: Call(np.array(-1), f(8 * rows), 0.0, [splits()], row_partition_types=["ROW_SPLITS"]),
+        "RaggedTensorToTensor": lambda: Call(
+            np.array(-1), f(8 * rows), 0.0, [splits()], row_partition_types=["ROW_SPLITS"]
+        ),
         "RaggedBincount": lambda: Call(splits(), i(16, 8 * rows), 16, f(0)),
         "AsString": lambda: Call(f(rows)),
         "StringToNumber": lambda: Call(result("AsString", f(rows))),
@@ -488,7 +582,7 @@ def irregular(n: int) -> dict[str, Maker]:
         "ReduceJoin": lambda: Call(words(rows // 8, 8), 1),
         "UnicodeDecode UnicodeDecodeWithOffsets": lambda: Call(words(rows), input_encoding="UTF-8"),
         "UnicodeScript": lambda: Call(i(3000, 8 * rows)),
-    }  # fmt: skip
+    }
 
 
 def optimizers(n: int) -> dict[str, Maker]:

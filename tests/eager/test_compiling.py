@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
-from tensorlet.runtime.program import Program
+from tensorlet.runtime.regions import RegionStep
 from tensorlet.runtime.runtime import Runtime
 from tests.support.engines import body_of, normal
 from tests.support.ops import assert_close
@@ -13,8 +14,12 @@ from tests.support.ops import assert_close
 PLAIN = {"strides": [1] * 4, "padding": "SAME"}
 
 
+@contextmanager
 def counting_runs():
-    return mock.patch.object(Program, "run", autospec=True, side_effect=Program.run)
+    call = RegionStep.__call__
+    with tl.Context(), mock.patch.object(RegionStep, "__call__", autospec=True) as runs:
+        runs.side_effect = call
+        yield runs
 
 
 @pytest.mark.parametrize(
@@ -26,6 +31,11 @@ def counting_runs():
         (lambda x: raw.Prod(x, 1), 1 + normal(100, 100) / 50),
         (lambda x: raw.AdjustHue(x, -0.3), normal(60, 60, 3).round(1)),
         (lambda x: raw.MatMul(x, x, transpose_b=True), (normal(90, 99) * 1e6).astype(np.int32)),
+        (raw.Sigmoid, normal(100, 100).astype(np.float64)),
+        (lambda x: x * x, normal(100, 100).astype(np.float16)),
+        (raw.Lgamma, normal(100, 100)),
+        (raw.Relu, normal(400, 400)),
+        (lambda x: raw.StringToHashBucket(x, num_buckets=9), normal(300).astype("S").astype("O")),
     ],
 )
 def test_a_large_costly_op_is_compiled_from_its_first_call(function, x):
@@ -37,15 +47,49 @@ def test_a_large_costly_op_is_compiled_from_its_first_call(function, x):
     np.testing.assert_array_equal(first, second)
 
 
-def test_small_cheap_and_wide_ops_stay_on_numpy():
+def test_small_and_cheap_ops_stay_on_numpy():
     with counting_runs() as runs:
         raw.Softmax(normal(10, 10))
         raw.AddV2(normal(200, 200), 1.0)
-        raw.Softmax(normal(200, 200).astype(np.float64))
-        raw.ResizeBilinear(normal(1, 300, 400, 3), [224, 224])
+        raw.Relu(normal(200, 200))
+        raw.MatMul(*[normal(200, 200).astype(np.float64)] * 2)
     assert not runs.called
 
 
 def test_bad_data_gets_the_error_of_the_reference_kernel():
     with pytest.raises(tl.errors.InvalidArgumentError, match=r"segment_ids\[0\] = 5 is outside"):
         raw.UnsortedSegmentSum(normal(200, 200), np.full(200, 5), 3)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="negative, but one is -1"):
+        raw.Bincount(np.arange(-1, 9999, dtype=np.int32), 7, normal(0))
+
+
+def test_a_setting_that_changes_is_not_taken_from_an_earlier_call():
+    x = normal(100, 100)
+    for axis in (0, 1, 0):
+        assert_close(raw.Cumsum(x, axis).numpy(), x.cumsum(axis))
+
+
+def test_small_and_large_draws_share_one_sequence():
+    def draws(run):
+        return [run(np.array([length], np.int32)) for length in (5, 9000, 5, 9000)]
+
+    def draw(shape):
+        return raw.RandomUniform(shape, dtype=tl.float32, seed=3)
+
+    with counting_runs() as runs:
+        found = draws(lambda shape: draw(shape).numpy())
+    assert runs.call_count == 2
+    program = Runtime(engine="reference").prepare(body_of(draw, np.ones(1, np.int32)))
+    for got, want in zip(found, draws(lambda shape: program.run([shape])[0]), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_a_large_update_leaves_earlier_reads_as_they_were():
+    start, gradient = normal(2, 400, 400)
+    with counting_runs() as runs:
+        variable, momentum = tl.Variable(start), tl.Variable(start)
+        before = tl.identity(variable)
+        raw.ResourceApplyMomentum(variable.handle, momentum.handle, 0.5, gradient, 0.25)
+    assert runs.call_count == 1
+    assert_close(variable.numpy(), start - (start * 0.25 + gradient) * 0.5)
+    np.testing.assert_array_equal(before.numpy(), start)

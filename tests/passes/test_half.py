@@ -97,13 +97,13 @@ def test_sums_and_functions_are_within_a_last_place(dtype, name):
 
 
 @HALVES
-def test_numpy_converts_only_what_comes_in_and_goes_out(dtype):
+def test_the_region_converts_what_comes_in_and_goes_out(dtype):
     x = normal(4, 8).astype(dtype.dtype)
 
     def function(x):
         return raw.Relu(x @ weights(x, 8, 8) + x), raw.Cumsum(x * x, 0)
 
-    assert set(left_to_numpy(plan_of(function, x))) == {"Cast", "Cumsum"}
+    assert not left_to_numpy(plan_of(function, x))
     body = body_of(function, x)
     results = (Runtime(engine=name).prepare(body).run([x]) for name in ("compiled", "reference"))
     for found, expected in zip(*results):

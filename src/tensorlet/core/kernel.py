@@ -1,12 +1,11 @@
 """Runs one node's NumPy kernel, behind its shape rule."""
 
-from collections.abc import Container, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, registry
+from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
@@ -15,10 +14,8 @@ from tensorlet.core.registry import NUMPY_FAULTS, Op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature, ref_flags
 from tensorlet.core.spec import SMALL, Array, Spec
-from tensorlet.core.traits import LARGE_ELEMENTS, Trait
 
 _MOST_REMEMBERED_CHECKS = 64
-_LARGE_SAMPLED_RESULT = 1 << 19
 
 
 def apply_shape_rule(
@@ -94,6 +91,8 @@ class Kernel:
         ]
         # The inputs whose values the rule reads, and the bytes of results for what it has passed.
         self._passed: tuple[tuple[int, ...], dict[Any, int]] = ((), {})
+        self.run_eagerly: Callable[[KernelContext, Sequence[Array]], list[Array]] = self.__call__
+        """An eager context may put a compiled program here."""
 
     def __call__(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
         read, passed = self._passed
@@ -106,26 +105,13 @@ class Kernel:
             )
         return self.compute(context, inputs)
 
-    @cached_property
-    def may_compile(self) -> bool:
-        """Whether the op is one that repays compiling alone, on dtypes that might compile."""
-        worthy = registry.has_trait(
-            self.signature.name, Trait.HEAVY | Trait.COSTLY | Trait.SAMPLING
-        )
-        kinds = (*self.input_dtypes, *self.output_dtypes)
-        is_narrow = all(x.is_integer or x.is_bool or (x.is_floating and x.size <= 4) for x in kinds)
-        return worthy and is_narrow and self.signature.name not in registry.user_ops
+    def key_of(self, inputs: Sequence[Array]) -> Any:
+        """Equal for inputs that the shape rule cannot tell apart, unless it holds None."""
+        return _key(inputs, self._passed[0])
 
-    def is_worth_compiling(self, context: KernelContext, inputs: Sequence[Array]) -> bool:
-        """It follows from the shapes alone, so that a repeated call gives the same bits."""
-        read, passed = self._passed
-        result_bytes = passed.get(_key(inputs, read)) or self._check(inputs)
-        if result_bytes > context.max_memory:
-            return False
-        results = result_bytes // self.output_dtypes[0].size
-        if registry.has_trait(self.signature.name, Trait.SAMPLING):
-            return results >= _LARGE_SAMPLED_RESULT
-        return max(results, *[x.size for x in inputs]) >= LARGE_ELEMENTS
+    def result_bytes(self, inputs: Sequence[Array]) -> int:
+        """As far as the shape rule, which this applies, can tell."""
+        return self._passed[1].get(self.key_of(inputs)) or self._check(inputs)
 
     @property
     def checks_only_shapes(self) -> bool:

@@ -40,6 +40,8 @@ class Op:
       decline. Shapes are static. It lets a device keep the variables.
     - `expansion(specs)` is for an op that stands for a Function of other ops. It gets a flat list,
       and returns None while it knows too little. The node then counts as a call of that function.
+    - `run_with(compiled, context, *arrays)` is `run` for a large eager call of a stateful op. It
+      leaves its arithmetic to `compiled(function, arrays)`, and returns a list or None.
     """
 
     infer: Callable[..., Any]
@@ -48,6 +50,7 @@ class Op:
     decompose: Callable[..., Any]
     assigned: Callable[..., Any]
     expansion: Callable[..., Any]
+    run_with: Callable[..., Any]
 
     ignored: ClassVar[tuple[str, ...]] = ()
     """Attrs that cannot change the result. Every other attr must be declared."""

@@ -21,9 +21,15 @@ class Trait(Flag):
     """On 16-bit floats, it may compute in float32 and round its results."""
     COSTLY = auto()
     """NumPy takes many passes over it, so on large tensors it repays compiling even alone."""
+    BULK = auto()
+    """Compiled code is only a few times quicker than NumPy, which repays it on huge tensors."""
+    TRACEABLE = auto()
+    """It is costly, and is decomposed by running its kernel on tracers; see `ops/traceable.py`."""
     SAMPLING = auto()
     """Like `COSTLY`, but its work follows from its result, and each shape takes a plan."""
 
 
 LARGE_ELEMENTS = 1 << 13
 """Of an input or a result of such an op."""
+BULK_ELEMENTS = 1 << 17
+LARGE_SAMPLED_RESULT = 1 << 19

@@ -33,7 +33,7 @@ from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
-    from tensorlet.eager.compiling import CompilingRunner
+    from tensorlet.eager.compiling import Compiler
     from tensorlet.eager.placement import DeviceRunner
     from tensorlet.runtime.runtime import Runtime
 
@@ -79,10 +79,10 @@ class Context:
         return Runtime()
 
     @cached_property
-    def compiler(self) -> "CompilingRunner":
-        from tensorlet.eager.compiling import CompilingRunner
+    def _compiler(self) -> "Compiler":
+        from tensorlet.eager.compiling import Compiler
 
-        return CompilingRunner(self.runtime.threads)
+        return Compiler(self.runtime.threads)
 
     def runner_on(self, device: str) -> "DeviceRunner":
         """What runs ops on the device of this full name, which is not the CPU's."""
@@ -195,6 +195,7 @@ class Context:
             # A resource without a shared name goes by its node's, so each call makes a new one.
             node_name = f"{signature.name}_{next(_resource_numbers)}" if rules.is_handle else ""
             kernel = Kernel(rules(signature, attrs, node_name), signature, attrs)
+            self._compiler.adopt(kernel)
             self._remember(key, kernel)
         return kernel
 

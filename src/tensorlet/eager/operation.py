@@ -108,9 +108,7 @@ class EagerOp:
     def _compute(self, arrays: list[Array]) -> list[Array]:
         kernel, context = self.kernel, self.context.runtime.context
         try:
-            is_compiled = kernel.may_compile and kernel.is_worth_compiling(context, arrays)
-            results = self.context.compiler.apply(kernel, arrays) if is_compiled else None
-            return results or kernel(context, arrays)
+            return kernel.run_eagerly(context, arrays)
         except Error as error:
             found = [f"input  {Spec(x.dtype, a.shape)}" for x, a in zip(self.inputs[:8], arrays)]
             raise error.at_node(self.type, self.name, found) from None

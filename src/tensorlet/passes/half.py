@@ -1,6 +1,6 @@
 """Computes with 16-bit floats in float32, rounding after each op as a 16-bit result would be.
 
-So a back end needs no kernels for them, and they exist only where NumPy or the caller reads them.
+So a back end only has to convert them, and they exist only where NumPy or the caller reads them.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import is_static
 from tensorlet.core.traits import Trait
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.rewriter import has_effect
 
 _FIT_IN_FLOAT32 = (dtypes.float32, dtypes.bool, dtypes.uint8, dtypes.int8, dtypes.int16)
 
@@ -35,7 +36,10 @@ class Widener:
             return [raw.Square(raw.Sub(*op.inputs))]
         # What needs no rounding is widened only if an input is wide already.
         is_selecting = op.has(Trait.SELECTING) and any(x in self._wide for x in op.inputs)
-        return self._in_float32(op) if is_selecting or op.has(Trait.ROUNDS_ONCE) else None
+        narrow = op.attrs.get("T")
+        widens = isinstance(narrow, DType) and is_half(narrow) and getattr(op.rules, "widens", 0)
+        widens = (widens and not has_effect(op)) or op.has(Trait.ROUNDS_ONCE)
+        return self._in_float32(op) if is_selecting or widens else None
 
     def _fits(self, x: Output) -> bool:
         return is_static(x.spec.shape) and (x.spec.size or 0) <= self._most_elements

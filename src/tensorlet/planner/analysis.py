@@ -6,13 +6,14 @@ from tensorlet.core import dtypes
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.context import KernelContext
 from tensorlet.core.shapes import is_static
-from tensorlet.core.traits import LARGE_ELEMENTS, Trait
+from tensorlet.core.traits import BULK_ELEMENTS, LARGE_ELEMENTS, Trait
 from tensorlet.executable.policy import Policy
 from tensorlet.graph.body import Body
 from tensorlet.graph.calls import IFS, WHILES, with_nested
 from tensorlet.graph.guards import SWITCHES
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.constant_folding import is_handle, known_cell
+from tensorlet.passes.half import is_half
 from tensorlet.passes.inline import inline
 from tensorlet.passes.pipeline import run_pass
 from tensorlet.planner.splitting import is_heavy
@@ -47,11 +48,16 @@ class Analysis:
             is_reused and not _takes_strings(nodes) and (not is_irregular or _has_loop(nodes))
         )
         has_fixed_shapes = all(is_static(x.spec.shape) for x in body.inputs)
-        costly = Trait.COSTLY | Trait.SAMPLING if has_fixed_shapes else Trait.COSTLY
-        is_costly = not is_irregular and any(op.has(costly) for op in nodes)
+        costly = Trait.COSTLY | Trait.TRACEABLE
+        costly |= Trait.SAMPLING if has_fixed_shapes else Trait.NONE
+        slow = [] if is_irregular else [op for op in nodes if op.has(costly) or _converts(op)]
         least = _compiles_from(nodes, engine, is_reused=self.is_reused)
-        if is_costly and engine == "auto" and least != 0:
+        if slow and engine == "auto" and least != 0:
             least, self.is_reused = min(least or LARGE_ELEMENTS, LARGE_ELEMENTS), True
+            results = (y.spec.size or 0 for op in slow for y in op.outputs)
+            least = 0 if has_fixed_shapes and max(results, default=0) >= LARGE_ELEMENTS else least
+        if engine == "auto" and least is None and any(op.has(Trait.BULK) for op in nodes):
+            least, self.is_reused = BULK_ELEMENTS, not is_irregular
         has_branches = any(op.type in SWITCHES or op.type in IFS for op in nodes)
         cells = {cell for op in nodes for y in op.outputs[:1] if (cell := known_cell(y))}
         has_variables = cells or any(x.dtype is dtypes.resource for x in body.inputs)
@@ -71,6 +77,12 @@ class Analysis:
             can_repeat=not has_variables or can_repeat(nodes),
             devices={op.device for op in nodes},
         )
+
+
+def _converts(op: Operation) -> bool:
+    """Whether it computes with 16-bit floats, which NumPy converts one at a time."""
+    has_halves = any(is_half(x.dtype) for x in (*op.inputs, *op.outputs))
+    return has_halves and (op.type == "Cast" or op.has(Trait.ROUNDS_ONCE))
 
 
 def _compiles_from(nodes: Sequence[Operation], engine: str, *, is_reused: bool) -> int | None:

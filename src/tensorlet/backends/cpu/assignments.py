@@ -18,6 +18,7 @@ _FEWEST_AXES = 4
 _MOST_ROWS_UNSPECIALISED = 64
 """In each example, so that the kernel does not depend on the size of the batch."""
 _FEWEST_TURNED = 4
+_SHORT_STEPS = (-1, 2, 3, 4)
 
 
 class Assignment(NamedTuple):
@@ -67,9 +68,10 @@ def assignment_of(target: Target, out: View, expression: Expression) -> Assignme
         and columns < target.lanes
         and example_of(rows) > _MOST_ROWS_UNSPECIALISED
     )
-    return Assignment(
-        Elementwise(formula, levels, columns if is_narrow else None), views, instructions
-    )
+    along_rows = enumerate(view.strides[-1] for view in views[1:])
+    steps = tuple((i, step) for i, step in along_rows if not is_open(step) and step in _SHORT_STEPS)
+    kernel = Elementwise(formula, levels, columns if is_narrow else None, steps)
+    return Assignment(kernel, views, instructions)
 
 
 def _access(stride: int) -> Access:

@@ -34,7 +34,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.lengths import example_of, exported, is_open, larger, smaller
 from tensorlet.core.spec import Array
 from tensorlet.executable.driver import FAULT_BASE, FIRST_FREE_BASE, State, When
-from tensorlet.executable.layouts import ALIGNMENT, as_dense, ceil_div, round_up
+from tensorlet.executable.layouts import ALIGNMENT, as_dense, ceil_div, multiples, round_up
 from tensorlet.executable.policy import ANY_NODE, Choices
 from tensorlet.executable.schema import Label, Sized
 from tensorlet.executable.target import Target
@@ -185,6 +185,10 @@ class Builder:
             self.fixed_buffers.add(view.buffer)
             self.data.append((view.buffer, sized))
         return self._data_views[sized].reshape(*shape)
+
+    def number(self, length: int) -> Expression:
+        """As an int64 from memory, so that one kernel serves all lengths."""
+        return load(self.computed(multiples, [2, length], [2]).pick(0, 1))
 
     def allocate(
         self, shape: Sequence[int], dtype: DType = dtypes.float32, *, per_worker: bool = False

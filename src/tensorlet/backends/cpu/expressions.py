@@ -55,16 +55,15 @@ class Expression:
         return self.apply("divide", other)
 
     def walk(self) -> list["Expression"]:
-        """Every part, each after its arguments. Fusion keeps expressions shallow."""
+        """Every part, each after its arguments."""
         found: dict[Expression, None] = {}
-
-        def visit(part: Expression) -> None:
-            if part not in found:
-                for argument in part.arguments:
-                    visit(argument)
-                found[part] = None
-
-        visit(self)
+        pending = [self]
+        while pending:
+            missing = next((x for x in pending[-1].arguments if x not in found), None)
+            if missing is None:
+                found[pending.pop()] = None
+            else:
+                pending.append(missing)
         return list(found)
 
     def rewritten(self, change: Callable[["Expression"], "Expression"]) -> "Expression":

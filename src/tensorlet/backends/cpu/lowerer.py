@@ -1,8 +1,13 @@
 """What lowering needs to know of the CPU's compiler."""
 
+import math
 from collections.abc import Container, Sequence
+from typing import Any
 
 from tensorlet.backends.cpu import primitives
+from tensorlet.core.lengths import holds_open
+from tensorlet.core.registry import user_ops
+from tensorlet.core.traits import LARGE_ELEMENTS, Trait
 from tensorlet.graph.body import Body
 from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation, Output
@@ -22,13 +27,13 @@ def capabilities(body: Body) -> Capabilities:
     # A run holds the locks of the variables that it updates, so it must not wait for others.
     waits_for_threads = any("PyFunc" in x or "Iterator" in x for x in types)
     return Capabilities(
-        primitives.STORED_DTYPES,
+        primitives.COMPUTED_DTYPES,
         _takes,
         _may_run_early,
         _is_worth_branching,
         prefers_host=lambda op: waits_for_threads or _adds_to_rows(op),
         nests_scans=False,
-        rules=(_check_divisor, _select_shards),
+        rules=(_check_divisor, _select_shards, _draw_apart, _trace_kernel),
     )
 
 
@@ -71,3 +76,38 @@ def _select_shards(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Value
         return None
     found = as_selection(inputs)
     return None if found is None else [found]
+
+
+def _draw_apart(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:
+    """A large random result is made by a stateless op, which compiles."""
+    if not op.signature.is_stateful or not op.has(Trait.COSTLY) or op.type in user_ops:
+        return None
+    rules: Any = op.rules
+    if not hasattr(rules, "reserved"):
+        return None
+    place = [x.name for x in op.signature.inputs].index("shape")
+    shape = inputs[place].spec.value
+    if shape is None or shape.ndim != 1 or holds_open(shape) or (shape < 0).any():
+        return None
+    if math.prod(shape.tolist()) < LARGE_ELEMENTS:
+        return None
+    state = rules.reserved(*inputs)
+    # A node's state goes by its name, so these must not take that of a later node.
+    with walk.graph.naming(f"{walk.prefix}{op.name}/sample"):
+        (drawn,) = rules.from_state(state, *inputs[place:])
+        return _traced(walk, drawn.op) or [drawn]
+
+
+def _trace_kernel(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:
+    if not op.has(Trait.TRACEABLE) or op.type in user_ops:
+        return None
+    node = walk.copy(op, inputs)
+    return _traced(walk, node) or walk.settle(node)
+
+
+def _traced(walk: Walk, node: Operation) -> Values | None:
+    if walk.is_guarded(node) or _takes(node, ()):
+        return None
+    from tensorlet.passes.kernel_tracing import traced
+
+    return traced(walk, node)

@@ -6,11 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import Array
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.lower import STORED_DTYPES
 
+COMPUTED_DTYPES = STORED_DTYPES | {dtypes.float64, dtypes.uint16, dtypes.uint32, dtypes.uint64}
+_MOVED_DTYPES = COMPUTED_DTYPES | {
+    *(dtypes.float16, dtypes.bfloat16),
+    *(dtypes.qint8, dtypes.quint8, dtypes.qint16, dtypes.quint16, dtypes.qint32),
+}
+"""The further ones are only moved and converted."""
 MAX_ELEMENTS = 2**31 - 1
 """Tables of offsets are int32."""
 MAX_STRIDED_ELEMENTS = 2**38
@@ -29,6 +36,7 @@ class Primitive(NamedTuple):
     weight_inputs: tuple[int, ...]
     """The inputs that must be precomputed, since they are packed."""
     max_elements: int
+    dtypes: Container[DType]
 
 
 ELEMENTWISE: dict[str, Primitive] = {}
@@ -47,6 +55,10 @@ def is_float(op: Operation) -> bool:
     return op.inputs[0].dtype is dtypes.float32
 
 
+def is_floating(op: Operation) -> bool:
+    return op.inputs[0].dtype.is_floating
+
+
 def any_dtype(op: Operation) -> bool:
     return True
 
@@ -58,10 +70,12 @@ def primitive(
     constant_inputs: tuple[int, ...] = (),
     weight_inputs: tuple[int, ...] = (),
     is_strided: bool = False,
+    only_moves: bool = False,
 ) -> Callable[[_Function], _Function]:
     def register(lower: _Function) -> _Function:
         most = MAX_STRIDED_ELEMENTS if is_strided or table is ELEMENTWISE else MAX_ELEMENTS
-        found = Primitive(lower, accepts, constant_inputs, weight_inputs, most)
+        taken = _MOVED_DTYPES if only_moves else COMPUTED_DTYPES
+        found = Primitive(lower, accepts, constant_inputs, weight_inputs, most, taken)
         table.update(dict.fromkeys(op_types, found))
         return lower
 
@@ -108,7 +122,7 @@ def unsupported_reason(op: Operation, precomputed: Container[Operation]) -> str 
         return "its weights come from data"
     for tensor in (*data_inputs(op), *op.outputs):
         spec = tensor.spec
-        if spec.dtype not in STORED_DTYPES:
+        if spec.dtype not in found.dtypes:
             return f"the compiler has no kernels for {spec.dtype.name}"
         if not is_static(spec.shape):
             return "a shape depends on data"

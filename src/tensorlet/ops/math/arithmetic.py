@@ -45,7 +45,7 @@ class Add(AddV2):
         return None if x.dtype is dtypes.string else raw.AddV2(x, y)
 
 
-@op("AddN")
+@op("AddN", traits=Trait.BULK)
 class AddN(Op):
     """Variants, such as lists, are added by their own `+`."""
 
@@ -104,7 +104,7 @@ class Mul(ShapeArithmetic, DifferentiableBinary):
         return dz * conj(x)
 
 
-@op("MulNoNan")
+@op("MulNoNan", traits=Trait.TRACEABLE)
 class MulNoNan(DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return np.where(y == 0, 0, x * y)
@@ -137,7 +137,7 @@ class Div(RealDiv):
         return raw.RealDiv(x, y) if x.dtype.is_floating else None
 
 
-@op("DivNoNan")
+@op("DivNoNan", traits=Trait.COSTLY)
 class DivNoNan(DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         if x.dtype.kind == "c":
@@ -156,7 +156,7 @@ class DivNoNan(DifferentiableBinary):
         return where(raw.NotEqual(y, 0), x / y) if x.dtype.is_floating else None
 
 
-@op("FloorDiv")
+@op("FloorDiv", traits=Trait.BULK)
 class FloorDiv(ShapeArithmetic):
     differentiable = False
     widens = False  # The quotient is rounded to the dtype first.
@@ -166,7 +166,7 @@ class FloorDiv(ShapeArithmetic):
         return x // y if x.dtype.kind in "iu" else np.floor(x / y)
 
     def decompose(self, x: Any, y: Any) -> Any:
-        return raw.Floor(x / y) if x.dtype is dtypes.float32 else None
+        return raw.Floor(x / y) if x.dtype.is_floating and x.dtype.size > 2 else None
 
 
 @op("TruncateDiv")
@@ -220,14 +220,14 @@ class Pow(DifferentiableBinary):
 
     def decompose(self, x: Any, y: Any) -> Any:
         exponent = y.spec.value
-        if x.dtype is not dtypes.float32 or exponent is None or exponent.size != 1:
+        if not x.dtype.is_floating or exponent is None or exponent.size != 1:
             return None
         if exponent.ndim > x.rank or exponent.item() not in (1, 2, 3, 4):
             return None
         return reduce(raw.Mul, [x] * int(exponent.item()))
 
 
-@op("SquaredDifference")
+@op("SquaredDifference", traits=Trait.BULK)
 class SquaredDifference(DifferentiableBinary):
     widens = False  # TensorFlow rounds the difference too.
 
@@ -286,7 +286,7 @@ class _ZeroWhereXIsZero(DifferentiableBinary):
         return dz * conj(getattr(raw, self.op_type)(is_not_zero, y))
 
 
-@op("Xdivy")
+@op("Xdivy", traits=Trait.TRACEABLE)
 class Xdivy(_ZeroWhereXIsZero):
     def run(self, x: Array, y: Array) -> Array:
         return np.where(x == 0, 0, x / y)
@@ -295,7 +295,7 @@ class Xdivy(_ZeroWhereXIsZero):
         return dz * conj(raw.Xdivy(-x, y * y))
 
 
-@op("Xlogy")
+@op("Xlogy", traits=Trait.TRACEABLE)
 class Xlogy(_ZeroWhereXIsZero):
     def run(self, x: Array, y: Array) -> Array:
         return np.where(x == 0, 0, x * np.log(y))
@@ -304,7 +304,7 @@ class Xlogy(_ZeroWhereXIsZero):
         return dz * conj(raw.Xdivy(x, y))
 
 
-@op("Xlog1py")
+@op("Xlog1py", traits=Trait.TRACEABLE)
 class Xlog1py(_ZeroWhereXIsZero):
     def run(self, x: Array, y: Array) -> Array:
         return np.where(x == 0, 0, x * np.log1p(y))

@@ -9,6 +9,11 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
+from tensorlet.ops.traceable import is_traced, primitive, violated
+
+_MANY_VALUES = 4096
+_FEW_EDGES = 128
+"""Comparing many values with each of so few is quicker than searching, whose branches miss."""
 
 
 def _bin_count(values: Spec, size: Spec, weights: Spec) -> Dim:
@@ -23,13 +28,25 @@ def _bin_count(values: Spec, size: Spec, weights: Spec) -> Dim:
 
 def _count_rows(values: Array, size: int, weights: Array) -> Array:
     """Counts each row of a matrix by itself, leaving out values of `size` and above."""
-    if values.size and values.min() < 0:
+    if violated(values < 0, "the values must not be negative"):
         raise InvalidArgumentError(f"the values must not be negative, but one is {values.min()}")
-    is_counted = values < size
-    places = (values + size * np.arange(len(values))[:, None])[is_counted]
-    counts = np.zeros(len(values) * size, weights.dtype)
-    np.add.at(counts, places, weights.reshape(values.shape)[is_counted] if weights.size else 1)
-    return counts.reshape(len(values), size)
+    total = len(values) * size
+    places = values if len(values) == 1 else values + size * np.arange(len(values))[:, None]
+    places = np.where(values < size, places, np.int64(total)).ravel()
+    if not weights.size:
+        counts = count_places(places, total + 1)
+    elif is_traced(places, weights):
+        counts = primitive("UnsortedSegmentSum", weights.ravel(), places, total + 1)
+    else:
+        counts = np.zeros(total + 1, weights.dtype)
+        np.add.at(counts, places, weights.ravel())
+    return counts[:total].astype(weights.dtype).reshape(len(values), size)
+
+
+def count_places(places: Array, count: int) -> Array:
+    if is_traced(places):
+        return primitive("UnsortedSegmentSum", np.ones_like(places, dtype=np.int32), places, count)
+    return np.bincount(places, minlength=count)
 
 
 def _is_ordered(row: Array) -> bool:
@@ -53,7 +70,7 @@ def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
     return first
 
 
-@op("Bincount")
+@op("Bincount", traits=Trait.TRACEABLE)
 class Bincount(Op):
     def infer(self, values: Spec, size: Spec, weights: Spec) -> Shape:
         return (_bin_count(values, size, weights),)
@@ -62,7 +79,7 @@ class Bincount(Op):
         return _count_rows(values.reshape(1, values.size), size.item(), weights)[0]
 
 
-@op("DenseBincount")
+@op("DenseBincount", traits=Trait.TRACEABLE)
 class DenseBincount(Op):
     binary_output: bool
 
@@ -78,12 +95,14 @@ class DenseBincount(Op):
     def run(self, values: Array, size: Array, weights: Array) -> Array:
         if self.binary_output:
             weights = np.empty(0, weights.dtype)
-        counts = _count_rows(np.atleast_2d(values), size.item(), weights)
+        counts = _count_rows(
+            values.reshape(1, values.size) if values.ndim < 2 else values, size.item(), weights
+        )
         counts = counts.reshape(*values.shape[:-1], size.item())
         return counts > 0 if self.binary_output else counts
 
 
-@op("HistogramFixedWidth")
+@op("HistogramFixedWidth", traits=Trait.TRACEABLE)
 class HistogramFixedWidth(Op):
     def infer(self, values: Spec, limits: Spec, bins: Spec) -> Shape:
         shapes.merge(limits.shape, (2,), "the shape of the range and that of a pair")
@@ -95,15 +114,17 @@ class HistogramFixedWidth(Op):
 
     def run(self, values: Array, limits: Array, bins: Array) -> Array:
         low, high = limits
-        if not low < high:
+        if violated(~(low < high), "the range must rise"):
             raise InvalidArgumentError(f"the range must rise, but is {limits.tolist()}")
-        if np.isnan(values).any():
+        if violated(np.isnan(values), "the values must not hold NaN"):
             raise InvalidArgumentError("the values must not hold NaN")
-        count = bins.item()
-        width = float(high) / count - float(low) / count
-        offsets = np.maximum(values.ravel(), low).astype(np.float64) - float(low)
+        count, start = bins.item(), low.astype(np.float64)
+        width = high.astype(np.float64) / count - start / count
+        offsets = np.maximum(values.ravel(), low).astype(np.float64) - start
         places = np.minimum(offsets / width, count - 1).astype(np.int64)
-        return np.bincount(places, minlength=count)
+        if violated(places < 0, "the range must be finite"):
+            raise InvalidArgumentError(f"the range must be finite, but is {limits.tolist()}")
+        return count_places(places, count)
 
 
 @op("Bucketize", traits=Trait.IRREGULAR)
@@ -121,10 +142,16 @@ class Bucketize(Op):
 
     def run(self, x: Array) -> Array:
         # TensorFlow compares an integer with a boundary in single precision.
-        return np.searchsorted(self.edges, x.astype("f") if self.T.is_integer else x, "right")
+        x = x.astype("f") if self.T.is_integer else x
+        if x.size < _MANY_VALUES or len(self.edges) > _FEW_EDGES:
+            return np.searchsorted(self.edges, x, "right")
+        above = np.zeros(x.shape, np.uint8)
+        for edge in self.edges:
+            above += (x < edge).view(np.uint8)
+        return len(self.edges) - above
 
 
-@op("LowerBound", "UpperBound")
+@op("LowerBound", "UpperBound", traits=Trait.COSTLY)
 class Bound(Op):
     widens = True
 

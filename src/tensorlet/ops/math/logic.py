@@ -44,7 +44,7 @@ class NotEqual(Equal):
         return np.logical_not(super().run(x, y))
 
 
-@op("ApproximateEqual")
+@op("ApproximateEqual", traits=Trait.TRACEABLE)
 class ApproximateEqual(SameShapeBinary):
     tolerance: float
 
@@ -80,14 +80,14 @@ class Invert(Unary):
         return np.invert(x)
 
 
-@op("LeftShift", "RightShift")
+@op("LeftShift", "RightShift", traits=Trait.BULK)
 class Shift(Binary):
     def run(self, x: Array, y: Array) -> Array:
         count = np.clip(y, 0, 8 * x.itemsize - 1)
         return x << count if self.op_type == "LeftShift" else x >> count
 
 
-@op("PopulationCount")
+@op("PopulationCount", traits=Trait.BULK)
 class PopulationCount(Unary):
     def run(self, x: Array) -> Array:
         return np.bitwise_count(x.view(f"u{x.itemsize}"))
@@ -139,7 +139,7 @@ class Select(Op):
         return raw.SelectV2(condition, x, y)
 
 
-@op("ClipByValue")
+@op("ClipByValue", traits=Trait.COSTLY)
 class ClipByValue(Op):
     widens = True
 

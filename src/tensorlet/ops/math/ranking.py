@@ -21,6 +21,7 @@ from tensorlet.ops.gradient_support import (
     size_of,
 )
 
+_MANY_KEYS = 512
 _SHORT_ROW = 64
 """Rows up to this length are sorted whole, which is quicker than selecting first."""
 
@@ -36,11 +37,33 @@ def _descending(x: Array) -> Array:
 
 def _picked(x: Array, places: Array) -> Array:
     """Each row's elements at its own places."""
-    return x.take(places) if x.size == x.shape[-1] else np.take_along_axis(x, places, -1)
+    if x.size != x.shape[-1] and places.size:
+        places = places + np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
+    return x.take(places)
+
+
+def _numbered(keys: Array) -> Array:
+    """Each key above its index, in an int64 of the same order. NumPy sorts those with vectors."""
+    if keys.dtype.kind == "f":
+        bits = (keys.astype(np.float32, copy=False) + 0).view(np.int32)  # The zeros are equal.
+        ordered = bits ^ (bits >> 31 & 2**31 - 1)
+        ordered[np.isnan(keys)] = 2**31 - 1
+    else:
+        ordered = (keys ^ 2**31).view(np.int32) if keys.dtype == np.uint32 else keys
+    numbered = np.left_shift(ordered, 32, dtype=np.int64, order="C")
+    numbered |= np.arange(keys.shape[-1])
+    return numbered
 
 
 def _first_places(keys: Array, k: int) -> Array:
     """The indices of the `k` least keys of each row, in order, the earlier first among equals."""
+    if keys.size >= _MANY_KEYS and keys.itemsize <= 4 and keys.shape[-1] < 2**32 and k:
+        numbered = _numbered(keys)
+        if 2 * k < keys.shape[-1] > _SHORT_ROW:
+            numbered.partition(k - 1)
+            numbered = numbered[..., :k]
+        numbered.sort()
+        return numbered[..., :k] & 2**32 - 1
     if keys.shape[-1] <= max(_SHORT_ROW, 2 * k) or not k or np.isnan(keys).any():
         return np.argsort(keys, kind="stable")[..., :k]
     last = np.partition(keys, k - 1)[..., k - 1 : k]
@@ -96,7 +119,7 @@ class TopK(Op):
         return reshape_like(flat, x), *[None] * len(k)
 
 
-@op("ApproxTopK")
+@op("ApproxTopK", traits=Trait.COSTLY)
 class ApproxTopK(Op):
     """The exact answer, which meets any recall target."""
 
@@ -119,6 +142,10 @@ class ApproxTopK(Op):
         places = np.moveaxis(places, -1, self.reduction_dimension)
         return [np.take_along_axis(x, places, self.reduction_dimension), places]
 
+    def decompose(self, x: Any) -> Any:
+        is_last = self.reduction_dimension in (-1, x.rank - 1)
+        return raw.TopKV2(x, self.k) if is_last and self.is_max_k else None
+
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         if x.rank is None:
             raise UnimplementedError("its gradient needs an input of known rank")
@@ -128,7 +155,7 @@ class ApproxTopK(Op):
         return (raw.Sum(raw.ExpandDims(dy[0], axis + 1) * one_hot, axis),)
 
 
-@op("InTopK", "InTopKV2")
+@op("InTopK", "InTopKV2", traits=Trait.TRACEABLE)
 class InTopK(Op):
     k: int
 
@@ -140,12 +167,16 @@ class InTopK(Op):
         return (shapes.merge_dims(rows, count, "the numbers of predictions and targets"),)
 
     def run(self, predictions: Array, targets: Array, k: Array | None = None) -> Array:
-        is_valid = (targets >= 0) & (targets < predictions.shape[1])
-        is_valid &= np.isfinite(predictions).all(1)
-        rows = predictions[is_valid]
-        better = (rows > np.take_along_axis(rows, targets[is_valid, None], 1)).sum(1)
-        is_valid[is_valid.copy()] = better < (self.k if k is None else k)
-        return is_valid
+        classes = predictions.shape[1]
+        is_valid = (targets >= 0) & (targets < classes)
+        if not classes:
+            return is_valid
+        own = np.take_along_axis(predictions, np.where(is_valid, targets, 0)[:, None], 1)
+        # A prediction that is not finite makes the count NaN.
+        better = ((predictions > own) + predictions * 0).sum(
+            1, np.float64 if classes >> 24 else None
+        )
+        return is_valid & (better < (self.k if k is None else k))
 
 
 @op("NthElement")

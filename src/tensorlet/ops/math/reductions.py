@@ -91,7 +91,7 @@ class Reduction(Op):
         return raw.Reshape(y, raw.SelectV2(is_reduced, 1, shape))
 
 
-@op("Sum", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
+@op("Sum", traits=Trait.BATCHED | Trait.ROUNDS_ONCE | Trait.BULK)
 class Sum(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.add, x, axes, dtype=_sum_dtype(x, axes))
@@ -104,7 +104,7 @@ class Sum(Reduction):
         return x if axes.spec.size == 0 else None
 
 
-@op("Mean", traits=Trait.BATCHED | Trait.ROUNDS_ONCE)
+@op("Mean", traits=Trait.BATCHED | Trait.ROUNDS_ONCE | Trait.BULK)
 class Mean(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
@@ -145,7 +145,7 @@ class Prod(Reduction):
         return raw.Reshape(self.with_axes(dy, x, axes) * conj(others), shape), None
 
 
-@op("Max", traits=Trait.BATCHED | Trait.SELECTING)
+@op("Max", traits=Trait.BATCHED | Trait.SELECTING | Trait.BULK)
 class Max(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.maximum, x, axes, initial=lowest(x.dtype))
@@ -156,13 +156,13 @@ class Max(Reduction):
         return is_chosen * (self.with_axes(dy, x, axes) / ties), None
 
 
-@op("Min", traits=Trait.BATCHED | Trait.SELECTING)
+@op("Min", traits=Trait.BATCHED | Trait.SELECTING | Trait.BULK)
 class Min(Max):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return self.fold(np.minimum, x, axes, initial=highest(x.dtype))
 
 
-@op("EuclideanNorm")
+@op("EuclideanNorm", traits=Trait.BULK)
 class EuclideanNorm(Reduction):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Array:
         return np.sqrt(self.fold(np.add, x * x.conj(), axes, dtype=x.dtype))
@@ -171,7 +171,7 @@ class EuclideanNorm(Reduction):
         return x * self.with_axes(dy / y, x, axes), None
 
     def decompose(self, x: Any, axes: Any) -> Any:
-        if x.dtype is not dtypes.float32:
+        if not x.dtype.is_floating:
             return None
         return raw.Sqrt(raw.Sum(raw.Square(x), axes, keep_dims=self.keep_dims))
 

@@ -10,6 +10,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, conj
 
 
@@ -45,7 +46,7 @@ class Scan(Op):
         return scan(x, axis, exclusive=self.exclusive, reverse=not self.reverse)
 
 
-@op("Cumsum")
+@op("Cumsum", traits=Trait.COSTLY)
 class Cumsum(Scan):
     ufunc = np.add
 
@@ -53,7 +54,7 @@ class Cumsum(Scan):
         return self.backwards(raw.Cumsum, dy, axis), None
 
 
-@op("Cumprod")
+@op("Cumprod", traits=Trait.COSTLY)
 class Cumprod(Scan):
     ufunc = np.multiply
 
@@ -62,7 +63,7 @@ class Cumprod(Scan):
         return raw.DivNoNan(self.backwards(raw.Cumsum, dy * conj(y), axis), conj(x)), None
 
 
-@op("CumulativeLogsumexp")
+@op("CumulativeLogsumexp", traits=Trait.COSTLY)
 class CumulativeLogsumexp(Scan):
     ufunc = np.logaddexp
 

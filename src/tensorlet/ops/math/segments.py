@@ -17,7 +17,9 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
+from tensorlet.ops.math.binning import count_places
 from tensorlet.ops.rounding import truncating_divide
+from tensorlet.ops.traceable import primitive, violated
 
 _UFUNCS: dict[str, np.ufunc] = {
     "Sum": np.add,
@@ -26,6 +28,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "Max": np.maximum,
     "Min": np.minimum,
 }
+_WIDE_ROW = 8
 _LARGE_SEGMENT = 2048
 """From so many elements, a call for each segment is quicker than `reduceat`."""
 
@@ -33,8 +36,9 @@ _LARGE_SEGMENT = 2048
 def _reduce_rows(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any = 0) -> Array:
     """One row for each of `count` segments. The ids are in range, in any order."""
     if np.count_nonzero(ids[1:] < ids[:-1]):
-        order = np.argsort(ids, kind="stable")
-        rows, ids = rows[order], ids[order]
+        # NumPy sorts 16 bits by radix.
+        order = np.argsort(ids.astype(np.uint16) if count <= 1 << 16 else ids, kind="stable")
+        rows, ids = rows.take(order, 0), ids.take(order)
     is_first = np.ones(len(ids), bool)
     np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
     (starts,) = is_first.nonzero()
@@ -46,9 +50,25 @@ def _reduce_rows(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: An
     elif rows.ndim > 1 and rows.size >= len(starts) * _LARGE_SEGMENT:
         for start, stop in pairwise([*starts.tolist(), len(ids)]):
             result[ids[start]] = ufunc.reduce(rows[start:stop], 0, rows.dtype)
+    elif rows.size >= max(_WIDE_ROW * len(ids), _LARGE_SEGMENT * _lengths(starts, ids).max()):
+        _reduce_by_rank(ufunc, rows, ids, starts, result)
     else:
         result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
     return result
+
+
+def _lengths(starts: Array, ids: Array) -> Array:
+    return np.diff(starts, append=len(ids))
+
+
+def _reduce_by_rank(ufunc: np.ufunc, rows: Array, ids: Array, starts: Array, out: Array) -> None:
+    """Takes the first rows of all segments at once, then the second rows, and so on."""
+    lengths = _lengths(starts, ids)
+    starts = starts[np.argsort(-lengths, kind="stable")]
+    totals = rows.take(starts, 0)
+    for rank, count in enumerate(len(starts) - np.bincount(lengths).cumsum()[1:-1], 1):
+        ufunc(totals[:count], rows.take(starts[:count] + rank, 0), out=totals[:count])
+    out[ids[starts]] = totals
 
 
 def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
@@ -113,7 +133,8 @@ class _SegmentReduction(Op):
         return where(is_chosen, _spread(dy / total(cast(is_chosen, dy.dtype)), ids))
 
 
-@op(*(f"Segment{kind}" for kind in _UFUNCS))
+@op("SegmentSum", "SegmentMean", traits=Trait.IRREGULAR)
+@op("SegmentProd", "SegmentMax", "SegmentMin")
 class SortedSegments(_SegmentReduction):
     def infer(self, data: Spec, ids: Spec) -> Shape:
         (length,) = ids.require_rank(1, "the segment ids")
@@ -217,7 +238,10 @@ class SparseSegmentReduction(_SparseSegments):
         return by_data, *[None] * len(indexing)
 
 
-@op(*(f"SparseSegment{kind}Grad" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
+@op(
+    *(f"SparseSegment{kind}Grad" for kind in _SPARSE_KINDS),
+    traits=Trait.IRREGULAR | Trait.TRACEABLE,
+)
 class SparseSegmentGrad(_SparseSegments):
     def infer(self, dy: Spec, indices: Spec, ids: Spec, rows: Spec) -> Any:
         self.check_pairs(indices, ids)
@@ -227,10 +251,19 @@ class SparseSegmentGrad(_SparseSegments):
         _check_range(ids, len(dy), "segment_ids")
         _check_range(indices, rows.item(), "indices")
         require_working_memory(len(ids) * dy[:1].nbytes)
-        return self.normalized(dy, ids)[ids]
+        return self.normalized(dy, ids).take(ids, 0)
 
     def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Any:
         return _reduce_rows(np.add, self.contributions(dy, indices, ids, rows), indices, int(rows))
+
+    def traced(self, dy: Any, indices: Any, ids: Any, rows: Array) -> Any:
+        violated((ids < 0) | (ids >= len(dy)), f"a segment id is outside [0, {len(dy)})")
+        violated((indices < 0) | (indices >= rows), f"an index is outside [0, {rows})")
+        if self.kind != "Sum":
+            sizes = np.maximum(count_places(ids, len(dy)), 1).astype(dy.dtype)
+            sizes = sizes.reshape(len(dy), *[1] * (dy.ndim - 1))
+            dy = dy / (sizes if self.kind == "Mean" else np.sqrt(sizes))
+        return primitive("UnsortedSegmentSum", np.take(dy, ids, 0), indices, rows)
 
     def gradient(self, dz: Any, z: Any, dy: Any, indices: Any, ids: Any, rows: Any) -> Gradients:
         return self.related_op("WithNumSegments")(dz, indices, ids, dim_of(dy, 0)), None, None, None

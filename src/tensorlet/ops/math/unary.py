@@ -41,7 +41,7 @@ class Square(Unary):
         return (dy * (2 * conj(x)),)
 
 
-@op("Sqrt", traits=Trait.ROUNDS_ONCE)
+@op("Sqrt", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Sqrt(Unary):
     def run(self, x: Array) -> Array:
         return np.sqrt(x)
@@ -50,7 +50,7 @@ class Sqrt(Unary):
         return (raw.SqrtGrad(y, dy),)
 
 
-@op("Rsqrt", traits=Trait.ROUNDS_ONCE)
+@op("Rsqrt", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Rsqrt(Unary):
     def run(self, x: Array) -> Array:
         return 1 / np.sqrt(x)
@@ -59,7 +59,7 @@ class Rsqrt(Unary):
         return (raw.RsqrtGrad(y, dy),)
 
 
-@op("Exp", traits=Trait.ROUNDS_ONCE)
+@op("Exp", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Exp(Unary):
     def run(self, x: Array) -> Array:
         return np.exp(x)
@@ -68,7 +68,7 @@ class Exp(Unary):
         return (dy * conj(y),)
 
 
-@op("Expm1")
+@op("Expm1", traits=Trait.BULK)
 class Expm1(Unary):
     def run(self, x: Array) -> Array:
         return np.expm1(x)
@@ -77,7 +77,7 @@ class Expm1(Unary):
         return (dy * conj(raw.Exp(x)),)
 
 
-@op("Log", traits=Trait.ROUNDS_ONCE)
+@op("Log", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Log(Unary):
     def run(self, x: Array) -> Array:
         return np.log(x)
@@ -86,7 +86,7 @@ class Log(Unary):
         return (dy / conj(x),)
 
 
-@op("Log1p")
+@op("Log1p", traits=Trait.BULK)
 class Log1p(Unary):
     def run(self, x: Array) -> Array:
         if x.dtype.kind != "c":
@@ -99,7 +99,7 @@ class Log1p(Unary):
         return (dy / conj(1 + x),)
 
 
-@op("Tanh", traits=Trait.ROUNDS_ONCE)
+@op("Tanh", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Tanh(Unary):
     def run(self, x: Array) -> Array:
         return np.tanh(x)
@@ -117,7 +117,7 @@ class Sigmoid(Unary):
         return (raw.SigmoidGrad(conj(y), dy),)
 
 
-@op("Sin")
+@op("Sin", traits=Trait.BULK)
 class Sin(Unary):
     def run(self, x: Array) -> Array:
         return np.sin(x)
@@ -126,7 +126,7 @@ class Sin(Unary):
         return (dy * conj(raw.Cos(x)),)
 
 
-@op("Cos")
+@op("Cos", traits=Trait.BULK)
 class Cos(Unary):
     def run(self, x: Array) -> Array:
         return np.cos(x)
@@ -216,7 +216,7 @@ class Atanh(Unary):
         return (dy / conj(1 - x * x),)
 
 
-@op("Sign")
+@op("Sign", traits=Trait.BULK)
 class Sign(Unary):
     def run(self, x: Array) -> Array:
         return np.sign(x)
@@ -225,7 +225,7 @@ class Sign(Unary):
         return (raw.ZerosLike(x),)
 
 
-@op("Reciprocal")
+@op("Reciprocal", traits=Trait.BULK)
 class Reciprocal(Unary):
     def run(self, x: Array) -> Array:
         if x.dtype.kind in "iu":
@@ -236,7 +236,7 @@ class Reciprocal(Unary):
         return (raw.ReciprocalGrad(y, dy),)
 
 
-@op("Inv")
+@op("Inv", traits=Trait.BULK)
 class Inv(Reciprocal):
     def decompose(self, x: Any) -> Any:
         return raw.Reciprocal(x)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, conj, where
 from tensorlet.ops.math.elementwise import SameShapeBinary
 
@@ -39,13 +39,13 @@ class _FromResult(SameShapeBinary):
         )
 
     def decompose(self, y: Any, dy: Any) -> Any:
-        if y.dtype is not dtypes.float32:
+        if not y.dtype.is_floating:
             return None
         dx = dy * self.slope(y)
         return where(raw.NotEqual(dy, 0), dx) if self.has_pole else dx
 
 
-@op("TanhGrad")
+@op("TanhGrad", traits=Trait.BULK)
 class TanhGrad(_FromResult):
     conjugates = has_pole = False
 
@@ -56,7 +56,7 @@ class TanhGrad(_FromResult):
         return -2 * y
 
 
-@op("SigmoidGrad")
+@op("SigmoidGrad", traits=Trait.BULK)
 class SigmoidGrad(_FromResult):
     conjugates = has_pole = False
 
@@ -67,7 +67,7 @@ class SigmoidGrad(_FromResult):
         return 1 - 2 * y
 
 
-@op("SqrtGrad")
+@op("SqrtGrad", traits=Trait.COSTLY)
 class SqrtGrad(_FromResult):
     def slope(self, y: Any) -> Any:
         return 0.5 / y
@@ -76,7 +76,7 @@ class SqrtGrad(_FromResult):
         return -0.5 / (y * y)
 
 
-@op("RsqrtGrad")
+@op("RsqrtGrad", traits=Trait.COSTLY)
 class RsqrtGrad(_FromResult):
     def slope(self, y: Any) -> Any:
         return -0.5 * y * y * y
@@ -85,7 +85,7 @@ class RsqrtGrad(_FromResult):
         return -1.5 * y * y
 
 
-@op("ReciprocalGrad", "InvGrad")
+@op("ReciprocalGrad", "InvGrad", traits=Trait.COSTLY)
 class ReciprocalGrad(_FromResult):
     def slope(self, y: Any) -> Any:
         return -(y * y)

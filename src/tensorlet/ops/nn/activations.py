@@ -33,7 +33,7 @@ class ActivationGrad(Op):
         return shapes.merge(dy.shape, at.shape, "the shapes of the two inputs")
 
 
-@op("Relu", traits=Trait.SELECTING)
+@op("Relu", traits=Trait.SELECTING | Trait.BULK)
 class Relu(Activation):
     def run(self, x: Array) -> Array:
         return np.maximum(x, 0)
@@ -87,7 +87,7 @@ class LeakyRelu(Activation):
         return (raw.LeakyReluGrad(dy, x, alpha=self.alpha),)
 
 
-@op("LeakyReluGrad")
+@op("LeakyReluGrad", traits=Trait.COSTLY)
 class LeakyReluGrad(ActivationGrad):
     alpha: float
 
@@ -140,7 +140,7 @@ class Selu(Activation):
         return raw.SelectV2(x < 0, raw.Expm1(x) * _SELU_SCALED_ALPHA, x * _SELU_SCALE)
 
 
-@op("SeluGrad")
+@op("SeluGrad", traits=Trait.COSTLY)
 class SeluGrad(ActivationGrad):
     def run(self, dy: Array, y: Array) -> Array:
         return dy * np.where(y < 0, y + _SELU_SCALED_ALPHA, _SELU_SCALE)
@@ -167,7 +167,7 @@ class Softplus(Activation):
         return raw.Relu(x) + raw.Log1p(raw.Exp(-abs(x)))
 
 
-@op("SoftplusGrad")
+@op("SoftplusGrad", traits=Trait.BULK)
 class SoftplusGrad(ActivationGrad):
     def run(self, dy: Array, x: Array) -> Array:
         return dy / (np.exp(-x) + 1)
@@ -179,7 +179,7 @@ class SoftplusGrad(ActivationGrad):
         return dy * raw.Sigmoid(x)
 
 
-@op("Softsign")
+@op("Softsign", traits=Trait.BULK)
 class Softsign(Activation):
     def run(self, x: Array) -> Array:
         return x / (np.abs(x) + 1)
@@ -191,7 +191,7 @@ class Softsign(Activation):
         return x / (abs(x) + 1)
 
 
-@op("SoftsignGrad")
+@op("SoftsignGrad", traits=Trait.BULK)
 class SoftsignGrad(ActivationGrad):
     def run(self, dy: Array, x: Array) -> Array:
         return dy / np.square(np.abs(x) + 1)

@@ -61,7 +61,7 @@ class BiasAdd(PerChannel):
         return x + self.spread_with_ops(bias, x.spec.rank)
 
 
-@op("BiasAddGrad")
+@op("BiasAddGrad", traits=Trait.BULK)
 class BiasAddGrad(PerChannel):
     widens = True
 

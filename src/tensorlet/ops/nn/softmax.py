@@ -12,6 +12,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
+from tensorlet.ops.traceable import primitive, violated
 
 
 def _shifted(logits: Array) -> Array:
@@ -99,7 +100,7 @@ class SoftmaxCrossEntropy(Op):
         return [raw.Sum(labels * -logs, -1), raw.Exp(logs) - labels]
 
 
-@op("SparseSoftmaxCrossEntropyWithLogits")
+@op("SparseSoftmaxCrossEntropyWithLogits", traits=Trait.TRACEABLE)
 class SparseSoftmaxCrossEntropy(Op):
     widens = True
 
@@ -121,11 +122,18 @@ class SparseSoftmaxCrossEntropy(Op):
         backprop[np.arange(rows), labels] -= 1
         return [-logs[np.arange(rows), labels], backprop]
 
+    def traced(self, logits: Any, labels: Any) -> list[Any]:
+        classes, labels = logits.shape[1], labels[:, None]
+        violated((labels < 0) | (labels >= classes), f"a label is outside [0, {classes})")
+        logs = primitive("LogSoftmax", logits)
+        loss = -np.take_along_axis(logs, labels, 1)[:, 0]
+        return [loss, np.exp(logs) - (labels == np.arange(classes, dtype=labels.dtype))]
+
     def gradient(self, dy: list[Any], y: list[Any], logits: Any, labels: Any) -> Gradients:
         return _logits_gradient(dy, y, logits), None
 
 
-@op("L2Loss")
+@op("L2Loss", traits=Trait.BULK)
 class L2Loss(Op):
     widens = True
 

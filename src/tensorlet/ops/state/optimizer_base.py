@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,9 @@ from tensorlet.ops.array.support import check_indices
 from tensorlet.ops.state.variables import are_alike, read_as
 
 _GRADIENT_NAMES = ("grad", "delta")
+_CHUNK = 1 << 15
+
+_Update = Callable[[Sequence[Array]], Sequence[Array]]
 
 
 def dense_forms(*names: str) -> list[str]:
@@ -66,6 +70,25 @@ class Optimizer(Op):
                 raise InvalidArgumentError(f"{name} must be 0 or more, but is {given[name]}")
 
     def run(self, *inputs: Array) -> Array | None:
+        return self._run(self._update_in_chunks, inputs)
+
+    def run_with(self, compiled: Callable[..., Any], _: Any, *inputs: Array) -> None:
+        can_compile = self.takes_tensors and self.T in (dtypes.float32, dtypes.float64)
+        self._run(partial(compiled, self.update) if can_compile else self._update_in_chunks, inputs)
+
+    def _update_in_chunks(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """So that the many temporaries stay in the cache."""
+        if arrays[0].size <= 2 * _CHUNK:
+            return self.update(*arrays)
+        flat = [x.ravel() if x.ndim else x for x in arrays]
+        results = [np.empty(arrays[0].shape, self.T.dtype) for _ in range(self._count)]
+        for start in range(0, arrays[0].size, _CHUNK):
+            part = slice(start, start + _CHUNK)
+            for result, new in zip(results, self.update(*(x[part] if x.ndim else x for x in flat))):
+                result.ravel()[part] = new
+        return results
+
+    def _run(self, update: _Update, inputs: Sequence[Array]) -> Array | None:
         cells = [unbox(x, Cell) for x in inputs[: self._count]]
         given = dict(zip(self._names, inputs[self._count :]))
         with ExitStack() as held:
@@ -84,9 +107,11 @@ class Optimizer(Op):
             if is_sparse:
                 self._sparse_step(values, given)
             else:
-                for cell, old, new in zip(
-                    cells, values, self._dense_step(values, given), strict=True
-                ):
+                gradient = given[self._gradient_name]
+                what = "the shapes of the variable and gradient"
+                shapes.merge(values[0].shape, gradient.shape, what)
+                updated = update([*values, *given.values()])
+                for cell, old, new in zip(cells, values, updated, strict=True):
                     if new is not old:
                         cell.write(np.asarray(new, self.T.dtype), is_fresh=True)
         return inputs[0] if self._gives_reference else None
@@ -100,11 +125,6 @@ class Optimizer(Op):
         fits = has_scalars and are_alike(gradient, *inputs[: self._count])
         return self.update(*inputs) if fits else None
 
-    def _dense_step(self, values: list[Array], given: dict[str, Array]) -> Sequence[Array]:
-        gradient = given[self._gradient_name]
-        shapes.merge(values[0].shape, gradient.shape, "the shapes of the variable and gradient")
-        return self.update(*values, *given.values())
-
     def _sparse_step(self, values: list[Array], given: dict[str, Array]) -> None:
         indices, gradient = given.pop("indices"), given[self._gradient_name]
         if values[0].ndim == 0:
@@ -114,16 +134,17 @@ class Optimizer(Op):
         check_indices(indices, len(values[0]))
         for chosen in _rounds(indices):
             rows = indices[chosen]
-            given[self._gradient_name] = gradient[chosen]
-            updated = self.update(*(value[rows] for value in values), *given.values())
+            given[self._gradient_name] = gradient.take(chosen, 0)
+            updated = self.update(*(value.take(rows, 0) for value in values), *given.values())
             for value, new_rows in zip(values, updated):
                 value[rows] = new_rows
 
 
 def _rounds(indices: Array) -> Iterator[Array]:
     """The positions of each index's first mention, then of its second: each is a whole step."""
-    order = np.argsort(indices, kind="stable")
-    earlier = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
+    order, places = np.argsort(indices, kind="stable"), np.arange(len(indices))
+    is_first = np.diff(indices[order], prepend=-1) != 0
+    earlier = places - np.maximum.accumulate(places * is_first)
     by_round, start = order[np.argsort(earlier, kind="stable")], 0
     for count in np.bincount(earlier).tolist():
         check_deadline()

@@ -9,6 +9,7 @@ from tensorlet.core.dispatch import Symbol, raw
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.state.optimizer_base import Optimizer, all_forms, dense_forms
 
 Values = tuple[Array, ...]
@@ -42,13 +43,13 @@ def _require_positive_rate(given: Mapping[str, Array]) -> None:
         raise InvalidArgumentError(f"lr must be positive, but is {given['lr']}")
 
 
-@op(*dense_forms("GradientDescent"))
+@op(*dense_forms("GradientDescent"), traits=Trait.BULK)
 class GradientDescent(Optimizer):
     def update(self, var: Array, lr: Array, grad: Array) -> Values:
         return (var - grad * lr,)
 
 
-@op(*all_forms("ProximalGradientDescent"))
+@op(*all_forms("ProximalGradientDescent"), traits=Trait.BULK)
 class ProximalGradientDescent(Optimizer):
     takes_tensors = False
 
@@ -56,7 +57,7 @@ class ProximalGradientDescent(Optimizer):
         return (_proximal_step(var, grad, lr, l1, l2),)
 
 
-@op(*all_forms("Momentum"))
+@op(*all_forms("Momentum"), traits=Trait.BULK)
 class Momentum(Optimizer):
     use_nesterov: bool
 
@@ -66,7 +67,7 @@ class Momentum(Optimizer):
         return var - step, accum
 
 
-@op("ResourceApplyKerasMomentum", "ResourceSparseApplyKerasMomentum")
+@op("ResourceApplyKerasMomentum", "ResourceSparseApplyKerasMomentum", traits=Trait.BULK)
 class KerasMomentum(Optimizer):
     use_nesterov: bool
 
@@ -75,7 +76,7 @@ class KerasMomentum(Optimizer):
         return var + (accum * momentum - grad * lr if self.use_nesterov else accum), accum
 
 
-@op(*all_forms("Adagrad", "AdagradV2"))
+@op(*all_forms("Adagrad", "AdagradV2"), traits=Trait.BULK)
 class Adagrad(Optimizer):
     update_slots: bool
 
@@ -86,7 +87,7 @@ class Adagrad(Optimizer):
         return var - grad * lr / (_sqrt(accum) + epsilon), accum
 
 
-@op(*all_forms("ProximalAdagrad"))
+@op(*all_forms("ProximalAdagrad"), traits=Trait.BULK)
 class ProximalAdagrad(Optimizer):
     takes_tensors = False
     not_negative = ("l1", "l2")
@@ -101,7 +102,7 @@ class ProximalAdagrad(Optimizer):
         return _proximal_step(var, grad, lr / np.sqrt(accum), l1, l2), accum
 
 
-@op(*all_forms("AdagradDA"))
+@op(*all_forms("AdagradDA"), traits=Trait.BULK)
 class AdagradDA(Optimizer):
     takes_tensors = False
 
@@ -112,7 +113,7 @@ class AdagradDA(Optimizer):
         return -lr * pull / (l2 * step * lr + np.sqrt(squares)), total, squares
 
 
-@op(*all_forms("Adadelta"))
+@op(*all_forms("Adadelta"), traits=Trait.BULK)
 class Adadelta(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, squares, steps, lr, rho, epsilon, grad = inputs
@@ -121,7 +122,7 @@ class Adadelta(Optimizer):
         return var - step * lr, squares, steps * rho + step * step * (1 - rho)
 
 
-@op(*all_forms("Ftrl", "FtrlV2"))
+@op(*all_forms("Ftrl", "FtrlV2"), traits=Trait.BULK)
 class Ftrl(Optimizer):
     takes_tensors = False
     multiply_linear_by_lr: bool
@@ -152,7 +153,7 @@ class Ftrl(Optimizer):
         return var, new_accum, linear
 
 
-@op(*all_forms("RMSProp"))
+@op(*all_forms("RMSProp"), traits=Trait.BULK)
 class RMSProp(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, squares, velocity, lr, rho, momentum, epsilon, grad = inputs
@@ -161,7 +162,7 @@ class RMSProp(Optimizer):
         return var - velocity, squares, velocity
 
 
-@op(*all_forms("CenteredRMSProp"))
+@op(*all_forms("CenteredRMSProp"), traits=Trait.BULK)
 class CenteredRMSProp(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, mean, squares, velocity, lr, rho, momentum, epsilon, grad = inputs
@@ -170,7 +171,7 @@ class CenteredRMSProp(Optimizer):
         return var - velocity, mean, squares, velocity
 
 
-@op(*dense_forms("Adam"))
+@op(*dense_forms("Adam"), traits=Trait.BULK)
 class Adam(Optimizer):
     use_nesterov: bool
 
@@ -182,7 +183,7 @@ class Adam(Optimizer):
         return var - direction * rate / (_sqrt(v) + epsilon), m, v
 
 
-@op("ResourceApplyAdamWithAmsgrad")
+@op("ResourceApplyAdamWithAmsgrad", traits=Trait.BULK)
 class AdamWithAmsgrad(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, m, v, peak, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad = inputs
@@ -192,7 +193,7 @@ class AdamWithAmsgrad(Optimizer):
         return var - m * rate / (_sqrt(peak) + epsilon), m, v, peak
 
 
-@op(*dense_forms("AdaMax"))
+@op(*dense_forms("AdaMax"), traits=Trait.BULK)
 class AdaMax(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad = inputs
@@ -200,7 +201,7 @@ class AdaMax(Optimizer):
         return var - lr / (1 - beta1_power) * (m / (v + epsilon)), m, v
 
 
-@op(*dense_forms("AddSign"))
+@op(*dense_forms("AddSign"), traits=Trait.BULK)
 class AddSign(Optimizer):
     takes_tensors = False
 
@@ -213,7 +214,7 @@ class AddSign(Optimizer):
         return base + agreement
 
 
-@op(*dense_forms("PowerSign"))
+@op(*dense_forms("PowerSign"), traits=Trait.BULK)
 class PowerSign(AddSign):
     def scale(self, base: Array, agreement: Array) -> Array:
         return np.exp(base * agreement)

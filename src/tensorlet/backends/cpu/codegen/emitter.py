@@ -12,6 +12,7 @@ from tensorlet.backends.cpu.codegen.values import (
     Pointer,
     Span,
     Value,
+    at_most,
     call_intrinsic,
     constant,
     llvm_type,
@@ -62,6 +63,8 @@ class Emitter:
         self.target = target
         self.lanes = target.lanes
         self.module = ir.Module()
+        # The CPUs that have fused multiply-add are those that convert float16.
+        self.module.converts_halves = target.has_fma and not target.is_emulated
         signature = ir.FunctionType(ir.VoidType(), [pointer_type()])
         self._function = ir.Function(self.module, signature, "entry")
         self._function.calling_convention = target.calling_convention
@@ -172,6 +175,11 @@ class Emitter:
                 body(self.index(whole), self.masked(count - whole))
         elif count % lanes:
             body(self.index(whole), Span(count % lanes))
+
+    def sweep_masked(self, count: Value, body: Callable[[Value, Span], None], lanes: int) -> None:
+        """Like `sweep`, for a body that is too long to emit more than once."""
+        with self.loop(count, step=lanes) as start:
+            body(start, self.masked(at_most(count - start, lanes), lanes))
 
     def call(self, address: Value, arguments: Pointer) -> None:
         """Calls another emitted function."""

@@ -20,17 +20,25 @@ def _i32(number: int) -> Any:
 
 
 @cache
-def _bfloat_type() -> Any:
-    """llvmlite has none."""
-    return type("BfloatType", (ir.Type,), {"_to_string": lambda _: "bfloat"})()
+def _named(name: str) -> Any:
+    """A type by its name, since llvmlite has no `bfloat`."""
+    return type(name, (ir.Type,), {"_to_string": lambda _: name})()
+
+
+def _is_half(dtype: DType) -> bool:
+    return dtype.is_floating and dtype.size == 2
 
 
 def llvm_type(dtype: DType, lanes: int = 0) -> Any:
-    if dtype.is_floating:
-        kinds = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}
-        element = _bfloat_type() if dtype is dtypes.bfloat16 else kinds[dtype.size]()
+    """16-bit floats are integers here, since LLVM would call a library to work with them."""
+    if dtype.is_floating and not _is_half(dtype):
+        element = ir.FloatType() if dtype.size == 4 else ir.DoubleType()
     else:
         element = ir.IntType(1 if dtype.is_bool else 8 * dtype.size)
+    return _vector_of(element, lanes)
+
+
+def _vector_of(element: Any, lanes: int) -> Any:
     return ir.VectorType(element, lanes) if lanes else element
 
 
@@ -64,6 +72,8 @@ def constant(builder: Any, number: Any, dtype: DType, lanes: int = 0) -> "Value"
             builder, ir.Constant(llvm_type(dtype, len(number)), number), dtype, len(number)
         )
     item = float(np.array(number, dtype.dtype)) if dtype.is_floating else int(number)
+    if _is_half(dtype):
+        item = int(np.array(number, dtype.dtype).view(np.uint16))
     scalar = ir.Constant(llvm_type(dtype), item)
     if not lanes:
         return Value(builder, scalar, dtype)
@@ -85,7 +95,7 @@ class Value:
     def suffix(self) -> str:
         """How the names of intrinsics spell this type."""
         bits = 1 if self.dtype.is_bool else 8 * self.dtype.size
-        element = f"{'f' if self.dtype.is_floating else 'i'}{bits}"
+        element = f"{'f' if self.dtype.is_floating and bits > 16 else 'i'}{bits}"
         return f"v{self.lanes}{element}" if self.lanes else element
 
     def like(self, other: Any) -> "Value":
@@ -114,8 +124,9 @@ class Value:
         result = self.builder.shuffle_vector(self.ir, second.ir, mask)
         return Value(self.builder, result, self.dtype, len(picks))
 
-    def lane(self, index: int) -> "Value":
-        return Value(self.builder, self.builder.extract_element(self.ir, _i32(index)), self.dtype)
+    def lane(self, index: "int | Value") -> "Value":
+        place = index.ir if isinstance(index, Value) else _i32(index)
+        return Value(self.builder, self.builder.extract_element(self.ir, place), self.dtype)
 
     def with_lane(self, index: int, item: "Value") -> "Value":
         return self._new(self.builder.insert_element(self.ir, item.ir, _i32(index)))
@@ -125,6 +136,10 @@ class Value:
         source, builder = self.dtype, self.builder
         if dtype is source:
             return self
+        if _is_half(source):
+            return _widened(self).cast(dtype)
+        if _is_half(dtype):
+            return _narrowed(self.cast(dtypes.float32), dtype)
         if dtype.is_bool:
             return self.differs(0)
         is_signed = source.kind == "int"
@@ -145,6 +160,10 @@ class Value:
         lanes = self.lanes * self.dtype.size // dtype.size
         result = self.builder.bitcast(self.ir, llvm_type(dtype, lanes))
         return Value(self.builder, result, dtype, lanes)
+
+    def as_native(self, element: str) -> "Value":
+        """16-bit floats as LLVM's `half` or `bfloat`, for an instruction that takes those."""
+        return self._new(self.builder.bitcast(self.ir, _vector_of(_named(element), self.lanes)))
 
     def intrinsic(self, name: str, *others: Any) -> "Value":
         """`llvm.<name>` on operands of this one type."""
@@ -252,6 +271,37 @@ class Value:
 
     def __bool__(self) -> bool:
         raise TypeError("an emitted value has no truth until it runs: use `with k.when(...)`")
+
+
+def _widened(x: Value) -> Value:
+    """A 16-bit float as a float32."""
+    builder, bits = x.builder, x.bitcast(dtypes.uint16).cast(dtypes.int32)
+    if x.dtype is dtypes.bfloat16:
+        return (bits << 16).bitcast(dtypes.float32)
+    if builder.module.converts_halves:
+        wide = builder.fpext(x.as_native("half").ir, llvm_type(dtypes.float32, x.lanes))
+        return Value(builder, wide, dtypes.float32, x.lanes)
+    size = bits & 0x7FFF
+    normal = (size << 13) + select(size >= 0x7C00, size.like(224 << 23), 112 << 23)
+    denormal = (size.cast(dtypes.float32) * 2.0**-24).bitcast(dtypes.int32)
+    return (select(size < 0x400, denormal, normal) | (bits ^ size) << 16).bitcast(dtypes.float32)
+
+
+def _narrowed(x: Value, dtype: DType) -> Value:
+    """A float32 as the nearest 16-bit float, with ties going to even."""
+    builder, bits = x.builder, x.bitcast(dtypes.uint32)
+    if dtype is dtypes.bfloat16:
+        bits = select(x.equals(x), bits + 0x7FFF + (bits >> 16 & 1), bits | 1 << 22) >> 16
+    elif builder.module.converts_halves:
+        half = builder.fptrunc(x.ir, _vector_of(ir.HalfType(), x.lanes))
+        return Value(builder, builder.bitcast(half, llvm_type(dtype, x.lanes)), dtype, x.lanes)
+    else:
+        size = bits & 0x7FFFFFFF
+        normal = at_most((size + 0xFFF + (size >> 13 & 1) >> 13) - (112 << 10), 0x7C00)
+        denormal = (x.intrinsic("fabs") + 0.5).bitcast(dtypes.uint32) & 0x7FF
+        number = select(size < 113 << 23, denormal, normal)
+        bits = select(x.equals(x), number, 0x7E00) | (bits ^ size) >> 16
+    return bits.cast(dtypes.uint16).bitcast(dtype)
 
 
 def aligned(*operands: Any) -> list[Value]:

@@ -4,10 +4,14 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, concatenate
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.writer import VECTORS_TOGETHER
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.dtypes import DType
+
+_LONGEST_REPEATED = 150
+"""The cost of a formula beyond which compiling it for whole vectors apart does not pay."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Elementwise:
     levels: int
     columns: int | None = None
     """The length of a row that is shorter than a vector; None if it is an argument."""
+    steps: tuple[tuple[int, int], ...] = ()
+    """Some strided operands, with their short strides along a row. Shuffles pick their items."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -56,12 +62,28 @@ class Elementwise:
                         return same[index]
                     if formula.operands[index][1] != "strided":
                         return (operands[index] + start).load(span)
+                    if (step := dict(self.steps).get(index)) and span == Span(k.lanes):
+                        return _picked(operands[index] + start * step, step, span.lanes)
                     last = None if span.mask is None else k.index(columns) - 1
                     return _gather(operands[index], start, strides[-1][index + 1], span, last)
 
                 (out + start).store(formula.evaluate(k, span.lanes, load), span)
 
-            k.sweep(columns, body, VECTORS_TOGETHER if formula.is_long and is_dense else 1)
+            if formula.cost > _LONGEST_REPEATED and self.columns is None and is_dense:
+                k.sweep_masked(k.index(columns), body, 2 * k.lanes)
+            else:
+                k.sweep(columns, body, VECTORS_TOGETHER if formula.is_long and is_dense else 1)
+
+
+def _picked(first: Pointer, step: int, lanes: int) -> Value:
+    """It reads nothing beyond the first and the last of its items."""
+    if step < 0:
+        return (first + (1 - lanes)).load(Span(lanes)).shuffle(range(lanes)[::-1])
+    overlap = step - 1
+    starts = [*range(0, (step - 1) * lanes, lanes), (step - 1) * lanes - overlap]
+    places = [lane * step for lane in range(lanes)]
+    whole = concatenate([(first + start).load(Span(lanes)) for start in starts])
+    return whole.shuffle([at + overlap * (at >= (step - 1) * lanes) for at in places])
 
 
 def _gather(row: Pointer, start: Value, stride: Value, span: Span, last: Value | None) -> Value:
@@ -71,3 +93,28 @@ def _gather(row: Pointer, start: Value, stride: Value, span: Span, last: Value |
         column = start + lane if last is None else at_most(start + lane, last)
         vector = vector.with_lane(lane, row[column * stride])
     return vector
+
+
+@dataclass(frozen=True)
+class Interleave:
+    """out[i, j] = part_j[i], for a few dense vectors."""
+
+    dtype: DType
+    count: int
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return ("out", "length", *(f"part{index}" for index in range(self.count)))
+
+    def emit(self, k: Emitter) -> None:
+        out, length = k.pointer("out", self.dtype), k.integer("length")
+        parts = [k.pointer(f"part{index}", self.dtype) for index in range(self.count)]
+        whole = length & -k.lanes
+        order = [part * k.lanes + lane for lane in range(k.lanes) for part in range(self.count)]
+        with k.loop(whole, step=k.lanes) as start:
+            joined = concatenate([(part + start).load(Span(k.lanes)) for part in parts])
+            for at in range(0, len(order), k.lanes):
+                (out + start * self.count + at).store(joined.shuffle(order[at : at + k.lanes]))
+        with k.loop(length, start=whole) as row:
+            for index, part in enumerate(parts):
+                out[row * self.count + index] = part[row]

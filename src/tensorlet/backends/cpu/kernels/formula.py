@@ -50,15 +50,13 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "select": select,
     **{
         name: operator.methodcaller("intrinsic", name)
-        for name in ("fabs", "sqrt", "floor", "ceil", "roundeven")
+        for name in ("fabs", "sqrt", "floor", "ceil", "roundeven", "ctpop")
     },
     "exp": vector_math.exp,
     "expm1": vector_math.expm1,
     "log": vector_math.log,
     "log1p": vector_math.log1p,
     "power": vector_math.power,
-    "sin": vector_math.sin,
-    "cos": vector_math.cos,
     "tanh": vector_math.tanh,
     "sigmoid": vector_math.sigmoid,
     "erf": vector_math.erf,
@@ -76,10 +74,10 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 class Term(NamedTuple):
     function: str
-    """A key of FUNCTIONS; or `cast`, `saturate`, `constant`, `load`, or `anchor`, the kernel's
-    own result. An `argument` is a constant that lies in the table `constants`. `RowFormula` also
-    knows the `sum`, `max` and `min` of a row. `look_up` takes an index, and a load of its table's
-    first entry."""
+    """A key of FUNCTIONS; or `cast`, `bitcast`, `sin`, `cos`, `saturate`, `constant`, `load`, or
+    `anchor`, the kernel's own result. An `argument` is a constant that lies in the table
+    `constants`. `RowFormula` also knows the `sum`, `max` and `min` of a row. `look_up` takes an
+    index, and a load of its table's first entry."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
@@ -136,6 +134,13 @@ class Formula:
                 value = (k.pointer("constants", dtypes.uint8) + detail).viewed_as(dtype).load()
             elif function == "cast":
                 value = values[places[0]].cast(dtype)
+            elif function == "bitcast":
+                value = values[places[0]].bitcast(dtype)
+            elif function in ("sin", "cos"):
+                from tensorlet.backends.cpu.kernels import trigonometry
+
+                value = getattr(trigonometry, function)(k, values[places[0]].splat(lanes or 1))
+                value = value if lanes else value.lane(0)
             elif function == "look_up":
                 table = k.pointer(f"operand{self.terms[places[1]].detail}", dtype)
                 value = look_up(k, values[places[0]], table)
@@ -179,8 +184,8 @@ _COSTS = {
     "sqrt": 8,
     "exp": 18,
     "log": 26,
-    "sin": 110,
-    "cos": 110,
+    "sin": 50,
+    "cos": 50,
     "expm1": 24,
     "log1p": 32,
     "power": 90,

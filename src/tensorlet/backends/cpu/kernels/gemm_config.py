@@ -121,7 +121,7 @@ def _dot_bfloat16(k: Emitter, x: Value, w: Value, total: Value) -> Value:
         for a, b in (x & -0x10000, w & -0x10000), (x << 16, w << 16):
             total = fma(a.bitcast(dtypes.float32), b.bitcast(dtypes.float32), total)
         return total
-    x, w = x.bitcast(dtypes.bfloat16), w.bitcast(dtypes.bfloat16)
+    x, w = (pairs.bitcast(dtypes.bfloat16).as_native("bfloat") for pairs in (x, w))
     return k.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", dtypes.float32, k.lanes, total, x, w)
 
 

@@ -1,10 +1,12 @@
-"""Elementary functions of float32 vectors, good to a few units in the last place.
+"""Elementary functions of vectors, good to a few units in the last place.
 
+All take float32, and all but `power`, `erf` and `erfc` take float64 too.
 The polynomials are minimax fits of the relative error over the stated ranges, lowest power first.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensorlet.backends.cpu.codegen.values import Value, at_most, clamp, fma, select
 from tensorlet.core import dtypes
@@ -14,9 +16,6 @@ _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS
 """Adding this rounds to a whole number, which then lies in the low bits."""
-_LN2_HIGH = 0.693359375
-"""Few enough bits that its product with an exponent is exact."""
-_LN2_LOW = math.log(2) - _LN2_HIGH
 
 # (exp(r) - 1 - r) / r**2, for |r| <= ln(2) / 2
 _EXP = (0.500000006, 0.166665431, 0.0416662825, 0.00836656996, 0.00139464214)
@@ -37,17 +36,38 @@ _ERFC = (
     0.0414354334,
 )
 _ERFC_LIMIT = 10.1
-# sin(x) / x as a function of x**2, by its Taylor series
-_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7))
 
-_TURNS_PER_RADIAN = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163AB
-"""1 / (2 pi), times 2**226."""
-_PIECE_BITS = 29
-"""The product of so many bits with a float32 is exact in float64."""
-_TURN_PIECES = tuple(
-    math.ldexp((_TURNS_PER_RADIAN >> low) % 2**_PIECE_BITS, low - 226)
-    for low in range(224 - _PIECE_BITS, 0, -_PIECE_BITS)
-)
+
+class _Format(NamedTuple):
+    integer: DType
+    mantissa_bits: int
+    exponent_bias: int
+    ln2: tuple[float, float]
+    """The first part has few enough bits that its product with an exponent is exact."""
+    exp_range: tuple[float, float]
+    """Beyond it, the exponential is zero or infinite."""
+    exp: Sequence[float]
+    log_terms: int
+
+    @property
+    def rounder(self) -> float:
+        return 1.5 * 2**self.mantissa_bits
+
+
+_FORMATS = {
+    dtypes.float32: _Format(
+        dtypes.int32, 23, 127, (0.693359375, math.log(2) - 0.693359375), (-104, 89), _EXP, 5
+    ),
+    dtypes.float64: _Format(
+        dtypes.int64,
+        52,
+        1023,
+        (2977044471 / 2**32, 1.9082149292705877e-10),
+        (-746, 710),
+        [1 / math.factorial(n) for n in range(2, 14)],
+        11,
+    ),
+}
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -59,20 +79,23 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def _split_exp(x: Value) -> tuple[Value, Value]:
     """(n, m) with exp(x) = 2**n * (1 + m)."""
-    shifted = fma(x, 1 / math.log(2), _ROUNDER)
-    whole = shifted - _ROUNDER
-    rest = fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x))
-    exponent = shifted.bitcast(dtypes.int32) - x.like(_ROUNDER).bitcast(dtypes.int32)
-    return exponent, fma(polynomial(rest, _EXP), rest * rest, rest)
+    form = _FORMATS[x.dtype]
+    shifted = fma(x, 1 / math.log(2), form.rounder)
+    whole = shifted - form.rounder
+    rest = fma(whole, -form.ln2[1], fma(whole, -form.ln2[0], x))
+    exponent = shifted.bitcast(form.integer) - x.like(form.rounder).bitcast(form.integer)
+    return exponent, fma(polynomial(rest, form.exp), rest * rest, rest)
 
 
 def _power_of_two(exponent: Value) -> Value:
-    return ((exponent + _EXPONENT_BIAS) << _MANTISSA_BITS).bitcast(dtypes.float32)
+    dtype = dtypes.float32 if exponent.dtype.size == 4 else dtypes.float64
+    form = _FORMATS[dtype]
+    return ((exponent + form.exponent_bias) << form.mantissa_bits).bitcast(dtype)
 
 
 def exp(x: Value) -> Value:
-    exponent, excess = _split_exp(clamp(x, -104, 89))
-    # In two halves, so that results beyond float32 become infinity or zero by themselves.
+    exponent, excess = _split_exp(clamp(x, *_FORMATS[x.dtype].exp_range))
+    # In two halves, so that results out of range become infinity or zero by themselves.
     half = exponent >> 1
     return (excess + 1) * _power_of_two(half) * _power_of_two(exponent - half)
 
@@ -94,36 +117,39 @@ def softmax_exp(x: Value) -> Value:
 
 def sigmoid(x: Value) -> Value:
     # At the bounds the scale is zero, or so large that the result is flushed to zero.
-    exponent, excess = _split_exp(-clamp(x, -88, 88))
+    bound = _FORMATS[x.dtype].exp_range[1] - 1
+    exponent, excess = _split_exp(-clamp(x, -bound, bound))
     scale = _power_of_two(exponent)
     return 1 / fma(excess, scale, scale + 1)
 
 
 def tanh(x: Value) -> Value:
-    exponent, excess = _split_exp(at_most(x.intrinsic("fabs"), 10) * 2)
+    exponent, excess = _split_exp(at_most(x.intrinsic("fabs"), 2.5 * x.dtype.size) * 2)
     scale = _power_of_two(exponent)
     expm1 = fma(excess, scale, scale - 1)
     return (expm1 / (expm1 + 2)).intrinsic("copysign", x)
 
 
 def expm1(x: Value) -> Value:
-    exponent, excess = _split_exp(clamp(x, -20, 89))
+    far = 5 * x.dtype.size  # From there on, the smaller of the two terms is lost.
+    exponent, excess = _split_exp(clamp(x, -far, _FORMATS[x.dtype].exp_range[1]))
     half = exponent >> 1
     first, second = _power_of_two(half), _power_of_two(exponent - half)
     scale = first * second
-    result = select(x > 20, (excess + 1) * first * second, fma(excess, scale, scale - 1))
+    result = select(x > far, (excess + 1) * first * second, fma(excess, scale, scale - 1))
     return result.intrinsic("copysign", x)
 
 
 def _split_log(x: Value, dtype: DType, terms: int) -> tuple[Value, Value]:
     """(n, r) in this dtype, with log(x) = n * log(2) + r for a positive, finite x."""
     # x = 2**n * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
-    bits = x.bitcast(dtypes.int32)
-    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(dtypes.int32)) >> _MANTISSA_BITS
-    mantissa = (bits - (exponent << _MANTISSA_BITS)).bitcast(dtypes.float32).cast(dtype)
+    form = _FORMATS[x.dtype]
+    bits = x.bitcast(form.integer)
+    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(form.integer)) >> form.mantissa_bits
+    mantissa = (bits - (exponent << form.mantissa_bits)).bitcast(x.dtype).cast(dtype)
     ratio = (mantissa - 1) / (mantissa + 1)
     series = polynomial(ratio * ratio, [2 / (2 * term + 1) for term in range(terms)])
-    return exponent.cast(dtype), ratio * series
+    return exponent.cast(dtypes.int32).cast(dtype), ratio * series
 
 
 def _with_limits_of_log(x: Value, result: Value) -> Value:
@@ -132,8 +158,9 @@ def _with_limits_of_log(x: Value, result: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    whole, rest = _split_log(x, dtypes.float32, 5)
-    return _with_limits_of_log(x, fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, rest)))
+    form = _FORMATS[x.dtype]
+    whole, rest = _split_log(x, x.dtype, form.log_terms)
+    return _with_limits_of_log(x, fma(whole, form.ln2[0], fma(whole, form.ln2[1], rest)))
 
 
 def log1p(x: Value) -> Value:
@@ -157,29 +184,6 @@ def power(x: Value, y: Value) -> Value:
     result = select((x < 0) & (size < math.inf) & ~is_whole, math.nan, result)
     stays_one = x.equals(1) | (size.equals(1) & y.intrinsic("fabs").equals(math.inf))
     return select(y.equals(0) | stays_one, 1, result)
-
-
-def _fraction(x: Value) -> Value:
-    return x - x.intrinsic("roundeven")
-
-
-def _sine(x: Value, extra_turns: float) -> Value:
-    """Whole turns are taken off exactly, however large x is."""
-    wide = x.cast(dtypes.float64)
-    turns = wide.like(extra_turns)
-    for piece in _TURN_PIECES:
-        turns = _fraction(turns + _fraction(wide * piece))
-    mirrored = turns.like(0.5).intrinsic("copysign", turns) - turns
-    angle = (select(turns.intrinsic("fabs") > 0.25, mirrored, turns) * math.tau).cast(x.dtype)
-    return angle * polynomial(angle * angle, _SIN)
-
-
-def sin(x: Value) -> Value:
-    return select(x.equals(0), x, _sine(x, 0))
-
-
-def cos(x: Value) -> Value:
-    return _sine(x, 0.25)
 
 
 def _erfc_of_magnitude(x: Value) -> Value:

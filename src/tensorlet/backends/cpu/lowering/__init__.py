@@ -23,11 +23,22 @@ __all__ = [
     "softmax",
 ]
 
-defer(f"{__name__}.control", "_Scan", "_Loop", "_Branch", "_Checked", "_LiteRequire", "_NonZero")
+defer(
+    f"{__name__}.control",
+    "_Scan",
+    "_Loop",
+    "_Branch",
+    "_Checked",
+    "_LiteRequire",
+    "_NonZero",
+    "_Require",
+)
 defer(f"{__name__}.convolution", "Conv", "_MendConv")
 defer(f"{__name__}.gathering", "Gather", "ReverseSequence")
 defer(f"{__name__}.scattering", "UnsortedSegment", "ScatterNd", "TensorScatter")
-defer(f"{__name__}.random", "StatelessRandom")
+defer(f"{__name__}.random", "_Philox")
+defer(f"{__name__}.scans", "Cum")
+defer(f"{__name__}.searching", "LowerBound", "UpperBound")
 defer(f"{__name__}.windows", "Depthwise", "MaxPool", "AvgPool")
 defer(f"{__name__}.window_gradients", "DepthwiseConv2dNativeBackpropFilter", "MaxPoolGrad")
 defer(f"{__name__}.sampling", "CropAndResize", "Resize", "ScaleAndTranslate")

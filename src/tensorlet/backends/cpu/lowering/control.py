@@ -21,7 +21,7 @@ from tensorlet.passes.static import shape_of
 _CONDITION = state_word(State.CONDITION, dtypes.bool)
 
 
-@primitive(OTHERS, "_Scan", accepts=any_dtype)
+@primitive(OTHERS, "_Scan", accepts=any_dtype, only_moves=True)
 def _scan(builder: Builder, op: Operation) -> list[View]:
     body, top = unbox(op.attrs["body"], Body), Step((), 0)
     carried, first_fixed = op.attrs["carried"], op.attrs["carried"] + op.attrs["stacked"]
@@ -39,7 +39,7 @@ def _scan(builder: Builder, op: Operation) -> list[View]:
     return results
 
 
-@primitive(OTHERS, "_Loop", accepts=any_dtype)
+@primitive(OTHERS, "_Loop", accepts=any_dtype, only_moves=True)
 def _loop(builder: Builder, op: Operation) -> list[View]:
     cond, body = (unbox(op.attrs[name], Body) for name in ("cond", "body"))
     top, end, carried = Step((), 0), Step((), 0), len(op.outputs)
@@ -55,7 +55,7 @@ def _loop(builder: Builder, op: Operation) -> list[View]:
     return state
 
 
-@primitive(OTHERS, "_Branch", accepts=any_dtype)
+@primitive(OTHERS, "_Branch", accepts=any_dtype, only_moves=True)
 def _branch(builder: Builder, op: Operation) -> list[View]:
     bodies, end = unbox(op.attrs["bodies"], tuple), Step((), 0)
     selector, label = load(builder.view(op.inputs[0])), builder.label
@@ -85,6 +85,13 @@ def _checked(builder: Builder, op: Operation) -> View:
 def _non_zero(builder: Builder, op: Operation) -> View:
     x = builder.view(op.inputs[0])
     _fault_if(builder, load(x.reshape()).apply("equal", 0))
+    return x
+
+
+@primitive(OTHERS, "_Require", accepts=any_dtype)
+def _require(builder: Builder, op: Operation) -> View:
+    x = builder.view(op.inputs[0])
+    _fault_if(builder, load(x.reshape()).apply("not_equal", 0))
     return x
 
 

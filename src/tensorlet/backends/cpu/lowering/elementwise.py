@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from tensorlet.backends.cpu.expressions import Expression, literal
-from tensorlet.backends.cpu.primitives import ELEMENTWISE, any_dtype, is_float, primitive, value_of
+from tensorlet.backends.cpu.primitives import (
+    ELEMENTWISE,
+    any_dtype,
+    is_float,
+    is_floating,
+    primitive,
+    value_of,
+)
 from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.half import is_half
@@ -57,19 +64,17 @@ _ON_FLOATS: dict[str, Callable[..., Expression]] = {
     "Expm1": _calling("expm1"),
     "Log": _calling("log"),
     "Log1p": _calling("log1p"),
-    "Pow": _calling("power"),
     "Sin": _calling("sin"),
     "Cos": _calling("cos"),
     "Tanh": _calling("tanh"),
     "Sigmoid": _calling("sigmoid"),
-    "Erf": _calling("erf"),
-    "Erfc": _calling("erfc"),
     "IsNan": lambda x: x.apply("not_equal", x),
     "IsInf": lambda x: x.apply("fabs").apply("equal", np.inf),
     "IsFinite": lambda x: x.apply("fabs").apply("less", np.inf),
     "Reciprocal": _reciprocal,
     "Rsqrt": lambda x: _reciprocal(x.apply("sqrt")),
 }
+_ON_FLOAT32 = {"Pow": _calling("power"), "Erf": _calling("erf"), "Erfc": _calling("erfc")}
 _ON_NUMBERS: dict[str, Callable[..., Expression]] = {
     "AddV2": _calling("add"),
     "Sub": _calling("subtract"),
@@ -99,6 +104,9 @@ _ON_BITS: dict[str, Callable[..., Expression]] = {
     "BitwiseOr": _calling("or"),
     "BitwiseXor": _calling("xor"),
     "Invert": _calling("not"),
+    "LeftShift": lambda x, y: x.apply("shift_left", y.clamp(0, 8 * x.dtype.size - 1)),
+    "RightShift": lambda x, y: x.apply("shift_right", y.clamp(0, 8 * x.dtype.size - 1)),
+    "PopulationCount": lambda x: x.apply("ctpop").cast(dtypes.uint8),
 }
 
 
@@ -119,14 +127,15 @@ def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> 
         register(lambda op, *inputs: functions[op.type](*inputs))
 
 
-_register(_ON_FLOATS, is_float)
+_register(_ON_FLOATS, is_floating)
+_register(_ON_FLOAT32, is_float)
 _register(_ON_NUMBERS, _is_number)
 _register(_ON_ANY, _broadcasts)
 _register({"Abs": _absolute, "Sign": _sign}, lambda op: not op.inputs[0].dtype.is_unsigned)
 _register(_ON_BITS, any_dtype)
 
 
-@primitive(ELEMENTWISE, "LeakyRelu")
+@primitive(ELEMENTWISE, "LeakyRelu", accepts=is_floating)
 def _leaky_relu(op: Operation, x: Expression) -> Expression:
     return literal(0, x.dtype).apply("less", x).apply("select", x, x * op.attrs["alpha"])
 
@@ -158,12 +167,33 @@ def _floor_divide(op: Operation, x: Expression, y: Expression) -> Expression:
     return quotient if op.type == "FloorDiv" else x - quotient * y
 
 
-@primitive(ELEMENTWISE, "Cast", accepts=any_dtype)
+def _keeps_size(op: Operation) -> bool:
+    x, y = op.inputs[0].dtype, op.outputs[0].dtype
+    return x.size == y.size and not (x.is_bool or y.is_bool)
+
+
+@primitive(ELEMENTWISE, "Bitcast", accepts=_keeps_size, only_moves=True)
+def _bitcast(op: Operation, x: Expression) -> Expression:
+    return Expression("bitcast", op.outputs[0].dtype, (x,))
+
+
+def _is_plain_cast(op: Operation) -> bool:
+    """Not one that truncates a float, or would round twice on its way through float32."""
+    x, y = op.inputs[0].dtype, op.outputs[0].dtype
+    if x.is_quantized or y.is_quantized or (x.is_floating and y is dtypes.uint64):
+        return False
+    if op.attrs["Truncate"] and x.is_floating and y.is_floating and y.size <= x.size:
+        return False
+    return not is_half(y) or x.size <= 2 or x is dtypes.float32
+
+
+@primitive(ELEMENTWISE, "Cast", accepts=_is_plain_cast, only_moves=True)
 def _cast(op: Operation, x: Expression) -> Expression:
     dtype = op.outputs[0].dtype
+    x = x.cast(dtypes.float32) if is_half(x.dtype) else x
     if x.dtype.is_floating and dtype.is_integer:
         # What x86 gives, and so TensorFlow, for a float that does not fit.
-        wide = dtypes.int64 if dtype is dtypes.int64 else dtypes.int32
+        wide = dtypes.int64 if dtype in (dtypes.int64, dtypes.uint32) else dtypes.int32
         fits = x.apply("fabs").apply("less", -wide.min)
         return fits.apply("select", x.cast(wide), literal(wide.min, wide)).cast(dtype)
     return x.cast(dtype)

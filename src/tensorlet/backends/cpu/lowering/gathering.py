@@ -21,7 +21,13 @@ from tensorlet.passes.static import shape_of
 _LARGE_TABLE_BYTES = 16 << 20
 
 
-@primitive(OTHERS, "GatherV2", accepts=lambda op: op.attrs["batch_dims"] >= 0, constant_inputs=(2,))
+@primitive(
+    OTHERS,
+    "GatherV2",
+    accepts=lambda op: op.attrs["batch_dims"] >= 0,
+    constant_inputs=(2,),
+    only_moves=True,
+)
 def _gather_along_axis(builder: Builder, op: Operation) -> View:
     shape, batch_axes = shape_of(op.inputs[0]), op.attrs["batch_dims"]
     axis = value_of(op.inputs[2]).item() % len(shape)
@@ -51,7 +57,7 @@ def _has_short_coordinates(op: Operation) -> bool:
     return shape_of(op.inputs[1])[-1] <= MAX_RANK
 
 
-@primitive(OTHERS, "GatherNd", accepts=_has_short_coordinates)
+@primitive(OTHERS, "GatherNd", accepts=_has_short_coordinates, only_moves=True)
 def _gather_at_coordinates(builder: Builder, op: Operation) -> View:
     table, indices = builder.dense(builder.view(op.inputs[0])), builder.view(op.inputs[1])
     depth = indices.shape[-1]
@@ -68,12 +74,12 @@ def flat_places(
     flat, is_valid = literal(0, dtypes.int64), literal(True, dtypes.bool)
     for axis, length in enumerate(shape[: indices.shape[-1]]):
         coordinate = load(indices.pick(-1, axis)).cast(dtypes.int64)
-        flat = flat * number(builder, length) + coordinate
+        flat = flat * builder.number(length) + coordinate
         is_valid = is_valid.apply("and", _is_within(builder, coordinate, length))
     return flat, is_valid
 
 
-@primitive(OTHERS, "ReverseSequence", accepts=any_dtype)
+@primitive(OTHERS, "ReverseSequence", accepts=any_dtype, only_moves=True)
 def _reverse_sequences(builder: Builder, op: Operation) -> View:
     x, first = builder.view(op.inputs[0]), [op.attrs["batch_dim"], op.attrs["seq_dim"]]
     order = [*first, *(axis for axis in range(len(x.shape)) if axis not in first)]
@@ -90,13 +96,8 @@ def _reverse_sequences(builder: Builder, op: Operation) -> View:
     return found.reshape(*table.shape).transposed(np.argsort(order).tolist())
 
 
-def number(builder: Builder, length: int) -> Expression:
-    """From memory, so that one kernel serves all lengths."""
-    return load(builder.computed(multiples, [2, length], [2]).pick(0, 1))
-
-
 def _is_within(builder: Builder, index: Expression, length: int) -> Expression:
-    return index.cast(dtypes.uint64).apply("less", number(builder, length).cast(dtypes.uint64))
+    return index.cast(dtypes.uint64).apply("less", builder.number(length).cast(dtypes.uint64))
 
 
 def _rows_at(

@@ -6,14 +6,13 @@ from typing import Any, Literal
 
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.codegen.jit import NativeKernel
-from tensorlet.backends.cpu.expressions import load
 from tensorlet.backends.cpu.kernels.reductions import ArgExtreme, Reduce
 from tensorlet.backends.cpu.kernels.top_k import TopK
 from tensorlet.backends.cpu.primitives import (
     ANCHORS,
     OTHERS,
     any_dtype,
-    is_float,
+    is_floating,
     primitive,
     value_of,
 )
@@ -21,7 +20,7 @@ from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.lengths import example_of
-from tensorlet.executable.layouts import as_float, ceil_div
+from tensorlet.executable.layouts import ceil_div
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
@@ -40,15 +39,15 @@ def reduced_axes(op: Operation) -> set[int]:
 
 
 def _accepts_reduction(op: Operation) -> bool:
-    return is_float(op) or (op.inputs[0].dtype.size >= 4 and op.type != "Mean")
+    return is_floating(op) or (op.inputs[0].dtype.size >= 4 and op.type != "Mean")
 
 
 @primitive(ANCHORS, *_MODES, accepts=_accepts_reduction, constant_inputs=(1,))
 def _reduction(builder: Builder, op: Operation, result: Result) -> None:
     x, axes = builder.view(op.inputs[0]), reduced_axes(op)
     if op.type == "Mean":
-        count = builder.computed(as_float, [math.prod(x.shape[axis] for axis in axes)], ())
-        result = result.after(lambda total: total / load(count))
+        count = builder.number(math.prod(x.shape[axis] for axis in axes))
+        result = result.after(lambda total: total / count.cast(x.dtype))
     add_reduction(builder, _MODES[op.type], x, axes, result)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.scatter import ScatterReduce
-from tensorlet.backends.cpu.lowering.gathering import flat_places, number
+from tensorlet.backends.cpu.lowering.gathering import flat_places
 from tensorlet.backends.cpu.primitives import MAX_RANK, OTHERS, primitive
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import View
@@ -46,7 +46,7 @@ def _at_coordinates(builder: Builder, op: Operation) -> View:
     places = builder.allocate(indices.shape[:-1], dtypes.int64)
     start = load(builder.view(op.inputs[0])) if has_start else literal(0, out.dtype)
     builder.assign_all(
-        [(out, start), (places, is_valid.apply("select", flat, number(builder, height)))]
+        [(out, start), (places, is_valid.apply("select", flat, builder.number(height)))]
     )
     _add_scatter(builder, _COMBINED.get(op.type, "sum"), out, height, updates, places)
     return out

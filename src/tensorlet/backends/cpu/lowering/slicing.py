@@ -25,7 +25,7 @@ def _has_few_starts(op: Operation) -> bool:
     return starts.value is not None or (starts.size or 0) <= MAX_RANK
 
 
-@primitive(OTHERS, "Slice", accepts=_has_few_starts, constant_inputs=(2,))
+@primitive(OTHERS, "Slice", accepts=_has_few_starts, constant_inputs=(2,), only_moves=True)
 def _slice(builder: Builder, op: Operation) -> View:
     view, shape = builder.view(op.inputs[0]), shape_of(op.outputs[0])
     starts = {}
@@ -37,7 +37,7 @@ def _slice(builder: Builder, op: Operation) -> View:
     return _window(builder, view, shape, starts, "check")
 
 
-@primitive(OTHERS, "StridedSlice", accepts=_has_few_starts, constant_inputs=(3,))
+@primitive(OTHERS, "StridedSlice", accepts=_has_few_starts, constant_inputs=(3,), only_moves=True)
 def _strided_slice(builder: Builder, op: Operation) -> View:
     """Its shape is static, so only a single item can be picked by data."""
     view, begin = builder.view(op.inputs[0]), op.inputs[1]
@@ -57,7 +57,9 @@ def _strided_slice(builder: Builder, op: Operation) -> View:
     return _window(builder, view, shape, starts, "wrap").reshape(*shape_of(op.outputs[0]))
 
 
-@primitive(OTHERS, "XlaDynamicSlice", accepts=_has_few_starts, constant_inputs=(2,))
+@primitive(
+    OTHERS, "XlaDynamicSlice", accepts=_has_few_starts, constant_inputs=(2,), only_moves=True
+)
 def _clamped_slice(builder: Builder, op: Operation) -> View:
     view, shape = builder.view(op.inputs[0]), shape_of(op.outputs[0])
     starts = {axis: _item(builder, op.inputs[1], axis) for axis in range(len(shape))}
@@ -75,7 +77,7 @@ def _is_one_corner(indices: Output) -> bool:
     return len(shape) > 1 and indices.spec.size == shape[-1] <= MAX_RANK
 
 
-@primitive(OTHERS, *UPDATES, accepts=_replaces_one_box)
+@primitive(OTHERS, *UPDATES, accepts=_replaces_one_box, only_moves=True)
 def _update(builder: Builder, op: Operation) -> View:
     out, (whole, box, corner) = builder.destination(op.outputs[0]), map(builder.view, op.inputs)
     if not out.is_same(whole):

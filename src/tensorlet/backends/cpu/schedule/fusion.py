@@ -10,6 +10,8 @@ from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
 MAX_MEMBERS = 24
+MAX_MEMBERS_OF_ONE_OP = 600
+"""What one op is decomposed into may be longer, as a special function's series is."""
 MAX_OPERANDS = 10
 ROW_REDUCTIONS = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
 
@@ -69,7 +71,7 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
         """None if the node cannot join."""
         result = op.outputs[0]
         shape, *others = (frames[user] for user in users[result])
-        if any(other != shape for other in others) or not _has_room(group):
+        if any(other != shape for other in others) or not _has_room(group, op):
             return None
         if op.type in ROW_REDUCTIONS:
             return shape if shape_of(op.inputs[0]) == shape else None
@@ -142,13 +144,17 @@ def _row_statistics_and_their_readers(nodes: Sequence[Operation]) -> set[Operati
     return found
 
 
-def _has_room(group: Fused) -> bool:
+def _has_room(group: Fused, op: Operation) -> bool:
+    # The parts of an op bear its name, with a number.
+    stems = {x.name.rstrip("_0123456789") for x in (op, group.root.op)}
+    is_of_one_op = len(stems) == 1 and not group.reduces_rows
     return (
-        len(group.members) < MAX_MEMBERS
+        len(group.members) < (MAX_MEMBERS_OF_ONE_OP if is_of_one_op else MAX_MEMBERS)
         and sum(x.spec.size != 1 or x.op.type != "Const" for x in group.operands()) < MAX_OPERANDS
     )
 
 
 def _can_anchor(group: Fused, result: Output) -> bool:
     is_whole = result.spec.size == group.root.spec.size
-    return is_whole and result in group.operands() and not group.reduces_rows
+    is_short = len(group.members) <= MAX_MEMBERS
+    return is_whole and is_short and result in group.operands() and not group.reduces_rows

@@ -16,7 +16,9 @@ _WORD = 2**32 - 1
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
-_CHUNK = 8192
+_MULTIPLIERS = np.array(MULTIPLIERS, np.uint64)[:, None]
+_KEY_SCHEDULE = np.multiply.outer(range(10), KEY_STEPS).astype(np.uint64)[..., None]
+_CHUNK = 4096
 """Blocks computed at once: few enough that the ten rounds stay in the cache."""
 
 
@@ -69,13 +71,17 @@ class Philox:
         return words[1::2] << 32 | words[::2]
 
     def _scramble(self, low: Array, high: Array) -> Array:
-        a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
-        keys = [self.key & _WORD, self.key >> 32]
-        for _ in range(10):
-            p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
-            a, b, c, d = (q >> 32) ^ b ^ keys[0], q & _WORD, (p >> 32) ^ d ^ keys[1], p & _WORD
-            keys = [(key + step) & _WORD for key, step in zip(keys, KEY_STEPS)]
-        return np.stack([a, b, c, d], axis=1)
+        """The first and third words go through each round together, and so do the other two."""
+        counter = np.stack([low, high])
+        even, odd = counter & _WORD, counter >> 32
+        keys = np.array([[self.key & _WORD], [self.key >> 32]], np.uint64) + _KEY_SCHEDULE & _WORD
+        for key in keys:
+            products = (even * _MULTIPLIERS)[::-1]
+            even = products >> 32
+            even ^= odd
+            even ^= key
+            odd = products & _WORD
+        return np.stack([even[0], odd[0], even[1], odd[1]], axis=1)
 
 
 def words_per_value(dtype: DType) -> int:
@@ -88,7 +94,8 @@ def to_uniform(words: Array, dtype: Any) -> Array:
     if dtype.itemsize == 8:
         return ((words[..., ::2] & 0xFFFFF) * 2.0**32 + words[..., 1::2]) * 2.0**-52
     bits = {"float32": 23, "float16": 10, "bfloat16": 7}[dtype.name]
-    return ((words & (2**bits - 1)).astype(np.float32) * 2.0**-bits).astype(dtype, copy=False)
+    mantissas = (words & (2**bits - 1)).view(np.int32)
+    return (mantissas.astype(np.float32) * 2.0**-bits).astype(dtype, copy=False)
 
 
 def to_normal(words: Array, dtype: Any) -> Array:
@@ -111,18 +118,19 @@ def normal(generator: Philox, count: int, dtype: DType) -> Array:
 def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
     """Normal values below 2 in size. Each block's worth of them has its own stretch of blocks."""
     width = 4 // words_per_value(dtype)
-    groups = np.arange(-(-count // width))
-    result = np.empty((len(groups), width), dtype.dtype)
-    filled = np.zeros(len(groups), np.intp)
+    groups, stride = np.arange(-(-count // width)), width * BLOCKS_PER_SAMPLE // 4
+    values = to_normal(generator.blocks(groups * stride), dtype)
+    result = values.astype(dtype.dtype)
+    groups = np.flatnonzero((np.abs(values) >= 2).view(f"u{width}"))
+    values, filled = values.take(groups, 0), np.zeros(len(groups), np.intp)
     while len(groups):
-        values = to_normal(generator.blocks(groups * (width * BLOCKS_PER_SAMPLE // 4)), dtype)
-        is_inside = np.abs(values) < 2
-        places = filled[:, None] + is_inside.cumsum(1) - 1
-        rows, columns = np.nonzero(is_inside & (places < width))
-        result[groups[rows], places[rows, columns]] = values[rows, columns]
-        filled = places[:, -1] + 1
+        for column in values.T:
+            (rows,) = ((np.abs(column) < 2) & (filled < width)).nonzero()
+            result.ravel()[groups[rows] * width + filled[rows]] = column[rows]
+            filled[rows] += 1
         groups, filled = groups[filled < width], filled[filled < width]
         generator = generator.skipped(1)
+        values = to_normal(generator.blocks(groups * stride), dtype)
     return result.ravel()[:count]
 
 

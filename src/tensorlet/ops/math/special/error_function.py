@@ -12,7 +12,7 @@ from tensorlet.core.spec import Array
 from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.math.elementwise import Unary
-from tensorlet.ops.math.special.numerics import gaussian_integral, in_chunks, polynomial, split
+from tensorlet.ops.math.special.numerics import Fit, gaussian_integral, in_chunks, polynomial, split
 
 _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 _TAYLOR = [_SLOPE_AT_ZERO * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(13)]
@@ -60,7 +60,7 @@ def erfc(x: Array) -> Array:
     return np.where(size < _TAYLOR_RANGE, 1 - _erf_near_zero(x), np.where(x < 0, 2 - tail, tail))
 
 
-def _inverse(area: Array, tail: Array) -> Array:
+def _solved_inverse(area: Array, tail: Array) -> Array:
     """The x >= 0 with `erf(x) = area` and `erfc(x) = tail`; each is exact where it is small."""
     # Winitzki's estimate is good to three digits, and Halley's method triples them.
     log = np.log(tail * (2 - tail))
@@ -74,7 +74,31 @@ def _inverse(area: Array, tail: Array) -> Array:
     return np.where(tail == 0, np.inf, np.where(area == 0, 0, x))
 
 
-@op("Erf", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
+def _central_ratio(log: Array) -> Array:
+    area = np.sqrt(-np.expm1(-log))
+    return _solved_inverse(area, np.exp(-log) / (1 + area)) / area
+
+
+def _tail_ratio(root: Array) -> Array:
+    area = np.sqrt(-np.expm1(-(root**-4)))
+    return _solved_inverse(area, np.exp(-(root**-4)) / (1 + area)) * root**2
+
+
+_CENTRAL_RANGE = 5
+_CENTRAL = Fit(_central_ratio, 0, _CENTRAL_RANGE)
+_TAIL = Fit(_tail_ratio, 700**-0.25, _CENTRAL_RANGE**-0.25)
+
+
+def _inverse(area: Array, tail: Array, size: int) -> Array:
+    """The same by polynomials in the logarithm of `1 - area**2`, which is smooth."""
+    log = -np.log(tail * (2 - tail))
+    root = np.sqrt(log)
+    far = _TAIL(np.sqrt(1 / root), size) * root
+    found = np.where(log < _CENTRAL_RANGE, _CENTRAL(log, size) * area, far)
+    return np.where(tail == 0, np.inf, found)
+
+
+@op("Erf", traits=Trait.ROUNDS_ONCE | Trait.TRACEABLE)
 class Erf(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erf, x)
@@ -83,7 +107,7 @@ class Erf(Unary):
         return (dy * _SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)
 
 
-@op("Erfc", traits=Trait.ROUNDS_ONCE | Trait.COSTLY)
+@op("Erfc", traits=Trait.ROUNDS_ONCE | Trait.TRACEABLE)
 class Erfc(Unary):
     def run(self, x: Array) -> Array:
         return in_chunks(erfc, x)
@@ -92,21 +116,21 @@ class Erfc(Unary):
         return (dy * -_SLOPE_AT_ZERO * raw.Exp(-raw.Square(x)),)
 
 
-@op("Erfinv")
+@op("Erfinv", traits=Trait.TRACEABLE)
 class Erfinv(Unary):
     def run(self, x: Array) -> Array:
         area = np.abs(x).astype(np.float64)
-        return np.copysign(_inverse(area, 1 - area), x)
+        return np.copysign(_inverse(area, 1 - area, x.itemsize), x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy / _SLOPE_AT_ZERO * raw.Exp(raw.Square(y)),)
 
 
-@op("Ndtri")
+@op("Ndtri", traits=Trait.TRACEABLE)
 class Ndtri(Unary):
     def run(self, x: Array) -> Array:
         p = x.astype(np.float64)
-        size = _inverse(np.abs(2 * p - 1), 2 * np.minimum(p, 1 - p))
+        size = _inverse(np.abs(2 * p - 1), 2 * np.minimum(p, 1 - p), x.itemsize)
         return np.copysign(math.sqrt(2) * size, p - 0.5)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:

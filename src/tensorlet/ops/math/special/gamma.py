@@ -8,9 +8,15 @@ import numpy as np
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, unbroadcast
 from tensorlet.ops.math.elementwise import Binary, Unary
-from tensorlet.ops.math.special.numerics import even_bernoulli_numbers, in_double, polynomial
+from tensorlet.ops.math.special.numerics import (
+    even_bernoulli_numbers,
+    in_chunks,
+    in_double,
+    polynomial,
+)
 
 _SHIFT = 10
 """From here on the asymptotic series are exact to rounding; recurrences cover the rest."""
@@ -20,29 +26,40 @@ def _is_pole(x: Array) -> Array:
     return (x <= 0) & (x == np.floor(x))
 
 
-def stirling_remainder(x: Array) -> Array:
+def stirling_remainder(x: Array, count: int | None = None) -> Array:
     """What Stirling's formula lacks of `lgamma(x)`, for x >= 10."""
     terms = [b / (n * (n - 1)) for n, b in even_bernoulli_numbers().items()]
-    return polynomial(1 / (x * x), terms) / x
+    return polynomial(1 / (x * x), terms[:count]) / x
 
 
-def lgamma(x: Array) -> Array:
+def _term_count(x: Array) -> int | None:
+    """Of the asymptotic series, for a result of this dtype."""
+    return None if x.itemsize > 4 else 5
+
+
+def lgamma(x: Array, count: int | None = None) -> Array:
     size = np.abs(x)
     is_small = size < _SHIFT
     z = np.where(is_small, size + _SHIFT, size)
-    result = (z - 0.5) * np.log(z) - z + math.log(2 * math.pi) / 2 + stirling_remainder(z)
-    result -= np.log(np.where(is_small, math.prod(size + k for k in range(_SHIFT)), 1))
-    sine = np.abs(np.sin(np.pi * (size - np.rint(size))))
-    result = np.where(x < 0, np.log(np.pi / sine) - np.log(size) - result, result)
+    result = (z - 0.5) * np.log(z) - z + math.log(2 * math.pi) / 2 + stirling_remainder(z, count)
+    rising = np.where(is_small, math.prod(size + k for k in range(1, _SHIFT)), 1)
+    sine = np.abs(np.sin(np.pi * (size - np.rint(size)))) * (1 / np.pi)
+    # The recurrence and the reflection share one logarithm.
+    factor = np.where(x < 0, np.where(is_small, sine, sine * size) / rising, rising)
+    result = np.where(x < 0, -result, result) - np.log(
+        np.where(is_small & (x > 0), factor * size, factor)
+    )
     return np.select([_is_pole(x) | np.isinf(x), (x == 1) | (x == 2)], [np.inf, 0], result)
 
 
-def digamma(x: Array) -> Array:
+def digamma(x: Array, count: int | None = None) -> Array:
     positive = np.where(x < 0, 1 - x, x)
     z = positive + _SHIFT
     terms = [0, *(b / n for n, b in even_bernoulli_numbers().items())]
-    result = np.log(z) - 0.5 / z - polynomial(1 / (z * z), terms)
-    result -= sum(1 / (positive + k) for k in range(_SHIFT))
+    result = np.log(z) - 0.5 / z - polynomial(1 / (z * z), terms[:count])
+    # 1 / a + 1 / b = (a + b) / (a * b), which halves the divisions.
+    pairs = ((positive + k, positive + (k + 1)) for k in range(0, _SHIFT, 2))
+    result -= np.where(positive < 1e150, sum((a + b) / (a * b) for a, b in pairs), 0)
     result = np.where(x < 0, result - np.pi / np.tan(np.pi * (x - np.rint(x))), result)
     return np.select([x == 0, _is_pole(x)], [-np.inf, np.nan], result)
 
@@ -68,19 +85,19 @@ def zeta(s: Array, q: Array) -> Array:
     return np.select([s == 1, s < 1], [np.inf, np.nan], result)
 
 
-@op("Lgamma")
+@op("Lgamma", traits=Trait.TRACEABLE)
 class Lgamma(Unary):
     def run(self, x: Array) -> Array:
-        return lgamma(*in_double(x))
+        return in_chunks(lambda x: lgamma(x.astype(np.float64), _term_count(x)), x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * raw.Digamma(x),)
 
 
-@op("Digamma")
+@op("Digamma", traits=Trait.TRACEABLE)
 class Digamma(Unary):
     def run(self, x: Array) -> Array:
-        return digamma(*in_double(x))
+        return in_chunks(lambda x: digamma(x.astype(np.float64), _term_count(x)), x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * raw.Polygamma(1, x),)

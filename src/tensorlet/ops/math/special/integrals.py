@@ -8,10 +8,11 @@ import numpy as np
 from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.spec import Array
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.math.elementwise import Unary
 from tensorlet.ops.math.special.error_function import scaled_erfc_by_integral
-from tensorlet.ops.math.special.numerics import even_bernoulli_numbers, polynomial, split
+from tensorlet.ops.math.special.numerics import Fit, even_bernoulli_numbers, polynomial, split
 
 
 def _mean_of_exp_of_square(square: Array, terms: int) -> Array:
@@ -19,14 +20,18 @@ def _mean_of_exp_of_square(square: Array, terms: int) -> Array:
     return polynomial(square, [1 / (math.factorial(k) * (2 * k + 1)) for k in range(terms)])
 
 
-@op("Dawsn")
+@op("Dawsn", traits=Trait.TRACEABLE)
 class Dawsn(Unary):
     def run(self, x: Array) -> Array:
+        size = x.itemsize
+
         def near(x: Array) -> Array:
-            return x * np.exp(-x * x) * _mean_of_exp_of_square(x * x, 115)
+            return x * np.exp(-x * x) * _mean_of_exp_of_square(x * x, 115 if size > 4 else 92)
 
         def far(x: Array) -> Array:
-            odd_products = [float(math.prod(range(1, 2 * k, 2))) for k in range(30)]
+            odd_products = [
+                float(math.prod(range(1, 2 * k, 2))) for k in range(30 if size > 4 else 9)
+            ]
             return polynomial(0.5 / (x * x), odd_products) / (2 * x)
 
         return split(x.astype(np.float64), np.abs(x) < 6.5, near, far)
@@ -35,7 +40,7 @@ class Dawsn(Unary):
         return (dy * (1 - 2 * x * y),)
 
 
-@op("Expint")
+@op("Expint", traits=Trait.TRACEABLE)
 class Expint(Unary):
     def run(self, x: Array) -> Array:
         def near(x: Array) -> Array:
@@ -51,34 +56,54 @@ class Expint(Unary):
         return (dy * raw.Exp(x) / x,)
 
 
-def _fresnel(x: Array) -> Array:
-    """`C + iS`."""
+_FRESNEL_SERIES_RANGE = 1.8
+
+
+def _fresnel_tail(inverse: Array) -> Array:
+    """What `C + iS` lacks of its limit at `1 / inverse`, without its phase, and over `inverse`."""
+    tail = scaled_erfc_by_integral(math.sqrt(math.pi) / 2 * (1 - 1j) / inverse)
+    return (0.5 + 0.5j) * tail / inverse
+
+
+_FRESNEL_TAILS = [
+    Fit(lambda u, part=part: part(_fresnel_tail(np.sqrt(u))), 0, _FRESNEL_SERIES_RANGE**-2)  # type: ignore[misc]
+    for part in (np.real, np.imag)
+]
+
+
+def _fresnel(x: Array, odd: int) -> Array:
+    """C, or S if `odd` is 1."""
+    size = x.itemsize
 
     def near(x: Array) -> Array:
-        return x * _mean_of_exp_of_square(0.5j * np.pi * x * x, 40)
+        angle, powers = x * x * (np.pi / 2), range(odd, 40 if size > 4 else 28, 2)
+        terms = [(-1) ** (k // 2) / (math.factorial(k) * (2 * k + 1)) for k in powers]
+        return x * angle**odd * polynomial(angle * angle, terms)
 
     def far(x: Array) -> Array:
-        size = np.abs(x)
-        tail = scaled_erfc_by_integral(math.sqrt(math.pi) / 2 * (1 - 1j) * size)
-        tail = np.where(size > 1e16, 0, tail * np.exp(0.5j * np.pi * (size * size % 4)))
-        return np.sign(x) * (0.5 + 0.5j) * (1 - tail)
+        square, inverse = x * x, 1 / np.abs(x)
+        angle = (square - 4 * np.rint(square * 0.25)) * (np.pi / 2)
+        real, imag = (fit(inverse * inverse, size) for fit in _FRESNEL_TAILS)
+        sine, cosine = np.sin(angle), np.cos(angle)
+        tail = real * sine + imag * cosine if odd else real * cosine - imag * sine
+        return np.sign(x) * (0.5 - np.where(inverse < 1e-16, 0, tail * inverse))
 
-    return split(x.astype(np.float64), np.abs(x) < 1.8, near, far)
+    return split(x.astype(np.float64), np.abs(x) < _FRESNEL_SERIES_RANGE, near, far)
 
 
-@op("FresnelCos")
+@op("FresnelCos", traits=Trait.TRACEABLE)
 class FresnelCos(Unary):
     def run(self, x: Array) -> Array:
-        return _fresnel(x).real
+        return _fresnel(x, 0)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * raw.Cos(math.pi / 2 * raw.Square(x)),)
 
 
-@op("FresnelSin")
+@op("FresnelSin", traits=Trait.TRACEABLE)
 class FresnelSin(Unary):
     def run(self, x: Array) -> Array:
-        return _fresnel(x).imag
+        return _fresnel(x, 1)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * raw.Sin(math.pi / 2 * raw.Square(x)),)
@@ -90,7 +115,7 @@ def _dilogarithm(u: Array) -> Array:
     return u * polynomial(u * u, terms) - u * u / 4
 
 
-@op("Spence")
+@op("Spence", traits=Trait.TRACEABLE)
 class Spence(Unary):
     def run(self, x: Array) -> Array:
         def near_zero(x: Array) -> Array:

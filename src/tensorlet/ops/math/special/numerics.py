@@ -8,8 +8,11 @@ from functools import cache
 import numpy as np
 
 from tensorlet.core.spec import Array
+from tensorlet.ops.traceable import is_traced
 
 _CHUNK = 16384
+_FITTED_POINTS = 128
+_MOST_FITTED_TERMS = 40
 _STEP = 0.25
 _NODES = [_STEP * k for k in range(27)]
 
@@ -21,6 +24,34 @@ def polynomial(x: Array, coefficients: Sequence[complex]) -> Array:
         total *= x
         total += coefficient
     return total
+
+
+class Fit:
+    """A polynomial in place of a smooth function that is slow to work out. It is made on first use.
+
+    It gets as many terms as results of `size` bytes need.
+    """
+
+    def __init__(self, function: Callable[[Array], Array], low: float, high: float) -> None:
+        self._function, self._middle, self._radius = function, (low + high) / 2, (high - low) / 2
+        self._coefficients = cache(self._fitted)
+
+    def __call__(self, x: Array, size: int) -> Array:
+        return polynomial((x - self._middle) * (1 / self._radius), self._coefficients(size))
+
+    def _fitted(self, size: int) -> list[float]:
+        angles = np.pi * (np.arange(_FITTED_POINTS) + 0.5) / _FITTED_POINTS
+        values = self._function(self._middle + self._radius * np.cos(angles))
+        series, rest = [], values
+        for degree in range(_MOST_FITTED_TERMS):
+            wave = np.cos(degree * angles)
+            series.append(math.fsum(rest * wave) * (2 if degree else 1) / _FITTED_POINTS)
+            rest = rest - series[-1] * wave
+        least = np.abs(values).max() * (2e-16 if size > 4 else 2e-9)
+        count = next(
+            (n for n in range(2, len(series)) if max(map(abs, series[n : n + 2])) < least), None
+        )
+        return np.polynomial.chebyshev.cheb2poly(series[:count]).tolist()
 
 
 def gaussian_integral(integrand: Callable[[float], Array]) -> Array:
@@ -36,6 +67,8 @@ def split(
     x: Array, is_first: Array, first: Callable[[Array], Array], second: Callable[[Array], Array]
 ) -> Array:
     """`first(x)` where `is_first` holds and `second(x)` elsewhere, each run only where needed."""
+    if is_traced(x):
+        return np.where(is_first, first(x), second(x))
     a, b = first(x[is_first]), second(x[~is_first])
     result = np.empty(x.shape, np.result_type(a, b))
     result[is_first], result[~is_first] = a, b
@@ -44,7 +77,7 @@ def split(
 
 def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
     """Applies an elementwise function of many steps to pieces that stay in the cache."""
-    if x.size <= _CHUNK:
+    if x.size <= _CHUNK or is_traced(x):
         return function(x)
     pieces = np.array_split(x.ravel(), x.size // _CHUNK)
     return np.concatenate([function(piece) for piece in pieces]).reshape(x.shape)
@@ -52,7 +85,7 @@ def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
 
 def in_double(*arrays: Array) -> list[Array]:
     """The arrays as float64, broadcast against each other."""
-    return [array.astype(np.float64) for array in np.broadcast_arrays(*arrays)]
+    return [x.astype(np.float64) for x in np.broadcast_arrays(*arrays)]
 
 
 @cache
