@@ -4,7 +4,7 @@ from tests.support.engines import normal, plan_of
 
 
 def test_a_dump_shows_recipes_kernels_and_what_is_left_to_numpy():
-    plan = plan_of(lambda x: raw.Cumsum(raw.Relu(x @ normal(64, 64)), 0), normal(4, 64))
+    plan = plan_of(lambda x: raw.Atan2(raw.Relu(x @ normal(64, 64)), 1.0), normal(4, 64))
     lines = [line.strip() for line in dump(plan.executable).splitlines()]
     assert lines[1:4] == [
         "w0 = constant float32[64,64]",
@@ -15,6 +15,4 @@ def test_a_dump_shows_recipes_kernels_and_what_is_left_to_numpy():
     assert any(
         line.startswith("0: MatMul+Relu -> float32[4,64]") and "Gemm" in line for line in lines
     )
-    assert lines[-2].startswith(
-        "%3 = Cumsum(%1, w1) on NumPy, 'Cumsum': the compiler has no kernel"
-    )
+    assert lines[-2].startswith("%3 = Atan2(%1, w1) on NumPy, 'Cumsum': the compiler has no kernel")

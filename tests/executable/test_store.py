@@ -52,7 +52,7 @@ def selected_rows(x):
 
 
 @pytest.mark.parametrize(
-    "function", [recurrent, selected_rows, lambda x: raw.Cumsum(x @ normal(64, 64), 0)]
+    "function", [recurrent, selected_rows, lambda x: raw.Atan2(x @ normal(64, 64), 1.0)]
 )
 def test_a_second_load_plans_nothing_and_gives_the_same_bits(function, tmp_path, planner):
     path, x = write_graph(tmp_path / "m.pb", function, shape=[None, 64]), normal(9, 64)

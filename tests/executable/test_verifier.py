@@ -9,7 +9,7 @@ from tests.support.engines import normal, plan_of
 
 @pytest.fixture(scope="module")
 def executable():
-    return plan_of(lambda x: raw.Cumsum(x @ normal(64, 64), 0), normal(4, 64)).executable
+    return plan_of(lambda x: raw.Atan2(x @ normal(64, 64), 1.0), normal(4, 64)).executable
 
 
 def with_steps(executable, steps):

@@ -65,9 +65,9 @@ def test_a_cond_within_a_frame():
 
 def test_a_cond_that_cannot_be_compiled_keeps_its_nodes():
     def function(n, x):
-        return cond(n < 2, lambda n, x: [raw.Cumsum(x, 0) + x[n]], lambda n, x: [x], n, x)
+        return cond(n < 2, lambda n, x: [raw.Atan2(x, 1.0) + x[n]], lambda n, x: [x], n, x)
 
-    left = {"Switch", "Merge", "Identity", "Cumsum", "AddV2", "Pack", "StridedSlice", "Const"}
+    left = {"Switch", "Merge", "Identity", "Atan2", "AddV2", "Pack", "StridedSlice", "Const"}
     assert_runs_right(function, *runs(1, 7, -9), on_numpy=left)
 
 

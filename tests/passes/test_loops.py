@@ -69,7 +69,7 @@ def test_state_that_is_swapped_is_read_before_it_is_written():
     [
         lambda x: tl.while_loop(lambda v: tl.size(v) < 30, lambda v: (tl.tile(v, [2]),), (x,)),
         lambda x: tl.while_loop(
-            lambda i, v: i < 30, lambda i, v: (i + 1, raw.Cumsum(v, 0)), (0, x)
+            lambda i, v: i < 30, lambda i, v: (i + 1, raw.Atan2(v, 1.0)), (0, x)
         ),
     ],
     ids=["a shape that grows", "an op with no compiled kernel"],
@@ -173,8 +173,10 @@ def test_short_loops_are_unrolled_within_others_or_around_other_ops():
 
     assert_compiles_right(nested, normal(4) / 1e6, tolerance=1e-3)
     for iterations in (0, 3):
-        plan = plan_of(lambda x: repeat(iterations, lambda i, v: (raw.Cumsum(v, 0),), x), normal(4))  # noqa: B023
-        assert left_to_numpy(plan) == ["Cumsum"] * iterations
+        plan = plan_of(
+            lambda x: repeat(iterations, lambda i, v: (raw.Atan2(v, 1.0),), x), normal(4)
+        )
+        assert left_to_numpy(plan) == ["Atan2"] * iterations
 
 
 def test_integer_and_dynamic_range_products_are_compiled_in_a_loop():

@@ -333,7 +333,7 @@ def test_a_loop_that_is_given_up_leaves_its_variables_as_they_were():
     @tl.function
     def function(n):
         def step(i):
-            state.assign(raw.Cumsum(state, 0))
+            state.assign(raw.Atan2(state, 1.0))
             return ()
 
         state.assign(state * 2)
