@@ -174,7 +174,7 @@ def test_short_loops_are_unrolled_within_others_or_around_other_ops():
     assert_compiles_right(nested, normal(4) / 1e6, tolerance=1e-3)
     for iterations in (0, 3):
         plan = plan_of(
-            lambda x: repeat(iterations, lambda i, v: (raw.Atan2(v, 1.0),), x), normal(4)
+            lambda x, n=iterations: repeat(n, lambda i, v: (raw.Atan2(v, 1.0),), x), normal(4)
         )
         assert left_to_numpy(plan) == ["Atan2"] * iterations
 

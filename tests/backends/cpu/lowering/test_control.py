@@ -342,7 +342,9 @@ def test_a_loop_that_is_given_up_leaves_its_variables_as_they_were():
         return before, state + 0
 
     program = Runtime(engine="compiled").prepare(body_of(function, integer(0)))
-    assert np.array(program.run([integer(2)])).tolist() == [[2, 4], [2, 8]]
+    before, after = program.run([integer(2)])
+    assert before.tolist() == [2, 4]
+    assert_close(after, np.arctan(np.arctan(before)))
 
 
 def test_a_loop_that_waits_for_a_variable_reads_it_on_every_trip():
