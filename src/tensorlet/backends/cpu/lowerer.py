@@ -33,7 +33,7 @@ def capabilities(body: Body) -> Capabilities:
         _is_worth_branching,
         prefers_host=lambda op: waits_for_threads or _adds_to_rows(op),
         nests_scans=False,
-        rules=(_check_divisor, _select_shards, _draw_apart, _trace_kernel),
+        rules=(_check_divisor, _select_shards, _draw_apart, _trace_kernel, _keep_whole),
     )
 
 
@@ -96,6 +96,14 @@ def _draw_apart(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values |
     with walk.graph.naming(f"{walk.prefix}{op.name}/sample"):
         (drawn,) = rules.from_state(state, *inputs[place:])
         return _traced(walk, drawn.op) or [drawn]
+
+
+def _keep_whole(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:
+    """These have decompositions for the cases that their own kernels do not take."""
+    if op.type not in ("Conv2DBackpropFilter", "Conv3DBackpropFilterV2") or op.type in user_ops:
+        return None
+    node = walk.copy(op, inputs)
+    return node.outputs if _takes(node, ()) else walk.settle(node)
 
 
 def _trace_kernel(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:

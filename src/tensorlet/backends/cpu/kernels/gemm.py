@@ -46,6 +46,8 @@ class Gemm:
     """If not 0, a GEMM of one row has a tile of its own, as wide as so many panels."""
     narrow: DType | None = None
     """The dtype of a packed `b` that is widened as it is loaded. An int16 stands for two int8."""
+    has_step: bool = False
+    """Whether the elements of a run lie `a_step` apart."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -54,7 +56,7 @@ class Gemm:
         names += ["row_starts", "run_starts", "runs"] if self.is_indexed else ["a_stride"]
         names += ["prefetch_step"] if self.is_packed else ["b_stride", "last_columns"]
         names += ["tall_end", "lower_end", "iteration"] * self.has_open_rows
-        names += ["bias"] * self.has_bias
+        names += ["bias"] * self.has_bias + ["a_step"] * self.has_step
         return (*names, *self.formula.matrix_parameters)
 
     @property
@@ -175,6 +177,7 @@ class _Tiles:
         unroll = spec.unroll
         b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
         b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
+        step, offset = (k.integer("a_step"), k.variable(0)) if spec.has_step else (None, None)
         with k.loop(k.integer("depth"), step=unroll, runs_once=True) as position:
             for turn in range(unroll):
                 weights = [
@@ -185,9 +188,12 @@ class _Tiles:
                 if spec.narrow is not None:
                     weights = list(map(_as_words, weights))
                 for row, row_sums in zip(rows, sums):
-                    x = (row + position + turn).load().splat(k.lanes)
+                    place = row + position + turn if offset is None else row + offset.get()
+                    x = place.load().splat(k.lanes)
                     for total, weight in zip(row_sums, weights):
                         total.set(self.config.multiply_add(k, x, weight, total.get()))
+                if offset is not None:
+                    offset.set(offset.get() + step)
                 for panel in panels:
                     panel.set(panel.get() + b_stride)
                 # The next panel comes from memory a line at a time, spread over all the tiles.

@@ -1,6 +1,6 @@
 """Sums, maxima and softmax along one axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -18,6 +18,7 @@ _CHAINS = 4
 """Independent running results, which hide the latency of adding."""
 _BLOCK = 1024
 """Long sums are made of blocks of this many terms, which keeps rounding errors small."""
+_STRIP = 1024
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Reduce:
     is_last_axis: bool
     """Whether there is one column, and the reduced axis is dense."""
     formula: Formula
+    by_rows: bool = False
+    """Whether it reads many columns row by row, in the order of memory. The bits are the same."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -52,8 +55,47 @@ class Reduce:
             if self.is_last_axis:
                 total = reduce_row(k, self.mode, identity, x, length).splat(1)
                 MatrixWriter(k, self.formula, k.constant(0)).write(total, row, Span(1))
+            elif self.by_rows:
+                self._reduce_by_rows(k, x, row, identity)
             else:
                 k.sweep(k.integer("columns"), reduce_columns)
+
+    def _reduce_by_rows(self, k: Emitter, x: Pointer, row: Value, identity: Value) -> None:
+        """`_fold`, with its running results in memory."""
+        length, columns, whole = k.integer("length"), k.integer("columns"), Span(k.lanes)
+        *chains, total = (k.stack_array(identity.dtype, _STRIP) for _ in range(_CHAINS + 1))
+        with k.loop(columns, step=_STRIP, runs_once=True) as left:
+            width = at_most(columns - left, _STRIP)
+
+            def take(sums: Sequence[Pointer], first: Value) -> None:
+                lines = [x + left + (first + i) * k.integer("stride") for i in range(len(sums))]
+
+                def update(at: Value, span: Span) -> None:
+                    for own, line in zip(sums, lines):
+                        pair = (own + at).load(whole), (line + at).load(span).cast(identity.dtype)
+                        (own + at).store(combine(self.mode, pair))
+
+                k.sweep(width, update)
+
+            with k.loop(width, step=k.lanes) as at:
+                for sums in (*chains, total):
+                    (sums + at).store(identity)
+            with k.loop(length & -_CHAINS, step=_BLOCK) as block:
+                stop = at_most(block + _BLOCK, length & -_CHAINS)
+                with k.loop(stop, start=block, step=_CHAINS) as index:
+                    take(chains, index)
+                with k.loop(width, step=k.lanes) as at:
+                    found = combine(self.mode, [(chain + at).load(whole) for chain in chains])
+                    (total + at).store(combine(self.mode, [(total + at).load(whole), found]))
+                    for chain in chains:
+                        (chain + at).store(identity)
+            with k.loop(length, start=length & -_CHAINS) as index:
+                take([total], index)
+
+            def write(at: Value, span: Span) -> None:
+                MatrixWriter(k, self.formula, left + at).write((total + at).load(whole), row, span)
+
+            k.sweep_masked(width, write, k.lanes)
 
 
 @dataclass(frozen=True)

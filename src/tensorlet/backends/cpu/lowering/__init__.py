@@ -34,6 +34,7 @@ defer(
     "_Require",
 )
 defer(f"{__name__}.convolution", "Conv", "_MendConv")
+defer(f"{__name__}.filter_gradient", "Conv2DBackpropFilter", "Conv3DBackpropFilter")
 defer(f"{__name__}.gathering", "Gather", "ReverseSequence")
 defer(f"{__name__}.scattering", "UnsortedSegment", "ScatterNd", "TensorScatter")
 defer(f"{__name__}.random", "_Philox")

@@ -23,7 +23,7 @@ from tensorlet.executable.layouts import grid_offsets
 
 
 def padded_shape(shape: Sequence[int], windows: Sequence[Window]) -> tuple[int, ...]:
-    return (shape[0], *(w.before + w.length + w.after for w in windows), shape[3])
+    return (shape[0], *(w.before + w.length + w.after for w in windows), shape[-1])
 
 
 def has_room_for_padding(shape: Sequence[int], windows: Sequence[Window]) -> bool:
@@ -92,7 +92,7 @@ def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: 
             raise InternalError(f"{window} reaches outside {x}")
     down, across = windows
     image_stride, row_stride, pixel_stride, _ = x.strides
-    row_starts = _grid(
+    row_starts = grid(
         builder,
         (x.shape[0], image_stride),
         (down.output, down.stride * row_stride),
@@ -100,7 +100,7 @@ def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: 
     )
     # Where the taps of one row touch, they are one run.
     joined = across.taps if across.dilation * pixel_stride == depth else 1
-    run_starts = _grid(
+    run_starts = grid(
         builder,
         (down.taps, down.dilation * row_stride),
         (across.taps // joined, across.dilation * pixel_stride),
@@ -108,6 +108,6 @@ def _index_windows(builder: Builder, x: View, windows: Sequence[Window], depth: 
     return Indexed(row_starts, run_starts, depth * joined)
 
 
-def _grid(builder: Builder, *axes: tuple[int, int]) -> View:
+def grid(builder: Builder, *axes: tuple[int, int]) -> View:
     sizes = [size for axis in axes for size in axis]
     return builder.computed(grid_offsets, sizes, [math.prod(sizes[::2])])

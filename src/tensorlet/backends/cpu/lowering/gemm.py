@@ -30,6 +30,8 @@ class Indexed(NamedTuple):
     row_starts: View
     run_starts: View
     depth: int
+    step: int | None = None
+    """From one element of a run to the next, unless they are neighbours."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,7 @@ class GemmJob:
             has_open_rows=has_open_rows,
             lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
             narrow=self.b.dtype if self.b.dtype.size == 2 else None,
+            has_step=indexed is not None and indexed.step is not None,
         )
         unroll, rows = kernel.unroll, out.shape[1]
         tall_end, lower_end = row_runs(rows, *kernel.open_heights)
@@ -151,7 +154,7 @@ class GemmJob:
         }
         if indexed is not None:
             arguments |= {"row_starts": indexed.row_starts, "run_starts": indexed.run_starts}
-            arguments["runs"] = indexed.run_starts.size
+            arguments |= {"runs": indexed.run_starts.size, "a_step": indexed.step}
         return Call(kernel, arguments | self.epilogue.arguments())
 
 

@@ -29,6 +29,7 @@ Mode = Literal["sum", "prod", "max", "min"]
 _MODES: dict[str, Mode] = {"Sum": "sum", "Mean": "sum", "Prod": "prod", "Max": "max", "Min": "min"}
 _SEARCH_COST = 10
 _ROW_COST = 40
+_LARGE_MATRIX_BYTES = 1 << 17
 _MOST_PICKED = 128
 """By TopKV2. Insertion takes this many moves for each item of a row that ascends."""
 
@@ -73,8 +74,10 @@ def add_reduction(
         x = builder.rows(x, rows, length, columns)
     dtype = x.dtype if x.dtype.size >= 4 else dtypes.int32
     epilogue = result.epilogue(rows, columns, dtype=dtype)
-    kernel = Reduce(mode, x.dtype, columns == 1, epilogue.formula)
     lanes = builder.target.lanes
+    is_large = example_of(length) * example_of(columns) * x.dtype.size >= _LARGE_MATRIX_BYTES
+    is_wide = is_large and example_of(columns) > lanes
+    kernel = Reduce(mode, x.dtype, columns == 1, epilogue.formula, by_rows=is_wide)
     instructions = 2 * x.size // lanes + rows * ceil_div(columns, lanes) * (
         epilogue.formula.cost + 20
     )
