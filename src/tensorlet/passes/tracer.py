@@ -220,8 +220,15 @@ _REDUCTIONS = {np.add: "Sum", np.multiply: "Prod", np.maximum: "Max", np.minimum
 
 
 def _reduced(
-    op_type: str, x: Tracer, axis: Any = None, dtype: Any = None, keepdims: bool = False
+    op_type: str,
+    x: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
 ) -> Tracer:
+    if initial not in (None, {"Max": -math.inf, "Min": math.inf}.get(op_type)):
+        raise UntraceableError("an initial value")
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     if dtype is None and op_type not in ("Max", "Min"):
         dtype = getattr(np, op_type.lower())(np.ones(1, x.dtype)).dtype

@@ -10,7 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import check_indices, zeros
+from tensorlet.ops.array.support import check_indices, stable_order, take_rows, zeros
 from tensorlet.ops.gradient_support import Gradients, reshape_like, size_of
 
 
@@ -40,7 +40,7 @@ class DynamicPartition(Op):
         owners = partitions.ravel()
         slices = data.reshape(len(owners), *data.shape[partitions.ndim :])
         ends = np.bincount(owners, minlength=self.num_partitions).cumsum()
-        return np.split(slices[np.argsort(owners, kind="stable")], ends[:-1])
+        return np.split(take_rows(slices, stable_order(owners, self.num_partitions)), ends[:-1])
 
     def gradient(self, dy: list[Any], y: list[Any], data: Any, partitions: Any) -> Gradients:
         places = reshape_like(raw.Range(0, size_of(partitions), 1), partitions)

@@ -13,8 +13,9 @@ from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
+from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.array.gathering import sparse_gradient
-from tensorlet.ops.array.support import as_int32, join, shape_vector, zeros
+from tensorlet.ops.array.support import as_int32, join, shape_vector, take_rows, zeros
 from tensorlet.ops.gradient_support import Gradients, cast
 
 
@@ -36,10 +37,10 @@ def scatter_in_place(y: Array, rows: Array, updates: Array, combine: np.ufunc | 
         updates = updates.reshape(len(rows), width)
     if combine is None:
         y.reshape(-1, width)[rows] = updates
+    elif updates.ndim:
+        combine_at(combine, y, rows, updates)
     else:
-        # `ufunc.at` is quick only on vectors.
-        places = rows.astype(np.int64)[:, None] * width + np.arange(width)
-        combine.at(y.reshape(-1), places.ravel(), updates.ravel() if updates.ndim else updates)
+        combine_at(combine, y, rows, np.full(width, updates), np.zeros(len(rows), np.int8))
 
 
 def flat_positions(
@@ -88,7 +89,7 @@ def gather_nd(params: Array, indices: Array, *, skip_bad: bool = False) -> Array
     if count and not params.size:
         raise InvalidArgumentError(f"params is empty: its shape is {shapes.describe(params.shape)}")
     rows, kept = flat_positions(indices, outer, skip_bad=skip_bad)
-    picked = params.reshape(math.prod(outer), *inner)[rows]
+    picked = take_rows(params.reshape(math.prod(outer), *inner), rows)
     if kept is None:
         return picked.reshape(shape)
     y = zeros((count, *inner), params.dtype)

@@ -23,6 +23,16 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
 
 
+def take_rows(x: Array, indices: Array) -> Array:
+    """`x[indices]`. `take` is several times quicker, but would first copy a strided array."""
+    return x.take(indices, 0) if x.flags.c_contiguous else x[indices]
+
+
+def stable_order(keys: Array, limit: int) -> Array:
+    """Sorts keys in [0, limit). NumPy takes 16 bits by radix."""
+    return np.argsort(keys.astype(np.uint16) if limit <= 1 << 16 else keys, kind="stable")
+
+
 def add_dims(*dims: Dim) -> Dim:
     return None if None in dims else sum(dim or 0 for dim in dims)
 

@@ -14,6 +14,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, constant_like
+from tensorlet.ops.loops import loop
 
 _IMAGE_AXES = (-3, -2)
 _RANKS = np.array([[2, 1, 0], [1, 2, 0], [0, 2, 1], [0, 1, 2], [1, 0, 2], [2, 0, 1]])
@@ -34,8 +35,15 @@ def _to_hsv(rgb: Array) -> list[Array]:
 
 def _arranged(sixths: Array, least: Array, middle: Array, greatest: Array) -> Array:
     """The colours with these three levels, at these hues out of six."""
-    ranks = _RANKS[np.nan_to_num(sixths, nan=_UNKNOWN_SECTOR).astype(np.intp) % 6]
-    return np.take_along_axis(np.stack([least, middle, greatest], axis=-1), ranks, axis=-1)
+    whole = np.where(np.isfinite(sixths), np.trunc(sixths), _UNKNOWN_SECTOR)
+    sector = whole - 6 * np.floor(whole / 6)
+
+    def level(ranks: Array) -> Array:
+        (a, b), (c, d) = (np.flatnonzero(ranks == rank).tolist() for rank in (0, 1))
+        rest = np.where((sector == c) | (sector == d), middle, greatest)
+        return np.where((sector == a) | (sector == b), least, rest)
+
+    return np.stack(list(map(level, _RANKS.T)), axis=-1)
 
 
 def _colored_shape(images: Spec, least_rank: int) -> Shape:
@@ -51,7 +59,7 @@ class ColorSpace(Op):
         return _colored_shape(images, 1)
 
 
-@op("RGBToHSV")
+@op("RGBToHSV", traits=Trait.TRACEABLE)
 class RGBToHSV(ColorSpace):
     def run(self, images: Array) -> Array:
         return np.stack(_to_hsv(images), axis=-1)
@@ -70,14 +78,15 @@ class RGBToHSV(ColorSpace):
         return (d_hue * by_hue + d_saturation * by_saturation + d_value * top,)
 
 
-@op("HSVToRGB")
+@op("HSVToRGB", traits=Trait.TRACEABLE)
 class HSVToRGB(ColorSpace):
     differentiable = False
 
     def run(self, images: Array) -> Array:
-        hue, saturation, value = np.split(images, 3, axis=-1)
+        hue, saturation, value = np.moveaxis(images, -1, 0)
         ramps = [np.abs(hue * 6 - 3) - 1, 2 - np.abs(hue * 6 - 2), 2 - np.abs(hue * 6 - 4)]
-        return (1 - saturation + saturation * np.concatenate(ramps, axis=-1).clip(0, 1)) * value
+        levels = [(1 - saturation + saturation * ramp.clip(0, 1)) * value for ramp in ramps]
+        return np.stack(levels, axis=-1)
 
 
 class ColorAdjustment(Op):
@@ -141,25 +150,41 @@ def _remainder(x: Any, divisor: int) -> Any:
     return x - divisor * raw.Floor(x / divisor)
 
 
-@op("AdjustSaturation")
+@op("AdjustSaturation", traits=Trait.TRACEABLE)
 class AdjustSaturation(ColorAdjustment):
     def run(self, images: Array, scale: Array) -> Array:
         hue, saturation, value = _to_hsv(images)
         chroma = (saturation * scale).clip(0, 1) * value
-        least, share = value - chroma, 1 - np.abs(hue * 6 % 2 - 1)
+        least, share = value - chroma, 1 - np.abs(hue * 6 - 2 * np.floor(hue * 6 / 2) - 1)
         return _arranged(hue * 6, least, chroma * share + least, chroma + least)
 
 
 def _with_contrast(images: Array, factor: Array) -> Array:
     if images.size == 0:
         return images
-    count, channels = images.shape[-3] * images.shape[-2], images.shape[-1]
-    sums = images.astype(np.float32).reshape(-1, count, channels)
-    while (half := sums.shape[1] // 2) > 0:
-        sums[:, :half] += sums[:, -half:]
-        sums = sums[:, :-half]
-    means = sums.reshape(*images.shape[:-3], 1, 1, channels) * (1 / np.float32(count))
-    return (images.astype(np.float32, copy=False) - means) * factor + means
+    height, width, channels = images.shape[-3:]
+    x = images.astype(np.float32, copy=False).reshape(-1, height * width * channels)
+    out = np.empty(x.shape, np.float32)
+    _stretch(x, channels, factor[()], np.empty(width * channels, np.float32), out)
+    return out.reshape(images.shape)
+
+
+@loop()
+def _stretch(x: Array, channels: int, factor: Any, means: Array, out: Array) -> None:
+    """The means are summed by halving, and then repeated for a whole line."""
+    for index in range(len(x)):
+        image, sums, count = x[index], out[index], x.shape[1] // channels
+        share = 1 / np.float32(count)
+        sums[:] = image
+        while count > 1:
+            half = count // 2
+            sums[: half * channels] += sums[(count - half) * channels : count * channels]
+            count -= half
+        for start in range(0, len(means), channels):
+            means[start : start + channels] = sums[:channels] * share
+        for start in range(0, len(image), len(means)):
+            stop = start + len(means)
+            sums[start:stop] = (image[start:stop] - means) * factor + means
 
 
 class Contrast(Op):

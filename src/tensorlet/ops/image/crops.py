@@ -11,6 +11,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
+from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.image.resize import image_dims, image_size
 from tensorlet.ops.rounding import round_away
@@ -146,10 +147,18 @@ class CropAndResizeGradImage(CropGradient):
     def run(self, dy: Array, boxes: Array, box_indices: Array, shape: Array) -> Array:
         dx = np.zeros(shape.tolist(), np.float32)
         box_indices, rows, columns = self.samples(dx.shape, boxes, box_indices, dy.shape[1:3])
-        dy = np.where(_inside(rows, columns), dy, 0)
-        for row, part in ((rows.low, dy * (1 - rows.fraction)), (rows.high, dy * rows.fraction)):
-            np.add.at(dx, (box_indices, row, columns.low), part * (1 - columns.fraction))
-            np.add.at(dx, (box_indices, row, columns.high), part * columns.fraction)
+        _, height, width, channels = dx.shape
+        (inside,) = (rows.is_inside & columns.is_inside).ravel().nonzero()
+        pixels = dx.reshape(len(dx) * height * width, channels)
+        for row, down in ((rows.low, 1 - rows.fraction), (rows.high, rows.fraction)):
+            line = (box_indices * height + row) * width
+            part = dy * down
+            for column, share in (
+                (columns.low, 1 - columns.fraction),
+                (columns.high, columns.fraction),
+            ):
+                weights = np.broadcast_to(share[..., 0], dy.shape[:3]).ravel()[inside]
+                combine_at(np.add, pixels, (line + column).ravel()[inside], part, inside, weights)
         return dx
 
 

@@ -4,6 +4,7 @@ Positions are worked out in float32, step by step as TensorFlow does, since thei
 which pixels are read.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from tensorlet.core.limits import check_deadline, require_working_memory
 from tensorlet.core.spec import Array
+from tensorlet.ops.loops import loop
 from tensorlet.ops.rounding import round_away
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
@@ -28,6 +30,8 @@ class Resampler(NamedTuple):
 
     def apply(self, x: Array, axis: int) -> Array:
         y = np.zeros((*x.shape[:axis], self.indices.shape[1], *x.shape[axis + 1 :]), np.float32)
+        if y.size and self._mixes(x, y, axis, is_transposed=False):
+            return y
         for indices, weights in zip(self.indices, self.weights):
             check_deadline()
             y += x.take(indices, axis) * along(weights, axis)
@@ -36,15 +40,28 @@ class Resampler(NamedTuple):
     def transpose(self, dy: Array, axis: int, length: int) -> Array:
         """Hands each output back to the inputs that made it."""
         dx = np.zeros((*dy.shape[:axis], length, *dy.shape[axis + 1 :]), dy.dtype)
-        if dx.size == 0 or dy.size == 0:
+        if dx.size == 0 or dy.size == 0 or self._mixes(dy, dx, axis, is_transposed=True):
             return dx
         for indices, weights in zip(self.indices, self.weights):
             check_deadline()
-            targets, starts = np.unique(indices, return_index=True)
-            parts = dy * along(weights, axis)
-            sums = np.add.reduceat(parts, starts, axis, dy.dtype)
-            dx.swapaxes(0, axis)[targets] += sums.swapaxes(0, axis)
+            np.add.at(dx, (*[slice(None)] * axis, indices), dy * along(weights, axis))
         return dx
+
+    def _mixes(self, x: Array, y: Array, axis: int, *, is_transposed: bool) -> bool:
+        x, y = (z.reshape(math.prod(z.shape[:axis]), z.shape[axis], -1) for z in (x, y))
+        return _mix.natively(x, y, *self, is_transposed) is not None
+
+
+@loop(narrow=("x", "y"))
+def _mix(x: Array, y: Array, indices: Array, weights: Array, is_transposed: bool) -> None:
+    for outer in range(len(x)):
+        sources, targets = x[outer], y[outer]
+        for tap in range(len(indices)):
+            for place in range(indices.shape[1]):
+                if is_transposed:
+                    targets[indices[tap, place]] += sources[place] * weights[tap, place]
+                else:
+                    targets[place] += sources[indices[tap, place]] * weights[tap, place]
 
 
 def axes_in_order(lengths: Sequence[int], size: Sequence[int]) -> tuple[int, int]:

@@ -1,6 +1,9 @@
 """Every way to resize a batch of images, with the gradients."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,11 @@ from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 from tensorlet.ops.image import resampling
 from tensorlet.ops.image.resampling import Grid, Resampler, along, axes_in_order
+from tensorlet.ops.loops import loop
+
+_LONGEST_KEPT = 2048
+_kept = lru_cache(maxsize=16)(call)
+"""The tables of a small image take longer to make than to apply."""
 
 
 def image_size(size: Spec, what: str = "the size") -> Dims:
@@ -79,8 +87,10 @@ class Resizing(Op):
         """Those of the rows and of the columns."""
         # These tables are needed even for an image without elements.
         require_memory(sum(map(int, size)) * dtypes.int64.size, "the table of pixels")
-        pairs = zip(lengths, size)
-        return [self.method(Grid(length, int(new), **self.flags)) for length, new in pairs]
+        grids = (Grid(length, int(new), **self.flags) for length, new in zip(lengths, size))
+        return [
+            (_kept if x.size + x.length <= _LONGEST_KEPT else call)(self.method, x) for x in grids
+        ]
 
 
 class Resize(Resizing):
@@ -129,8 +139,9 @@ class ResizeBilinear(Resize):
         if images.shape[1:3] == tuple(size):
             return images
         rows, columns = self.resamplers(images.shape[1:3], size.tolist())
-        used, renumbered = np.unique(rows.indices, return_inverse=True)
-        if len(used) < images.shape[1]:
+        renumbered = rows.indices
+        if renumbered.size < 2 * images.shape[1]:
+            used, renumbered = np.unique(renumbered, return_inverse=True)
             images = images.take(used, 1)
         lines = _interpolate(images, columns.indices, columns.weights[1], 2)
         return _interpolate(lines, renumbered.reshape(2, -1), rows.weights[1], 1)
@@ -154,7 +165,21 @@ class ResizeBilinear(Resize):
         return top + (bottom - top) * along(rows.weights[1], 1)
 
 
+@loop(narrow=("x", "out"))
+def _interpolate_rows(x: Array, indices: Array, fractions: Array, out: Array) -> None:
+    for outer in range(len(x)):
+        rows, found = x[outer], out[outer]
+        for place in range(len(found)):
+            low, high = np.float32(rows[indices[0, place]]), np.float32(rows[indices[1, place]])
+            found[place] = (high - low) * fractions[place] + low
+
+
 def _interpolate(x: Array, indices: Array, fractions: Array, axis: int) -> Array:
+    outer, inner = x.shape[:axis], x.shape[axis + 1 :]
+    out = np.empty((math.prod(outer), len(fractions), math.prod(inner)), np.float32)
+    rows = x.reshape(len(out), x.shape[axis], out.shape[2])
+    if _interpolate_rows.natively(rows, indices, fractions, out) is not None:
+        return out.reshape(*outer, len(fractions), *inner)
     low, high = (x.take(side, axis).astype(np.float32, copy=False) for side in indices)
     high -= low
     # Spelling the fractions out over the channels gives NumPy long rows to work along.
@@ -163,7 +188,7 @@ def _interpolate(x: Array, indices: Array, fractions: Array, axis: int) -> Array
     return high
 
 
-@op("ResizeBilinearGrad")
+@op("ResizeBilinearGrad", traits=Trait.SAMPLING)
 class ResizeBilinearGrad(ResizeGrad):
     differentiable = False
     method = staticmethod(resampling.linear)
@@ -192,7 +217,7 @@ class ResizeBicubic(Resize):
         return raw.ResizeBicubicGrad(dy, images, **self.flags), None
 
 
-@op("ResizeBicubicGrad")
+@op("ResizeBicubicGrad", traits=Trait.SAMPLING)
 class ResizeBicubicGrad(ResizeGrad):
     method = staticmethod(resampling.cubic)
 
@@ -245,7 +270,7 @@ def _repeats(indices: Array, length: int, times: int) -> bool:
     return np.array_equal(indices, np.arange(length).repeat(times))
 
 
-@op("ResizeNearestNeighborGrad")
+@op("ResizeNearestNeighborGrad", traits=Trait.SAMPLING)
 class ResizeNearestNeighborGrad(Resizing):
     method = staticmethod(resampling.nearest)
 

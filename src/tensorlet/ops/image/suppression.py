@@ -1,7 +1,7 @@
 """Non-maximum suppression: of boxes that overlap, only the best is kept."""
 
-import heapq
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import stated_count
+from tensorlet.ops.loops import exp, loop, sift_down
 
 Similarity = Callable[[Array | int, Array], Array]
 """How much boxes overlap others, given by indices that broadcast."""
@@ -80,25 +81,52 @@ def _survivors(clashes: Array) -> list[int]:
 
 
 def suppress_softly(
-    similarity: Similarity, scores: Array, quota: int, sigma: Array, least_score: Array
+    boxes: Array, scores: Array, quota: int, sigma: Array, least_score: Array
 ) -> tuple[Array, Array]:
     """Lowers the scores of overlapping boxes. Gives the kept indices and their final scores."""
-    # Each entry notes how many of the kept boxes its score has taken account of.
-    queue = [(-scores[index], index, 0) for index in _ranked(scores, least_score).tolist()]
-    kept: list[int] = []
-    kept_scores = []
-    while queue and len(kept) < quota:
-        check_deadline()
-        negated, index, seen = heapq.heappop(queue)
-        overlaps = similarity(index, np.array(kept[seen:][::-1], np.intp))
-        weights = np.exp(-0.5 / sigma * overlaps * overlaps)
-        score = np.multiply.reduce(weights, initial=-negated)
-        if score == -negated:
-            kept.append(index)
-            kept_scores.append(score)
-        elif score > least_score:
-            heapq.heappush(queue, (-score, index, len(kept)))
-    return np.array(kept, np.intp), np.array(kept_scores, scores.dtype)
+    heap, scores = _ranked(scores, least_score), scores.copy()
+    kept, seen = np.empty(min(quota, len(heap)), np.intp), np.zeros(len(scores), np.intp)
+    corners = boxes[:, :2], boxes[:, 2:]
+    boxes = np.concatenate([np.minimum(*corners), np.maximum(*corners)], axis=1)
+    kept = kept[: _soften(boxes, scores, heap, seen, kept, -0.5 / sigma, least_score[()])]
+    return kept, scores[kept]
+
+
+def _overlap(a: Array, b: Array) -> Any:
+    height, width = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    if not (height > 0) & (width > 0) or not height * width > 0:
+        return a.dtype.type(0)
+    areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+    return height * width / (areas - height * width)
+
+
+def _is_better(scores: Array, a: Any, b: Any) -> Any:
+    return scores[a] > scores[b] or (scores[a] == scores[b] and a < b)
+
+
+@loop(narrow=("boxes",))
+def _soften(
+    boxes: Array, scores: Array, heap: Array, seen: Array, kept: Array, scale: Any, least: Any
+) -> int:
+    """`seen` says how many of the kept boxes each score has taken account of."""
+    count, size = 0, len(heap)
+    while size and count < len(kept):
+        box = heap[0]
+        score = scores[box]
+        for other in range(count - 1, int(seen[box]) - 1, -1):
+            overlap = _overlap(boxes[box], boxes[kept[other]])
+            if overlap != 0 or not np.isfinite(scale):
+                score *= scores.dtype.type(exp(scale * overlap * overlap))
+        is_kept = score == scores[box]
+        scores[box], seen[box] = score, count
+        if is_kept:
+            kept[count] = box
+            count += 1
+        if is_kept or not score > least:
+            size -= 1
+            box = heap[size]
+        sift_down(_is_better, scores, heap, size, box)
+    return count
 
 
 def _check_overlap(threshold: Array | float) -> None:
@@ -179,8 +207,7 @@ class NonMaxSuppressionV5(Suppression):
             raise InvalidArgumentError(f"soft_nms_sigma must not be negative, but is {sigma}")
         if sigma > 0:
             _check_overlap(overlap)
-            similarity = intersection_over_union(boxes)
-            kept, kept_scores = suppress_softly(similarity, scores, int(size), sigma, least)
+            kept, kept_scores = suppress_softly(boxes, scores, int(size), sigma, least)
         else:
             kept = self.select(boxes, scores, size, overlap, least)
             kept_scores = scores[kept]

@@ -12,6 +12,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 from tensorlet.ops.image.resize import image_size
+from tensorlet.ops.loops import loop, widened
 from tensorlet.ops.rounding import round_away
 
 
@@ -22,14 +23,51 @@ def _choice(name: str, value: bytes, allowed: tuple[str, ...]) -> str:
     return text
 
 
-def _read(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
-    """The pixels at whole positions [batch, height, width], or `fill` outside the images."""
-    batch, height, width, channels = images.shape
-    is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    if images.size == 0:
-        return np.broadcast_to(fill, (batch, *is_inside.shape[1:], channels))
-    ys, xs = (np.where(is_inside, along, 0).astype(np.intp) for along in (rows, columns))
-    return np.where(is_inside[..., None], images[np.arange(batch)[:, None, None], ys, xs], fill)
+def _is_inside(image: Array, row: Any, column: Any) -> Any:
+    return 0 <= row < len(image) and 0 <= column < image.shape[1]
+
+
+@loop(narrow=("images", "out"))
+def _read_nearest(images: Array, rows: Array, columns: Array, fill: Any, out: Array) -> None:
+    for index in range(len(out)):
+        image, own = images[index], min(index, len(rows) - 1)
+        for place in range(out.shape[1]):
+            row, column = rows[own, place], columns[own, place]
+            if _is_inside(image, row, column):
+                out[index, place] = image[int(row), int(column)]
+            else:
+                out[index, place] = fill
+
+
+def _blend(a: Array, b: Array, c: Array, d: Array, row: Any, column: Any) -> Any:
+    top, left = np.floor(row), np.floor(column)
+    near, far = left + 1 - column, column - left
+    upper = near * np.float32(a) + far * np.float32(b)
+    lower = near * np.float32(c) + far * np.float32(d)
+    return (top + 1 - row) * upper + (row - top) * lower
+
+
+@loop(narrow=("images", "corners", "out"))
+def _read_bilinear(
+    images: Array, rows: Array, columns: Array, fill: Any, corners: Array, out: Array
+) -> None:
+    for index in range(len(out)):
+        image, own = images[index], min(index, len(rows) - 1)
+        for place in range(out.shape[1]):
+            row, column = rows[own, place], columns[own, place]
+            if 0 <= row < len(image) - 1 and 0 <= column < image.shape[1] - 1:
+                upper, lower, x = image[int(row)], image[int(row) + 1], int(column)
+                out[index, place] = _blend(
+                    upper[x], upper[x + 1], lower[x], lower[x + 1], row, column
+                )
+                continue
+            for corner in range(4):
+                down, across = np.floor(row) + corner // 2, np.floor(column) + corner % 2
+                if _is_inside(image, down, across):
+                    corners[corner] = image[int(down), int(across)]
+                else:
+                    corners[corner] = fill
+            out[index, place] = _blend(corners[0], corners[1], corners[2], corners[3], row, column)
 
 
 @op("ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
@@ -60,11 +98,18 @@ class ProjectiveTransform(Op):
         depth = g * xs + h * ys + 1
         columns = self._folded((a * xs + b * ys + c) / depth, images.shape[2])
         rows = self._folded((d * xs + e * ys + f) / depth, images.shape[1])
+        images, fill = widened(images), widened(fill)[()]
+        batch, *_, channels = images.shape
+        rows, columns = (x.reshape(len(x), ys.size * xs.size) for x in (rows, columns))
+        shape = batch, rows.shape[1], channels
         if self.method == "NEAREST":
-            result = _read(images, round_away(rows), round_away(columns), fill)
+            result = np.empty(shape, images.dtype)
+            _read_nearest(images, round_away(rows), round_away(columns), fill, result)
         else:
-            result = _bilinear(images, rows, columns, fill).astype(images.dtype)
-        return np.where(depth[..., None] == 0, fill, result)
+            result, corners = np.empty(shape, np.float32), np.empty((4, channels), images.dtype)
+            _read_bilinear(images, rows, columns, fill, corners, result)
+        result = result.astype(images.dtype, copy=False).reshape(batch, *size.tolist(), channels)
+        return result if depth.all() else np.where(depth[..., None] == 0, fill, result)
 
     def _folded(self, positions: Array, length: int) -> Array:
         """Brings positions from outside the image into it, as the fill mode says."""
@@ -93,16 +138,6 @@ class ProjectiveTransform(Op):
             fill_mode=self.fill_mode,
         )
         return dx, None, *[None] * len(rest)
-
-
-def _bilinear(images: Array, rows: Array, columns: Array, fill: Array) -> Array:
-    top, left = np.floor(rows), np.floor(columns)
-
-    def line(row: Array) -> Array:
-        near, far = (_read(images, row, at, fill).astype(np.float32) for at in (left, left + 1))
-        return (left + 1 - columns)[..., None] * near + (columns - left)[..., None] * far
-
-    return (top + 1 - rows)[..., None] * line(top) + (rows - top)[..., None] * line(top + 1)
 
 
 @op("ExtractGlimpse", "ExtractGlimpseV2")
@@ -136,10 +171,16 @@ class ExtractGlimpse(Op):
             corners = corners / (2 if self.normalized or is_first_version else 1) + lengths / 2
         if is_first_version or (self.normalized and self.centered):
             corners = corners - size.astype(np.float32) / 2
-        top, left = np.trunc(corners).T[..., None, None]
-        ys, xs = np.indices(size.tolist(), sparse=True)
-        shape = (len(images), *size.tolist(), images.shape[3])
-        return _read(images, top + ys, left + xs, self._noise(images, shape))
+        corners, shape = np.trunc(corners), (len(images), *size.tolist(), images.shape[3])
+        is_inside = (corners >= 0) & (corners + size <= lengths)
+        glimpses = np.empty(shape, np.float32)
+        if not is_inside.all():
+            glimpses[...] = self._noise(images, shape)
+        corners = np.nan_to_num(corners, nan=np.inf).clip(-size, lengths).astype(np.int64)
+        for glimpse, image, (top, left) in zip(glimpses, images, corners.tolist()):
+            part = image[max(top, 0) : top + shape[1], max(left, 0) : left + shape[2]]
+            glimpse[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
+        return glimpses
 
     def _noise(self, images: Array, shape: tuple[int, ...]) -> Array:
         """Within the range of each image, or distributed like each of its channels."""

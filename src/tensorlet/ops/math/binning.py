@@ -1,5 +1,7 @@
 """Counts of values, and their places among sorted boundaries."""
 
+from typing import Any
+
 import numpy as np
 
 from tensorlet.core import shapes
@@ -9,7 +11,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.ops.traceable import is_traced, primitive, violated
+from tensorlet.ops.loops import loop
+from tensorlet.ops.traceable import UntraceableError, is_traced, primitive, violated
 
 _MANY_VALUES = 4096
 _FEW_EDGES = 128
@@ -54,12 +57,27 @@ def _is_ordered(row: Array) -> bool:
     return row.dtype.kind in "iuf" and np.count_nonzero(row[:-1] <= row[1:]) == len(row) - 1 > 0
 
 
+@loop()
+def _search(rows: Array, values: Array, places: Array, after: bool) -> None:
+    for row in range(len(rows)):
+        for column in range(values.shape[1]):
+            value, first, length = values[row, column], 0, rows.shape[1]
+            while length > 0:
+                middle = rows[row, first + (length >> 1)]
+                is_later = int(not value < middle if after else middle < value)
+                first += (length >> 1) + 1 & -is_later
+                length = length - is_later >> 1
+            places[row, column] = first
+
+
 def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
     """Where each value belongs in its own sorted row: before its equals, or after them."""
     if len(rows) == 1 and _is_ordered(rows[0]) and not np.count_nonzero(values != values):
         return rows[0].searchsorted(values, "right" if after else "left")
     # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
     first = np.zeros(values.shape, np.intp)
+    if _search.natively(rows, values, first, after) is not None:
+        return first
     length = np.full(values.shape, rows.shape[1])
     for _ in range(rows.shape[1].bit_length()):
         half = length // 2
@@ -127,7 +145,7 @@ class HistogramFixedWidth(Op):
         return count_places(places, count)
 
 
-@op("Bucketize", traits=Trait.IRREGULAR)
+@op("Bucketize", traits=Trait.IRREGULAR | Trait.TRACEABLE)
 class Bucketize(Op):
     T: DType
     boundaries: tuple[float, ...]
@@ -149,6 +167,15 @@ class Bucketize(Op):
         for edge in self.edges:
             above += (x < edge).view(np.uint8)
         return len(self.edges) - above
+
+    def traced(self, x: Any) -> Any:
+        x = x.astype("f") if self.T.is_integer else x
+        if not 0 < len(self.edges) <= _FEW_EDGES or np.isnan(self.edges).any():
+            raise UntraceableError("its boundaries")
+        places: Any = np.int32(len(self.edges))
+        for place in reversed(range(len(self.edges))):
+            places = np.where(x < self.edges[place], np.int32(place), places)
+        return places
 
 
 @op("LowerBound", "UpperBound", traits=Trait.COSTLY)

@@ -1,5 +1,7 @@
 """Discrete Fourier transforms over the last one, two or three axes."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, cast, shape_of
 
+_MANY_SAMPLES = 1024
 _RANKS = {"": 1, "2D": 2, "3D": 3}
 
 
@@ -41,6 +44,15 @@ class _Transform(Op):
         self.rank = _RANKS[self.suffix]
         self.axes = tuple(range(-self.rank, 0))
 
+    def transformed(self, function: Any, x: Array, lengths: Sequence[int]) -> Array:
+        size = math.prod(lengths)
+        if self.is_inverse or x.real.itemsize > 4 or size.bit_count() > 1 or x.size < _MANY_SAMPLES:
+            return function(x, lengths, self.axes)
+        # NumPy keeps to single precision only if it scales. A power of two comes off exactly.
+        y = np.ascontiguousarray(function(x, lengths, self.axes, "forward"))
+        y.view(np.float32)[...] *= size
+        return y
+
     def related_op(self, stem: str) -> Any:
         return getattr(raw, stem + self.suffix)
 
@@ -53,7 +65,9 @@ class ComplexTransform(_Transform):
     def run(self, x: Array) -> Array:
         if not x.size:
             return x
-        return (np.fft.ifftn if self.is_inverse else np.fft.fftn)(x, axes=self.axes)
+        return self.transformed(
+            np.fft.ifftn if self.is_inverse else np.fft.fftn, x, x.shape[-self.rank :]
+        )
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         size = cast(raw.Prod(shape_of(x)[-self.rank :], 0), x.dtype)
@@ -86,7 +100,9 @@ class _RealTransform(_Transform):
         if not (x.size and lengths.all()):
             shape: Any = self.infer(Spec(self.Treal, x.shape), Spec(self.Treal, None, lengths))
             return np.zeros(shape)
-        return (np.fft.irfftn if self.is_inverse else np.fft.rfftn)(x, lengths.tolist(), self.axes)
+        return self.transformed(
+            np.fft.irfftn if self.is_inverse else np.fft.rfftn, x, lengths.tolist()
+        )
 
 
 @op(*_variants("RFFT"), traits=Trait.IRREGULAR)

@@ -20,6 +20,7 @@ from tensorlet.ops.gradient_support import (
     shape_of,
     size_of,
 )
+from tensorlet.ops.loops import loop
 
 _MANY_KEYS = 512
 _SHORT_ROW = 64
@@ -201,6 +202,25 @@ class NthElement(Op):
         return is_chosen * raw.ExpandDims(dy / raw.Sum(is_chosen, -1), -1), None
 
 
+@loop()
+def _pool_violators(x: Array, sums: Array, sizes: Array, fits: Array, pools: Array) -> None:
+    for row in range(len(x)):
+        count = 0
+        for place in range(x.shape[1]):
+            total, size = np.float64(x[row, place]), 1
+            while count and total / size > sums[count - 1] / sizes[count - 1]:
+                count -= 1
+                total, size = total + sums[count], size + int(sizes[count])
+            sums[count], sizes[count] = total, size
+            count += 1
+        start = 0
+        for pool in range(count):
+            mean, stop = sums[pool] / sizes[pool], start + int(sizes[pool])
+            for place in range(start, stop):
+                fits[row, place], pools[row, place] = mean, pool
+            start = stop
+
+
 @op("IsotonicRegression")
 class IsotonicRegression(Op):
     """The nearest falling sequence to each row, and which run of it each element is in."""
@@ -212,17 +232,11 @@ class IsotonicRegression(Op):
 
     def run(self, x: Array) -> list[Array]:
         rows = _rows(np.atleast_1d(x))
-        sums, sizes = rows.ravel().astype(np.float64), np.ones(x.size, np.intp)
-        starts_row = np.arange(x.size) % max(rows.shape[1], 1) == 0
-        while True:  # Pools all adjacent violators at once; their order does not matter.
-            means = sums / sizes
-            starts = np.flatnonzero(starts_row | ~(np.diff(means, prepend=np.inf) > 0))
-            if len(starts) == len(sums):
-                break
-            sums, sizes = np.add.reduceat(sums, starts), np.add.reduceat(sizes, starts)
-            starts_row = starts_row[starts]
-        pools = np.repeat(np.arange(len(sums)), sizes).reshape(rows.shape)
-        return [means[pools].reshape(x.shape), (pools - pools[:, :1]).reshape(x.shape)]
+        fits, pools = np.empty(rows.shape), np.empty(rows.shape, np.int32)
+        _pool_violators(
+            rows, np.empty(rows.shape[1]), np.empty(rows.shape[1], np.int64), fits, pools
+        )
+        return [fits.reshape(x.shape), pools.reshape(x.shape)]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         pools = _flat_places(y[1], x)

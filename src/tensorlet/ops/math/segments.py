@@ -1,6 +1,5 @@
 """Reductions over the rows that share a segment id."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.indexed_slices import IndexedSlices
-from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
+from tensorlet.ops.array.combining import combine_at
+from tensorlet.ops.array.searching import number_distinct
 from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
 from tensorlet.ops.math.binning import count_places
@@ -28,47 +28,12 @@ _UFUNCS: dict[str, np.ufunc] = {
     "Max": np.maximum,
     "Min": np.minimum,
 }
-_WIDE_ROW = 8
-_LARGE_SEGMENT = 2048
-"""From so many elements, a call for each segment is quicker than `reduceat`."""
 
 
-def _reduce_rows(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any = 0) -> Array:
-    """One row for each of `count` segments. The ids are in range, in any order."""
-    if np.count_nonzero(ids[1:] < ids[:-1]):
-        # NumPy sorts 16 bits by radix.
-        order = np.argsort(ids.astype(np.uint16) if count <= 1 << 16 else ids, kind="stable")
-        rows, ids = rows.take(order, 0), ids.take(order)
-    is_first = np.ones(len(ids), bool)
-    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
-    (starts,) = is_first.nonzero()
-    if len(starts) == len(ids) == count:
-        return rows
-    result = np.full((count, *rows.shape[1:]), empty, rows.dtype)
-    if len(starts) == len(ids):
-        result[ids] = rows
-    elif rows.ndim > 1 and rows.size >= len(starts) * _LARGE_SEGMENT:
-        for start, stop in pairwise([*starts.tolist(), len(ids)]):
-            result[ids[start]] = ufunc.reduce(rows[start:stop], 0, rows.dtype)
-    elif rows.size >= max(_WIDE_ROW * len(ids), _LARGE_SEGMENT * _lengths(starts, ids).max()):
-        _reduce_by_rank(ufunc, rows, ids, starts, result)
-    else:
-        result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
-    return result
-
-
-def _lengths(starts: Array, ids: Array) -> Array:
-    return np.diff(starts, append=len(ids))
-
-
-def _reduce_by_rank(ufunc: np.ufunc, rows: Array, ids: Array, starts: Array, out: Array) -> None:
-    """Takes the first rows of all segments at once, then the second rows, and so on."""
-    lengths = _lengths(starts, ids)
-    starts = starts[np.argsort(-lengths, kind="stable")]
-    totals = rows.take(starts, 0)
-    for rank, count in enumerate(len(starts) - np.bincount(lengths).cumsum()[1:-1], 1):
-        ufunc(totals[:count], rows.take(starts[:count] + rank, 0), out=totals[:count])
-    out[ids[starts]] = totals
+def _sum_rows(rows: Array, ids: Array, count: int, picks: Array | None = None) -> Array:
+    sums = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    combine_at(np.add, sums, ids, rows, picks)
+    return sums
 
 
 def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
@@ -145,7 +110,16 @@ class SortedSegments(_SegmentReduction):
     def run(self, data: Array, ids: Array) -> Array:
         count = _implied_count(ids)
         _check_sorted(ids, count)
-        result = _reduce_rows(self.ufunc, data, ids, count, int(self.kind == "Prod"))
+        result = np.full((count, *data.shape[1:]), int(self.kind == "Prod"), data.dtype)
+        is_first = np.ones(len(ids), bool)
+        np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
+        (starts,) = is_first.nonzero()
+        if data.size == len(data):  # NumPy sums these pairwise.
+            result[ids[starts]] = self.ufunc.reduceat(data, starts, 0, data.dtype)
+        else:
+            if self.ufunc.identity is None:
+                result[ids[starts]] = data[starts]
+            combine_at(self.ufunc, result, ids, data)
         if self.kind != "Mean":
             return result
         sizes = _segment_sizes(ids, count, data)
@@ -175,10 +149,12 @@ class UnsortedSegments(_SegmentReduction):
             _check_range(np.maximum(ids, 0), count.item(), "segment_ids")
         if ids.size and ids.min() < 0:
             rows, ids = rows[ids >= 0], ids[ids >= 0]
-        if self.kind in ("Sum", "Prod"):
-            return _reduce_rows(self.ufunc, rows, ids, count.item(), self.ufunc.identity)
-        start = rows.dtype.type(self.T.min if self.kind == "Max" else self.T.max)
-        return self.ufunc(_reduce_rows(self.ufunc, rows, ids, count.item(), start), start)
+        start = self.ufunc.identity
+        if start is None:
+            start = self.T.min if self.kind == "Max" else self.T.max
+        result = np.full((count.item(), *rows.shape[1:]), start, rows.dtype)
+        combine_at(self.ufunc, result, ids, rows)
+        return result
 
     def gradient(self, dy: Any, y: Any, data: Any, ids: Any, count: Any) -> Gradients:
         return self.data_gradient(dy, y, data, ids), None, None
@@ -224,9 +200,7 @@ class SparseSegmentReduction(_SparseSegments):
         length = _implied_count(ids) if count is None else count.item()
         _check_sorted(ids, length)
         _check_range(indices, len(data), "indices")
-        require_working_memory(len(indices) * data[:1].nbytes)
-        rows = data.take(indices, 0) if data.flags.c_contiguous else data[indices]
-        return self.normalized(_reduce_rows(np.add, rows, ids, length), ids)
+        return self.normalized(_sum_rows(data, ids, length, indices), ids)
 
     def gradient(self, dy: Any, y: Any, data: Any, *indexing: Any) -> Gradients:
         arguments = dy, *indexing[:2], dim_of(data, 0)
@@ -247,14 +221,10 @@ class SparseSegmentGrad(_SparseSegments):
         self.check_pairs(indices, ids)
         return _with_rows(stated_count(rows, "the number of rows"), dy)
 
-    def contributions(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
+    def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Any:
         _check_range(ids, len(dy), "segment_ids")
         _check_range(indices, rows.item(), "indices")
-        require_working_memory(len(ids) * dy[:1].nbytes)
-        return self.normalized(dy, ids).take(ids, 0)
-
-    def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Any:
-        return _reduce_rows(np.add, self.contributions(dy, indices, ids, rows), indices, int(rows))
+        return _sum_rows(self.normalized(dy, ids), indices, rows.item(), ids)
 
     def traced(self, dy: Any, indices: Any, ids: Any, rows: Array) -> Any:
         violated((ids < 0) | (ids >= len(dy)), f"a segment id is outside [0, {len(dy)})")
@@ -269,7 +239,7 @@ class SparseSegmentGrad(_SparseSegments):
         return self.related_op("WithNumSegments")(dz, indices, ids, dim_of(dy, 0)), None, None, None
 
 
-@op(*(f"SparseSegment{kind}GradV2" for kind in _SPARSE_KINDS), traits=Trait.IRREGULAR)
+@op(*(f"SparseSegment{kind}GradV2" for kind in _SPARSE_KINDS))
 class SparseSegmentGradV2(SparseSegmentGrad):
     """Gives only the rows that were used, and their indices."""
 
@@ -278,9 +248,12 @@ class SparseSegmentGradV2(SparseSegmentGrad):
         return [_with_rows(None, dy), (None,)]
 
     def run(self, dy: Array, indices: Array, ids: Array, rows: Array) -> list[Array]:
-        used, places = np.unique(indices, return_inverse=True)
-        contributions = self.contributions(dy, indices, ids, rows)
-        return [_reduce_rows(np.add, contributions, places, len(used)), used]
+        _check_range(indices, rows.item(), "indices")
+        first, numbers = number_distinct(indices)
+        order = np.argsort(indices[first])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return [super().run(dy, places[numbers], ids, np.array(len(first))), indices[first[order]]]
 
     def gradient(self, dz: Any, z: Any, dy: Any, indices: Any, ids: Any, rows: Any) -> Gradients:
         return super().gradient(

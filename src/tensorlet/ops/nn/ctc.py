@@ -9,14 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorlet.core import shapes
-from tensorlet.core.context import KernelContext
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.gradient_support import Gradients
-from tensorlet.ops.nn.beam_search import BeamSearch
+from tensorlet.ops.loops import log_add, loop
+from tensorlet.ops.nn.beam_search import search
 from tensorlet.ops.nn.softmax import log_softmax
 
 
@@ -40,7 +41,23 @@ class Temporal(Op):
 
 
 def _without_repeats(labels: Array) -> Array:
-    return labels[np.diff(labels, prepend=labels[:1] - 1) != 0]
+    is_new = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_new[1:])
+    return labels[is_new]
+
+
+@loop()
+def _arrive(emissions: Array, states: Array, merges: bool, arrivals: Array) -> None:
+    """The log probability of coming to each state at each step, before it emits."""
+    for step in range(1, len(emissions)):
+        nearer = further = np.float64(-np.inf)
+        for state in range(len(states)):
+            own, total = arrivals[step - 1, state] + emissions[step - 1, state], nearer
+            if state % 2 == 0 or merges:
+                total = log_add(own, total)
+            if state % 2 and state > 1 and not (merges and states[state] == states[state - 2]):
+                total = log_add(total, further)
+            arrivals[step, state], nearer, further = total, own, nearer
 
 
 @op("CTCLoss")
@@ -95,22 +112,15 @@ class CTCLoss(Temporal):
         total = np.logaddexp.reduce(forward[-1, -2:])
         gradient = np.exp(logs)
         if total > -np.inf:
-            np.subtract.at(gradient.T, states, np.exp(forward + backward - total).T)
+            by_class = gradient.T.copy()
+            combine_at(np.subtract, by_class, states, np.exp(forward + backward - total).T)
+            gradient = by_class.T
         return -total, gradient
 
     def _arrivals(self, emissions: Array, states: Array) -> Array:
-        """The log probability of coming to each state at each step, before it emits."""
-        is_blank = np.arange(len(states)) % 2 == 0
-        stay = np.where(is_blank | self.ctc_merge_repeated, 0, -np.inf)
-        must_pause = self.ctc_merge_repeated & (states[2:] == states[:-2])
-        skip = np.where(is_blank[2:] | must_pause, -np.inf, 0)
         arrivals = np.full(emissions.shape, -np.inf)
         arrivals[0, :2] = 0
-        for step in range(1, len(emissions)):
-            before, now = arrivals[step - 1] + emissions[step - 1], arrivals[step]
-            now[:] = before + stay
-            now[1:] = np.logaddexp(now[1:], before[:-1])
-            now[2:] = np.logaddexp(now[2:], before[:-2] + skip)
+        _arrive(emissions, states, self.ctc_merge_repeated, arrivals)
         return arrivals
 
     def gradient(self, dy: list[Any], y: list[Any], *inputs: Any) -> Gradients:
@@ -158,7 +168,6 @@ class CTCGreedyDecoder(Temporal):
 @op("CTCBeamSearchDecoder")
 class CTCBeamSearchDecoder(Temporal):
     differentiable = False
-    needs_context = True
 
     beam_width: int
     top_paths: int
@@ -169,21 +178,18 @@ class CTCBeamSearchDecoder(Temporal):
         batch = self.logit_dims(logits, lengths)[1]
         return [*(part for part in parts for _ in range(self.top_paths)), (batch, self.top_paths)]
 
-    def run(self, context: KernelContext, logits: Array, lengths: Array) -> list[Array]:
+    def run(self, logits: Array, lengths: Array) -> list[Array]:
         paths: list[list[Array]] = [[] for _ in range(self.top_paths)]
         scores = np.zeros((len(lengths), self.top_paths))
         for index, sequence in enumerate(self.sequences(logits, lengths)):
-            search = BeamSearch(self.beam_width)
-            for logs in log_softmax(sequence.astype(np.float64)):
-                context.check_deadline()
-                search.step(logs)
-            if len(search.beams) < self.top_paths:
+            beams = search(
+                log_softmax(sequence.astype(np.float64)), self.beam_width, self.top_paths
+            )
+            if len(beams) < self.top_paths:
                 raise InvalidArgumentError(
-                    f"top_paths is {self.top_paths}, but the search kept {len(search.beams)}"
+                    f"top_paths is {self.top_paths}, but the search kept {len(beams)}"
                 )
-            for rank, beam in enumerate(search.beams[: self.top_paths]):
-                labels = beam.labels()
+            for rank, (labels, scores[index, rank]) in enumerate(beams):
                 paths[rank].append(_without_repeats(labels) if self.merge_repeated else labels)
-                scores[index, rank] = beam.total
         by_part = zip(*map(_to_sparse, paths))
         return [*(array for part in by_part for array in part), scores]

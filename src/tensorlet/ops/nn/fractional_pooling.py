@@ -13,8 +13,10 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, shape_of
+from tensorlet.ops.loops import loop
 from tensorlet.ops.math.random.philox import Philox, permutation, uniform
 from tensorlet.ops.nn.pooling_gradients import add_at
+from tensorlet.ops.nn.sliding import lowest
 
 
 def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
@@ -28,8 +30,43 @@ def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
 
 def _random_edges(length: int, count: int, generator: Philox) -> Array:
     """Cells of the two nearest sizes, shuffled."""
-    sizes = length // count + (np.array(permutation(generator, count)) < length % count)
-    return np.cumsum([0, *sizes])
+    sizes = length // count + (permutation(generator, count) < length % count)
+    return np.append(0, sizes.cumsum())
+
+
+@loop(narrow=("x", "y"))
+def _visit(step: Any, x: Array, y: Array, rows: Array, columns: Array, winners: Any) -> None:
+    _, height, width, _ = x.shape
+    for line in range(len(x) * len(rows)):
+        image, down = divmod(line, len(rows))
+        for across in range(len(columns)):
+            for row in range(rows[down, 0], rows[down, 1]):
+                for column in range(columns[across, 0], columns[across, 1]):
+                    pixel, cell = x[image, row, column], y[image, down, across]
+                    if winners is None:
+                        step(pixel, cell)
+                    else:
+                        own = winners[image, down, across]
+                        is_first = row == rows[down, 0] and column == columns[across, 0]
+                        wins = (pixel > cell) | is_first
+                        own[:] = np.where(wins, (image * height + row) * width + column, own)
+                        cell[:] = np.where(wins, pixel, cell)
+
+
+def _take_larger(pixel: Array, cell: Array) -> None:
+    cell[:] = np.where(pixel > cell, pixel, cell)
+
+
+def _add_to_cell(pixel: Array, cell: Array) -> None:
+    cell[:] += pixel
+
+
+def _add_to_pixel(pixel: Array, cell: Array) -> None:
+    pixel[:] += cell
+
+
+def _pooled_shape(x: Array, edges: Sequence[Array]) -> tuple[int, ...]:
+    return (len(x), *(len(each) - 1 for each in edges), x.shape[3])
 
 
 class Cells(Op):
@@ -37,24 +74,22 @@ class Cells(Op):
 
     overlapping: bool
 
-    def members(self, shape: Sequence[int], rows: Array, columns: Array) -> tuple[Array, Array]:
-        """Flat positions [batch, rows, columns, slots, channels], and which slots are in use."""
-        batch, height, width, channels = shape
-        (ys, has_y), (xs, has_x) = self._along(rows, height), self._along(columns, width)
-        grid = (len(ys), len(xs), ys.shape[1] * xs.shape[1], 1)
-        pixels = (ys[:, None, :, None] * width + xs[:, None]).reshape(grid)
-        is_used = (has_y[:, None, :, None] & has_x[:, None]).reshape(grid)
-        starts = np.arange(batch).reshape(-1, 1, 1, 1, 1) * (height * width)
-        return (starts + pixels) * channels + np.arange(channels), is_used
-
-    def _along(self, edges: Array, length: int) -> tuple[Array, Array]:
-        first, last = edges[:-1], np.minimum(edges[1:] - 1 + self.overlapping, length - 1)
-        if (first < 0).any() or (last < first).any():
+    def bounds(self, edges: Array, length: int) -> Array:
+        """Where each cell starts and stops."""
+        first, stop = edges[:-1], np.minimum(edges[1:] + self.overlapping, length)
+        if (first < 0).any() or (stop <= first).any():
             raise InvalidArgumentError(
                 f"a pooling sequence must rise within [0, {length}]: {edges}"
             )
-        slots = first[:, None] + np.arange((last - first).max(initial=0) + 1)
-        return np.minimum(slots, last[:, None]), slots <= last[:, None]
+        return np.stack([first, stop], axis=1)
+
+    def visit(
+        self, step: Any, x: Array, y: Array, edges: Sequence[Array], more: Any = None
+    ) -> Array:
+        """Takes the step on each pixel of `x` with its cell in `y`. Returns the cells' sizes."""
+        rows, columns = map(self.bounds, edges, x.shape[1:3])
+        _visit(step, x, y, rows, columns, more)
+        return np.diff(rows)[:, None] * np.diff(columns)
 
     def check_gradient(self, x_shape: Dims, dy: Spec, rows: Spec, columns: Spec) -> None:
         lengths = [edges.require_rank(1, "a pooling sequence")[0] for edges in (rows, columns)]
@@ -109,7 +144,9 @@ class FractionalPool(Cells):
 class FractionalMaxPool(FractionalPool):
     def run(self, context: KernelContext, x: Array) -> list[Array]:
         edges = self.edges(x)
-        return [x.take(self.members(x.shape, *edges)[0]).max(axis=3), *edges]
+        y = np.full(_pooled_shape(x, edges), lowest(x.dtype), x.dtype)
+        self.visit(_take_larger, x, y, edges)
+        return [y, *edges]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
         return (raw.FractionalMaxPoolGrad(x, y[0], dy[0], *y[1:], overlapping=self.overlapping),)
@@ -119,8 +156,8 @@ class FractionalMaxPool(FractionalPool):
 class FractionalAvgPool(FractionalPool):
     def run(self, context: KernelContext, x: Array) -> list[Array]:
         edges = self.edges(x)
-        positions, is_used = self.members(x.shape, *edges)
-        sums, counts = x.take(positions).sum(axis=3, where=is_used), is_used.sum(axis=2)
+        sums = np.zeros(_pooled_shape(x, edges), x.dtype)
+        counts = self.visit(_add_to_cell, x, sums, edges).astype(x.dtype)
         means = sums / counts if x.dtype.kind == "f" else np.sign(sums) * (np.abs(sums) // counts)
         return [means, *edges]
 
@@ -139,9 +176,9 @@ class FractionalMaxPoolGrad(Cells):
         return x.require_rank(4)
 
     def run(self, x: Array, y: Array, dy: Array, rows: Array, columns: Array) -> Array:
-        positions, _ = self.members(x.shape, rows, columns)
-        winners = x.take(positions).argmax(axis=3, keepdims=True)
-        return add_at(x.shape, np.take_along_axis(positions, winners, axis=3), dy)
+        winners, channels = np.zeros(dy.shape, np.int64), x.shape[3]
+        self.visit(None, x, np.zeros(dy.shape, x.dtype), [rows, columns], winners)
+        return add_at(x.shape, winners * channels + np.arange(channels), dy)
 
 
 @op("FractionalAvgPoolGrad")
@@ -154,7 +191,8 @@ class FractionalAvgPoolGrad(Cells):
         return dims
 
     def run(self, x_shape: Array, dy: Array, rows: Array, columns: Array) -> Array:
-        shape = tuple(x_shape.tolist())
-        positions, is_used = self.members(shape, rows, columns)
-        shares = (dy / is_used.sum(axis=2))[:, :, :, None]
-        return add_at(shape, positions, np.where(is_used, shares, 0))
+        dx = np.zeros(x_shape.tolist(), np.result_type(dy, np.float32))
+        heights, widths = map(np.diff, map(self.bounds, (rows, columns), dx.shape[1:3]))
+        shares = dy / (heights[:, None] * widths).astype(dx.dtype)
+        self.visit(_add_to_pixel, dx, shares, [rows, columns])
+        return dx

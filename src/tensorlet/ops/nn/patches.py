@@ -1,5 +1,6 @@
 """Ops that take windows as they are: patch extraction, and dilation in the morphological sense."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,18 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients, dim_of, reshape_like
 from tensorlet.ops.nn.pooling_gradients import add_at, first_maximum, flat_positions
-from tensorlet.ops.nn.sliding import Sliding, output_shape, patches, patches_with_ops
+from tensorlet.ops.nn.sliding import (
+    MOST_SLICES,
+    Sliding,
+    lowest,
+    output_shape,
+    patches,
+    patches_with_ops,
+)
+from tensorlet.ops.traceable import UntraceableError
 
 
 @op("ExtractImagePatches")
@@ -78,13 +88,29 @@ class Morphology(Sliding):
         shapes.merge(self.result_shape(x, filter), dy.shape, what)
 
 
-@op("Dilation2D")
+@op("Dilation2D", traits=Trait.TRACEABLE)
 class Dilation2D(Morphology):
     def infer(self, x: Spec, filter: Spec) -> Shape:
         return self.result_shape(x, filter)
 
     def run(self, x: Array, filter: Array) -> Array:
-        return first_maximum(x, self.windows_for(x.shape, filter.shape[:2]), filter)[0]
+        return first_maximum(
+            x, self.windows_for(x.shape, filter.shape[:2]), filter, with_taps=False
+        )[0]
+
+    def traced(self, x: Any, filter: Any) -> Any:
+        """The padding is NaN, which never wins."""
+        windows = self.windows_for(x.shape, filter.shape[:2])
+        if x.dtype not in (np.float32, np.float64) or filter[..., 0].size > MOST_SLICES:
+            raise UntraceableError("its dtype or its window")
+        margins = [(0, 0), *((w.before, w.after) for w in windows), (0, 0)]
+        x, best = np.pad(x, margins, constant_values=np.nan), lowest(x.dtype)
+        for tap in itertools.product(*(range(w.taps) for w in windows)):
+            starts = ((at * w.dilation, w) for at, w in zip(tap, windows))
+            part = (slice(at, at + (w.output - 1) * w.stride + 1, w.stride) for at, w in starts)
+            candidate = x[:, *part] + filter[tap]
+            best = np.where(candidate > best, candidate, best)
+        return best
 
     def gradient(self, dy: Any, y: Any, x: Any, filter: Any) -> Gradients:
         attrs = {"strides": self.strides, "rates": self.rates, "padding": self.padding}
@@ -102,7 +128,15 @@ class Dilation2DBackpropInput(Morphology):
 
     def run(self, x: Array, filter: Array, dy: Array) -> Array:
         windows = self.windows_for(x.shape, filter.shape[:2])
-        return add_at(x.shape, flat_positions(first_maximum(x, windows, filter)[1], windows), dy)
+        _, taps = first_maximum(x, windows, filter)
+        positions = flat_positions(taps, windows)
+        if taps.size and taps.min() < 0:  # Those go to the window's corner, within the image.
+            rows, columns = (
+                (np.arange(w.output) * w.stride - w.before).clip(0, w.length - 1) for w in windows
+            )
+            corners = np.arange(x.size).reshape(x.shape)[:, rows][:, :, columns] if x.size else 0
+            positions = np.where(taps < 0, corners, positions)
+        return add_at(x.shape, positions, dy)
 
 
 @op("Dilation2DBackpropFilter")
@@ -114,4 +148,4 @@ class Dilation2DBackpropFilter(Morphology):
     def run(self, x: Array, filter: Array, dy: Array) -> Array:
         _, taps = first_maximum(x, self.windows_for(x.shape, filter.shape[:2]), filter)
         channels = x.shape[-1]
-        return add_at(filter.shape, taps * channels + np.arange(channels), dy)
+        return add_at(filter.shape, np.maximum(taps, 0) * channels + np.arange(channels), dy)

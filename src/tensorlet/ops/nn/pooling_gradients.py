@@ -12,7 +12,9 @@ from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
+from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.gradient_support import Gradients
+from tensorlet.ops.loops import loop, widened
 from tensorlet.ops.nn.pooling import Pool, VolumetricPool, window_sizes
 from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape
 
@@ -20,38 +22,82 @@ _TIE = 1e-5
 """In three dimensions, TensorFlow passes the gradient to every input this near the maximum."""
 
 
-def first_maximum(x: Array, windows: Windows, heights: Array | None = None) -> tuple[Array, Array]:
-    """The greatest of each window, after adding `heights` by tap, and the first tap that has it.
+def first_maximum(
+    x: Array, windows: Windows, heights: Array | None = None, *, with_taps: bool = True
+) -> tuple[Array, Any]:
+    """The greatest of each 2-D window, and the row-major number of the first tap that has it.
 
-    Taps are numbered in row-major order. A window wholly in the padding gives tap 0.
+    With `heights` to add by tap, it is at least the lowest number, and then has the tap -1.
     """
     shape = output_shape(len(x), windows, x.shape[-1])
-    best, taps = np.full(shape, lowest(x.dtype), x.dtype), np.full(shape, -1)
-    counts = [window.taps for window in windows]
-    for tap, at_output, at_input in each_tap(windows):
-        candidates = x[at_input] if heights is None else x[at_input] + heights[tap]
-        wins = (candidates > best[at_output]) | (taps[at_output] < 0)
-        np.copyto(best[at_output], candidates, where=wins)
-        np.copyto(taps[at_output], np.ravel_multi_index(tap, counts), where=wins)
-    return best, np.maximum(taps, 0)
+    least, x = lowest(x.dtype), widened(x)
+    best, taps = np.full(shape, least, x.dtype), np.full(shape, -1) if with_taps else None
+    if best.size:
+        steps = (n for w in windows for n in (w.taps, w.stride, w.dilation, w.before))
+        _first_maximum(x, heights if heights is None else widened(heights), best, taps, *steps)
+    return best, taps
+
+
+def _taps_inside(start: int, taps: int, dilation: int, length: int) -> tuple[int, int]:
+    first = 0 if start >= 0 else -(start // dilation)
+    is_whole = start + (taps - 1) * dilation < length
+    return first, taps if is_whole else -((start - length) // dilation)
+
+
+@loop(narrow=("x", "best"))
+def _first_maximum(
+    x: Array,
+    heights: Any,
+    best: Array,
+    taps: Any,
+    rows: int,
+    row_stride: int,
+    row_dilation: int,
+    above: int,
+    columns: int,
+    stride: int,
+    dilation: int,
+    before: int,
+) -> None:
+    for line in range(len(best) * best.shape[1]):
+        image, y = divmod(line, best.shape[1])
+        top = y * row_stride - above
+        first_row, last_row = _taps_inside(top, rows, row_dilation, x.shape[1])
+        for row in range(first_row, last_row):
+            pixels, found = x[image, top + row * row_dilation], best[image, y]
+            for place in range(len(found)):
+                left, own = place * stride - before, found[place]
+                first, last = _taps_inside(left, columns, dilation, x.shape[2])
+                for column in range(first, last):
+                    pixel = pixels[left + column * dilation]
+                    candidate = pixel if heights is None else pixel + heights[row, column]
+                    is_first = heights is None and row == first_row and column == first
+                    wins = (candidate > own) | is_first
+                    if taps is not None:
+                        winners = taps[image, y, place]
+                        winners[:] = np.where(wins, row * columns + column, winners)
+                    own[:] = np.where(wins, candidate, own)
 
 
 def flat_positions(taps: Array, windows: Windows, *, with_batch: bool = True) -> Array:
     """Where in the flattened input the tap chosen for each output lands."""
-    batch, *outputs, channel = np.ix_(*map(range, taps.shape))
-    position = batch * with_batch
-    by_axis = np.unravel_index(taps, [window.taps for window in windows])
-    for window, output, tap in zip(windows, outputs, by_axis):
-        along = output * window.stride + tap * window.dilation - window.before
-        position = position * window.length + along.clip(0, window.length - 1)
-    return position * taps.shape[-1] + channel
+    (down, across), (batch, *_, channels) = windows, taps.shape
+    rows, columns = (np.arange(w.output) * w.stride - w.before for w in windows)
+    line = across.length * channels
+    tap_rows = taps // across.taps
+    positions = tap_rows * (down.dilation * line - across.taps * across.dilation * channels)
+    positions += taps * (across.dilation * channels)
+    positions += (rows * line)[:, None, None]
+    positions += columns[:, None] * channels + np.arange(channels)
+    if with_batch and batch > 1:
+        positions += np.arange(batch)[:, None, None, None] * (down.length * line)
+    return positions
 
 
 def add_at(shape: tuple[int, ...], positions: Array, values: Array) -> Array:
     """Zeros of `shape`, with the values added at flat positions."""
     total = np.zeros(math.prod(shape), values.dtype)
-    if total.size:
-        np.add.at(total, positions.ravel(), values.ravel())
+    combine_at(np.add, total, positions.ravel(), values.ravel())
     return total.reshape(shape)
 
 

@@ -20,7 +20,7 @@ Windows = Sequence[Window]
 Index = tuple[slice, ...]
 
 _Item = TypeVar("_Item")
-_MOST_SLICES = 64
+MOST_SLICES = 64
 
 
 class Sliding(Op):
@@ -214,7 +214,7 @@ def patches_with_ops(x: Any, windows: Windows) -> Any:
         last = len(split) + 1
         order = [0, *range(1, last, 2), *range(2, last, 2), last]
         return raw.Reshape(raw.Transpose(raw.Reshape(x, [batch, *split, channels]), order), shape)
-    if taps > _MOST_SLICES:
+    if taps > MOST_SLICES:
         return None
     if any(window.is_padded for window in windows):
         x = raw.Pad(x, [[0, 0], *([w.before, w.after] for w in windows), [0, 0]])

@@ -7,11 +7,11 @@ import numpy as np
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.limits import require_working_memory
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.scattering import flat_positions, scatter_nd, scatter_rows
+from tensorlet.ops.array.combining import combine_at
+from tensorlet.ops.array.scattering import flat_positions, scatter_nd
 from tensorlet.ops.gradient_support import Gradients, conj, reshape_like, size_of
 from tensorlet.ops.sparse.coordinates import (
     check_bounds,
@@ -52,11 +52,11 @@ class SparseAdd(Op):
         indices, a_places, b_places = merge(a_indices, b_indices)
         sums = _spread(a_values, a_places, len(indices))
         sums[b_places] += b_values
-        in_both = np.intersect1d(a_places, b_places, assume_unique=True)
+        in_both = b_places[_spread(np.ones(len(a_places), bool), a_places, len(indices))[b_places]]
         kept = np.ones(len(indices), bool)
         wide = sums[in_both].astype(np.int64) if sums.dtype.kind == "i" else sums[in_both]
         kept[in_both] = np.abs(wide) >= threshold
-        return [indices[kept], sums[kept], shape]
+        return [indices.compress(kept, 0), sums[kept], shape]
 
     def gradient(self, dy: list[Any], y: list[Any], *inputs: Any) -> Gradients:
         da, db = raw.SparseAddGrad(dy[1], inputs[0], inputs[3], y[0])
@@ -189,9 +189,9 @@ class SparseTensorDenseAdd(Op):
 
 def multiply_dense(rows: Array, columns: Array, values: Array, height: int, dense: Array) -> Array:
     """The product of the sparse matrix with these entries and a dense matrix."""
-    require_working_memory(len(columns) * dense[:1].nbytes)
     product = np.zeros((height, dense.shape[1]), dense.dtype)
-    return scatter_rows(product, rows, values[:, None] * dense[columns], np.add)
+    combine_at(np.add, product, rows, dense, columns, values)
+    return product
 
 
 @op("SparseTensorDenseMatMul")

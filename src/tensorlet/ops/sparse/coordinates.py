@@ -8,6 +8,7 @@ from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.loops import loop
 
 
 def check_parts(
@@ -32,6 +33,8 @@ def part_shapes(rank: Dim, count: Dim = None) -> list[Shape]:
 def check_bounds(indices: Array, dense_shape: Array) -> None:
     if (dense_shape < 0).any():
         raise InvalidArgumentError(f"the shape has a negative length: {dense_shape.tolist()}")
+    if _are_inside.natively(indices, dense_shape):
+        return
     outside = (indices < 0) | (indices >= dense_shape)
     if outside.any():
         first = int(outside.any(axis=1).argmax())
@@ -39,6 +42,16 @@ def check_bounds(indices: Array, dense_shape: Array) -> None:
             f"indices[{first}] = {indices[first].tolist()} is out of bounds "
             f"for shape {dense_shape.tolist()}"
         )
+
+
+@loop()
+def _are_inside(indices: Array, dense_shape: Array) -> int:
+    for axis in range(indices.shape[1]):
+        length = dense_shape[axis]
+        for row in range(len(indices)):
+            if not 0 <= indices[row, axis] < length:
+                return 0
+    return 1
 
 
 def _ascents(indices: Array) -> Array:
@@ -69,18 +82,22 @@ def row_major_order(indices: Array) -> Array:
     """The stable order that sorts the rows."""
     if not indices.size or _ascents(indices).all():
         return np.arange(len(indices))
+    with suppress(ValueError):  # One key sorts more quickly, if it has room for all and the row.
+        lengths = [int(column.max()) + 1 for column in indices.T]
+        keys = np.ravel_multi_index((*indices.T, np.arange(len(indices))), (*lengths, len(indices)))
+        return np.sort(keys) % len(indices)
     return np.lexsort(indices.T[::-1])
 
 
 def group(indices: Array) -> tuple[Array, Array]:
     """The distinct rows in row-major order, and which of them each row is."""
     order = row_major_order(indices)
-    ordered = indices[order]
+    ordered = indices.take(order, 0)
     is_new = np.ones(len(indices), bool)
     is_new[1:] = _ascents(ordered)
     groups = np.empty(len(indices), np.int64)
     groups[order] = np.cumsum(is_new) - 1
-    return ordered[is_new], groups
+    return ordered.compress(is_new, 0), groups
 
 
 def find_rows(wanted: Array, table: Array) -> Array:
@@ -93,28 +110,32 @@ def find_rows(wanted: Array, table: Array) -> Array:
 
 def merge(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """Two lists of indices as one, and the places in it of the rows of each."""
-    if _ascents(a).all() and _ascents(b).all():
-        merged, groups = group(np.concatenate([a, b]))
-        return merged, groups[: len(a)], groups[len(a) :]
+    merged = np.empty((len(a) + len(b), a.shape[1]), np.int64)
+    a_places, b_places = np.empty(len(a), np.int64), np.empty(len(b), np.int64)
+    return merged[: _merge(a, b, merged, a_places, b_places)], a_places, b_places
 
-    # Indices that are not canonical meet only as one pass over both lists finds them.
-    a_rows, b_rows = a.tolist(), b.tolist()
-    a_places: list[int] = []
-    b_places: list[int] = []
-    rows: list[list[int]] = []
-    while len(a_places) < len(a) or len(b_places) < len(b):
-        heads = [
-            (side[len(places)], places)
-            for side, places in ((a_rows, a_places), (b_rows, b_places))
-            if len(places) < len(side)
-        ]
-        least = min(row for row, _ in heads)
-        for row, places in heads:
-            if row == least:
-                places.append(len(rows))
-        rows.append(least)
-    merged = np.array(rows, np.int64).reshape(len(rows), a.shape[1])
-    return merged, np.array(a_places, np.int64), np.array(b_places, np.int64)
+
+def _compared(a: Array, b: Array) -> int:
+    for axis in range(len(a)):
+        if a[axis] != b[axis]:
+            return -1 if a[axis] < b[axis] else 1
+    return 0
+
+
+@loop(narrow=("a", "b", "merged"))
+def _merge(a: Array, b: Array, merged: Array, a_places: Array, b_places: Array) -> int:
+    """Indices that are not canonical meet only as this one pass over both lists finds them."""
+    i = j = count = 0
+    while i < len(a) or j < len(b):
+        order = 1 if i == len(a) else -1 if j == len(b) else _compared(a[i], b[j])
+        if order <= 0:
+            merged[count], a_places[i] = a[i], count
+            i += 1
+        if order >= 0:
+            merged[count], b_places[j] = b[j], count
+            j += 1
+        count += 1
+    return count
 
 
 def places_in_groups(groups: Array) -> Array:

@@ -13,6 +13,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.scattering import flat_positions
 from tensorlet.ops.array.searching import number_distinct
+from tensorlet.ops.loops import loop
 from tensorlet.ops.sparse.coordinates import (
     check_bounds,
     check_canonical,
@@ -101,16 +102,24 @@ class SetOperation(_SetOp):
         return [indices, alphabet[kept[:, -1]], [*dims, places.max(initial=-1) + 1]]
 
 
-def _levenshtein(a: Array, b: Array) -> int:
-    shorter, longer = sorted((a, b), key=len)
-    steps = np.arange(len(longer) + 1)
-    costs = steps.copy()
-    for item in shorter:
-        costs[1:] = np.minimum(costs[1:] + 1, costs[:-1] + (longer != item))
-        costs[0] += 1
-        # An insertion costs one more than the cell to its left.
-        costs = np.minimum.accumulate(costs - steps) + steps
-    return int(costs[-1])
+@loop()
+def _levenshtein(
+    a: Array, a_ends: Array, b: Array, b_ends: Array, costs: Array, distances: Array
+) -> None:
+    a_start = b_start = 0
+    for pair in range(len(distances)):
+        first, second = a[a_start : a_ends[pair]], b[b_start : b_ends[pair]]
+        for j in range(len(second)):
+            costs[j] = j + 1
+        left = len(second)
+        for i in range(len(first)):
+            corner, left = i, i + 1
+            for j in range(len(second)):
+                above = int(costs[j])
+                left = min(min(above, left) + 1, corner + int(first[i] != second[j]))
+                costs[j], corner = left, above
+        distances[pair] = left
+        a_start, b_start = int(a_ends[pair]), int(b_ends[pair])
 
 
 @op("EditDistance")
@@ -133,21 +142,20 @@ class EditDistance(Op):
     def run(self, *inputs: Array) -> Array:
         a_indices, a_values, a_shape, b_indices, b_values, b_shape = inputs
         dims = tuple(np.maximum(a_shape, b_shape)[:-1].tolist())
-        _, letters = number_distinct(np.concatenate([a_values, b_values]))
-        hypotheses = _sequences(a_indices, letters[: len(a_values)], dims)
-        truths = _sequences(b_indices, letters[len(a_values) :], dims)
-        distances = np.zeros(math.prod(dims), np.float32)
-        for position in hypotheses.keys() | truths.keys():
-            truth = truths.get(position, letters[:0])
-            distances[position] = _levenshtein(hypotheses.get(position, letters[:0]), truth)
-            if self.normalize:
-                distances[position] /= len(truth)
+        letters = np.concatenate([a_values, b_values])
+        if letters.dtype.kind not in "iu":
+            letters = number_distinct(letters)[1]
+        a, a_lengths = _sequences(a_indices, letters[: len(a_values)], dims)
+        b, b_lengths = _sequences(b_indices, letters[len(a_values) :], dims)
+        distances, costs = np.zeros(math.prod(dims), np.float32), np.empty(len(b), np.int64)
+        _levenshtein(a, a_lengths.cumsum(), b, b_lengths.cumsum(), costs, distances)
+        if self.normalize:
+            np.divide(distances, b_lengths.astype(np.float32), out=distances, where=distances > 0)
         return distances.reshape(dims)
 
 
-def _sequences(indices: Array, letters: Array, dims: tuple[int, ...]) -> dict[int, Array]:
-    """The sequences that are not empty, by their row-major position."""
+def _sequences(indices: Array, letters: Array, dims: tuple[int, ...]) -> tuple[Array, Array]:
+    """The letters of one sequence after another, and their lengths."""
     positions, _ = flat_positions(indices[:, :-1], dims)
-    order = np.argsort(positions, kind="stable")
-    distinct, starts = np.unique(positions[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(letters[order], starts[1:])))
+    lengths = np.bincount(positions, minlength=math.prod(dims))
+    return letters[np.argsort(positions, kind="stable")], lengths

@@ -21,14 +21,17 @@ from tensorlet.ops.math.linalg.matrices import (
     stacked,
     with_nan_for_non_finite,
 )
-from tensorlet.ops.math.linalg.triangular import cholesky, factor_lu, substitute
+from tensorlet.ops.math.linalg.triangular import cholesky, factor_lu, solve, substitute
 from tensorlet.ops.math.products import adjoint
 
 _SMALL_MATRIX = 16
 
 
 def _solve(matrix: Array, rhs: Array) -> Array:
-    if matrix.shape[-1] <= _SMALL_MATRIX:
+    is_small = matrix.shape[-1] <= _SMALL_MATRIX
+    if matrix.dtype == np.float32 and rhs.size and (is_small or np.isfinite(matrix).all()):
+        return solve(matrix, rhs)
+    if is_small:
         # NumPy works in double precision, where a pivot that is zero in the dtype may not be.
         factor_lu(matrix)
     try:

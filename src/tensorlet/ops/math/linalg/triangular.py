@@ -12,6 +12,7 @@ from tensorlet.core.registry import op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, dim_of
+from tensorlet.ops.loops import loop
 from tensorlet.ops.math.linalg.matrices import (
     MatrixOp,
     adjoint_of,
@@ -25,35 +26,185 @@ from tensorlet.ops.math.linalg.matrices import (
 )
 from tensorlet.ops.math.products import adjoint, unbroadcast_batch
 
+_BLOCK = 32
+"""Larger matrices are halved, so that most of the work is matmuls."""
 
-def substitute(matrix: Array, rhs: Array, *, lower: bool) -> Array:
-    """Solves a system of which only the lower or upper triangle is read."""
-    if not lower:
-        return substitute(matrix[..., ::-1, ::-1], rhs[..., ::-1, :], lower=True)[..., ::-1, :]
-    matrix = np.ascontiguousarray(matrix)
-    batch = np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2])
-    x = np.empty(batch + rhs.shape[-2:], np.result_type(matrix, rhs))
-    for i in range(matrix.shape[-1]):
-        row = slice(i, i + 1)
-        known = matrix[..., row, :i] @ x[..., :i, :]
-        x[..., row, :] = (rhs[..., row, :] - known) / matrix[..., row, row]
-    return x
+
+def _stack(x: Array, batch: tuple[int, ...]) -> Array:
+    """A copy with one batch axis."""
+    copy = np.empty(batch + x.shape[-2:], x.dtype)
+    copy[...] = x
+    return copy.reshape(math.prod(batch), *x.shape[-2:])
+
+
+def substitute(matrix: Array, rhs: Array, *, lower: bool, is_unit: bool = False) -> Array:
+    """Solves a system of which only the lower or upper triangle is read, or only its inside."""
+    batch = rhs.shape[:-2]
+    if matrix.shape[:-2] != batch:
+        batch = np.broadcast_shapes(matrix.shape[:-2], batch)
+        matrix = np.broadcast_to(matrix, batch + matrix.shape[-2:])
+    x = _stack(rhs.astype(np.result_type(matrix, rhs), copy=False), batch)
+    matrix = np.ascontiguousarray(matrix, x.dtype).reshape(len(x), *matrix.shape[-2:])
+    _substitute(matrix, x, 0, x.shape[1], 0, x.shape[2], lower, is_unit)
+    return x.reshape(batch + x.shape[1:])
+
+
+def _substitute(
+    matrix: Array,
+    x: Array,
+    start: int,
+    stop: int,
+    left: int,
+    right: int,
+    lower: bool,
+    is_unit: bool,
+) -> None:
+    """In place, for these rows and columns of `x`."""
+    if stop - start > _BLOCK:
+        middle = (start + stop) // 2
+        first, second = (slice(start, middle), slice(middle, stop))[:: 1 if lower else -1]
+        _substitute(matrix, x, first.start, first.stop, left, right, lower, is_unit)
+        x[:, second, left:right] -= matrix[:, second, first] @ x[:, first, left:right]
+        _substitute(matrix, x, second.start, second.stop, left, right, lower, is_unit)
+    elif _substitute_rows.natively(matrix, x, start, stop, left, right, lower, is_unit) is None:
+        x = x[..., left:right]
+        for i in range(start, stop)[:: 1 if lower else -1]:
+            if not is_unit:
+                x[:, i] /= matrix[:, i, i, None]
+            rest = slice(i + 1, stop) if lower else slice(start, i)
+            x[:, rest] -= matrix[:, rest, i, None] * x[:, i, None]
+
+
+@loop()
+def _substitute_rows(
+    matrix: Array,
+    x: Array,
+    start: int,
+    stop: int,
+    left: int,
+    right: int,
+    lower: bool,
+    is_unit: bool,
+) -> None:
+    for item in range(len(x)):
+        factors, rows = matrix[item], x[item]
+        for step in range(stop - start):
+            i = start + step if lower else stop - 1 - step
+            if right - left == 1:
+                if not is_unit:
+                    rows[i, left] /= factors[i, i]
+                for j in range(i + 1 if lower else start, stop if lower else i):
+                    rows[j, left] -= factors[j, i] * rows[i, left]
+                continue
+            known = rows[i, left:right]
+            if not is_unit:
+                known[:] /= factors[i, i]
+            for j in range(i + 1 if lower else start, stop if lower else i):
+                rows[j, left:right] -= factors[j, i] * known
 
 
 def factor_lu(x: Array) -> tuple[Array, Array]:
     """Both triangles in one matrix, and the order of the rows. A zero pivot is an error."""
-    size, count = x.shape[-1], math.prod(x.shape[:-2])
-    lu, order = x.reshape(count, size, size).copy(), np.tile(np.arange(size), (count, 1))
-    each = np.arange(count)
-    for k in range(size):
+    lu = _stack(x, x.shape[:-2])
+    order = np.empty(lu.shape[:2], np.int64)
+    order[:] = np.arange(x.shape[-1])
+    _factor(lu, order, 0, x.shape[-1])
+    return lu.reshape(x.shape), order.reshape(x.shape[:-1])
+
+
+def _factor(lu: Array, order: Array, start: int, stop: int) -> None:
+    """Eliminates within these columns, and swaps whole rows."""
+    if stop - start > _BLOCK:
+        middle = (start + stop) // 2
+        _factor(lu, order, start, middle)
+        _substitute(lu, lu, start, middle, middle, stop, lower=True, is_unit=True)
+        lu[:, middle:, middle:stop] -= (
+            lu[:, middle:, start:middle] @ lu[:, start:middle, middle:stop]
+        )
+        _factor(lu, order, middle, stop)
+        return
+    columns = np.empty((stop - start, lu.shape[1]), lu.dtype)
+    is_singular = _eliminate.natively(lu, order, start, columns, np.empty(lu.shape[1], lu.dtype))
+    if is_singular:
+        raise not_invertible()
+    each = np.arange(len(lu))
+    for k in range(start, stop) if is_singular is None else ():
         pivots = k + np.abs(lu[:, k:, k]).argmax(1)
         for rows in (lu, order):
             rows[each, k], rows[each, pivots] = rows[each, pivots], rows[each, k]
         if not (np.abs(lu[:, k, k]) > 0).all():
             raise not_invertible()
         lu[:, k + 1 :, k] /= lu[:, k, k, None]
-        lu[:, k + 1 :, k + 1 :] -= lu[:, k + 1 :, k, None] * lu[:, k, None, k + 1 :]
-    return lu.reshape(x.shape), order.reshape(x.shape[:-1])
+        lu[:, k + 1 :, k + 1 : stop] -= lu[:, k + 1 :, k, None] * lu[:, k, None, k + 1 : stop]
+
+
+@loop()
+def _eliminate(lu: Array, order: Array, start: int, columns: Array, spare: Array) -> int:
+    """It works on a transposed copy of the columns, whose rows are long. 1 if it is singular."""
+    size = lu.shape[1]
+    for item in range(len(lu)):
+        rows, numbers = lu[item], order[item]
+        for i in range(start, size):
+            for j in range(len(columns)):
+                columns[j, i] = rows[i, start + j]
+        for step in range(len(columns)):
+            own, k = columns[step], start + step
+            pivot, largest = k, lu.dtype.type(0)
+            for i in range(k, size):
+                if own[i] != own[i]:
+                    return 1
+                if abs(own[i]) > largest:
+                    pivot, largest = i, abs(own[i])
+            if largest == 0:
+                return 1
+            if pivot != k:
+                spare[:] = rows[k]
+                rows[k] = rows[pivot]
+                rows[pivot] = spare
+                numbers[k], numbers[pivot] = numbers[pivot], numbers[k]
+                for j in range(len(columns)):
+                    columns[j, k], columns[j, pivot] = columns[j, pivot], columns[j, k]
+            own[k + 1 :] /= own[k]
+            for j in range(step + 1, len(columns)):
+                columns[j, k + 1 :] -= own[k + 1 :] * columns[j, k]
+        for i in range(start, size):
+            for j in range(len(columns)):
+                rows[i, start + j] = columns[j, i]
+    return 0
+
+
+def solve(matrix: Array, rhs: Array) -> Array:
+    """By `factor_lu`, for stacks of one batch shape that are not empty."""
+    size, batch = matrix.shape[-1], matrix.shape[:-2]
+    if size <= _BLOCK:
+        lu, x = _stack(matrix, batch), np.empty(rhs.shape, rhs.dtype)
+        order, columns = np.empty(lu.shape[:2], np.int64), np.empty((size + 1, size), lu.dtype)
+        stacks = (y.reshape(len(lu), size, -1) for y in (rhs, x))
+        is_singular = _solve_small.natively(lu, order, columns, *stacks)
+        if is_singular is not None:
+            if is_singular:
+                raise not_invertible()
+            return x
+    lu, order = factor_lu(matrix)
+    starts = np.arange(0, order.size, size).reshape(*batch, 1)
+    rows = rhs.reshape(order.size, -1).take(order + starts, 0)
+    return substitute(lu, substitute(lu, rows, lower=True, is_unit=True), lower=False)
+
+
+@loop()
+def _solve_small(lu: Array, order: Array, columns: Array, rhs: Array, x: Array) -> int:
+    size = lu.shape[1]
+    for item in range(len(lu)):
+        for i in range(size):
+            order[item, i] = i
+    if _eliminate.function(lu, order, 0, columns[:size], columns[size]):
+        return 1
+    for item in range(len(lu)):
+        for i in range(size):
+            x[item, i] = rhs[item, order[item, i]]
+    _substitute_rows.function(lu, x, 0, size, 0, x.shape[2], True, True)
+    _substitute_rows.function(lu, x, 0, size, 0, x.shape[2], False, False)
+    return 0
 
 
 def cholesky(x: Array) -> Array:
@@ -147,6 +298,15 @@ class MatrixTriangularSolve(_TriangularSolve):
         return lower_triangle(square) if self.lower else raw.MatrixBandPart(square, 0, -1)
 
 
+@loop(narrow=("x",))
+def _substitute_bands(bands: Array, x: Array) -> None:
+    for item in range(len(x)):
+        for i in range(x.shape[1]):
+            x[item, i] /= bands[item, 0, i]
+            for reach in range(1, min(bands.shape[1], x.shape[1] - i)):
+                x[item, i + reach] -= bands[item, reach, i + reach] * x[item, i]
+
+
 @op("BandedTriangularSolve")
 class BandedTriangularSolve(_TriangularSolve):
     """The rows of `bands` are diagonals, top first; each element is in its own row's column."""
@@ -169,11 +329,13 @@ class BandedTriangularSolve(_TriangularSolve):
             bands = np.stack(moved, axis=-2).conj()
         step = 1 if self.lower != self.adjoint else -1
         batch = np.broadcast_shapes(bands.shape[:-2], rhs.shape[:-2])
-        x = np.array(np.broadcast_to(rhs[..., ::step, :], batch + rhs.shape[-2:]))
-        for i in range(size):
-            reach = min(i, count - 1)
-            known = bands[..., None, reach:0:-1, i] @ x[..., i - reach : i, :]
-            x[..., i, :] = (x[..., i, :] - known[..., 0, :]) / bands[..., :1, i]
+        x, bands = _stack(rhs[..., ::step, :], batch), _stack(bands, batch)
+        if _substitute_bands.natively(bands, x) is None:
+            for i in range(size):
+                x[:, i] /= bands[:, :1, i]
+                reach = np.arange(1, min(count, size - i))
+                x[:, i + 1 : i + count] -= bands[:, reach, i + reach, None] * x[:, i, None]
+        x = x.reshape(batch + x.shape[1:])
         return x[..., ::step, :]
 
     def stored_part(self, square: Any, matrix: Any) -> Any:

@@ -11,6 +11,7 @@ from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, conj
+from tensorlet.ops.loops import loop
 from tensorlet.ops.math.linalg.matrices import MatrixOp, as_row, split_shape, stacked
 
 
@@ -42,20 +43,64 @@ def _diagonal_gradients(dy: Any, x: Any) -> list[Any]:
     return [as_row(raw.Sum(dy * conj(rows), -1)) for rows in (after, x, before)]
 
 
+@loop(narrow=("x", "out"))
+def _multiply(upper: Array, main: Array, lower: Array, x: Array, out: Array) -> None:
+    for item in range(len(x)):
+        for i in range(x.shape[1]):
+            out[item, i] = main[item, i] * x[item, i]
+            if i + 1 < x.shape[1]:
+                out[item, i] += upper[item, i] * x[item, i + 1]
+            if i:
+                out[item, i] += lower[item, i] * x[item, i - 1]
+
+
 @op("TridiagonalMatMul")
 class TridiagonalMatMul(MatrixOp):
     def infer(self, upper: Spec, main: Spec, lower: Spec, rhs: Spec) -> Shape:
         return _result_shape([upper, main, lower], 1, rhs)
 
     def run(self, upper: Array, main: Array, lower: Array, rhs: Array) -> Array:
-        result = main.mT * rhs
-        result[..., :-1, :] += upper.mT[..., :-1, :] * rhs[..., 1:, :]
-        result[..., 1:, :] += lower.mT[..., 1:, :] * rhs[..., :-1, :]
+        result = np.empty(rhs.shape, rhs.dtype)
+        if rhs.size:
+            diagonals = (x.reshape(-1, x.shape[-1]) for x in (upper, main, lower))
+            _multiply(*diagonals, *(x.reshape(-1, *x.shape[-2:]) for x in (rhs, result)))
         return result
 
     def gradient(self, dy: Any, y: Any, upper: Any, main: Any, lower: Any, rhs: Any) -> Gradients:
         by_rhs = raw.TridiagonalMatMul(*_adjoint_diagonals(upper, main, lower), dy)
         return *_diagonal_gradients(dy, rhs), by_rhs
+
+
+@loop(narrow=("x", "spare"))
+def _solve(bands: Array, x: Array, spare: Array, pivots: bool, smallest: Any) -> None:
+    """In place. Once it is eliminated, the lower diagonal holds the one above the upper."""
+    size, zero = x.shape[1], x.dtype.type(0)
+    for item in range(len(x)):
+        upper, main, lower, rows = bands[item, 0], bands[item, 1], bands[item, 2], x[item]
+        for i in range(size - 1):
+            a, b, c, d, e, f = main[i], upper[i], zero, lower[i + 1], main[i + 1], upper[i + 1]
+            if pivots and abs(a) < abs(d):
+                a, b, c, d, e, f = d, e, f, a, b, c
+                spare[:] = rows[i]
+                rows[i] = rows[i + 1]
+                rows[i + 1] = spare
+            factor = zero if d == 0 else d / a
+            main[i], upper[i], lower[i] = a, b, c
+            main[i + 1], upper[i + 1] = e - factor * b, f - factor * c
+            rows[i + 1] -= factor * rows[i]
+        for i in range(size - 1, -1, -1):
+            pivot = main[i]
+            if smallest is not None and abs(pivot) < smallest[item]:
+                pivot += -smallest[item] if pivot.real < 0 else smallest[item]
+            if pivot == 0:
+                for j in range(size):
+                    rows[j] = np.nan
+                break
+            if i + 2 < size:
+                rows[i] -= upper[i] * rows[i + 1] + lower[i] * rows[i + 2]
+            elif i + 1 < size:
+                rows[i] -= upper[i] * rows[i + 1]
+            rows[i] /= pivot
 
 
 @op("TridiagonalSolve")
@@ -71,38 +116,17 @@ class TridiagonalSolve(MatrixOp):
         return _result_shape([diagonals], 3, rhs)
 
     def run(self, diagonals: Array, rhs: Array) -> Array:
-        size = rhs.shape[-2]
         if not rhs.size:
             return rhs
-        # An equation holds the factors of three successive unknowns, then its right-hand sides.
-        rows = np.moveaxis(np.concatenate([diagonals.mT[..., ::-1], rhs], axis=-1), -2, 0)
-        rows[0, ..., 0] = rows[-1, ..., 2] = 0
-        smallest = np.finfo(rhs.dtype).eps * np.abs(rows[..., :3]).max((0, -1))
-        rows[0] = self._without_first(rows[0])
-        for i in range(size - 1):
-            pair = rows[i : i + 2]
-            if self.partial_pivoting:
-                swaps = np.abs(pair[0, ..., :1]) < np.abs(pair[1, ..., :1])
-                pair[:] = np.where(swaps, pair[::-1], pair)
-            factor = np.where(pair[1, ..., :1] == 0, 0, pair[1, ..., :1] / pair[0, ..., :1])
-            pair[1] = self._without_first(pair[1] - factor * pair[0])
-
-        pivots = rows[..., 0]
+        size = rhs.shape[-2]
+        x, bands = rhs.reshape(-1, *rhs.shape[-2:]).copy(), diagonals.reshape(-1, 3, size).copy()
+        bands[:, 0, -1] = bands[:, 2, 0] = 0
+        smallest = None
         if self.perturb_singular:
-            smallest = np.maximum(smallest, np.finfo(rhs.dtype).eps ** 2)
-            nudges = np.where(pivots.real < 0, -smallest, smallest)
-            pivots = np.where(np.abs(pivots) < smallest, pivots + nudges, pivots)
-        x = np.zeros((size + 2, *rows.shape[1:-1], rhs.shape[-1]), rhs.dtype)
-        for i in reversed(range(size)):
-            known = rows[i, ..., 1:2] * x[i + 1] + rows[i, ..., 2:3] * x[i + 2]
-            x[i] = (rows[i, ..., 3:] - known) / pivots[i, ..., None]
-        is_singular = (pivots == 0).any(0)
-        return np.where(is_singular[..., None, None], np.nan, np.moveaxis(x[:size], 0, -2))
-
-    @staticmethod
-    def _without_first(equation: Array) -> Array:
-        zero = np.zeros_like(equation[..., :1])
-        return np.concatenate([equation[..., 1:3], zero, equation[..., 3:]], axis=-1)
+            epsilon = np.finfo(rhs.dtype).eps
+            smallest = np.maximum(epsilon * np.abs(bands).max((1, 2)), epsilon**2)
+        _solve(bands, x, np.empty(x.shape[2], x.dtype), self.partial_pivoting, smallest)
+        return x.reshape(rhs.shape)
 
     def gradient(self, dy: Any, y: Any, diagonals: Any, rhs: Any) -> Gradients:
         parts = (diagonals[..., i : i + 1, :] for i in range(3))

@@ -1,76 +1,72 @@
 """Normal values between two bounds, by Robert's rejection samplers."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array
-from tensorlet.ops.math.random.philox import Philox, to_normal, to_uniform
+from tensorlet.ops.loops import exp, log, loop
+from tensorlet.ops.math.random.philox import (
+    MANTISSA_BITS,
+    Philox,
+    block_at,
+    doubles_at,
+    normal_pair,
+)
 
 _WIDE = 1.3
 """With the mean and this many deviations inside the bounds, plain normal values are proposed."""
 _MOST_TRIES = 1000
-_BLOCKS_AHEAD = 4096
-
-_Proposal = Callable[[Array], tuple[Array, Array]]
-"""Gives candidates for rows of words, and which of them are accepted."""
+_SINGLE_BITS = 23
 
 
-class _Blocks:
-    """Reads a generator in order, ahead of need."""
-
-    def __init__(self, generator: Philox) -> None:
-        self._generator = generator
-        self._ready = np.empty((0, 4), np.uint32)
-
-    def peek(self, count: int) -> Array:
-        if len(self._ready) < count:
-            self._ready = self._generator.blocks(np.arange(count + _BLOCKS_AHEAD))
-        return self._ready[:count]
-
-    def skip(self, count: int) -> None:
-        self._generator, self._ready = self._generator.skipped(count), self._ready[count:]
+def _uniforms_at(state: Array, offset: int, bits: int, out: Array) -> None:
+    if len(out) == 2:
+        out[0], out[1] = doubles_at(state, offset)
+    else:
+        a, b, c, d = block_at(state, offset)
+        mask, step = np.uint64((1 << bits) - 1), 1 / (1 << bits)
+        out[0], out[1] = int(a & mask) * step, int(b & mask) * step
+        out[2], out[3] = int(c & mask) * step, int(d & mask) * step
 
 
-def _proposal(low: Any, high: Any) -> tuple[_Proposal, int]:
-    """The sampler for standardised bounds, and the number of blocks in each of its rows."""
-    dtype = low.dtype
-    root = np.sqrt(low * low + 4)
-
-    def normal(words: Array) -> tuple[Array, Array]:
-        z = to_normal(words, dtype).astype(dtype)
-        return z, (z >= low) & (z <= high)
-
-    def uniform(words: Array) -> tuple[Array, Array]:
-        u, v = np.split(to_uniform(words, dtype), 2, axis=1)
-        z = u * (high - low) + low
-        return z, v <= np.exp((max(low, 0) ** 2 - z * z) / 2)
-
-    def exponential(words: Array) -> tuple[Array, Array]:
-        u, rate = to_uniform(words, dtype), (low + root) / 2
-        z = low - np.log(u[:, ::2]) / rate
-        return z, (u[:, 1::2] <= np.exp(-((rate - z) ** 2) / 2)) & (z < high)
-
-    if (low < -_WIDE and high >= 0) or (high > _WIDE and low <= 0):
-        return normal, 1
-    if high - low < 2 * np.exp(0.5 + low * (low - root) / 4) / (low + root):
-        return uniform, 2
-    return exponential, 1
-
-
-def _standard_samples(blocks: _Blocks, count: int, low: Any, high: Any) -> Array:
-    propose, width = _proposal(low, high)
-    rows = count + 4
-    while rows <= (count + 4) * _MOST_TRIES:
-        z, is_accepted = propose(blocks.peek(rows * width).reshape(rows, -1))
-        accepted = np.flatnonzero(is_accepted)[:count]
-        if len(accepted) == count:
-            blocks.skip((int(accepted[-1]) // z.shape[1] + 1) * width)
-            return z.ravel()[accepted]
-        rows *= 2
-    raise InvalidArgumentError(f"no sample was accepted between {low} and {high} deviations")
+@loop(narrow=("u", "v"))
+def _sample(
+    state: Array, lows: Array, highs: Array, bits: int, u: Array, v: Array, out: Array
+) -> int:
+    """For standardised bounds. Returns how many rows it could fill."""
+    offset, kind = 0, out.dtype.type
+    for row in range(len(out)):
+        low, high = lows[row], highs[row]
+        root = np.sqrt(low * low + 4)
+        rate, nearest = (low + root) / 2, max(low, kind(0))
+        is_wide = (low < -_WIDE and high >= 0) or (high > _WIDE and low <= 0)
+        is_narrow = high - low < 2 * kind(exp(0.5 + low * (low - root) / 4)) / (low + root)
+        count, last_offset = 0, offset + 2 * (out.shape[1] + 4) * _MOST_TRIES
+        while count < out.shape[1]:
+            if offset > last_offset:
+                return row
+            _uniforms_at(state, offset, _SINGLE_BITS if is_wide else bits, u)
+            offset += 1
+            if is_wide:
+                for at in range(0, len(u), 2):
+                    u[at], u[at + 1] = normal_pair(u[at], u[at + 1])
+            elif is_narrow:
+                _uniforms_at(state, offset, bits, v)
+                offset += 1
+            for at in range(0, len(u), 1 if is_wide or is_narrow else 2):
+                z = kind(u[at])
+                if is_wide:
+                    is_accepted = low <= z <= high
+                elif is_narrow:
+                    z = z * (high - low) + low
+                    is_accepted = v[at] <= kind(exp((nearest * nearest - z * z) / 2))
+                else:
+                    z = low - kind(log(z)) / rate
+                    is_accepted = u[at + 1] <= kind(exp(-(rate - z) * (rate - z) / 2)) and z < high
+                if is_accepted and count < out.shape[1]:
+                    out[row, count] = z
+                    count += 1
+    return len(out)
 
 
 def bounded_normal(
@@ -90,7 +86,12 @@ def bounded_normal(
     is_mirrored = np.isinf(lows) | (highs < means)
     deviations = np.where(is_mirrored, -deviations, deviations)
     lows, highs = np.where(is_mirrored, highs, lows), np.where(is_mirrored, lows, highs)
-    blocks = _Blocks(generator)
-    bounds = zip((lows - means) / deviations, (highs - means) / deviations)
-    rows = [_standard_samples(blocks, count, low, high) for low, high in bounds]
-    return np.reshape(rows, (len(means), count)) * deviations[:, None] + means[:, None]
+    lows, highs = (lows - means) / deviations, (highs - means) / deviations
+    rows = np.empty((len(means), count), means.dtype)
+    u, v = np.empty((2, 2)) if means.itemsize == 8 else np.empty((2, 4), np.float32)
+    bits = MANTISSA_BITS.get(means.dtype.name, 0)
+    if (bad := _sample(generator.state(), lows, highs, bits, u, v, rows)) < len(rows):
+        raise InvalidArgumentError(
+            f"no sample was accepted between {lows[bad]} and {highs[bad]} deviations"
+        )
+    return rows * deviations[:, None] + means[:, None]

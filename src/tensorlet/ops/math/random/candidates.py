@@ -10,6 +10,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.resources import Lock
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.array.searching import number_distinct
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import Philox
 
@@ -117,7 +118,7 @@ class RangeSampler(_Sampler):
             drawn = distribution.draw(generator, count).astype(np.int64)
             places = np.arange(len(drawn))
             if self.unique:
-                places = np.sort(np.unique(drawn, return_index=True)[1])
+                places = number_distinct(drawn)[0]
             if len(places) >= self.num_sampled:
                 return drawn[places[: self.num_sampled]], places[self.num_sampled - 1] + 1
             count *= 2

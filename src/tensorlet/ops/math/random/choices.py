@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.loops import loop
 from tensorlet.ops.math.binning import search_rows
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import BLOCKS_PER_SAMPLE, Philox
@@ -27,10 +28,21 @@ def _multinomial_shape(logits: Spec, samples: Spec) -> Shape:
     return rows, count
 
 
+@loop()
+def _running_sums(rows: Array) -> None:
+    for row in range(len(rows)):
+        total = np.float64(0)
+        for column in range(rows.shape[1]):
+            rows[row, column] = total = total + rows[row, column]
+
+
 def _multinomial(generator: Philox, logits: Array, count: int) -> Array:
-    logits = logits.astype(np.float64)
-    logits[~np.isfinite(logits)] = -np.inf
-    totals = np.nan_to_num(np.exp(logits - logits.max(1, keepdims=True))).cumsum(1)
+    totals = logits.astype(np.float64, order="C")
+    if not np.isfinite(logits).all():
+        totals[~np.isfinite(totals)] = -np.inf
+    totals -= np.maximum(totals.max(1, keepdims=True), dtypes.float64.min)
+    if _running_sums.natively(np.exp(totals, out=totals)) is None:
+        totals = totals.cumsum(1)
     shares = philox.uniform(generator, len(logits) * count, dtypes.float64)
     return search_rows(totals, shares.reshape(len(logits), count) * totals[:, -1:], after=True)
 
@@ -67,7 +79,7 @@ class RandomShuffle(sources.SeededOp):
     def run(self, context: KernelContext, x: Array) -> Array:
         if x.size <= 1:
             return x
-        return x[philox.permutation(self.reserve(context, (len(x) + 2) // 4), len(x))]
+        return x.take(philox.permutation(self.reserve(context, (len(x) + 2) // 4), len(x)), 0)
 
 
 @op("StatelessShuffle")
@@ -78,7 +90,7 @@ class StatelessShuffle(Op):
 
     def run(self, x: Array, key: Array, counter: Array, algorithm: Array) -> Array:
         generator = sources.from_key(key, counter, algorithm)
-        return x if x.size <= 1 else x[philox.permutation(generator, len(x))]
+        return x if x.size <= 1 else x.take(philox.permutation(generator, len(x)), 0)
 
 
 @op("RandomCrop")

@@ -1,7 +1,6 @@
 """Gamma, Poisson, binomial and bounded normal values, whose parameters are tensors."""
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -16,6 +15,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, unbroadcast
+from tensorlet.ops.loops import widened
 from tensorlet.ops.math.random import rejection, sources
 from tensorlet.ops.math.random.bounded_normal import bounded_normal
 from tensorlet.ops.math.random.philox import BLOCKS_PER_SAMPLE, Philox
@@ -36,17 +36,17 @@ def _shape_ending_in(shape: Spec, *parameters: Spec) -> Shape:
     return dims
 
 
-def _draw(sampler: Callable[..., Array], dims: list[int], *parameters: Array) -> Array:
-    """Runs a sampler that numbers all samples of one set of parameters before the next set."""
+def _draw(sampler: Any, generator: Philox, dims: list[int], first: Array, second: Any) -> Array:
     if 0 in dims:
         return np.zeros(dims)
-    flat = [x.ravel() for x in np.broadcast_arrays(*parameters)]
+    flat = [widened(x.ravel()) for x in np.broadcast_arrays(first, second)]
     samples = math.prod(dims) // len(flat[0])
-    return sampler(*(x.repeat(samples) for x in flat)).reshape(-1, samples).T.reshape(dims)
+    return rejection.sample(sampler, generator, samples, *flat).reshape(dims)
 
 
 def _gamma(generator: Philox, dims: list[int], alpha: Array) -> Array:
-    return _draw(lambda alpha: rejection.gamma(generator, alpha), dims, alpha.astype(np.float64))
+    alpha = alpha.astype(np.float64)
+    return _draw(rejection.gamma, generator, dims, alpha, alpha)
 
 
 def _gamma_gradient(dy: Any, y: Any, alpha: Any) -> Any:
@@ -54,16 +54,13 @@ def _gamma_gradient(dy: Any, y: Any, alpha: Any) -> Any:
 
 
 def _poisson(generator: Philox, dims: list[int], rates: Array, dtype: DType) -> Array:
-    def sampler(rates: Array) -> Array:
-        return rejection.poisson(generator, rates, float(dtype.max))
-
-    return _draw(sampler, dims, rates.astype(np.float64))
+    return _draw(rejection.poisson, generator, dims, rates.astype(np.float64), float(dtype.max))
 
 
 def _binomial(generator: Philox, shape: Array, counts: Array, chances: Array) -> Array:
-    return _draw(
-        lambda *both: rejection.binomial(generator, *both), shape.tolist(), counts, chances
-    )
+    if counts.dtype.kind == "i":
+        counts, chances = counts.astype(np.float64), chances.astype(np.float64)
+    return _draw(rejection.binomial, generator, shape.tolist(), counts, chances)
 
 
 class _SamplesOfEach(sources.SeededOp):

@@ -8,11 +8,14 @@ import numpy as np
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
+from tensorlet.ops.loops import cos, log, loop, sin
 
 BLOCKS_PER_SAMPLE = 256
 """How far a generator with state moves on for each sample, whatever it really used."""
 
 _WORD = 2**32 - 1
+MANTISSA_BITS = {"float32": 23, "float16": 10, "bfloat16": 7}
+_DOUBLE_STEP = np.float64(2.0**-52)
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
@@ -20,6 +23,44 @@ _MULTIPLIERS = np.array(MULTIPLIERS, np.uint64)[:, None]
 _KEY_SCHEDULE = np.multiply.outer(range(10), KEY_STEPS).astype(np.uint64)[..., None]
 _CHUNK = 4096
 """Blocks computed at once: few enough that the ten rounds stay in the cache."""
+
+
+def block_at(state: Array, offset: int) -> tuple[Any, Any, Any, Any]:
+    """Within a loop: the four words that lie so far from a generator's `state`, as uint64."""
+    low = state[0] + np.uint64(offset)
+    high = state[1] + (low < state[0])
+    a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
+    first, second = state[2], state[2] >> 32
+    for _ in range(10):
+        p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        a, b, c, d = (
+            (q >> 32 ^ b ^ first) & _WORD,
+            q & _WORD,
+            (p >> 32 ^ d ^ second) & _WORD,
+            p & _WORD,
+        )
+        first, second = first + KEY_STEPS[0], second + KEY_STEPS[1]
+    return a, b, c, d
+
+
+def doubles_at(state: Array, offset: int) -> tuple[Any, Any]:
+    """Within a loop: `to_uniform` of that block."""
+    a, b, c, d = block_at(state, offset)
+    return int((a & 0xFFFFF) << 32 | b) * _DOUBLE_STEP, int((c & 0xFFFFF) << 32 | d) * _DOUBLE_STEP
+
+
+def normal_pair(first: Any, second: Any) -> tuple[Any, Any]:
+    """Within a loop: `to_normal` of two uniform values, in their precision."""
+    kind = first.dtype.type
+    radius = np.sqrt(-2 * kind(log(max(first, kind(1e-7)))))
+    angle = kind(2 * np.pi * np.float64(second))
+    return radius * kind(sin(angle)), radius * kind(cos(angle))
+
+
+@loop(narrow=("out",))
+def _fill_blocks(state: Array, offsets: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = block_at(state, int(offsets[i]))
 
 
 @dataclass(frozen=True)
@@ -57,7 +98,9 @@ class Philox:
     def blocks(self, offsets: Array) -> Array:
         """One row of words for each of these distances from here."""
         result = np.empty((len(offsets), 4), np.uint32)
-        first, high, _ = self.state()
+        first, high, _ = state = self.state()
+        if _fill_blocks.natively(state, offsets, result) is not None:
+            return result
         for start in range(0, len(offsets), _CHUNK):
             low = offsets[start : start + _CHUNK].astype(np.uint64) + first
             result[start : start + _CHUNK] = self._scramble(low, high + (low < first))
@@ -93,7 +136,7 @@ def to_uniform(words: Array, dtype: Any) -> Array:
     dtype = np.dtype(dtype)
     if dtype.itemsize == 8:
         return ((words[..., ::2] & 0xFFFFF) * 2.0**32 + words[..., 1::2]) * 2.0**-52
-    bits = {"float32": 23, "float16": 10, "bfloat16": 7}[dtype.name]
+    bits = MANTISSA_BITS[dtype.name]
     mantissas = (words & (2**bits - 1)).view(np.int32)
     return (mantissas.astype(np.float32) * 2.0**-bits).astype(dtype, copy=False)
 
@@ -144,10 +187,15 @@ def integers(generator: Philox, count: int, low: Array, high: Array) -> Array:
     return (bits % (high.item() - low.item())).view(low.dtype) + low
 
 
-def permutation(generator: Philox, size: int) -> list[int]:
+def permutation(generator: Philox, size: int) -> Array:
     """A Fisher-Yates shuffle, in which each swap depends on those before it."""
-    order = list(range(size))
-    distances = generator.words(max(size - 1, 0)) % np.arange(size, 1, -1)
-    for here, distance in enumerate(distances.tolist()):
-        order[here], order[here + distance] = order[here + distance], order[here]
+    order = np.arange(size)
+    _shuffle(order, generator.words(max(size - 1, 0)))
     return order
+
+
+@loop()
+def _shuffle(order: Array, words: Array) -> None:
+    for here in range(len(words)):
+        there = here + int(words[here]) % (len(order) - here)
+        order[here], order[there] = order[there], order[here]

@@ -37,7 +37,7 @@ def _directions(dimensions: int) -> Array:
     if dimensions > len(polynomials) + 1:
         raise UnimplementedError(f"more than {len(polynomials) + 1} dimensions")
     rows = map(extend_directions, polynomials[: dimensions - 1].tolist(), first.tolist())
-    return (np.array([[1] * BITS, *rows]) << np.arange(BITS)[::-1]).T
+    return (np.array([[1] * BITS, *rows]) << np.arange(BITS)[::-1]).T.astype(np.int32, order="C")
 
 
 @op("SobolSample")
@@ -54,9 +54,10 @@ class SobolSample(Op):
         return count.item(), dimensions.item()
 
     def run(self, dimensions: Array, count: Array, skip: Array) -> Array:
-        numbers = np.arange(count.item()) + skip.item() + 1
-        gray_codes = numbers ^ (numbers >> 1)
-        points = np.zeros((count.item(), dimensions.item()), np.int64)
-        for bit in range(int(numbers[-1]).bit_length()):
-            points[gray_codes >> bit & 1 == 1] ^= _directions(dimensions.item())[bit]
-        return points / 2**BITS
+        directions, first = _directions(dimensions.item()), skip.item() + 1
+        numbers = np.arange(first, first + count.item())
+        # From one point to the next, one bit of the Gray code changes: the number's lowest.
+        steps = directions.take(np.bitwise_count(numbers ^ numbers - 1) - 1, 0)
+        bits = (first ^ first >> 1) >> np.arange(BITS) & 1
+        steps[0] = np.bitwise_xor.reduce(directions[bits == 1], 0)
+        return np.bitwise_xor.accumulate(steps, 0) * 2.0**-BITS

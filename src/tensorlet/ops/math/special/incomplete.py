@@ -1,6 +1,5 @@
 """The regularised incomplete gamma and beta functions."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,78 +10,110 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, unbroadcast
+from tensorlet.ops.loops import exp, log, log1p, loop
 from tensorlet.ops.math.elementwise import Binary, DifferentiableBinary
-from tensorlet.ops.math.special.gamma import digamma, lgamma
 from tensorlet.ops.math.special.numerics import in_double
+from tensorlet.ops.math.special.scalars import digamma, log_gamma
 
 _MOST_TERMS = 20_000
 """Enough for parameters of several million; the need grows with their square root."""
-_EPSILON = 1e-15
-_NUDGE = 1e-100
-"""An imaginary step in a parameter, which leaves the derivative in the imaginary part."""
+_NAN, _ZERO, _ONE = np.float64(np.nan), np.float64(0), np.float64(1)
 
 
-def _continued_fraction(first: Array, term: Callable[[int], tuple[Any, Any]]) -> Array:
-    """`1 / (first + a1 / (b1 + a2 / (b2 + ...)))` by Lentz's method; `term(n)` is `(an, bn)`."""
-    value, upper, lower = first, first, np.zeros_like(first)
-    for n in range(1, _MOST_TERMS):
-        numerator, denominator = term(n)
-        upper = denominator + numerator / upper
-        lower = 1 / (denominator + numerator * lower)
-        change = upper * lower
-        value = value * change
-        is_moving = (np.abs(change.real - 1) > _EPSILON) | (np.abs(change.imag) > _EPSILON * _NUDGE)
-        if not is_moving.any():
-            break
-    return 1 / value
+def _mapped(function: Any, a: Array, b: Array, x: Array) -> Array:
+    """`function(a, b, x, tolerance)` of each element, in float64."""
+    tolerance = 1e-15 if x.itemsize == 8 else 1e-10
+    a, b, x = in_double(a, b, x)
+    out = np.empty(x.size)
+    _map(function, a.ravel(), b.ravel(), x.ravel(), tolerance, out)
+    return out.reshape(x.shape)
 
 
-def _lower_series(a: Array, x: Array) -> Array:
+@loop()
+def _map(function: Any, a: Array, b: Array, x: Array, tolerance: float, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = function(a[i], b[i], x[i], tolerance)
+
+
+def _lower_series(a: Any, x: Any, tolerance: float) -> tuple[Any, Any]:
+    """The lower integral over `_scale`, and the derivative of that by `a`."""
     total = term = 1 / a
+    slope = term_slope = -term * term
     for n in range(1, _MOST_TERMS):
-        term = term * x / (a + n)
-        total = total + term
-        if not (np.abs(term) > _EPSILON / 10 * np.abs(total)).any():
+        share = 1 / (a + n)
+        term, term_slope = term * x * share, (term_slope - term * share) * x * share
+        total, slope = total + term, slope + term_slope
+        if not abs(term) > tolerance / 10 * abs(total):
             break
-    return total
+    return total, slope
 
 
-def _upper_fraction(a: Array, x: Array) -> Array:
-    return _continued_fraction(x + 1 - a, lambda n: (n * (a - n), x + 1 - a + 2 * n))
+def _upper_fraction(a: Any, x: Any, tolerance: float) -> tuple[Any, Any]:
+    """The same for the upper integral: a continued fraction, by Lentz's method."""
+    value = upper = x + 1 - a
+    lower, upper_slope, lower_slope, log_slope = _ZERO, -_ONE, _ZERO, -1 / value
+    for n in range(1, _MOST_TERMS):
+        numerator, denominator, inverse = n * (a - n), x + 1 - a + 2 * n, 1 / upper
+        upper_slope = (n - numerator * upper_slope * inverse) * inverse - 1
+        upper = denominator + numerator * inverse
+        growth = n * lower + numerator * lower_slope - 1
+        lower = 1 / (denominator + numerator * lower)
+        lower_slope = -growth * lower * lower
+        change, log_change = upper * lower, upper_slope / upper - growth * lower
+        value, log_slope = value * change, log_slope + log_change
+        if not (abs(change - 1) > tolerance or abs(log_change) > tolerance):
+            break
+    return 1 / value, -log_slope / value
 
 
-def _gamma_factor(a: Array, x: Array) -> tuple[Array, Array]:
-    """Where the upper integral is the one to compute, and its or the lower's ratio to `_scale`."""
-    is_upper = x > a.real + 1
-    is_valid = (a.real > 0) & (x >= 0) & np.isfinite(x)
-    factor = np.full_like(a, np.nan)
-    for part, method in ((is_upper, _upper_fraction), (~is_upper, _lower_series)):
-        chosen = part & is_valid
-        factor[chosen] = method(a[chosen], x[chosen])
-    return is_upper, factor
+def _gamma_factor(a: Any, x: Any, tolerance: float) -> tuple[Any, Any]:
+    """Of the upper integral if x > a + 1, else of the lower."""
+    if not (a > 0 and 0 <= x < np.inf):
+        return _NAN, _NAN
+    if x > a + 1:
+        return _upper_fraction(a, x, tolerance)
+    return _lower_series(a, x, tolerance)
 
 
-def _scale(a: Array, x: Array) -> Array:
-    return np.exp(a * np.log(x) - x - lgamma(a))
+def _scale(a: Any, x: Any) -> Any:
+    return exp(a * log(x) - x - log_gamma(a))
 
 
-def _incomplete_gamma(a: Array, x: Array, *, upper: bool) -> Array:
-    is_upper, factor = _gamma_factor(a, x)
-    part = np.where(((x == np.inf) ^ (a == np.inf)) & (a > 0) & (x >= 0), 0, _scale(a, x) * factor)
-    return np.where(is_upper == upper, part, 1 - part)
+def _smaller_part(a: Any, x: Any, tolerance: float) -> Any:
+    if (x == np.inf) != (a == np.inf) and a > 0 and x >= 0:
+        return _ZERO
+    return _scale(a, x) * _gamma_factor(a, x, tolerance)[0]
 
 
-def _scaled_slope_by_a(a: Array, x: Array) -> Array:
+def _lower_gamma(a: Any, _: Any, x: Any, tolerance: float) -> Any:
+    part = _smaller_part(a, x, tolerance)
+    return _ZERO if x == 0 else 1 - part if x > a + 1 else part
+
+
+def _upper_gamma(a: Any, _: Any, x: Any, tolerance: float) -> Any:
+    part = _smaller_part(a, x, tolerance)
+    return part if x > a + 1 else 1 - part
+
+
+def _scaled_slope(a: Any, x: Any, tolerance: float) -> Any:
     """The derivative of the lower function by `a`, over `_scale`."""
-    is_upper, factor = _gamma_factor(np.asarray(a + _NUDGE * 1j), x)
-    slope = (np.log(x) - digamma(a)) * factor.real + factor.imag / _NUDGE
-    return np.where(is_upper, -slope, slope)
+    factor, factor_slope = _gamma_factor(a, x, tolerance)
+    slope = (log(x) - digamma(a)) * factor + factor_slope
+    return -slope if x > a + 1 else slope
+
+
+def _slope_by_a(a: Any, _: Any, x: Any, tolerance: float) -> Any:
+    return _ZERO if x == 0 else _scale(a, x) * _scaled_slope(a, x, tolerance)
+
+
+def _sample_slope(a: Any, _: Any, x: Any, tolerance: float) -> Any:
+    return _ZERO if x == 0 else -x * _scaled_slope(a, x, tolerance)
 
 
 @op("Igamma")
 class Igamma(DifferentiableBinary):
     def run(self, a: Array, x: Array) -> Array:
-        return np.where(x == 0, 0, _incomplete_gamma(*in_double(a, x), upper=False))
+        return _mapped(_lower_gamma, a, a, x)
 
     def by_x(self, dz: Any, z: Any, a: Any, x: Any) -> Any:
         return dz * raw.IgammaGradA(a, x)
@@ -94,7 +125,7 @@ class Igamma(DifferentiableBinary):
 @op("Igammac")
 class Igammac(Igamma):
     def run(self, a: Array, x: Array) -> Array:
-        return _incomplete_gamma(*in_double(a, x), upper=True)
+        return _mapped(_upper_gamma, a, a, x)
 
     def gradient(self, dz: Any, z: Any, a: Any, x: Any) -> Gradients:
         return super().gradient(-dz, z, a, x)
@@ -103,8 +134,7 @@ class Igammac(Igamma):
 @op("IgammaGradA")
 class IgammaGradA(Binary):
     def run(self, a: Array, x: Array) -> Array:
-        a, x = in_double(a, x)
-        return np.where(x == 0, 0, _scale(a, x) * _scaled_slope_by_a(a, x))
+        return _mapped(_slope_by_a, a, a, x)
 
 
 @op("RandomGammaGrad")
@@ -112,25 +142,29 @@ class RandomGammaGrad(Binary):
     """How a sample moves with `alpha` while its quantile stays the same."""
 
     def run(self, alpha: Array, sample: Array) -> Array:
-        a, x = in_double(alpha, sample)
-        return np.where(x == 0, 0, -x * _scaled_slope_by_a(a, x))
+        return _mapped(_sample_slope, alpha, alpha, sample)
 
 
-def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
-    is_valid = (a >= 0) & (b >= 0) & (a + b > 0) & (x >= 0) & (x <= 1)
-    ends = [~is_valid, a == 0, b == 0]
+def _incomplete_beta(a: Any, b: Any, x: Any, tolerance: float) -> Any:
+    if not (a >= 0 and b >= 0 and a + b > 0 and 0 <= x <= 1):
+        return _NAN
+    if a == 0 or b == 0:
+        return np.float64(a == 0)
+    scale = exp(log_gamma(a + b) - log_gamma(a) - log_gamma(b) + a * log(x) + b * log1p(-x))
     is_mirrored = x * (a + b + 2) > a + 1  # The fraction converges fast only below the mean.
-    scale = np.exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * np.log(x) + b * np.log1p(-x))
-    a, b = np.where(is_mirrored, b, a), np.where(is_mirrored, a, b)
-    x = np.where(is_valid, np.where(is_mirrored, 1 - x, x), np.nan)
-
-    def term(n: int) -> tuple[Array, int]:
+    if is_mirrored:
+        a, b, x = b, a, 1 - x
+    value, upper, lower = _ONE, _ONE, _ZERO
+    for n in range(1, _MOST_TERMS):
         m = n // 2
         numerator = -(a + m) * (a + b + m) if n % 2 else m * (b - m)
-        return numerator * x / ((a + (n - 1)) * (a + n)), 1
-
-    part = scale * _continued_fraction(np.ones_like(x), term) / a
-    return np.select([*ends, is_mirrored], [np.nan, 1, 0, 1 - part], part)
+        numerator = numerator * x / ((a + (n - 1)) * (a + n))
+        upper, lower = 1 + numerator / upper, 1 / (1 + numerator * lower)
+        value *= upper * lower
+        if not abs(upper * lower - 1) > tolerance:
+            break
+    part = scale / value / a
+    return 1 - part if is_mirrored else part
 
 
 @op("Betainc")
@@ -143,7 +177,7 @@ class Betainc(Op):
         return shape
 
     def run(self, a: Array, b: Array, x: Array) -> Array:
-        return _incomplete_beta(*in_double(a, b, x))
+        return _mapped(_incomplete_beta, a, b, x)
 
     def gradient(self, dy: Any, y: Any, a: Any, b: Any, x: Any) -> Gradients:
         log_beta = raw.Lgamma(a) + raw.Lgamma(b) - raw.Lgamma(a + b)

@@ -8,14 +8,17 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.nn.quantization.ranges import (
     Range,
     along_axis,
+    as_integers,
     check_axis_bounds,
     check_bounds,
     symmetric_scales,
 )
 from tensorlet.ops.rounding import round_away
+from tensorlet.ops.traceable import violated
 
 _FRACTION_BITS = 16
 
@@ -33,7 +36,7 @@ class Conversion(Op):
         self.steps = self.greatest - self.least
 
 
-@op("QuantizeV2")
+@op("QuantizeV2", traits=Trait.TRACEABLE)
 class Quantize(Conversion):
     round_mode: str
     ensure_minimum_range: float
@@ -48,7 +51,7 @@ class Quantize(Conversion):
         return [x.shape, *[() if self.axis == -1 else (x.dim(self.axis),)] * 2]
 
     def run(self, x: Array, low: Array, high: Array) -> list[Array]:
-        if (high < low).any():
+        if violated(high < low, "the range's maximum is below its minimum"):
             raise InvalidArgumentError(f"the range's maximum {high} is below its minimum {low}")
         low, high = (along_axis(bound, self.axis, x.ndim) for bound in (low, high))
         least_width = np.maximum(1, np.maximum(abs(low), abs(high))) * self.ensure_minimum_range
@@ -68,10 +71,10 @@ class Quantize(Conversion):
             rounded = np.rint if self.round_mode == "HALF_TO_EVEN" else round_away
             codes = rounded(x.clip(low, high) * scale)
         shape = () if self.axis == -1 else (-1,)
-        return [codes.astype(np.int64), low.reshape(shape), high.reshape(shape)]
+        return [as_integers(codes, self.T.dtype), low.reshape(shape), high.reshape(shape)]
 
 
-@op("Dequantize")
+@op("Dequantize", traits=Trait.TRACEABLE)
 class Dequantize(Conversion):
     dtype: DType
 

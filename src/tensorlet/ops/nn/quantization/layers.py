@@ -1,5 +1,6 @@
 """The layers of 8-bit graphs. Each takes and gives codes together with their range."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.nn.borrowing import rules_of
-from tensorlet.ops.nn.quantization.ranges import Range, check_axis_bounds, check_bounds
+from tensorlet.ops.nn.quantization.ranges import Range, as_integers, check_axis_bounds, check_bounds
 from tensorlet.ops.rounding import truncating_divide
 
 _BATCH_NORM_REACH = 1 << 20
@@ -59,7 +60,11 @@ class Binary(Quantized):
 
 @op("QuantizedMul")
 class QuantizedMul(Binary):
-    pass
+    def run(self, a: Array, b: Array, *bounds: Array) -> list[Array]:
+        """Products of int32 wrap as the wider ones do when they are narrowed."""
+        ranges = Range.of(a, *bounds[:2]), Range.of(b, *bounds[2:])
+        x, y = (z - own.unclamped_codes(0).astype(np.int32) for z, own in zip((a, b), ranges))
+        return [x * y, *ranges[0].times(ranges[1]).bounds()]
 
 
 @op("QuantizedMatMul")
@@ -116,7 +121,7 @@ class QuantizedRelu(Quantized):
     def run(self, codes: Array, low: Array, high: Array) -> list[Array]:
         own = Range.of(codes, low, high)
         ceiling = own.codes(6) if self.op_type.endswith("6") else own.greatest
-        return [codes.clip(own.codes(0), ceiling), low, high]
+        return [codes.clip(*np.array([own.codes(0), ceiling], codes.dtype)), low, high]
 
 
 @op("QuantizedMaxPool", "QuantizedAvgPool")
@@ -128,7 +133,9 @@ class QuantizedPool(Quantized):
     padding: str
 
     def run(self, codes: Array, low: Array, high: Array) -> list[Array]:
-        return [self.float_op.run(codes.astype(np.float64)).astype(np.int64), low, high]
+        is_exact = codes.itemsize == 1 and math.prod(self.ksize) < 256
+        pooled = self.float_op.run(codes.astype(np.float32 if is_exact else np.float64))
+        return [as_integers(pooled, codes.dtype), low, high]
 
 
 @op("QuantizedReshape")

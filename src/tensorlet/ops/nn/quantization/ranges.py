@@ -92,6 +92,11 @@ class Range(NamedTuple):
         return self.low if self.width == 0 else round_away(self.low / step) * step
 
 
+def as_integers(codes: Array, dtype: Any) -> Array:
+    """In a dtype with room for codes of this one that are a step out of range."""
+    return codes.astype(np.int32 if dtype.itemsize < 4 else np.int64)
+
+
 def check_bounds(*bounds: Spec) -> None:
     for bound in bounds:
         bound.require_rank(0, "the bound of a range")

@@ -19,6 +19,7 @@ from tensorlet.ops.nn.quantization.ranges import (
     symmetric_scales,
 )
 from tensorlet.ops.rounding import round_away
+from tensorlet.ops.traceable import UntraceableError, is_traced, violated
 
 
 class Levels(NamedTuple):
@@ -73,7 +74,7 @@ class FakeQuant(Op):
     "FakeQuantWithMinMaxArgs",
     "FakeQuantWithMinMaxVars",
     "FakeQuantWithMinMaxVarsPerChannel",
-    traits=Trait.COSTLY,
+    traits=Trait.TRACEABLE,
 )
 class FakeQuantize(FakeQuant):
     def infer(self, x: Spec, *bounds: Spec) -> Shape:
@@ -84,6 +85,11 @@ class FakeQuantize(FakeQuant):
         levels = self.levels(*bounds)
         clamped = np.maximum(np.minimum(x, levels.high), levels.low)
         return np.where(levels.is_unset, 0, self._rounded(clamped, levels, np.floor))
+
+    def traced(self, x: Any, *bounds: Any) -> Any:
+        if not is_traced(*bounds):
+            raise UntraceableError("its decomposition is shorter")
+        return self.run(x, *bounds)
 
     def _rounded(self, clamped: Any, levels: Levels, floor: Any) -> Any:
         # TensorFlow divides in one op and multiplies in the others, which shows at exact halves.
@@ -110,6 +116,7 @@ class FakeQuantize(FakeQuant):
     "FakeQuantWithMinMaxArgsGradient",
     "FakeQuantWithMinMaxVarsGradient",
     "FakeQuantWithMinMaxVarsPerChannelGradient",
+    traits=Trait.TRACEABLE,
 )
 class FakeQuantizeGradient(FakeQuant):
     """`dy` goes to x within the range, and outside it to the bound that it was clamped to."""
@@ -145,6 +152,7 @@ class RoundTrip(Op):
         check_axis_bounds(x, self.axis, *rest[: 2 * self.range_given])
         for bits in rest[2:]:
             bits.require_rank(0, "num_bits")
+            bits.item()  # The arithmetic depends on it.
         return x.shape
 
     def round_trip(self, x: Array, low: Array, high: Array, bits: int) -> Array:
@@ -169,7 +177,7 @@ class RoundTrip(Op):
         if not self.range_given:
             others = tuple(axis for axis in range(x.ndim) if axis != self.axis)
             low, high = x.min(others, initial=np.inf), x.max(others, initial=-np.inf)
-        elif not (low <= high).all():
+        elif violated(~(low <= high), "the range's maximum is below its minimum"):
             raise InvalidArgumentError(f"the range's maximum {high} is below its minimum {low}")
         return along_axis(low, self.axis, x.ndim), along_axis(high, self.axis, x.ndim)
 
@@ -187,19 +195,19 @@ class QuantizeAndDequantizeV1(RoundTrip):
         return self.round_trip(x, low, high, self.num_bits)
 
 
-@op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3")
+@op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", traits=Trait.TRACEABLE)
 class QuantizeAndDequantize(RoundTrip):
     def run(self, x: Array, low: Array, high: Array, *bits: Array) -> Array:
         return self.round_trip(x, low, high, int(bits[0]) if bits else self.num_bits)
 
 
-@op("QuantizeAndDequantizeV4")
+@op("QuantizeAndDequantizeV4", traits=Trait.TRACEABLE)
 class QuantizeAndDequantizeV4(QuantizeAndDequantize):
     def gradient(self, dy: Any, y: Any, x: Any, *rest: Any) -> Gradients:
         return tuple(raw.QuantizeAndDequantizeV4Grad(dy, x, *rest, axis=self.axis))
 
 
-@op("QuantizeAndDequantizeV4Grad")
+@op("QuantizeAndDequantizeV4Grad", traits=Trait.TRACEABLE)
 class QuantizeAndDequantizeV4Grad(Op):
     widens = True
 

@@ -9,7 +9,9 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.nn.quantization.ranges import along_axis, check_axis_bounds
+from tensorlet.ops.traceable import violated
 
 
 def _checked(x: Spec, axis: int, scales: Spec, zero_points: Spec) -> Shape:
@@ -29,7 +31,7 @@ class Scheme(NamedTuple):
 
     @classmethod
     def of(cls, rank: int, axis: int, scales: Array, zero_points: Array) -> "Scheme":
-        if not (scales > 0).all():
+        if violated(~(scales > 0), "the scales must be positive"):
             raise InvalidArgumentError(f"the scales must be positive, but are {scales}")
         zero = along_axis(zero_points, axis, rank).astype(np.int64)
         return cls(along_axis(scales, axis, rank), zero)
@@ -51,7 +53,7 @@ class OneScheme(Op):
         return _checked(x, self.quantization_axis, *rest[-2:])
 
 
-@op("UniformQuantize")
+@op("UniformQuantize", traits=Trait.TRACEABLE)
 class UniformQuantize(OneScheme):
     def run(self, x: Array, *parameters: Array) -> Array:
         scale, zero = Scheme.of(x.ndim, self.quantization_axis, *parameters)
@@ -59,7 +61,7 @@ class UniformQuantize(OneScheme):
         return codes.clip(self.quantization_min_val, self.quantization_max_val)
 
 
-@op("UniformDequantize")
+@op("UniformDequantize", traits=Trait.TRACEABLE)
 class UniformDequantize(OneScheme):
     def run(self, codes: Array, *parameters: Array) -> Array:
         scale, zero = Scheme.of(codes.ndim, self.quantization_axis, *parameters)

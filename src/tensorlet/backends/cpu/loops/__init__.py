@@ -1,0 +1,1 @@
+"""Compiles the Python functions that `ops/loops.py` describes."""

@@ -1,0 +1,112 @@
+"""Runs the loops of `ops/loops.py` as native code."""
+
+import ctypes
+import os
+import struct
+import sys
+import threading
+from array import array as Words
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorlet.backends.cpu.loops.kernel import C_FUNCTIONS, HEADER, ArrayKind, LoopKernel, Status
+from tensorlet.core.limits import check_building_deadline, check_deadline, current_run
+from tensorlet.runtime.native import code
+from tensorlet.runtime.native.host import find_target
+
+_MOST_NARROW = 4
+_DTYPES = frozenset(np.dtype(letter) for letter in "?bBhHiIqQfd")
+_failures = threading.local()
+
+
+@ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64))
+def _pause(words: Any) -> None:
+    try:
+        check_deadline()
+        check_building_deadline()
+        words[0] = Status.FINE
+    except BaseException as error:
+        _failures.error = error
+
+
+@cache
+def _header() -> list[int]:
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    functions = [_pause, *(getattr(library, name) for name in C_FUNCTIONS)]
+    addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+    return [0] * HEADER.index("pause") + addresses
+
+
+@cache
+def _sources() -> str:
+    """The sizes and times of the files that a loop's code follows from."""
+    from importlib.util import source_hash
+
+    root = Path(__file__).parents[2]
+    statuses = [
+        Path(folder, name).stat()
+        for package in (root / "ops", root / "backends" / "cpu" / "loops")
+        for folder, _, names in os.walk(package)
+        for name in names
+        if name.endswith(".py")
+    ]
+    return source_hash(str(sorted((x.st_size, int(x.st_mtime)) for x in statuses)).encode()).hex()
+
+
+class NativeLoop:
+    def __init__(self, function: Callable[..., Any], narrow: Sequence[int]) -> None:
+        self._function, self._narrow = function, narrow
+        self._variants: dict[Any, tuple[Callable[[int], None], code.Code] | None] = {}
+
+    def run(self, arguments: Sequence[Any]) -> int | None:
+        """None if Python must run it."""
+        context: Any = current_run.get()
+        if context is not None and context._runtime.engine == "reference":
+            return None
+        key: list[Any] = []
+        words, copies = Words("q", _header()), []
+        for given in arguments:
+            x, kind = given, type(given)
+            if kind is np.ndarray or isinstance(x, np.generic):
+                if kind is not np.ndarray or not x.flags.c_contiguous:
+                    copies.append(x := np.array(x, order="C"))
+                    x.flags.writeable = False
+                key.append((x.dtype, x.ndim))
+                words.append(id(x))
+            elif kind is int or kind is float:
+                key.append(kind)
+                words.append(x if kind is int else struct.unpack("q", struct.pack("d", x))[0])
+            else:
+                key.append(x)
+                words.append(0)
+        for place in self._narrow:
+            if (width := arguments[place].shape[-1]) <= _MOST_NARROW:
+                key[place] += (width,)
+        try:
+            variant = self._variants[tuple(key)]
+        except KeyError:
+            variant = self._variants[tuple(key)] = self._compiled(key)
+        if variant is None:
+            return None
+        variant[0](words.buffer_info()[0])
+        if words[0] == 0:
+            return words[1]
+        if words[0] == Status.FAULT:
+            raise IndexError("an index, a length or a number is out of range")
+        # Without an error, a signal came before the pause could catch it.
+        raise vars(_failures).pop("error", KeyboardInterrupt())
+
+    def _compiled(self, key: Sequence[Any]) -> tuple[Callable[[int], None], code.Code] | None:
+        if any(isinstance(x, tuple) and x[0] not in _DTYPES for x in key):
+            return None
+        if (target := find_target()) is None:
+            return None
+        from tensorlet.backends.cpu.codegen import jit
+
+        kinds = tuple(ArrayKind(x[0].name, *x[1:]) if isinstance(x, tuple) else x for x in key)
+        loaded = code.load(jit.compiled(LoopKernel(self._function, kinds, _sources()), target))
+        return code.callable_of(loaded), loaded
