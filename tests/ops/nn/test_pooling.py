@@ -116,3 +116,17 @@ def test_dilation_adds_the_filter_before_the_maximum():
     heights = np.float32([[0, 0], [0, 10]])[..., None]
     assert_close(run_op("Dilation2D", GRID, heights, **attrs).ravel(), [10, 13, 8, 4])
     check_gradient("Dilation2D", Numbers()(2, 5, 6, 2), Numbers(1)(2, 3, 2), wrt=(0, 1), **PATCHES)
+
+
+def test_dilations_and_fractional_pools_skip_nan():
+    x, taps = np.float32([np.nan, 1, 2, np.nan]).reshape(1, 1, 4, 1), np.zeros((1, 3, 1), "f")
+    attrs = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}
+    dy = np.float32([1, 10, 100, 1000]).reshape(x.shape)
+    assert run_op("Dilation2D", x, taps, **attrs).ravel().tolist() == [1, 2, 2, 2]
+    pooled = run_op("FractionalMaxPool", x, pooling_ratio=[1, 1, 2, 1])[0]
+    assert pooled.ravel().tolist() == [1, 2]
+    x[:] = np.nan
+    assert (run_op("Dilation2D", x, taps, **attrs) == np.finfo("f").min).all()
+    by_input = run_op("Dilation2DBackpropInput", x, taps, dy, **attrs)
+    assert by_input.ravel().tolist() == [11, 100, 1000, 0]
+    assert run_op("Dilation2DBackpropFilter", x, taps, dy, **attrs).ravel().tolist() == [1111, 0, 0]

@@ -107,3 +107,14 @@ def test_top_k_of_rows_that_are_hard_to_bound(k):
     rows[5, ::2], rows[5, 1::2] = 0.0, -0.0
     assert_runs_right(lambda x: list(raw.TopKV2(x, k)), [rows[[0, 4, 5, 6]]])
     assert_compiles_right(lambda x: raw.TopKV2(x, k)[1], rows)
+
+
+@pytest.mark.parametrize("shape", [(2051, 37), (35, 1100)])
+def test_columns_have_the_same_bits_in_a_wide_matrix_as_alone(shape):
+    def sums(x):
+        plan = assert_compiles_right(lambda x: raw.Sum(x, 0), x, threads=(1, 2), tolerance=1e-3)
+        return plan.sole_action(Runtime().context, [x])[0]
+
+    x = normal(*shape)
+    assert sums(x)[-3:].tobytes() == sums(x[:, -3:].copy()).tobytes()
+    assert_compiles_right(lambda x: raw.Max(x, 0) + 1, (x * 20).astype(np.int32))
