@@ -93,6 +93,9 @@ class Kernel:
         self._passed: tuple[tuple[int, ...], dict[Any, int]] = ((), {})
         self.run_eagerly: Callable[[KernelContext, Sequence[Array]], list[Array]] = self.__call__
         """An eager context may put a compiled program here."""
+        self.may_compile = False
+        self.is_worth_compiling: Callable[[KernelContext, Sequence[Array]], bool] = _never
+        """Whether `run_eagerly` compiles for such inputs."""
 
     def __call__(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
         read, passed = self._passed
@@ -186,6 +189,10 @@ class Kernel:
         if all(inputs[i].size <= SMALL and not inputs[i].dtype.hasobject for i in read):
             passed[_key(inputs, read)] = result_bytes
         return result_bytes
+
+
+def _never(context: KernelContext, inputs: Sequence[Array]) -> bool:
+    return False
 
 
 def _key(inputs: Sequence[Array], read: Sequence[int]) -> Any:

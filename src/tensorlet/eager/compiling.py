@@ -45,7 +45,9 @@ class Compiler:
         if kernel.signature.name in registry.user_ops or not _may_repay(kernel):
             return
         if not kernel.signature.is_stateful or hasattr(kernel.rules, "run_with"):
-            kernel.run_eagerly = _CompiledKernel(self, kernel).run
+            compiled = _CompiledKernel(self, kernel)
+            kernel.may_compile, kernel.run_eagerly = True, compiled.run
+            kernel.is_worth_compiling = lambda _, inputs: compiled.is_large(inputs)
 
 
 def _has(kernel: Kernel, trait: Trait) -> bool:
@@ -96,7 +98,7 @@ class _CompiledKernel:
 
     def _choose(self, inputs: Sequence[Array]) -> Action | None:
         kernel = self._kernel
-        if not self._is_large(inputs):
+        if not self.is_large(inputs):
             return None
         if kernel.signature.is_stateful:
             return self._run_stateful
@@ -113,7 +115,7 @@ class _CompiledKernel:
             return partial(self._or_numpy, plan.sole_action)
         return partial(self._or_numpy, lambda _, xs: program.run(xs)) if plan.has_regions else None
 
-    def _is_large(self, inputs: Sequence[Array]) -> bool:
+    def is_large(self, inputs: Sequence[Array]) -> bool:
         kernel = self._kernel
         if _is_dynamic(kernel):
             least = (

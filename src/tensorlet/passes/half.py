@@ -37,7 +37,9 @@ class Widener:
         # What needs no rounding is widened only if an input is wide already.
         is_selecting = op.has(Trait.SELECTING) and any(x in self._wide for x in op.inputs)
         narrow = op.attrs.get("T")
-        widens = isinstance(narrow, DType) and is_half(narrow) and getattr(op.rules, "widens", 0)
+        widens = (
+            isinstance(narrow, DType) and is_half(narrow) and getattr(op.rules, "widens", False)
+        )
         widens = (widens and not has_effect(op)) or op.has(Trait.ROUNDS_ONCE)
         return self._in_float32(op) if is_selecting or widens else None
 

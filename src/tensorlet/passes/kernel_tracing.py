@@ -61,7 +61,7 @@ def traced(walk: Walk, op: Operation) -> Sequence[Output] | None:
 def _argument(x: Output, *, widens: bool) -> Any:
     value = x.spec.value
     if x.spec.size == 0:
-        found: Any = np.empty(x.spec.shape, x.dtype.dtype)  # type: ignore[arg-type]
+        found: Any = np.empty(x.spec.shape, x.dtype.dtype)
     elif value is not None and value.size <= SMALL and not holds_open(value):
         found = value
     else:

@@ -41,7 +41,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
     ) -> "Tracer":
         if method == "reduce" and ufunc in _REDUCTIONS:
-            found = _reduced(_REDUCTIONS[ufunc], *inputs, **{"axis": 0} | options)
+            options.setdefault("axis", 0)
+            found = _reduced(_REDUCTIONS[ufunc], *inputs, **options)
         elif method == "__call__" and ufunc in _UFUNCS and options.keys() <= {"dtype"}:
             found = _elementwise(ufunc, inputs, options.get("dtype"))
         else:
@@ -165,7 +166,7 @@ def _copysign(x: Tracer, y: Tracer) -> Tracer:
     return (x.copy().view(bits) & ~sign | y.copy().view(bits) & sign).view(x.dtype).copy()
 
 
-def _power(x: Tracer, y: Tracer) -> Tracer:
+def _power(x: Any, y: Tracer) -> Any:
     exponent = y.tensor.spec.value
     if exponent is not None and not exponent.ndim and exponent in range(5):
         return reduce(np.multiply, [x] * int(exponent), np.ones_like(x))
@@ -180,7 +181,7 @@ def _predicate(op_type: str, x: Tracer) -> Tracer:
     return _apply(op_type, x if x.dtype.kind == "f" else x.astype(np.float32))
 
 
-_ON_BOOLS = {
+_ON_BOOLS: dict[Any, str] = {
     **dict.fromkeys((np.logical_and, np.bitwise_and, np.multiply, np.minimum), "LogicalAnd"),
     **dict.fromkeys((np.logical_or, np.bitwise_or, np.add, np.maximum), "LogicalOr"),
     **dict.fromkeys((np.logical_not, np.invert), "LogicalNot"),
@@ -280,8 +281,8 @@ def _take(x: Any, indices: Any, axis: int | None = None) -> Tracer:
     return _apply("GatherV2", x, indices, normalize_axis_index(axis or 0, x.ndim))
 
 
-def _take_along_axis(x: Any, indices: Any, axis: int) -> Tracer:
-    x, indices = (np.moveaxis(_traced(each), axis, -1) for each in (x, indices))
+def _take_along_axis(x: Any, indices: Any, axis: int) -> Any:
+    x, indices = (_rearranged(np.moveaxis, _traced(each), axis, -1) for each in (x, indices))
     found = _apply("GatherV2", x, indices, x.ndim - 1, batch_dims=x.ndim - 1)
     return np.moveaxis(found, -1, axis)
 

@@ -44,7 +44,7 @@ class Resampler(NamedTuple):
             return dx
         for indices, weights in zip(self.indices, self.weights):
             check_deadline()
-            np.add.at(dx, (*[slice(None)] * axis, indices), dy * along(weights, axis))
+            np.add.at(dx.swapaxes(0, axis), indices, (dy * along(weights, axis)).swapaxes(0, axis))
         return dx
 
     def _mixes(self, x: Array, y: Array, axis: int, *, is_transposed: bool) -> bool:

@@ -64,7 +64,7 @@ def kind_of(x: Any) -> Kind:
 
 def promoted(*operands: Any) -> Kind:
     kinds = list(map(kind_of, operands))
-    samples = [kind.dtype if isinstance(kind, DType) else kind() for kind in kinds]
+    samples: list[Any] = [kind.dtype if isinstance(kind, DType) else kind() for kind in kinds]
     if not any(isinstance(kind, DType) for kind in kinds):
         return type(sum(samples))
     return dtypes.of_numpy(np.result_type(*samples))

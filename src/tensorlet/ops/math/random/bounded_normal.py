@@ -90,8 +90,8 @@ def bounded_normal(
     rows = np.empty((len(means), count), means.dtype)
     u, v = np.empty((2, 2)) if means.itemsize == 8 else np.empty((2, 4), np.float32)
     bits = MANTISSA_BITS.get(means.dtype.name, 0)
-    if (bad := _sample(generator.state(), lows, highs, bits, u, v, rows)) < len(rows):
+    if (done := _sample(generator.state(), lows, highs, bits, u, v, rows)) < len(rows):
         raise InvalidArgumentError(
-            f"no sample was accepted between {lows[bad]} and {highs[bad]} deviations"
+            f"no sample was accepted between {lows[done]} and {highs[done]} deviations"
         )
     return rows * deviations[:, None] + means[:, None]
