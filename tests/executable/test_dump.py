@@ -8,11 +8,11 @@ def test_a_dump_shows_recipes_kernels_and_what_is_left_to_numpy():
     lines = [line.strip() for line in dump(plan.executable).splitlines()]
     assert lines[1:4] == [
         "w0 = constant float32[64,64]",
-        "w1 = constant int32[]",
+        "w1 = constant float32[]",
         "w2 = PackMatrices(w0)",
     ]
     assert "%1 = region(%0) with w2" in lines
     assert any(
         line.startswith("0: MatMul+Relu -> float32[4,64]") and "Gemm" in line for line in lines
     )
-    assert lines[-2].startswith("%3 = Atan2(%1, w1) on NumPy, 'Cumsum': the compiler has no kernel")
+    assert lines[-2].startswith("%3 = Atan2(%1, w1) on NumPy, 'Atan2': the compiler has no kernel")
