@@ -33,6 +33,11 @@ def decoded(column: pa.Array) -> pa.Array:
     return column if plain == column.type else column.cast(plain)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def taken(column: pa.Array, indices: Array) -> pa.Array:
     """`indices` rise."""
     if len(indices) and indices[-1] - indices[0] == len(indices) - 1:

@@ -21,6 +21,8 @@ from tensorlet.inputs import text, usage
 from tensorlet.inputs.ports import Port, Quantization
 from tensorlet.inputs.values import Preparation, Value, converted, folded_shape
 
+_GAP = 16
+
 
 def has_row_axis(port: Port) -> bool:
     return port.shape is None or port.shape[:1] in ((None,), (1,))
@@ -118,13 +120,20 @@ class ColumnFeeder(Feeder):
             return None
         try:
             port = self.port
-            if len(parts) > 1 and (port.quantization or len({x.dtype for x in parts}) == 1):
+            if len(parts) > 1 and port.quantization:
                 parts = [np.stack(parts).T]
             parts = [converted(Value(x), port.key, port.dtype, port.quantization) for x in parts]
             arrays = [part.array for part in parts]
-            return self._fitted(arrays[0] if len(arrays) == 1 else np.stack(arrays).T)
+            return self._fitted(arrays[0] if len(arrays) == 1 else _as_columns(arrays))
         except Error:
             return None
+
+
+def _as_columns(vectors: Sequence[Array]) -> Array:
+    """With a gap after each, since columns that are a power of two apart share cache sets."""
+    rows = len(vectors[0])
+    room = np.empty((len(vectors), rows + _GAP), vectors[0].dtype)
+    return np.stack(vectors, out=room[:, :rows]).T
 
 
 class ExampleFeeder(Feeder):

@@ -189,7 +189,7 @@ class Job:
             self._open_source.close()
         self._open_source = source
         rows = source.read(piece.start, piece.rows, survey)
-        own = {x: y.combine_chunks() for x, y in zip(rows.table.column_names, rows.table.columns)}
+        own = dict(zip(rows.table.column_names, map(columns.in_one_piece, rows.table.columns)))
         table = {} if survey.job_types else own
         partition = self._partition(piece.source, survey)
         for name, kind in survey.job_types.items():

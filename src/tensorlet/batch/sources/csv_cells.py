@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tensorlet.batch.sources.lines import text_fault
+from tensorlet.batch.sources.lines import Excerpt, text_fault
 from tensorlet.core.errors import Error, InvalidValueError
 from tensorlet.inputs.tables import has_width, split_records
 
 _CELLS_OF_A_HEADER = 8
 """A line that starts with this many of the header's cells may repeat it."""
+_BLOCK_BYTES = 1 << 19
+"""Arrow converts a block column by column, so it should stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,16 @@ class Record(NamedTuple):
 class Block:
     """Whole records."""
 
-    def __init__(self, lines: list[str], header: Header, is_plain: bool | None = None) -> None:
-        self.lines = lines
+    def __init__(self, lines: Excerpt, header: Header, is_plain: bool | None = None) -> None:
+        self.lines, self.text = lines, lines.text
         self._header = header
         self.is_plain = self._looks_plain() if is_plain is None else is_plain
         """Whether each line is one row, and Arrow would split it as the `csv` module does."""
 
-    @cached_property
-    def text(self) -> str:
-        return "".join(self.lines)
-
     def _looks_plain(self) -> bool:
         if text_fault(self.text):
             return False
-        lines = pa.array(self.lines, pa.large_string())
+        lines = self.lines.as_column()
         mark = re.escape(self._header.delimiter)
         cells = (re.escape(cell) for cell in self._header.cells[:_CELLS_OF_A_HEADER])
         repeat = mark.join(f' *"?{cell}"?' for cell in cells)
@@ -65,12 +64,14 @@ class Block:
         """These columns; None if a line or a cell needs a closer look."""
         if not self.is_plain:
             return None
-        data = self.text.encode()
+        longest = 4 * int(np.diff(self.lines.offsets).max(initial=0))
         try:
             table = pa.csv.read_csv(
-                pa.BufferReader(data),
+                pa.BufferReader(self.lines.utf8),
                 pa.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=self._header.names
+                    use_threads=False,
+                    block_size=_BLOCK_BYTES + longest,
+                    column_names=self._header.names,
                 ),
                 pa.csv.ParseOptions(delimiter=self._header.delimiter),
                 pa.csv.ConvertOptions(
@@ -91,7 +92,7 @@ class Block:
 
     @cached_property
     def records(self) -> list[Record]:
-        lines = self.lines
+        lines = list(self.lines)
         return list(records(lambda at: lines[at] if at < len(lines) else "", self._header))
 
     def texts(self, names: Sequence[str]) -> tuple[dict[str, pa.Array], dict[int, str]]:

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from tensorlet.batch import schema
+from tensorlet.batch.columns import in_one_piece
 from tensorlet.batch.sources.base import PIECE_BYTES, Rows, Survey, Wanted
-from tensorlet.batch.sources.lines import Lines, Span, TextSource, text_fault
+from tensorlet.batch.sources.lines import Excerpt, Lines, Span, TextSource, text_fault
 from tensorlet.core.errors import Error, InvalidValueError
 
 _BLANK = " \t\r\n\ufeff\x1a"
@@ -58,7 +59,7 @@ class JsonLinesSource(TextSource):
             start += rows
             lines.drop(len(block))
 
-    def _inferred(self, block: list[str]) -> dict[str, Any] | None:
+    def _inferred(self, block: Excerpt) -> dict[str, Any] | None:
         """The columns as Arrow finds them, unless it may have rounded or blurred one."""
         columns = _parsed(block, None)
         if columns is None:
@@ -114,7 +115,7 @@ class JsonLinesSource(TextSource):
         return {name.encode(errors="replace").decode(): x for name, x in columns.items()}
 
 
-def _filled(lines: Lines, most_rows: int) -> list[str]:
+def _filled(lines: Lines, most_rows: int) -> Excerpt:
     """The lines of the next piece, among which blank ones do not count."""
     rows = size = 0
     for index in count():
@@ -122,19 +123,19 @@ def _filled(lines: Lines, most_rows: int) -> list[str]:
             break
         if text := line.strip(_BLANK):
             rows, size = rows + 1, size + len(text)
-    return lines.ahead(index) if index else []
+    return lines.ahead(index)
 
 
-def _parsed(block: list[str], types: schema.Types | None) -> dict[str, pa.Array] | None:
+def _parsed(block: Excerpt, types: schema.Types | None) -> dict[str, pa.Array] | None:
     """None unless Arrow reads each line as one row."""
     try:
-        data = "".join(block).encode()
+        data = block.utf8
         table = pa.json.read_json(
             pa.BufferReader(data),
             pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
             pa.json.ParseOptions(explicit_schema=types and pa.schema(types)),
         )
-        columns = {name: x.combine_chunks() for name, x in zip(table.column_names, table.columns)}
+        columns = dict(zip(table.column_names, map(in_one_piece, table.columns)))
     except _ARROW_REFUSALS:
         return None
     return columns if len(table) == len(block) else None
