@@ -3,7 +3,8 @@
 import contextlib
 import json
 import reprlib
-from itertools import chain
+import struct
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def is_named(value: Any) -> bool:
 
 
 def decode(value: Any, dtype: DType) -> Array:
+    if dtype is dtypes.float32 and (floats := _packed_floats(value)) is not None:
+        return floats
     shape, items = _flatten(value)
     if dtype is dtypes.string:
         return to_array(np.array([decode_string(x) for x in items], object), dtype).reshape(shape)
@@ -76,10 +79,27 @@ def decode(value: Any, dtype: DType) -> Array:
         raise InvalidArgumentError(f"{show(misfit)} does not fit in {dtype}") from None
 
 
-def _flatten(value: Any) -> tuple[list[int], list[Any]]:
+def _packed_floats(value: Any) -> Array | None:
+    """A row at a time, which is several times quicker. None if any fault has to be named."""
+    shape, rows = _flatten(value, to_rows=True)
+    try:
+        packed = bytearray().join(starmap(struct.Struct(f"={len(rows[0])}f").pack, rows))
+    except (struct.error, TypeError, OverflowError):
+        return None
+    floats = np.frombuffer(packed, np.float32)
+    may_hold_bools = np.count_nonzero(floats == floats.astype(bool))
+    if not packed or (may_hold_bools and bool in set(map(type, chain.from_iterable(rows)))):
+        return None
+    return floats.reshape(*shape, -1)
+
+
+def _flatten(value: Any, *, to_rows: bool = False) -> tuple[list[int], list[Any]]:
+    """With `to_rows`, the innermost lists stay, and are not checked."""
     shape: list[int] = []
     items = [value]
     while items and type(items[0]) is list:
+        if to_rows and not (items[0] and type(items[0][0]) is list):
+            break
         if set(map(type, items)) != {list}:
             raise InvalidArgumentError(f"lists and values are mixed at depth {len(shape)}")
         lengths = sorted(set(map(len, items)))
