@@ -21,6 +21,7 @@ from tensorlet.batch.sources.finding import IMAGES, Inputs
 from tensorlet.batch.wiring import Wiring
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, Error
+from tensorlet.eager.memory import keep_freed_blocks
 from tensorlet.inputs.opened import OpenModel
 from tensorlet.inputs.values import Preparation
 
@@ -65,6 +66,7 @@ class Piece(NamedTuple):
 
 class Job:
     def __init__(self, request: Request) -> None:
+        keep_freed_blocks()
         self.request = request
         self.folder = OutputFolder(request.output, request.output_kind)
         opened = OpenModel(request.model, **request.load_options)

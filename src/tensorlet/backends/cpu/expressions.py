@@ -94,8 +94,8 @@ def anchor(dtype: DType = dtypes.float32) -> Expression:
     return Expression("anchor", dtype)
 
 
-def flatten(expression: Expression) -> tuple[tuple[Term, ...], list[View]]:
-    """The terms, without repeats, and the views that they load."""
+def flatten(expression: Expression) -> tuple[tuple[Term, ...], list[Any]]:
+    """The terms, without repeats, and the views or other operands that they load."""
     places: dict[Expression, int] = {}
     terms: dict[Term, int] = {}
     views: dict[View, int] = {}

@@ -144,17 +144,17 @@ def test_special_floats():
 
 def test_integer_division_rounds_down():
     def make(rng):
-        return numbers(rng, 20), rng.integers(1, 5, 20)
+        return numbers(rng, 20), rng.choice([-3, -1, 1, 2, 4], 20)
 
     assert_runs_natively(lambda x, y: (raw.FloorDiv(x, y), raw.FloorMod(x, y)), make)
 
 
-def test_a_float_that_no_integer_holds_is_left_to_numpy():
+def test_a_float_that_no_integer_holds_is_cast_as_on_x86():
     pair = Pair(lambda x: raw.Cast(x, DstT=tl.int32), np.float32([0]))
     pair.check([np.linspace(-(2**31), 2**30, 19, dtype=np.float32)])
     for odd in (np.nan, 2**31):
-        assert pair.native([np.float32([odd])]) is None
-        assert pair.native([np.float32([odd] + [0] * 7)]) is None
+        pair.check([np.float32([odd])])
+        pair.check([np.float32([odd] + [0] * 7)])
 
 
 def test_strings_are_compared_and_selected():

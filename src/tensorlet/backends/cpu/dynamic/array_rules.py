@@ -1,6 +1,8 @@
 """The rules of the dense ops that work out shapes, indices and masks between the others."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,11 @@ from tensorlet.backends.cpu.dynamic.translation import (
     static_size,
     value_of,
 )
+from tensorlet.backends.cpu.expressions import Expression, flatten, literal
 from tensorlet.backends.cpu.kernels.dynamic import arithmetic, movement, strings, tables
 from tensorlet.backends.cpu.kernels.dynamic.routine import Form
+from tensorlet.backends.cpu.kernels.formula import Formula
+from tensorlet.backends.cpu.primitives import ELEMENTWISE
 from tensorlet.core import dtypes
 from tensorlet.graph.calls import IFS
 from tensorlet.graph.operation import Operation, Output
@@ -244,22 +249,57 @@ def _unique(t: Translation, op: Operation, x: Output) -> list[Operand]:
     return t.call(tables.unique, [t[x]], [*map(form_of, op.outputs), Form(dtypes.int64, 1)])[:2]
 
 
-def _elementwise(t: Translation, op: Operation, formula: str, inputs: list[Operand]) -> Operand:
+def _elementwise(
+    t: Translation, op: Operation, function: Callable[..., Expression], inputs: list[Operand]
+) -> Operand:
     require(result_form(op).rank == max(x.rank for x in inputs))
     require(dtypes.complex64 not in (result_form(op).dtype, *(x.dtype for x in inputs)))
-    return t.one(arithmetic.elementwise, inputs, result_form(op), formula=formula)
+    terms, used = flatten(function(*(Expression("load", x.dtype, detail=x) for x in inputs)))
+    formula = Formula(terms, tuple((x.dtype, "vector") for x in used))
+    return t.one(arithmetic.elementwise, used, result_form(op), formula=formula)
 
 
-@rule(*arithmetic.FORMULAS, *arithmetic.FLOAT_FORMULAS, *arithmetic.INTEGER_FORMULAS)
-def _formula(t: Translation, op: Operation, *inputs: Output) -> Operand:
-    dtype = inputs[-1].dtype
-    if dtype is dtypes.string and op.type.startswith("Add"):
-        return joined_text(t, op, b"", inputs)
-    require(dtype in FLOATS or op.type not in arithmetic.FLOAT_FORMULAS)
-    require(dtype in INTEGERS or op.type not in arithmetic.INTEGER_FORMULAS)
-    takes_all = op.type in ("Equal", "NotEqual", "SelectV2") or op.type.startswith("Logical")
-    require(takes_all or dtype in (*FLOATS, *INTEGERS))
-    return _elementwise(t, op, op.type, t.of(*inputs))
+def _as_in_static_regions(
+    t: Translation, op: Operation, inputs: list[Operand], op_type: str
+) -> Operand:
+    if inputs[-1].dtype is dtypes.string:
+        return t.one(arithmetic.on_strings, inputs, result_form(op), kind=op_type)
+    return _elementwise(t, op, partial(ELEMENTWISE[op_type].lower, op), inputs)
+
+
+@rule("Equal", "NotEqual", "SelectV2", "LogicalAnd", "LogicalOr", "LogicalNot")
+def _logic(t: Translation, op: Operation, *inputs: Output) -> Operand:
+    return _as_in_static_regions(t, op, t.of(*inputs), op.type)
+
+
+@rule("Add", "AddV2")
+def _add(t: Translation, op: Operation, x: Output, y: Output) -> Operand:
+    if x.dtype is dtypes.string:
+        return joined_text(t, op, b"", [x, y])
+    return _elementwise(t, op, operator.add, t.of(x, y))
+
+
+@rule("Sub", "Mul", "Neg", "Square", "Maximum", "Minimum", "RealDiv", "Sqrt", "IsNan")
+@rule("Less", "LessEqual", "Greater", "GreaterEqual")
+def _arithmetic(t: Translation, op: Operation, *inputs: Output) -> Operand:
+    require(inputs[0].dtype in (*FLOATS, *INTEGERS) and ELEMENTWISE[op.type].accepts(op))
+    return _as_in_static_regions(t, op, t.of(*inputs), op.type)
+
+
+@rule("FloorDiv", "FloorMod")
+def _floor_divide(t: Translation, op: Operation, x: Output, y: Output) -> Operand:
+    require(x.dtype in INTEGERS)
+    t.call(arithmetic.require_no_zero, [t[y]], [])
+    return _as_in_static_regions(t, op, t.of(x, y), op.type)
+
+
+@rule("DivNoNan")
+def _divide_no_nan(t: Translation, op: Operation, x: Output, y: Output) -> Operand:
+    def quotient(x: Expression, y: Expression) -> Expression:
+        return y.apply("equal", 0).apply("select", literal(0, x.dtype), x / y)
+
+    require(x.dtype in FLOATS)
+    return _elementwise(t, op, quotient, t.of(x, y))
 
 
 @rule("Cast")
@@ -267,14 +307,14 @@ def _cast(t: Translation, op: Operation, x: Output) -> Operand:
     if x.dtype is op.outputs[0].dtype:
         return t[x]
     require(dtypes.string not in (x.dtype, op.outputs[0].dtype) and not op.attrs["Truncate"])
-    return _elementwise(t, op, "Cast", [t[x]])
+    return _as_in_static_regions(t, op, [t[x]], "Cast")
 
 
 @rule("BiasAdd")
 def _bias_add(t: Translation, op: Operation, x: Output, bias: Output) -> Operand:
     require(op.attrs["data_format"] in ("NHWC", b"NHWC"))
     t.call(arithmetic.require_like, t.of(bias, x), [], last=True)
-    return _elementwise(t, op, "Add", t.of(x, bias))
+    return _elementwise(t, op, operator.add, t.of(x, bias))
 
 
 @rule("Select")
@@ -284,7 +324,7 @@ def _select(t: Translation, op: Operation, condition: Output, x: Output, y: Outp
     for operand in (y, condition):
         t.call(arithmetic.require_like, t.of(operand, x), [])
     spread = regrouped(t, t[condition], [*range(own), *[None] * (rank - own)])
-    return _elementwise(t, op, "SelectV2", [spread, t[x], t[y]])
+    return _as_in_static_regions(t, op, [spread, t[x], t[y]], "SelectV2")
 
 
 @rule(*arithmetic.REDUCTIONS)

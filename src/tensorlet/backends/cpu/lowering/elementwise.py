@@ -122,9 +122,9 @@ def _broadcasts(op: Operation) -> bool:
 
 
 def _register(functions: dict[str, Callable[..., Expression]], accepts: Any) -> None:
-    for op_type in functions:
+    for op_type, function in functions.items():
         register = primitive(ELEMENTWISE, op_type, accepts=accepts)
-        register(lambda op, *inputs: functions[op.type](*inputs))
+        register(lambda _, *inputs, function=function: function(*inputs))
 
 
 _register(_ON_FLOATS, is_floating)

@@ -1,46 +1,16 @@
 """Elementwise formulas, and the sums, ranges and searches that index arithmetic uses."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.backends.cpu.kernels.dynamic.routine import LANES, Scope, Tensor
 from tensorlet.backends.cpu.kernels.dynamic.strings import are_equal
+from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
-
-def _keeping_nan(pick: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda x, y: select(y.differs(y), y, pick(x, y)) if x.dtype.is_floating else pick(x, y)
-
-
-FORMULAS: dict[str, Callable[..., Value]] = {
-    "Add": operator.add,
-    "AddV2": operator.add,
-    "Sub": operator.sub,
-    "Mul": operator.mul,
-    "Neg": operator.neg,
-    "Square": lambda x: x * x,
-    "Maximum": _keeping_nan(at_least),
-    "Minimum": _keeping_nan(at_most),
-    "Less": operator.lt,
-    "LessEqual": operator.le,
-    "Greater": operator.gt,
-    "GreaterEqual": operator.ge,
-    "Equal": Value.equals,
-    "NotEqual": Value.differs,
-    "LogicalAnd": operator.and_,
-    "LogicalOr": operator.or_,
-    "LogicalNot": operator.invert,
-    "SelectV2": select,
-}
-FLOAT_FORMULAS: dict[str, Callable[..., Value]] = {
-    "RealDiv": operator.truediv,
-    "DivNoNan": lambda x, y: select(y.equals(0), 0, x / y),
-    "Sqrt": lambda x: x.intrinsic("sqrt"),
-    "IsNan": lambda x: x.differs(x),
-}
-INTEGER_FORMULAS = ("FloorDiv", "FloorMod")
 REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], Callable[[DType], int]]] = {
     "Sum": (operator.add, lambda _: 0),
     "Prod": (operator.mul, lambda _: 1),
@@ -50,23 +20,6 @@ REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], Callable[[DType], i
     "Any": (operator.or_, lambda _: 0),
 }
 """How to combine two items, and what no items give."""
-
-
-def _apply(k: Scope, formula: str, items: list[Value], dtype: DType) -> Value:
-    x = items[0]
-    if formula == "Cast":
-        if x.dtype.is_floating and dtype.is_integer:
-            # What any other float becomes depends on the CPU.
-            fits = (x >= float(dtype.min)) & (x < -float(dtype.min))
-            k.require(~(~fits).any() if fits.lanes else fits)
-        return x.cast(dtype)
-    if formula in INTEGER_FORMULAS:
-        divisor = items[1]
-        k.require(divisor > 0)
-        flip = x >> (8 * dtype.size - 1)  # Below zero, x // y is ~(~x // y).
-        quotient = ((x ^ flip) // divisor) ^ flip
-        return quotient if formula == "FloorDiv" else x - quotient * divisor
-    return (FORMULAS.get(formula) or FLOAT_FORMULAS[formula])(*items)
 
 
 def _broadcast(
@@ -101,38 +54,56 @@ def _broadcast(
     return dims, steps
 
 
-def elementwise(k: Scope, *operands: Tensor, formula: str) -> None:
+def elementwise(k: Scope, *operands: Tensor, formula: Formula) -> None:
     *inputs, out = operands
+    with _rows(k, inputs, out) as (row, length, starts, steps):
+        if not out.rank:
+            out[row] = formula.evaluate(k.emitter, 0, lambda index: inputs[index][0])
+            return
+        sources = []
+        for x, start, step in zip(inputs, starts, steps):
+            # An item that is spread along the row is read from a vector of its copies.
+            copies = k.emitter.stack_array(dtypes.int64, LANES).viewed_as(x.dtype)
+            copies.store(x[start], Span(LANES))
+            address = select(step.equals(0), copies.address, x.at(start).address)
+            sources.append(Pointer.at(address, x.dtype))
+
+        def body(at: Value, span: Span) -> None:
+            items = [(source + at * step).load(span) for source, step in zip(sources, steps)]
+            out.at(row + at).store(formula.evaluate(k.emitter, span.lanes, items.__getitem__))
+
+        k.sweep(length, body)
+
+
+def on_strings(k: Scope, *operands: Tensor, kind: str) -> None:
+    """Equal, NotEqual or SelectV2."""
+    *inputs, out = operands
+    with _rows(k, inputs, out) as (row, length, starts, steps), k.loop(length) as at:
+        places = [(x, start + at * step) for x, start, step in zip(inputs, starts, steps)]
+        if kind == "SelectV2":
+            out[row + at] = select(*(x[index] for x, index in places))
+        else:
+            same = are_equal(k, *(x.text(index) for x, index in places))
+            out[row + at] = same if kind == "Equal" else ~same
+
+
+@contextmanager
+def _rows(
+    k: Scope, inputs: list[Tensor], out: Tensor
+) -> Iterator[tuple[Value, Value, list[Value], list[Value]]]:
+    """Loops over the rows of `out`: the start and length of each, the inputs' starts and steps."""
     dims, steps = _broadcast(k, inputs, out)
-    has_strings = inputs[-1].dtype is dtypes.string
     written = k.variable(0)
     with k.when(out.size > 0), k.nest(dims[:-1]) as places:
         row = written.get()
         starts = [sum((i * step for i, step in zip(places, own)), k.constant(0)) for own in steps]
-        if has_strings or formula in INTEGER_FORMULAS or not out.rank:
-            with k.loop(dims[-1]) as at:
-                indices = [start + at * own[-1] for start, own in zip(starts, steps)]
-                if has_strings and formula != "SelectV2":
-                    same = are_equal(k, *(x.text(index) for x, index in zip(inputs, indices)))
-                    out[row + at] = same if formula == "Equal" else ~same
-                else:
-                    items = [x[index] for x, index in zip(inputs, indices)]
-                    out[row + at] = _apply(k, formula, items, out.dtype)
-        else:
-            sources = []
-            for x, start, own in zip(inputs, starts, steps):
-                # An item that is spread along the row is read from a vector of its copies.
-                copies = k.emitter.stack_array(dtypes.int64, LANES).viewed_as(x.dtype)
-                copies.store(x[start], Span(LANES))
-                address = select(own[-1].equals(0), copies.address, x.at(start).address)
-                sources.append((Pointer.at(address, x.dtype), own[-1]))
-
-            def body(at: Value, span: Span) -> None:
-                items = [(source + at * step).load(span) for source, step in sources]
-                out.at(row + at).store(_apply(k, formula, items, out.dtype))
-
-            k.sweep(dims[-1], body)
+        yield row, dims[-1], starts, [own[-1] for own in steps]
         written.set(row + dims[-1])
+
+
+def require_no_zero(k: Scope, x: Tensor) -> None:
+    with k.loop(x.size) as index:
+        k.require(x[index].differs(0))
 
 
 def require_like(k: Scope, x: Tensor, other: Tensor, *, last: bool = False) -> None:
