@@ -31,7 +31,7 @@ ModelPath = Annotated[
     Path,
     typer.Argument(
         metavar="MODEL",
-        help="A SavedModel folder, a GraphDef, a .meta file, a .tflite file or a Keras file.",
+        help="A SavedModel, GraphDef, .meta, .tflite, Keras or TensorFlow.js model.",
     ),
 ]
 SignatureName = Annotated[

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.formats.checkpoints.base import Checkpoint
+from tensorlet.formats.sniffing import Kind
 from tensorlet.formats.tflite.model import LiteFile, Tensor
 from tensorlet.graph.calls import with_nested
 from tensorlet.graph.operation import Operation
@@ -15,12 +16,23 @@ from tensorlet.graph.support import can_run
 from tensorlet.inputs.opened import Entry, OpenModel
 from tensorlet.inputs.ports import Port
 from tensorlet.models.loaded import Source
-from tensorlet.models.locating import locate
+from tensorlet.models.locating import Member, locate, members_in
 
 Facts = dict[str, Any]
 
 _LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 _CLASS_SCORES = ("Softmax", "LogSoftmax", "ArgMax")
+_STORED_AS = ("uint8", "uint16")
+"""Plain integers that quantised weights come in."""
+_FORMATS = {
+    Kind.GRAPH_DEF: "GraphDef",
+    Kind.META_GRAPH: "MetaGraph",
+    Kind.SAVED_MODEL: "SavedModel",
+    Kind.TFLITE: "TFLite",
+    Kind.TFJS: "TensorFlow.js",
+    **dict.fromkeys((Kind.HDF5, Kind.KERAS_JSON), "Keras"),
+    **dict.fromkeys((Kind.ZIP, Kind.TAR, Kind.COMPRESSED), "Archive"),
+}
 
 
 def summarize(opened: OpenModel) -> Facts:
@@ -31,7 +43,8 @@ def summarize(opened: OpenModel) -> Facts:
         op_types = [op.type for op in nodes]
     else:
         op_types = [op.name for subgraph in file.subgraphs for op in subgraph.operators]
-    contents = (origin.source.data, *origin.checkpoint_files.values(), *origin.assets.values())
+    others = (origin.source.parts or {}, origin.checkpoint_files, origin.assets)
+    contents = (origin.source.data, *(data for by_name in others for data in by_name.values()))
     facts = {
         "path": str(opened.path),
         "format": model.format,
@@ -46,6 +59,8 @@ def summarize(opened: OpenModel) -> Facts:
         facts |= _entry(entries[0])
     if model.format == "MetaGraph":
         facts["predictions"] = _predictions(entries[0])
+    if file is not None and origin.scratch:
+        facts["members"] = _members(members_in(origin.scratch[-1].path))
     if opened.keras is not None:
         facts["layers"] = [_layer(row) for row in opened.keras.layers]
         facts["metadata"] = {"name": opened.keras.name, "keras": opened.keras.keras_version}
@@ -57,6 +72,19 @@ def summarize(opened: OpenModel) -> Facts:
         fields = ("name", "description", "version", "author", "license")
         facts["metadata"] = {field: getattr(opened.metadata, field) for field in fields}
     return facts
+
+
+def summarize_archive(path: Path, members: dict[str, Member]) -> Facts:
+    """For an archive of several models."""
+    size = sum(member.size for member in members.values())
+    return {"path": str(path), "format": "Archive", "bytes": size, "members": _members(members)}
+
+
+def _members(members: dict[str, Member]) -> Facts:
+    return {
+        name: {"format": kind and _FORMATS.get(kind), "bytes": size}
+        for name, (kind, size) in members.items()
+    }
 
 
 def summarize_checkpoint(checkpoint: Checkpoint) -> Facts:
@@ -175,7 +203,11 @@ def _graph_parameters(opened: OpenModel, nodes: list[Operation]) -> dict[str, in
     else:
         specs = [op.outputs[0].spec for op in nodes if op.type == "Const"]
         specs = [spec for spec in specs if spec.rank]
-    weights = (spec for spec in specs if spec.dtype.is_floating or spec.dtype.is_quantized)
+    weights = (
+        spec
+        for spec in specs
+        if spec.dtype.is_floating or spec.dtype.is_quantized or spec.dtype.name in _STORED_AS
+    )
     return _totals((spec.dtype.name, spec.size or 0) for spec in weights)
 
 

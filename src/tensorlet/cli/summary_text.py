@@ -1,6 +1,7 @@
 """Prints a model's facts for a person to read."""
 
 import textwrap
+from collections.abc import Sequence
 
 from tensorlet.cli import terminal
 from tensorlet.cli.summary import Facts
@@ -14,6 +15,8 @@ _SHOWN_LABELS = 3
 def print_summary(facts: Facts, *, in_full: bool) -> None:
     terminal.say(facts["path"])
     terminal.table(overview(facts))
+    if "members" in facts:
+        _print_members(facts, in_full)
     for name, signature in facts.get("signatures", {}).items():
         terminal.heading(f"Signature {name}")
         terminal.table(port_rows(signature))
@@ -40,7 +43,7 @@ def print_summary(facts: Facts, *, in_full: bool) -> None:
 
 
 def overview(facts: Facts) -> list[tuple[str, str]]:
-    parameters = facts["parameters"]
+    parameters = facts.get("parameters", {})
     by_dtype = ", ".join(
         dtype if len(parameters) == 1 else f"{count:,} {dtype}"
         for dtype, count in parameters.items()
@@ -53,6 +56,8 @@ def overview(facts: Facts) -> list[tuple[str, str]]:
         "quantisation": facts.get("quantization"),
         **facts.get("metadata", {}),
     }
+    if "parameters" not in facts:
+        del rows["parameters"]
     return [(name, " ".join(text.split())) for name, text in rows.items() if text]
 
 
@@ -104,6 +109,21 @@ def _print_layers(layers: list[Facts]) -> None:
 def _print_checkpoint(tensors: Facts, in_full: bool) -> None:
     terminal.heading(f"Checkpoint ({counted(len(tensors), 'tensor')})")
     rows = [(name, _type(tensor)) for name, tensor in tensors.items()]
+    _print_rows(rows, in_full)
+
+
+def _print_members(facts: Facts, in_full: bool) -> None:
+    members = facts["members"]
+    terminal.heading(f"Members ({len(members):,})")
+    # Models come first, so that a long list is not cut before them.
+    ordered = sorted(members.items(), key=lambda item: item[1]["format"] is None)
+    rows = [(name, x["format"] or "", terminal.byte_size(x["bytes"])) for name, x in ordered]
+    _print_rows(rows, in_full)
+    if facts["format"] == "Archive":
+        terminal.heading(f"Name one as {facts['path']}/MEMBER")
+
+
+def _print_rows(rows: Sequence[Sequence[str]], in_full: bool) -> None:
     terminal.table(rows if in_full else rows[:_MOST_LISTED])
     if not in_full and len(rows) > _MOST_LISTED:
         terminal.say(f"  and {len(rows) - _MOST_LISTED:,} more, which --all lists")

@@ -73,6 +73,9 @@ _TEXT = Names(
     real_types""",
 )
 
+_LITERT_MODULES = """compiled_model cpu_kernel_mode cpu_options environment gpu_options
+    hardware_accelerator interpreter options tensor_buffer"""
+
 NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "": (
         _GRAPH_CLASSES,
@@ -286,7 +289,7 @@ NAMESPACES: dict[str, tuple[Names | Everything, ...]] = {
     "linalg": (rest("linalg"), Everything("tensorlet.linalg"), ops("tensorlet", "eye")),
     "lite": (plain("tensorlet.lite"),),
     "lite.experimental": (plain("tensorlet.lite.experimental"),),
-    "lite.python.interpreter": (plain("tensorlet.lite"),),
+    **{f"lite.python.{module}": (plain("tensorlet.lite"),) for module in _LITERT_MODULES.split()},
     "logging": (
         Names(
             "._config",

@@ -9,7 +9,7 @@ from tensorlet.core.errors import DataLossError, InvalidArgumentError
 from tensorlet.formats import wire
 from tensorlet.formats.checkpoints.table import is_table
 
-_HEAD_BYTES = 64 << 10
+HEAD_BYTES = 64 << 10
 _LEADING_FIELDS = 16
 
 
@@ -22,6 +22,7 @@ class Kind(enum.Enum):
     KERAS_JSON = enum.auto()
     KERAS_ARCHIVE = enum.auto()
     """`identify` takes it for any zip."""
+    TFJS = enum.auto()
     CHECKPOINT = enum.auto()
     ZIP = enum.auto()
     TAR = enum.auto()
@@ -31,7 +32,8 @@ class Kind(enum.Enum):
 _MAGIC = {
     rb"....TFL3": Kind.TFLITE,
     rb"\x89HDF\r\n\x1a\n": Kind.HDF5,
-    rb"PK(\x03\x04|\x05\x06)": Kind.ZIP,
+    # A MediaPipe bundle starts with zeros, which align its members.
+    rb"\x00{0,3}PK(\x03\x04|\x05\x06)": Kind.ZIP,
     rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ\x00": Kind.COMPRESSED,
 }
 _TAR_MAGIC = rb".{257}ustar(\x0000|  \x00)"
@@ -46,10 +48,10 @@ _TEXT_FIELDS = {
 }
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*"
-_KERAS_JSON = _TEXT_START + rb'"?\{(?!.*"modelTopology").*"class_name\\?"\s*:'
+_KERAS_JSON = _TEXT_START + rb'"?\{.*"class_name\\?"\s*:'
+_TFJS_KEY = rb'"(modelTopology|weightsManifest)"\s*:|"(graph|layers)-model"'
 _ONNX = "an ONNX model. Run it with ONNX Runtime, or load the model that it was converted from"
 PYTORCH = "a PyTorch file. Run it with PyTorch, or convert it to .tflite"
-TENSORFLOW_JS = "a TensorFlow.js model. Load the SavedModel that it was converted from"
 
 # Files that people take for models, with what to do instead.
 _FOREIGN = {
@@ -59,7 +61,9 @@ _FOREIGN = {
         "an HTML page, not a model. Download the raw file, not the page that shows it"
     ),
     _TEXT_START + rb"<(\?xml|Error>)": "an XML document, such as a failed download leaves",
-    _TEXT_START + rb'\{.*("modelTopology"|"weightsManifest")': TENSORFLOW_JS,
+    _TEXT_START + rb'\[\s*\{\s*"(paths|weights)"': (
+        "a manifest of TensorFlow.js weights, without their model"
+    ),
     _TEXT_START + rb'\{.*"weight_map"': (
         "a map of sharded weights, without their model. Load the architecture beside it"
     ),
@@ -69,6 +73,7 @@ _FOREIGN = {
     rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded because it can run code",
     rb'.{4}\x00{4}\{"': "a safetensors file, which holds weights but no graph",
     rb"GGUF": "a GGUF model, which is not one of TensorFlow's formats",
+    rb"LITERTLM": "a LiteRT-LM file: a language model with its tokeniser. Run it with LiteRT-LM",
     rb"\x93NUMPY": "a NumPy array, not a model",
     rb"\x89PNG|\xff\xd8\xff|GIF8": "an image, not a model",
     rb".{12}\x09.{8}\x1a\x0dbrain\.Event": "an event file. Read it with tl.summary.read_events",
@@ -77,7 +82,7 @@ _FOREIGN = {
 
 
 def identify(data: memoryview) -> Kind | None:
-    head = bytes(data[:_HEAD_BYTES])
+    head = bytes(data[:HEAD_BYTES])
     for magic, kind in _MAGIC.items():
         if re.match(magic, head, re.DOTALL):
             return kind
@@ -85,13 +90,15 @@ def identify(data: memoryview) -> Kind | None:
         return Kind.CHECKPOINT
     if head[257:262] == b"ustar" and re.match(_TAR_MAGIC, head, re.DOTALL):
         return Kind.TAR
+    if re.match(_TEXT_START + rb"\{", head) and re.search(_TFJS_KEY, data):
+        return Kind.TFJS
     if re.match(_KERAS_JSON, head, re.DOTALL):
         return Kind.KERAS_JSON
     return _binary_proto_kind(data) or text_proto_kind(data)
 
 
 def text_proto_kind(data: memoryview) -> Kind | None:
-    first = re.match(_FIRST_TEXT_FIELD, data[:_HEAD_BYTES])
+    first = re.match(_FIRST_TEXT_FIELD, data[:HEAD_BYTES])
     kinds = (kind for kind, names in _TEXT_FIELDS.items() if first and first[1] in names.split())
     return next(kinds, None)
 
@@ -151,7 +158,7 @@ def _is_onnx(fields: dict[int, memoryview]) -> bool:
 
 def describe_foreign(data: memoryview) -> str | None:
     """What a file that is not a model is, and what to do about it, if that can be told."""
-    head = bytes(data[:_HEAD_BYTES])
+    head = bytes(data[:HEAD_BYTES])
     for pattern, description in _FOREIGN.items():
         if re.match(pattern, head, re.DOTALL):
             return description
@@ -166,6 +173,7 @@ def refusal(name: object, data: memoryview) -> DataLossError | InvalidArgumentEr
     if description is not None:
         return InvalidArgumentError(f"{name} is {description}.")
     return InvalidArgumentError(
-        f"{name} is not a SavedModel, a GraphDef, a .meta file, a .tflite or a Keras model, or else"
-        f" is damaged or cut off: it has {len(data)} bytes and starts with {bytes(data[:16])!r}"
+        f"{name} is not a SavedModel, a GraphDef, a .meta file, a .tflite, a Keras or a"
+        f" TensorFlow.js model, or else is damaged or cut off: it has {len(data)} bytes and starts"
+        f" with {bytes(data[:16])!r}"
     )

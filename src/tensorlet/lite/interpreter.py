@@ -1,6 +1,7 @@
 """The interpreter's two faces: LiteRT's Python interface, and a typed one."""
 
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -39,7 +40,13 @@ from tensorlet.models.tflite.node import working_dtype
 from tensorlet.models.tflite.translation import Translation
 from tensorlet.runtime.runtime import Runtime
 
-__all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
+__all__ = [
+    "Interpreter",
+    "InterpreterWithCustomOps",
+    "OpResolverType",
+    "SignatureRunner",
+    "load_delegate",
+]
 
 Details = dict[str, Any]
 
@@ -89,11 +96,11 @@ class Interpreter:
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives a tensor a new shape. If `strict`, only the axes that the model leaves open."""
-        shape = _as_shape(tensor_size)
+        shape = as_shape(tensor_size)
         try:
             index = _checked_index(input_index, self._main.tensors)
             if strict:
-                _check_strictly(self._main, index, shape)
+                check_strictly(self._main, index, shape)
             self._main.resize(index, shape)
         except Error as error:
             raise also(RuntimeError, error) from None
@@ -239,6 +246,16 @@ class Interpreter:
             raise also(RuntimeError, error) from None
 
 
+class InterpreterWithCustomOps(Interpreter):
+    """The registerers are LiteRT's native code, and are never called.
+
+    A custom operator runs if tensorlet has it, or if `tl.register_op` has supplied it.
+    """
+
+    def __init__(self, custom_op_registerers: Sequence[Any] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+
+
 class SignatureRunner:
     """Calls one signature with arrays as keywords, resizing and allocating as they require."""
 
@@ -301,7 +318,7 @@ def _translate(model_path: Any, model_content: Any) -> Translation:
         if path is None:
             data = memoryview(bytes(model_content))
         else:
-            data = memoryview(b"") if path.is_dir() else files.read(path)
+            data = files.read(path) if os.path.isfile(path) else memoryview(b"")  # noqa: PTH113
         if not is_tflite(data):
             found = _located(path or data)
             data, path = found.data, found.path
@@ -350,7 +367,7 @@ def _item(indices: Sequence[int], position: Any) -> int:
     return indices[_checked_index(position, indices)]
 
 
-def _as_shape(sizes: Any) -> Shape:
+def as_shape(sizes: Any) -> Shape:
     try:
         array = np.array(list(sizes), np.int32)
     except (TypeError, ValueError, OverflowError):
@@ -365,7 +382,7 @@ def _as_shape(sizes: Any) -> Shape:
     return shape
 
 
-def _check_strictly(subgraph: Subgraph, index: int, shape: Shape) -> None:
+def check_strictly(subgraph: Subgraph, index: int, shape: Shape) -> None:
     tensor = subgraph.tensors[index]
     allowed = tensors.signature_of(tensor, subgraph.shape(index))
     if len(shape) != len(allowed) or any(old not in (-1, new) for old, new in zip(allowed, shape)):

@@ -14,6 +14,7 @@ _LOADERS = {
     Kind.HDF5: ("keras.loader", "load_h5"),
     Kind.KERAS_ARCHIVE: ("keras.loader", "load_archive"),
     Kind.KERAS_JSON: ("keras.loader", "load_json"),
+    Kind.TFJS: ("tfjs.loader", "load_tfjs"),
 }
 
 

@@ -2,8 +2,10 @@
 
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorlet.core import errors
 from tensorlet.core.dataclasses import dataclass
@@ -15,8 +17,23 @@ from tensorlet.formats.sniffing import Kind
 
 _MAX_STEPS = 16
 """How many folders and archives may lie between the given path and the model."""
-_MODEL_SUFFIXES = {".pb", ".pbtxt", ".tflite", ".lite", ".meta", ".keras", ".h5", ".hdf5"}
-_FOREIGN_SUFFIXES = {".onnx", ".pt", ".pth", ".safetensors"}
+_MODEL_SUFFIXES = {".pb", ".pbtxt", ".tflite", ".lite", ".meta", ".keras", ".h5", ".hdf5", ".task"}
+_FOREIGN_SUFFIXES = {".litertlm", ".onnx", ".pt", ".pth", ".safetensors"}
+_ARCHIVES = (Kind.ZIP, Kind.TAR, Kind.COMPRESSED)
+_MOST_SNIFFED = 256
+"""Of a folder's files whose names do not say what they are."""
+
+
+class SeveralModelsError(errors.InvalidArgumentError):
+    """A folder or an archive has more than one model."""
+
+    members: "dict[str, Member] | None" = None
+    """For an archive, all its files by their paths."""
+
+
+class Member(NamedTuple):
+    kind: Kind | None
+    size: int
 
 
 class ScratchFolder:
@@ -64,10 +81,14 @@ def locate(source: Any) -> Located:
 
     scratch: list[ScratchFolder] = []
     checkpoint = None
+    within: tuple[str, ...] = ()  # What the user's path names inside the file at hand.
+    shown: dict[Path, str] = {}
     for _ in range(_MAX_STEPS):
         if path is not None:
-            name = name if scratch else str(path)
-            with files.reporting(path):
+            with _under_names(shown), files.reporting(path):
+                if not within:
+                    path, within = _split_at_file(path)
+                name = _shown(str(path), shown)
                 if inner := _step_into(path):
                     path = inner
                     continue
@@ -76,17 +97,69 @@ def locate(source: Any) -> Located:
         kind = sniffing.identify(data)
         if kind is Kind.ZIP and _is_keras_archive(data, name):
             kind = Kind.KERAS_ARCHIVE
-        if kind is Kind.CHECKPOINT or (kind is None and _names_checkpoint(path)):
-            checkpoint = finding.find_prefix(path) if path else None
-            path = _graph_of(checkpoint, name)
-        elif kind in (Kind.ZIP, Kind.TAR, Kind.COMPRESSED):
+        if kind in _ARCHIVES:
             scratch.append(ScratchFolder())
             path = _unpack(data, kind, name, scratch[-1].path)
+            shown[path] = name
+            if path.is_dir():
+                path, within = path.joinpath(*within), ()
+        elif within and (kind or not sniffing.describe_foreign(data)):
+            raise errors.NotFoundError(
+                f"{name} is not an archive of models, so it holds no {'/'.join(within)!r}"
+            )
+        elif kind is Kind.CHECKPOINT or (kind is None and _names_checkpoint(path)):
+            checkpoint = finding.find_prefix(path) if path else None
+            path = _graph_of(checkpoint, name)
         elif kind is None:
-            raise sniffing.refusal(f"the content of {name}" if scratch else name, data)
+            raise sniffing.refusal(f"the content of {name}" if path in shown else name, data)
         else:
             return Located(name, kind, data, path and path.absolute(), checkpoint, scratch)
     raise errors.InvalidArgumentError(f"{name}: no model within {_MAX_STEPS} folders and archives")
+
+
+def _split_at_file(path: Path) -> tuple[Path, tuple[str, ...]]:
+    """A path may go on into an archive, as in `bundle.task/member.tflite`."""
+    if not os.path.lexists(path):
+        for parent in path.parents:
+            within = path.parts[len(parent.parts) :]
+            if ".." not in within and parent.is_file():
+                return parent, within
+    return path, ()
+
+
+def _shown(text: str, shown: dict[Path, str]) -> str:
+    for place, name in shown.items():
+        text = text.replace(str(place), name)
+    return text
+
+
+@contextmanager
+def _under_names(shown: dict[Path, str]) -> Iterator[None]:
+    """Errors speak of archives, and not of the folders that they were unpacked into."""
+    try:
+        yield
+    except errors.Error as error:
+        error.message = _shown(error.message, shown)
+        if isinstance(error, SeveralModelsError) and shown:
+            error.members = members_in(next(reversed(shown)))
+        raise
+
+
+def members_in(folder: Path) -> dict[str, Member]:
+    """The files that an archive was unpacked into."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {
+        path.relative_to(folder).as_posix(): Member(_kind_of(path), path.stat().st_size)
+        for path in paths
+    }
+
+
+def _kind_of(path: Path) -> Kind | None:
+    """As far as the start of a file tells."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return None
+    with path.open("rb") as file:
+        return sniffing.identify(memoryview(file.read(sniffing.HEAD_BYTES)))
 
 
 def _is_keras_archive(data: memoryview, name: str) -> bool:
@@ -159,9 +232,17 @@ def _saved_model_in(folder: Path) -> Path | None:
     return None
 
 
-def _is_keras_architecture(path: Path) -> bool:
-    is_json = path.suffix.lower() == ".json" and path.is_file()
-    return is_json and sniffing.identify(files.read(path)) is Kind.KERAS_JSON
+def _models_by_content(entries: list[Path]) -> list[Path]:
+    """Those in JSON, and `.tflite` files under any name."""
+    texts = [path for path in entries if path.suffix.lower() == ".json"]
+    nameless = [path for path in entries if not path.suffix]
+    wanted = (Kind.KERAS_JSON, Kind.TFJS, Kind.TFLITE)
+    return [path for path in (texts + nameless)[:_MOST_SNIFFED] if _kind_of(path) in wanted]
+
+
+def _holds_model(folder: Path) -> bool:
+    names = [path.name.lower() for path in folder.iterdir()]
+    return any(name == "model.json" or name.endswith(tuple(_MODEL_SUFFIXES)) for name in names)
 
 
 def _choose_in(folder: Path) -> Path | None:
@@ -191,15 +272,21 @@ def _choose_in(folder: Path) -> Path | None:
     if (has_meta_file or not models) and finding.prefixes_in(folder):
         return None
     if all(path.suffix.lower() in (".h5", ".hdf5") for path in models):
-        models = [path for path in entries if _is_keras_architecture(path)] or models
+        found_by_content = _models_by_content(entries)
+        architectures = [path for path in found_by_content if _kind_of(path) is Kind.KERAS_JSON]
+        models = architectures or models or found_by_content
     # A foreign model is chosen too, so that the refusal can name it for what it is.
     foreign = [p for p in entries if p.suffix in _FOREIGN_SUFFIXES or p.name == "model.json"]
     candidates = models or foreign[:1] or (entries if len(entries) == 1 else folders)
+    if not models and len(candidates) > 1:
+        candidates = models = [path for path in folders if _holds_model(path)]
     if len(candidates) == 1:
         return candidates[0]
     if models:
         choices = errors.listing(path.name for path in models)
-        raise errors.InvalidArgumentError(f"{folder} holds several models; name one of {choices}")
+        raise SeveralModelsError(
+            f"{folder} holds several models; name one of {choices}, as in {models[0]}"
+        )
     raise errors.NotFoundError(
         f"{folder} holds no {names.SAVED_MODEL_FILENAME_PB} or other model."
         + (f" It holds {errors.listing(sorted(present))}." if present else " It is empty.")

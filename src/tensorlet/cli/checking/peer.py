@@ -13,6 +13,7 @@ from typing import Any
 
 from tensorlet.cli.checking import peer_script
 from tensorlet.core.errors import NotFoundError, UnavailableError
+from tensorlet.formats.sniffing import Kind
 from tensorlet.inputs.opened import Entry, Feed
 from tensorlet.inputs.ports import Port
 
@@ -79,6 +80,8 @@ class Peer:
 def _job(entry: Entry, inputs: list[Port], outputs: list[Port]) -> dict[str, Any]:
     opened = entry.opened
     source, meta_graph = opened.origin.source, opened.loaded.meta_graph
+    if opened.origin.kind is Kind.TFJS:
+        raise UnavailableError("no Python runtime opens a TensorFlow.js model")
     job = {
         "format": opened.model.format,
         "path": str(source.path),

@@ -19,7 +19,7 @@ def show(
         typer.Option("--html", metavar="FILE", help="Write a page with the graph, to browse."),
     ] = None,
     in_full: Annotated[
-        bool, typer.Option("--all", help="List every tensor of a long checkpoint.")
+        bool, typer.Option("--all", help="List all of a long checkpoint or archive.")
     ] = False,
     loading: Annotated[options.Loading, Without("engine", "precision", "threads", "device")],
 ) -> None:
@@ -29,6 +29,7 @@ def show(
     Examples:
       tensorlet show model.tflite
       tensorlet show saved_model/ --json
+      tensorlet show bundle.task
       tensorlet show training/model.ckpt-1000
       tensorlet show frozen.pb --html graph.html
     """
@@ -40,9 +41,12 @@ def show(
         opened = loading.open(path)
     except Error as error:
         from tensorlet.models.keras.loader import CustomLayersError
+        from tensorlet.models.locating import SeveralModelsError
 
         if page is None and isinstance(error, CustomLayersError):
             facts = summary.summarize_keras_outline(path, loading.weights)
+        elif page is None and isinstance(error, SeveralModelsError) and error.members:
+            facts = summary.summarize_archive(path, error.members)
         elif page is None and "a checkpoint without its graph" in error.message:
             facts = summary.summarize_checkpoint(finding.open_prefix(finding.find_prefix(path)))
         else:

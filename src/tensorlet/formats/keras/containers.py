@@ -19,7 +19,13 @@ from tensorlet.core.errors import (
 )
 from tensorlet.formats import archives, files, sniffing
 from tensorlet.formats.keras import hdf5, json_values
-from tensorlet.formats.keras.weights import ListedWeights, WeightTree, joined_shards, read_weights
+from tensorlet.formats.keras.weights import (
+    ListedWeights,
+    NamedWeights,
+    WeightTree,
+    joined_shards,
+    read_weights,
+)
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 SHARD_MAP = "model.weights.json"
@@ -30,7 +36,7 @@ _WEIGHTS_SUFFIXES = (".h5", ".hdf5", ".hdf", ".weights.json")
 @dataclass
 class KerasFile:
     config: dict[str, Any]
-    weights: ListedWeights | WeightTree
+    weights: ListedWeights | NamedWeights | WeightTree
     version: str | None = None
     backend: str | None = None
     assets: Mapping[str, bytes] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import field
 from typing import NamedTuple
 
@@ -42,6 +42,13 @@ class WeightTree:
             owner = owner.rpartition("/")[0]
 
 
+@dataclass
+class NamedWeights:
+    """The layout of TensorFlow.js: one list, in which the names tell the layers."""
+
+    weights: list[Weight]
+
+
 def joined_shards(shards: Iterable[WeightTree]) -> WeightTree:
     """An object's weights are numbered, and may be spread over several shards."""
     whole = WeightTree()
@@ -63,7 +70,7 @@ def read_weights(file: Hdf5File) -> ListedWeights | WeightTree | None:
     if file.attribute("", "nb_layers") is not None:
         return _numbered_layers(file)
     if any(_portable(path).rpartition("/")[2] == "vars" for path in file.groups):
-        return _tree(file)
+        return weight_tree(file.groups, file.datasets, file.array)
     return None
 
 
@@ -86,14 +93,16 @@ def _numbered_layers(file: Hdf5File) -> ListedWeights:
     return ListedWeights(layers)
 
 
-def _tree(file: Hdf5File) -> WeightTree:
-    renamed = _modern_paths({_portable(path) for path in file.groups})
+def weight_tree(
+    groups: Iterable[str], paths: Iterable[str], read: Callable[[str], Array]
+) -> WeightTree:
+    renamed = _modern_paths({_portable(path) for path in groups})
     tree = WeightTree()
-    for path in sorted(file.datasets, key=natural_order):
+    for path in sorted(paths, key=natural_order):
         owner, found, name = f"/{_portable(path)}".rpartition("/vars/")
         if found and not _TRAINING_STATE.search(f"{owner}/"):
             owner = renamed.get(owner[1:], owner[1:])
-            tree.add(owner, [Weight(name, file.array(path))])
+            tree.add(owner, [Weight(name, read(path))])
     return tree
 
 

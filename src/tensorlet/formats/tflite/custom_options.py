@@ -30,6 +30,18 @@ def read_map(data: bytes) -> dict[str, Any]:
     return options
 
 
+def read_ints(data: bytes, key: str) -> list[int] | None:
+    """A vector of integers in a map; None if there is no such key."""
+    with _flexbuffer(data) as root:
+        entries = root.AsMap
+        for index in range(min(len(entries), len(data))):
+            if entries.Keys[index].AsKey == key:
+                value = entries.Values[index]
+                items = value.AsVector if value.IsVector else value.AsTypedVector
+                return [items[place].AsInt for place in range(min(len(items), len(data)))]
+    return None
+
+
 def read_node_def(data: bytes) -> bytes:
     """The serialised NodeDef that a Flex operator carries."""
     with _flexbuffer(data) as root:

@@ -1,13 +1,14 @@
 """Gives each layer its weights from the file."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tensorlet.core.errors import DataLossError
 from tensorlet.core.spec import Array
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.formats.keras.weights import (
     ListedWeights,
+    NamedWeights,
     Weight,
     WeightTree,
     natural_order,
@@ -21,11 +22,15 @@ from tensorlet.models.keras.networks import Network
 from tensorlet.models.keras.old_weights import modern_values, stored_counts
 from tensorlet.models.keras.translation import reporting
 
+_DEEPEST_SCOPE = 32
+
 
 def bind_weights(model: Network, file: KerasFile) -> None:
     if isinstance(file.weights, ListedWeights):
         for member, weights in _pair_layers(model.members, file.weights):
             _bind_list(member, weights)
+    elif isinstance(file.weights, NamedWeights):
+        _bind_named(model, file.weights.weights)
     else:
         _TreeBinder(file, file.weights).bind(model, "")
 
@@ -87,6 +92,44 @@ def _pair_layers(members: Sequence[Layer], file: ListedWeights) -> list[tuple[La
             f" but the file has {len(stored)}"
         )
     return list(zip(weighted, stored.values()))
+
+
+def _bind_named(model: Network, weights: Sequence[Weight]) -> None:
+    """A weight's name holds its layer's, and perhaps those of models around and cells within."""
+    leaves = dict(_leaves(model, ()))
+    by_scope: dict[str, list[Layer]] = {}
+    for leaf, parents in leaves.items():
+        for start in range(len(parents) + 1):
+            by_scope.setdefault("/".join([*parents[start:], leaf.name]), []).append(leaf)
+    # A wrapper's weights may go by the layers within it.
+    inner = {part.name: [leaf] for leaf in leaves for part in leaf.family()}
+    taken: dict[Layer, list[Weight]] = {leaf: [] for leaf in leaves}
+    for weight in weights:
+        owners = _owners(weight.name, by_scope) or _owners(weight.name, inner)
+        if not owners:
+            raise DataLossError(f"the weight {weight.name!r} belongs to none of the layers")
+        for owner in owners:
+            taken[owner].append(weight)
+    for leaf, own in taken.items():
+        _bind_list(leaf, own)
+
+
+def _leaves(model: Network, parents: tuple[str, ...]) -> Iterator[tuple[Layer, tuple[str, ...]]]:
+    """The layers that are no models, with the names of the models around them."""
+    parents = (*parents, model.name)
+    for member in model.members:
+        if isinstance(member, Network):
+            yield from _leaves(member, parents)
+        else:
+            yield member, parents
+
+
+def _owners(name: str, by_scope: Mapping[str, list[Layer]]) -> list[Layer]:
+    """Those of the first scope in a name, taken as long as it can be. Names may hold slashes."""
+    parts = name.split("/")[:-1][:_DEEPEST_SCOPE]
+    starts, ends = range(len(parts)), range(len(parts), 0, -1)
+    scopes = ("/".join(parts[start:end]) for start in starts for end in ends if end > start)
+    return next((by_scope[scope] for scope in scopes if scope in by_scope), [])
 
 
 def _bind_list(top: Layer, weights: list[Weight]) -> None:

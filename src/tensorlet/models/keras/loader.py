@@ -54,7 +54,7 @@ def load_json(source: Source) -> LoadedModel:
 
 def _load(kind: Kind, source: Source) -> LoadedModel:
     with loading(source.name):
-        return _translate(read_file(kind, source), source)
+        return translate(read_file(kind, source), source)
 
 
 def read_file(kind: Kind, source: Source) -> KerasFile:
@@ -78,7 +78,7 @@ def loading(name: str) -> Iterator[None]:
         raise InvalidArgumentError(f"{name}: its config is nested too deeply") from None
 
 
-def _translate(file: KerasFile, source: Source) -> LoadedModel:
+def translate(file: KerasFile, source: Source) -> LoadedModel:
     files.release_pages(source.data)
     custom_layers = by_names(source.custom_layers or {})
     model = _prepared_model(file, custom_layers)

@@ -95,6 +95,10 @@ def upgraded(class_name: str, stored: Config, writer: Writer) -> tuple[str, Conf
             config["kernel_size"] = [config.pop(key, None) for key in keys]
     if class_name in ("GRU", "GRUCell"):
         config.setdefault("reset_after", False)
+    if class_name == "RNN" and writer.is_tfjs and isinstance(config.get("cell"), dict):
+        # TensorFlow.js repeats the settings of the cell.
+        repeated = set(config["cell"].get("config") or ()) - {"name", "trainable", "dtype"}
+        config = {key: value for key, value in config.items() if key not in repeated}
     if class_name.startswith("ZeroPadding") and writer.generation == 1:
         config["padding"] = _paired_padding(class_name, config.get("padding"))
     return class_name, config
@@ -112,6 +116,8 @@ def modern_activation(name: str, writer: Writer) -> str:
         return "hard_sigmoid_of_keras_2"
     if name == "sparsemax" and writer.release < (3, 16):
         return "sparsemax_before_3_16"
+    if name == "gelu_new" and writer.is_tfjs:
+        return "gelu_of_tanh"
     return _OLD_ACTIVATIONS.get(name, name)
 
 

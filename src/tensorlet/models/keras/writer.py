@@ -7,6 +7,8 @@ from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats.keras.containers import KerasFile
 from tensorlet.formats.keras.weights import ListedWeights
 
+TFJS_BACKEND = "TensorFlow.js"
+
 _KEYS_OF_KERAS_1 = {"nb_filter", "border_mode", "W_regularizer", "inner_activation", "input_dtype"}
 _KEYS_OF_KERAS_3 = {"batch_shape", "keras_history"}
 
@@ -20,6 +22,8 @@ class Writer:
     """Whether it is Keras up to 2.3, which was not yet a part of TensorFlow."""
     dim_ordering: str | None = None
     """Keras 1 has one setting for all layers, and only some of them store it."""
+    is_tfjs: bool = False
+    """Whether the file is for TensorFlow.js, whose layers differ from Keras's in a few points."""
 
     @property
     def generation(self) -> int:
@@ -70,7 +74,8 @@ def identify_writer(file: KerasFile) -> Writer:
         names = [weight.name for layer in file.weights.layers.values() for weight in layer]
         is_theano = not any(name.endswith(":0") for name in names)
     is_standalone = (major, minor) < (2, 4) and not (file.version or "").endswith("-tf")
-    return Writer((major, minor), is_theano, is_standalone, keys.get("dim_ordering"))
+    is_tfjs = file.backend == TFJS_BACKEND
+    return Writer((major, minor), is_theano, is_standalone, keys.get("dim_ordering"), is_tfjs)
 
 
 def _minor_of_keras_3(keys: dict[str, Any]) -> int:

@@ -98,7 +98,7 @@ class UpSampling(Spatial):
             filled = [batch, *(n for pair in zip(sizes, factors) for n in pair), channels]
             y = raw.BroadcastTo(raw.Reshape(x, spread), filled)
             return raw.Reshape(y, [batch, *larger, channels])
-        if self.writer.is_standalone:
-            # TensorFlow 1 aligns the first pixels' corners, not the pixels' centres.
+        if self.writer.is_standalone or (self.writer.is_tfjs and self.interpolation == "bilinear"):
+            # These align the first pixels' corners, not the pixels' centres.
             return cast(raw.ResizeBilinear(x, larger), x.dtype)
         return cast(image.resize(x, larger, self.interpolation), x.dtype)

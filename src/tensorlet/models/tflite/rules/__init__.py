@@ -12,6 +12,7 @@ from tensorlet.models.tflite.rules import (  # noqa: F401
     images,
     lookups,
     lstm,
+    mediapipe,
     recurrent,
     reductions,
     stablehlo,

@@ -1,0 +1,1 @@
+"""Loads the graph models and the layers models of TensorFlow.js."""
