@@ -12,17 +12,18 @@ import numpy as np
 
 import tensorlet as tl
 from fuzz.graphs import draw_graph
-from fuzz.mutations import mutate_bytes, mutate_message
+from fuzz.mutations import FLOATS, INTEGERS, mutate_bytes, mutate_message
 from fuzz.running import load_and_run, only_our_errors
 from tensorlet import raw_ops as raw
 from tensorlet.core import proto
 from tensorlet.formats.checkpoints.table import Table, write_table
-from tests.support import images, model_files, tflite_models
+from tests.support import images, mediapipe, model_files, tflite_models
 from tests.support.model_files import DIGITS
 from tests.support.tflite_cases import CASES
 
 _DATA = Path(__file__).parents[1] / "tests/data"
 _SAVED_MODELS = (DIGITS / "saved_model", _DATA / "objects", _DATA / "keras2/saved_model")
+_BOX_OPTIONS = ("subset_idxs", "left_rotation_idx", "output_width", "scale_x")
 _TFLITE_MODELS = (
     tflite_models.two_signatures,
     tflite_models.running_sum,
@@ -30,6 +31,7 @@ _TFLITE_MODELS = (
     tflite_models.string_picker,
     tflite_models.doubling_loop,
     tflite_models.densifier,
+    mediapipe.attention,
 )
 
 
@@ -123,6 +125,17 @@ def archive(seed):
             content = content.rstrip(b"\0")
         content = mutate_bytes(rng, content)
         load_and_run(rng, gzip.compress(content) if rng.random() < 0.1 else content)
+
+
+def bundle(seed):
+    rng = random.Random(seed)
+    changes = {rng.choice(_BOX_OPTIONS): rng.choice((*FLOATS, *INTEGERS, [rng.choice(INTEGERS)]))}
+    members = {"a.tflite": mediapipe.attention(**changes), "b.tflite": mediapipe.times(2)}
+    members["in.task"] = mediapipe.bundle(members)
+    content = mediapipe.bundle(members)
+    with _folder() as folder:
+        (folder / "m.task").write_bytes(mutate_bytes(rng, content) if seed % 2 else content)
+        load_and_run(rng, folder / "m.task" / rng.choice(("", "a.tflite", "in.task/a.tflite")))
 
 
 def records(seed):

@@ -6,16 +6,18 @@ HDF5 files are changed through h5py, so they stay well formed: that library's pa
 import io
 import json
 import random
+import tempfile
 import warnings
 import zipfile
 from functools import cache
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from fuzz.mutations import TEXTS, mutate_bytes, mutate_json
 from fuzz.running import load_and_run
-from tests.support.keras_files import RECORDED
+from tests.support.keras_files import RECORDED, archive_bytes, input_layer, layer, sequential
 from tests.support.model_files import DIGITS
 
 WEIGHTS = "model.weights.h5"
@@ -33,6 +35,72 @@ def check(seed):
     else:
         content = _damaged_archive(rng, dict(rng.choice(_archives())))
     load_and_run(rng, content)
+
+
+def compressed(seed):
+    """Quantised layers and the optimisation toolkit's wrappers, with their weights in shards."""
+    rng = random.Random(seed)
+    entry, version, weights = rng.choice(_compressed_layers())
+    members = _members(
+        io.BytesIO(archive_bytes(sequential(input_layer("x", 2), entry), weights, version))
+    )
+    if rng.random() < 0.5:
+        load_and_run(rng, _damaged_archive(rng, members))
+        return
+    shards = dict.fromkeys(("a.h5", "b.h5"), members.pop(WEIGHTS))
+    for turn, name in enumerate(shards):
+        with h5py.File(buffer := io.BytesIO(shards[name]), "r+") as file:
+            for owner, values in weights.items():
+                for index in range(turn, len(values), 2):
+                    del file[f"{owner}/vars/{index}"]
+        shards[name] = buffer.getvalue()
+    shard_map = json.dumps({"weight_map": {owner: list(shards) for owner in weights}}).encode()
+    if rng.random() < 0.5:
+        shard_map = _damaged_json(rng, shard_map)
+    else:
+        shards["a.h5"] = _damaged_hdf5(rng, shards["a.h5"])
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in (members | shards | {"model.weights.json": shard_map}).items():
+            Path(folder, name).write_bytes(content)
+        load_and_run(rng, folder)
+
+
+def _compressed_layers():
+    kernel, row, codes = np.ones((2, 2), "f4"), np.ones(2, "f4"), np.ones((2, 2), "i1")
+    quantised = {
+        "int8": [codes, row, row],
+        "int4/-1": [codes[:, :1], row, row],
+        "int4/1": [codes[:, :1], row, kernel, codes, row],
+    }
+    activation = {"class_name": "QuantizeAwareActivation", "config": {"activation": "relu"}}
+    settings = {
+        "weight_attrs": ["kernel"],
+        "activation_attrs": ["activation"],
+        "quantize_output": False,
+    }
+    scheme = {"class_name": "Default8BitQuantizeConfig", "config": settings}
+    aware, plain = (layer("Dense", "d", units=2, activation=x) for x in (activation, "linear"))
+    wrappers = {
+        "quantize_wrapper_v2": (
+            layer("QuantizeWrapperV2", "y", layer=aware, quantize_config=scheme),
+            [kernel, np.int32(0), *np.float32([-1, 1, 0, 2])],
+        ),
+        "prune_low_magnitude": (
+            layer("PruneLowMagnitude", "y", layer=plain),
+            [kernel, kernel, np.float32(0), np.int64(9)],
+        ),
+    }
+    return [
+        (
+            layer("Dense", "y", units=2, dtype=f"{mode}_from_float32"),
+            "3.16.0",
+            {"layers/dense": own},
+        )
+        for mode, own in quantised.items()
+    ] + [
+        (entry, "2.15.0", {f"layers/{name}": own, f"layers/{name}/layer": [row]})
+        for name, (entry, own) in wrappers.items()
+    ]
 
 
 def _members(source):

@@ -8,9 +8,11 @@ from fuzz import (
     integers,
     interrupts,
     keras_models,
+    lambdas,
     lengths,
     operators,
     text,
+    tfjs,
 )
 
 TARGETS = {
@@ -31,7 +33,11 @@ TARGETS = {
     "saved-model": files.saved_model,
     "checkpoint": files.checkpoint,
     "keras": keras_models.check,
+    "lambdas": lambdas.check,
+    "keras-compressed": keras_models.compressed,
+    "tfjs": tfjs.check,
     "archive": files.archive,
+    "bundle": files.bundle,
     "records": files.records,
     "examples": files.examples,
     "media": files.media,

@@ -28,6 +28,7 @@ MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 1 << 30
 
 _CHUNK_BYTES = 1 << 20
+_MOST_PADDING = 3
 _ZIP_HEADER = struct.Struct("<26xHH")
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.open}
 _DAMAGE = (
@@ -67,14 +68,22 @@ def unpack(data: memoryview, name: object, folder: Path) -> Path:
     return folder
 
 
+def _open_zip(stream: IO[bytes]) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(stream)
+    # In a zip that is cut off, the last directory may be that of a member which is a zip itself.
+    if min((member.header_offset for member in archive.infolist()), default=0) > _MOST_PADDING:
+        raise zipfile.BadZipFile("its directory is missing")
+    return archive
+
+
 def zip_members(data: memoryview, name: object) -> list[str]:
-    with _reading(name), zipfile.ZipFile(io.BufferedReader(ViewReader(data))) as archive:
+    with _reading(name), _open_zip(io.BufferedReader(ViewReader(data))) as archive:
         return archive.namelist()
 
 
 def zip_contents(data: memoryview, name: object) -> dict[str, memoryview]:
     """Every file of a zip, in memory. One that is not compressed is a view of `data`."""
-    with _reading(name), zipfile.ZipFile(io.BufferedReader(ViewReader(data))) as archive:
+    with _reading(name), _open_zip(io.BufferedReader(ViewReader(data))) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         size = sum(member.file_size for member in members)
         _check_limits(name, size, len(members), expansion_limit(len(data)))
@@ -148,7 +157,7 @@ class _Unpacker:
         self._written = 0
 
     def unpack_zip(self, stream: IO[bytes]) -> None:
-        with zipfile.ZipFile(stream) as archive:
+        with _open_zip(stream) as archive:
             members = archive.infolist()
             self._check_limits(sum(member.file_size for member in members), len(members))
             for member in members:

@@ -1,6 +1,7 @@
 """LiteRT's `CompiledModel`, as a front of the interpreter."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -201,8 +202,9 @@ class CompiledModel:
         subgraph = signature.subgraph
         # As in LiteRT, a buffer that was made for another shape brings that shape with it.
         for buffer, (_, index) in zip(inputs, signature.inputs):
-            if buffer._held().ndim == len(subgraph.shape(index)) > 1:
-                subgraph.resize(index, buffer._held().shape)
+            if buffer._held().shape != subgraph.shape(index):
+                with suppress(InvalidValueError):
+                    _resize(subgraph, index, buffer._held().shape, strict=True)
         self._allocated(signature)
         for buffer, (_, index) in zip(inputs, signature.inputs):
             subgraph.write(index, buffer._view(subgraph.shape(index), _dtype(subgraph, index)))
@@ -249,15 +251,20 @@ def _settings(accelerators: HardwareAccelerator | None, options: Options | None)
 
 
 def _signatures_of(interpreter: Interpreter) -> list[_Signature]:
-    stated = [
-        _Signature(
-            key, interpreter._subgraphs[x.subgraph], [*x.inputs.items()], [*x.outputs.items()]
-        )
-        for key, x in interpreter._file.signatures.items()
-    ]
+    found = []
+    for key, stated in interpreter._file.signatures.items():
+        subgraph = interpreter._subgraphs[stated.subgraph]
+        sides = (stated.inputs, subgraph.inputs), (stated.outputs, subgraph.outputs)
+        found.append(_Signature(key, subgraph, *(_in_order(*side) for side in sides)))
     main = interpreter._main
-    sides = ([(main.tensors[i].name, i) for i in side] for side in (main.inputs, main.outputs))
-    return stated or [_Signature(_NO_SIGNATURE, main, *sides)]
+    own = ([(main.tensors[i].name, i) for i in side] for side in (main.inputs, main.outputs))
+    return found or [_Signature(_NO_SIGNATURE, main, *own)]
+
+
+def _in_order(ports: Mapping[str, int], tensors: Sequence[int]) -> list[tuple[str, int]]:
+    """LiteRT counts a signature's inputs and outputs as its subgraph lists them."""
+    places = {index: place for place, index in enumerate(tensors)}
+    return sorted(ports.items(), key=lambda port: places.get(port[1], len(places)))
 
 
 def _names(signature: _Signature) -> dict[str, list[str]]:

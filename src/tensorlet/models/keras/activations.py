@@ -79,7 +79,6 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "elu": elu,
     "exponential": math.exp,
     "gelu": nn.gelu,
-    "gelu_of_tanh": lambda x: nn.gelu(x, approximate=True),
     "glu": glu,
     "hard_shrink": lambda x, threshold=0.5: raw.SelectV2(abs(x) > threshold, x, 0),
     "hard_sigmoid": hard_sigmoid,

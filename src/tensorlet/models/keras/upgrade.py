@@ -116,8 +116,6 @@ def modern_activation(name: str, writer: Writer) -> str:
         return "hard_sigmoid_of_keras_2"
     if name == "sparsemax" and writer.release < (3, 16):
         return "sparsemax_before_3_16"
-    if name == "gelu_new" and writer.is_tfjs:
-        return "gelu_of_tanh"
     return _OLD_ACTIVATIONS.get(name, name)
 
 

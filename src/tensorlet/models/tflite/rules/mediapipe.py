@@ -112,6 +112,11 @@ def transform_tensor_bilinear(node: Node, image: Value, transform: Value) -> Any
     return raw.SelectV2((is_outside_x | is_outside_y)[..., None], np.float32(0), blend)
 
 
+@rule("Resampler", custom=True)
+def resampler(node: Node, image: Value, points: Value) -> Any:
+    return raw.Resampler(image, points)
+
+
 def _neighbours(places: Any, length: Any) -> tuple[Any, Any, Any, Any]:
     """Which places are outside an axis, the indices on either side, and the share of the later."""
     last, floor = cast(length - 1, dtypes.float32), raw.Floor(places)
