@@ -84,10 +84,12 @@ def _compressed_layers():
         "quantize_wrapper_v2": (
             layer("QuantizeWrapperV2", "y", layer=aware, quantize_config=scheme),
             [kernel, np.int32(0), *np.float32([-1, 1, 0, 2])],
+            [row],
         ),
         "prune_low_magnitude": (
             layer("PruneLowMagnitude", "y", layer=plain),
             [kernel, kernel, np.float32(0), np.int64(9)],
+            [kernel, row],
         ),
     }
     return [
@@ -98,8 +100,8 @@ def _compressed_layers():
         )
         for mode, own in quantised.items()
     ] + [
-        (entry, "2.15.0", {f"layers/{name}": own, f"layers/{name}/layer": [row]})
-        for name, (entry, own) in wrappers.items()
+        (entry, "2.15.0", {f"layers/{name}": own, f"layers/{name}/layer": inner})
+        for name, (entry, own, inner) in wrappers.items()
     ]
 
 

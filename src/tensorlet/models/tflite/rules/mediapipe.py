@@ -4,6 +4,7 @@ Points are (x, y). A transform is a 4 x 4 matrix, of which the first two rows ta
 coordinates to the image's. MediaPipe has one example in a batch; here each has its own transform.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -50,16 +51,19 @@ def landmarks_to_transform_matrix(node: Node, landmarks: Value) -> Any:
     chosen = raw.GatherV2(points, np.array(ends + subset, np.int32), 1)
     x, y = chosen[:, :, 0], chosen[:, :, 1]
 
-    slope = raw.Atan2(y[:, 1:2] - y[:, :1], x[:, 1:2] - x[:, :1])
-    angle = float(options.get("target_rotation_radians", 0)) - slope
-    cos, sin = raw.Cos(angle), raw.Sin(angle)
+    # The angle from the line between the two ends to the target. Ends that coincide lie level.
+    run, rise = x[:, 1:2] - x[:, :1], y[:, 1:2] - y[:, :1]
+    run += cast(raw.Equal(run * run + rise * rise, 0), dtypes.float32)
+    length = raw.Sqrt(run * run + rise * rise)
+    target = float(options.get("target_rotation_radians", 0))
+    cos, sin = _turned(run / length, -rise / length, math.cos(target), math.sin(target))
     upright = _turned(x[:, 2:], y[:, 2:], cos, sin)
     (middle_x, box_width), (middle_y, box_height) = map(_extent, upright)
     step_x = float(options.get("scale_x", 0)) * box_width / width
     step_y = float(options.get("scale_y", 0)) * box_height / height
     centre = _turned(middle_x, middle_y, cos, -sin)
     steps = (cos * step_x, sin * step_y), (-sin * step_x, cos * step_y)
-    zero = raw.ZerosLike(angle)
+    zero = raw.ZerosLike(cos)
     entries = [
         entry
         for (by_x, by_y), at in zip(steps, centre)
