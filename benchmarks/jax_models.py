@@ -2,18 +2,23 @@
 
     python benchmarks/jax_models.py [NAME ...] [--batch 1] [--rounds 15]
 
-Each network is written once, over the layers of either library, and both get the same weights.
-The JAX one is exported with a symbolic batch, as jax2tf does it. They take turns on one core.
+Each network comes in two forms. One is written over the layers of either library, with Flax's
+formulas for JAX. The other is a Keras model on JAX, whose `.keras` file gives TensorFlow's ops.
+Exports have a symbolic batch, as those of jax2tf do. The contenders take turns on one core.
 """
 
 import argparse
 import os
+import tempfile
 import time
+from functools import partial
 
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+os.environ["KERAS_BACKEND"] = "jax"
 
 import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
+import keras  # noqa: E402
 import numpy as np  # noqa: E402
 
 import tensorlet as tl  # noqa: E402
@@ -101,14 +106,22 @@ def transformer(layers, weight, ids, width=384, heads=12):
     return x
 
 
-NETWORKS = {
-    "resnet50": (resnet50, lambda random, n: random.normal(size=(n, 224, 224, 3)).astype("f")),
-    "transformer": (transformer, lambda random, n: random.integers(0, 30522, (n, 128), "i")),
-}
+def keras_resnet50():
+    return keras.applications.ResNet50(weights=None)
 
 
-def contenders(network, sample):
-    """A function of no arguments for each way to run the network."""
+def keras_transformer(width=384, heads=12):
+    layers, ids = keras.layers, keras.Input((128,), dtype="int32")
+    x = layers.Embedding(30522, width)(ids)
+    for _ in range(6):
+        x = layers.LayerNormalization()(x + layers.MultiHeadAttention(heads, width // heads)(x, x))
+        hidden = layers.Dense(4 * width, activation="gelu")(x)
+        x = layers.LayerNormalization()(x + layers.Dense(width)(hidden))
+    return keras.Model(ids, x)
+
+
+def from_layers(network, sample):
+    """A function of weights and an input for JAX, its weights, and a run on TensorFlow's ops."""
     random, weights = np.random.default_rng(0), []
 
     def new_weight(shape, spread, mean=0.0):
@@ -119,29 +132,69 @@ def contenders(network, sample):
         remaining = iter(arrays)
         return network(JaxLayers(), lambda *_: next(remaining), x)
 
-    graph = tl.Graph()
-    with graph.as_default():
+    return in_jax, weights, running(partial(network, TensorFlowLayers(), new_weight), sample)
+
+
+def from_keras(build, sample):
+    keras.utils.set_random_seed(0)
+    model = build()
+    count = len(model.trainable_variables)
+    weights = [x.numpy() for x in (*model.trainable_variables, *model.non_trainable_variables)]
+
+    def in_jax(arrays, x):
+        return model.stateless_call(arrays[:count], arrays[count:], x)[0]
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.keras")
+        loaded = tl.load(f"{folder}/model.keras", threads=1)
+    feeds, (output,) = dict.fromkeys(loaded.inputs, sample), loaded.outputs
+    return in_jax, weights, lambda: loaded.run(feeds)[output]
+
+
+def running(build, sample):
+    with tl.Graph().as_default() as graph:
         x = graph.placeholder(sample.dtype, [None, *sample.shape[1:]])
-        from_tensorflow = network(TensorFlowLayers(), new_weight, x)
-        spec = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("b"), *x.shape[1:]), sample.dtype)
-        exported = jax.export.export(jax.jit(in_jax), platforms=["cpu"])(weights, spec)
-        (from_jax,) = tl.raw_ops.XlaCallModule(
-            args=[*weights, x],
+        y = build(x)
+    return partial(tl.Session(graph, threads=1).run, y, {x: sample})
+
+
+def contenders(prepare, sample):
+    """A function of no arguments for each way to run the network."""
+    in_jax, weights, from_tensorflow = prepare(sample)
+    jitted, on_device = jax.jit(in_jax), jax.device_put(weights)
+    spec = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("b"), *sample.shape[1:]), sample.dtype)
+    exported = jax.export.export(jitted, platforms=["cpu"])(weights, spec)
+
+    def call_module(x):
+        return tl.raw_ops.XlaCallModule(
+            args=[[*weights, x][index] for index in exported.module_kept_var_idx],
             version=exported.calling_convention_version,
             module=exported.mlir_module_serialized,
             Sout=[None],
             Tout=[tl.float32],
-        )
-    session, jitted, on_device = (
-        tl.Session(graph, threads=1),
-        jax.jit(in_jax),
-        jax.device_put(weights),
-    )
+        )[0]
+
     return {
-        "JAX export": lambda: session.run(from_jax, {x: sample}),
-        "TensorFlow ops": lambda: session.run(from_tensorflow, {x: sample}),
+        "JAX export": running(call_module, sample),
+        "TensorFlow ops": from_tensorflow,
         "jax.jit": lambda: np.asarray(jitted(on_device, sample)),
     }
+
+
+def images(random, count):
+    return random.normal(size=(count, 224, 224, 3)).astype(np.float32)
+
+
+def tokens(random, count):
+    return random.integers(0, 30522, (count, 128), np.int32)
+
+
+NETWORKS = {
+    "resnet50": (partial(from_layers, resnet50), images),
+    "transformer": (partial(from_layers, transformer), tokens),
+    "keras-resnet50": (partial(from_keras, keras_resnet50), images),
+    "keras-transformer": (partial(from_keras, keras_transformer), tokens),
+}
 
 
 def main():
@@ -151,8 +204,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     for name in options.names:
-        network, make_sample = NETWORKS[name]
-        runs = contenders(network, make_sample(np.random.default_rng(1), options.batch))
+        prepare, make_sample = NETWORKS[name]
+        runs = contenders(prepare, make_sample(np.random.default_rng(1), options.batch))
         *ours, expected = (run() for run in runs.values())
         for found in ours:
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)

@@ -11,6 +11,7 @@ from fuzz import (
     lambdas,
     lengths,
     operators,
+    stablehlo,
     text,
     tfjs,
 )
@@ -36,6 +37,7 @@ TARGETS = {
     "lambdas": lambdas.check,
     "keras-compressed": keras_models.compressed,
     "tfjs": tfjs.check,
+    "stablehlo": stablehlo.check,
     "archive": files.archive,
     "bundle": files.bundle,
     "records": files.records,

@@ -55,8 +55,8 @@ class XlaCallModule(Expanding):
             )
         if len(inputs) != (count := sum(kind is not TOKEN for kind in types)):
             raise InvalidArgumentError(f"its module takes {count} arguments, not {len(inputs)}")
-        remaining = iter(inputs)
-        arguments += [None if kind is TOKEN else _argument(next(remaining), kind) for kind in types]
+        numbered = enumerate(inputs)
+        arguments += [None if kind is TOKEN else _argument(*next(numbered), kind) for kind in types]
         results = translation.call("main", arguments)
         if not all(y is None or isinstance(y, Value) for y in results):
             raise InvalidArgumentError("its module gives a tuple")
@@ -78,7 +78,7 @@ class XlaCallModule(Expanding):
         return read_module(self.module)
 
 
-def _argument(x: Any, declared: Type) -> Any:
+def _argument(index: int, x: Any, declared: Type) -> Any:
     from tensorlet.ops.stablehlo.translation import from_stored
     from tensorlet.ops.stablehlo.values import measured
 
@@ -87,4 +87,5 @@ def _argument(x: Any, declared: Type) -> Any:
     if x.dtype is not declared.dtype:
         raise InvalidArgumentError(f"its module takes {declared.dtype} in place of {x.dtype}")
     shape = shapes.merge(x.spec.shape, declared.shape, "the shapes of an argument and its type")
-    return from_stored(measured(raw.EnsureShape(x, shape=shape), shape), declared)
+    checked = raw.EnsureShape(x, shape=shape, name=f"argument_{index}_of_the_module")
+    return from_stored(measured(checked, shape), declared)

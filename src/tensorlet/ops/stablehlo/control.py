@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, shapes
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
-from tensorlet.formats.stablehlo.program import Region
+from tensorlet.formats.stablehlo.program import TOKEN, Region, TensorType
 from tensorlet.ops.stablehlo import structure
 from tensorlet.ops.stablehlo.arithmetic import convert
 from tensorlet.ops.stablehlo.dims import Dim, Symbolic, dim_from
@@ -49,7 +49,14 @@ def _tuple(op: Instruction, *items: Any) -> tuple[Any, ...]:
 
 @rule("get_tuple_element")
 def _get_tuple_element(op: Instruction, items: tuple[Any, ...]) -> list[Any]:
-    return [items[op.axis("index", len(items))]]
+    item = items[op.axis("index", len(items))]
+    return [unspecified(op, 0) if item is None and op.types[0] is not TOKEN else item]
+
+
+def unspecified(op: Instruction, index: int) -> Value:
+    """A result whose elements may be anything, such as the workspace of a custom call."""
+    dtype, shape, _ = op.result_at(index)
+    return filled(0, dtype, [1 if n is None else n for n in shape or ()])
 
 
 @rule("after_all", "create_token")
@@ -60,7 +67,6 @@ def _token(op: Instruction, *tokens: Any) -> list[Any]:
 
 @rule(
     "optimization_barrier",
-    "builtin.unrealized_conversion_cast",
     "sdy.sharding_constraint",
     "sdy.reshard",
     "sdy.propagation_barrier",
@@ -216,7 +222,16 @@ def _async_done(op: Instruction, future: tuple[Any, ...]) -> list[Any]:
 @rule("sdy.manual_computation")
 def _manual_computation(op: Instruction, *operands: Any) -> list[Any]:
     """A `shard_map`, whose body works on one device's shards."""
-    raise _needs_devices()
+    return op.regions[0](operands)
+
+
+@rule("builtin.unrealized_conversion_cast")
+def whole_shard(op: Instruction, x: Any) -> list[Any]:
+    """A value enters or leaves a `shard_map`. On one device its shard is all of it."""
+    (kind,) = op.types
+    if isinstance(kind, TensorType) and not shapes.are_compatible(x.shape, kind.shape):
+        raise _needs_devices()
+    return [x]
 
 
 @rule("infeed", "outfeed", "send", "recv")

@@ -11,6 +11,7 @@ from tensorlet.core.errors import NotFoundError, UnimplementedError, printable
 from tensorlet.formats.stablehlo.program import TOKEN, TUPLE
 from tensorlet.ops.stablehlo import linalg, structure
 from tensorlet.ops.stablehlo.arrays import narrowed
+from tensorlet.ops.stablehlo.control import unspecified, whole_shard
 from tensorlet.ops.stablehlo.dims import Dim
 from tensorlet.ops.stablehlo.instruction import Instruction, Rule, checked_axes, rule
 from tensorlet.ops.stablehlo.lapack import lapack_call
@@ -22,7 +23,7 @@ from tensorlet.ops.stablehlo.values import Value, elementwise, measured
 _TARGETS: dict[str, Rule] = {}
 _REASONS = {
     r".*python.*callback.*|.*callback": "it calls Python code that is not in the file",
-    r"SPMD.*|xla\.sdy\..*": "it works on the shards of several devices; export for one device",
+    r"xla\.sdy\..*": "it works on the shards of several devices; export for one device",
     r"(cu|hip|tpu|mosaic|__gpu|__cu|triton).*": "it needs a GPU or a TPU; export for the CPU too",
 }
 _ELEMENTWISE = {
@@ -99,6 +100,14 @@ for _name, _op_type in _ELEMENTWISE.items():
 )
 def _annotation(op: Instruction, *operands: Any) -> Any:
     return operands[0] if op.types else []
+
+
+_target("SPMDFullToShardShape", "SPMDShardToFullShape")(whole_shard)
+
+
+@_target("AllocateBuffer")
+def _allocate_buffer(op: Instruction) -> Value:
+    return unspecified(op, 0)
 
 
 @_target("shape_assertion")

@@ -14,12 +14,14 @@ from tensorlet.core.errors import UnimplementedError
 from tensorlet.formats.stablehlo.program import TUPLE
 from tensorlet.ops.stablehlo import linalg
 from tensorlet.ops.stablehlo.arithmetic import apply, compare, convert
+from tensorlet.ops.stablehlo.control import unspecified
 from tensorlet.ops.stablehlo.instruction import Instruction, integer_number
 from tensorlet.ops.stablehlo.reductions import reduced
 from tensorlet.ops.stablehlo.values import Value, filled, value_of
 
 _NAME = re.compile(r"(?:lapack|blas)_[sdcz]([a-z0-9]+)(_ffi)?")
 _FORMS = ("NO_TRANSPOSE", "TRANSPOSE", "ADJOINT")
+_MOST_WORKSPACES = 3
 
 
 class _Call:
@@ -127,13 +129,9 @@ def lapack_call(op: Instruction, target: str, operands: Sequence[Value]) -> list
         return None
     results = _ROUTINES[match[1]](_Call(op, operands, is_old=not match[2]))
     if list(op.types) == [TUPLE]:
-        return [tuple(results)]
+        return [(*results, *[None] * _MOST_WORKSPACES)]
     results += [None] * len(op.types)
     return [
-        _unused(op, index) if y is None else y for index, y in enumerate(results[: len(op.types)])
+        unspecified(op, index) if y is None else y
+        for index, y in enumerate(results[: len(op.types)])
     ]
-
-
-def _unused(op: Instruction, index: int) -> Value:
-    dtype, shape, _ = op.result_at(index)
-    return filled(0, dtype, [1 if n is None else n for n in shape or ()])

@@ -150,6 +150,9 @@ def _by_monoid(monoid: str, table: Value, indices: Value, updates: Value) -> Val
     if monoid == "multiply":
         factors = raw.UnsortedSegmentProd(updates.tensor, indices.tensor, tensor_of(table.dims[0]))
         return apply("multiply", table, value_of(factors, table.dims))
+    if monoid == "add" and table.number == 0:
+        sums = raw.UnsortedSegmentSum(updates.tensor, indices.tensor, tensor_of(table.dims[0]))
+        return value_of(sums, table.dims)
     zero = filled(0, indices.dtype)
     nothing = filled(-0.0, table.dtype) if monoid == "add" else identity_of(monoid, table.dtype)
     updates = select(compare("GE", indices, zero).broadcast(updates.dims, [0]), updates, nothing)

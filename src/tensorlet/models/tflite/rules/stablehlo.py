@@ -88,8 +88,11 @@ def translated(node: Node, *operands: Value | None) -> Any:
         _real(operands)
     regions = [options.pop("body_subgraph")] if "body_subgraph" in options else []
     has_shape = name.upper() in _SHAPED_BY_THE_FILE.split()
+    inputs = list(required(operands)) if operands else []
+    if name in ("pad", "reduce_window") and len(inputs) == 2:
+        inputs[1] = raw.Reshape(inputs[1], [])  # LiteRT takes a vector of one for the scalar.
     return raw._LiteStablehlo(
-        required(operands) if operands else [],
+        inputs,
         Tout=list(map(working_dtype, node.results)),
         operator=name,
         options=json.dumps(options | _AS_IN_THE_SPECIFICATION),

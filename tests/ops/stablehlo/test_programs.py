@@ -1,0 +1,16 @@
+"""Generated programs give what JAX gives. `python -m fuzz jax` draws many more."""
+
+import pytest
+
+from fuzz.stablehlo import check_program
+from tests.support.jax_programs import STEPS
+
+
+@pytest.mark.parametrize("seed", range(len(STEPS)), ids=[step.__name__ for step in STEPS])
+def test_each_step_agrees_with_jax(seed):
+    check_program(seed + 100, [STEPS[seed]], engines=["reference"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chain_of_steps_agrees_with_jax(seed):
+    check_program(seed)
