@@ -61,6 +61,11 @@ def _specimen(number):
 
 
 def check(seed):
+    """A program takes as long as ten damaged modules."""
+    (check_damage if seed % 10 else check_program)(seed)
+
+
+def check_damage(seed):
     """A damaged module gives one of our errors, or runs."""
     from tests.support.jax_modules import runner
 

@@ -38,7 +38,7 @@ def recurrent(weight: Any, x: Any) -> Any:
         return state, state
 
     states = lax.scan(step, x[:, 0], x.swapaxes(0, 1))[1].swapaxes(0, 1)
-    return jax.nn.softmax(states @ x.mT) @ x
+    return jax.nn.softmax(states @ x.mT) @ lax.stop_gradient(x)
 
 
 def with_tensorflow_inside(weight: Any, x: Any) -> Any:

@@ -10,6 +10,7 @@ from tensorlet.core.backward_pass import backward_pass
 from tensorlet.core.errors import Error, InvalidArgumentError, NotFoundError
 from tensorlet.core.indexed_slices import densify
 from tensorlet.graph.operation import Operation
+from tensorlet.graph.saved_gradients import GRADIENT_NAME, has_saved_gradient
 
 StructuralRule = Callable[[Any, list[Any], list[bool]], Sequence[Any]]
 """From an application, its outputs' cotangents (None for zero) and which inputs need one, to
@@ -126,6 +127,8 @@ def _structural_rule(op: Any) -> StructuralRule | None:
     """The rule of a call or of control flow, which needs more than `Op.gradient` is told."""
     if CUSTOM_GRADIENT in op.attrs:
         return _structural_rules()[CUSTOM_GRADIENT]
+    if has_saved_gradient(op):
+        return _structural_rules()[GRADIENT_NAME]
     if not isinstance(op, Operation):
         return None
     is_call = op.function is not None or op.expands
@@ -140,6 +143,7 @@ def _structural_rules() -> dict[str, StructuralRule]:
 
     return {
         CUSTOM_GRADIENT: custom.gradient,
+        GRADIENT_NAME: custom.saved_gradient,
         **dict.fromkeys(calls.CALLS, control_rules.call_gradient),
         **dict.fromkeys(calls.IFS | calls.CASES, control_rules.branch_gradient),
         **dict.fromkeys(calls.WHILES, loop_rule.loop_gradient),

@@ -92,7 +92,7 @@ class GraphCall:
     def _function(self) -> Function:
         if not _has_all_rights(self._runtime):
             for op in with_nested(self._lifted.nodes):
-                if _may_touch_files(op):
+                if may_touch_files(op):
                     raise op.blame(
                         PermissionDeniedError(
                             "in your graph or trace it would have your rights to files; call the "
@@ -129,7 +129,7 @@ def _has_all_rights(runtime: Runtime) -> bool:
     return True
 
 
-def _may_touch_files(op: Operation) -> bool:
+def may_touch_files(op: Operation) -> bool:
     """Only a kernel with the context reaches files, by a path that is an input or an attr."""
     rules = registry.find_rules(op.type)
     if rules is None or not rules.needs_context or op.signature.function_attrs:

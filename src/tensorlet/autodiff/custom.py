@@ -9,14 +9,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlet.autodiff.backprop import CUSTOM_GRADIENT, NoGradientError
-from tensorlet.autodiff.calls import apply_function
+from tensorlet.autodiff.calls import apply_function, may_touch_files
 from tensorlet.autodiff.cotangents import zeros_for
 from tensorlet.autodiff.tape import GradientTape
 from tensorlet.core import dispatch, nest
-from tensorlet.core.errors import InvalidTypeError, InvalidValueError
+from tensorlet.core.errors import (
+    DataLossError,
+    InvalidTypeError,
+    InvalidValueError,
+    PermissionDeniedError,
+)
 from tensorlet.core.indexed_slices import densify
 from tensorlet.core.kernel import Kernel
+from tensorlet.graph.calls import with_nested
 from tensorlet.graph.graph import Graph
+from tensorlet.graph.saved_gradients import GRADIENT_NAME
 from tensorlet.graph.tracing import BodyGraph, fresh_name
 
 _PullBack = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
@@ -76,6 +83,19 @@ def gradient(application: Any, dys: list[Any], wanted: list[bool]) -> list[Any]:
     seeds = [zeros_for(y) if dy is None else densify(dy) for y, dy in zip(results, dys)]
     captured = application.inputs[rule.result_count + rule.input_count :]
     return [*[None] * len(results), *rule.pull_back(seeds, captured), *[None] * len(captured)]
+
+
+def saved_gradient(application: Any, dys: list[Any], wanted: list[bool]) -> list[Any]:
+    """Calls the function that a SavedModel holds for the node."""
+    rule, inputs = application.attrs[GRADIENT_NAME], list(application.inputs)
+    if len(rule.function.output_dtypes) != sum(rule.gives):
+        raise DataLossError(f"its saved gradient {rule.function.name!r} does not fit its inputs")
+    if any(map(may_touch_files, with_nested(rule.function.body.graph.nodes))):
+        raise PermissionDeniedError("its saved gradient would have your rights to files")
+    seeds = [zeros_for(y) if dy is None else densify(dy) for y, dy in zip(application.outputs, dys)]
+    arguments = [*seeds, *(inputs[place] for place in rule.captured)]
+    results = iter(apply_function(rule.function, arguments).outputs)
+    return [next(results) if has_result else None for has_result in rule.gives]
 
 
 def _as_input(leaf: Any) -> Any:

@@ -11,6 +11,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.eager.variable import Variable
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.saved_gradients import has_saved_gradient
 from tensorlet.graph.support import check_runnable
 from tensorlet.passes.frames import structure_frames
 from tensorlet.passes.inline import Inliner
@@ -46,7 +47,7 @@ class _Lifter(Inliner):
         self.handles: dict[Cell, Output] = {}
 
     def visit(self, op: Operation, inputs: Sequence[Output]) -> Values:
-        if op.type in _GRADIENT_BARRIERS or CUSTOM_GRADIENT in op.attrs:
+        if op.type in _GRADIENT_BARRIERS or CUSTOM_GRADIENT in op.attrs or has_saved_gradient(op):
             return self.copy(op, self.read_inputs(op, inputs)).outputs
         if op.type == "PlaceholderWithDefault":
             # It is not fed, so the branch that a flag such as `is_training` rules out can go.

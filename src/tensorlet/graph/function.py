@@ -28,6 +28,7 @@ from tensorlet.graph.body_shapes import BodyShapes
 from tensorlet.graph.exporting import called_by
 from tensorlet.graph.implementations import Role, on_cpu, role_of
 from tensorlet.graph.node_reader import Library
+from tensorlet.graph.saved_gradients import link_gradients
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,8 @@ class Function:
             )
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
+        if library.gradients:
+            link_gradients(body.graph.nodes, library.gradients, library.functions)
         return body if self._runs_unlisted_effects else replace(body, targets=())
 
     def _chosen_implementation(self) -> "Function":

@@ -1,6 +1,6 @@
 """Brings the nodes and functions of a GraphDef into a graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -15,6 +15,7 @@ from tensorlet.graph.function import Function
 from tensorlet.graph.graph import Graph, checked_name
 from tensorlet.graph.node_reader import Library, NodeReader, PendingNode
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.graph.saved_gradients import read_gradients
 
 _FIRST_PRODUCER_OF_SCALAR_PLACEHOLDERS = 22
 _COLOCATION = b"loc:@"
@@ -32,16 +33,24 @@ class ImportResult:
 
 @bulk_work()
 def load_graph(
-    graph_def: Any, *, constants: Mapping[str, Array] | None = None, op_list: Any = None
+    graph_def: Any,
+    *,
+    constants: Mapping[str, Array] | None = None,
+    op_list: Any = None,
+    parse_objects: Callable[[], Any] | None = None,
 ) -> Graph:
     """A file's graph, with no shape inferred and no function built until something needs it.
 
     `constants` has the values of Const nodes, by name. `op_list` may describe unknown ops.
+    `parse_objects` gives the SavedObjectGraph, which describes the custom gradients.
     """
     graph = Graph()
     graph.checks_shapes = False
     op_defs = {} if op_list is None else {op_def.name: op_def for op_def in op_list.op}
-    reader = _GraphReader(graph, Library(op_defs=op_defs), {})
+    library = Library(op_defs=op_defs)
+    if parse_objects and graph_def.library.registered_gradients:
+        library.gradients = read_gradients(graph_def.library.registered_gradients, parse_objects())
+    reader = _GraphReader(graph, library, {})
     reader.read_graph(graph_def, constants or {})
     reader.build({})
     return graph

@@ -33,6 +33,8 @@ class Library:
     functions: dict[str, Any] = field(default_factory=dict)
     op_defs: Mapping[str, Any] = field(default_factory=dict)
     """OpDef messages that came with the file."""
+    gradients: Mapping[bytes, Any] | None = None
+    """The file's custom gradients, by the names that its nodes know them by."""
 
     def implementing(self, interface: bytes) -> list[Any]:
         """The functions whose `api_implements` attr names this interface."""

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 import tensorlet as tl
+import tensorlet.compat as tf
 from tests.support.jax_exports import SAVED_MODELS, unpack
 from tests.support.ops import assert_close
 
@@ -26,12 +27,27 @@ def test_an_export_gives_the_results_of_jax(name, engine, recorded, tmp_path):
     assert_close(result_of(model, recorded["x"]), recorded[name])
 
 
-def test_gradients_pass_through_a_loaded_export(recorded, tmp_path):
-    model, x = tl.load(tmp_path / "jax2tf"), tl.constant(recorded["x"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tl.function], ids=["eager", "traced"])
+def test_gradients_are_those_that_jax2tf_saved(wrap, recorded, tmp_path):
+    """The model has a `stop_gradient`, of which its module knows nothing."""
+    restored = tf.saved_model.load(tmp_path / "jax2tf")
+
+    def gradient(x):
+        with tl.GradientTape() as tape:
+            tape.watch(x)
+            y = restored.serve(x)["y"]
+        return tape.gradient(y, x)
+
+    assert_close(wrap(gradient)(tl.constant(recorded["x"])).numpy(), recorded["gradient"], 1e-4)
+
+
+def test_an_export_without_a_gradient_says_so(recorded, tmp_path):
+    model, x = tl.load(tmp_path / "call_tf"), tl.constant(recorded["x"])
     with tl.GradientTape() as tape:
         tape.watch(x)
         y = model(x=x)["y"]
-    assert_close(tape.gradient(y, x).numpy(), recorded["gradient"], 1e-4)
+    with pytest.raises(LookupError, match="does not support gradients"):
+        tape.gradient(y, x)
 
 
 def test_an_export_can_be_saved_and_pickled(recorded, tmp_path):

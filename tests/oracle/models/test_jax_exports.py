@@ -6,6 +6,7 @@ import tensorflow as tf
 from ai_edge_litert import interpreter as litert
 
 import tensorlet as tl
+from tensorlet import compat
 from tests.support.jax_exports import SAVED_MODELS, unpack
 from tests.support.ops import assert_close
 from tests.support.tflite_cases import assert_same_results, run_case
@@ -37,12 +38,13 @@ def test_a_saved_model_agrees_with_tensorflow(name, folder):
 
 
 def test_the_gradient_of_a_weight_is_the_one_that_jax2tf_saved(folder):
-    theirs, ours = tf.saved_model.load(folder / "jax2tf"), tl.load(folder / "jax2tf")
-    x, (weight,) = normal(3, 4, 3), ours.variables.values()
-    with tf.GradientTape() as their_tape, tl.GradientTape() as our_tape:
-        their_y, our_y = theirs.serve(x)["y"], ours(x=tl.constant(x))["y"]
-    expected = their_tape.gradient(their_y, theirs.weight)
-    assert_close(our_tape.gradient(our_y, weight).numpy(), expected.numpy(), 1e-4)
+    def gradient(library):
+        restored = library.saved_model.load(folder / "jax2tf")
+        with library.GradientTape() as tape:
+            y = restored.serve(normal(3, 4, 3))["y"]
+        return tape.gradient(y, restored.weight).numpy()
+
+    assert_close(gradient(compat), gradient(tf), 1e-4)
 
 
 def assert_agrees_with_litert(content, feeds):

@@ -41,7 +41,12 @@ class ObjectGraph:
         self._nodes = self._saved.nodes
         parsed = meta.parse_graph()
         op_list = meta.header.meta_info_def.stripped_op_list
-        self._graph = load_graph(parsed.graph_def, constants=parsed.constants, op_list=op_list)
+        self._graph = load_graph(
+            parsed.graph_def,
+            constants=parsed.constants,
+            op_list=op_list,
+            parse_objects=meta.parse_objects,
+        )
         self._names = {child.node_id: child.local_name for child in self._references()}
         self.objects = [self._create(index, node) for index, node in enumerate(self._nodes)]
         """By the file's node numbers. The first is the root."""

@@ -1,0 +1,24 @@
+"""Assignments of a variable's own value, which every export of Keras on JAX makes."""
+
+import pytest
+
+import tensorlet as tl
+from tensorlet import raw_ops as raw
+from tensorlet.passes.inline import inline
+from tensorlet.runtime.runtime import Runtime
+from tests.support.engines import body_of
+
+
+@pytest.mark.parametrize(("changes", "assignments"), [(False, 0), (True, 2)])
+def test_a_write_back_is_dropped_unless_the_variable_has_changed(changes, assignments):
+    def function():
+        handle = raw.VarHandleOp(dtype=tl.float32, shape=[], shared_name="state")
+        last = old = raw.ReadVariableOp(handle, dtype=tl.float32)
+        for value in [old + 1, old] if changes else [old]:
+            with old.graph.control_dependencies([last]):
+                last = raw.AssignVariableOp(handle, value)
+        with old.graph.control_dependencies([last]):
+            return raw.Identity(old)
+
+    linear = inline(body_of(function), Runtime().context)
+    assert [op.type for op in linear.targets].count("AssignVariableOp") == assignments
