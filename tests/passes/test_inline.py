@@ -13,12 +13,11 @@ from tests.support.engines import body_of
 def test_a_write_back_is_dropped_unless_the_variable_has_changed(changes, assignments):
     def function():
         handle = raw.VarHandleOp(dtype=tl.float32, shape=[], shared_name="state")
-        last = old = raw.ReadVariableOp(handle, dtype=tl.float32)
+        old = raw.ReadVariableOp(handle, dtype=tl.float32)
+        add, last = old.graph.add_operation, old.op
         for value in [old + 1, old] if changes else [old]:
-            with old.graph.control_dependencies([last]):
-                last = raw.AssignVariableOp(handle, value)
-        with old.graph.control_dependencies([last]):
-            return raw.Identity(old)
+            last = add("AssignVariableOp", [handle, value], control_inputs=[last])
+        return add("Identity", [old], control_inputs=[last]).outputs[0]
 
     linear = inline(body_of(function), Runtime().context)
     assert [op.type for op in linear.targets].count("AssignVariableOp") == assignments

@@ -46,7 +46,7 @@ def test_an_export_without_a_gradient_says_so(recorded, tmp_path):
     with tl.GradientTape() as tape:
         tape.watch(x)
         y = model(x=x)["y"]
-    with pytest.raises(LookupError, match="does not support gradients"):
+    with pytest.raises(tl.errors.NotFoundError, match="does not support gradients"):
         tape.gradient(y, x)
 
 
