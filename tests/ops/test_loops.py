@@ -14,14 +14,15 @@ from tensorlet.ops.loops import exp, log, loop
 
 CALLS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "op_calls.py"))["makers"](1)
 OPS = """
-    BandedTriangularSolve Betainc CTCBeamSearchDecoder CTCLoss CropAndResizeGradImage
-    Dilation2DBackpropFilter Dilation2DBackpropInput EditDistance FractionalAvgPool
-    FractionalAvgPoolGrad FractionalMaxPool FractionalMaxPoolGrad IgammaGradA Igammac
-    ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression Lu MatrixSolve
-    MaxPoolWithArgmax NonMaxSuppressionV5 ResizeArea ResizeBicubicGrad SegmentMax SparseAdd
-    SparseSegmentMeanGradV2 SparseTensorDenseMatMul StatelessMultinomial
-    StatelessParameterizedTruncatedNormal StatelessRandomBinomial StatelessRandomGammaV2
-    StatelessRandomPoisson StatelessShuffle TridiagonalSolve Unique UniqueV2 Where
+    AdjustContrastv2 BandedTriangularSolve Betainc CTCBeamSearchDecoder CTCLoss
+    CropAndResizeGradImage Dilation2DBackpropFilter Dilation2DBackpropInput EditDistance
+    FractionalAvgPool FractionalAvgPoolGrad FractionalMaxPool FractionalMaxPoolGrad IgammaGradA
+    Igammac ImageProjectiveTransformV2 ImageProjectiveTransformV3 IsotonicRegression LowerBound
+    Lu MatrixSolve MaxPoolWithArgmax NonMaxSuppressionV5 ResizeArea ResizeBilinear
+    ResizeBicubicGrad SegmentMax SparseAdd SparseSegmentMeanGradV2 SparseTensorDenseMatMul
+    StatelessMultinomial StatelessParameterizedTruncatedNormal StatelessRandomBinomial
+    StatelessRandomGammaV2 StatelessRandomPoisson StatelessShuffle TridiagonalSolve Unique
+    UniqueV2 UpperBound Where
 """
 
 

@@ -15,6 +15,7 @@ from tensorlet.core.spec import SMALL, Array, Spec
 from tensorlet.core.traits import BULK_ELEMENTS, LARGE_ELEMENTS, LARGE_SAMPLED_RESULT, Trait
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
+from tensorlet.runtime.plan import Plan
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
 
@@ -77,6 +78,19 @@ def _is_dynamic(kernel: Kernel) -> bool:
     return _has(kernel, Trait.IRREGULAR) and not _has(kernel, Trait.TRACEABLE)
 
 
+def _only_region(plan: Plan) -> Action | None:
+    """If the plan is one region, which may leave out the inputs that it is specialised on."""
+    block = plan.executable.main
+    if len(block.steps) != 1 or not plan.has_regions or plan.continuation is not None:
+        return None
+    (_, taken, given), (action,) = block.steps[0], plan.actions
+    if given != block.results or max(taken, default=0) >= block.input_count:
+        return None
+    if taken == list(range(len(taken))) and len(taken) == block.input_count:
+        return action
+    return lambda context, inputs: action(context, [inputs[index] for index in taken])
+
+
 class _CompiledKernel:
     def __init__(self, compiler: Compiler, kernel: Kernel) -> None:
         self._compiler, self._kernel = compiler, kernel
@@ -111,8 +125,8 @@ class _CompiledKernel:
             plan = program.plan_for(inputs)
         except Error:
             return None
-        if plan.sole_action is not None and plan.continuation is None:
-            return partial(self._or_numpy, plan.sole_action)
+        if (action := _only_region(plan)) is not None:
+            return partial(self._or_numpy, action)
         return partial(self._or_numpy, lambda _, xs: program.run(xs)) if plan.has_regions else None
 
     def is_large(self, inputs: Sequence[Array]) -> bool:

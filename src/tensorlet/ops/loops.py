@@ -15,7 +15,9 @@ code runs it from then on. Both give the same bits. The function is written in a
 
 import importlib
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
@@ -26,7 +28,9 @@ from tensorlet.core.limits import check_deadline
 
 _NATIVE_MODULE = "tensorlet.runtime.native.loops"
 MOST_INTERPRETED = 4096
-"""How many elements a loop is given, over all its calls, before it is compiled."""
+"""The work after which a loop is compiled. An element that it is given counts as one."""
+_WORK_PER_CALL = 256
+_WORK_PER_SECOND = 4e6
 _STEPS_BETWEEN_CHECKS = 256
 
 
@@ -34,21 +38,36 @@ class Loop:
     def __init__(self, function: Callable[..., Any], narrow: tuple[str, ...]) -> None:
         self.function = function
         self.narrow = [function.__code__.co_varnames.index(name) for name in narrow]
-        self.elements = 0
+        self._total = self._last_time = 0
+        self._work_by_kinds: Counter[Hashable] = Counter()
 
     def __call__(self, *arguments: Any) -> int:
-        result = self.natively(*arguments)
-        return int(self._interpreted(*arguments) or 0) if result is None else result
+        if (result := self.natively(*arguments)) is not None:
+            return result
+        start = time.perf_counter()
+        result = self._interpreted(*arguments)
+        self._last_time = int((time.perf_counter() - start) * _WORK_PER_SECOND)
+        return int(result or 0)
 
     def natively(self, *arguments: Any) -> int | None:
         """None in place of running in Python, for a caller that has the same bits from NumPy."""
-        if self.elements <= MOST_INTERPRETED:
-            self.elements += sum([x.size + 4 for x in arguments if type(x) is np.ndarray])
-        return self._native(arguments) if self.elements > MOST_INTERPRETED else None
+        if self._total <= MOST_INTERPRETED:
+            self._total += self._work(arguments)
+        return self._native(arguments) if self._total > MOST_INTERPRETED else None
+
+    def _work(self, arguments: Sequence[Any]) -> int:
+        sizes = [x.size for x in arguments if type(x) is np.ndarray]
+        return _WORK_PER_CALL + sum(sizes) + self._last_time
+
+    def _repays(self, kinds: Hashable, arguments: Sequence[Any]) -> bool:
+        """Each variant must repay its own compiling."""
+        self._work_by_kinds[kinds] += self._work(arguments)
+        return self._work_by_kinds[kinds] > MOST_INTERPRETED
 
     @cached_property
     def _native(self) -> Callable[[tuple[Any, ...]], int | None]:
-        return importlib.import_module(_NATIVE_MODULE).NativeLoop(self.function, self.narrow).run
+        module = importlib.import_module(_NATIVE_MODULE)
+        return module.NativeLoop(self.function, self.narrow, self._repays).run
 
     @cached_property
     def _interpreted(self) -> Callable[..., Any]:

@@ -41,13 +41,16 @@ class Analysis:
         with bulk_work():
             self.body = run_pass("inlining", lambda given: inline(given, context), body)
         nodes = self.body.graph.nodes
-        is_irregular = engine != "reference" and any(op.has(Trait.IRREGULAR) for op in nodes)
+        has_fixed_shapes = all(is_static(x.spec.shape) for x in body.inputs)
+        regular = Trait.TRACEABLE if has_fixed_shapes else Trait.NONE
+        is_irregular = engine != "reference" and any(
+            op.has(Trait.IRREGULAR) and not op.has(regular) for op in nodes
+        )
         is_long = is_irregular and _is_long(nodes, is_reused=is_reused)
         # A graph of irregular ops keeps one plan for all lengths, unless it loops.
         self.is_reused = (
             is_reused and not _takes_strings(nodes) and (not is_irregular or _has_loop(nodes))
         )
-        has_fixed_shapes = all(is_static(x.spec.shape) for x in body.inputs)
         costly = Trait.COSTLY | Trait.TRACEABLE
         costly |= Trait.SAMPLING if has_fixed_shapes else Trait.NONE
         slow = [] if is_irregular else [op for op in nodes if op.has(costly) or _converts(op)]

@@ -39,3 +39,11 @@ def test_real_transforms_crop_their_input(rank, suffix, length):
 def test_short_input_is_refused(rank, suffix):
     with pytest.raises(tl.errors.InvalidArgumentError, match="at least"):
         run_op(f"RFFT{suffix}", np.ones((2, 2, 2), "f"), [4] * rank)
+
+
+def test_large_transforms_in_single_precision(rank, suffix):
+    x = np.random.default_rng(0).normal(size=(3, 4, 100)).astype(np.float32)
+    axes = range(-rank, 0)
+    found = run_op(f"RFFT{suffix}", x, x.shape[-rank:]), run_op(f"FFT{suffix}", x + 0j)
+    for got, function in zip(found, (np.fft.rfftn, np.fft.fftn)):
+        assert_close(got, function(x.astype(float), axes=axes), 1e-4)

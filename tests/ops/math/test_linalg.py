@@ -152,3 +152,24 @@ def test_gradients_of_factors(dtype, shape):
     shifted = x + 9 * np.eye(*shape) * np.arange(shape[1])
     check_composite_gradient(lambda a: size(raw.Eig(a[:3, :3], Tout="complex128")[1]), shifted)
     check_composite_gradient(lambda a: raw.MatrixSolveLs(a, a[:, :2] * a[:, 1:3], 0.3), x)
+
+
+def test_large_matrices_in_single_precision_go_by_blocks():
+    x = np.random.default_rng(0).normal(size=(2, 101, 101)).astype(np.float32)
+    gram = x @ x.mT / 101 + np.eye(101, dtype=np.float32)
+    lu, order = run_op("Lu", x)
+    product = (np.tril(lu, -1) + np.eye(101)) @ np.triu(lu)
+    np.testing.assert_allclose(product, np.take_along_axis(x, order[..., None], 1), atol=1e-4)
+    np.testing.assert_allclose(
+        gram @ run_op("MatrixSolve", gram, x[..., :3]), x[..., :3], atol=1e-4
+    )
+    expected = np.linalg.cholesky(gram)
+    np.testing.assert_allclose(run_op("Cholesky", np.tril(gram)), expected, atol=1e-5)
+    for place in (3, 70):
+        spoiled = gram.copy()
+        spoiled[1, place, place] = -1
+        expected[1] = np.tril(np.full((101, 101), np.nan))
+        np.testing.assert_allclose(run_op("Cholesky", spoiled), expected, atol=1e-5)
+    x[1, :, 50] = 0
+    with pytest.raises(tl.errors.InvalidArgumentError, match="not invertible"):
+        run_op("MatrixInverse", x)

@@ -19,6 +19,7 @@ from tensorlet.passes.walk import Capabilities, Walk
 _PREPARING = frozenset({"Cast", "Dequantize", "Range"})
 """These make weights, of dtypes that the compiler may not have."""
 _MOVING = VIEWS | {"ConcatV2", "PadV2"}
+_BEST_WHOLE = frozenset({"Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "ResizeBilinear"})
 _LARGE_TENSOR = 1 << 16
 
 
@@ -100,7 +101,7 @@ def _draw_apart(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values |
 
 def _keep_whole(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:
     """These have decompositions for the cases that their own kernels do not take."""
-    if op.type not in ("Conv2DBackpropFilter", "Conv3DBackpropFilterV2") or op.type in user_ops:
+    if op.type not in _BEST_WHOLE or op.type in user_ops:
         return None
     node = walk.copy(op, inputs)
     return node.outputs if _takes(node, ()) else walk.settle(node)

@@ -10,7 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import check_indices, stable_order, take_rows, zeros
+from tensorlet.ops.array.support import check_indices, put_rows, stable_order, take_rows, zeros
 from tensorlet.ops.gradient_support import Gradients, reshape_like, size_of
 
 
@@ -68,7 +68,7 @@ class DynamicStitch(Op):
         y = zeros((_stitched_length(indices), *inner), data[0].dtype)
         for i, (rows, slices) in enumerate(zip(indices, data)):
             check_indices(rows, len(y), f"indices[{i}]")
-            y[rows.ravel()] = slices.reshape(rows.size, *inner)
+            put_rows(y, rows.ravel(), slices.reshape(rows.size, *inner))
         return y
 
     def gradient(self, dy: Any, y: Any, indices: list[Any], data: list[Any]) -> Gradients:

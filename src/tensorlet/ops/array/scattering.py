@@ -15,7 +15,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.array.gathering import sparse_gradient
-from tensorlet.ops.array.support import as_int32, join, shape_vector, take_rows, zeros
+from tensorlet.ops.array.support import as_int32, join, put_rows, shape_vector, take_rows, zeros
 from tensorlet.ops.gradient_support import Gradients, cast
 
 
@@ -36,7 +36,7 @@ def scatter_in_place(y: Array, rows: Array, updates: Array, combine: np.ufunc | 
     if updates.ndim:
         updates = updates.reshape(len(rows), width)
     if combine is None:
-        y.reshape(-1, width)[rows] = updates
+        put_rows(y.reshape(-1, width), rows, updates)
     elif updates.ndim:
         combine_at(combine, y, rows, updates)
     else:

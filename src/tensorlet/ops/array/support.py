@@ -14,6 +14,7 @@ from tensorlet.core.lengths import array_of
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 
+_MANY_ITEMS = 1024
 FEW = 32
 """Python looks through this many numbers sooner than NumPy can start."""
 
@@ -26,6 +27,16 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 def take_rows(x: Array, indices: Array) -> Array:
     """`x[indices]`. `take` is several times quicker, but would first copy a strided array."""
     return x.take(indices, 0) if x.flags.c_contiguous else x[indices]
+
+
+def put_rows(y: Array, indices: Array, rows: Array) -> None:
+    """`y[indices] = rows`, for a vector of indices in range. NumPy is quicker on whole records."""
+    is_plain = y.flags.c_contiguous and y.dtype == rows.dtype and not y.dtype.hasobject
+    if is_plain and y.ndim == rows.ndim > 1 and rows.size > _MANY_ITEMS:
+        record = f"V{y[0].nbytes}"
+        y.reshape(-1).view(record).put(indices, rows.ravel().view(record))
+    else:
+        y[indices] = rows
 
 
 def stable_order(keys: Array, limit: int) -> Array:

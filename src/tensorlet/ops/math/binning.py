@@ -15,6 +15,7 @@ from tensorlet.ops.loops import loop
 from tensorlet.ops.traceable import UntraceableError, is_traced, primitive, violated
 
 _MANY_VALUES = 4096
+_FEWEST_COUNTED = 8
 _FEW_EDGES = 128
 """Comparing many values with each of so few is quicker than searching, whose branches miss."""
 
@@ -29,8 +30,26 @@ def _bin_count(values: Spec, size: Spec, weights: Spec) -> Dim:
     return count
 
 
+@loop()
+def _count(values: Array, weights: Any, counts: Array) -> int:
+    """0 if a value is negative."""
+    for row in range(len(values)):
+        items, own = values[row], counts[row]
+        for column in range(len(items)):
+            if 0 <= items[column] < len(own):
+                own[items[column]] += 1 if weights is None else weights[row, column]
+            elif items[column] < 0:
+                return 0
+    return 1
+
+
 def _count_rows(values: Array, size: int, weights: Array) -> Array:
     """Counts each row of a matrix by itself, leaving out values of `size` and above."""
+    if not is_traced(values, weights) and weights.itemsize >= 4:
+        counts = np.zeros((len(values), size), weights.dtype if weights.size else np.int64)
+        given = weights.reshape(values.shape) if weights.size else None
+        if _count.natively(values, given, counts):
+            return counts.astype(weights.dtype, copy=False)
     if violated(values < 0, "the values must not be negative"):
         raise InvalidArgumentError(f"the values must not be negative, but one is {values.min()}")
     total = len(values) * size
@@ -57,17 +76,34 @@ def _is_ordered(row: Array) -> bool:
     return row.dtype.kind in "iuf" and np.count_nonzero(row[:-1] <= row[1:]) == len(row) - 1 > 0
 
 
+def _rises(row: Array) -> bool:
+    place = 1
+    while place < len(row) and row[place - 1] <= row[place]:
+        place += 1
+    return place == len(row)
+
+
 @loop()
-def _search(rows: Array, values: Array, places: Array, after: bool) -> None:
+def _search(rows: Array, values: Array, places: Array, lengths: Array, after: bool) -> None:
+    """A row's searches take each step together, so that none waits for its last."""
     for row in range(len(rows)):
-        for column in range(values.shape[1]):
-            value, first, length = values[row, column], 0, rows.shape[1]
-            while length > 0:
-                middle = rows[row, first + (length >> 1)]
-                is_later = int(not value < middle if after else middle < value)
-                first += (length >> 1) + 1 & -is_later
-                length = length - is_later >> 1
-            places[row, column] = first
+        known, own, firsts, most = rows[row], values[row], places[row], rows.shape[1]
+        if most <= _FEW_EDGES and len(own) >= _FEWEST_COUNTED and _rises(known):
+            lengths[:] = 0
+            for place in range(most):
+                lengths[:] += ~(own < known[place]) if after else known[place] < own
+            firsts[:] = lengths
+            continue
+        lengths[:] = most
+        while most:
+            for column in range(len(own)):
+                length, first = int(lengths[column]), int(firsts[column])
+                middle = known[min(first + (length >> 1), len(known) - 1)]
+                is_later = not own[column] < middle if after else middle < own[column]
+                later = int(is_later & (length > 0))
+                firsts[column] = first + ((length >> 1) + 1 & -later)
+                lengths[column] = length - later >> 1
+            most >>= 1
 
 
 def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
@@ -76,7 +112,16 @@ def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
         return rows[0].searchsorted(values, "right" if after else "left")
     # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
     first = np.zeros(values.shape, np.intp)
-    if _search.natively(rows, values, first, after) is not None:
+    if (
+        _search.natively(
+            rows,
+            values,
+            first,
+            np.empty(values.shape[1], np.int32 if rows.shape[1] < 2**31 else np.int64),
+            after,
+        )
+        is not None
+    ):
         return first
     length = np.full(values.shape, rows.shape[1])
     for _ in range(rows.shape[1].bit_length()):

@@ -46,9 +46,9 @@ class _Transform(Op):
 
     def transformed(self, function: Any, x: Array, lengths: Sequence[int]) -> Array:
         size = math.prod(lengths)
-        if self.is_inverse or x.real.itemsize > 4 or size.bit_count() > 1 or x.size < _MANY_SAMPLES:
+        if self.is_inverse or x.real.itemsize > 4 or x.size < _MANY_SAMPLES:
             return function(x, lengths, self.axes)
-        # NumPy keeps to single precision only if it scales. A power of two comes off exactly.
+        # NumPy keeps to single precision only if it scales the result.
         y = np.ascontiguousarray(function(x, lengths, self.axes, "forward"))
         y.view(np.float32)[...] *= size
         return y

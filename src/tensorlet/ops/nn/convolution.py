@@ -220,3 +220,12 @@ class Conv(Convolution):
         y = convolve(self.channels_last(x), filter, self.windows(x.shape, filter.shape))
         y = self.own_layout(y)
         return y.reshape(*batch, *y.shape[1:])
+
+    def decompose(self, x: Any, filter: Any) -> Any:
+        if self.rank != 4 or not x.spec.size:
+            return None
+        batch = x.spec.shape[: self.batch_dims]
+        x = raw.Reshape(x, [-1, *x.spec.shape[self.batch_dims :]])
+        windows = self.windows(x.spec.shape, filter.spec.shape)
+        y = self.to_own_layout(convolve_2d("Conv2D", self.to_channels_last(x), filter, windows))
+        return raw.Reshape(y, [*batch, *y.spec.shape[1:]])

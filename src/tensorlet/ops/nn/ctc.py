@@ -3,7 +3,6 @@
 Logits are [time, batch, classes], and the blank is the last class unless the op says otherwise.
 """
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -135,11 +134,10 @@ def _check_label_indices(indices: Array, batch: int) -> None:
         raise InvalidArgumentError(f"the label indices must be in order, in rows below {batch}")
 
 
-def _to_sparse(rows: Sequence[Array]) -> list[Array]:
-    lengths = np.array([len(row) for row in rows], np.int64)
+def _to_sparse(values: Array, lengths: Array) -> list[Array]:
     width = lengths.max(initial=0)
-    values = np.concatenate([np.zeros(0, np.int64), *rows])
-    return [np.argwhere(np.arange(width) < lengths[:, None]), values, np.array([len(rows), width])]
+    indices = np.argwhere(np.arange(width) < lengths[:, None])
+    return [indices, values, np.array([len(lengths), width])]
 
 
 @op("CTCGreedyDecoder")
@@ -154,15 +152,16 @@ class CTCGreedyDecoder(Temporal):
         return [(None, 2), (None,), (2,), (batch, 1)]
 
     def run(self, logits: Array, lengths: Array) -> list[Array]:
-        sequences = self.sequences(logits, lengths)
+        self.sequences(logits, lengths)
         blank = shapes.checked_axis(self.blank_index, logits.shape[2], "blank_index")
-        rows, scores = [], []
-        for sequence in sequences:
-            best = sequence.argmax(axis=1)
-            best = _without_repeats(best) if self.merge_repeated else best
-            rows.append(best[best != blank])
-            scores.append(-sequence.max(axis=1).sum())
-        return [*_to_sparse(rows), np.reshape(scores, (-1, 1))]
+        best = logits.argmax(axis=2)
+        scores = logits.take(best + np.arange(0, logits.size, logits.shape[2]).reshape(best.shape))
+        is_real = np.arange(len(logits))[:, None] < lengths
+        is_kept = is_real & (best != blank)
+        if self.merge_repeated:
+            is_kept[1:] &= best[1:] != best[:-1]
+        sparse = _to_sparse(best.T[is_kept.T], is_kept.sum(axis=0))
+        return [*sparse, -scores.sum(axis=0, where=is_real)[:, None]]
 
 
 @op("CTCBeamSearchDecoder")
@@ -191,5 +190,5 @@ class CTCBeamSearchDecoder(Temporal):
                 )
             for rank, (labels, scores[index, rank]) in enumerate(beams):
                 paths[rank].append(_without_repeats(labels) if self.merge_repeated else labels)
-        by_part = zip(*map(_to_sparse, paths))
+        by_part = zip(*(_to_sparse(np.concatenate(x), np.array(list(map(len, x)))) for x in paths))
         return [*(array for part in by_part for array in part), scores]

@@ -171,7 +171,7 @@ class FusedBatchNormEx(FusedBatchNorm):
         raise UnimplementedError("it has no gradient; differentiate the graph before it is fused")
 
 
-@op("FusedPadConv2D")
+@op("FusedPadConv2D", traits=Trait.HEAVY)
 class FusedPadConv2D(Op):
     """MirrorPad, then Conv2D."""
 
@@ -196,7 +196,7 @@ class FusedPadConv2D(Op):
         return raw.Conv2D(padded, filter, strides=self.strides, padding=self.padding)
 
 
-@op("FusedResizeAndPadConv2D")
+@op("FusedResizeAndPadConv2D", traits=Trait.HEAVY)
 class FusedResizeAndPadConv2D(FusedPadConv2D):
     """ResizeBilinear, then MirrorPad, then Conv2D."""
 

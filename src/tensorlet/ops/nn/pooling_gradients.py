@@ -196,7 +196,7 @@ class AvgPoolGrad(PoolGradient):
         return None, self.relative("AvgPool{}", seed)
 
     def decompose(self, x_shape: Any, dy: Any) -> Any:
-        if self.rank != 4 or x_shape.spec.value is None or not dy.spec.size:
+        if x_shape.spec.value is None or not dy.spec.size:
             return None
         shape = x_shape.spec.as_shape()
         windows = self.windows(shape)
@@ -210,7 +210,23 @@ class AvgPoolGrad(PoolGradient):
 
 @op("AvgPool3DGrad", traits=Trait.HEAVY)
 class AvgPool3DGrad(VolumetricPool, AvgPoolGrad):
-    pass
+    def decompose(self, x_shape: Any, dy: Any) -> Any:
+        """The gradient of a pool along the first spatial axis, then of one over the others."""
+        if x_shape.spec.value is None or not dy.spec.size:
+            return None
+        batch, (depth, *image), channels = self.split(x_shape.spec.as_shape())
+        taps, strides = self.split(self.ksize)[1], self.split(self.strides)[1]
+        _, (frames, height, width), _ = self.split(dy.spec.shape)
+
+        def spread(dy: Any, shape: list[int], taps: Any, strides: Any) -> Any:
+            attrs = {"ksize": [1, *taps, 1], "strides": [1, *strides, 1], "padding": self.padding}
+            return raw.AvgPoolGrad(shape, dy, **attrs)
+
+        dy = raw.Reshape(self.to_channels_last(dy), [batch, frames, height * width, channels])
+        dy = spread(dy, [batch, depth, height * width, channels], [taps[0], 1], [strides[0], 1])
+        dy = raw.Reshape(dy, [batch * depth, height, width, channels])
+        dx = spread(dy, [batch * depth, *image, channels], taps[1:], strides[1:])
+        return self.to_own_layout(raw.Reshape(dx, [batch, depth, *image, channels]))
 
 
 class ArgmaxPool(PoolGradient):

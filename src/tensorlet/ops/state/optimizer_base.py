@@ -16,7 +16,7 @@ from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import check_indices
+from tensorlet.ops.array.support import check_indices, put_rows
 from tensorlet.ops.state.variables import are_alike, read_as
 
 _GRADIENT_NAMES = ("grad", "delta")
@@ -48,8 +48,6 @@ class Optimizer(Op):
     update: Callable[..., Sequence[Array]]
     not_negative: ClassVar[tuple[str, ...]] = ()
     """The scalars that TensorFlow checks."""
-    takes_tensors: ClassVar[bool] = True
-    """False if `update` needs arrays, since it looks at their values."""
 
     def __init__(self, signature: OpSignature, attrs: Mapping[str, Any], node_name: str = ""):
         super().__init__(signature, attrs, node_name)
@@ -64,6 +62,10 @@ class Optimizer(Op):
                 spec.require_rank(int(name == "indices"), name)
         return inputs[0].shape if self._gives_reference else None
 
+    def takes_tensors(self, given: Mapping[str, Any]) -> bool:
+        """Whether `update` may be given tensors in place of these arrays or tensors."""
+        return True
+
     def check(self, given: Mapping[str, Array]) -> None:
         for name in self.not_negative:
             if name in given and not given[name] >= 0:
@@ -73,7 +75,8 @@ class Optimizer(Op):
         return self._run(self._update_in_chunks, inputs)
 
     def run_with(self, compiled: Callable[..., Any], _: Any, *inputs: Array) -> None:
-        can_compile = self.takes_tensors and self.T in (dtypes.float32, dtypes.float64)
+        given = dict(zip(self._names, inputs[self._count :]))
+        can_compile = self.takes_tensors(given) and self.T in (dtypes.float32, dtypes.float64)
         self._run(partial(compiled, self.update) if can_compile else self._update_in_chunks, inputs)
 
     def _update_in_chunks(self, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -119,7 +122,7 @@ class Optimizer(Op):
     def assigned(self, *inputs: Any) -> Sequence[Any] | None:
         given = dict(zip(self._names, inputs[self._count :]))
         gradient = given.pop(self._gradient_name)
-        if not (self.takes_tensors and self.T.is_floating) or "indices" in given:
+        if not (self.takes_tensors(given) and self.T.is_floating) or "indices" in given:
             return None
         has_scalars = all(x.spec.shape == () for x in given.values())
         fits = has_scalars and are_alike(gradient, *inputs[: self._count])
@@ -137,7 +140,7 @@ class Optimizer(Op):
             given[self._gradient_name] = gradient.take(chosen, 0)
             updated = self.update(*(value.take(rows, 0) for value in values), *given.values())
             for value, new_rows in zip(values, updated):
-                value[rows] = new_rows
+                put_rows(value, rows, new_rows)
 
 
 def _rounds(indices: Array) -> Iterator[Array]:

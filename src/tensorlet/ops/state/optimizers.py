@@ -15,12 +15,13 @@ from tensorlet.ops.state.optimizer_base import Optimizer, all_forms, dense_forms
 Values = tuple[Array, ...]
 
 
-def _sqrt(x: Any) -> Any:
-    return raw.Sqrt(x) if isinstance(x, Symbol) else np.sqrt(x)
+def _either(op_type: str, function: Any) -> Any:
+    """The op for tensors, and NumPy's function for arrays."""
+    return lambda *xs: (getattr(raw, op_type) if isinstance(xs[0], Symbol) else function)(*xs)
 
 
-def _maximum(x: Any, y: Any) -> Any:
-    return raw.Maximum(x, y) if isinstance(x, Symbol) else np.maximum(x, y)
+_sqrt, _sign, _exp = _either("Sqrt", np.sqrt), _either("Sign", np.sign), _either("Exp", np.exp)
+_maximum, _where = _either("Maximum", np.maximum), _either("SelectV2", np.where)
 
 
 def _moved(average: Array, sample: Array, decay: Array) -> Array:
@@ -30,12 +31,12 @@ def _moved(average: Array, sample: Array, decay: Array) -> Array:
 
 def _shrunk(x: Array, amount: Array) -> Array:
     """`x` moved toward zero by `amount`, but not past it."""
-    return np.sign(x) * np.maximum(np.abs(x) - amount, 0)
+    return _sign(x) * _maximum(abs(x) - amount, 0)
 
 
 def _proximal_step(var: Array, grad: Array, lr: Array, l1: Array, l2: Array) -> Array:
     moved = var - grad * lr
-    return (_shrunk(moved, lr * l1) if l1 > 0 else moved) / (1 + l2 * lr)
+    return _where(l1 > 0, _shrunk(moved, lr * l1), moved) / (1 + l2 * lr)
 
 
 def _require_positive_rate(given: Mapping[str, Array]) -> None:
@@ -51,8 +52,6 @@ class GradientDescent(Optimizer):
 
 @op(*all_forms("ProximalGradientDescent"), traits=Trait.BULK)
 class ProximalGradientDescent(Optimizer):
-    takes_tensors = False
-
     def update(self, var: Array, lr: Array, l1: Array, l2: Array, grad: Array) -> Values:
         return (_proximal_step(var, grad, lr, l1, l2),)
 
@@ -89,8 +88,11 @@ class Adagrad(Optimizer):
 
 @op(*all_forms("ProximalAdagrad"), traits=Trait.BULK)
 class ProximalAdagrad(Optimizer):
-    takes_tensors = False
     not_negative = ("l1", "l2")
+
+    def takes_tensors(self, given: Mapping[str, Any]) -> bool:
+        """Not in a graph, where its checks would be lost."""
+        return not isinstance(given["lr"], Symbol)
 
     def check(self, given: Mapping[str, Array]) -> None:
         super().check(given)
@@ -99,18 +101,17 @@ class ProximalAdagrad(Optimizer):
     def update(self, *inputs: Array) -> Values:
         var, accum, lr, l1, l2, grad = inputs
         accum = accum + grad * grad
-        return _proximal_step(var, grad, lr / np.sqrt(accum), l1, l2), accum
+        return _proximal_step(var, grad, lr / _sqrt(accum), l1, l2), accum
 
 
 @op(*all_forms("AdagradDA"), traits=Trait.BULK)
 class AdagradDA(Optimizer):
-    takes_tensors = False
-
     def update(self, *inputs: Array) -> Values:
         var, total, squares, grad, lr, l1, l2, step = inputs
-        total, squares, step = total + grad, squares + grad * grad, step.astype(var.dtype)
-        pull = _shrunk(total, step * l1) if l1 > 0 else total
-        return -lr * pull / (l2 * step * lr + np.sqrt(squares)), total, squares
+        step = raw.Cast(step, DstT=self.T) if isinstance(step, Symbol) else step.astype(var.dtype)
+        total, squares = total + grad, squares + grad * grad
+        pull = _where(l1 > 0, _shrunk(total, step * l1), total)
+        return -lr * pull / (l2 * step * lr + _sqrt(squares)), total, squares
 
 
 @op(*all_forms("Adadelta"), traits=Trait.BULK)
@@ -124,9 +125,13 @@ class Adadelta(Optimizer):
 
 @op(*all_forms("Ftrl", "FtrlV2"), traits=Trait.BULK)
 class Ftrl(Optimizer):
-    takes_tensors = False
     multiply_linear_by_lr: bool
     not_negative = ("lr", "l1", "l2", "l2_shrinkage")
+
+    def takes_tensors(self, given: Mapping[str, Any]) -> bool:
+        """With the usual power, if that is known."""
+        power = given["lr_power"]
+        return bool(np.all((power.spec.value if isinstance(power, Symbol) else power) == -0.5))
 
     def check(self, given: Mapping[str, Array]) -> None:
         if "indices" not in given:
@@ -142,14 +147,15 @@ class Ftrl(Optimizer):
         new_accum = accum + grad * grad
         if shrinkage:
             grad = grad + 2 * shrinkage[0] * var
-        old, new = (np.sqrt(x) if lr_power == -0.5 else x**-lr_power for x in (accum, new_accum))
+        is_root = isinstance(lr_power, Symbol) or lr_power == -0.5
+        old, new = (_sqrt(x) if is_root else x**-lr_power for x in (accum, new_accum))
         if self.multiply_linear_by_lr:
             linear = linear + (grad * lr - (new - old) * var)
             threshold, quadratic = l1 * lr, new + 2 * l2 * lr
         else:
             linear = linear + (grad - (new - old) / lr * var)
             threshold, quadratic = l1, new / lr + 2 * l2
-        var = np.where(np.abs(linear) > threshold, -_shrunk(linear, threshold) / quadratic, 0)
+        var = _where(abs(linear) > threshold, -_shrunk(linear, threshold) / quadratic, 0)
         return var, new_accum, linear
 
 
@@ -203,12 +209,10 @@ class AdaMax(Optimizer):
 
 @op(*dense_forms("AddSign"), traits=Trait.BULK)
 class AddSign(Optimizer):
-    takes_tensors = False
-
     def update(self, *inputs: Array) -> Values:
         var, m, lr, base, sign_decay, beta, grad = inputs
         m = m * beta + grad * (1 - beta)
-        return var - lr * self.scale(base, sign_decay * np.sign(grad) * np.sign(m)) * grad, m
+        return var - lr * self.scale(base, sign_decay * _sign(grad) * _sign(m)) * grad, m
 
     def scale(self, base: Array, agreement: Array) -> Array:
         return base + agreement
@@ -217,4 +221,4 @@ class AddSign(Optimizer):
 @op(*dense_forms("PowerSign"), traits=Trait.BULK)
 class PowerSign(AddSign):
     def scale(self, base: Array, agreement: Array) -> Array:
-        return np.exp(base * agreement)
+        return _exp(base * agreement)

@@ -122,8 +122,8 @@ class AsString(Elementwise):
             return map_strings(
                 lambda z: b"(%s,%s)" % (print_float(form, z.real), print_float(form, z.imag)), x
             )
-        if self.T.is_floating:
-            return map_strings(lambda value: print_float(form, value), x.astype(np.float64))
+        if self.T.is_floating and not np.isfinite(x := x.astype(np.float64)).all():
+            return map_strings(lambda value: print_float(form, value), x)
         return map_strings(form.__mod__, x)
 
 

@@ -201,14 +201,17 @@ class UnicodeEncode(_Replacing):
 
 
 @cache
-def _script_runs() -> Array:
-    return np.loadtxt(SCRIPTS_FILE, np.int32, encoding="ascii").T
+def _scripts() -> Array:
+    """By code point. The last is for all that are invalid."""
+    starts, scripts = np.loadtxt(SCRIPTS_FILE, np.int32, encoding="ascii").T
+    return scripts.astype(np.int16).repeat(np.diff(starts, append=starts[-1] + 1))
 
 
 def scripts_of(points: Array) -> Array:
-    starts, scripts = _script_runs()
-    # A negative value wraps round to the last run, which is that of invalid code points.
-    return scripts[np.searchsorted(starts, points, side="right") - 1]
+    unsigned = points.astype(np.int64).view(np.uint64)
+    return (
+        _scripts().take(np.minimum(unsigned, len(_scripts()) - 1).view(np.int64)).astype(np.int32)
+    )
 
 
 @op("UnicodeScript", traits=Trait.IRREGULAR)

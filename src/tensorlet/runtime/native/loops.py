@@ -58,8 +58,10 @@ def _sources() -> str:
 
 
 class NativeLoop:
-    def __init__(self, function: Callable[..., Any], narrow: Sequence[int]) -> None:
-        self._function, self._narrow = function, narrow
+    def __init__(
+        self, function: Callable[..., Any], narrow: Sequence[int], repays: Callable[..., bool]
+    ) -> None:
+        self._function, self._narrow, self._repays = function, narrow, repays
         self._variants: dict[Any, tuple[Callable[[int], None], code.Code] | None] = {}
 
     def run(self, arguments: Sequence[Any]) -> int | None:
@@ -89,6 +91,8 @@ class NativeLoop:
         try:
             variant = self._variants[tuple(key)]
         except KeyError:
+            if not self._repays(tuple(key), arguments):
+                return None
             variant = self._variants[tuple(key)] = self._compiled(key)
         if variant is None:
             return None

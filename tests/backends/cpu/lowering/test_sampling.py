@@ -28,6 +28,18 @@ def test_crops_have_the_bits_of_the_reference(target, image, size, channels):
     np.testing.assert_array_equal(found, expected)
 
 
+@settings(max_examples=6)
+@given(targets, sides, sides, channel_counts, st.booleans())
+def test_enlarged_images_have_the_bits_of_the_reference(target, image, size, channels, flag):
+    def function(x):
+        return raw.ResizeBilinear(x, [image[0] + size[0], size[1]], half_pixel_centers=flag)
+
+    inputs = [normal(2, *image, channels)]
+    plan = assert_compiles_right(function, *inputs, target=target)
+    (expected,) = Runtime(engine="reference").prepare(body_of(function, *inputs)).run(inputs)
+    np.testing.assert_array_equal(plan.execute(Runtime().context, inputs, None)[0], expected)
+
+
 def test_a_wrong_box_gets_the_error_of_the_reference():
     x = normal(2, 5, 6, 3)
     runs = [[x, BOXES, IMAGES + shift] for shift in (0, 1, -1, 2**31 - 2)]

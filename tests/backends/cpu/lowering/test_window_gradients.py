@@ -44,3 +44,9 @@ def test_large_gradients_have_the_same_bits_on_any_threads():
 
     for batch in (1, 3):
         assert_compiles_right(function, normal(batch, 40, 40, 200), threads=(1, 2, 5))
+
+
+def test_the_gradient_of_an_average_over_three_dimensions():
+    attrs = {"ksize": [1, 3, 2, 3, 1], "strides": [1, 2, 1, 2, 1], "padding": "SAME"}
+    shape, dy = [2, 5, 4, 6, 3], normal(2, 3, 4, 3, 3)
+    assert_compiles_right(lambda dy: raw.AvgPool3DGrad(shape, dy, **attrs), dy)

@@ -15,6 +15,8 @@ class Resample:
 
     width: int | None
     """The length of a short row; None if it is an argument."""
+    is_linear: bool = False
+    """Whether each result has two sources, and goes its first weight from one to the other."""
 
     parameters = (
         *("x", "x_stride", "width", "starts", "sources", "weights", "count"),
@@ -40,7 +42,13 @@ class Resample:
                     total.set(total.get() + item * weights[tap])
                 (out + at).store(total.get(), span)
 
-            k.sweep(width, mix, together=4)
+            def interpolate(at: Value, span: Span) -> None:
+                low, high = ((end + at).load(span) for end in ends)
+                (out + at).store(_mix(low, high, fraction), span)
+
+            if self.is_linear:
+                ends, fraction = [x + sources[first + i] * width for i in (0, 1)], weights[first]
+            k.sweep(width, interpolate if self.is_linear else mix, together=4)
 
 
 class _Sample(NamedTuple):

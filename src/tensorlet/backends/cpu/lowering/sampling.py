@@ -79,6 +79,26 @@ def _resize(builder: Builder, op: Operation) -> View:
     return x
 
 
+def _is_enlarging(op: Operation) -> bool:
+    """Otherwise the op's decomposition, which skips the rows that it does not need, is as quick."""
+    is_taller = shape_of(op.outputs[0])[1] > shape_of(op.inputs[0])[1]
+    return is_float(op) and _is_moderate(op) and is_taller
+
+
+@primitive(OTHERS, "ResizeBilinear", accepts=_is_enlarging, constant_inputs=(1,))
+def _bilinear(builder: Builder, op: Operation) -> View:
+    rules: Any = op.rules
+    x, size = builder.view(op.inputs[0]), shape_of(op.outputs[0])[1:3]
+    resamplers = rules.resamplers(x.shape[1:3], size)
+    for axis in (2, 1):
+        indices, weights = resamplers[axis - 1]
+        targets = np.indices(indices.shape)[1]
+        x = _resampled(
+            builder, x, axis, size[axis - 1], indices, targets, weights[::-1], is_linear=True
+        )
+    return x
+
+
 @primitive(OTHERS, "ResizeBilinearGrad", "ResizeBicubicGrad", accepts=_is_moderate)
 @primitive(OTHERS, "ResizeNearestNeighborGrad", accepts=_is_moderate, constant_inputs=(1,))
 def _spread(builder: Builder, op: Operation) -> View:
@@ -93,7 +113,15 @@ def _spread(builder: Builder, op: Operation) -> View:
 
 
 def _resampled(
-    builder: Builder, x: View, axis: int, size: int, sources: Array, targets: Array, weights: Array
+    builder: Builder,
+    x: View,
+    axis: int,
+    size: int,
+    sources: Array,
+    targets: Array,
+    weights: Array,
+    *,
+    is_linear: bool = False,
 ) -> View:
     """Along this axis, each weight takes a share of its source to its target."""
     order = np.argsort(targets, axis=None, kind="stable")
@@ -108,7 +136,7 @@ def _resampled(
         "x_stride": table.strides[0],
         "out_stride": out.strides[0],
     }
-    kernel = Resample(width if width < lanes else None)
+    kernel = Resample(width if width < lanes else None, is_linear)
     instructions = outer * (sources.size + size) * (6 + 3 * width // lanes)
     groups = []
     for blocks in builder.blocks(max(outer, size), instructions):

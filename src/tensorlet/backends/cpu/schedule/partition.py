@@ -68,5 +68,7 @@ def _multiplications(op: Operation) -> int:
     if op.type not in primitives.ANCHORS:
         return 0
     result = shape_of(op.outputs[0])
+    if "BackpropFilter" in op.type:
+        return math.prod(result[:-1]) * (op.inputs[2].spec.size or 0)
     weights = op.inputs[1].spec.size if len(op.inputs) > 1 else None
     return math.prod(result[:-1]) * (weights or result[-1])

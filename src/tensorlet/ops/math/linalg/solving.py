@@ -29,8 +29,12 @@ _SMALL_MATRIX = 16
 
 def _solve(matrix: Array, rhs: Array) -> Array:
     is_small = matrix.shape[-1] <= _SMALL_MATRIX
-    if matrix.dtype == np.float32 and rhs.size and (is_small or np.isfinite(matrix).all()):
-        return solve(matrix, rhs)
+    if matrix.dtype == np.float32 and rhs.size:
+        try:
+            return solve(matrix, rhs)
+        except InvalidArgumentError:
+            if is_small or np.isfinite(matrix).all():
+                raise
     if is_small:
         # NumPy works in double precision, where a pivot that is zero in the dtype may not be.
         factor_lu(matrix)

@@ -177,14 +177,15 @@ def solve(matrix: Array, rhs: Array) -> Array:
     """By `factor_lu`, for stacks of one batch shape that are not empty."""
     size, batch = matrix.shape[-1], matrix.shape[:-2]
     if size <= _BLOCK:
-        lu, x = _stack(matrix, batch), np.empty(rhs.shape, rhs.dtype)
+        lu, sides = matrix.reshape(-1, size, size).copy(), rhs.reshape(-1, *rhs.shape[-2:])
         order, columns = np.empty(lu.shape[:2], np.int64), np.empty((size + 1, size), lu.dtype)
-        stacks = (y.reshape(len(lu), size, -1) for y in (rhs, x))
-        is_singular = _solve_small.natively(lu, order, columns, *stacks)
+        is_singular = _solve_small.natively(
+            lu, order, columns, sides, x := np.empty(sides.shape, lu.dtype)
+        )
         if is_singular is not None:
             if is_singular:
                 raise not_invertible()
-            return x
+            return x.reshape(rhs.shape)
     lu, order = factor_lu(matrix)
     starts = np.arange(0, order.size, size).reshape(*batch, 1)
     rows = rhs.reshape(order.size, -1).take(order + starts, 0)
@@ -209,6 +210,19 @@ def _solve_small(lu: Array, order: Array, columns: Array, rhs: Array, x: Array) 
 
 def cholesky(x: Array) -> Array:
     """The lower factor; its triangle is NaN where the matrix is not positive definite."""
+    size = x.shape[-1]
+    if x.dtype == np.float32 and size > 2 * _BLOCK:  # NumPy would work in double precision.
+        first, rest, factor = slice(size // 2), slice(size // 2, None), np.zeros_like(x)
+        corner = factor[..., first, first] = cholesky(x[..., first, first])
+        side = substitute(corner, x[..., rest, first].mT, lower=True)
+        factor[..., rest, first] = side.mT
+        factor[..., rest, rest] = cholesky(x[..., rest, rest] - side.mT.copy() @ side)
+        has_failed = np.isnan(factor[..., -1:, -1:])
+        return (
+            np.where(has_failed & np.tri(size, dtype=bool), np.nan, factor)
+            if has_failed.any()
+            else factor
+        )
     try:
         return np.linalg.cholesky(x)
     except np.linalg.LinAlgError:

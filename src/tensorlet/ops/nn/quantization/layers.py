@@ -11,6 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.loops import loop
 from tensorlet.ops.nn.borrowing import rules_of
 from tensorlet.ops.nn.quantization.ranges import Range, as_integers, check_axis_bounds, check_bounds
 from tensorlet.ops.rounding import truncating_divide
@@ -165,15 +166,35 @@ class QuantizedResizeBilinear(Quantized):
     def run(self, codes: Array, size: Array, low: Array, high: Array) -> list[Array]:
         if codes.dtype == np.float32:
             return [self.float_op.run(codes, size), low, high]
-        one = 1 << (7 if codes.dtype == np.uint8 else 30)
+        bits = 7 if codes.dtype == np.uint8 else 30
         codes = codes.astype(np.float32)  # TensorFlow reads each code through a float.
         rows, columns = self.float_op.resamplers(codes.shape[1:3], size.tolist())
-        down, across = ((axis.weights[1] * one).astype(np.int64) for axis in (rows, columns))
-        left, right = (codes.take(side, 2).astype(np.int64) for side in columns.indices)
-        lines = left * one + (right - left) * across[:, None]
-        top, bottom = (lines.take(side, 1) for side in rows.indices)
-        mixed = top + truncating_divide(bottom - top, one) * down[:, None, None]
-        return [truncating_divide(mixed + one // 2, one), low, high]
+        down, across = (
+            (axis.weights[1] * (1 << bits)).astype(np.int64) for axis in (rows, columns)
+        )
+        out = np.empty((len(codes), len(down), len(across), codes.shape[3]), np.int64)
+        _mix_codes(codes.astype(np.int64), rows.indices, columns.indices, down, across, bits, out)
+        return [out, low, high]
+
+
+def _shifted_down(x: Array, bits: int) -> Array:
+    """Towards zero."""
+    return np.where(x < 0, x + (1 << bits) - 1, x) >> bits
+
+
+@loop(narrow=("codes", "out"))
+def _mix_codes(
+    codes: Array, rows: Array, columns: Array, down: Array, across: Array, bits: int, out: Array
+) -> None:
+    for line in range(len(out) * len(down)):
+        image, y = divmod(line, len(down))
+        upper, lower, one = codes[image, rows[0, y]], codes[image, rows[1, y]], 1 << bits
+        for x in range(len(across)):
+            left, right = columns[0, x], columns[1, x]
+            top = upper[left] * one + (upper[right] - upper[left]) * across[x]
+            bottom = lower[left] * one + (lower[right] - lower[left]) * across[x]
+            mixed = top + _shifted_down(bottom - top, bits) * down[y]
+            out[image, y, x] = _shifted_down(mixed + one // 2, bits)
 
 
 @op("QuantizedConcat")
