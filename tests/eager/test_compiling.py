@@ -93,3 +93,39 @@ def test_a_large_update_leaves_earlier_reads_as_they_were():
     assert runs.call_count == 1
     assert_close(variable.numpy(), start - (start * 0.25 + gradient) * 0.5)
     np.testing.assert_array_equal(before.numpy(), start)
+
+
+def test_a_pattern_that_changes_is_not_taken_from_an_earlier_call():
+    texts = np.array([b"a-1", b"b 2"] * 200, object)
+    with counting_runs() as runs:
+        for pattern, first in (("a.*", True), ("b.*", False), ("a.*", True)):
+            assert raw.RegexFullMatch(texts, pattern).numpy().tolist() == [first, not first] * 200
+        assert raw.StringSplitV2(texts, "-").values.numpy()[:3].tolist() == [b"a", b"1", b"b 2"]
+        with pytest.raises(tl.errors.InvalidArgumentError):
+            raw.RegexFullMatch(texts, "(")
+    assert runs.call_count == 4
+
+
+@pytest.mark.parametrize(
+    ("op_type", "slots", "arguments"),
+    [
+        ("ProximalGradientDescent", 1, [0.5, 0.3, 0.1, None]),
+        ("ProximalAdagrad", 2, [0.5, 0.0, 0.1, None]),
+        ("AdagradDA", 3, [None, 0.5, 0.1, 0.1, 3]),
+        ("Ftrl", 3, [None, 0.5, 0.3, 0.1, -0.5]),
+        ("Ftrl", 3, [None, 0.5, 0.3, 0.1, -0.7]),
+        ("PowerSign", 2, [0.5, 1.0, 0.5, 0.9, None]),
+    ],
+)
+def test_a_large_update_agrees_with_that_of_a_few_rows(op_type, slots, arguments):
+    start, gradient = 1 + abs(normal(400, 400)), normal(400, 400, seed=1)
+
+    def updated(rows):
+        variables = [tl.Variable(start[:rows]) for _ in range(slots)]
+        given = [gradient[:rows] if x is None else x for x in arguments]
+        getattr(raw, f"ResourceApply{op_type}")(*(x.handle for x in variables), *given)
+        return np.array([x.numpy()[:3] for x in variables])
+
+    with counting_runs() as runs:
+        assert_close(updated(400), updated(3))
+    assert runs.call_count == (arguments[-1] != -0.7)

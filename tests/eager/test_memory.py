@@ -6,6 +6,11 @@ from tensorlet import raw_ops as raw
 from tensorlet.eager import memory
 
 
+@pytest.fixture(autouse=True)
+def counting_all_arrays_as_large(monkeypatch):
+    monkeypatch.setattr(memory, "QUICKLY_COPIED_BYTES", 0)
+
+
 @pytest.mark.skipif(not memory.TEMPORARY, reason="this Python does not show temporaries")
 def test_a_temporary_gives_up_its_array():
     addresses = []

@@ -151,9 +151,10 @@ def builder_for(inputs: Sequence[Any]) -> Builder:
     default = graphs[-1] if graphs else None
     if default is not None and default.is_body:
         return default
-    symbol = first_symbol(inputs)
-    if symbol is not None and symbol.graph is not None:
-        return symbol.graph
+    for value in inputs:
+        symbol = value if isinstance(value, Symbol) else first_symbol(value)
+        if symbol is not None and symbol.graph is not None:
+            return symbol.graph
     return _current_eager_context()() if default is None else default
 
 
@@ -227,14 +228,15 @@ def _op_function(signature: OpSignature) -> Callable[..., Any]:
     op_type = signature.name
     input_names = [arg.name for arg in signature.inputs]
     keywords = {python_name(name, op_type): name for name in (*input_names, *signature.attrs)}
-    renamed = {key: name for key, name in keywords.items() if key != name}
+    renamed = [(key, name) for key, name in keywords.items() if key != name]
 
     def function(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
-        if renamed:
-            attrs = {renamed.get(key, key): value for key, value in attrs.items()}
+        for key, own in renamed:
+            if key in attrs:
+                attrs[own] = attrs.pop(key)
         if len(inputs) < len(input_names):
             try:
-                inputs += tuple(attrs.pop(key) for key in input_names[len(inputs) :])
+                inputs += tuple(map(attrs.pop, input_names[len(inputs) :]))
             except KeyError as missing:
                 wanted = python_name(missing.args[0], op_type)
                 raise InvalidTypeError(f"{op_type}: input {wanted!r} is missing") from None

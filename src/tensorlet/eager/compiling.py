@@ -3,8 +3,9 @@
 The choice follows from the op and its shapes alone, so that a repeated call gives the same bits.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from tensorlet.core import dispatch, dtypes, registry
@@ -27,11 +28,13 @@ _MANY_IRREGULAR_NUMBERS = 256
 _LARGE_FOR_SLOW_DTYPES = 1 << 12
 
 
-def body_of(kernel: Kernel) -> Body:
+def body_of(kernel: Kernel, constants: Mapping[int, Array] = MappingProxyType({})) -> Body:
+    """The node reads any `constants` in place of the inputs at those places."""
     graph = Graph()
     graph.checks_shapes = False
     inputs = [graph.insert_placeholder(Spec(dtype), "input") for dtype in kernel.input_dtypes]
-    op = graph.insert(kernel.signature, kernel.attrs, kernel.signature.name, inputs)
+    sources = [graph.convert(constants.get(i, x), x.dtype) for i, x in enumerate(inputs)]
+    op = graph.insert(kernel.signature, kernel.attrs, kernel.signature.name, sources)
     return Body(graph, inputs, op.outputs, [op] if kernel.is_call else [])
 
 
@@ -96,38 +99,54 @@ class _CompiledKernel:
         self._compiler, self._kernel = compiler, kernel
         self._actions: dict[Hashable, Action] = {}
         self._programs: dict[Hashable, Program] = {}
+        later = list(enumerate(kernel.input_dtypes))[1:] if _is_dynamic(kernel) else []
+        self._texts = [index for index, dtype in later if dtype is dtypes.string]
+        """The inputs that may be a pattern or a separator, which a region must know."""
 
     def run(self, context: KernelContext, inputs: Sequence[Array]) -> list[Array]:
         kernel = self._kernel
-        action = self._actions.get(kernel.key_of(inputs))
+        texts = self._scalar_texts(inputs) if self._texts else ()
+        action = self._actions.get(kernel.key_of(inputs) + texts)
         if action is None:
             if kernel.result_bytes(inputs) > context.max_memory:
                 return kernel(context, inputs)
-            key = kernel.key_of(inputs)
-            action = self._choose(inputs) or (kernel if None in key else kernel.compute)
             if len(self._actions) >= _MOST_REMEMBERED_SHAPES:
                 self._actions.clear()
-            self._actions[key] = action
+            key = kernel.key_of(inputs)
+            action = self._choose(inputs) or (kernel if None in key else kernel.compute)
+            self._actions[key + texts] = action
         return action(context, inputs)
 
+    def _scalar_texts(self, inputs: Sequence[Array]) -> tuple[tuple[int, bytes], ...]:
+        return tuple([(i, inputs[i].item()) for i in self._texts if not inputs[i].ndim])
+
     def _choose(self, inputs: Sequence[Array]) -> Action | None:
-        kernel = self._kernel
         if not self.is_large(inputs):
             return None
-        if kernel.signature.is_stateful:
+        if self._kernel.signature.is_stateful:
             return self._run_stateful
+        action = self._compiled(inputs, ())
+        if action is None and (texts := self._scalar_texts(inputs)):
+            action = self._compiled(inputs, texts)
+        return action and partial(self._or_numpy, action)
+
+    def _compiled(self, inputs: Sequence[Array], texts: tuple[Any, ...]) -> Action | None:
+        kernel = self._kernel
         small = {i: x for i, x in enumerate(inputs) if x.size <= SMALL and x.dtype.kind == "i"}
         try:
             settings = tuple(sorted(kernel.values_read([x.shape for x in inputs], small)))
-            if settings not in self._programs:
-                self._programs[settings] = self._program(body_of(kernel), settings)
-            program = self._programs[settings]
+            program = self._programs.get((settings, texts))
+            if program is None:
+                if len(self._programs) >= _MOST_REMEMBERED_SHAPES:
+                    self._programs.clear()
+                body = body_of(kernel, {index: inputs[index] for index, _ in texts})
+                program = self._programs[settings, texts] = self._program(body, settings)
             plan = program.plan_for(inputs)
         except Error:
             return None
-        if (action := _only_region(plan)) is not None:
-            return partial(self._or_numpy, action)
-        return partial(self._or_numpy, lambda _, xs: program.run(xs)) if plan.has_regions else None
+        if not plan.has_regions:
+            return None
+        return _only_region(plan) or (lambda _, arrays: program.run(arrays))
 
     def is_large(self, inputs: Sequence[Array]) -> bool:
         kernel = self._kernel

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 _MOST_CACHED_KERNELS = 4096
 
+_ONLY_TENSORS, _type_of = frozenset({Tensor}), type
 _resource_numbers = itertools.count()
 
 
@@ -162,6 +163,8 @@ class Context:
         if kernel is not None and self._is_current(kernel):
             signature = kernel.signature
             flat = _flatten(signature, inputs) if signature.has_list_input else inputs
+            if _ONLY_TENSORS.issuperset(map(_type_of, flat)):
+                return EagerOp(self, kernel, list(flat), name)
             try:
                 tensors = list(map(self.convert, flat, kernel.input_dtypes))
                 return EagerOp(self, kernel, tensors, name)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+QUICKLY_COPIED_BYTES = 16 << 10
 _LARGEST_HEAP_BLOCK = (32 << 20) - (64 << 10)
 
 

@@ -58,6 +58,8 @@ class Concrete(Operand):
 
     def numpy(self) -> Array:
         """A copy of the value, which the caller owns."""
+        if self.array.nbytes < memory.QUICKLY_COPIED_BYTES:
+            return self.array.copy()
         is_last_use = type(self) is Tensor and memory.references(self) in memory.TEMPORARY
         if is_last_use and memory.is_whole_and_writable(self.array):
             return self.array

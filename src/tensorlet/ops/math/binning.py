@@ -46,7 +46,7 @@ def _count(values: Array, weights: Any, counts: Array) -> int:
 def _count_rows(values: Array, size: int, weights: Array) -> Array:
     """Counts each row of a matrix by itself, leaving out values of `size` and above."""
     if not is_traced(values, weights) and weights.itemsize >= 4:
-        counts = np.zeros((len(values), size), weights.dtype if weights.size else np.int64)
+        counts: Array = np.zeros((len(values), size), weights.dtype if weights.size else np.int64)
         given = weights.reshape(values.shape) if weights.size else None
         if _count.natively(values, given, counts):
             return counts.astype(weights.dtype, copy=False)

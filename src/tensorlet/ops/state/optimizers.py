@@ -131,7 +131,7 @@ class Ftrl(Optimizer):
     def takes_tensors(self, given: Mapping[str, Any]) -> bool:
         """With the usual power, if that is known."""
         power = given["lr_power"]
-        return bool(np.all((power.spec.value if isinstance(power, Symbol) else power) == -0.5))
+        return bool(np.all((power if isinstance(power, np.ndarray) else power.spec.value) == -0.5))
 
     def check(self, given: Mapping[str, Array]) -> None:
         if "indices" not in given:
