@@ -296,6 +296,8 @@ class Result:
     output: Output
     finish: Callable[[Expression], Expression]
     """Applies the fused nodes to the anchor's value."""
+    terms: Expression | None = None
+    """What a reduction takes in place of its input."""
 
     def after(self, first: Callable[[Expression], Expression]) -> "Result":
         """The same, with more arithmetic before the fused nodes."""

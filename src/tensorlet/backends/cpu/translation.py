@@ -20,7 +20,7 @@ from tensorlet.backends.cpu.primitives import (
     value_of,
 )
 from tensorlet.backends.cpu.schedule.attention import FusedAttention, Unit, fuse_attention, nodes_of
-from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
+from tensorlet.backends.cpu.schedule.fusion import Fused, fuse, fuse_terms
 from tensorlet.backends.cpu.schedule.in_place import CopyOut, schedule_in_place
 from tensorlet.backends.cpu.schedule.strips import Strips, fuse_strips
 from tensorlet.backends.cpu.views import View
@@ -41,7 +41,7 @@ def translate(
     that are left there instead.
     """
     fused = builder.budget.limit_fusion(fuse(nodes, outputs))
-    units: Sequence[Unit | CopyOut] = fuse_attention(fused, outputs)
+    units: Sequence[Unit | CopyOut] = fuse_terms(fuse_attention(fused, outputs), outputs)
     in_place: dict[Output, list[Output]] = {}
     if state:
         old_values = {new: old for new, (old, _) in state.items()}
@@ -148,7 +148,8 @@ def _add_fused(builder: Builder, group: Fused) -> Banded | None:
         out = builder.views[group.root] = builder.destination(group.root)
         builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
     else:
-        result = Result(builder, group.root, evaluate)
+        terms = group.terms and _expression(builder, group.terms, None)
+        result = Result(builder, group.root, evaluate, terms)
         return ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
     return None
 

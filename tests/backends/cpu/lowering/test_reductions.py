@@ -5,7 +5,16 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, assert_runs_right, body_of, normal, targets
+from tests.support.engines import (
+    assert_compiles_right,
+    assert_runs_right,
+    body_of,
+    normal,
+    plan_of,
+    regions_of,
+    steps_of,
+    targets,
+)
 
 shapes = st.lists(st.sampled_from([1, 2, 3, 7, 16, 37]), min_size=1, max_size=4)
 
@@ -118,3 +127,23 @@ def test_columns_have_the_same_bits_in_a_wide_matrix_as_alone(shape):
     x = normal(*shape)
     assert sums(x)[-3:].tobytes() == sums(x[:, -3:].copy()).tobytes()
     assert_compiles_right(lambda x: raw.Max(x, 0) + 1, (x * 20).astype(np.int32))
+
+
+@pytest.mark.parametrize(
+    ("axes", "steps"), [((0, 1), 1), ((2,), 1), ((1,), 1), ((0, 1, 2), 2), ((0, 2), 3)]
+)
+def test_a_large_reduction_computes_its_terms_with_the_same_bits(axes, steps):
+    x, mean = normal(5, 203, 37), normal(37, seed=1)
+
+    def terms(x, mean):
+        return raw.Square(x - mean) * x
+
+    plan = assert_compiles_right(
+        lambda *xs: raw.Mean(terms(*xs), axes) + 1, x, mean, threads=(1, 2), tolerance=1e-4
+    )
+    apart = plan_of(lambda x: raw.Mean(x, axes) + 1, x)
+    context, stored = Runtime().context, (x - mean) ** 2 * x
+    assert len(steps_of(*regions_of(plan))) == steps
+    np.testing.assert_array_equal(
+        plan.execute(context, [x, mean]), apart.execute(context, [stored])
+    )

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
-from tests.support.engines import assert_compiles_right, normal, targets
+from tests.support.engines import assert_compiles_right, left_to_numpy, normal, plan_of, targets
 
 pairs = st.tuples(st.integers(1, 4), st.integers(1, 4))
 paddings = st.sampled_from(["SAME", "VALID"])
@@ -50,3 +50,15 @@ def test_the_gradient_of_an_average_over_three_dimensions():
     attrs = {"ksize": [1, 3, 2, 3, 1], "strides": [1, 2, 1, 2, 1], "padding": "SAME"}
     shape, dy = [2, 5, 4, 6, 3], normal(2, 3, 4, 3, 3)
     assert_compiles_right(lambda dy: raw.AvgPool3DGrad(shape, dy, **attrs), dy)
+
+
+def test_the_gradient_of_a_filter_repays_compiling_alone():
+    attrs, x = {"strides": [1] * 4, "padding": "SAME"}, normal(1, 9, 9, 2)
+    for backward, outputs in (
+        (raw.DepthwiseConv2dNativeBackpropFilter, 1),
+        (raw.Conv2DBackpropFilter, 2),
+    ):
+        plan = plan_of(
+            lambda x, f=backward, n=outputs: f(x, [3, 3, 2, n], x, **attrs), x, engine="auto"
+        )
+        assert not left_to_numpy(plan)

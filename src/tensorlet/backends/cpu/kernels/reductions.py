@@ -1,7 +1,7 @@
 """Sums, maxima and softmax along one axis."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
@@ -26,7 +26,8 @@ class Reduce:
     """Reduces the middle axis of [rows, length, columns]. Narrow integers are summed as int32."""
 
     mode: Literal["sum", "prod", "max", "min"]
-    dtype: DType
+    terms: Formula
+    """What it reduces. Each operand is dense or constant along the last axis that is not 1."""
     is_last_axis: bool
     """Whether there is one column, and the reduced axis is dense."""
     formula: Formula
@@ -35,32 +36,43 @@ class Reduce:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        names = ("x", "rows", "row_stride", "length", "stride", "columns")
-        return names + self.formula.matrix_parameters
+        names = ("x", "row_stride", "stride")
+        by_operand = (f"{x}{index}" for index in range(len(self.terms.operands)) for x in names)
+        return ("rows", "length", "columns", *by_operand, *self.formula.matrix_parameters)
 
     def emit(self, k: Emitter) -> None:
-        dtype = self.dtype if self.dtype.size >= 4 else dtypes.int32
+        dtype = self.terms.dtype if self.terms.dtype.size >= 4 else dtypes.int32
         identity = k.constant(identity_of(self.mode, dtype), dtype, k.lanes)
-        length = k.integer("length")
+        length, operands = k.integer("length"), self.terms.operands
+        strides = [k.integer(f"stride{index}") for index in range(len(operands))]
         with k.loop(k.integer("rows"), runs_once=True) as row:
-            x = k.pointer("x", self.dtype) + row * k.integer("row_stride")
+            starts = [
+                k.pointer(f"x{index}", own) + row * k.integer(f"row_stride{index}")
+                for index, (own, _) in enumerate(operands)
+            ]
+
+            def terms_at(line: Value | int, at: Value, span: Span) -> Value:
+                def load(index: int) -> Value:
+                    x = starts[index] + strides[index] * line
+                    return (x + at).load(span) if operands[index][1] == "vector" else x.load()
+
+                return self.terms.evaluate(k, span.lanes, load).cast(dtype)
 
             def reduce_columns(column: Value, span: Span) -> None:
-                def load(index: Value) -> Value:
-                    return (x + column + index * k.integer("stride")).load(span).cast(dtype)
-
-                total = _fold(k, self.mode, identity, length, load)
+                total = _fold(k, self.mode, identity, length, lambda i: terms_at(i, column, span))
                 MatrixWriter(k, self.formula, column).write(total, row, span)
 
             if self.is_last_axis:
-                total = reduce_row(k, self.mode, identity, x, length).splat(1)
-                MatrixWriter(k, self.formula, k.constant(0)).write(total, row, Span(1))
+                total = reduce_values(k, self.mode, identity, partial(terms_at, 0), length)
+                MatrixWriter(k, self.formula, k.constant(0)).write(total.splat(1), row, Span(1))
             elif self.by_rows:
-                self._reduce_by_rows(k, x, row, identity)
+                self._reduce_by_rows(k, terms_at, row, identity)
             else:
                 k.sweep(k.integer("columns"), reduce_columns)
 
-    def _reduce_by_rows(self, k: Emitter, x: Pointer, row: Value, identity: Value) -> None:
+    def _reduce_by_rows(
+        self, k: Emitter, terms_at: Callable[..., Value], row: Value, identity: Value
+    ) -> None:
         """`_fold`, with its running results in memory."""
         length, columns, whole = k.integer("length"), k.integer("columns"), Span(k.lanes)
         *chains, total = (k.stack_array(identity.dtype, _STRIP) for _ in range(_CHAINS + 1))
@@ -68,11 +80,9 @@ class Reduce:
             width = at_most(columns - left, _STRIP)
 
             def take(sums: Sequence[Pointer], first: Value) -> None:
-                lines = [x + left + (first + i) * k.integer("stride") for i in range(len(sums))]
-
                 def update(at: Value, span: Span) -> None:
-                    for own, line in zip(sums, lines):
-                        pair = (own + at).load(whole), (line + at).load(span).cast(identity.dtype)
+                    for turn, own in enumerate(sums):
+                        pair = (own + at).load(whole), terms_at(first + turn, left + at, span)
                         (own + at).store(combine(self.mode, pair))
 
                 k.sweep(width, update)

@@ -1,11 +1,13 @@
 """Gathers a region's nodes into the groups that one kernel computes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import field
+from typing import Any
 
 from tensorlet.backends.cpu.primitives import ANCHORS, ELEMENTWISE, is_float
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.lengths import example_of
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
@@ -13,6 +15,7 @@ MAX_MEMBERS = 24
 MAX_MEMBERS_OF_ONE_OP = 600
 """What one op is decomposed into may be longer, as a special function's series is."""
 MAX_OPERANDS = 10
+_MANY_TERMS = 1 << 15
 ROW_REDUCTIONS = {"Sum": "sum", "Mean": "sum", "Max": "max", "Min": "min"}
 
 
@@ -30,6 +33,8 @@ class Fused:
     anchor: Operation | None = None
     anchored: Output | None = None
     """The anchor's result as the members know it, which may be reshaped."""
+    terms: "Fused | None" = None
+    """The elementwise nodes whose result an anchor reduces, which is then never stored."""
 
     @property
     def reduces_rows(self) -> bool:
@@ -41,7 +46,7 @@ class Fused:
         chain = [] if self.anchored is None else [self.anchored.op]
         while chain and chain[0] is not self.anchor:
             chain.insert(0, chain[0].inputs[0].op)
-        return chain + self.members
+        return (self.terms.nodes if self.terms else []) + chain + self.members
 
     def operands(self) -> list[Output]:
         inside = set(self.members)
@@ -114,6 +119,25 @@ def fuse(nodes: Sequence[Operation], outputs: Collection[Output]) -> list[Fused 
         owners.update(dict.fromkeys(chain, group))
 
     return [owners.get(op, op) for op in nodes if op not in owners or owners[op].root.op is op]
+
+
+def fuse_terms(units: Sequence[Any], outputs: Collection[Output]) -> list[Any]:
+    """Has each large reduction take in the group that only it reads. That changes no bits."""
+    groups = {x.root: x for x in units if isinstance(x, Fused)}
+    reductions = [x for x in groups.values() if x.anchor and x.anchor.type in ROW_REDUCTIONS]
+    if not reductions:
+        return list(units)
+    nodes = (op for x in units for op in ([x] if isinstance(x, Operation) else x.nodes))
+    uses = Counter([*(x for op in nodes for x in op.inputs), *outputs])
+    for group in reductions:
+        x = group.nodes[0].inputs[0]
+        terms = groups.get(x)
+        if terms is None or terms.anchor or terms.reduces_rows or uses[x] > 1:
+            continue
+        if x.dtype.is_floating and example_of(x.spec.size) >= _MANY_TERMS:
+            group.terms = terms
+    taken = {group.terms for group in reductions}
+    return [x for x in units if x not in taken]
 
 
 def row_length(x: Output) -> int:

@@ -65,10 +65,10 @@ def _multiplications(op: Operation) -> int:
         return 0
     if op.type in ("_Scan", "_Loop", "_Branch"):
         return _WORTHWHILE_MULTIPLICATIONS
+    if "BackpropFilter" in op.type or op.type == "MaxPoolGrad":
+        return _WORTHWHILE_MULTIPLICATIONS
     if op.type not in primitives.ANCHORS:
         return 0
     result = shape_of(op.outputs[0])
-    if "BackpropFilter" in op.type:
-        return math.prod(result[:-1]) * (op.inputs[2].spec.size or 0)
     weights = op.inputs[1].spec.size if len(op.inputs) > 1 else None
     return math.prod(result[:-1]) * (weights or result[-1])
