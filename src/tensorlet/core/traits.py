@@ -33,3 +33,7 @@ LARGE_ELEMENTS = 1 << 13
 """Of an input or a result of such an op."""
 BULK_ELEMENTS = 1 << 17
 LARGE_SAMPLED_RESULT = 1 << 19
+
+
+class UntraceableError(Exception):
+    """The kernel of a `TRACEABLE` op does something that no primitive does."""

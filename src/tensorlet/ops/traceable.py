@@ -14,10 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-
-
-class UntraceableError(Exception):
-    """The kernel does something that no primitive does."""
+from tensorlet.core.traits import UntraceableError
 
 
 def is_traced(*arrays: Any) -> bool:

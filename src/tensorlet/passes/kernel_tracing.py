@@ -13,9 +13,9 @@ from tensorlet.core.lengths import holds_open
 from tensorlet.core.registry import NUMPY_FAULTS
 from tensorlet.core.shapes import is_static
 from tensorlet.core.spec import SMALL
+from tensorlet.core.traits import UntraceableError
 from tensorlet.graph.body import topological_order
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.ops.traceable import UntraceableError
 from tensorlet.passes.half import is_half
 from tensorlet.passes.tracer import Tracer
 from tensorlet.passes.walk import Walk

@@ -14,8 +14,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import convert, raw
+from tensorlet.core.traits import UntraceableError
 from tensorlet.graph.operation import Output
-from tensorlet.ops.traceable import UntraceableError
 from tensorlet.passes.static import shape_of
 
 

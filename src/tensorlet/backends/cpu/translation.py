@@ -148,7 +148,7 @@ def _add_fused(builder: Builder, group: Fused) -> Banded | None:
         out = builder.views[group.root] = builder.destination(group.root)
         builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
     else:
-        terms = group.terms and _expression(builder, group.terms, None)
+        terms = None if group.terms is None else _expression(builder, group.terms, None)
         result = Result(builder, group.root, evaluate, terms)
         return ANCHORS[group.anchor.type].lower(builder, group.anchor, result)
     return None

@@ -10,9 +10,9 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
+from tensorlet.core.traits import Trait, UntraceableError
 from tensorlet.ops.loops import loop
-from tensorlet.ops.traceable import UntraceableError, is_traced, primitive, violated
+from tensorlet.ops.traceable import is_traced, primitive, violated
 
 _MANY_VALUES = 4096
 _FEWEST_COUNTED = 8

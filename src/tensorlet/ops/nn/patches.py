@@ -10,7 +10,7 @@ from tensorlet.core.dispatch import raw
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
+from tensorlet.core.traits import Trait, UntraceableError
 from tensorlet.ops.gradient_support import Gradients, dim_of, reshape_like
 from tensorlet.ops.nn.pooling_gradients import add_at, first_maximum, flat_positions
 from tensorlet.ops.nn.sliding import (
@@ -21,7 +21,6 @@ from tensorlet.ops.nn.sliding import (
     patches,
     patches_with_ops,
 )
-from tensorlet.ops.traceable import UntraceableError
 
 
 @op("ExtractImagePatches")

@@ -64,7 +64,7 @@ def _reduction(builder: Builder, op: Operation, result: Result) -> None:
     along = 1 if matrices[2] == 1 else 2
     if views and all(x is not None and x.strides[along] in (0, 1) for x in views):
         dense: list[Any] = views
-        kinds = tuple((x.dtype, "vector" if x.strides[along] else "row") for x in dense)
+        kinds: Any = tuple((x.dtype, "vector" if x.strides[along] else "row") for x in dense)
         formula = Formula(steps, kinds)
         if formula.cost <= _MOST_TERM_COST and all(x.function != "look_up" for x in steps):
             _add_reduce(builder, _MODES[op.type], formula, dense, result)

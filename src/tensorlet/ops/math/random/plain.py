@@ -14,10 +14,10 @@ from tensorlet.core.errors import Error, InvalidArgumentError, UnimplementedErro
 from tensorlet.core.registry import Op, op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
+from tensorlet.core.traits import Trait, UntraceableError
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import BLOCKS_PER_SAMPLE, Philox
-from tensorlet.ops.traceable import UntraceableError, primitive, violated
+from tensorlet.ops.traceable import primitive, violated
 
 _DISTRIBUTIONS: dict[str, Callable[[Philox, int, DType], Array]] = {
     "FullInt": philox.full_range_integers,

@@ -10,7 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
+from tensorlet.core.traits import Trait, UntraceableError
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.nn.quantization.ranges import (
     along_axis,
@@ -19,7 +19,7 @@ from tensorlet.ops.nn.quantization.ranges import (
     symmetric_scales,
 )
 from tensorlet.ops.rounding import round_away
-from tensorlet.ops.traceable import UntraceableError, is_traced, violated
+from tensorlet.ops.traceable import is_traced, violated
 
 
 class Levels(NamedTuple):
