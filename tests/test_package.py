@@ -22,7 +22,7 @@ def test_import_loads_nothing_heavy():
         "PIL",
         "h5py",
         "rich",
-        "typer",
+        "click",
         "re2",
         "flatbuffers",
     }

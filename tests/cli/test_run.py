@@ -32,10 +32,10 @@ def test_help_has_examples(command):
 
 
 def test_the_shell_can_complete_commands(monkeypatch):
-    monkeypatch.setenv("_TENSORLET_COMPLETE", "complete_bash")
+    monkeypatch.setenv("_TENSORLET_COMPLETE", "bash_complete")
     monkeypatch.setenv("COMP_WORDS", "tensorlet pro")
     monkeypatch.setenv("COMP_CWORD", "1")
-    assert tensorlet().out.split() == ["profile"]
+    assert tensorlet().out.split() == ["plain,profile"]
 
 
 def test_signatures_and_inner_tensors(tmp_path):

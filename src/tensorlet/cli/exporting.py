@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
+from tensorlet.cli.parameters import Option
 from tensorlet.core.errors import InvalidValueError, counted, listing
 
 if TYPE_CHECKING:
@@ -19,15 +18,15 @@ if TYPE_CHECKING:
 class Exporting:
     folder: Annotated[
         Path | None,
-        typer.Option("--library", metavar="FOLDER", help="Write a C library into this folder."),
+        Option("--library", metavar="FOLDER", help="Write a C library into this folder."),
     ] = None
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The library's name; by default the file's."),
+        Option("--name", metavar="NAME", help="The library's name; by default the file's."),
     ] = None
     targets: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--target",
             metavar="NAME",
             help="A CPU for the library, such as avx2 or neon; by default this one. Repeatable.",

@@ -5,9 +5,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
-import typer
+import click
 
 from tensorlet.cli import terminal
 from tensorlet.cli.commands import (
@@ -21,39 +21,47 @@ from tensorlet.cli.commands import (
     serving_flags,
     show,
 )
-from tensorlet.cli.groups import with_groups
+from tensorlet.cli.parameters import command
 from tensorlet.core.errors import Error
 from tensorlet.core.version import __version__
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _install_completion(context: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not context.resilient_parsing:
+        from tensorlet.cli import completion
+
+        completion.install(context.command)
+        context.exit()
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        command("show", show.show),
+        command("run", run.run),
+        command("check", check.check),
+        command("profile", profile.profile),
+        command("compile", compile.compile_model),
+        command("serve", serve.serve, serving_flags.Command),
+        command("batch", batch.batch),
+        command("c-library", c_library.c_library),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("show")(with_groups(show.show))
-app.command("run")(with_groups(run.run))
-app.command("check")(with_groups(check.check))
-app.command("profile")(with_groups(profile.profile))
-app.command("compile")(with_groups(compile.compile_model))
-app.command("serve", cls=serving_flags.Command)(with_groups(serve.serve))
-app.command("batch")(with_groups(batch.batch))
-app.command("c-library")(c_library.c_library)
-
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"tensorlet {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def tensorlet(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="tensorlet %(version)s", help="Show the version.")
+@click.option(
+    "--install-completion",
+    is_flag=True,
+    callback=_install_completion,
+    expose_value=False,
+    help="Set up completion for the current shell.",
+)
+def app() -> None:
     """Run TensorFlow's models without TensorFlow.
 
     \b

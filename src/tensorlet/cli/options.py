@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+import click
 
 from tensorlet.cli import terminal
+from tensorlet.cli.parameters import Option
 
 if TYPE_CHECKING:
     from tensorlet.inputs.opened import Entry, OpenModel
@@ -29,18 +30,18 @@ class Precision(enum.StrEnum):
 
 ModelPath = Annotated[
     Path,
-    typer.Argument(
+    Option(
         metavar="MODEL",
         help="A SavedModel, GraphDef, .meta, .tflite, Keras or TensorFlow.js model.",
     ),
 ]
 SignatureName = Annotated[
     str | None,
-    typer.Option("--signature", "-s", metavar="NAME", help="The signature to use."),
+    Option("--signature", "-s", metavar="NAME", help="The signature to use."),
 ]
 Outputs = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--output",
         "-o",
         metavar="NAME",
@@ -49,7 +50,7 @@ Outputs = Annotated[
 ]
 InnerInputs = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--input",
         "-i",
         metavar="NAME",
@@ -58,7 +59,7 @@ InnerInputs = Annotated[
 ]
 LabelFile = Annotated[
     Path | None,
-    typer.Option(
+    Option(
         "--labels",
         metavar="FILE",
         help="The classes' names, as lines, CSV or JSON; by default those in the model.",
@@ -66,18 +67,16 @@ LabelFile = Annotated[
 ]
 KeepState = Annotated[
     bool,
-    typer.Option(
-        "--keep-state", help="Carry the model's state on from one row or request to the next."
-    ),
+    Option("--keep-state", help="Carry the model's state on from one row or request to the next."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 
 
 def _byte_count(spelled: str) -> int:
     found = re.fullmatch(r"(\d{1,19}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", spelled.upper())
     count = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
     if not count:
-        raise typer.BadParameter(f"{spelled!r} is not a size such as 1000000, 512M or 2G")
+        raise click.BadParameter(f"{spelled!r} is not a size such as 1000000, 512M or 2G")
     return count
 
 
@@ -87,23 +86,19 @@ class Loading:
 
     engine: Annotated[
         Engine,
-        typer.Option(
-            "--engine", help="Compile where it pays, all that can be compiled, or nothing."
-        ),
+        Option("--engine", help="Compile where it pays, all that can be compiled, or nothing."),
     ] = Engine.AUTO
     precision: Annotated[
         Precision,
-        typer.Option("--precision", help="Let convolutions and matmuls trade accuracy for speed."),
+        Option("--precision", help="Let convolutions and matmuls trade accuracy for speed."),
     ] = Precision.FLOAT32
     threads: Annotated[
         int | None,
-        typer.Option(
-            "--threads", min=1, metavar="N", help="How many threads; by default all cores."
-        ),
+        Option("--threads", min=1, metavar="N", help="How many threads; by default all cores."),
     ] = None
     max_memory: Annotated[
         int | None,
-        typer.Option(
+        Option(
             "--max-memory",
             parser=_byte_count,
             metavar="SIZE",
@@ -112,22 +107,18 @@ class Loading:
     ] = None
     device: Annotated[
         str | None,
-        typer.Option(
-            "--device", metavar="NAME", help="Where to run, such as GPU:0; by default the CPU."
-        ),
+        Option("--device", metavar="NAME", help="Where to run, such as GPU:0; by default the CPU."),
     ] = None
     tags: Annotated[
         str | None,
-        typer.Option("--tags", metavar="A,B", help="Which of a SavedModel's graphs to load."),
+        Option("--tags", metavar="A,B", help="Which of a SavedModel's graphs to load."),
     ] = None
     weights: Annotated[
         Path | None,
-        typer.Option(
-            "--weights", metavar="FILE", help="The weights for a .meta or Keras JSON file."
-        ),
+        Option("--weights", metavar="FILE", help="The weights for a .meta or Keras JSON file."),
     ] = None
     allow_files: Annotated[
-        bool, typer.Option("--allow-files", help="Let the model use files other than its own.")
+        bool, Option("--allow-files", help="Let the model use files other than its own.")
     ] = False
 
     def keywords(self) -> dict[str, Any]:
@@ -146,7 +137,7 @@ class Call:
 
     inputs: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--input",
             "-i",
             metavar="[NAME=]VALUE",
@@ -156,7 +147,7 @@ class Call:
     ] = None
     shapes: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--shape", metavar="[NAME=]1,224,224,3", help="The shape of an input that is left open."
         ),
     ] = None
@@ -179,7 +170,7 @@ class Reading:
 
     mean: Annotated[
         str | None,
-        typer.Option(
+        Option(
             "--mean",
             metavar="M|R,G,B",
             help="Pixels (0..255) become (pixel - mean) / scale. By default as the model's metadata"
@@ -187,29 +178,23 @@ class Reading:
         ),
     ] = None
     scale: Annotated[
-        str | None, typer.Option("--scale", metavar="S|R,G,B", help="What pixels are divided by.")
+        str | None, Option("--scale", metavar="S|R,G,B", help="What pixels are divided by.")
     ] = None
-    bgr: Annotated[bool, typer.Option("--bgr", help="Give images in blue, green, red order.")] = (
-        False
-    )
+    bgr: Annotated[bool, Option("--bgr", help="Give images in blue, green, red order.")] = False
     rate: Annotated[
         int | None,
-        typer.Option("--rate", min=1, max=10**6, metavar="HZ", help="The model's sample rate."),
+        Option("--rate", min=1, max=10**6, metavar="HZ", help="The model's sample rate."),
     ] = None
     by_lines: Annotated[
-        bool, typer.Option("--lines", help="Take each line of a text file as one string.")
+        bool, Option("--lines", help="Take each line of a text file as one string.")
     ] = False
     encoding: Annotated[
         str | None,
-        typer.Option(
-            "--encoding", metavar="NAME", help="The encoding of text files, if not UTF-8."
-        ),
+        Option("--encoding", metavar="NAME", help="The encoding of text files, if not UTF-8."),
     ] = None
     decimal: Annotated[
         str | None,
-        typer.Option(
-            "--decimal", metavar=".|,", help="A CSV file's decimal mark, if it is in doubt."
-        ),
+        Option("--decimal", metavar=".|,", help="A CSV file's decimal mark, if it is in doubt."),
     ] = None
 
     def preparation(self) -> "Preparation":

@@ -6,10 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
-from tensorlet.cli.groups import Without
+from tensorlet.cli.parameters import Option, Without
 from tensorlet.core.errors import InvalidValueError, counted, listing
 from tensorlet.core.extras import require_extra
 
@@ -37,24 +35,24 @@ def batch(
     path: options.ModelPath,
     source: Annotated[
         str,
-        typer.Argument(
+        Option(
             metavar="INPUT",
             help="A Parquet, CSV, JSON Lines or TFRecord file, or a folder of them or of images."
             " It may be a URI such as s3://bucket/rows, and so may OUTPUT.",
         ),
     ],
-    destination: Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder for the parts.")],
+    destination: Annotated[str, Option(metavar="OUTPUT", help="A folder for the parts.")],
     *,
     output_format: Annotated[
-        OutputFormat, typer.Option("--format", help="The format of the parts.")
+        OutputFormat, Option("--format", help="The format of the parts.")
     ] = OutputFormat.PARQUET,
     input_format: Annotated[
         InputFormat | None,
-        typer.Option("--input-format", help="The kind of input; by default as the names say."),
+        Option("--input-format", help="The kind of input; by default as the names say."),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--column",
             metavar="INPUT=COLUMN[,...]",
             help="The column for an input, or several that make up a vector. May be repeated.",
@@ -62,13 +60,13 @@ def batch(
     ] = None,
     whole_rows: Annotated[
         bool,
-        typer.Option("--whole-rows", help="Take each row as a whole input, with its first axis."),
+        Option("--whole-rows", help="Take each row as a whole input, with its first axis."),
     ] = False,
     inner_inputs: options.InnerInputs = None,
     signature: options.SignatureName = None,
     outputs: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--output",
             "-o",
             metavar="[COLUMN=]NAME",
@@ -77,28 +75,26 @@ def batch(
     ] = None,
     top: Annotated[
         int | None,
-        typer.Option(
-            "--top", min=1, metavar="K", help="Keep only the K best classes of the scores."
-        ),
+        Option("--top", min=1, metavar="K", help="Keep only the K best classes of the scores."),
     ] = None,
     label_file: options.LabelFile = None,
     keep_state: options.KeepState = False,
     batch_size: Annotated[
-        int | None, typer.Option("--batch-size", min=1, metavar="ROWS", help="The rows of one run.")
+        int | None, Option("--batch-size", min=1, metavar="ROWS", help="The rows of one run.")
     ] = None,
     part_rows: Annotated[
-        int | None, typer.Option("--part-rows", min=1, metavar="ROWS", help="The most in a part.")
+        int | None, Option("--part-rows", min=1, metavar="ROWS", help="The most in a part.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Discard the results of an earlier job.")
+        bool, Option("--overwrite", help="Discard the results of an earlier job.")
     ] = False,
     ray: Annotated[
         str | None,
-        typer.Option("--ray", metavar="ADDRESS", help="A Ray cluster to run on; local starts one."),
+        Option("--ray", metavar="ADDRESS", help="A Ray cluster to run on; local starts one."),
     ] = None,
     workers: Annotated[
         int | None,
-        typer.Option("--workers", min=1, metavar="N", help="On Ray; by default one for each core."),
+        Option("--workers", min=1, metavar="N", help="On Ray; by default one for each core."),
     ] = None,
     reading: Annotated[options.Reading, Without("rate", "by_lines")],
     loading: options.Loading,

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import terminal
+from tensorlet.cli.parameters import Option
 
 
 def c_library(
     prefix: Annotated[
-        Path, typer.Argument(metavar="PREFIX", help="The folder that gets lib/ and include/.")
+        Path, Option(metavar="PREFIX", help="The folder that gets lib/ and include/.")
     ],
     force: Annotated[
-        bool, typer.Option("--force", help="Replace files that are not from tensorlet.")
+        bool, Option("--force", help="Replace files that are not from tensorlet.")
     ] = False,
 ) -> None:
     """Write TensorFlow's and Lite's C libraries, for programs in other languages.

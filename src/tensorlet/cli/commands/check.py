@@ -4,10 +4,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
-from tensorlet.cli.groups import Without
+from tensorlet.cli.parameters import Option, Without
 
 if TYPE_CHECKING:
     from tensorlet.cli.checking.verdicts import Outcome
@@ -24,7 +22,7 @@ def check(
     *,
     against: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--against",
             metavar="PYTHON",
             help="An interpreter that has TensorFlow or LiteRT, to compare numbers and speed with.",
@@ -33,9 +31,7 @@ def check(
     call: options.Call,
     tolerance: Annotated[
         float,
-        typer.Option(
-            "--tolerance", min=0, metavar="T", help="Relative to each output's largest value."
-        ),
+        Option("--tolerance", min=0, metavar="T", help="Relative to each output's largest value."),
     ] = 1e-4,
     as_json: options.AsJson = False,
     reading: options.Reading,
@@ -89,7 +85,7 @@ def check(
         terminal.heading(_CONCLUSIONS[verdict])
     if verdict is not Verdict.PASSED:
         terminal.note(f"error: the check of {path} did not pass")
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def _print_outcome(outcome: "Outcome") -> None:

@@ -4,11 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
 from tensorlet.cli.exporting import Exporting
-from tensorlet.cli.groups import Without
+from tensorlet.cli.parameters import Option, Without
 from tensorlet.core.errors import (
     InvalidValueError,
     PermissionDeniedError,
@@ -28,17 +26,17 @@ def compile_model(
     call: options.Call,
     cache_dir: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--cache-dir",
             metavar="FOLDER",
             help="Where to keep the results; by default TENSORLET_CACHE_DIR, or the user's cache.",
         ),
     ] = None,
     dump: Annotated[
-        bool, typer.Option("--dump", help="Print the graph after each pass, and the executable.")
+        bool, Option("--dump", help="Print the graph after each pass, and the executable.")
     ] = False,
     tune: Annotated[
-        bool, typer.Option("--tune", help="Time each layer's schedules, and keep the quickest.")
+        bool, Option("--tune", help="Time each layer's schedules, and keep the quickest.")
     ] = False,
     exporting: Exporting,
     loading: Annotated[options.Loading, Without("device")],

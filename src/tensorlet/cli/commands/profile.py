@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from tensorlet.cli import options, terminal
-from tensorlet.cli.groups import Without
+from tensorlet.cli.parameters import Option, Without
 from tensorlet.core.errors import counted
 from tensorlet.inputs.prints import model_prints_aside
 
@@ -28,14 +26,14 @@ def profile(
     call: options.Call,
     runs: Annotated[
         int | None,
-        typer.Option("--runs", min=1, metavar="N", help="By default, as many as fit in 0.5 s."),
+        Option("--runs", min=1, metavar="N", help="By default, as many as fit in 0.5 s."),
     ] = None,
     trace: Annotated[
         Path | None,
-        typer.Option("--trace", metavar="FILE", help="Write one run for ui.perfetto.dev."),
+        Option("--trace", metavar="FILE", help="Write one run for ui.perfetto.dev."),
     ] = None,
     in_full: Annotated[
-        bool, typer.Option("--all", help="List every kernel, in the order in which they run.")
+        bool, Option("--all", help="List every kernel, in the order in which they run.")
     ] = False,
     as_json: options.AsJson = False,
     loading: Annotated[options.Loading, Without("device")],

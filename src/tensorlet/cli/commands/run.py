@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
+from tensorlet.cli.parameters import Option
 
 _DEFAULT_TOP = 5
 
@@ -16,13 +15,13 @@ def run(
     *,
     call: options.Call,
     top: Annotated[
-        int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")
+        int | None, Option("--top", min=1, metavar="K", help="Show the K best classes.")
     ] = None,
     label_file: options.LabelFile = None,
     as_json: options.AsJson = False,
     destination: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--save",
             metavar="FILE",
             help="Write the results as .npz, .npy, .json or .csv; or as .png or .jpg, for an output"
@@ -30,10 +29,10 @@ def run(
         ),
     ] = None,
     dequantize: Annotated[
-        bool, typer.Option("--dequantize", help="Give quantised outputs as real numbers.")
+        bool, Option("--dequantize", help="Give quantised outputs as real numbers.")
     ] = False,
     min_score: Annotated[
-        float, typer.Option("--min-score", metavar="S", help="The least score of a detection.")
+        float, Option("--min-score", metavar="S", help="The least score of a detection.")
     ] = 0.5,
     keep_state: options.KeepState = False,
     reading: options.Reading,

@@ -5,31 +5,30 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from tensorlet.cli import options, terminal
 from tensorlet.cli.commands.serving_flags import GRPC_PORT, REST_PORT, ServingFlags
+from tensorlet.cli.parameters import Option
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.core.extras import require_extra
 
 
 def _port(name: str, description: str) -> Any:
-    return typer.Option(name, min=0, max=65535, metavar="PORT", help=description)
+    return Option(name, min=0, max=65535, metavar="PORT", help=description)
 
 
 def _number(*names: str, least: float, unit: str, description: str) -> Any:
-    return typer.Option(*names, min=least, max=10**9, metavar=unit, help=description)
+    return Option(*names, min=least, max=10**9, metavar=unit, help=description)
 
 
 def serve(
     path: Annotated[
         Path | None,
-        typer.Argument(metavar="[MODEL]", help="A model, or a folder of numbered versions."),
+        Option(metavar="[MODEL]", help="A model, or a folder of numbered versions."),
     ] = None,
     *,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The name in URLs; by default the file's."),
+        Option("--name", metavar="NAME", help="The name in URLs; by default the file's."),
     ] = None,
     port: Annotated[
         int | None,
@@ -37,13 +36,13 @@ def serve(
     ] = None,
     grpc_port: Annotated[int | None, _port("--grpc-port", "For gRPC; by default none.")] = None,
     host: Annotated[
-        str, typer.Option("--host", metavar="ADDRESS", help="0.0.0.0 opens it to other machines.")
+        str, Option("--host", metavar="ADDRESS", help="0.0.0.0 opens it to other machines.")
     ] = "127.0.0.1",
     outputs: options.Outputs = None,
     inputs: options.InnerInputs = None,
     keep_state: options.KeepState = False,
     batch: Annotated[
-        bool, typer.Option("--batch", "--enable_batching", help="Batch concurrent requests.")
+        bool, Option("--batch", "--enable_batching", help="Batch concurrent requests.")
     ] = False,
     max_batch: Annotated[
         int, _number("--max-batch", least=2, unit="ROWS", description="The size of a full batch.")
@@ -74,7 +73,7 @@ def serve(
     ] = 1,
     allow_reload: Annotated[
         bool,
-        typer.Option(
+        Option(
             "--allow-reload", help="Let gRPC clients replace the set of models, with any files."
         ),
     ] = False,

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from tensorlet.cli import terminal
+from tensorlet.cli.parameters import Option
 
 if TYPE_CHECKING:
     from tensorlet.serving.config import Settings
@@ -24,7 +24,7 @@ _WITHOUT_EFFECT = (
 """They tune machinery that this server lacks, and change no reply."""
 
 
-class Command(TyperCommand):
+class Command(click.Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """TensorFlow Serving writes a value after each flag, even after a switch."""
         switches = {name for x in self.params if getattr(x, "is_flag", False) for name in x.opts}
@@ -42,7 +42,7 @@ class Command(TyperCommand):
 
 def _flag(metavar: str | None, description: str, *names: str, most: int | None = None) -> Any:
     bounds: dict[str, Any] = {} if most is None else {"min": 0, "max": most}
-    return typer.Option(*names, metavar=metavar, help=description, **bounds)
+    return Option(*names, metavar=metavar, help=description, **bounds)
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from tensorlet.cli import options, terminal
-from tensorlet.cli.groups import Without
+from tensorlet.cli.parameters import Option, Without
 from tensorlet.core.errors import Error
 
 
@@ -16,10 +14,10 @@ def show(
     as_json: options.AsJson = False,
     page: Annotated[
         Path | None,
-        typer.Option("--html", metavar="FILE", help="Write a page with the graph, to browse."),
+        Option("--html", metavar="FILE", help="Write a page with the graph, to browse."),
     ] = None,
     in_full: Annotated[
-        bool, typer.Option("--all", help="List all of a long checkpoint or archive.")
+        bool, Option("--all", help="List all of a long checkpoint or archive.")
     ] = False,
     loading: Annotated[options.Loading, Without("engine", "precision", "threads", "device")],
 ) -> None:
