@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 from tests.support.command_line import tensorlet
 
 
@@ -16,3 +20,13 @@ def test_completion_is_installed_once(tmp_path, monkeypatch):
 def test_another_shell_is_named(monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/tcsh")
     assert "'tcsh'" in tensorlet("--install-completion").error
+
+
+def test_the_shell_can_complete_commands():
+    asked = {
+        "_TENSORLET_COMPLETE": "bash_complete",
+        "COMP_WORDS": "tensorlet pro",
+        "COMP_CWORD": "1",
+    }
+    found = subprocess.check_output([sys.executable, "-m", "tensorlet"], env=os.environ | asked)
+    assert found.split() == [b"plain,profile"]

@@ -31,13 +31,6 @@ def test_help_has_examples(command):
     assert f"    tensorlet {command} " in tensorlet(command, "--help").out.partition("Examples:")[2]
 
 
-def test_the_shell_can_complete_commands(monkeypatch):
-    monkeypatch.setenv("_TENSORLET_COMPLETE", "bash_complete")
-    monkeypatch.setenv("COMP_WORDS", "tensorlet pro")
-    monkeypatch.setenv("COMP_CWORD", "1")
-    assert tensorlet().out.split() == ["plain,profile"]
-
-
 def test_signatures_and_inner_tensors(tmp_path):
     model = write_saved_model(tmp_path)
     assert tensorlet("run", model, "-i", "value=[2,4]", "--json").json == {"result": [3, 4]}
