@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import c_programs
 
-FAMILIES = (*c_programs.FAMILIES, "lite")
+FAMILIES = (*c_programs.FAMILIES, "limits", "lite")
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ word means. No exception gets past this module but Ctrl-C, which the shim handle
 
 import importlib
 import struct
-import sys
 from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Any, get_args
@@ -27,24 +26,13 @@ _AS_THEY_ARE = ("eager.execute", "sessions.run_session", "values.numpy_parts")
 """The shim calls these with Python objects."""
 
 
-def attach(service_table: int, is_embedded: int, fingerprint: int) -> Callable[[str], Any]:
+def attach(service_table: int, fingerprint: int) -> Callable[[str], Any]:
     if fingerprint != services.fingerprint():
         raise FailedPreconditionError(
             "this library is from another version of tensorlet; run `tensorlet c-library` again"
         )
-    if is_embedded:
-        _be_a_guest()
     services.bind(service_table)
     return resolve
-
-
-def _be_a_guest() -> None:
-    # The first import of this module takes SIGINT over, if the host has left it to the system.
-    signal: Any = importlib.import_module("_signal")
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if sys.stdout is not None:  # Python never exits here, so it would never flush.
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
 def resolve(path: str) -> Callable[..., Any]:

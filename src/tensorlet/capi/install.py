@@ -17,12 +17,18 @@ _VERSION = VERSION.decode()
 _PYTHON = "{}.{}".format(*sys.version_info)
 _LARGEST_FILE = 4 << 20
 
+_SET_UP = """\
+import sys
+sys.path[:] = {path!a}
+if sys.stdout is not None:
+    sys.stdout.reconfigure(line_buffering=True)
+\0"""
+"""For a Python that a library has started. It never exits, so it would never flush its output."""
+
 _BOOTSTRAP = """\
 # {mark}
 import sys
-if is_embedded:
-    sys.path[:] = {path!a}
-elif sys.version_info[:2] == {version}:
+if sys.version_info[:2] == {version} and sys.path != {path!a}:
     import importlib.util
     if importlib.util.find_spec("tensorlet") is None:
         sys.path += [folder for folder in {path!a} if folder not in sys.path]
@@ -30,7 +36,7 @@ try:
     from tensorlet.capi.host import attach
 except ImportError as error:
     raise ImportError(f"{{error}}; install tensorlet, and run `tensorlet c-library` again")
-resolve = attach(services, is_embedded, {fingerprint})
+resolve = attach(services, {fingerprint})
 \0"""
 
 _PKG_CONFIG = """\
@@ -149,9 +155,10 @@ def embedding_settings(libpython: Path) -> dict[str, bytes]:
     # The first entry is the script's folder or the working one, which a host must not import from.
     folders = sys.path[0 if sys.flags.safe_path else 1 :]
     path = [str(Path(folder).absolute()) for folder in folders if folder]
+    path = list(dict.fromkeys([*path, str(here)]))
     bootstrap = _BOOTSTRAP.format(
         mark=signatures.MARK,
-        path=list(dict.fromkeys([*path, str(here)])),
+        path=path,
         version=tuple(sys.version_info[:2]),
         fingerprint=services.fingerprint(),
     )
@@ -160,5 +167,6 @@ def embedding_settings(libpython: Path) -> dict[str, bytes]:
         "libpython_soname": libpython.name.encode() + b"\0",
         "libpython_advice": _missing_libpython().encode() + b"\0",
         "python_executable": f"{sys.executable}\0".encode("utf-32-le", "surrogatepass"),
+        "set_up": _SET_UP.format(path=path).encode(),
         "bootstrap": bootstrap.encode(),
     }

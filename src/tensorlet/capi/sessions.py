@@ -1,14 +1,15 @@
 """TF_Session, and the older sessions whose tensors go by name."""
 
 import struct
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from itertools import count as count_from
 from typing import Any
 
 from tensorlet.capi import handles, host, importing, values
 from tensorlet.capi.graphs import CGraph
 from tensorlet.capi.handles import Handle
+from tensorlet.capi.repeats import Repeat
 from tensorlet.capi.shim.memory import WORD, Bytes, Words
 from tensorlet.capi.shim.status import Buffer
 from tensorlet.core import dtypes, proto
@@ -59,8 +60,18 @@ class _Request:
         self._runtime, self._body, self.timeout = runtime, body, timeout
         self._feeds = find_feeds(body.graph, body.inputs)
         self.result_dtypes = bytes([y.dtype.enum for y in body.outputs])
-        self.programs: dict[bytes, Program] = {}
+        self.runners: dict[bytes, Callable[[list[Array]], list[Array]]] = {}
         """By the dtypes and shapes of the inputs."""
+
+    def run_first(self, program: Program, form: bytes, arrays: list[Array]) -> list[Array]:
+        results = program.run(arrays, self.timeout)
+        if len(self.runners) >= _MOST_FORMS:
+            self.runners.clear()
+        if self.timeout is None and Repeat.can_serve(program, arrays, results):
+            self.runners[form] = Repeat(self._runtime, program, arrays).run
+        else:
+            self.runners[form] = partial(program.run, timeout=self.timeout)
+        return results
 
     def program_for(self, arrays: Sequence[Array], found: Sequence[DType]) -> Program:
         """Unlike its Python API, TensorFlow's C API lets a feed differ from its declared shape."""
@@ -134,12 +145,13 @@ def run_session(
     try:
         try:
             request = handles.live[address].requests[key]  # type: ignore[attr-defined]
-            program = request.programs[form]
+            run = request.runners[form]
         except (KeyError, AttributeError):
-            request = program = None
-        if request is None or program is None:
-            request, program = _prepare(CSession.at(address), key, form, arrays)
-        return program.run(arrays, request.timeout), request.result_dtypes
+            run = None
+        if run is not None:
+            return run(arrays), request.result_dtypes
+        request, program = _prepare(CSession.at(address), key, form, arrays)
+        return request.run_first(program, form, arrays), request.result_dtypes
     except Exception as failure:
         host.report(status, failure)
         return None
@@ -161,10 +173,7 @@ def _prepare(
             targets = graph.operations([x for (x,) in struct.iter_unpack("<q", parts[2])])
             ends = graph.outputs_in(parts[0]), graph.outputs_in(parts[1]), targets
             request = session.add_request(key, ends, rest)
-        if len(request.programs) >= _MOST_FORMS:
-            request.programs.clear()
-        program = request.programs[form] = request.program_for(arrays, dtypes_in(form))
-    return request, program
+        return request, request.program_for(arrays, dtypes_in(form))
 
 
 def dtypes_in(form: bytes) -> list[DType]:

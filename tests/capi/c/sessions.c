@@ -226,3 +226,19 @@ TEST(shared_results_and_errors_do_not_leak) {
   check_no_leak(run_large_and_wrong, &model, 10000);
   end_model(model);
 }
+
+TEST(a_repeated_run_sees_wrong_data_and_results_that_grow) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Output count = placeholder(graph, "count", TF_INT32);
+  TF_Output lengths = binary(graph, "ExpandDims", "lengths", count, constant(graph, "0", integer(0)));
+  TF_Output y = binary(graph, "Fill", "y", lengths, constant(graph, "seven", scalar(7)));
+  TF_Session* session = open_session(graph);
+  for (int length = 1; length < 100000; length *= 10) {
+    TF_Tensor* result;
+    OK(result = run(session, count, integer(length), y));
+    CHECK(TF_Dim(result, 0) == length && take_float(result) == 7);
+    FAILS(TF_INVALID_ARGUMENT, run(session, count, integer(-2), y));
+  }
+  end_session(session);
+  TF_DeleteGraph(graph);
+}

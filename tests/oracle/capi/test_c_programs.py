@@ -1,4 +1,4 @@
-"""One binary of the C tests, built with TensorFlow's headers and libraries, runs on both."""
+"""One binary of the C tests, linked with TensorFlow's libraries, runs on both."""
 
 import importlib.util
 from pathlib import Path
@@ -9,6 +9,7 @@ from tests.support import c_programs
 
 TENSORFLOW = Path(importlib.util.find_spec("tensorflow").origin).parent
 LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_framework.so.2")
+NAMES = [name for name in c_programs.names_in(*c_programs.FAMILIES) if "leak" not in name]
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def program(prefix, tmp_path_factory):
     folder = c_programs.write_models(tmp_path_factory.mktemp("program"))
-    flags = [f"-isystem{TENSORFLOW}/include", f"-L{TENSORFLOW}", "-Wl,--allow-shlib-undefined"]
+    flags = [f"-I{prefix}/include", f"-L{TENSORFLOW}", "-Wl,--allow-shlib-undefined"]
     flags += [f"-l:{name}" for name in LIBRARIES]
     return c_programs.compile_tests(folder / "tests", ("helpers", *c_programs.FAMILIES), *flags)
 
@@ -28,9 +29,6 @@ def program(prefix, tmp_path_factory):
 def outcome(request, prefix, program):
     libraries = TENSORFLOW if request.param == "tensorflow" else prefix / "lib"
     return c_programs.run(program, *NAMES, libraries=libraries, folder=program.parent)
-
-
-NAMES = [name for name in c_programs.names_in(*c_programs.FAMILIES) if "leak" not in name]
 
 
 @pytest.mark.parametrize("name", NAMES)

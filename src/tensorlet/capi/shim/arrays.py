@@ -35,7 +35,7 @@ _OBJECT_HEADER = object.__basicsize__
 _ARRAY_TYPE, _FROM_ANY, _NEW_FROM_DESCR, _SET_BASE_OBJECT = 2, 69, 94, 282
 """Places in NumPy's table of functions."""
 _DENSE, _WRITEABLE = 0x101, 0x400
-_COPIED_BYTES = 4096
+COPIED_BYTES = 4096
 """A smaller result is copied, so that deleting it needs no GIL."""
 
 
@@ -156,7 +156,7 @@ def tensor_of(value: int, dtype: int) -> Tensor:
     if _is_handle(dtype):
         storage = borrowed_storage(fields.data, WORD * count, _drop_handles, array)
         return new_tensor(dtype, fields.dims, rank, storage)
-    if size > _COPIED_BYTES:
+    if size > COPIED_BYTES:
         storage = borrowed_storage(fields.data, size, _drop_array, array)
         return new_tensor(dtype, fields.dims, rank, storage)
     if dtype == STRING:

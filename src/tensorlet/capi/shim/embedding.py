@@ -24,6 +24,7 @@ _LOAD_GLOBALLY = getattr(os, "RTLD_NOW", 0) | getattr(os, "RTLD_GLOBAL", 0)
 _UTF8_MODE = 7
 """Its place among the ints of a PyPreConfig."""
 _FILE_INPUT = 257
+_SIGINT = 2
 
 
 class _Process(Record):
@@ -31,7 +32,6 @@ class _Process(Record):
     start_once: int
     key: int
     failure: Any
-    is_embedded: int
     resolve: int
     """Gives the Python function of a name."""
 
@@ -41,6 +41,8 @@ class _Thread(Record):
     stack_end: int
     state: int
     """Python's, if it was made here. Making one for each call would cost microseconds."""
+    is_forking: int
+    gil_at_fork: int
 
 
 class _Relay(Record):
@@ -68,6 +70,7 @@ _LIBPYTHON = static("libpython_path", Bytes)
 _LIBPYTHON_SONAME = static("libpython_soname", Bytes)
 _NO_LIBPYTHON = static("libpython_advice", Bytes)
 _EXECUTABLE = static("python_executable", Ints)
+_SET_UP = static("set_up", Bytes)
 _BOOTSTRAP = static("bootstrap", Bytes)
 
 
@@ -97,6 +100,8 @@ def _initialize() -> None:
     environment variable."""
     outcome = Ints(intrinsic.stack(64))
     config = Ints(intrinsic.stack(4096))
+    on_interrupt = intrinsic.stack(256)
+    libc.sigaction(_SIGINT, 0, on_interrupt)
     python.PyPreConfig_InitIsolatedConfig(config)
     config[_UTF8_MODE] = 1
     intrinsic.call_into(outcome, python.Py_PreInitialize, config)
@@ -107,8 +112,37 @@ def _initialize() -> None:
     if outcome[0]:
         _PROCESS.failure = b"Python did not start; run `tensorlet c-library` again"
     else:
-        _PROCESS.is_embedded = 1
+        python.PyRun_SimpleStringFlags(_SET_UP, 0)
+        # The first import of this module takes SIGINT over, if the host has left it to the system.
+        python.Py_DecRef(python.PyImport_ImportModule(b"_signal"))
+        libc.sigaction(_SIGINT, on_interrupt, 0)
         python.PyEval_SaveThread()
+        libc.__register_atfork(_before_fork, _after_fork_in_parent, _after_fork_in_child, 0)
+
+
+def _before_fork() -> None:
+    """A child must not inherit a GIL that another thread holds, or workers that it lacks. If
+    this thread has the GIL, the fork is Python's own, and Python sees to that."""
+    thread = _this_thread()
+    thread.is_forking = not _holds_gil()
+    if thread.is_forking:
+        thread.gil_at_fork = _take_gil(thread)
+        python.PyOS_BeforeFork()
+
+
+def _after_fork(recover: int) -> None:
+    thread = _this_thread()
+    if thread.is_forking:
+        intrinsic.call(recover)
+        python.PyGILState_Release(thread.gil_at_fork)
+
+
+def _after_fork_in_parent() -> None:
+    _after_fork(python.PyOS_AfterFork_Parent)
+
+
+def _after_fork_in_child() -> None:
+    _after_fork(python.PyOS_AfterFork_Child)
 
 
 def _make_key() -> None:
@@ -173,16 +207,20 @@ def _run_relay(relay: _Relay) -> None:
     relay.result = _enter(_this_thread(), relay.work, relay.frame, relay.status)
 
 
+def _take_gil(thread: _Thread) -> int:
+    if not python.PyGILState_GetThisThreadState():
+        python.PyGILState_Ensure()
+        thread.state = python.PyEval_SaveThread()
+    return python.PyGILState_Ensure()
+
+
 def _enter(thread: _Thread, work: int, frame: int, status: Status) -> int:
     libc.pthread_once(_PROCESS + WORD, _find_python)
     if _PROCESS.failure or not intrinsic.int32(python.Py_IsInitialized()):
         if _PROCESS.failure or status:
             report(status, Code.FAILED_PRECONDITION, _PROCESS.failure or b"Python has shut down")
         return 0
-    if not python.PyGILState_GetThisThreadState():
-        python.PyGILState_Ensure()
-        thread.state = python.PyEval_SaveThread()
-    gil = python.PyGILState_Ensure()
+    gil = _take_gil(thread)
     clear(status)
     result = intrinsic.call(work, frame, status)
     if not result and python.PyErr_Occurred():
@@ -211,9 +249,7 @@ def _report_exception(status: Status) -> None:
 
 
 def _attach() -> int:
-    names = python.Py_BuildValue(
-        b"{sLsL}", b"is_embedded", _PROCESS.is_embedded, b"services", _SERVICES
-    )
+    names = python.Py_BuildValue(b"{sL}", b"services", _SERVICES)
     done = names and python.PyRun_StringFlags(_BOOTSTRAP, _FILE_INPUT, names, names, 0)
     if done:
         _PROCESS.resolve = python.PyMapping_GetItemString(names, b"resolve")
