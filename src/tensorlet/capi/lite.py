@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.capi import host, values
+from tensorlet.capi import handles, host, values
 from tensorlet.capi.handles import Handle
 from tensorlet.capi.lite_tensors import Mirror
 from tensorlet.capi.lite_types import LITE_TYPES
@@ -28,7 +28,7 @@ from tensorlet.runtime.runtime import RunContext, Runtime
 
 _OK, _ERROR, _DELEGATE_ERROR, _CANCELLED = 0, 1, 2, 8
 _MANY_BYTES = 1 << 20
-_NO_DELEGATES = "tensorlet runs no delegate; leave it out"
+_NO_DELEGATES = "tensorlet stands in for XNNPACK's delegate, and runs no other; leave it out"
 
 _Reporter = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
@@ -56,8 +56,18 @@ class Model(_Reporting):
 class Options(_Reporting):
     c_name = "TfLiteInterpreterOptions"
     threads: int | None = None
+    delegate_threads = 0
     can_cancel = False
     refusal = ""
+
+
+class CpuDelegate(Handle):
+    """XNNPACK's, which asks for no more than fast kernels on some threads."""
+
+    c_name = "TfLiteDelegate"
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
 
 
 class _Cancellable(RunContext):
@@ -145,7 +155,7 @@ class CInterpreter(_Reporting):
     def __init__(self, model: Model, options: Options) -> None:
         self.reporter, self.user_data = options.reporter, options.user_data
         self.can_cancel, self._size = options.can_cancel, len(model.content)
-        self.inner = _Inner(model.content, options.threads)
+        self.inner = _Inner(model.content, options.delegate_threads or options.threads)
         self.entries = {key: _Entry(self, item) for key, item in self.inner.subgraphs.items()}
         self.main, self.texts = self.entries[0], values.Texts()
         self.inputs, self.outputs = self.main.subgraph.inputs, self.main.subgraph.outputs
@@ -247,7 +257,14 @@ def TfLiteInterpreterOptionsEnableCancellation(options: Options, is_on: bool) ->
 
 
 def TfLiteInterpreterOptionsAddDelegate(options: Options, delegate: int) -> None:
-    options.refusal = _NO_DELEGATES if delegate else options.refusal
+    if isinstance(found := handles.live.get(delegate), CpuDelegate):
+        options.delegate_threads = found.threads
+    elif delegate:
+        options.refusal = _NO_DELEGATES
+
+
+def TfLiteXNNPackDelegateCreate(options: Ints) -> CpuDelegate:
+    return CpuDelegate(max(options[0], 0) if options else 0)
 
 
 def TfLiteInterpreterOptionsAddBuiltinOp(
@@ -277,6 +294,8 @@ TfLiteInterpreterCreateWithSelectedOps = TfLiteInterpreterCreate
 
 
 def TfLiteInterpreterModifyGraphWithDelegate(interpreter: CInterpreter, delegate: int) -> int:
+    if isinstance(handles.live.get(delegate), CpuDelegate):
+        return _OK
     interpreter.report(UnimplementedError(_NO_DELEGATES))
     return _DELEGATE_ERROR
 

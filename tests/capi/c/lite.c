@@ -4,6 +4,7 @@
 #include "check.h"
 #include "tensorflow/lite/c/c_api.h"
 #include "tensorflow/lite/c/c_api_experimental.h"
+#include "tensorflow/lite/delegates/xnnpack/xnnpack_delegate.h"
 
 #define DONE(call) CHECK((call) == kTfLiteOk)
 #define INPUT(index) TfLiteInterpreterGetInputTensor(interpreter, index)
@@ -162,6 +163,27 @@ TEST(errors_go_to_the_reporter) {
   DONE(TfLiteInterpreterResizeInputTensor(interpreter, 0, ARRAY(int, 5), 1));
   CHECK(TfLiteInterpreterInvoke(interpreter) == kTfLiteError && strstr(message, "llocate"));
   TfLiteInterpreterDelete(interpreter);
+}
+
+TEST(only_the_delegate_for_cpus_is_taken) {
+  TfLiteXNNPackDelegateOptions settings = TfLiteXNNPackDelegateOptionsDefault();
+  CHECK(settings.num_threads == 0);
+  settings.num_threads = 2;
+  TfLiteDelegate* delegate = TfLiteXNNPackDelegateCreate(&settings);
+  TfLiteModel* model = TfLiteModelCreateFromFile("tripler.tflite");
+  TfLiteInterpreterOptions* options = TfLiteInterpreterOptionsCreate();
+  TfLiteInterpreterOptionsSetErrorReporter(options, keep_message, message);
+  TfLiteInterpreterOptionsAddDelegate(options, delegate);
+  TfLiteInterpreter* interpreter = TfLiteInterpreterCreate(model, options);
+  DONE(TfLiteInterpreterResizeInputTensor(interpreter, 0, ARRAY(int, 2), 1));
+  DONE(TfLiteInterpreterAllocateTensors(interpreter));
+  triple(interpreter);
+  TfLiteInterpreterOptionsAddDelegate(options, (TfLiteDelegate*)&settings);
+  CHECK(!TfLiteInterpreterCreate(model, options) && strstr(message, "delegate"));
+  TfLiteInterpreterDelete(interpreter);
+  TfLiteInterpreterOptionsDelete(options);
+  TfLiteModelDelete(model);
+  TfLiteXNNPackDelegateDelete(delegate);
 }
 
 TEST(invocations_do_not_leak) {

@@ -22,7 +22,13 @@ NATIVE = {
 
 PAIRS = ("TF_Input", "TF_Output")
 """These structs travel in two registers."""
-RETURNED_STRUCTS = {"TF_Output": 16, "TF_Buffer": 24, "TF_AttrMetadata": 32, "TF_WhileParams": 72}
+RETURNED_STRUCTS = {
+    "TF_Output": 16,
+    "TF_Buffer": 24,
+    "TF_AttrMetadata": 32,
+    "TF_WhileParams": 72,
+    "TfLiteXNNPackDelegateOptions": 24,  # Its start only, since a client's may be an older one.
+}
 """A function that gives one is passed its address, as a last argument."""
 _ARGUMENT_REGISTERS = 6
 _WORDS = ("size_t", "int64_t", "uint64_t", "TfLiteQuantizationParams")
