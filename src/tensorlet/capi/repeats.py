@@ -1,6 +1,7 @@
 """A shorter way through `Program.run`, for a plan so small that the way would take longer."""
 
 import weakref
+from collections.abc import Sequence
 from contextvars import Context
 
 import numpy as np
@@ -63,7 +64,7 @@ def _is_pure(work: object) -> bool:
     return isinstance(work, Compiled)
 
 
-def _are_small(results: list[Array]) -> bool:
+def _are_small(results: Sequence[Array]) -> bool:
     for array in results:  # noqa: SIM110, since `all` takes longer.
         if array.nbytes > COPIED_BYTES:
             return False

@@ -69,7 +69,8 @@ def read_table(name: str) -> Table:
         if line.startswith("["):
             lines = headers[line.strip("[]")] = []
         elif not headers:
-            aliases.update([line.split(" = ")] if line else [])
+            alias, _, c_type = line.partition(" = ")
+            aliases[alias] = c_type
         elif line.startswith("@"):
             module = line[1:]
         elif line.startswith("opaque "):
