@@ -100,13 +100,18 @@ class TransformFilter:
     """G, down and across."""
     packing: Packing
 
+    @property
+    def matrix(self) -> Array:
+        """From the taps to the points."""
+        return np.kron(*map(np.array, self.matrices)).astype(np.float32)
+
     def __call__(self, filter: Array) -> Array:
         down, across, depth, filters = filter.shape
-        both = np.kron(*map(np.array, self.matrices))
+        both = self.matrix
         # Packing first moves the fewest numbers, and the product keeps their order.
         packed = self.packing(filter.reshape(down * across, depth, filters))
         points = aligned_zeros((len(both), packed.shape[1]), dtypes.float32)
-        return np.matmul(both.astype(np.float32), packed, out=points)
+        return np.matmul(both, packed, out=points)
 
 
 @dataclass(frozen=True)

@@ -79,3 +79,30 @@ def test_the_choice_follows_an_assigned_filter():
     filter.assign(np.sign(TRAINED))
     reference = Runtime(engine="reference").prepare(body_of(lambda x: conv(x, np.sign(TRAINED)), x))
     np.testing.assert_array_equal(layer(x), reference.run([x])[0])
+
+
+@pytest.mark.parametrize("depth, filters", [(32, 32), (17, 70)])
+def test_a_filter_that_is_fed_takes_winograd_too(depth, filters):
+    x, filter = normal(2, 30, 32, depth), normal(3, 3, depth, filters)
+    assert uses_winograd(plan_of(conv, x, filter))
+    assert_compiles_right(conv, x, filter)
+    filter[1, 1, 9, 3], filter[0, 2, 8, 5] = np.inf, np.nan
+    assert_compiles_right(conv, x, filter)
+
+
+@pytest.mark.parametrize(
+    "filter",
+    [np.ones_like(TRAINED), np.round(TRAINED * 20) / 64, TRAINED * np.eye(32, dtype="f")[:, ::-1]],
+    ids=["ones", "whole numbers", "one channel each"],
+)
+def test_a_designed_filter_that_is_fed_is_summed_exactly(filter):
+    x = np.zeros_like(X)
+    x[:, ::3, ::3] = np.round(X[:, ::3, ::3] * 3)
+    assert_compiles_right(conv, x, filter, tolerance=0)
+
+
+def test_the_gradient_of_a_relu_keeps_winograd():
+    def masked(x):
+        return tl.raw_ops.ReluGrad(x * 2, tl.nn.relu(conv(x, TRAINED)))
+
+    assert uses_winograd(plan_of(masked, X))

@@ -8,7 +8,8 @@ polynomial multiplication, transposed.
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
@@ -318,3 +319,23 @@ def _sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) 
         body(channel, Span(k.lanes))
     if rest:
         body(whole, Span(rest))
+
+
+@dataclass(frozen=True)
+class FlagIfTrained:
+    """Sets `flag` for a filter that surely is not `is_coarse`, by its first vector of outputs.
+
+    At each tap, one of them has five magnitudes, of which none lies on a grid of 12 bits.
+    """
+
+    parameters = ("filter", "taps", "depth", "filters", "flag")
+
+    def emit(self, k: Emitter) -> None:
+        filters, flag = k.integer("filters"), k.pointer("flag", dtypes.int64)
+        flag[0] = 1
+        with k.loop(k.integer("taps"), runs_once=True) as tap:
+            rows = k.pointer("filter", dtypes.int32) + tap * k.integer("depth") * filters
+            bits = [(rows + filters * i).load(Span(k.lanes)) & 0x7FFFFFFF for i in range(5)]
+            tests = [(x & 0xFFF).differs(0) for x in bits]
+            tests += [x.differs(y) for x, y in combinations(bits, 2)]
+            flag[0] = flag[0] & reduce(operator.and_, tests).any().cast(dtypes.int64)

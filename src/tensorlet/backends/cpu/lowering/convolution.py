@@ -8,7 +8,7 @@ from tensorlet.backends.cpu.builder import Builder, Result, state_word
 from tensorlet.backends.cpu.expressions import literal, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import add_convolution, has_room_for_padding, padded
-from tensorlet.backends.cpu.lowering.exactness import needs_direct_sums
+from tensorlet.backends.cpu.lowering.exactness import by_coarseness, needs_direct_sums
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run, pays_to_pack
 from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
@@ -30,6 +30,7 @@ from tensorlet.backends.cpu.primitives import (
 from tensorlet.backends.cpu.schedule.strips import is_beside_depthwise
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
+from tensorlet.core.lengths import smaller
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import State
 from tensorlet.executable.packing import PackFilter, SpreadFilter
@@ -39,6 +40,8 @@ from tensorlet.passes.static import shape_of, windows_of
 _SKIPPING_OVERHEAD = 0.28
 """Skipping zeros takes this share of the direct way's time, besides that of the other inputs."""
 _LEAST_USUAL_DENSITY = 0.2
+_MOST_SHARING = 8
+"""Larger batches choose as this one does."""
 
 
 def _accepts(op: Operation) -> bool:
@@ -64,9 +67,14 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
         return None
     # The ways that round differently from direct sums, each with its share of their time.
     ways: list[tuple[float, Callable[[], None]]] = []
-    found = best_schemes(target, windows, depth, filters) if is_plain else None
-    if found is not None and not needs_direct_sums(builder, filter):
-        ways += [(found[1], partial(add_winograd, builder, x, filter, windows, found[0], result))]
+    shared_by = 0 if is_plain else int(smaller(shape_of(whole.inputs[0])[0], _MOST_SHARING))
+    found = best_schemes(target, windows, depth, filters, shared_by) if groups == 1 else None
+    if found is not None and not needs_direct_sums(builder, whole.inputs[1]):
+        add = partial(add_winograd, builder, x, filter, windows, found[0], result)
+        if not is_plain:
+            by_coarseness(builder, filter, result, add, partial(add_direct, 1))
+            return None
+        ways += [(found[1], add)]
     if is_free and (config := config_for(builder, op, depth)):
         ways += [(config.share, partial(add_reduced, builder, config, op, x, windows, result))]
 

@@ -5,11 +5,19 @@ masks count on that. The transforms leave an error of about 1e-6 there, which a 
 into a wrong answer.
 """
 
-from tensorlet.backends.cpu.builder import Builder
+from collections.abc import Callable
+from typing import Any
+
+from tensorlet.backends.cpu.builder import Builder, Result, state_word
+from tensorlet.backends.cpu.kernels.winograd import FlagIfTrained
 from tensorlet.backends.cpu.primitives import ELEMENTWISE
+from tensorlet.backends.cpu.schedule.steps import Call, Group
+from tensorlet.core import dtypes
+from tensorlet.executable.driver import State
 from tensorlet.executable.packing import is_coarse
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.staging import VIEWS
+from tensorlet.passes.static import shape_of
 
 _STEP_FUNCTIONS = frozenset({"Sign", "Floor", "Ceil", "Round", "Rint"})
 _KEEP_VALUES = VIEWS | {"MaxPool", "ConcatV2", "PadV2", "Max", "Min"}
@@ -17,8 +25,28 @@ _FARTHEST_NODES = 64
 
 
 def needs_direct_sums(builder: Builder, filter: Output) -> bool:
+    """For a filter that is not precomputed, `by_coarseness` has the last word."""
     results = [use.op.outputs[0] for use in filter.consumers if use.op.type == "Conv2D"]
-    return _reaches_step_function(results) or builder.weight_passes(is_coarse, filter)
+    if _reaches_step_function(results):
+        return True
+    return builder.is_weight(filter) and builder.weight_passes(is_coarse, filter)
+
+
+def by_coarseness(
+    builder: Builder,
+    filter: Output,
+    result: Result,
+    if_trained: Callable[[], object],
+    otherwise: Callable[[], object],
+) -> None:
+    """Adds both ways, and a step that chooses by the filter's values in each run."""
+    down, across, depth, filters = shape_of(filter)
+    arguments: dict[str, Any] = {"taps": down * across, "depth": depth, "filters": filters}
+    arguments["filter"] = builder.dense(builder.view(filter))
+    arguments["flag"] = state_word(State.CONDITION, dtypes.int64)
+    builder.add_step([Group([Call(FlagIfTrained(), arguments)])], 0)
+    result.fix_place()
+    builder.branch(if_trained, otherwise)
 
 
 def _reaches_step_function(tensors: list[Output]) -> bool:
@@ -42,8 +70,13 @@ def _is_step_function(op: Operation, x: Output) -> bool:
         return op.type in _STEP_FUNCTIONS
     # An activation such as ELU compares x only to choose between x and a curve that meets it.
     users = [use.op for use in result.consumers]
-    return not users or not all(
-        user.type == "SelectV2" and any(_is_multiple(branch, x) for branch in user.inputs[1:])
+    if not users or any(user.type != "SelectV2" for user in users):
+        return True
+    # A ReLU's gradient keeps or clears another tensor by whether x is zero, and zeros stay zeros.
+    is_gradient = x.op.type == "Relu" and op.type == "Greater"
+    return not all(
+        any(_is_multiple(branch, x) for branch in user.inputs[1:])
+        or (is_gradient and _is_multiple(user.inputs[2], user.inputs[1]))
         for user in users
     )
 

@@ -19,7 +19,7 @@ from tensorlet.backends.cpu.kernels.winograd import (
     matrices,
     schemes_for,
 )
-from tensorlet.backends.cpu.lowering.gemm import GemmJob
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run
 from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
 from tensorlet.backends.cpu.schedule.steps import Call, Callee, Group, PerTask
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
@@ -46,9 +46,12 @@ _LONG_AXIS = 96
 
 
 def best_schemes(
-    target: Target, windows: Sequence[Window], depth: int, filters: int
+    target: Target, windows: Sequence[Window], depth: int, filters: int, shared_by: int = 0
 ) -> tuple[Schemes, float] | None:
-    """The cheapest for one image, with their share of the direct way's time; None if it is high."""
+    """The cheapest for one image, with their share of the direct way's time; None if it is high.
+
+    A filter that is not precomputed is transformed in each run, for `shared_by` images.
+    """
     if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
         return None
     windows = list(map(_typical, windows))
@@ -56,14 +59,17 @@ def best_schemes(
     products = depth * ceil_div(filters, target.lanes)
     vectors = ceil_div(depth, target.lanes) + ceil_div(filters, target.lanes)
 
+    taps, images = windows[0].taps * windows[1].taps, shared_by or 1
+    preparing = (taps + weight_cost) * products if shared_by else 0
+
     def cost(schemes: Sequence[Scheme]) -> float:
-        tiles = math.prod(map(_tiles_along, windows, schemes))
+        tiles = images * math.prod(map(_tiles_along, windows, schemes))
         per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * _TRANSFORM_COST
-        return _points(schemes) * per_point
+        return _points(schemes) * (per_point + preparing)
 
     options = itertools.product(*(schemes_for(window.taps) for window in windows))
     best = min((x for x in options if 1 < _points(x) <= _MOST_POINTS), key=cost, default=None)
-    pixels, taps = windows[0].output * windows[1].output, windows[0].taps * windows[1].taps
+    pixels = images * windows[0].output * windows[1].output
     direct = taps * math.hypot(pixels, weight_cost) * products
     share = cost(best) / direct if best else 1
     return ((best[0], best[1]), share) if best and share < _NEEDED_GAIN else None
@@ -105,10 +111,28 @@ class _Layer:
         self.packing = packing_for(self.config, self.filters)
         shape = (self.points, self.packing.item_size(self.depth, self.filters))
         to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
-        self.weights = builder.weight(TransformFilter(to_points, self.packing), [filter], shape)
-        self.filter = builder.weight(seldom_read, [filter], shape_of(filter))
+        transform = TransformFilter(to_points, self.packing)
+        if builder.is_weight(filter):
+            self.weights = builder.weight(transform, [filter], shape)
+            self.filter = builder.weight(seldom_read, [filter], shape_of(filter))
+        else:
+            self.filter = builder.dense(builder.view(filter))
+            self.weights = self._transformed_in_each_run(transform)
         self.pixels = self.images * windows[0].output * windows[1].output
         self.epilogue = result.epilogue(self.pixels, self.filters)
+
+    def _transformed_in_each_run(self, transform: TransformFilter) -> View:
+        builder, lanes = self.builder, self.builder.target.lanes
+        taps = self.filter.reshape(1, math.prod(self.filter.shape[:2]), self.depth, self.filters)
+        packed = packed_in_each_run(builder, taps, self.packing.width)
+        size = packed.shape[2]
+        points = builder.allocate((1, self.points, size + lanes)).narrow(2, 0, size)
+        both = builder.constant(transform.matrix[None])
+        width = lanes * next(n for n in (2, 1) if size % (n * lanes) == 0)
+        job = GemmJob(self.config, both, packed, Epilogue(UNCHANGED, points, ()), width, False)
+        add_gemm(builder, replace(job, period=self.points))
+        builder.steps[-1].operations = 0
+        return points.pick(0, 0)
 
     def buffers(self, tiles: int, per_worker: bool) -> tuple[View, View]:
         """For the transformed inputs and their sums: [point, tile, channel]."""
