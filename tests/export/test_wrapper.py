@@ -7,7 +7,7 @@ import tensorlet as tl
 from tensorlet.export.interface import DTYPES
 from tests.support.command_line import echo_model
 from tests.support.libraries import assert_same_bits, exported, loads_libraries
-from tests.support.model_files import output
+from tests.support.model_files import add_signature, linear_meta_graph, output, write_saved_model
 
 pytestmark = loads_libraries
 
@@ -16,6 +16,15 @@ def test_every_dtype_passes_through(tmp_path):
     path = echo_model(tmp_path, **{x.name: (x, [2, 1]) for x in DTYPES})
     inputs = {x.name: np.array([[0], [3]]).astype(x.dtype) for x in DTYPES}
     assert_same_bits(exported(path, tmp_path), tl.load(path), inputs | {"string": [[""], ["é"]]})
+
+
+def test_of_two_keys_for_one_tensor_the_later_value_wins(tmp_path):
+    meta = linear_meta_graph()
+    add_signature(meta, "serving_default", {"p": "x:0", "q": "x:0"}, {"y": "y:0"})
+    path = write_saved_model(tmp_path / "saved", meta)
+    library, model = exported(path, tmp_path, "--shape", "p=1"), tl.load(path)
+    for inputs in {"p": [2.0], "q": [4.0]}, {"q": [2.0], "p": [4.0]}:
+        assert_same_bits(library, model, inputs)
 
 
 @pytest.fixture(scope="module")

@@ -80,6 +80,8 @@ class Interface:
         fed = {port.tensors for port in self.inputs}
         self.unused = [port for port in entry.inputs.values() if port.tensors not in fed]
         """A caller may pass these, though nothing reads them."""
+        self.twins = [x for x in entry.inputs.values() if x.tensors in fed and x not in self.inputs]
+        """A signature may have several keys for one tensor. These are the later ones."""
         self.taken, self.given = _components(self.inputs), _components(self.outputs)
         for port in (*self.taken, *self.given):
             if port.dtype not in DTYPES:
@@ -88,9 +90,8 @@ class Interface:
         choices = [by_tensors.get(port.tensors) or [_declared(port)] for port in self.taken]
         self.wanted = _together(self.taken, choices)
         """Each item has a shape for each of `taken`."""
-        self.guessed = [
-            x.key for x in self.taken if x.shape is None and x.tensors not in by_tensors
-        ]
+        open_ports = (x for x in self.taken if x.tensors not in by_tensors)
+        self.guessed = [x.key for x in open_ports if usage.likely_shape(x) is None]
         """The inputs whose rank neither the file nor the user gives."""
         self.has_alternatives = 0 < len(self.guessed) == len(self.taken) and not any(self.wanted[0])
         """Whether `wanted` has several guesses, of which one is enough."""

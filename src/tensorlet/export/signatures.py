@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensorlet.core.errors import Error, listing
+from tensorlet.core.errors import Error, InvalidArgumentError, listing
 from tensorlet.executable.target import Target
 from tensorlet.export.coverage import Coverage
 from tensorlet.export.interface import Interface, Shape, describe
@@ -46,7 +46,7 @@ class Signature:
             except Error as error:
                 faults.append(error)
                 if not interface.has_alternatives or len(faults) == len(interface.wanted):
-                    if interface.guessed:
+                    if interface.guessed and isinstance(faults[0], InvalidArgumentError):
                         keys = listing(interface.guessed)
                         faults[0].message += f"\nThe model gives no rank for {keys}; try --shape."
                     raise faults[0] from None

@@ -13,7 +13,7 @@ from tensorlet.inputs.ports import Port
 def wrapper(name: str, interfaces: Sequence[Interface]) -> str:
     signatures = {
         x.name: {
-            "inputs": list(map(_port, x.inputs)),
+            "inputs": [_port(port, x.twins) for port in x.inputs],
             "outputs": list(map(_port, x.outputs)),
             "optional": [port.key for port in x.inputs if port.has_default],
             "unused": _unused_names(x),
@@ -35,8 +35,9 @@ def _names(port: Port) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _port(port: Port) -> tuple[list[str], list[str]]:
-    return _names(port), [x.dtype.name for x in port.tensors]
+def _port(port: Port, twins: Sequence[Port] = ()) -> tuple[list[str], list[str]]:
+    keys = [x.key for x in twins if x.tensors == port.tensors]
+    return [*_names(port), *keys], [x.dtype.name for x in port.tensors]
 
 
 def _unused_names(interface: Interface) -> list[str]:
