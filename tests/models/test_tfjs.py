@@ -180,3 +180,12 @@ def test_other_refusals(tmp_path, monkeypatch):
     monkeypatch.setattr(manifest, "MAX_SHARDS", 0)
     with pytest.raises(tl.errors.ResourceExhaustedError, match="more than 0 shards"):
         tl.load(path)
+
+
+def test_the_format_before_1_0_is_refused(tmp_path):
+    graph = tl.Graph()
+    graph.placeholder(tl.float32, name="x")
+    (tmp_path / "tensorflowjs_model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    (tmp_path / "weights_manifest.json").write_text('[{"paths": [], "weights": []}]')
+    with pytest.raises(tl.errors.UnimplementedError, match=r"before 1\.0"):
+        tl.load(tmp_path)

@@ -112,6 +112,11 @@ def locate(source: Any) -> Located:
             path = _graph_of(checkpoint, name)
         elif kind is None:
             raise sniffing.refusal(f"the content of {name}" if path in shown else name, data)
+        elif path is not None and _is_early_tfjs(path):
+            raise errors.UnimplementedError(
+                f"{name} is in the format of TensorFlow.js before 1.0, which is not read."
+                " Convert the model again."
+            )
         else:
             return Located(name, kind, data, path and path.absolute(), checkpoint, scratch)
     raise errors.InvalidArgumentError(f"{name}: no model within {_MAX_STEPS} folders and archives")
@@ -160,6 +165,13 @@ def _kind_of(path: Path) -> Kind | None:
         return None
     with path.open("rb") as file:
         return sniffing.identify(memoryview(file.read(sniffing.HEAD_BYTES)))
+
+
+def _is_early_tfjs(path: Path) -> bool:
+    """Its constants are empty, so as a plain GraphDef it would run on weights of zero."""
+    return (
+        path.name == "tensorflowjs_model.pb" and path.with_name("weights_manifest.json").is_file()
+    )
 
 
 def _is_keras_archive(data: memoryview, name: str) -> bool:
