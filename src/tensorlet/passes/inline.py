@@ -17,6 +17,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import ref_flags
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.body import ENTERS, EXITS, NEXT_ITERATIONS, Body
+from tensorlet.graph.calls import CASES, IFS, WHILES, with_nested
 from tensorlet.graph.implementations import on_cpu
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import PlanGraph, Rewriter, Values, has_effect
@@ -57,10 +58,15 @@ def _without_write_backs(body: Body) -> Body:
                 continue
             else:
                 reads.clear()
-        elif op.type not in ("ReadVariableOp", "DisableCopyOnRead", "Assert") and has_effect(op):
+        elif fresh and _may_assign(op):
             fresh.clear()
         kept.append(op)
     return Body(body.graph, body.inputs, body.outputs, kept)
+
+
+def _may_assign(op: Operation) -> bool:
+    harmless = WHILES | IFS | CASES | {"ReadVariableOp", "DisableCopyOnRead", "Assert"}
+    return any(node.type not in harmless and has_effect(node) for node in with_nested([op]))
 
 
 def _unchecked(x: Output) -> Output:
