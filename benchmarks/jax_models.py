@@ -33,6 +33,12 @@ class JaxLayers:
         layout = ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(x, kernel, [stride] * 2, "SAME", None, None, layout)
 
+    def batch_norm(self, x, mean, variance, scale, offset):
+        mean, variance, scale, offset = (
+            v.reshape(1, 1, 1, -1) for v in (mean, variance, scale, offset)
+        )
+        return (x - mean) * (jax.lax.rsqrt(variance + 1e-5) * scale) + offset
+
     def max_pool(self, x):
         return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
 
@@ -60,6 +66,10 @@ class TensorFlowLayers:
     def conv(self, x, kernel, stride):
         return tl.nn.conv2d(x, kernel, stride, "SAME")
 
+    def batch_norm(self, x, mean, variance, scale, offset):
+        factor = tl.math.rsqrt(variance + 1e-5) * scale
+        return x * factor + (offset - mean * factor)
+
     def max_pool(self, x):
         return tl.nn.max_pool2d(x, 3, 2, "SAME")
 
@@ -73,8 +83,9 @@ class TensorFlowLayers:
 def resnet50(layers, weight, x):
     def conv(x, size, channels, stride=1, gain=1.0):
         kernel = weight((size, size, x.shape[-1], channels), (2 / size**2 / x.shape[-1]) ** 0.5)
-        scale = weight((channels,), 0.1 * gain, gain)
-        return layers.conv(x, kernel, stride) * scale + weight((channels,), 0.1)
+        draws = [(0.1, 0.0), (0.1, 1.0), (0.1 * gain, gain), (0.1, 0.0)]
+        statistics = [weight((channels,), *draw) for draw in draws]
+        return layers.batch_norm(layers.conv(x, kernel, stride), *statistics)
 
     x = layers.max_pool(layers.relu(conv(x, 7, 64, 2)))
     for stage, count in enumerate((3, 4, 6, 3)):
