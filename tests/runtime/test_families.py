@@ -85,6 +85,12 @@ def test_new_lengths_need_no_planning_and_give_the_bits_of_their_own_plans(funct
         np.testing.assert_allclose(y, expected, atol=1e-4 * np.abs(expected).max())
 
 
+def test_a_vector_of_integers_keeps_its_open_length():
+    program = program_of(lambda x: tl.reshape(tl.argmax(dense(x)[:, 0], 1), [-1]) + 1)
+    for batch in 3, 5, 7:
+        assert program.run([normal(batch, 2, WIDTH)])[0].shape == (batch,)
+
+
 def test_lengths_outside_the_guards_get_their_own_result_or_error():
     program = program_of(attention)
     for shape in (2, 20), (3, 25), (1, 1), (0, 5), (2, 100):

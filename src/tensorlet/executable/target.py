@@ -76,7 +76,7 @@ TARGETS = {
 
 _AVX2 = {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
-_NEEDED_FEATURES = {
+NEEDED_FEATURES = {
     "avx512bf16": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16"},
     "avx512vbmi": _AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512vnni": _AVX512 | {"avx512vnni"},
@@ -98,7 +98,7 @@ def runnable_targets() -> dict[str, Target]:
     return {
         name: replace(target, calling_convention=convention)
         for name, target in TARGETS.items()
-        if target.architecture == architecture and _NEEDED_FEATURES[name] <= features
+        if target.architecture == architecture and NEEDED_FEATURES[name] <= features
     }
 
 

@@ -10,7 +10,7 @@ from tensorlet.core import dtypes, shapes
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.lengths import array_of
+from tensorlet.core.lengths import array_of, is_open
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 
@@ -100,7 +100,9 @@ def with_known_items(
 
 
 def _may_spell_a_shape(shape: Shape) -> bool:
-    return shapes.is_static(shape) and len(shape) <= 1 and math.prod(shape) <= shapes.MAX_RANK
+    if not shapes.is_static(shape) or len(shape) > 1 or any(map(is_open, shape)):
+        return False
+    return math.prod(shape) <= shapes.MAX_RANK
 
 
 def are_in_range(indices: Array, limit: int) -> bool:
