@@ -5,7 +5,8 @@
 A NAME is an op, or a family of `op_calls.py`, which has a small and a large call of each op that
 computes. The family `rest` holds the others. They run a small call that the fuzzers recorded, in a
 session if it takes a handle. A cell is our CPU time over TensorFlow's; the two take turns. The
-exit status is 1 if a cell is above 2 and `op_reasons.tsv` does not say why.
+exit status is 1 if a cell is above 2 and `op_reasons.tsv` does not say why. A line there holds
+patterns of cells, patterns of ops and a reason.
 """
 
 import argparse
@@ -26,6 +27,7 @@ SCALES = {"small": 1, "large": 8}
 CELLS = [f"{mode}-{size}" for mode in ("eager", "function") for size in SCALES]
 LIMIT = 2
 ROUNDS = 3
+WARM_CALLS = 40
 ROUND_SECONDS = 0.004
 
 Request = dict[str, Any]
@@ -91,12 +93,20 @@ class Timer:
     def __init__(self, lib: Any) -> None:
         self.lib = lib
 
+    def warm_up(self) -> None:
+        """A loop is compiled only once it has been called a few times."""
+        end = time.process_time() + ROUND_SECONDS
+        for _ in range(WARM_CALLS):
+            self.call()
+            if time.process_time() > end:
+                break
+
     def ask(self, request: Request | None) -> float | str:
         """The least seconds that a call took, or why it failed."""
         try:
             if request is not None:
                 self.call = prepare(self.lib, request)
-                self.call()
+                self.warm_up()
             times = []
             while sum(times) < ROUND_SECONDS:
                 start = time.process_time()
@@ -194,10 +204,13 @@ def race(ours: Timer, peer: Peer, request: Request) -> tuple[float, float] | str
     return min(times[1::2]), min(times[::2])
 
 
-def reason_for(name: str) -> str | None:
-    for line in (HERE / "op_reasons.tsv").read_text().splitlines():
-        patterns, reason = line.split("\t")
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns.split()):
+def reason_for(name: str, cell: str) -> str | None:
+    def matches(text: str, patterns: str) -> bool:
+        return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns.split())
+
+    lines = (HERE / "op_reasons.tsv").read_text().splitlines()
+    for cells, names, reason in (line.split("\t") for line in lines):
+        if matches(cell, cells) and matches(name, names):
             return reason
     return None
 
@@ -233,8 +246,9 @@ def main() -> int:
         for cell, (own, other) in timed.items():
             ratios[cell].append(own / other)
             shown[cell] = f"{own / other:.2f} ({own * 1e6:.0f})"
-        if any(own > LIMIT * other for own, other in timed.values()):
-            note = reason_for(name) or "NO REASON"
+        if slow := [cell for cell, (own, other) in timed.items() if own > LIMIT * other]:
+            reasons = [reason_for(name, cell) for cell in slow]
+            note = str(reasons[-1]) if all(reasons) else "NO REASON"
             unexplained += [name] * (note == "NO REASON")
         untimed += [name] * (not timed)
         if found:

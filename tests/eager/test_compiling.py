@@ -33,6 +33,8 @@ def counting_runs():
         (lambda x: raw.MatMul(x, x, transpose_b=True), (normal(90, 99) * 1e6).astype(np.int32)),
         (raw.Sigmoid, normal(100, 100).astype(np.float64)),
         (lambda x: x * x, normal(100, 100).astype(np.float16)),
+        (lambda x: x < 0.1, normal(100, 100).astype(np.float16)),
+        (lambda x: x // 0.01, normal(400, 400).astype(np.float16)),
         (raw.Lgamma, normal(100, 100)),
         (raw.Relu, normal(400, 400)),
         (lambda x: raw.StringToHashBucket(x, num_buckets=9), normal(300).astype("S").astype("O")),
@@ -129,3 +131,17 @@ def test_a_large_update_agrees_with_that_of_a_few_rows(op_type, slots, arguments
     with counting_runs() as runs:
         assert_close(updated(400), updated(3))
     assert runs.call_count == (arguments[-1] != -0.7)
+
+
+def test_a_large_update_in_half_precision_rounds_as_a_small_one_does():
+    start, gradient = abs(normal(2, 400, 400)).astype(np.float16)
+
+    def updated(rows):
+        variables = [tl.Variable(start[:rows]) for _ in range(3)]
+        rates = np.float16([0.9, 0.99, 0.1, 0.9, 0.99, 0.001])
+        raw.ResourceApplyAdam(*(x.handle for x in variables), *rates, gradient[:rows])
+        return np.array([x.numpy()[:3] for x in variables])
+
+    with counting_runs() as runs:
+        np.testing.assert_array_equal(updated(400), updated(3))
+    assert runs.called

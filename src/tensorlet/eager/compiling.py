@@ -78,7 +78,8 @@ def _converts_halves(kernel: Kernel) -> bool:
 
 
 def _is_dynamic(kernel: Kernel) -> bool:
-    return _has(kernel, Trait.IRREGULAR) and not _has(kernel, Trait.TRACEABLE)
+    is_regular = _has(kernel, Trait.TRACEABLE) or _converts_halves(kernel)
+    return _has(kernel, Trait.IRREGULAR) and not is_regular
 
 
 def _only_region(plan: Plan) -> Action | None:

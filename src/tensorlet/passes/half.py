@@ -28,12 +28,15 @@ class Widener:
 
     def rewrite(self, op: Operation) -> Sequence[Output] | None:
         """What stands for the results of a node that reads or gives 16-bit floats."""
-        if not all(map(self._fits, (*op.inputs, *op.outputs))):
+        known = [y for y in op.outputs if is_static(y.spec.shape)]
+        if not all(map(self._fits, (*op.inputs, *known))):
             return None
         if op.type == "Cast":
             return None if op.attrs["Truncate"] else self._cast(*op.inputs, *op.outputs)
         if op.type == "SquaredDifference":
             return [raw.Square(raw.Sub(*op.inputs))]
+        if op.type == "FloorDiv":
+            return [raw.Floor(raw.RealDiv(*op.inputs))]
         # What needs no rounding is widened only if an input is wide already.
         is_selecting = op.has(Trait.SELECTING) and any(x in self._wide for x in op.inputs)
         narrow = op.attrs.get("T")

@@ -131,7 +131,7 @@ class RealDiv(ShapeArithmetic, DifferentiableBinary):
         return dz * conj(raw.RealDiv(-z, y))
 
 
-@op("Div")
+@op("Div", traits=Trait.ROUNDS_ONCE)
 class Div(RealDiv):
     def decompose(self, x: Any, y: Any) -> Any:
         return raw.RealDiv(x, y) if x.dtype.is_floating else None
@@ -242,7 +242,7 @@ class SquaredDifference(DifferentiableBinary):
         return 2 * dz * (y - x)
 
 
-@op("Maximum", traits=Trait.SELECTING)
+@op("Maximum", traits=Trait.SELECTING | Trait.ROUNDS_ONCE)
 class Maximum(ShapeArithmetic, DifferentiableBinary):
     def run(self, x: Array, y: Array) -> Array:
         return np.maximum(x, y)
@@ -257,7 +257,7 @@ class Maximum(ShapeArithmetic, DifferentiableBinary):
         return raw.SelectV2(self.takes_x(x, y), 0, dz)
 
 
-@op("Minimum", traits=Trait.SELECTING)
+@op("Minimum", traits=Trait.SELECTING | Trait.ROUNDS_ONCE)
 class Minimum(Maximum):
     def run(self, x: Array, y: Array) -> Array:
         return np.minimum(x, y)

@@ -15,7 +15,7 @@ from tensorlet.ops.gradient_support import Gradients, unbroadcast, where
 from tensorlet.ops.math.elementwise import Binary, SameShapeBinary, Unary
 
 
-@op("Equal", traits=Trait.SELECTING)
+@op("Equal", traits=Trait.SELECTING | Trait.ROUNDS_ONCE)
 class Equal(Op):
     incompatible_shape_error: bool
 
@@ -38,7 +38,7 @@ class Equal(Op):
         return np.equal(x, y)
 
 
-@op("NotEqual", traits=Trait.SELECTING)
+@op("NotEqual", traits=Trait.SELECTING | Trait.ROUNDS_ONCE)
 class NotEqual(Equal):
     def run(self, x: Array, y: Array) -> Array:
         return np.logical_not(super().run(x, y))
@@ -67,7 +67,7 @@ _UFUNCS = _ORDERINGS | {
 }
 
 
-@op(*_ORDERINGS, traits=Trait.SELECTING)
+@op(*_ORDERINGS, traits=Trait.SELECTING | Trait.ROUNDS_ONCE)
 @op(*_UFUNCS.keys() - _ORDERINGS)
 class BinaryLogic(Binary):
     def run(self, x: Array, y: Array) -> Array:

@@ -76,7 +76,7 @@ class Optimizer(Op):
 
     def run_with(self, compiled: Callable[..., Any], _: Any, *inputs: Array) -> None:
         given = dict(zip(self._names, inputs[self._count :]))
-        can_compile = self.takes_tensors(given) and self.T in (dtypes.float32, dtypes.float64)
+        can_compile = self.takes_tensors(given) and self.T.is_floating
         self._run(partial(compiled, self.update) if can_compile else self._update_in_chunks, inputs)
 
     def _update_in_chunks(self, arrays: Sequence[Array]) -> Sequence[Array]:
