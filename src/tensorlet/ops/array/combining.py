@@ -10,6 +10,10 @@ from tensorlet.core.spec import Array
 from tensorlet.ops.loops import loop
 
 _FEWEST_NATIVE = 256
+_NATIVE_KINDS: dict[Any, str] = {
+    **dict.fromkeys((np.add, np.subtract, np.multiply, np.maximum, np.minimum), "iuf"),
+    np.divide: "f",
+}
 
 
 def combine_at(
@@ -28,8 +32,8 @@ def combine_at(
     if not out.size or not places.size:
         return
     out, rows = out.reshape(len(out), width), rows.reshape(rows.size // width, width)
-    is_plain = rows.dtype == out.dtype and (combine is not np.divide or out.dtype.kind == "f")
-    repays = is_plain and len(places) * width >= _FEWEST_NATIVE and out.dtype.kind != "b"
+    is_plain = rows.dtype == out.dtype and out.dtype.kind in _NATIVE_KINDS.get(combine, "")
+    repays = is_plain and len(places) * width >= _FEWEST_NATIVE
     if repays and _combine_rows.natively(combine, out, places, rows, picks, weights) is not None:
         return
     if picks is not None:

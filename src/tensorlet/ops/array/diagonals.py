@@ -10,6 +10,7 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import zeros
 from tensorlet.ops.gradient_support import Gradients
 
@@ -97,6 +98,10 @@ class _BandOp(Op):
     def places(self, rows: int, columns: int, band: Band, longest: int) -> tuple[Any, Any]:
         """The index of the band's elements in the packed form, and in the matrices."""
         low, high = band
+        if low == high:
+            step = np.arange(min(longest, rows + min(low, 0), columns - max(low, 0)))
+            if len(step) == longest:
+                return (..., step), (..., step - min(low, 0), step + max(low, 0))
         k = np.arange(high, low - 1, -1)
         lengths = np.minimum(rows + np.minimum(k, 0), columns - np.maximum(k, 0))
         is_left = np.where(k >= 0, self.align.startswith("LEFT"), self.align.endswith("LEFT"))
@@ -199,7 +204,7 @@ def _band_mask(rows: int, columns: int, below: int, above: int) -> Array:
     return ((below < 0) | (-k <= below)) & ((above < 0) | (k <= above))
 
 
-@op("MatrixBandPart", "BatchMatrixBandPart")
+@op("MatrixBandPart", "BatchMatrixBandPart", traits=Trait.BULK)
 class MatrixBandPart(Op):
     def infer(self, x: Spec, below: Spec, above: Spec) -> Shape:
         dims = x.require_min_rank(2)

@@ -30,11 +30,13 @@ def first_maximum(
     With `heights` to add by tap, it is at least the lowest number, and then has the tap -1.
     """
     shape = output_shape(len(x), windows, x.shape[-1])
-    least, x = lowest(x.dtype), widened(x)
+    least = lowest(x.dtype)
+    if heights is None or not with_taps:  # Else the rounding of the sums decides the taps.
+        x, heights = widened(x), heights if heights is None else widened(heights)
     best, taps = np.full(shape, least, x.dtype), np.full(shape, -1) if with_taps else None
     if best.size:
         steps = (n for w in windows for n in (w.taps, w.stride, w.dilation, w.before))
-        _first_maximum(x, heights if heights is None else widened(heights), best, taps, *steps)
+        _first_maximum(x, heights, best, taps, *steps)
     return best, taps
 
 

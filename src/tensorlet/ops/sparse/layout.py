@@ -137,9 +137,11 @@ class SparseConcat(Op):
 
 
 def _window(indices: Array, values: Array, start: Array, size: Array) -> list[Array]:
-    moved = indices - start
-    inside = ((moved >= 0) & (moved < size)).all(axis=1)
-    return [moved[inside], values[inside]]
+    inside = np.ones(len(indices), bool)
+    for column, first, length in zip(indices.T, start, size):
+        inside &= ((moved := column - first) >= 0) & (moved < length)
+    (rows,) = inside.nonzero()
+    return [indices.take(rows, 0) - start, values.take(rows)]
 
 
 @op("SparseSplit")

@@ -19,6 +19,7 @@ from tensorlet.runtime.native import code
 from tensorlet.runtime.native.host import find_target
 
 _MOST_NARROW = 4
+_ARRAYS = (np.ndarray, np.generic)
 _DTYPES = frozenset(np.dtype(letter) for letter in "?bBhHiIqQfd")
 _failures = threading.local()
 
@@ -73,8 +74,8 @@ class NativeLoop:
         words, copies = Words("q", _header()), []
         for given in arguments:
             x, kind = given, type(given)
-            if kind is np.ndarray or isinstance(x, np.generic):
-                if kind is not np.ndarray or not x.flags.c_contiguous:
+            if isinstance(x, _ARRAYS):
+                if isinstance(x, np.generic) or not x.flags.c_contiguous:
                     copies.append(x := np.array(x, order="C"))
                     x.flags.writeable = False
                 key.append((x.dtype, x.ndim))
