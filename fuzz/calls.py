@@ -20,6 +20,7 @@ from tensorlet.backends.cpu import (
 from tensorlet.backends.cpu.dynamic import region  # noqa: F401  (so do the rules)
 from tensorlet.backends.cpu.dynamic.translation import RULES
 from tensorlet.core import registry
+from tensorlet.core.traits import Trait
 from tensorlet.models.file_policy import FilePolicy
 
 LARGE_NUMBERS, LARGE_STRINGS = 1 << 18, 1 << 15
@@ -208,7 +209,11 @@ def _compiled_types():
         name
         for name in recorded.op_types()
         if not registry.signature_of(name).is_stateful
-        and (primitives.find(name) or hasattr(registry.find_rules(name), "decompose"))
+        and (
+            primitives.find(name)
+            or hasattr(registry.find_rules(name), "decompose")
+            or registry.has_trait(name, Trait.TRACEABLE)
+        )
     ]
 
 

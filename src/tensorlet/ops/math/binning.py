@@ -45,20 +45,18 @@ def _count(values: Array, weights: Any, counts: Array) -> int:
 
 def _count_rows(values: Array, size: int, weights: Array) -> Array:
     """Counts each row of a matrix by itself, leaving out values of `size` and above."""
-    if not is_traced(values, weights) and weights.itemsize >= 4:
+    if weights.itemsize >= 4:
         counts: Array = np.zeros((len(values), size), weights.dtype if weights.size else np.int64)
         given = weights.reshape(values.shape) if weights.size else None
         if _count.natively(values, given, counts):
             return counts.astype(weights.dtype, copy=False)
-    if violated(values < 0, "the values must not be negative"):
+    if (values < 0).any():
         raise InvalidArgumentError(f"the values must not be negative, but one is {values.min()}")
     total = len(values) * size
     places = values if len(values) == 1 else values + size * np.arange(len(values))[:, None]
     places = np.where(values < size, places, np.int64(total)).ravel()
     if not weights.size:
         counts = count_places(places, total + 1)
-    elif is_traced(places, weights):
-        counts = primitive("UnsortedSegmentSum", weights.ravel(), places, total + 1)
     else:
         counts = np.zeros(total + 1, weights.dtype)
         np.add.at(counts, places, weights.ravel())
@@ -133,7 +131,7 @@ def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
     return first
 
 
-@op("Bincount", traits=Trait.TRACEABLE)
+@op("Bincount")
 class Bincount(Op):
     def infer(self, values: Spec, size: Spec, weights: Spec) -> Shape:
         return (_bin_count(values, size, weights),)
@@ -142,7 +140,7 @@ class Bincount(Op):
         return _count_rows(values.reshape(1, values.size), size.item(), weights)[0]
 
 
-@op("DenseBincount", traits=Trait.TRACEABLE)
+@op("DenseBincount")
 class DenseBincount(Op):
     binary_output: bool
 
