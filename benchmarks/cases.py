@@ -15,6 +15,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +68,8 @@ def in_tensorflow(path: Path, case: dict, run: dict, inputs: dict) -> Run:
     """Through a Session, which has less overhead per call than a restored function."""
     import tensorflow.compat.v1 as tf
 
+    for library in filter(find_spec, ("tensorflow_text", "tensorflow_decision_forests")):
+        import_module(library)  # It registers its ops.
     config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
     session, fetches = tf.Session(graph=tf.Graph(), config=config), list(run["outputs"])
     with session.graph.as_default():

@@ -159,7 +159,7 @@ def stored(key: str, array: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def write_cases(folder: Path) -> None:
+def write_cases(folder: Path, workloads: Callable[[Any], dict[str, Workload]]) -> None:
     import tensorflow as tf
 
     for name, (function, make_input, sizes) in workloads(tf).items():
@@ -182,14 +182,17 @@ def write_cases(folder: Path) -> None:
             np.savez(place / "data.npz", **{key: part[key] for part in arrays for key in part})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main(workloads: Callable[[Any], dict[str, Workload]]) -> None:
+    if sys.argv[1:2] == ["--write"]:
+        write_cases(Path(sys.argv[2]), workloads)
+        return
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--peer", required=True, help="a Python with TensorFlow")
     args = parser.parse_intermixed_args()
     if not any(args.folder.glob("*/case.json")):
-        subprocess.run([args.peer, __file__, "--write", args.folder], check=True)
+        subprocess.run([args.peer, sys.argv[0], "--write", args.folder], check=True)
     found = (path.parent.name.split("-") for path in args.folder.glob("*/case.json"))
     cases = sorted((name, int(size)) for name, size in found if name in (args.names or [name]))
     folders = [args.folder / f"{name}-{size}" for name, size in cases]
@@ -202,7 +205,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--write"]:
-        write_cases(Path(sys.argv[2]))
-    else:
-        main()
+    main(workloads)

@@ -1,10 +1,12 @@
 """Valid calls of ops, for the fuzzers to start from: few random calls get past an op's checks.
 
-`python -m fuzz.recorded` records them again, from what the tests of the ops run.
+`python -m fuzz.recorded` records them again, from what the tests of the ops run. Given some
+tests, it keeps the calls that it has, and adds those of the ops that have none.
 """
 
 import gzip
 import random
+import sys
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -164,7 +166,7 @@ def _replayed(calls):
     return None
 
 
-def record():
+def record(tests):
     import pytest
 
     seen, history, compute = defaultdict(dict), [], Kernel.compute
@@ -182,9 +184,12 @@ def record():
         return results
 
     with mock.patch.object(Kernel, "compute", noting):
-        pytest.main(["-q", *_TESTS])
-    pieces = []
+        pytest.main(["-q", *(tests or _TESTS)])
+    kept = _stored() if tests else {}
+    pieces = [x.SerializeToString(deterministic=True) for graphs in kept.values() for x in graphs]
     for name, calls in sorted(seen.items()):
+        if name in kept:
+            continue
         graphs = list(filter(None, map(_replayed, calls.values())))
         small = [data for data in graphs if len(data) < _USUAL_BYTES]
         graphs = small or sorted(graphs, key=len)[:1]
@@ -193,4 +198,4 @@ def record():
 
 
 if __name__ == "__main__":
-    record()
+    record(sys.argv[1:])

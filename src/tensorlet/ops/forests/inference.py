@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import (
     Error,
@@ -51,6 +52,8 @@ class Word(IntEnum):
 class ForestSlot:
     """Holds a forest once it is loaded. A dynamic region reads it as it does a static table."""
 
+    key_dtype = dtypes.string
+
     def __init__(self) -> None:
         self._forest: Forest | None = None
 
@@ -59,6 +62,10 @@ class ForestSlot:
 
     def restore(self, snapshot: Forest | None) -> None:
         self._forest = snapshot
+
+    @property
+    def is_initialized(self) -> bool:
+        return self._forest is not None
 
     @property
     def forest(self) -> Forest:
@@ -147,7 +154,7 @@ class LoadNamedForest(Op):
         folder.item("the path")
 
     def run(self, context: KernelContext, folder: Array) -> None:
-        if (slot := _named(context, self.model_identifier)).snapshot() is None:
+        if not (slot := _named(context, self.model_identifier)).is_initialized:
             slot.load(context, folder.item(), b"")
 
 

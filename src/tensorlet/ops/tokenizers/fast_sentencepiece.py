@@ -18,6 +18,8 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.formats.text_models import (
+    SPACE_MARK,
+    SPACES,
     UnigramEncoder,
     damaged,
     read_unigram_decoder,
@@ -36,8 +38,6 @@ from tensorlet.ops.tokenizers.rows import (
 )
 from tensorlet.ops.tokenizers.sentencepiece import TOKEN_TYPE, TOKENIZING_INPUTS
 
-SPACES = b" \t\r\n"
-SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}".encode()
 _SPACE = re.compile(b"[%b]" % SPACES)
 _SEVERAL_SPACES = re.compile(b"[%b]{2,}" % SPACES)
 _UP_TO_NUL = re.compile(rb"[^\0]*")

@@ -15,6 +15,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.formats.text_models import (
+    IS_SUFFIX,
     NO_LINK,
     WordpieceModel,
     damaged,
@@ -33,7 +34,6 @@ from tensorlet.ops.tokenizers.rows import (
     splits_shape,
 )
 
-IS_SUFFIX = 1 << 30
 ENDS_WORD = Flag.SPACE | Flag.STANDS_ALONE
 
 _Token = tuple[bytes, int, int, int]

@@ -33,7 +33,7 @@ def _syllables() -> Iterator[tuple[str, str]]:
 
 
 @cache
-def _decompositions(name: str) -> dict[int, str]:
+def decompositions(name: str) -> dict[int, str]:
     (points, lengths), parts = table(name), "".join(map(chr, table(f"{name} parts").tolist()))
     spans = zip(points.tolist(), np.cumsum(lengths).tolist(), lengths.tolist())
     found = {point: parts[stop - length : stop] for point, stop, length in spans}
@@ -47,7 +47,7 @@ def _weights() -> dict[str, int]:
 
 
 @cache
-def _compositions() -> dict[str, str]:
+def compositions() -> dict[str, str]:
     pairs = {chr(a) + chr(b): chr(whole) for a, b, whole in table("compositions").tolist()}
     for syllable, letters in _syllables():
         pairs[letters if len(letters) == 2 else pairs[letters[:2]] + letters[2]] = syllable
@@ -73,7 +73,7 @@ def _sorted(text: str) -> str:
 def _composed(text: str) -> str:
     if joiners().isdisjoint(text):
         return text
-    weights, pairs = _weights(), _compositions()
+    weights, pairs = _weights(), compositions()
     result: list[str] = []
     starter, last_weight = -1, 0
     for character in metered(text):
@@ -92,18 +92,18 @@ def normalize(data: bytes, form: str) -> bytes:
     if data.isascii():
         return data.lower() if form == CASE_FOLD else data
     text = data.decode(errors="surrogateescape")
-    text = _sorted(text.translate(_decompositions(DECOMPOSING[form])))
+    text = _sorted(text.translate(decompositions(DECOMPOSING[form])))
     return (_composed(text) if composes(form) else text).encode(errors="surrogateescape")
 
 
 def segments(data: bytes, form: str) -> Iterator[bytes]:
     """The parts of the text that ICU normalises apart from each other."""
-    weights, decompositions = _weights(), _decompositions(DECOMPOSING[form])
+    weights, replaced = _weights(), decompositions(DECOMPOSING[form])
     ending = Flag.ENDS_NFKC if "K" in form else Flag.ENDS_NFC
     start = stop = 0
     has_ended = False
     for character in metered(data.decode(errors="surrogateescape")):
-        parts = decompositions.get(ord(character), character)
+        parts = replaced.get(ord(character), character)
         leans_back = parts[0] in weights or (composes(form) and parts[0] in joiners())
         if stop and (has_ended or not leans_back):
             yield data[start:stop]

@@ -10,7 +10,13 @@ from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.formats.text_models import NormalizerModel, damaged, read_normalizer
+from tensorlet.formats.text_models import (
+    CHANGE_LENGTH_BITS,
+    IS_CHANGED,
+    NormalizerModel,
+    damaged,
+    read_normalizer,
+)
 from tensorlet.ops.ragged.partitions import row_count, splits_of
 from tensorlet.ops.text.arrays import Elementwise, flat, joined_rows, quoted, strings
 from tensorlet.ops.tokenizers.characters import characters
@@ -23,8 +29,6 @@ from tensorlet.ops.tokenizers.rows import (
     rows_of,
     splits_shape,
 )
-
-IS_CHANGED, CHANGE_LENGTH_BITS = 1 << 30, 6
 
 
 @private_op(

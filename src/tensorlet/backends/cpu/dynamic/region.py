@@ -8,9 +8,11 @@ from tensorlet.backends.cpu.dynamic import (
     array_rules,  # noqa: F401
     audio_rules,  # noqa: F401
     box_rules,  # noqa: F401
+    forest_rules,  # noqa: F401
     record_rules,  # noqa: F401
     sparse_rules,  # noqa: F401
     text_rules,  # noqa: F401
+    tokenizer_rules,  # noqa: F401
 )
 from tensorlet.backends.cpu.dynamic.layout import lay_out
 from tensorlet.backends.cpu.dynamic.script import Script
@@ -41,7 +43,7 @@ def compile_region(
     for y in outputs:
         script.result(script[y])
     weights = [x for x in script.sources if isinstance(x, Output) and x.op in precomputed]
-    read_tables = [x for x in script.sources if isinstance(x, StaticTable)]
+    read_tables = [*dict.fromkeys(x for x in script.sources if not isinstance(x, Output))]
     places: dict[Any, range] = {x: range(i, i + 1) for i, x in enumerate([*inputs, *weights])}
     for number, table in enumerate(read_tables):
         start = len(inputs) + len(weights) + 3 * number

@@ -32,7 +32,7 @@ _TOKENS = Form(dtypes.string, 1)
 _SPACES = b" \t\n\r\v\f"
 _LONGEST_SOUGHT = 256
 """A search may compare this much at every place."""
-_WIDEST_GRAM = 64
+WIDEST_GRAM = 64
 _HASHES = {
     "StringToHashBucketFast": "farm",
     "StringToHashBucket": "murmur",
@@ -119,7 +119,7 @@ def _substring(t: Translation, op: Operation, x: Output, *bounds: Output) -> Ope
     return t.one(strings.substring, t.of(x, *bounds), result_form(op))
 
 
-def _pattern(t: Translation, pattern: bytes, **options: Any) -> list[Operand]:
+def pattern_operands(t: Translation, pattern: bytes, **options: Any) -> list[Operand]:
     from tensorlet.backends.cpu.dynamic.patterns import compile_pattern
 
     arrays = compile_pattern(pattern, **options)
@@ -128,7 +128,9 @@ def _pattern(t: Translation, pattern: bytes, **options: Any) -> list[Operand]:
 
 @rule("StaticRegexFullMatch", "RegexFullMatch")
 def _full_match(t: Translation, op: Operation, x: Output, *given: Output) -> Operand:
-    pattern = _pattern(t, scalar_of(given[0]) if given else op.attrs["pattern"], is_whole=True)
+    pattern = pattern_operands(
+        t, scalar_of(given[0]) if given else op.attrs["pattern"], is_whole=True
+    )
     return t.call(matching.full_match, [t[x], *pattern], [result_form(op), VECTOR])[0]
 
 
@@ -142,7 +144,7 @@ def _replace(t: Translation, op: Operation, x: Output, *given: Output) -> Operan
     groups = [piece if isinstance(piece, int) else -1 for piece in replacer.pieces]
     pieces = [b"" if isinstance(piece, int) else piece for piece in replacer.pieces]
     inputs = [t[x], t.constant(groups), _text(t, pieces)]
-    inputs += _pattern(t, pattern, marked=frozenset(groups))
+    inputs += pattern_operands(t, pattern, marked=frozenset(groups))
     everywhere = bool(op.attrs["replace_global"])
     return t.call(matching.replace, inputs, [result_form(op), VECTOR], everywhere=everywhere)[0]
 
@@ -195,7 +197,7 @@ def _split_v2(t: Translation, op: Operation, x: Output, separator: Output) -> li
 def _ngrams(t: Translation, op: Operation, tokens: Output, splits: Output) -> list[Operand]:
     attrs = op.attrs
     widths, pad_width = attrs["ngram_widths"], max(attrs["pad_width"], -1)
-    require(0 < len(widths) <= _WIDEST_GRAM and max(*widths, pad_width) <= _WIDEST_GRAM)
+    require(0 < len(widths) <= WIDEST_GRAM and max(*widths, pad_width) <= WIDEST_GRAM)
     glue = _text(t, [attrs[name] for name in ("separator", "left_pad", "right_pad")])
     inputs = [t[tokens], checked_splits(t, t[splits], t[tokens]), t.constant(widths), glue]
     options = {"pad_width": pad_width, "keeps_short": bool(attrs["preserve_short_sequences"])}
