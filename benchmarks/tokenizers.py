@@ -38,7 +38,10 @@ def workloads(tf: Any) -> dict[str, Workload]:
 
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sentences(3000)), model_writer=model, vocab_size=PIECES, minloglevel=2
+        sentence_iterator=iter(sentences(3000)),
+        model_writer=model,
+        vocab_size=PIECES,
+        minloglevel=2,
     )
 
     def bert(x: Any) -> Any:
@@ -70,7 +73,9 @@ def workloads(tf: Any) -> dict[str, Workload]:
         "fast_wordpiece": lambda x: text.FastWordpieceTokenizer(vocabulary).tokenize(x),
         "fast_bert_inputs": lambda x: packed(fast_bert(x)),
         "sentencepiece": lambda x: text.SentencepieceTokenizer(model.getvalue()).tokenize(x),
-        "fast_sentencepiece": lambda x: text.FastSentencepieceTokenizer(model.getvalue()).tokenize(x),
+        "fast_sentencepiece": lambda x: text.FastSentencepieceTokenizer(model.getvalue()).tokenize(
+            x
+        ),
     }
     return {
         name: Workload(lambda x, f=f: tf.nest.flatten(f(x), expand_composites=True), sentences)

@@ -95,6 +95,10 @@ class _Draw(random.Random):
 
     def argument(self, signature, arg, dtype):
         raw = tl.raw_ops
+        if arg.name == "string_handle" and self.wild.random() >= self.wildness:
+            return raw.IteratorToStringHandle(
+                self.argument(signature, signature.outputs[0], tl.resource)
+            )
         takes_datasets = "Dataset" in signature.name or "Iterator" in signature.name
         if not takes_datasets or dtype.kind != "handle" or self.wild.random() < self.wildness / 3:
             return self.tensor(dtype, arg.is_ref)

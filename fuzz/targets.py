@@ -1,6 +1,7 @@
 """Every fuzzer, as a function of a seed that raises if it finds a fault."""
 
 from fuzz import (
+    add_ons,
     calls,
     disguises,
     files,
@@ -43,6 +44,9 @@ TARGETS = {
     "records": files.records,
     "examples": files.examples,
     "media": files.media,
+    "tokenizers": add_ons.tokenizers,
+    "sentencepiece": add_ons.sentencepiece,
+    "forests": add_ons.forests,
 }
 
 SHARES = {

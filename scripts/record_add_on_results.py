@@ -3,6 +3,7 @@
     python -m scripts.record_add_on_results text       needs tensorflow-text and sentencepiece
     python -m scripts.record_add_on_results forests    needs tensorflow-decision-forests
     python -m scripts.record_add_on_results addons     needs tensorflow-addons
+    python -m scripts.record_add_on_results datasets   needs only TensorFlow
 
 Each library needs its own release of TensorFlow, and none needs tensorlet. For a wider comparison,
 record `--large --runs 300 --to FOLDER`, and run the tests with ADD_ON_RECORDINGS=FOLDER.
@@ -34,7 +35,7 @@ def record(signature, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("library", choices=["text", "forests", "addons"])
+    parser.add_argument("library", choices=["text", "forests", "addons", "datasets"])
     parser.add_argument("--large", action="store_true", help="models too large to commit")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--to", type=Path, default=Path(__file__).parents[1] / "tests" / "data")

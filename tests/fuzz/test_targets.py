@@ -32,6 +32,9 @@ SEEDS = {
     "records": range(100),
     "examples": range(100),
     "media": range(300),
+    "tokenizers": range(12),
+    "sentencepiece": range(20),
+    "forests": range(4),
 }
 
 

@@ -1,4 +1,4 @@
-"""The ops of TensorFlow Text, Decision Forests and Addons give those libraries' results."""
+"""The ops of TensorFlow Text, Decision Forests, Addons and `tf.data` give their results."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from tests.support.add_ons import assert_gives, load, recorded_runs
 
 RUNS = {
     (library, *key): runs
-    for library in ("text", "forests", "addons")
+    for library in ("text", "forests", "addons", "datasets")
     for key, runs in recorded_runs(library).items()
 }
 

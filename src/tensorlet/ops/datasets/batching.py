@@ -35,7 +35,7 @@ from tensorlet.ops.datasets.base import (
 _GROUP_BYTES = 1 << 10
 
 
-def _batched(
+def batched(
     source: Dataset,
     batch_size: Array,
     drop_remainder: Sequence[Array],
@@ -61,7 +61,7 @@ def _batched(
 class BatchDataset(DatasetOp):
     def build(self, handle: Array, batch_size: Array, *others: Array) -> Dataset:
         source = dataset_in(handle)
-        return _batched(source, batch_size, others[-1:], source.encoding.batch)
+        return batched(source, batch_size, others[-1:], source.encoding.batch)
 
 
 def _padded(parts: Sequence[Array], wanted: list[int], padding: Array) -> Array:
@@ -103,10 +103,10 @@ class PaddedBatchDataset(DatasetOp):
             elements = source.encoding.elements(iteration, iter(items))
             return list(map(_padded, zip(*elements), wanted, paddings))
 
-        return _batched(source, batch_size, drop_remainder, join)
+        return batched(source, batch_size, drop_remainder, join)
 
 
-@op("UnbatchDataset")
+@op("UnbatchDataset", "ExperimentalUnbatchDataset")
 class UnbatchDataset(DatasetOp):
     def build(self, handle: Array) -> Dataset:
         source = dataset_in(handle)
@@ -159,7 +159,7 @@ class WindowDataset(DatasetOp):
         return Dataset([dtypes.variant] * len(source.dtypes), items, count)
 
 
-@op("GroupByWindowDataset")
+@op("GroupByWindowDataset", "ExperimentalGroupByWindowDataset")
 class GroupByWindowDataset(DatasetOp):
     key_func: FunctionRef
     reduce_func: FunctionRef

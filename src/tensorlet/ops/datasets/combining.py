@@ -92,7 +92,7 @@ class ConcatenateDataset(DatasetOp):
         return _Concatenation(dataset_in(first), dataset_in(second))
 
 
-@op("DirectedInterleaveDataset")
+@op("DirectedInterleaveDataset", "ExperimentalDirectedInterleaveDataset")
 class DirectedInterleaveDataset(DatasetOp):
     stop_on_empty_dataset: bool
 

@@ -209,7 +209,7 @@ class _CsvRecords(_Strings):
         return self._parse(iteration, strings(items))
 
 
-@op("CSVDataset", "CSVDatasetV2")
+@op("CSVDataset", "CSVDatasetV2", "ExperimentalCSVDataset")
 class CSVDataset(DatasetOp):
     def build(
         self,

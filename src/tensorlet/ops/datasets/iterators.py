@@ -286,7 +286,7 @@ class ReduceDataset(_Reader):
         return self.checked(state)
 
 
-@op("DatasetCardinality")
+@op("DatasetCardinality", "ExperimentalDatasetCardinality")
 class DatasetCardinality(Op):
     ignored = ("cardinality_options",)
 

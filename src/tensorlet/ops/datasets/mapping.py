@@ -82,7 +82,7 @@ class _Mapped(Encoding):
         return self._inner.nbytes(items)
 
 
-@op("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
+@op("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2", "ExperimentalMapDataset")
 class MapDataset(_FunctionOp):
     preserve_cardinality: bool
 
@@ -107,7 +107,7 @@ class MapDataset(_FunctionOp):
         return Dataset(self.output_types, items, size)
 
 
-@op("FilterDataset", "ParallelFilterDataset", "TakeWhileDataset")
+@op("FilterDataset", "ParallelFilterDataset", "TakeWhileDataset", "ExperimentalTakeWhileDataset")
 class FilterDataset(DatasetOp):
     predicate: FunctionRef
     Targuments: tuple[DType, ...]
@@ -117,7 +117,7 @@ class FilterDataset(DatasetOp):
         test = BoundFunction(
             self.predicate, source.dtypes, captured, self.Targuments, [dtypes.bool]
         )
-        select: Any = takewhile if self.op_type == "TakeWhileDataset" else filter
+        select: Any = takewhile if "TakeWhile" in self.op_type else filter
 
         def items(iteration: Iteration) -> Iterator[Element]:
             def holds(element: Element) -> bool:
@@ -128,7 +128,7 @@ class FilterDataset(DatasetOp):
         return Dataset(source.dtypes, items)
 
 
-@op("ScanDataset")
+@op("ScanDataset", "ExperimentalScanDataset")
 class ScanDataset(_FunctionOp):
     Tstate: tuple[DType, ...]
     preserve_cardinality: bool

@@ -293,7 +293,7 @@ def _raising(item: Element | Error) -> Element:
     return item
 
 
-@op("UniqueDataset")
+@op("UniqueDataset", "ExperimentalUniqueDataset")
 class UniqueDataset(DatasetOp):
     def build(self, handle: Array) -> Dataset:
         source = dataset_in(handle)
@@ -316,7 +316,7 @@ class UniqueDataset(DatasetOp):
         return Dataset(source.dtypes, items)
 
 
-@op("IgnoreErrorsDataset")
+@op("IgnoreErrorsDataset", "ExperimentalIgnoreErrorsDataset")
 class IgnoreErrorsDataset(DatasetOp):
     log_warning: bool
 

@@ -196,7 +196,7 @@ def _examples(forest: Forest, inputs: tuple[Array, ...]) -> Examples:
     outputs=_PREDICTIONS,
     attrs=["dense_output_dim: int"],
     is_stateful=True,
-    traits=Trait.IRREGULAR,
+    traits=Trait.IRREGULAR | Trait.COSTLY,
 )
 class Predict(Op):
     dense_output_dim: int

@@ -16,7 +16,6 @@ from tensorlet.core.limits import check_deadline, require_memory
 from tensorlet.core.registry import private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
 from tensorlet.formats.text_models import (
     SPACE_MARK,
     SPACES,
@@ -30,6 +29,7 @@ from tensorlet.ops.text.arrays import flat, joined_rows, strings
 from tensorlet.ops.tokenizers.rows import (
     ANY_LENGTH,
     SPLITS_TYPE,
+    TOKENIZING,
     WithModel,
     metered,
     require_ids,
@@ -99,7 +99,7 @@ def _best_ids(model: UnigramEncoder, text: bytes) -> list[int]:
     inputs=["sp_model: uint8", *TOKENIZING_INPUTS],
     outputs=["output_values: out_type", "output_splits: Tsplits"],
     attrs=[TOKEN_TYPE, "Tsplits: {int32, int64} = 'int32'"],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class FastSentencepieceTokenize(WithModel):
     """It never samples, whatever `nbest_size` and `alpha` are."""

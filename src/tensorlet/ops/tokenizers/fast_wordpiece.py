@@ -13,7 +13,6 @@ from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
 from tensorlet.formats.text_models import (
     IS_SUFFIX,
     NO_LINK,
@@ -27,6 +26,7 @@ from tensorlet.ops.text.arrays import flat, strings
 from tensorlet.ops.tokenizers.characters import Flag, character_at, flags_of
 from tensorlet.ops.tokenizers.rows import (
     ANY_LENGTH,
+    TOKENIZING,
     WithModel,
     as_columns,
     require_ids,
@@ -145,7 +145,7 @@ def _tokens_of_text(model: WordpieceModel, text: bytes) -> Iterator[_Token]:
         *("output_subwords: string", "output_ids: int64", "output_row_splits: int64"),
         *("start_values: int64", "end_values: int64"),
     ],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class FastWordpieceTokenize(WithModel):
     def infer(self, texts: Spec, model: Spec) -> list[Shape]:

@@ -9,7 +9,6 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
 from tensorlet.formats.text_models import (
     CHANGE_LENGTH_BITS,
     IS_CHANGED,
@@ -24,6 +23,7 @@ from tensorlet.ops.tokenizers.normal_forms import CASE_FOLD, DECOMPOSING, normal
 from tensorlet.ops.tokenizers.rows import (
     ANY_LENGTH,
     SPLITS_TYPE,
+    TOKENIZING,
     WithModel,
     metered,
     rows_of,
@@ -31,9 +31,7 @@ from tensorlet.ops.tokenizers.rows import (
 )
 
 
-@private_op(
-    "CaseFoldUTF8", inputs=["input: string"], outputs=["output: string"], traits=Trait.IRREGULAR
-)
+@private_op("CaseFoldUTF8", inputs=["input: string"], outputs=["output: string"], traits=TOKENIZING)
 class CaseFold(Elementwise):
     form = CASE_FOLD
 
@@ -55,7 +53,7 @@ class _WithForm(Op):
     inputs=["input: string"],
     outputs=["output: string"],
     attrs=["normalization_form: string"],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class Normalize(_WithForm, CaseFold):
     pass
@@ -150,7 +148,7 @@ def _replaced(model: NormalizerModel, text: bytes) -> Iterator[tuple[bytes, list
     inputs=["input_values: string", "fast_bert_normalizer_model: uint8"],
     outputs=["output_values: string", "output_offsets: int64", "output_row_splits: int64"],
     attrs=["get_offsets: bool = False"],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class FastBertNormalize(WithModel):
     get_offsets: bool

@@ -11,10 +11,13 @@ from tensorlet.core.limits import check_deadline, require_memory
 from tensorlet.core.registry import Op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.core.traits import Trait
 from tensorlet.ops.ragged.partitions import check_splits, splits_of
 
 SPLITS_TYPE = "Tsplits: {int32, int64} = 'int64'"
 ANY_LENGTH = (None,)
+TOKENIZING = Trait.IRREGULAR | Trait.COSTLY
+"""Python takes a step for each character, so even one short text repays compiling."""
 _ITEMS_BETWEEN_CHECKS = 1 << 10
 
 _T = TypeVar("_T")

@@ -22,6 +22,7 @@ from tensorlet.ops.tokenizers.characters import Flag, characters, code_point, fl
 from tensorlet.ops.tokenizers.rows import (
     ANY_LENGTH,
     SPLITS_TYPE,
+    TOKENIZING,
     as_columns,
     metered,
     rows_of,
@@ -65,7 +66,7 @@ def _split_at_pattern(delimiter: Any, kept: Any, text: bytes) -> Iterator[Token]
     "RegexSplitWithOffsets",
     inputs=["input: string", "delim_regex_pattern: string", "keep_delim_regex_pattern: string"],
     outputs=["tokens: string", "begin_offsets: int64", "end_offsets: int64", "row_splits: int64"],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class RegexSplit(Op):
     def infer(self, texts: Spec, delimiter: Spec, kept: Spec) -> list[Shape]:
@@ -106,7 +107,7 @@ def split_at_spaces(spaces: bytes, text: bytes) -> Iterator[Token]:
         *("output_tokens: string", "output_row_splits: int64"),
         *("output_start_offsets: int32", "output_end_offsets: int32"),
     ],
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class WhitespaceTokenize(Op):
     def infer(self, texts: Spec, spaces: Spec) -> list[Shape]:

@@ -11,12 +11,11 @@ from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.core.traits import Trait
 from tensorlet.ops.state.handles import resolve
 from tensorlet.ops.state.hash_tables import Table
 from tensorlet.ops.text.arrays import flat, strings
 from tensorlet.ops.tokenizers.characters import characters
-from tensorlet.ops.tokenizers.rows import ANY_LENGTH, as_columns, splits_shape
+from tensorlet.ops.tokenizers.rows import ANY_LENGTH, TOKENIZING, as_columns, splits_shape
 from tensorlet.ops.tokenizers.splitting import TOKEN_KINDS, Token
 
 ABSENT = -1
@@ -49,7 +48,7 @@ def _first_known(table: Table, prefix: bytes, word: bytes, start: int, ends: lis
         "output_row_partition_type: {'row_lengths', 'row_splits'} = 'row_lengths'",
     ],
     is_stateful=True,
-    traits=Trait.IRREGULAR,
+    traits=TOKENIZING,
 )
 class WordpieceTokenize(Op):
     suffix_indicator: bytes

@@ -162,9 +162,9 @@ def _fast_wordpiece(t: Translation, op: Operation, x: Output, source: Output) ->
 def _fast_normalize(t: Translation, op: Operation, x: Output, source: Output) -> list[Operand]:
     model, data = _model(t, source, text_models.read_normalizer)
     require(model.change_of_nul >= 0)
-    inputs = [t[x], data, _spans(t, model.changes, model.pool), t.constant(model.change_of_nul)]
-    with_offsets = bool(op.attrs["get_offsets"])
-    return t.call(tries.bert_normalize, inputs, _forms(op), with_offsets=with_offsets)
+    tables = [data, _spans(t, model.changes, model.pool), t.constant(model.change_of_nul)]
+    texts, wanted = t.one(tries.bert_normalize, [t[x], *tables], _TEXTS), op.attrs["get_offsets"]
+    return [texts, *t.call(tries.bert_offsets, [t[x], texts, *tables], [VECTOR] * 2, wanted=wanted)]
 
 
 @rule("TFText>FastSentencepieceTokenize")

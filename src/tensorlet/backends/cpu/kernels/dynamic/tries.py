@@ -3,7 +3,7 @@
 They read the model's bytes in place, and check every link as they follow it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tensorlet.backends.cpu.codegen.values import Value, at_least, select
 from tensorlet.backends.cpu.kernels.dynamic.routine import Index, Scope, Tail, Tensor, Text
@@ -83,40 +83,33 @@ class Trie(Vector):
                     take(at.get(), value)
 
 
-def bert_normalize(
-    k: Scope,
-    texts: Tensor,
-    model: Tensor,
-    spans: Tensor,
-    change_of_nul: Tensor,
-    out: Tensor,
-    offsets: Tensor,
-    splits: Tensor,
-    *,
-    with_offsets: bool,
-) -> None:
-    changes, pool = Trie(k, model, spans, 0), Vector(k, model, spans, 1, dtypes.uint8)
-    out.allocate(texts.size)
-    splits.allocate(texts.size + 1)
-    splits.fill(0)
+_Take = Callable[[Value, Text, Value, Text], None]
+"""Takes a place, the character there, whether it is changed, and to what."""
 
-    def each_character(text: Text, take: Callable[[Value, Text, Value, Text], None]) -> None:
-        """Calls `take(place, character, whether it is changed, replacement)`."""
-        at = k.variable(0)
-        with k.while_(lambda: at.get() < text.size):
-            here, change = at.get(), k.variable(0)
-            point, size = character_at(k, text, here)
-            old = Text(text.start + here, size)
-            node = changes.walk(k.constant(0), old)
-            with k.when(node >= 0):
-                change.set(changes.value(node))
-            found = select(point.equals(0), change_of_nul[0], change.get())
-            is_changed = (found >= 0) & (found & IS_CHANGED).differs(0)
-            start = (found & IS_CHANGED - 1) >> CHANGE_LENGTH_BITS
-            new = Text(pool.start + start, found & (1 << CHANGE_LENGTH_BITS) - 1)
-            k.require(~is_changed | (start + new.size <= pool.size))
-            take(here, old, is_changed, new)
-            at.set(here + size)
+
+def _each_change(k: Scope, text: Text, operands: Sequence[Tensor], take: _Take) -> None:
+    model, spans, change_of_nul = operands
+    changes, pool = Trie(k, model, spans, 0), Vector(k, model, spans, 1, dtypes.uint8)
+    at = k.variable(0)
+    with k.while_(lambda: at.get() < text.size):
+        here, change = at.get(), k.variable(0)
+        point, size = character_at(k, text, here)
+        old = Text(text.start + here, size)
+        node = changes.walk(k.constant(0), old)
+        with k.when(node >= 0):
+            change.set(changes.value(node))
+        found = select(point.equals(0), change_of_nul[0], change.get())
+        is_changed = (found >= 0) & (found & IS_CHANGED).differs(0)
+        start = (found & IS_CHANGED - 1) >> CHANGE_LENGTH_BITS
+        new = Text(pool.start + start, found & (1 << CHANGE_LENGTH_BITS) - 1)
+        k.require(~is_changed | (start + new.size <= pool.size))
+        take(here, old, is_changed, new)
+        at.set(here + size)
+
+
+def bert_normalize(k: Scope, texts: Tensor, *operands: Tensor) -> None:
+    *model, out = operands
+    out.allocate(texts.size)
 
     def walk(put: Put, end: Callable[[], None]) -> None:
         with k.loop(texts.size) as row:
@@ -128,16 +121,20 @@ def bert_normalize(
                     put(new)
                     copied.set(at + old.size)
 
-            each_character(text, replace)
+            _each_change(k, text, model, replace)
             put(text.after(copied.get()))
             end()
 
     build(k, out, walk)
-    if not with_offsets:
-        offsets.allocate(0)
-        return
+
+
+def bert_offsets(k: Scope, texts: Tensor, results: Tensor, *operands: Tensor, wanted: bool) -> None:
+    """Where each byte of the results comes from, and each of their ends."""
+    *model, offsets, splits = operands
+    splits.allocate(texts.size + 1)
+    splits[0] = 0
     with k.loop(texts.size) as row:
-        splits[row + 1] = splits[row] + out.text(row).size + 1
+        splits[row + 1] = splits[row] + results.text(row).size + 1 if wanted else 0
     offsets.allocate(splits[texts.size])
     count = k.variable(0)
 
@@ -146,10 +143,11 @@ def bert_normalize(
             offsets[count.get()] = select(is_changed, at, at + step)
             count.set(count.get() + 1)
 
-    with k.loop(texts.size) as row:
-        each_character(texts.text(row), note)
-        offsets[count.get()] = texts.text(row).size
-        count.set(count.get() + 1)
+    if wanted:
+        with k.loop(texts.size) as row:
+            _each_change(k, texts.text(row), model, note)
+            offsets[count.get()] = texts.text(row).size
+            count.set(count.get() + 1)
 
 
 def replace_longest(k: Scope, texts: Tensor, model: Tensor, spans: Tensor, out: Tensor) -> None:
@@ -185,12 +183,14 @@ def replace_longest(k: Scope, texts: Tensor, model: Tensor, spans: Tensor, out: 
 def prepend_space(k: Scope, texts: Tensor, out: Tensor) -> None:
     """An empty text stays empty."""
     out.allocate(texts.size)
+    tail = Tail(k)
     with k.loop(texts.size) as row:
         text = texts.text(row)
-        start = k.new_bytes(text.size + 1)
+        start = tail.take(text.size + 1)
         start[0] = ord(" ")
         k.copy(start + 1, text.start, text.size)
         out[row] = Text(start, select(text.size > 0, text.size + 1, 0))
+    tail.close()
 
 
 def tidy_spaces(k: Scope, texts: Tensor, out: Tensor, *, squeezes: bool, escapes: bool) -> None:
