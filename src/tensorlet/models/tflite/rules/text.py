@@ -7,10 +7,13 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.formats.tflite import custom_options
 from tensorlet.models.tflite.node import Node, Value, required, rule
 
+_OLDER_NAMES = {"TFSentencepieceTokenizeOp": "TFText>FastSentencepieceTokenize"}
+"""From TFLite Support and MediaPipe, whose sentence encoders have them."""
+
 
 def _add(node: Node, arguments: list[Any], **attrs: Any) -> Any:
     """The file's options hold the attrs, but for the types and counts that the tensors tell."""
-    signature = registry.signature_of(node.name)
+    signature = registry.signature_of(_OLDER_NAMES.get(node.name, node.name))
     if len(arguments) != len(signature.inputs):
         raise InvalidArgumentError(f"it takes {len(signature.inputs)} inputs, not {len(arguments)}")
     stated = signature.attrs.keys() - signature.inferred_attrs
@@ -20,10 +23,11 @@ def _add(node: Node, arguments: list[Any], **attrs: Any) -> Any:
     for arg, result in zip(signature.outputs, node.results):
         if arg.type_attr in stated:
             attrs[arg.type_attr] = result.dtype
-    return node.scope.graph.add_operation(node.name, arguments, attrs).outputs
+    return node.scope.graph.add_operation(signature.name, arguments, attrs).outputs
 
 
 @rule(
+    *_OLDER_NAMES,
     "FastBertNormalize",
     "FastWordpieceTokenizeWithOffsets",
     "PhraseTokenize",
