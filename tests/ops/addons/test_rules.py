@@ -54,3 +54,14 @@ def test_gather_tree_follows_parents_and_pads_after_the_end():
     assert beams[:, 0].T.tolist() == [[2, 3, 5, 9], [1, 9, 9, 9]]
     with pytest.raises(tl.errors.InvalidArgumentError, match="invalid parent 2"):
         run_op("Addons>GatherTree", tokens, parents + 1, [3], 9)
+
+
+def test_the_old_projective_transform_is_tensorflows():
+    images = np.random.default_rng(0).normal(size=(1, 4, 5, 2)).astype(np.float32)
+    inputs = np.float32([[1, 0.2, -1, 0, 1, 0.5, 0, 0]]), np.int32([4, 5])
+    graph, found = tl.Graph(), []
+    x = graph.constant(images)
+    for name in ("Addons>ImageProjectiveTransformV2", "ImageProjectiveTransformV2"):
+        (y,) = graph.add_operation(name, [x, *inputs], {"interpolation": "BILINEAR"}).outputs
+        found.append(tl.Session(graph).run([y, *tl.gradients([y * y], [x])]))
+    assert_close(*found)

@@ -67,7 +67,7 @@ class DenseToSparseBatchDataset(DatasetOp):
             places = [np.argwhere(np.ones((1, *part.shape), bool)) for part in parts]
             for row, found_places in enumerate(places):
                 found_places[:, 0] = row
-            shape = np.int64([len(parts), *np.where(row_shape < 0, longest, row_shape)])
+            shape = np.append(len(parts), np.where(row_shape < 0, longest, row_shape))
             tensors = np.concatenate(places), np.concatenate([x.ravel() for x in parts]), shape
             return [np.array([*map(HeldTensor, tensors)], object)]
 

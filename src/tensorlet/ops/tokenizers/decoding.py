@@ -116,9 +116,9 @@ def _best_arborescence(scores: Array) -> list[int]:
     `scores[target, source]` has one more column, for the root, and is -inf where there is no arc.
     """
     count = len(scores)
-    arcs = np.arange(scores.size).reshape(scores.shape)
+    arcs: Array = np.arange(scores.size).reshape(scores.shape)
     # A group is a node, or a cycle of groups. Each has a row of its best arcs from every node.
-    rows = list(zip(scores, arcs))
+    rows: list[tuple[Array, Array]] = list(zip(scores, arcs))
     group_of: Array = np.arange(count + 1)
     parents: dict[int, int] = {}
     entering: dict[int, int] = {}

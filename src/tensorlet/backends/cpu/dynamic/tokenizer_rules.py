@@ -84,8 +84,9 @@ def _normal_form(form: str) -> tuple[Array, Array, Array]:
         stable = [x for x in map(ord, wholes.values()) if replaced.get(x) == canonical[x]]
         entries[stable] &= ~(1 << Field.IS_ACTIVE)
         entries[[*map(ord, normal_forms.joiners())]] |= 1 << Field.JOINS | 1 << Field.IS_ACTIVE
-        for (first, second), whole in wholes.items():
-            pairs.append((ord(first) << POINT_BITS | ord(second)) << POINT_BITS | ord(whole))
+        for pair, whole in wholes.items():
+            first, second = map(ord, pair)
+            pairs.append((first << POINT_BITS | second) << POINT_BITS | ord(whole))
     return _in_blocks(entries), parts, np.sort(pairs)
 
 

@@ -103,7 +103,8 @@ class _Segment:
     def drain(self, tail: Tail) -> None:
         with self._k.loop(self._count.get()) as index:
             point = self._items[index] & _POINT
-            size = 1 + sum((point >= x).cast(dtypes.int64) for x in (0x80, 0x800, 0x10000))
+            longer = ((point >= x).cast(dtypes.int64) for x in (0x80, 0x800, 0x10000))
+            size = sum(longer, self._k.constant(1))
             target, mark = tail.take(size), select(size > 1, self._k.constant(0xFF00) >> size, 0)
             target[0] = (mark | point >> (size - 1) * 6).cast(dtypes.uint8)
             with self._k.loop(size, start=1) as at:

@@ -158,7 +158,8 @@ def round_robin(k: Scope, budget: Tensor, *operands: Tensor) -> None:
         lengths = [row_bounds(old, row)[1] for old in olds]
         level, left = k.variable(0), k.variable(budget.integer())
         with k.loop(len(olds)):  # Each round either ends a segment or settles the level.
-            waiting = at_least(sum((x > level.get()).cast(dtypes.int64) for x in lengths), 1)
+            longer = ((x > level.get()).cast(dtypes.int64) for x in lengths)
+            waiting = at_least(sum(longer, k.constant(0)), 1)
             higher = level.get() + left.get() // waiting
             left.set(
                 left.get() - sum(at_least(at_most(x, higher) - level.get(), 0) for x in lengths)
