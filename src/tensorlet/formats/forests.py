@@ -27,7 +27,6 @@ _SCHEMAS = {
     "data_spec": "dataset.data_spec",
     "nodes": "model.decision_tree.decision_tree",
     "gradient_boosted_trees": "model.gradient_boosted_trees.gradient_boosted_trees",
-    "isolation_forest": "model.isolation_forest.isolation_forest",
     "random_forest": "model.random_forest.random_forest",
 }
 _NUMERICAL, _CATEGORICAL, _SET, _BOOLEAN, _DISCRETIZED = 1, 4, 5, 7, 9
@@ -152,13 +151,6 @@ def require_size(nbytes: int) -> None:
         raise ResourceExhaustedError(f"the forest takes more than {MOST_BYTES:,} bytes")
 
 
-def _usual_depth(count: int) -> float:
-    """Of a failed search in a random tree of so many items (Liu et al., "Isolation Forest")."""
-    if count <= 2:
-        return float(count == 2)
-    return 2 * (math.log(count - 1) + np.euler_gamma) - 2 * (count - 1) / count
-
-
 class _Builder:
     def __init__(self, model: Any, columns: Any, header: Any, kind: str) -> None:
         self._model, self._columns, self._header, self._kind = model, columns, header, kind
@@ -180,13 +172,13 @@ class _Builder:
         from google.protobuf.message import DecodeError
 
         parse, nodes = _schema("nodes", "Node").FromString, self._nodes
-        waiting: list[tuple[list[Any], int]] = []
-        depth = leaves = 0
+        waiting: list[list[Any]] = []
+        leaves, is_inside = 0, False
         for number, blob in enumerate(blobs):
             if not number % 1024:
                 check_building_deadline()
                 require_size(NODE.itemsize * number + 4 * len(self._numbers))
-            if not depth:
+            if not is_inside:
                 self._roots.append(number)
                 leaves = 0
             try:
@@ -195,12 +187,14 @@ class _Builder:
                 raise DataLossError(f"its node {number} is damaged") from None
             if node.HasField("condition"):
                 nodes.append(self._branch(node.condition))
-                waiting.append((nodes[-1], depth := depth + 1))
+                waiting.append(nodes[-1])
+                is_inside = True
                 continue
-            nodes.append([Test.LEAF, leaves, 0, 0, 0, *self._add_leaf(node, depth)])
-            parent, depth = waiting.pop() if waiting else ([0] * 5, 0)
-            parent[4], leaves = number + 1, leaves + 1
-        if depth or len(self._roots) != self._header.num_trees:
+            nodes.append([Test.LEAF, leaves, 0, 0, 0, *self._add_leaf(node)])
+            leaves += 1
+            if is_inside := bool(waiting):
+                waiting.pop()[4] = number + 1
+        if is_inside or len(self._roots) != self._header.num_trees:
             raise DataLossError(f"its nodes do not make up {self._header.num_trees} trees")
 
     def _place(self, column: int, *kinds: int) -> int:
@@ -259,11 +253,9 @@ class _Builder:
         self._numbers.extend(x for term in zip(places, oblique.weights, defaults) for x in term)
         return start, len(places)
 
-    def _add_leaf(self, node: Any, depth: int) -> tuple[int, int]:
+    def _add_leaf(self, node: Any) -> tuple[int, int]:
         task = self._model.task
-        if self._kind == "isolation_forest":
-            values = [depth + _usual_depth(node.anomaly_detection.num_examples_without_weight)]
-        elif self._kind == "random_forest" and task == _CLASSIFICATION:
+        if self._kind == "random_forest" and task == _CLASSIFICATION:
             values = self._votes(node.classifier)
         else:
             values = node.uplift.treatment_effect if task in _UPLIFT else [node.regressor.top_value]
@@ -304,9 +296,6 @@ class _Builder:
         header = self._header
         if self._kind == "random_forest":
             return [0.0] * self._leaf_size, 1 / len(self._roots), Activation.NONE
-        if self._kind == "isolation_forest":
-            usual = _usual_depth(header.num_examples_per_trees) or math.inf
-            return [0.0], -math.log(2) / usual / len(self._roots), Activation.EXP
         if len(header.initial_predictions) != header.num_trees_per_iter or self._leaf_size > 1:
             raise DataLossError("its initial predictions do not fit its trees")
         loss = _schema(self._kind, "Loss").Name(header.loss)
