@@ -1,9 +1,11 @@
 import itertools
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tensorlet.batch.folder import OutputFolder
+from tests.support import tfjs
 from tests.support.batch import faults, results, run_batch, write_line
 
 CONTENT = "x\n0\nbad\n2\n3\nbad\nbad\n6\n"
@@ -44,6 +46,16 @@ def test_another_job_is_not_mixed_in(tmp_path, capsys):
     assert "differs in its input" in capsys.readouterr().err
     assert run_batch(*arguments, "--overwrite") == 0
     assert (results(tmp_path / "out")["y"], faults(tmp_path / "out")) == ([11], [])
+
+
+def test_a_changed_shard_makes_another_model(tmp_path, capsys):
+    nodes = [tfjs.placeholder("x", [-1, 1]), tfjs.const("w"), tfjs.node("y", "Mul", "x", "w")]
+    model = tfjs.write(tmp_path / "m", *tfjs.graph(nodes, [tfjs.weight("w", np.float32([2]))]))
+    (tmp_path / "a.csv").write_text(CONTENT)
+    assert run_batch(model, tmp_path / "a.csv", tmp_path / "out") == 0
+    model.with_name("shard0.bin").write_bytes(np.float32(3).tobytes())
+    assert run_batch(model, tmp_path / "a.csv", tmp_path / "out") == 1
+    assert "differs in its model" in capsys.readouterr().err
 
 
 def test_other_files_are_never_touched(tmp_path):

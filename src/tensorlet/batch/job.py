@@ -144,7 +144,8 @@ class Job:
     def model_digest(self) -> str:
         origin = self._entry.opened.origin
         digest = hashlib.sha256(origin.source.data)
-        for _, data in sorted((origin.checkpoint_files | origin.assets).items()):
+        others = {**origin.checkpoint_files, **origin.assets, **(origin.source.parts or {})}
+        for _, data in sorted(others.items()):
             digest.update(data)
         return digest.hexdigest()
 

@@ -58,11 +58,11 @@ def load(
     custom_layers: Mapping[Any, Callable[..., Any]] | None = None,
     timeout: float | None = None,
 ) -> "Model":
-    """Loads a SavedModel, a GraphDef, a `.meta` file, a `.tflite` file or a Keras model.
+    """Loads a SavedModel, a GraphDef, a `.meta` or `.tflite` file, or a Keras or TF.js model.
 
     Args:
         source: A file, folder or archive, or the bytes of a one-file model. The content decides
-            the format.
+            the format. A path may go on into an archive, as in `bundle.task/member.tflite`.
         tags: Which of a SavedModel's graphs to load; by default the only one, or `"serve"`.
         threads: How many threads a run may use; by default, the cores that this process has.
         device: Where to run, such as `"GPU:0"`; by default the CPU.
@@ -132,7 +132,7 @@ class Model:
 
     @property
     def format(self) -> str:
-        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"` or `"Keras"`."""
+        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"`, `"Keras"` or `"TensorFlow.js"`."""
         return self._outline.format
 
     @property
