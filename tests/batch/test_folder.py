@@ -49,7 +49,11 @@ def test_another_job_is_not_mixed_in(tmp_path, capsys):
 
 
 def test_a_changed_shard_makes_another_model(tmp_path, capsys):
-    nodes = [tfjs.placeholder("x", [-1, 1]), tfjs.const("w"), tfjs.node("y", "Mul", "x", "w")]
+    nodes = [
+        tfjs.placeholder("x", [-1, 1]),
+        tfjs.const("w"),
+        tfjs.node("y", "Mul", "x", "w", T={"type": "DT_FLOAT"}),
+    ]
     model = tfjs.write(tmp_path / "m", *tfjs.graph(nodes, [tfjs.weight("w", np.float32([2]))]))
     (tmp_path / "a.csv").write_text(CONTENT)
     assert run_batch(model, tmp_path / "a.csv", tmp_path / "out") == 0

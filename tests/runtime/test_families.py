@@ -116,3 +116,13 @@ def test_an_open_executable_verifies_and_dumps():
     verify(executable)
     assert "shown for n0 = 25" in dump(executable)
     assert "float32[2,n0,32]" in dump(executable)
+
+
+def test_a_reversed_range_keeps_its_open_length():
+    with tl.Graph().as_default() as graph:
+        x = graph.placeholder(tl.float32, [None, 3])
+        y = tl.gather(x, tl.reverse(tl.range(tl.shape(x)[0]), [0])) * 2
+    session = tl.Session(graph, engine="compiled")
+    for count in (1, 2, 3, 5):
+        rows = np.arange(3 * count, dtype=np.float32).reshape(count, 3)
+        np.testing.assert_array_equal(session.run(y, {x: rows}), rows[::-1] * 2)

@@ -97,7 +97,12 @@ def _load(format: str, source: Source, meta: MetaGraph, assets: dict[str, Any]) 
                 parsed.constants[node.name] = assets[f"{node.name}:0"]
     with _within(source):
         op_list = meta.header.meta_info_def.stripped_op_list
-        graph = load_graph(parsed.graph_def, constants=parsed.constants, op_list=op_list)
+        graph = load_graph(
+            parsed.graph_def,
+            constants=parsed.constants,
+            op_list=op_list,
+            parse_objects=meta.parse_objects,
+        )
         signatures = read_signatures(meta.header.signature_def, graph)
     model = LoadedModel(format, graph, signatures, meta_graph=meta)
     model.asset_paths = [path.item() for path in assets.values()]

@@ -132,7 +132,7 @@ class Model:
 
     @property
     def format(self) -> str:
-        """`"SavedModel"`, `"GraphDef"`, `"MetaGraph"`, `"TFLite"`, `"Keras"` or `"TensorFlow.js"`."""
+        """One of SavedModel, GraphDef, MetaGraph, TFLite, Keras and TensorFlow.js, as a string."""
         return self._outline.format
 
     @property

@@ -28,14 +28,15 @@ def test_an_export_gives_the_results_of_jax(name, engine, recorded, tmp_path):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tl.function], ids=["eager", "traced"])
-def test_gradients_are_those_that_jax2tf_saved(wrap, recorded, tmp_path):
+@pytest.mark.parametrize("load", [tl.load, tf.saved_model.load], ids=["model", "object"])
+def test_gradients_are_those_that_jax2tf_saved(load, wrap, recorded, tmp_path):
     """The model has a `stop_gradient`, of which its module knows nothing."""
-    restored = tf.saved_model.load(tmp_path / "jax2tf")
+    restored = load(tmp_path / "jax2tf")
 
     def gradient(x):
         with tl.GradientTape() as tape:
             tape.watch(x)
-            y = restored.serve(x)["y"]
+            y = getattr(restored, "serve", restored)(x=x)["y"]
         return tape.gradient(y, x)
 
     assert_close(wrap(gradient)(tl.constant(recorded["x"])).numpy(), recorded["gradient"], 1e-4)
