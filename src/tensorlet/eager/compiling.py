@@ -62,7 +62,7 @@ def _may_repay(kernel: Kernel) -> bool:
     kinds = {*kernel.input_dtypes, *kernel.output_dtypes}
     if _is_dynamic(kernel):
         return all(x.kind != "handle" for x in kinds)
-    if any(x.is_complex or x is dtypes.string for x in kinds):
+    if any(x.is_complex or x is dtypes.string or x is dtypes.variant for x in kinds):
         return False
     if _has(kernel, Trait.HEAVY):
         return dtypes.float64 not in kinds
@@ -156,7 +156,7 @@ class _CompiledKernel:
                 _MANY_STRINGS if x.dtype.hasobject else _MANY_IRREGULAR_NUMBERS for x in inputs
             )
             return any(x.size >= size for x, size in zip(inputs, least))
-        size = kernel.output_dtypes[0].size if kernel.output_dtypes else 1
+        size = kernel.output_dtypes[0].dtype.itemsize if kernel.output_dtypes else 1
         results = kernel.result_bytes(inputs) // size
         if _has(kernel, Trait.SAMPLING):
             return max(results, inputs[0].size // 4) >= LARGE_SAMPLED_RESULT
