@@ -7,6 +7,7 @@ from tensorlet.backends.cpu import primitives
 from tensorlet.backends.cpu.dynamic import region  # noqa: F401  It registers the rules.
 from tensorlet.backends.cpu.dynamic.translation import RULES
 from tensorlet.core import catalog, registry
+from tensorlet.core.traits import Trait
 from tensorlet.graph.calls import CALLS, CASES, IFS, WHILES
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
@@ -32,7 +33,7 @@ this page.
 def _row(name: str) -> str:
     rules = registry.find_rules(name)
     assert rules is not None
-    has_kernel = primitives.find(name) or name in RULES
+    has_kernel = primitives.find(name) or name in RULES or registry.has_trait(name, Trait.TRACEABLE)
     compiles = has_kernel or hasattr(rules, "decompose") or name in CALLS | IFS | CASES | WHILES
     gradient = "zero" if not rules.differentiable else "yes" if has_gradient_rule(name) else ""
     return f"| `{name}` | {'yes' if compiles else ''} | {gradient} |\n"

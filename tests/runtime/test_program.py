@@ -169,14 +169,14 @@ def test_heavy_work_on_a_computed_branch_is_compiled():
 
     def function(x):
         otherwise, then = raw.Switch(x, raw.Sum(x, [0, 1]) > 0)
-        return raw.Merge([raw.MatMul(then, weights), raw.Cumsum(otherwise, 0)])[0]
+        return raw.Merge([raw.MatMul(then, weights), raw.Atan2(otherwise, 1.0)])[0]
 
     x = abs(normal(4, 64))
     prepared = Runtime(engine="auto").prepare(body_of(function, x))
     np.testing.assert_allclose(prepared.run([x])[0], x @ weights, atol=1e-4)
     (tail,) = prepared.plan_for([x]).continuation._plans.values()
     assert len(tail.actions) == len(regions_of(tail)) == 1
-    np.testing.assert_array_equal(prepared.run([-x])[0], np.cumsum(-x, 0))
+    np.testing.assert_array_equal(prepared.run([-x])[0], np.arctan2(-x, 1))
 
 
 def test_small_plans_are_kept_for_many_shapes():
