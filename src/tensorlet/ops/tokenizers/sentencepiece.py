@@ -13,7 +13,7 @@ from tensorlet.core.context import KernelContext
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.extras import require_extra
-from tensorlet.core.limits import check_deadline, require_memory
+from tensorlet.core.limits import require_memory
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import Shape
@@ -26,6 +26,7 @@ from tensorlet.ops.tokenizers.rows import (
     ANY_LENGTH,
     SPLITS_TYPE,
     as_columns,
+    metered,
     require_ids,
     rows_of,
     splits_shape,
@@ -35,7 +36,6 @@ TOKEN_TYPE = "out_type: {int32, string} = 'int32'"
 _FLAGS = ["add_bos: bool", "add_eos: bool", "reverse: bool"]
 TOKENIZING_INPUTS = ["input: string", "nbest_size: int32", "alpha: float32", *_FLAGS]
 _HANDLE = "sp_handle: resource"
-_TEXTS_PER_CALL = 256
 _MOST_BEST = 1024
 
 
@@ -115,16 +115,6 @@ def _each(option: Array, count: int) -> Any:
     return option.tolist() if option.ndim else repeat(option.item())
 
 
-def _plain_ids(processor: Any, texts: list[bytes]) -> list[list[int]]:
-    if len(texts) == 1:  # For a list, the library starts a thread.
-        return [processor.encode(texts[0])]
-    rows = []
-    for start in range(0, len(texts), _TEXTS_PER_CALL):
-        check_deadline()
-        rows += processor.encode(texts[start : start + _TEXTS_PER_CALL])
-    return rows
-
-
 def _parsed(kind: str, data: bytes) -> Any:
     from sentencepiece import sentencepiece_pb2
 
@@ -168,7 +158,8 @@ class SentencePieceTokenize(Op):
         is_plain = not best.ndim and best.item() in (0, 1) and not self.return_nbest
         with _library_errors():
             if is_plain and gives_ids and not self.offset_count:
-                rows = _plain_ids(model.processor, flat(texts))
+                # One at a time: for a list, the library starts a thread.
+                rows = list(map(model.processor.encode, metered(flat(texts))))
                 if first or last or step < 0:
                     rows = [(first + row + last)[::step] for row in rows]
                 splits = splits_of([*map(len, rows)])
