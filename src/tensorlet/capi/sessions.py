@@ -9,7 +9,7 @@ from typing import Any
 from tensorlet.capi import handles, host, importing, values
 from tensorlet.capi.graphs import CGraph
 from tensorlet.capi.handles import Handle
-from tensorlet.capi.repeats import Repeat
+from tensorlet.capi.replay import Replay
 from tensorlet.capi.shim.memory import WORD, Bytes, Words
 from tensorlet.capi.shim.status import Buffer
 from tensorlet.core import dtypes, proto
@@ -67,10 +67,8 @@ class _Request:
         results = program.run(arrays, self.timeout)
         if len(self.runners) >= _MOST_FORMS:
             self.runners.clear()
-        if self.timeout is None and Repeat.can_serve(program, arrays, results):
-            self.runners[form] = Repeat(self._runtime, program, arrays).run
-        else:
-            self.runners[form] = partial(program.run, timeout=self.timeout)
+        replay = None if self.timeout else Replay.record(self._runtime, program, arrays)
+        self.runners[form] = replay.run if replay else partial(program.run, timeout=self.timeout)
         return results
 
     def program_for(self, arrays: Sequence[Array], found: Sequence[DType]) -> Program:

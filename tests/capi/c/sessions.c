@@ -227,6 +227,25 @@ TEST(shared_results_and_errors_do_not_leak) {
   end_model(model);
 }
 
+TEST(a_repeated_run_checks_shapes_that_depend_on_its_data) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Output x = placeholder(graph, "x", TF_FLOAT), places = unary(graph, "Where", "places", x);
+  TF_OperationDescription* description = TF_NewOperation(graph, "EnsureShape", "y");
+  TF_AddInput(description, places);
+  TF_SetAttrShape(description, "shape", DIMS(1, 1));
+  TF_Output y = finish(description);
+  TF_Session* session = open_session(graph);
+  for (int i = 0; i < 4; i++) {
+    TF_Tensor* result;
+    OK(result = run(session, x, FLOATS(1 - i % 2, i % 2), y));
+    HOLDS(TF_TensorData(result), int64_t, i % 2);
+    TF_DeleteTensor(result);
+    FAILS(TF_INVALID_ARGUMENT, run(session, x, FLOATS(1, 1), y));
+  }
+  end_session(session);
+  TF_DeleteGraph(graph);
+}
+
 TEST(a_repeated_run_sees_wrong_data_and_results_that_grow) {
   TF_Graph* graph = TF_NewGraph();
   TF_Output count = placeholder(graph, "count", TF_INT32);
