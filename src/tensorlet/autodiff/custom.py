@@ -6,6 +6,7 @@ The function's results and inputs pass one IdentityN, whose gradient is that rul
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
 from tensorlet.autodiff.backprop import CUSTOM_GRADIENT, NoGradientError
@@ -19,7 +20,7 @@ from tensorlet.core.errors import (
     InvalidValueError,
     PermissionDeniedError,
 )
-from tensorlet.core.indexed_slices import densify
+from tensorlet.core.indexed_slices import IndexedSlices, densify
 from tensorlet.core.kernel import Kernel
 from tensorlet.graph.calls import with_nested
 from tensorlet.graph.graph import Graph
@@ -88,14 +89,22 @@ def gradient(application: Any, dys: list[Any], wanted: list[bool]) -> list[Any]:
 def saved_gradient(application: Any, dys: list[Any], wanted: list[bool]) -> list[Any]:
     """Calls the function that a SavedModel holds for the node."""
     rule, inputs = application.attrs[GRADIENT_NAME], list(application.inputs)
+    if rule.function is None:
+        raise NoGradientError("its saved gradient needs values that its function does not have")
     if len(rule.function.output_dtypes) != sum(rule.gives):
         raise DataLossError(f"its saved gradient {rule.function.name!r} does not fit its inputs")
     if any(map(may_touch_files, with_nested(rule.function.body.graph.nodes))):
         raise PermissionDeniedError("its saved gradient would have your rights to files")
-    seeds = [zeros_for(y) if dy is None else densify(dy) for y, dy in zip(application.outputs, dys)]
+    pairs = zip(application.outputs[: len(rule.gives)], dys)
+    seeds = [zeros_for(y) if dy is None else densify(dy) for y, dy in pairs]
     arguments = [*seeds, *(inputs[place] for place in rule.captured)]
     results = iter(apply_function(rule.function, arguments).outputs)
-    return [next(results) if has_result else None for has_result in rule.gives]
+    dxs: list[Any] = []
+    for x, count in zip_longest(inputs, rule.gives, fillvalue=0):
+        parts = list(islice(results, count))
+        parts += [dispatch.raw.Shape(x)] if count == 2 else []
+        dxs.append(IndexedSlices(*parts) if count > 1 else next(iter(parts), None))
+    return dxs
 
 
 def _as_input(leaf: Any) -> Any:

@@ -132,7 +132,7 @@ class Function:
         except Error as error:
             raise error.within(f"function {self.name!r}") from None
         if library.gradients:
-            link_gradients(body.graph.nodes, library.gradients, library.functions)
+            link_gradients(chosen.name, body, library.gradients, library.functions)
         return body if self._runs_unlisted_effects else replace(body, targets=())
 
     def _chosen_implementation(self) -> "Function":
