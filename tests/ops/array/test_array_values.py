@@ -20,6 +20,7 @@ VALUES = [
     (Call("Size", M), 6),
     (Call("Rank", M), 2),
     (Call("BroadcastArgs", [2, 1], [3]), [2, 3]),
+    (Call("BroadcastArgs", [-1, 1], [1, 3]), [-1, 3]),
     (Call("BroadcastGradientArgs", [2, 1, 1], [3, 1]), ([1, 2], [0, 2])),
     (Call("BroadcastGradientArgs", [1, 2], [1, 2]), (NONE, NONE)),
     (Call("ConcatOffset", -1, [[2, 3], [2, 5]]), ([0, 0], [0, 3])),

@@ -188,3 +188,8 @@ def test_arithmetic_on_shapes_keeps_the_known_items():
     halved = raw.Maximum(raw.Cast(shape, DstT="int64") // 2 * [1, 1, 3] - 1, 4)
     assert halved.spec.items() == (None, 4, 14)
     assert (shape // 0).spec.items() == (None, None, None)
+
+
+def test_exp_of_a_few_numbers_is_rounded_correctly():
+    x = np.linspace(-20, 20, 500, dtype=np.float32)
+    assert run_op("Exp", x).tolist() == np.float32([math.exp(item) for item in x]).tolist()

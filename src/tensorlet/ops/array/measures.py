@@ -68,7 +68,9 @@ class Rank(Op):
 @op("BroadcastArgs")
 class BroadcastArgs(Op):
     def infer(self, a: Spec, b: Spec) -> Shape | Spec:
-        dims = shapes.broadcast(a.as_shape("s0"), b.as_shape("s1"))
+        a.require_rank(1, "s0")
+        b.require_rank(1, "s1")
+        dims = shapes.broadcast(a.items(), b.items())  # TensorFlow lets a length be negative.
         return (None,) if dims is None else Spec.of_items(a.dtype, dims)
 
     def run(self, a: Array, b: Array) -> Shape:

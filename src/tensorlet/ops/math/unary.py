@@ -62,7 +62,8 @@ class Rsqrt(Unary):
 @op("Exp", traits=Trait.ROUNDS_ONCE | Trait.BULK)
 class Exp(Unary):
     def run(self, x: Array) -> Array:
-        return np.exp(x)
+        # NumPy's float32 kernel is often a unit further off than TensorFlow's.
+        return np.exp(x, dtype=np.float64).astype(x.dtype) if x.dtype == np.float32 else np.exp(x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * conj(y),)
