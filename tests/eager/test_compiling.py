@@ -145,3 +145,8 @@ def test_a_large_update_in_half_precision_rounds_as_a_small_one_does():
     with counting_runs() as runs:
         np.testing.assert_array_equal(updated(400), updated(3))
     assert runs.called
+
+
+def test_the_two_zeros_are_not_taken_for_each_other():
+    one = tl.constant(1.0)
+    assert [(one / zero).item() for zero in (0.0, -0.0, 0.0)] == [np.inf, -np.inf, np.inf]

@@ -1,5 +1,6 @@
 """Cache keys under which eager calls find their kernels. None means: do not cache."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -42,7 +43,8 @@ def attrs_key(signature: OpSignature, attrs: Mapping[str, Any]) -> Hashable:
 def literal_key(value: Any) -> Hashable:
     """A number or a short list of integers, as a key from which its array can be made."""
     kind = type(value)
-    if kind is int or (kind is float and value != 0):  # The two zeros are equal as keys.
+    # The two zeros are equal as keys, so only the positive one is.
+    if kind is int or (kind is float and (value != 0 or math.copysign(1, value) > 0)):
         return value
     is_short = (kind is list or kind is tuple) and len(value) <= _LONGEST_LIST
     return tuple(value) if is_short and _ONLY_INTEGERS.issuperset(map(type, value)) else None

@@ -199,6 +199,7 @@ class OneHot(Op):
             return None
         rank = len(indices.spec.shape)
         axis = self.axis % (rank + 1)
-        places = np.arange(depth.spec.item()).reshape(-1, *[1] * (rank - axis))
-        wide = raw.Cast(raw.ExpandDims(indices, axis), DstT=dtypes.int64)
+        kind = dtypes.int64 if indices.dtype is dtypes.int64 else dtypes.int32
+        places = np.arange(depth.spec.item(), dtype=kind.dtype).reshape(-1, *[1] * (rank - axis))
+        wide = raw.Cast(raw.ExpandDims(indices, axis), DstT=kind)
         return raw.SelectV2(raw.Equal(wide, places), on, off)

@@ -81,6 +81,10 @@ def _rises(row: Array) -> bool:
     return place == len(row)
 
 
+def _passes(values: Array, edge: Any, after: bool) -> Array:
+    return ~(values < edge) if after else edge < values
+
+
 @loop()
 def _search(rows: Array, values: Array, places: Array, lengths: Array, after: bool) -> None:
     """A row's searches take each step together, so that none waits for its last."""
@@ -88,8 +92,12 @@ def _search(rows: Array, values: Array, places: Array, lengths: Array, after: bo
         known, own, firsts, most = rows[row], values[row], places[row], rows.shape[1]
         if most <= _FEW_EDGES and len(own) >= _FEWEST_COUNTED and _rises(known):
             lengths[:] = 0
-            for place in range(most):
-                lengths[:] += ~(own < known[place]) if after else known[place] < own
+            for place in range(0, most - 3, 4):
+                a, b = _passes(own, known[place], after), _passes(own, known[place + 1], after)
+                c, d = _passes(own, known[place + 2], after), _passes(own, known[place + 3], after)
+                lengths[:] = lengths + a + b + c + d
+            for place in range(most & -4, most):
+                lengths[:] += _passes(own, known[place], after)
             firsts[:] = lengths
             continue
         lengths[:] = most
@@ -110,16 +118,8 @@ def search_rows(rows: Array, values: Array, *, after: bool) -> Array:
         return rows[0].searchsorted(values, "right" if after else "left")
     # A binary search of all rows at once, with the comparisons of C++, which decide for NaN.
     first = np.zeros(values.shape, np.intp)
-    if (
-        _search.natively(
-            rows,
-            values,
-            first,
-            np.empty(values.shape[1], np.int32 if rows.shape[1] < 2**31 else np.int64),
-            after,
-        )
-        is not None
-    ):
+    lengths = np.empty(values.shape[1], np.int32 if rows.shape[1] < 2**31 else np.int64)
+    if _search.natively(rows, values, first, lengths, after) is not None:
         return first
     length = np.full(values.shape, rows.shape[1])
     for _ in range(rows.shape[1].bit_length()):
