@@ -138,7 +138,7 @@ def _inverse_order(x: Any, perm: Any) -> Any:
     )
 
 
-@op("Transpose", traits=Trait.BATCHED | Trait.SELECTING)
+@op("Transpose", traits=Trait.BATCHED | Trait.SELECTING | Trait.BULK)
 class Transpose(Op):
     def infer(self, x: Spec, perm: Spec) -> Shape:
         order = vector_items(perm, x.rank, "perm")
