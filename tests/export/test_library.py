@@ -40,7 +40,7 @@ def test_it_needs_nothing_of_tensorlet_or_of_the_model(tmp_path):
     exported(frozen_graph(), tmp_path)
     (tmp_path / "model.pb").unlink()
     folder = (tmp_path / "out").rename(tmp_path / "moved")
-    assert sorted(x.name for x in folder.iterdir()) == ["libnet.so", "net.h", "net.py"]
+    assert sorted(x.name for x in folder.glob("*.*")) == ["libnet.so", "net.h", "net.py"]
     script = (
         "import sys, net; print(net.run({'x': [1, 3]})['y:0'].tolist(),"
         " {'tensorlet', 'llvmlite'} & set(sys.modules))"

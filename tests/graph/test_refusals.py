@@ -24,11 +24,11 @@ def test_reasons(op_type, words):
 
 def test_all_missing_ops_are_named_and_stop_only_runs_that_need_them():
     graph_def = frozen_graph().as_graph_def()
-    graph_def.node.add(name="first", op="Addons>Gelu", input=["y"])
+    graph_def.node.add(name="first", op="IO>DecodeAvro", input=["y"])
     graph_def.node.add(name="second", op="MyOwnOp", input=["first"])
     model = tl.load(graph_def)
     assert y_at(model, 2) == 5
-    with pytest.raises(tl.errors.UnimplementedError, match="'Addons>Gelu', 'MyOwnOp'"):
+    with pytest.raises(tl.errors.UnimplementedError, match="'IO>DecodeAvro', 'MyOwnOp'"):
         model.run({"x": [1.0]}, outputs=["second"])
 
 

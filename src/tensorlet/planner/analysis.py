@@ -98,8 +98,13 @@ def _compiles_from(nodes: Sequence[Operation], engine: str, *, is_reused: bool) 
     return _LARGE_REUSED_INPUT if is_reused else _LARGE_INPUT
 
 
+def _walks_in_python(op: Operation) -> bool:
+    """A parser, a tokenizer or a forest: its reference kernel is slow even for one item."""
+    return op.type.startswith("Parse") or (op.has(Trait.IRREGULAR) and op.has(Trait.COSTLY))
+
+
 def _is_long(nodes: Sequence[Operation], *, is_reused: bool) -> bool:
-    if is_reused and any(op.type.startswith("Parse") for op in nodes):
+    if is_reused and any(map(_walks_in_python, nodes)):
         return True
     results = sum(len(op.outputs) for op in nodes if op.inputs)
     return results >= (_MANY_REUSED_RESULTS if is_reused else _MANY_RESULTS)

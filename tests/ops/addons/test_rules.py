@@ -9,6 +9,7 @@ from tests.support.ops import assert_close, check_gradient, run_op
 
 X = np.array([-3, -0.7, -0.2, 0.1, 0.6, 4])
 FORMULAS = {
+    "Gelu": X * (1 + np.tanh(np.sqrt(2 / np.pi) * (X + 0.044715 * X**3))) / 2,
     "Mish": X * np.tanh(np.log1p(np.exp(X))),
     "Lisht": X * np.tanh(X),
     "Tanhshrink": X - np.tanh(X),

@@ -1,5 +1,6 @@
 """The activations for which Addons had ops of its own, up to its release 0.11."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.gradient_support import Gradients, constant_like, where
+from tensorlet.ops.math.special.error_function import erfc
 from tensorlet.ops.nn.activations import Activation
 
 FLOAT_TYPE = "T: {bfloat16, float16, float32, float64}"
 _BOUNDS = "lower: float = -0.5", "upper: float = 0.5"
+_CUBIC, _TANH_SCALE = 0.044715, math.sqrt(2 / math.pi)
 
 
 def _activation(name: str, *attrs: str) -> Any:
@@ -27,6 +30,32 @@ def _activation(name: str, *attrs: str) -> Any:
 
 def _slope_of_tanh(t: Any) -> Any:
     return 1 - raw.Square(t)
+
+
+@_activation("Gelu", "approximate: bool = True")
+class Gelu(Activation):
+    approximate: bool
+
+    def run(self, x: Array) -> Array:
+        if self.approximate:
+            return x * (1 + np.tanh(_TANH_SCALE * (x + _CUBIC * x**3))) / 2
+        return x * erfc(x * -math.sqrt(0.5)) / 2
+
+    def _gate(self, x: Any) -> Any:
+        if self.approximate:
+            return 0.5 + 0.5 * raw.Tanh(_TANH_SCALE * (x + _CUBIC * x * x * x))
+        return 0.5 * raw.Erfc(x * -math.sqrt(0.5))
+
+    def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
+        gate = self._gate(x)
+        if self.approximate:
+            slope = 2 * _TANH_SCALE * gate * (1 - gate) * (1 + 3 * _CUBIC * x * x)
+        else:
+            slope = raw.Exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+        return (dy * (gate + x * slope),)
+
+    def decompose(self, x: Any) -> Any:
+        return x * self._gate(x)
 
 
 @_activation("Mish")

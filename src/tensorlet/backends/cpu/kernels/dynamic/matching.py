@@ -56,7 +56,7 @@ def _look(k: Scope, text: Text, at: Value) -> Value:
     return look.get()
 
 
-class _Matcher:
+class Matcher:
     def __init__(self, k: Scope, pattern: Pattern, stack: Tensor) -> None:
         stack.allocate(_STACK_WORDS)
         self._k, self._pattern, self._stack = k, pattern, stack
@@ -166,7 +166,7 @@ def full_match(k: Scope, texts: Tensor, *operands: Tensor) -> None:
     """The pattern ends with AT_END."""
     *parts, out, stack = operands
     out.allocate(*texts.dims)
-    matcher = _Matcher(k, Pattern(*parts), stack)
+    matcher = Matcher(k, Pattern(*parts), stack)
     with k.loop(out.size) as index:
         matcher.allow_for(texts.text(index))
         out[index] = matcher.match(texts.text(index), k.constant(0)) >= 0
@@ -179,7 +179,7 @@ def replace(
     *parts, out, stack = operands
     out.allocate(*texts.dims)
     pattern = Pattern(*parts)
-    matcher = _Matcher(k, pattern, stack)
+    matcher = Matcher(k, pattern, stack)
 
     def rewrite(text: Text, start: Value, stop: Value, put: Put) -> None:
         marks = matcher.marks

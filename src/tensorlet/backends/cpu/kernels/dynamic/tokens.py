@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tensorlet.backends.cpu.codegen.values import Pointer, Value, at_least, at_most
 from tensorlet.backends.cpu.kernels.dynamic.characters import entry_of
-from tensorlet.backends.cpu.kernels.dynamic.matching import LOOKS, Pattern, _Matcher
+from tensorlet.backends.cpu.kernels.dynamic.matching import LOOKS, Matcher, Pattern
 from tensorlet.backends.cpu.kernels.dynamic.ragged import row_bounds
 from tensorlet.backends.cpu.kernels.dynamic.routine import Scope, Tensor, Text
 from tensorlet.backends.cpu.kernels.dynamic.strings import byte_at
@@ -106,8 +106,8 @@ def split_at_pattern(k: Scope, texts: Tensor, *operands: Tensor) -> None:
     """The delimiter is the first group. A second pattern may say which delimiters are tokens."""
     *parts, pieces, starts, ends, splits, stack, second_stack = operands
     tokens, delimiter = Tokens(k, texts, splits, pieces, starts, ends), Pattern(*parts[:4])
-    matcher = _Matcher(k, delimiter, stack)
-    keeper = _Matcher(k, Pattern(*parts[4:]), second_stack) if parts[4:] else None
+    matcher = Matcher(k, delimiter, stack)
+    keeper = Matcher(k, Pattern(*parts[4:]), second_stack) if parts[4:] else None
 
     def walk(text: Text) -> None:
         done, at = k.variable(0), k.variable(0)
