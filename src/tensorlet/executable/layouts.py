@@ -32,6 +32,9 @@ def aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
 
 
 def as_dense(array: Array) -> Array:
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned:
+        return array
     return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
 
 

@@ -144,6 +144,10 @@ class RunContext:
         self._deadline = None if timeout is None else time.monotonic() + timeout
 
     @property
+    def engine(self) -> str:
+        return self._runtime.engine
+
+    @property
     def resources(self) -> Resources:
         return self._runtime.resources
 

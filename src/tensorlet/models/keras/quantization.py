@@ -58,7 +58,7 @@ class Quantizable(Layer):
         if extra == 1 and self.writer.release >= (3, 13):
             # Whether its inputs are rounded too is a choice, which is made for the whole model.
             first, *others = self.translation.quantization_configs or [None]
-            if first is None or any(other["config"] != first["config"] for other in others):
+            if first is None or any(_rounding(other) != _rounding(first) for other in others):
                 raise UnimplementedError(
                     f"Keras has not stored how {self.path!r} is quantised. Export a SavedModel."
                 )
@@ -152,3 +152,8 @@ class Quantizable(Layer):
         return self.quantization_config and self.quantization_config["config"].get(
             "activation_quantizer"
         )
+
+
+def _rounding(quantization_config: Any) -> Any:
+    """How inputs are rounded, without the marks that Keras puts on a shared object."""
+    return (quantization_config["config"].get("activation_quantizer") or {}).get("config")

@@ -68,7 +68,7 @@ class NativeLoop:
     def run(self, arguments: Sequence[Any]) -> int | None:
         """None if Python must run it."""
         context: Any = current_run.get()
-        if context is not None and context._runtime.engine == "reference":
+        if context is not None and context.engine == "reference":
             return None
         key: list[Any] = []
         words, copies = Words("q", _header()), []
