@@ -22,7 +22,8 @@ def test_text_that_is_not_unicode_is_escaped():
 @pytest.mark.parametrize(
     "value",
     [[[1.5, 2], [0, 1]], [0.1], 3, [], [[], []], [[1], []], [[], {}], [[1, 2], "ab"], [[1], [[2]]],
-     [[0.5, True]], [[False]], [[1], None], "1", {"b64": ""}, [[float("nan"), float("inf")]]],
+     [[0.5, True]], [0.5] * 300 + [True], [[False]], [[1], None], "1", {"b64": ""},
+     [[float("nan"), float("inf")]]],
 )  # fmt: skip
 def test_float32_is_read_and_refused_as_float64_is(value):
     def outcome(dtype):

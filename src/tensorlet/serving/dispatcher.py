@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from tensorlet.core.machine import usable_cores
 from tensorlet.serving.batching import Batcher, rows_of
 from tensorlet.serving.config import Settings
 from tensorlet.serving.converters import Converters
+from tensorlet.serving.deadlines import Deadlines
 from tensorlet.serving.repository import Repository
 from tensorlet.serving.servable import Arrays, Job, Servable
 
@@ -40,11 +41,12 @@ class Dispatcher:
         self._converters = Converters(count)
         self._batcher = Batcher(settings, self._workers, self._metrics)
         self._admitted = 0
+        self._deadlines = Deadlines()
 
-    @contextlib.asynccontextmanager
-    async def admit(
+    @contextlib.contextmanager
+    def admit(
         self, model: str, method: str, protocol: str, timeout: float | None = None
-    ) -> AsyncIterator[float]:
+    ) -> Iterator[float]:
         """Holds a place in the queue, gives the deadline, and lets only our own errors out."""
         start, code = time.monotonic(), Code.CANCELLED
         limit = self.settings.timeout
@@ -55,8 +57,13 @@ class Dispatcher:
                 raise errors.UnavailableError(
                     f"the queue of {self.settings.max_queue} requests is full; try again later"
                 )
-            async with asyncio.timeout(timeout):
+            task: Any = asyncio.current_task()
+            self._deadlines.add(task, start + timeout)
+            try:
                 yield start + timeout
+            finally:
+                if self._deadlines.remove(task):
+                    raise TimeoutError
             code = Code.OK
         except Exception as fault:
             error = _as_error(fault, timeout)

@@ -84,7 +84,7 @@ class _Service:
     def inference(self, name: str, decode: Callable[[Servable, Any], Job]) -> Method:
         async def method(data: bytes, timeout: float | None) -> bytes:
             spec = _model_spec(data)
-            async with self._dispatcher.admit(spec.name, name, "GRPC", timeout) as deadline:
+            with self._dispatcher.admit(spec.name, name, "GRPC", timeout) as deadline:
                 servable = self._repository.find(spec)
                 return await self._dispatcher.answer(
                     decode, servable, data, deadline, _LARGE_MESSAGE
@@ -98,7 +98,7 @@ class _Service:
         if len({spec.name for spec in specs}) != 1:
             raise InvalidArgumentError("the request needs tasks, and all for the same model")
         spec, replies = specs[0], []
-        async with self._dispatcher.admit(spec.name, "MultiInference", "GRPC", timeout) as deadline:
+        with self._dispatcher.admit(spec.name, "MultiInference", "GRPC", timeout) as deadline:
             servable = self._repository.find(spec)
             for index in range(len(specs)):
                 decode = partial(proto_requests.task, index=index)

@@ -1,6 +1,5 @@
 """Tensors in TensorFlow Serving's JSON, which has NaN, Infinity and {"b64": ...}."""
 
-import contextlib
 import json
 import reprlib
 import struct
@@ -18,6 +17,7 @@ from tensorlet.core.spec import Array
 from tensorlet.formats import json_bytes
 
 _BINARY_SUFFIX = "_bytes"
+_FEW_ITEMS = 256
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
@@ -41,10 +41,12 @@ def _parse(body: bytes) -> Any:
 
 
 def serialize(document: Any) -> bytes:
-    with contextlib.suppress(orjson.JSONEncodeError):
+    try:
         text = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
         if b"null" not in text:
             return text
+    except orjson.JSONEncodeError:
+        pass
     # It is slower, but it writes NaN, Infinity and lone surrogates.
     return json.dumps(document, default=_as_lists, separators=(",", ":")).encode()
 
@@ -87,7 +89,7 @@ def _packed_floats(value: Any) -> Array | None:
     except (struct.error, TypeError, OverflowError):
         return None
     floats = np.frombuffer(packed, np.float32)
-    may_hold_bools = np.count_nonzero(floats == floats.astype(bool))
+    may_hold_bools = floats.size <= _FEW_ITEMS or (floats == floats.astype(bool)).any()
     if not packed or (may_hold_bools and bool in set(map(type, chain.from_iterable(rows)))):
         return None
     return floats.reshape(*shape, -1)
@@ -100,6 +102,10 @@ def _flatten(value: Any, *, to_rows: bool = False) -> tuple[list[int], list[Any]
     while items and type(items[0]) is list:
         if to_rows and not (items[0] and type(items[0][0]) is list):
             break
+        if len(items) == 1 and len(shape) < shapes.MAX_RANK:
+            items = items[0]
+            shape.append(len(items))
+            continue
         if set(map(type, items)) != {list}:
             raise InvalidArgumentError(f"lists and values are mixed at depth {len(shape)}")
         lengths = sorted(set(map(len, items)))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import zlib
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf import json_format
@@ -24,6 +25,8 @@ from tensorlet.serving.json_tensors import serialize
 _MODEL = r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>\d{1,19})|/labels/(?P<label>[^/:]+))?"
 _INFERENCE_PATH = re.compile(_MODEL + ":(?P<method>predict|classify|regress)", re.IGNORECASE)
 _STATUS_PATH = re.compile(_MODEL + "(?P<metadata>/metadata)?", re.IGNORECASE)
+_SPEC_PARTS = "name", "version", "label"
+_REMEMBERED_SPECS = 64
 _METHODS = {
     "predict": json_requests.predict,
     "classify": json_requests.classify,
@@ -100,28 +103,29 @@ def _pages(dispatcher: Dispatcher) -> Starlette:
     return Starlette(routes=routes, exception_handlers=handlers)
 
 
-def _model_spec(match: re.Match[str]) -> Any:
-    spec = messages.ModelSpec(name=match["name"], version_label=match["label"])
-    if match["version"]:
+@lru_cache(_REMEMBERED_SPECS)
+def _model_spec(name: str, version: str | None, label: str | None) -> Any:
+    spec = messages.ModelSpec(name=name, version_label=label)
+    if version:
         try:
-            spec.version.value = int(match["version"])
+            spec.version.value = int(version)
         except ValueError:
-            raise errors.InvalidArgumentError(f"{match['version']} is not a version") from None
+            raise errors.InvalidArgumentError(f"{version} is not a version") from None
     return spec
 
 
 async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str]) -> bytes:
     method = match["method"].casefold()
-    async with dispatcher.admit(match["name"], method, "REST") as deadline:
+    with dispatcher.admit(match["name"], method, "REST") as deadline:
         body = await _read_body(request, dispatcher.settings.max_body)
-        servable = dispatcher.repository.find(_model_spec(match))
+        servable = dispatcher.repository.find(_model_spec(*match.group(*_SPEC_PARTS)))
         return await dispatcher.answer(_METHODS[method], servable, body, deadline, _LARGE_BODY)
 
 
 def _describe(dispatcher: Dispatcher, match: re.Match[str]) -> Any:
     if not match["metadata"]:
-        return _as_json(dispatcher.repository.status(_model_spec(match)))
-    servable = dispatcher.repository.find(_model_spec(match))
+        return _as_json(dispatcher.repository.status(_model_spec(*match.group(*_SPEC_PARTS))))
+    servable = dispatcher.repository.find(_model_spec(*match.group(*_SPEC_PARTS)))
     return {
         "model_spec": _as_json(servable.model_spec()),
         "metadata": {"signature_def": _as_json(servable.signature_defs)},
