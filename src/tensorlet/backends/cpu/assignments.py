@@ -18,6 +18,7 @@ _FEWEST_AXES = 4
 _MOST_ROWS_UNSPECIALISED = 64
 """In each example, so that the kernel does not depend on the size of the batch."""
 _FEWEST_TURNED = 4
+_MANY_GATHERED = 1 << 14
 _SHORT_STEPS = (-1, 2, 3, 4)
 
 
@@ -72,6 +73,21 @@ def assignment_of(target: Target, out: View, expression: Expression) -> Assignme
     steps = tuple((i, step) for i, step in along_rows if not is_open(step) and step in _SHORT_STEPS)
     kernel = Elementwise(formula, levels, columns if is_narrow else None, steps)
     return Assignment(kernel, views, instructions)
+
+
+def is_worth_turning(x: View, out: View) -> bool:
+    """Whether a transposed copy of an operand is quicker than gathering its elements one by one."""
+    if x.dtype.size != 4 or len(x.shape) != len(out.shape) or not x.shape:
+        return False
+    shape, strides = (list(map(example_of, sizes)) for sizes in (x.shape, x.strides))
+    if (
+        shape != list(map(example_of, out.shape))
+        or 0 in strides
+        or strides[-1] <= max(_SHORT_STEPS)
+    ):
+        return False
+    is_turned = any(step == 1 and size >= 2 * _FEWEST_TURNED for step, size in zip(strides, shape))
+    return is_turned and shape[-1] >= 2 * _FEWEST_TURNED and math.prod(shape) >= _MANY_GATHERED
 
 
 def _access(stride: int) -> Access:

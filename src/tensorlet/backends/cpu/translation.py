@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from tensorlet.backends.cpu.assignments import is_worth_turning
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, literal, load
 from tensorlet.backends.cpu.lowering.movement import concat_parts
@@ -146,7 +147,12 @@ def _add_fused(builder: Builder, group: Fused) -> Banded | None:
         add_row_formula(builder, Result(builder, group.root, evaluate))
     elif group.anchor is None:
         out = builder.views[group.root] = builder.destination(group.root)
-        builder.assign(out, evaluate(None).with_views(lambda x: builder.spread(x, out.shape)))
+
+        def fit(x: View) -> View:
+            x = builder.spread(x, out.shape)
+            return builder.dense(x) if is_worth_turning(x, out) else x
+
+        builder.assign(out, evaluate(None).with_views(fit))
     else:
         terms = None if group.terms is None else _expression(builder, group.terms, None)
         result = Result(builder, group.root, evaluate, terms)
