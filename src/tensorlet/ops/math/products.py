@@ -71,7 +71,7 @@ class MatMul(Op):
         return lambda: cast(by_a(), a.dtype), lambda: cast(by_b(), b.dtype)
 
 
-@op("SparseMatMul")
+@op("SparseMatMul", traits=Trait.HEAVY)
 class SparseMatMul(MatMul):
     """A product of dense matrices; the sparseness is only a hint."""
 
