@@ -37,6 +37,11 @@ def violated(is_bad: Any, rule: str) -> bool:
     return False
 
 
+def refuse_if(is_bad: Any, rule: str) -> None:
+    if violated(is_bad, rule):
+        raise InvalidArgumentError(rule)
+
+
 @private_op("_Require", inputs=["faults: int32"], outputs=["none: int32"], attrs=["rule: string"])
 class Require(Op):
     rule: bytes

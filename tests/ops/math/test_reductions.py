@@ -160,3 +160,23 @@ def test_long_segments_with_a_gap_between():
     data, ids = np.arange(6000).reshape(600, 10), np.repeat([0, 2], 300)
     expected = [data[:300].sum(0), np.zeros(10), data[300:].sum(0)]
     np.testing.assert_array_equal(run_op("SegmentSum", data, ids), expected)
+
+
+@pytest.mark.parametrize("kind", ["Mean", "SqrtN"])
+def test_many_empty_segments_are_not_counted(kind):
+    dy = np.zeros((2**40, 0), np.float32)
+    assert run_op(f"SparseSegment{kind}Grad", dy, [0], [0], 2).shape == (2, 0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tl.raw_ops.SparseSegmentMeanGrad(x, [0, 1], [0, 2**29], 2),
+        lambda x: tl.raw_ops.SparseSegmentSumGrad(x, [0, -1], [0, 1], 2),
+        lambda x: tl.raw_ops.SparseSoftmaxCrossEntropyWithLogits(x, [0, 3])[0],
+    ],
+)
+def test_a_constant_index_out_of_range_is_refused_by_the_compiled_engine(build):
+    x = tl.Graph().placeholder(tl.float32, [2, 3])
+    with pytest.raises(tl.errors.InvalidArgumentError):
+        tl.Session(x.graph, engine="compiled").run(build(x), {x: X})

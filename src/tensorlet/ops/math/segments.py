@@ -19,7 +19,7 @@ from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
 from tensorlet.ops.math.binning import count_places
 from tensorlet.ops.rounding import truncating_divide
-from tensorlet.ops.traceable import primitive, violated
+from tensorlet.ops.traceable import primitive, refuse_if
 
 _UFUNCS: dict[str, np.ufunc] = {
     "Sum": np.add,
@@ -176,7 +176,7 @@ class _SparseSegments(Op):
         shapes.merge(*pairs, "the shapes of the indices and the segment ids")
 
     def normalized(self, segments: Array, ids: Array) -> Array:
-        if self.kind == "Sum":
+        if self.kind == "Sum" or not segments.size:
             return segments
         sizes = _segment_sizes(ids, len(segments), segments).astype(segments.dtype)
         return segments / (sizes if self.kind == "Mean" else np.sqrt(sizes))
@@ -227,8 +227,8 @@ class SparseSegmentGrad(_SparseSegments):
         return _sum_rows(self.normalized(dy, ids), indices, rows.item(), ids)
 
     def traced(self, dy: Any, indices: Any, ids: Any, rows: Array) -> Any:
-        violated((ids < 0) | (ids >= len(dy)), f"a segment id is outside [0, {len(dy)})")
-        violated((indices < 0) | (indices >= rows), f"an index is outside [0, {rows})")
+        refuse_if((ids < 0) | (ids >= len(dy)), f"a segment id is outside [0, {len(dy)})")
+        refuse_if((indices < 0) | (indices >= rows), f"an index is outside [0, {rows})")
         if self.kind != "Sum":
             sizes = np.maximum(count_places(ids, len(dy)), 1).astype(dy.dtype)
             sizes = sizes.reshape(len(dy), *[1] * (dy.ndim - 1))

@@ -12,7 +12,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.gradient_support import Gradients
-from tensorlet.ops.traceable import primitive, violated
+from tensorlet.ops.traceable import primitive, refuse_if
 
 
 def _shifted(logits: Array) -> Array:
@@ -124,7 +124,7 @@ class SparseSoftmaxCrossEntropy(Op):
 
     def traced(self, logits: Any, labels: Any) -> list[Any]:
         classes, labels = logits.shape[1], labels[:, None]
-        violated((labels < 0) | (labels >= classes), f"a label is outside [0, {classes})")
+        refuse_if((labels < 0) | (labels >= classes), f"a label is outside [0, {classes})")
         logs = primitive("LogSoftmax", logits)
         loss = -np.take_along_axis(logs, labels, 1)[:, 0]
         return [loss, np.exp(logs) - (labels == np.arange(classes, dtype=labels.dtype))]
