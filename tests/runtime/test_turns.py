@@ -6,6 +6,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.core import resources
 from tensorlet.planner.analysis import can_repeat
 from tests.support.engines import body_of, normal
 
@@ -51,3 +52,20 @@ def test_only_a_run_that_stays_within_its_graph_is_repeated():
 
     assert can_repeat(nodes(lambda x: x + tl.random.normal([3])))
     assert not can_repeat(nodes(lambda x: raw.Print(x, [x])))
+
+
+def test_a_new_value_is_never_seen_with_the_old_version(monkeypatch):
+    cell, seen = resources.Cell("a", tl.float32), []
+    cell.write(np.float32(0))
+    before, clock = cell.version, resources._clock
+
+    def watched():
+        """Another thread may run whenever the clock is read."""
+        while True:
+            seen.append((cell.read().item(), cell.version))
+            yield next(clock)
+
+    monkeypatch.setattr(resources, "_clock", watched())
+    cell.write(np.float32(1))
+    assert (1, before) not in seen
+    assert cell.version > max(version for _, version in seen)

@@ -180,6 +180,9 @@ class Cell:
             else:
                 value = frozen(value)
         with self.lock:
+            # Raised first for a reader that meets the new value, and again for what was
+            # computed from the old one meanwhile.
+            self.version = Cell.latest_write = next(_clock)
             self.value, self._detach, self._detached = value, detach, None
             self.version = Cell.latest_write = next(_clock)
 
