@@ -9,10 +9,11 @@ the quickest epoch after the first, which includes tracing and compiling and is 
 import argparse
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
+
+from keras_processes import measured
 
 EPOCHS = 5
 BATCH = 32
@@ -73,20 +74,6 @@ def measure(name, cores):
     print(json.dumps({"first": seconds[0], "epoch": min(seconds[1:]), "loss": history["loss"][0]}))
 
 
-def launch(backend, python, name, cores):
-    settings = {"KERAS_BACKEND": backend, "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
-    done = subprocess.run(
-        [python, "-c", "import sys, fit; fit.measure(*sys.argv[1:])", name, str(cores)],
-        cwd=Path(__file__).parent,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        sys.exit(f"{name} failed on {backend}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=list(MODELS))
@@ -97,7 +84,10 @@ def main():
     given = {"tensorlet": sys.executable, "tensorflow": args.tensorflow, "jax": args.jax}
     pythons = {backend: str(Path(path).absolute()) for backend, path in given.items() if path}
     for name in args.names:
-        reports = {key: launch(key, python, name, args.cores) for key, python in pythons.items()}
+        reports = {
+            key: measured(key, python, "fit", name, name, args.cores)
+            for key, python in pythons.items()
+        }
         for backend, report in reports.items():
             print(
                 f"{name:12}{backend:11} epoch {report['epoch']:6.3f} s   first"

@@ -10,12 +10,12 @@ A start is the best of their times from launch to a first result, after one more
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
+
+from keras_processes import measured
 
 NAMES = ("mobilenet_v2", "resnet50", "lstm")
 ROUNDS = 3
@@ -51,20 +51,9 @@ def measure(archive: str, sample_file: str) -> None:
 
 
 def launch(backend: str, python: str, folder: Path, name: str) -> dict:
-    program = "import sys, keras_programs; keras_programs.measure(*sys.argv[1:])"
     files = [folder.resolve() / f"{name}{suffix}" for suffix in (".keras", ".input.npy")]
-    settings = {"KERAS_BACKEND": backend, "KERAS_ALLOW_UNOFFICIAL_BACKEND": "1"}
     launched = time.time()
-    done = subprocess.run(
-        [python, "-c", program, *files],
-        cwd=Path(__file__).parent,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        sys.exit(f"{name} failed on {backend}:\n{done.stderr}")
-    report = json.loads(done.stdout.splitlines()[-1])
+    report = measured(backend, python, "keras_programs", name, *files)
     return report | {"start": report["ready"] - launched}
 
 

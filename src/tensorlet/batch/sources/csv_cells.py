@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from tensorlet.batch.columns import in_one_piece
 from tensorlet.batch.sources.lines import Excerpt, text_fault
 from tensorlet.core.errors import Error, InvalidValueError
 from tensorlet.inputs.tables import has_width, split_records
@@ -84,7 +85,7 @@ class Block:
             )
         except pa.ArrowInvalid:
             return None
-        columns = {name: x.combine_chunks() for name, x in zip(types, table.columns)}
+        columns = dict(zip(types, map(in_one_piece, table.columns)))
         if '"' not in self.text and " " in self.text:
             for name in (name for name, kind in types.items() if kind == pa.string()):
                 columns[name] = pc.utf8_ltrim(columns[name], " ")

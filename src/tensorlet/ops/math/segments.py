@@ -38,7 +38,7 @@ def _sum_rows(rows: Array, ids: Array, count: int, picks: Array | None = None) -
 
 def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
     """The number of rows in each segment, at least one, shaped to divide rows like these."""
-    sizes = np.maximum(np.bincount(ids, minlength=count), 1)
+    sizes = np.maximum(count_places(ids, count), 1)
     return sizes.reshape(count, *[1] * (like.ndim - 1))
 
 
@@ -229,11 +229,8 @@ class SparseSegmentGrad(_SparseSegments):
     def traced(self, dy: Any, indices: Any, ids: Any, rows: Array) -> Any:
         refuse_if((ids < 0) | (ids >= len(dy)), f"a segment id is outside [0, {len(dy)})")
         refuse_if((indices < 0) | (indices >= rows), f"an index is outside [0, {rows})")
-        if self.kind != "Sum":
-            sizes = np.maximum(count_places(ids, len(dy)), 1).astype(dy.dtype)
-            sizes = sizes.reshape(len(dy), *[1] * (dy.ndim - 1))
-            dy = dy / (sizes if self.kind == "Mean" else np.sqrt(sizes))
-        return primitive("UnsortedSegmentSum", np.take(dy, ids, 0), indices, rows)
+        taken = np.take(self.normalized(dy, ids), ids, 0)
+        return primitive("UnsortedSegmentSum", taken, indices, rows)
 
     def gradient(self, dz: Any, z: Any, dy: Any, indices: Any, ids: Any, rows: Any) -> Gradients:
         return self.related_op("WithNumSegments")(dz, indices, ids, dim_of(dy, 0)), None, None, None

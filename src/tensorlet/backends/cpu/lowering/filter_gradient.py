@@ -8,8 +8,7 @@ import math
 from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, Result
-from tensorlet.backends.cpu.expressions import Epilogue, load
-from tensorlet.backends.cpu.kernels.formula import Formula, Term
+from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import grid, has_room_for_padding, padded
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, packed_in_each_run
@@ -18,7 +17,6 @@ from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
 from tensorlet.backends.cpu.schedule.steps import Group
 from tensorlet.backends.cpu.views import Blocks, blocks_of
-from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ceil_div, round_up
@@ -27,7 +25,6 @@ from tensorlet.passes.static import shape_of
 
 _PART_PIXELS = 768
 _MOST_PARTIAL_ELEMENTS = 1 << 22
-_PLAIN = Formula((Term("anchor", dtypes.float32),), ())
 
 
 def _windows(op: Operation) -> list[Window]:
@@ -67,7 +64,7 @@ def _filter_gradient(builder: Builder, op: Operation, result: Result) -> None:
     parts = ceil_div(lines, size)
     products = builder.allocate((parts, rows, filters))
     epilogue = (
-        result.epilogue(1, rows, filters) if parts == 1 else Epilogue(_PLAIN, products, [], None)
+        result.epilogue(1, rows, filters) if parts == 1 else Epilogue(UNCHANGED, products, ())
     )
     dy = builder.dense(builder.view(op.inputs[2])).reshape(lines * length, filters)
     config = gemm_config(builder.target)

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from tensorlet.backends.cpu.codegen.values import Value, select
 from tensorlet.backends.cpu.kernels.dynamic.routine import Scope, Tail, Tensor, Text
-from tensorlet.backends.cpu.kernels.dynamic.unicode import character_at
+from tensorlet.backends.cpu.kernels.dynamic.unicode import append_utf8, character_at
 from tensorlet.core import dtypes
 
 BLOCK_BITS = 7
@@ -104,11 +104,7 @@ class _Segment:
         with self._k.loop(self._count.get()) as index:
             point = self._items[index] & _POINT
             longer = ((point >= x).cast(dtypes.int64) for x in (0x80, 0x800, 0x10000))
-            size = sum(longer, self._k.constant(1))
-            target, mark = tail.take(size), select(size > 1, self._k.constant(0xFF00) >> size, 0)
-            target[0] = (mark | point >> (size - 1) * 6).cast(dtypes.uint8)
-            with self._k.loop(size, start=1) as at:
-                target[at] = (point >> (size - 1 - at) * 6 & 0x3F | 0x80).cast(dtypes.uint8)
+            append_utf8(self._k, tail, point, sum(longer, self._k.constant(1)))
         self._count.set(0)
 
 

@@ -54,6 +54,14 @@ def decode(k: Scope, texts: Tensor, splits: Tensor, points: Tensor, *offsets: Te
         out.shorten(count.get())
 
 
+def append_utf8(k: Scope, tail: Tail, point: Value, size: Value) -> None:
+    """A valid code point, which takes `size` bytes."""
+    target, mark = tail.take(size), select(size > 1, k.constant(0xFF00) >> size, 0)
+    target[0] = (mark | point >> (size - 1) * 6).cast(dtypes.uint8)
+    with k.loop(size, start=1) as at:
+        target[at] = (point >> (size - 1 - at) * 6 & 0x3F | 0x80).cast(dtypes.uint8)
+
+
 def encode(k: Scope, points: Tensor, splits: Tensor, out: Tensor) -> None:
     """`splits` has been checked."""
     out.allocate(splits.size - 1)
@@ -62,10 +70,6 @@ def encode(k: Scope, points: Tensor, splits: Tensor, out: Tensor) -> None:
         start = tail.end
         with k.loop(splits.integer(row + 1), start=splits.integer(row)) as index:
             point = points.integer(index)
-            size = _encoded_size(k, point)
-            target, mark = tail.take(size), select(size > 1, k.constant(0xFF00) >> size, 0)
-            target[0] = (mark | point >> (size - 1) * 6).cast(dtypes.uint8)
-            with k.loop(size, start=1) as at:
-                target[at] = (point >> (size - 1 - at) * 6 & 0x3F | 0x80).cast(dtypes.uint8)
+            append_utf8(k, tail, point, _encoded_size(k, point))
         out[row] = Text(start, tail.end.address - start.address)
     tail.close()
