@@ -98,6 +98,14 @@ class _ThreadState(threading.local):
 state = _ThreadState()
 
 
+def _never_repeated(op_type: str, inputs: Sequence[Any], attrs: Any, name: str | None) -> Any:
+    return None
+
+
+repeated = _never_repeated
+"""Gives an op's results, or None. The eager module puts its quick way here."""
+
+
 @contextmanager
 def isolated(graph: Any) -> Iterator[None]:
     """Sends ops to `graph` (None: runs them), unseen by the caller's tapes and device scope."""
@@ -230,26 +238,41 @@ def _op_function(signature: OpSignature) -> Callable[..., Any]:
     keywords = {python_name(name, op_type): name for name in (*input_names, *signature.attrs)}
     renamed = [(key, name) for key, name in keywords.items() if key != name]
 
+    input_count = len(input_names)
+
     def function(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
         for key, own in renamed:
             if key in attrs:
                 attrs[own] = attrs.pop(key)
-        if len(inputs) < len(input_names):
+        given: Any = inputs
+        if len(inputs) < input_count:
+            given = [*inputs]
             try:
-                inputs += tuple(map(attrs.pop, input_names[len(inputs) :]))
+                for own in input_names[len(inputs) :] if inputs else input_names:
+                    given.append(attrs.pop(own))
             except KeyError as missing:
                 wanted = python_name(missing.args[0], op_type)
                 raise InvalidTypeError(f"{op_type}: input {wanted!r} is missing") from None
-        application = apply(op_type, inputs, attrs, name)
-        if signature.has_single_output:
-            return application.outputs[0]
+        results = repeated(op_type, given, attrs, name)
+        if results is not None:
+            return results if signature.outputs else None
+        application = apply(op_type, given, attrs, name)
         if not signature.outputs:
             return application if hasattr(application, "graph") else None
-        results = group(signature.outputs, application.outputs, application.attrs)
-        return results[0] if len(results) == 1 else _result_type(signature)(*results)
+        return as_results(signature, application.outputs, application.attrs)
 
     function.__name__ = function.__qualname__ = op_type
     return function
+
+
+def as_results(signature: OpSignature, outputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+    """What an op's function returns: its only output argument, or a named tuple of them."""
+    if signature.has_single_output:
+        return outputs[0]
+    if len(signature.outputs) == 1:
+        return list(outputs)
+    items = group(signature.outputs, outputs, attrs) if signature.has_list_output else outputs
+    return tuple.__new__(_result_type(signature), items)
 
 
 @cache

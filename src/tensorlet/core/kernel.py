@@ -1,6 +1,8 @@
 """Runs one node's NumPy kernel, behind its shape rule."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextvars import Context
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,12 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature, ref_flags
 from tensorlet.core.spec import SMALL, Array, Spec
 
-_MOST_REMEMBERED_CHECKS = 64
+_MOST_REMEMBERED_CHECKS = 256
+
+_quiet = Context()
+_quiet.run(np.seterr, all="ignore")
+((FLOAT_ERRORS, QUIET),) = _quiet.items()
+"""The variable and the value that `np.errstate` sets, in ten times as long, to silence warnings."""
 
 
 def apply_shape_rule(
@@ -152,8 +159,7 @@ class Kernel:
                 return [np.asarray(result, self._stored_as[0])]
             if not self._stored_as:
                 return []
-            pairs = zip(result, self._stored_as, strict=True)
-            return [np.asarray(item, dtype) for item, dtype in pairs]
+            return list(starmap(np.asarray, zip(result, self._stored_as, strict=True)))
         except InvalidArgumentError:
             raise
         except NUMPY_FAULTS as fault:
@@ -186,8 +192,8 @@ class Kernel:
         )
         if now_read != read or len(passed) >= _MOST_REMEMBERED_CHECKS:
             read, passed = self._passed = now_read, {}
-        if all(inputs[i].size <= SMALL and not inputs[i].dtype.hasobject for i in read):
-            passed[_key(inputs, read)] = result_bytes
+        if None not in (key := _key(inputs, read)):
+            passed[key] = result_bytes
         return result_bytes
 
 
@@ -196,8 +202,10 @@ def _never(context: KernelContext, inputs: Sequence[Array]) -> bool:
 
 
 def _key(inputs: Sequence[Array], read: Sequence[int]) -> Any:
-    key: list[Any] = [array.shape for array in inputs]
+    key: list[Any] = []
+    for array in inputs:
+        key.append(array.shape)
     for index in read:
         array = inputs[index]
-        key.append(array.tobytes() if array.size <= SMALL else None)
+        key.append(array.tobytes() if array.size <= SMALL and not array.dtype.hasobject else None)
     return tuple(key)

@@ -142,6 +142,13 @@ class TensorShape(Sequence[Dim]):
     def __init__(self, dims: Any) -> None:
         self._dims = as_shape(dims)
 
+    @classmethod
+    def of_lengths(cls, lengths: tuple[int, ...]) -> "TensorShape":
+        """Of an array's shape, which needs no check."""
+        shape = object.__new__(cls)
+        shape._dims = lengths
+        return shape
+
     @property
     def dims(self) -> Shape:
         return self._dims

@@ -68,6 +68,10 @@ class OpSignature:
         return any(arg.is_list for arg in self.inputs)
 
     @cached_property
+    def has_list_output(self) -> bool:
+        return any(arg.is_list for arg in self.outputs)
+
+    @cached_property
     def has_single_output(self) -> bool:
         return len(self.outputs) == 1 and not self.outputs[0].is_list
 
@@ -122,12 +126,18 @@ class OpSignature:
 
 def group(args: Sequence[ArgDef], flat: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
     """Cuts flat items into one per argument, a list for a list argument."""
+    if len(args) == 1 and args[0].is_list:
+        return [list(flat)]
     grouped: list[Any] = []
     start = 0
     for arg in args:
-        stop = start + arg.length(attrs)
-        grouped.append(list(flat[start:stop]) if arg.is_list else flat[start])
-        start = stop
+        if arg.number_attr or arg.type_list_attr:
+            stop = start + arg.length(attrs)
+            grouped.append(list(flat[start:stop]))
+            start = stop
+        else:
+            grouped.append(flat[start])
+            start += 1
     return grouped
 
 

@@ -10,8 +10,10 @@ from tensorlet.core.dispatch import Symbol
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signature import OpSignature
+from tensorlet.eager.tensor import Tensor
 
-_PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None)})
+_EXACT = frozenset({bool, int, str, bytes, type(None)})
+_PLAIN = _EXACT | {float, complex}
 _ONLY_INTEGERS = frozenset({int})
 _ARRAYS = (np.ndarray, np.generic)
 _LONGEST_LIST = 32
@@ -23,13 +25,17 @@ class _NoKeyError(Exception):
 
 def call_key(op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any] | None) -> Hashable:
     """Equal for calls that bind alike: the same op and attrs, on inputs of the same kinds."""
+    key: list[Any] = [op_type]
     try:
-        key = [x.dtype.enum if isinstance(x, Symbol) else _input_kind(x) for x in inputs]
+        for x in inputs:
+            key.append(x.dtype.enum if type(x) is Tensor else _input_kind(x))
         if attrs:
-            key += [(name, _attr_value(value)) for name, value in attrs.items()]
+            for name, value in attrs.items():
+                kind = type(value)
+                key += name, kind, value if kind in _EXACT else _attr_value(value)
     except _NoKeyError:
         return None
-    return op_type, *key
+    return tuple(key)
 
 
 def attrs_key(signature: OpSignature, attrs: Mapping[str, Any]) -> Hashable:
@@ -51,30 +57,40 @@ def literal_key(value: Any) -> Hashable:
 
 
 def _input_kind(value: Any) -> Hashable:
-    if isinstance(value, Symbol):
-        return value.dtype.enum
     kind: Any = type(value)
-    if kind is int and not -(2**31) <= value < 2**31:
-        raise _NoKeyError
     if kind in _PLAIN:
+        if kind is int and not -(2**31) <= value < 2**31:
+            raise _NoKeyError
         return kind
+    if (kind is list or kind is tuple) and len(value) <= _LONGEST_LIST:
+        kinds: list[Any] = []
+        for x in value:
+            if type(x) is int and -(2**31) <= x < 2**31:
+                kinds.append(int)
+            else:
+                kinds.append(x.dtype.enum if type(x) is Tensor else _input_kind(x))
+        return tuple(kinds)
+    if isinstance(value, Symbol) and value.graph is None:
+        return value.dtype.enum
     if isinstance(value, _ARRAYS) and not value.dtype.hasobject:
         # The length matters where an array stands for a list of tensors.
         dtype = value.dtype.name if value.dtype.kind == "V" else value.dtype.char
         return kind, dtype, value.shape[:1]
-    if kind in (list, tuple) and len(value) <= _LONGEST_LIST:
-        return tuple(map(_input_kind, value))
     raise _NoKeyError
 
 
 def _attr_value(value: Any) -> Hashable:
     kind: Any = type(value)
-    if kind in _PLAIN:
-        return kind, value  # 1, 1.0 and True are equal, but not to an attr.
     if kind is DType:
         return value.enum
+    if (kind is list or kind is tuple) and len(value) <= _LONGEST_LIST:
+        for x in value:
+            if type(x) is not int:
+                return tuple(map(_attr_value, value))
+        return list, *value
+    if kind in _PLAIN:
+        # 1, 1.0 and True are equal, as are the two zeros, but not to an attr.
+        return kind, value, kind is float and math.copysign(1, value)
     if kind is TensorShape:
         return kind, value.dims
-    if kind in (list, tuple) and len(value) <= _LONGEST_LIST:
-        return tuple(map(_attr_value, value))
     raise _NoKeyError

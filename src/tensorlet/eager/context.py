@@ -21,13 +21,13 @@ from tensorlet.core.errors import (
     UnimplementedError,
     suggest,
 )
-from tensorlet.core.kernel import Kernel
+from tensorlet.core.kernel import FLOAT_ERRORS, QUIET, Kernel
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
 from tensorlet.eager.call_keys import attrs_key, call_key, literal_key
 from tensorlet.eager.executor import Executor
 from tensorlet.eager.memory import keep_freed_blocks
-from tensorlet.eager.operation import EagerOp
+from tensorlet.eager.operation import EagerOp, at_call
 from tensorlet.eager.tensor import Tensor, wrap
 from tensorlet.graph.custom_ops import fitted_signature
 from tensorlet.runtime import devices
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 _MOST_CACHED_KERNELS = 4096
 
-_ONLY_TENSORS, _type_of = frozenset({Tensor}), type
+_new = object.__new__
 _resource_numbers = itertools.count()
 
 
@@ -163,8 +163,6 @@ class Context:
         if kernel is not None and self._is_current(kernel):
             signature = kernel.signature
             flat = _flatten(signature, inputs) if signature.has_list_input else inputs
-            if _ONLY_TENSORS.issuperset(map(_type_of, flat)):
-                return EagerOp(self, kernel, list(flat), name)
             try:
                 tensors = list(map(self.convert, flat, kernel.input_dtypes))
                 return EagerOp(self, kernel, tensors, name)
@@ -246,8 +244,10 @@ def _literal(value: Any, dtype: DType | None) -> tuple[Array, DType]:
 
 
 def _flatten(signature: OpSignature, inputs: Sequence[Any]) -> list[Any]:
-    pairs = zip(signature.inputs, inputs)
-    return [item for arg, value in pairs for item in (value if arg.is_list else (value,))]
+    flat: list[Any] = []
+    for arg, value in zip(signature.inputs, inputs):
+        flat.extend(value if arg.number_attr or arg.type_list_attr else (value,))
+    return flat
 
 
 class _Scopes(threading.local):
@@ -266,6 +266,60 @@ def default_context() -> Context:
 def current_context() -> Context:
     contexts = _scopes.contexts
     return contexts[-1] if contexts else default_context()
+
+
+def _repeated(op_type: str, inputs: Sequence[Any], attrs: Any, name: str | None) -> Any:
+    """Runs an op on the CPU, if a call of the same form has been bound before; else gives None.
+
+    It does what `add_operation` does, and is written flat since it is most of a small op's time.
+    """
+    state = dispatch.state
+    if state.device or devices.opened or (state.graphs and state.graphs[-1] is not None):
+        return None
+    contexts = _scopes.contexts
+    context = contexts[-1] if contexts else default_context()
+    kernel = context._kernels.get(call_key(op_type, inputs, attrs))
+    if kernel is None or context.asynchronous or op_type in registry.user_ops:
+        return None
+    signature, recorders = kernel.signature, state.recorders
+    if recorders and kernel.is_call:
+        return None
+    if signature.has_list_input:
+        inputs = _flatten(signature, inputs)
+    arrays: list[Array] = []
+    try:
+        if recorders:
+            inputs = list(map(context.convert, inputs, kernel.input_dtypes))
+        for x in inputs:
+            if type(x) is Tensor:
+                arrays.append(x.array)
+            elif (key := literal_key(x)) is not None:
+                arrays.append(_literal(key, kernel.input_dtypes[len(arrays)])[0])
+            else:
+                arrays.append(context.convert(x, kernel.input_dtypes[len(arrays)]).array)
+    except Error:
+        return None
+    token = FLOAT_ERRORS.set(QUIET)
+    try:
+        results = kernel.run_eagerly(context.runtime.context, arrays)
+    except Error as error:
+        raise at_call(error, kernel, name or "", arrays) from None
+    finally:
+        FLOAT_ERRORS.reset(token)
+    if signature.has_single_output and not recorders:
+        tensor = _new(Tensor)
+        tensor.array, tensor.dtype = results[0], kernel.output_dtypes[0]
+        return tensor
+    outputs = list(map(wrap, results, kernel.output_dtypes))
+    if recorders:
+        op = EagerOp(context, kernel, inputs, name or "")  # type: ignore[arg-type]
+        op.outputs = outputs
+        for recorder in recorders:
+            recorder.record(op)
+    return dispatch.as_results(signature, outputs, kernel.attrs) if signature.outputs else ()
+
+
+dispatch.repeated = _repeated
 
 
 @contextmanager

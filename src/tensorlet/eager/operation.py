@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tensorlet.core import dispatch
 from tensorlet.core.errors import Error
-from tensorlet.core.kernel import Kernel
+from tensorlet.core.kernel import FLOAT_ERRORS, QUIET, Kernel
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature, argument_length
 from tensorlet.core.spec import Array, Spec
@@ -104,14 +102,19 @@ class EagerOp:
             found = [f"input  {x.spec}" for x in self.inputs[:8]]
             raise error.at_node(self.type, self.name, found) from None
 
-    @np.errstate(all="ignore")
     def _compute(self, arrays: list[Array]) -> list[Array]:
-        kernel, context = self.kernel, self.context.runtime.context
+        token = FLOAT_ERRORS.set(QUIET)
         try:
-            return kernel.run_eagerly(context, arrays)
+            return self.kernel.run_eagerly(self.context.runtime.context, arrays)
         except Error as error:
-            found = [f"input  {Spec(x.dtype, a.shape)}" for x, a in zip(self.inputs[:8], arrays)]
-            raise error.at_node(self.type, self.name, found) from None
+            raise at_call(error, self.kernel, self.name, arrays) from None
+        finally:
+            FLOAT_ERRORS.reset(token)
 
     def __repr__(self) -> str:
         return f"<tl.EagerOp {self.type} on {len(self.inputs)} inputs>"
+
+
+def at_call(error: Error, kernel: Kernel, name: str, arrays: list[Array]) -> Error:
+    found = [f"input  {Spec(dtype, x.shape)}" for dtype, x in zip(kernel.input_dtypes, arrays[:8])]
+    return error.at_node(kernel.signature.name, name, found)

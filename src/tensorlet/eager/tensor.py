@@ -168,6 +168,10 @@ class Tensor(Concrete):
         return Spec(self.dtype, array.shape, handle=variable)
 
     @property
+    def shape(self) -> TensorShape:
+        return TensorShape.of_lengths(self.array.shape)
+
+    @property
     def rank(self) -> int:
         return self.array.ndim
 
@@ -188,7 +192,7 @@ class Tensor(Concrete):
 
 def wrap(array: Array, dtype: DType) -> Tensor:
     """A Tensor around this very array, which is of `dtype` and which nobody will change."""
-    tensor = Tensor.__new__(Tensor)
+    tensor = object.__new__(Tensor)
     tensor.array = array
     tensor.dtype = dtype
     return tensor

@@ -15,6 +15,8 @@ from functools import cache
 
 import numpy as np
 
+from tensorlet.core.spec import Array
+
 WORD = 8
 ARRAY_DATA, ARRAY_RANK, ARRAY_DIMS, ARRAY_STRIDES = range(2, 6)
 """The words of NumPy's `PyArrayObject`, which its C interface fixes."""
@@ -70,4 +72,14 @@ def can_read_objects() -> bool:
         and of_array[ARRAY_DATA] == array.ctypes.data
         and words_at(of_array[ARRAY_DIMS], 2) == array.shape
         and words_at(of_array[ARRAY_STRIDES], 2) == array.strides
+    )
+
+
+_word_at = ctypes.c_int64.from_address
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, in a fifth of the time."""
+    return (
+        _word_at(id(array) + ARRAY_DATA * WORD).value if can_read_objects() else array.ctypes.data
     )

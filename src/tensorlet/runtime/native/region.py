@@ -22,6 +22,7 @@ from tensorlet.executable.driver import (
     Sharing,
     State,
 )
+from tensorlet.executable.frames import address_of
 from tensorlet.executable.layouts import aligned_zeros, as_dense
 from tensorlet.executable.schema import Port, Sized, resolved
 from tensorlet.runtime.native import code, threads
@@ -158,7 +159,7 @@ class Region:
                 return Fault()  # Native code would read past its end.
             else:
                 held.append(as_dense(array))
-                words[slot] = held[-1].ctypes.data
+                words[slot] = address_of(held[-1])
         results = space.staged_outputs
         if space.direct_outputs:
             results = list(results)
@@ -166,7 +167,7 @@ class Region:
                 is_reused = reused is not None and index in reused
                 shape, dtype = self._output_shapes[index], port.dtype.dtype
                 results[index] = reused[index] if is_reused else np.empty(shape, dtype)  # type: ignore[index]
-                words[_BASES + port.base] = results[index].ctypes.data
+                words[_BASES + port.base] = address_of(results[index])
         words[_STEP] = 0
         if space.arena is not None and not self._is_shared and after_step is None:
             self._drive(space.address)
