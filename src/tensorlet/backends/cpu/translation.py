@@ -57,9 +57,12 @@ def translate(
     def copy_out(results: Iterable[Output]) -> None:
         builder.label = Label("copy out")
         pairs = [(places.pop(y), builder.view(y)) for y in results]
-        builder.assign_all(
-            [(place, load(view)) for place, view in pairs if not place.is_same(view)]
-        )
+        copies = [(place, view) for place, view in pairs if not place.is_same(view)]
+        if copies and builder.loop is None:
+            taken = {memory.buffer for _, memory in state.values()}
+            taken.update(*(step.buffers() for step in builder.steps))
+            copies = [(y, x) for y, x in copies if y.buffer in taken or not _moved(x, y)]
+        builder.assign_all([(place, load(view)) for place, view in copies])
 
     def lower(unit: Unit) -> Banded | None:
         builder.label, banded = _label(nodes_of(unit)), None
@@ -85,6 +88,17 @@ def translate(
             lower(unit)
     copy_out(list(places))
     return in_place
+
+
+def _moved(view: View, place: View) -> bool:
+    """Puts a whole intermediate into the memory of an output, which spares its copy."""
+    if place.buffer.slot is None or view.buffer.is_per_worker or view.dtype is not place.dtype:
+        return False
+    is_whole = place.is_dense and place.size * place.dtype.size == place.buffer.nbytes
+    if not (is_whole and view.is_whole_intermediate):
+        return False
+    view.buffer.slot = place.buffer.slot
+    return True
 
 
 def place_results(
