@@ -44,14 +44,25 @@ class _Transform(Op):
         self.rank = _RANKS[self.suffix]
         self.axes = tuple(range(-self.rank, 0))
 
-    def transformed(self, function: Any, x: Array, lengths: Sequence[int]) -> Array:
-        size = math.prod(lengths)
-        if self.is_inverse or x.real.itemsize > 4 or x.size < _MANY_SAMPLES:
-            return function(x, lengths, self.axes)
+    def transformed(self, x: Array, real_lengths: Sequence[int] | None = None) -> Array:
+        """An axis at a time. Lengths are given for a real signal."""
+        lengths = real_lengths or x.shape[-self.rank :]
+        function = np.fft.ifft if self.is_inverse else np.fft.fft
+        steps: list[Any] = [(function, length, axis) for length, axis in zip(lengths, self.axes)]
+        if real_lengths:
+            steps[-1] = np.fft.irfft if self.is_inverse else np.fft.rfft, lengths[-1], -1
+        if self.is_inverse:
+            for function, length, axis in steps:
+                x = function(x, length, axis)
+            return x
         # NumPy keeps to single precision only if it scales the result.
-        y = np.ascontiguousarray(function(x, lengths, self.axes, "forward"))
-        y.view(np.float32)[...] *= size
-        return y
+        is_scaled = x.size >= _MANY_SAMPLES and x.real.itemsize <= 4
+        for function, length, axis in reversed(steps):
+            x = function(x, length, axis, "forward" if is_scaled else None)
+        if is_scaled:
+            x = np.ascontiguousarray(x)
+            x.view(np.float32)[...] *= math.prod(lengths)
+        return x
 
     def related_op(self, stem: str) -> Any:
         return getattr(raw, stem + self.suffix)
@@ -63,11 +74,7 @@ class ComplexTransform(_Transform):
         return x.require_min_rank(self.rank)
 
     def run(self, x: Array) -> Array:
-        if not x.size:
-            return x
-        return self.transformed(
-            np.fft.ifftn if self.is_inverse else np.fft.fftn, x, x.shape[-self.rank :]
-        )
+        return self.transformed(x) if x.size else x
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         size = cast(raw.Prod(shape_of(x)[-self.rank :], 0), x.dtype)
@@ -97,12 +104,10 @@ class _RealTransform(_Transform):
         return shape[: -self.rank] + made
 
     def run(self, x: Array, lengths: Array) -> Array:
-        if not (x.size and lengths.all()):
+        if not x.size or 0 in lengths.tolist():
             shape: Any = self.infer(Spec(self.Treal, x.shape), Spec(self.Treal, None, lengths))
             return np.zeros(shape)
-        return self.transformed(
-            np.fft.irfftn if self.is_inverse else np.fft.rfftn, x, lengths.tolist()
-        )
+        return self.transformed(x, lengths.tolist())
 
 
 @op(*_variants("RFFT"), traits=Trait.IRREGULAR)

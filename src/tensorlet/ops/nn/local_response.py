@@ -36,6 +36,32 @@ class LocalResponse(Op):
     def energy(self, x: Array) -> Array:
         return self.bias + self.alpha * self.neighbour_sums(np.square(x))
 
+    def can_decompose(self, x: Any) -> bool:
+        """Otherwise the energy might have no logarithm."""
+        return bool(x.spec.size) and self.bias > 0 and self.alpha >= 0
+
+    def summed(self, x: Any) -> Any:
+        """`neighbour_sums` in ops: shifted slices of all the pixels, each masked at their ends."""
+        shape, size, channels = list(x.spec.shape), x.spec.size, x.spec.shape[-1]
+        radius = min(self.depth_radius, channels - 1)
+        if not radius:
+            return x
+        margin = np.zeros(radius, x.dtype.dtype)
+        line = raw.ConcatV2([margin, raw.Reshape(x, [-1]), margin], 0)  # Unlike Pad, no copy.
+        parts = [raw.Reshape(raw.Slice(line, [at], [size]), shape) for at in range(2 * radius + 1)]
+        sums, places, zero = parts[radius], np.arange(channels), np.zeros((), x.dtype.dtype)
+        for distance in range(1, radius + 1):
+            sums += raw.SelectV2(places >= distance, parts[radius - distance], zero)
+            sums += raw.SelectV2(places < channels - distance, parts[radius + distance], zero)
+        return sums
+
+    def damping(self, energy: Any) -> Any:
+        if self.beta == 0.5:
+            return raw.Rsqrt(energy)
+        if self.beta == 0.75:
+            return raw.Rsqrt(energy * raw.Sqrt(energy))
+        return raw.Exp(raw.Log(energy) * -self.beta)
+
 
 @op("LRN", traits=Trait.COSTLY)
 class LRN(LocalResponse):
@@ -50,22 +76,12 @@ class LRN(LocalResponse):
         return (raw.LRNGrad(dy, x, y, **attrs),)
 
     def decompose(self, x: Any) -> Any:
-        """The neighbours are summed as shifted slices of the padded squares."""
-        channels = x.spec.shape[-1]
-        if not x.spec.size or self.bias <= 0 or self.alpha < 0:
-            return None  # The energy might have no logarithm.
-        radius = min(self.depth_radius, channels - 1)
-        squares = raw.Pad(raw.Square(x), [[0, 0], [0, 0], [0, 0], [radius, radius]])
-        sums = raw.AddN([squares[..., at : at + channels] for at in range(2 * radius + 1)])
-        energy = sums * self.alpha + self.bias
-        if self.beta == 0.5:
-            return x * raw.Rsqrt(energy)
-        if self.beta == 0.75:
-            return x * raw.Rsqrt(energy * raw.Sqrt(energy))
-        return x * raw.Exp(raw.Log(energy) * -self.beta)
+        if not self.can_decompose(x):
+            return None
+        return x * self.damping(self.summed(raw.Square(x)) * self.alpha + self.bias)
 
 
-@op("LRNGrad")
+@op("LRNGrad", traits=Trait.COSTLY)
 class LRNGrad(LocalResponse):
     def infer(self, dy: Spec, x: Spec, y: Spec) -> Shape:
         what = "the shapes of the three inputs"
@@ -75,3 +91,10 @@ class LRNGrad(LocalResponse):
         energy = self.energy(x)
         damping = 2 * self.alpha * self.beta * x * self.neighbour_sums(dy * y / energy)
         return dy * energy**-self.beta - damping
+
+    def decompose(self, dy: Any, x: Any, y: Any) -> Any:
+        if not self.can_decompose(x) or x.dtype.size < 4:
+            return None
+        energy = self.summed(raw.Square(x)) * self.alpha + self.bias
+        shared = x * (2 * self.alpha * self.beta) * self.summed(dy * y / energy)
+        return dy * self.damping(energy) - shared

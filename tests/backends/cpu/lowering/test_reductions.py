@@ -118,6 +118,24 @@ def test_top_k_of_rows_that_are_hard_to_bound(k):
     assert_compiles_right(lambda x: raw.TopKV2(x, k)[1], rows)
 
 
+@pytest.mark.parametrize("length", [1, 17, 64, 100])
+def test_short_rows_are_sorted_whole(length):
+    rows = np.round(normal(4, length) * 3)
+    rows[1, length // 2], rows[2, ::2], rows[2, 1::2], rows[3, 0] = np.nan, 0.0, -0.0, -np.inf
+    assert_compiles_right(lambda x: raw.TopKV2(x, length)[1], rows, threads=(1, 2))
+
+
+@pytest.mark.parametrize(("radius", "channels"), [(0, 3), (2, 16), (5, 3), (3, 37)])
+def test_local_response_keeps_to_its_own_pixel(radius, channels):
+    def function(x, dy):
+        y = raw.LRN(x, depth_radius=radius, beta=0.75)
+        return [y, raw.LRNGrad(dy, x, y, depth_radius=radius, beta=0.75)]
+
+    x, dy = normal(2, 2, 3, 5, channels)
+    x[0, 1, 1, 0] = x[1, 1, 1, -1] = np.nan
+    assert_compiles_right(function, x, dy, threads=(1, 2))
+
+
 @pytest.mark.parametrize("shape", [(2051, 37), (35, 1100)])
 def test_columns_have_the_same_bits_in_a_wide_matrix_as_alone(shape):
     def sums(x):

@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 
 from tensorlet import raw_ops as raw
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import assert_compiles_right, assert_runs_right, body_of, normal, targets
+from tests.support.engines import (
+    assert_compiles_right,
+    assert_runs_right,
+    body_of,
+    normal,
+    regions_of,
+    targets,
+)
 
 sides = st.tuples(st.integers(1, 14), st.integers(1, 14))
 channel_counts = st.sampled_from([1, 3, 16, 21, 70])
@@ -38,6 +45,15 @@ def test_enlarged_images_have_the_bits_of_the_reference(target, image, size, cha
     plan = assert_compiles_right(function, *inputs, target=target)
     (expected,) = Runtime(engine="reference").prepare(body_of(function, *inputs)).run(inputs)
     np.testing.assert_array_equal(plan.execute(Runtime().context, inputs, None)[0], expected)
+
+
+@pytest.mark.parametrize("channels", [8, 16, 37])
+def test_wide_pixels_are_enlarged_in_one_pass(channels):
+    def function(x):
+        return raw.ResizeBilinear(x, [41, 50], align_corners=True)
+
+    plan = assert_compiles_right(function, normal(3, 9, 70, channels), threads=(1, 2), tolerance=0)
+    assert len(regions_of(plan)[0].table.labels) == 1
 
 
 def test_a_wrong_box_gets_the_error_of_the_reference():

@@ -51,6 +51,58 @@ class Resample:
             k.sweep(width, interpolate if self.is_linear else mix, together=4)
 
 
+@dataclass(frozen=True)
+class Bilinear:
+    """A resize of pixels that fill vectors, in one pass over the result.
+
+    Rows are numbered through all images. For each row and each column of one, the tables have the
+    offsets of two sources, and a fraction.
+    """
+
+    parameters = (
+        *(
+            "x",
+            "x_stride",
+            "channels",
+            "first_row",
+            "rows",
+            "height",
+            "row_sources",
+            "row_fractions",
+        ),
+        *("columns", "column_sources", "column_fractions", "out"),
+    )
+
+    def emit(self, k: Emitter) -> None:
+        channels, columns = k.integer("channels"), k.integer("columns")
+
+        def ends(axis: str, index: Value) -> tuple[list[Value], Value]:
+            sources = k.pointer(f"{axis}_sources", dtypes.int64) + index * 2
+            return [sources[0], sources[1]], k.pointer(f"{axis}_fractions", dtypes.float32)[index]
+
+        with k.loop(k.integer("rows"), runs_once=True) as row:
+            number, height = row + k.integer("first_row"), k.integer("height")
+            image = k.pointer("x", dtypes.float32) + number // height * k.integer("x_stride")
+            lines, down = ends("row", number % height)
+            with k.loop(columns, runs_once=True) as column:
+                sides, across = ends("column", column)
+                out = k.pointer("out", dtypes.float32) + (row * columns + column) * channels
+
+                def blend(at: Value, span: Span) -> None:
+                    x = image + at
+                    top, bottom = (
+                        _mix(
+                            (x + line + sides[0]).load(span),
+                            (x + line + sides[1]).load(span),
+                            across,
+                        )
+                        for line in lines
+                    )
+                    (out + at).store(_mix(top, bottom, down), span)
+
+                k.sweep(channels, blend)
+
+
 class _Sample(NamedTuple):
     low: Value
     high: Value

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.expressions import load
-from tensorlet.backends.cpu.kernels.sampling import Crop, Resample
+from tensorlet.backends.cpu.kernels.sampling import Bilinear, Crop, Resample
 from tensorlet.backends.cpu.primitives import OTHERS, is_float, primitive, value_of
 from tensorlet.backends.cpu.schedule.steps import Call, Group, PerTask
 from tensorlet.backends.cpu.views import View
@@ -90,6 +90,8 @@ def _bilinear(builder: Builder, op: Operation) -> View:
     rules: Any = op.rules
     x, size = builder.view(op.inputs[0]), shape_of(op.outputs[0])[1:3]
     resamplers = rules.resamplers(x.shape[1:3], size)
+    if 2 * x.shape[3] >= builder.target.lanes:
+        return _in_one_pass(builder, builder.dense(x), *resamplers)
     for axis in (2, 1):
         indices, weights = resamplers[axis - 1]
         targets = np.indices(indices.shape)[1]
@@ -97,6 +99,26 @@ def _bilinear(builder: Builder, op: Operation) -> View:
             builder, x, axis, size[axis - 1], indices, targets, weights[::-1], is_linear=True
         )
     return x
+
+
+def _in_one_pass(builder: Builder, x: View, down: Resampler, across: Resampler) -> View:
+    (images, _, _, channels), height, width = x.shape, down[0].shape[1], across[0].shape[1]
+    out = builder.allocate((images, height, width, channels))
+    rows = out.reshape(images * height, width * channels)
+    arguments: dict[str, Any] = {"x": x, "x_stride": x.strides[0], "channels": channels}
+    arguments |= {"height": height, "columns": width}
+    for axis, (indices, weights), stride in zip(("row", "column"), (down, across), x.strides[1:]):
+        offsets = indices.T.astype(np.int64, order="C") * int(stride)
+        arguments[f"{axis}_sources"] = builder.constant(offsets)
+        arguments[f"{axis}_fractions"] = builder.constant(weights[1].astype(np.float32))
+    instructions = out.size // channels * (8 + 14 * ceil_div(channels, builder.target.lanes))
+    groups = []
+    for blocks in builder.blocks(rows.shape[0], instructions):
+        own: dict[str, Any] = {"first_row": PerTask(blocks.start, blocks.size), "rows": blocks.size}
+        call = Call(Bilinear(), arguments | own | {"out": rows.split(0, blocks)})
+        groups.append(Group([call], blocks.count))
+    builder.add_step(groups, instructions)
+    return out
 
 
 @primitive(OTHERS, "ResizeBilinearGrad", "ResizeBicubicGrad", accepts=_is_moderate)
