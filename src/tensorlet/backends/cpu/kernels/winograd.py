@@ -26,7 +26,7 @@ Matrix = list[list[Fraction]]
 _MAGNITUDES = {2: (), 4: ("1",), 6: ("2/3", "3/2"), 8: ("1", "1/2", "2")}
 """By n: the points are zero, these with either sign, and infinity. Reciprocal pairs keep the
 rounding errors small, and opposite signs let the transforms share their sums."""
-_FAINT_SHARE = 2.0**-9
+FAINT_SHARE = 2.0**-9
 """Of its tile's total magnitude. A pixel above it keeps about four digits."""
 
 
@@ -64,7 +64,7 @@ def matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
     divisors = [prod(point - other for other in rest) for point, rest in zip(points, others)]
     g = [[x / divisor for x in row] for row, divisor in zip(powers(scheme.taps), [*divisors, 1])]
     b = [[*_polynomial(rest), Fraction(0)] for rest in others] + [_polynomial(points)]
-    return [list(row) for row in zip(*powers(scheme.outputs))], g, b
+    return transposed(powers(scheme.outputs)), g, b
 
 
 def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
@@ -87,44 +87,49 @@ def _weighted_sum(weights: Sequence[Fraction], values: Sequence[Value]) -> Value
     return total
 
 
-def _transform_input(scheme: Scheme, d: Sequence[Value]) -> list[Value]:
-    if scheme.points == 1:
+def transposed(matrix: Matrix) -> Matrix:
+    return [list(row) for row in zip(*matrix)]
+
+
+def to_points(matrix: Matrix, d: Sequence[Value]) -> list[Value]:
+    """B d, G d or A' d."""
+    if len(matrix) == 1:
         return list(d)
-    b = matrices(scheme)[2]
-    results = [_weighted_sum(b[0], d)]
-    for row in b[1:-1:2]:
+    results = [_weighted_sum(matrix[0], d)]
+    for row in matrix[1:-1:2]:
         # The row of the opposite point differs only in the signs of its odd terms.
-        factor = row[-3] or Fraction(1)
+        *_, factor = filter(None, row[1::2])
         even = _weighted_sum(row[0::2], d[0::2])
         odd = _weighted_sum([weight / factor for weight in row[1::2]], d[1::2])
         results += [_weighted_sum([Fraction(1), side], [even, odd]) for side in (factor, -factor)]
-    return [*results, _weighted_sum(b[-1], d)]
+    return [*results, _weighted_sum(matrix[-1], d)]
 
 
-def _transform_output(scheme: Scheme, m: Sequence[Value]) -> list[Value]:
-    if scheme.points == 1:
+def from_points(matrix: Matrix, m: Sequence[Value]) -> list[Value]:
+    """A m or G' m."""
+    if len(m) == 1:
         return list(m)
     opposite = list(zip(m[1:-1:2], m[2:-1:2]))
     by_parity = [p + q for p, q in opposite], [p - q for p, q in opposite]
     return [
         _weighted_sum([row[0], *row[1:-1:2], row[-1]], [m[0], *by_parity[power % 2], m[-1]])
-        for power, row in enumerate(matrices(scheme)[0])
+        for power, row in enumerate(matrix)
     ]
 
 
-def _transform_tile(
-    transform: Callable[[Scheme, Sequence[Value]], list[Value]],
-    schemes: tuple[Scheme, Scheme],
+def transform_tile(
+    multiply: Callable[[Matrix, Sequence[Value]], list[Value]],
+    both: Sequence[Matrix],
     load: Callable[[int, int], Value],
     store: Callable[[int, int, Value], None],
 ) -> None:
-    """Transforms the columns, and then the rows."""
-    down, across = schemes
+    """Transforms the columns by the first matrix, and then the rows by the second."""
+    down, across = both
     columns = [
-        transform(down, [load(y, x) for y in range(down.points)]) for x in range(across.points)
+        multiply(down, [load(y, x) for y in range(len(down[0]))]) for x in range(len(across[0]))
     ]
     for y, row in enumerate(zip(*columns)):
-        for x, value in enumerate(transform(across, row)):
+        for x, value in enumerate(multiply(across, row)):
             store(y, x, value)
 
 
@@ -173,20 +178,25 @@ class WinogradInput:
     schemes: tuple[Scheme, Scheme]
     channel_rest: int
     """The channels beyond the whole vectors."""
+    is_gradient: bool = False
+    """Whether d is a tile of the result's gradient, which gives A' d A."""
 
-    parameters = ("out", *_TILE_PARAMETERS)
+    parameters = ("out", "out_stride", *_TILE_PARAMETERS)
 
     def emit(self, k: Emitter) -> None:
         down, across = self.schemes
+        each = map(matrices, self.schemes)
+        both = [transposed(a) if self.is_gradient else b for a, _, b in each]
         # Tables of addresses, since LLVM takes a second to weigh so many strides in one loop.
         sources, targets = (k.stack_array(dtypes.int64, down.points * across.points) for _ in "st")
         with k.loop(k.integer("tiles"), runs_once=True) as tile:
             place_of = _tile_pixels(k, tile, self.schemes)
             with k.loop(down.points) as y, k.loop(across.points) as x:
                 point = y * across.points + x
-                place = tile * k.integer("channels") + point * k.integer("point_stride")
-                sources[point] = _input_address(k, *place_of(y, x))
+                place = tile * k.integer("out_stride") + point * k.integer("point_stride")
                 targets[point] = (k.pointer("out", dtypes.float32) + place).address
+            with k.loop(len(both[0][0])) as y, k.loop(len(both[1][0])) as x:
+                sources[y * across.points + x] = _input_address(k, *place_of(y, x))
 
             def body(channel: Value, span: Span) -> None:
                 def load(y: int, x: int) -> Value:
@@ -198,9 +208,9 @@ class WinogradInput:
                         value
                     )
 
-                _transform_tile(_transform_input, self.schemes, load, store)
+                transform_tile(to_points, both, load, store)
 
-            _sweep_channels(k, self.channel_rest, body)
+            sweep_channels(k, self.channel_rest, body)
 
 
 @dataclass(frozen=True)
@@ -250,14 +260,14 @@ class WinogradOutput:
                     with k.when(pixel >= 0):
                         writer.write(value, pixel, span)
 
-                _transform_tile(_transform_output, self.schemes, load, store)
+                transform_tile(from_points, [matrices(x)[0] for x in self.schemes], load, store)
 
-            _sweep_channels(k, self.channel_rest, body)
+            sweep_channels(k, self.channel_rest, body)
 
             total = k.variable(zeros)
             with k.loop(count) as index:
                 total.set(total.get() + (sizes + index * k.lanes).load(whole))
-            faint = across_lanes(operator.add, total.get()) * _FAINT_SHARE
+            faint = across_lanes(operator.add, total.get()) * FAINT_SHARE
             with k.loop(count) as index:
                 size = across_lanes(operator.add, (sizes + index * k.lanes).load(whole))
                 with k.when(~(size + faint * 0 >= faint) & (pixels[index] >= 0)):
@@ -274,7 +284,7 @@ class WinogradOutput:
         def write(channel: Value, span: Span) -> None:
             MatrixWriter(k, self.formula, channel).write((sums + channel).load(span), pixel, span)
 
-        _sweep_channels(k, self.channel_rest, write)
+        sweep_channels(k, self.channel_rest, write)
 
 
 @dataclass(frozen=True)
@@ -313,7 +323,7 @@ class DirectPixel:
                 k.sweep(channels, add)
 
 
-def _sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) -> None:
+def sweep_channels(k: Emitter, rest: int, body: Callable[[Value, Span], None]) -> None:
     whole = k.integer("channels") - rest
     with k.loop(whole, step=k.lanes) as channel:
         body(channel, Span(k.lanes))

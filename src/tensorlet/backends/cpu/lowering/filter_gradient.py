@@ -5,26 +5,40 @@ are cut into parts that stay in cache, whose products are then summed.
 """
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue, load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import grid, has_room_for_padding, padded
-from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, packed_in_each_run
+from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm, packed_in_each_run
 from tensorlet.backends.cpu.lowering.reductions import add_reduction
-from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
+from tensorlet.backends.cpu.lowering.tiling import packing_for
+from tensorlet.backends.cpu.lowering.winograd_gradient import (
+    MOST_PARTIAL_ELEMENTS,
+    add_winograd_gradient,
+    tiles_for_gradient,
+)
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
-from tensorlet.backends.cpu.schedule.steps import Group
 from tensorlet.backends.cpu.views import Blocks, blocks_of
 from tensorlet.core.windows import Window
-from tensorlet.executable.driver import Coordinate
-from tensorlet.executable.layouts import ceil_div, round_up
+from tensorlet.executable.layouts import ceil_div
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
 _PART_PIXELS = 768
-_MOST_PARTIAL_ELEMENTS = 1 << 22
+
+
+class _Parts(GemmJob):
+    """Its items are parts of the depth: each takes the runs after those of the one before."""
+
+    def split_items(self, blocks: Blocks) -> GemmJob:
+        assert self.indexed is not None
+        runs = self.indexed.run_starts
+        runs = runs.split(0, blocks._replace(start=blocks.start * runs.size, size=runs.size))
+        return replace(super().split_items(blocks), indexed=self.indexed._replace(run_starts=runs))
 
 
 def _windows(op: Operation) -> list[Window]:
@@ -47,6 +61,16 @@ def _accepts(op: Operation) -> bool:
     constant_inputs=(1,),
 )
 def _filter_gradient(builder: Builder, op: Operation, result: Result) -> None:
+    add_direct = partial(_add_direct, builder, op, result)
+    if (tiles := tiles_for_gradient(builder, op, _windows(op))) is None:
+        add_direct()
+        return
+    result.fix_place(is_dense=True)
+    add_winograd_gradient(tiles, op, result)
+    builder.branch(add_direct, lambda: None)
+
+
+def _add_direct(builder: Builder, op: Operation, result: Result) -> None:
     x, windows = builder.view(op.inputs[0]), _windows(op)
     is_padded = any(window.is_padded for window in windows)
     x = padded(builder, x.shape, windows, load(x)) if is_padded else builder.dense(x)
@@ -58,7 +82,7 @@ def _filter_gradient(builder: Builder, op: Operation, result: Result) -> None:
     *outer, (length, step) = ((w.output, w.stride * stride) for w, stride in axes)
     line_starts = grid(builder, (x.shape[0], x.strides[0]), *outer)
     rows, lines = math.prod(taps), int(line_starts.size)
-    most_parts = max(_MOST_PARTIAL_ELEMENTS // (rows * filters), 1)
+    most_parts = max(MOST_PARTIAL_ELEMENTS // (rows * filters), 1)
     parts = min(ceil_div(lines * int(length), _PART_PIXELS), most_parts)
     size = ceil_div(lines, parts)
     parts = ceil_div(lines, size)
@@ -78,30 +102,15 @@ def _filter_gradient(builder: Builder, op: Operation, result: Result) -> None:
             if filters != width
             else b.reshape(1, count, b.size // count)
         )
-        runs = line_starts.split(0, Blocks(start, own, count, Coordinate.OUTER))
-        job = GemmJob(
+        job = _Parts(
             config,
-            x.reshape(1, 1, x.size),
-            b.pick(0, 0).split(0, Blocks(0, 1, count, Coordinate.OUTER)),
-            epilogue.split(0, Blocks(start // size, 1, count, Coordinate.OUTER)),
+            x.reshape(1, x.size).broadcast((count, x.size)),
+            b.pick(0, 0),
+            epilogue.split(0, Blocks(start // size, count)),
             width,
-            indexed=Indexed(row_starts, runs, length, step),
+            indexed=Indexed(row_starts, line_starts.narrow(0, start, own), length, step),
             period=rows,
         )
-        _add_parts(builder, job, count)
+        add_gemm(builder, job)
     if parts > 1:
         add_reduction(builder, "sum", products, {0}, result)
-
-
-def _add_parts(builder: Builder, job: GemmJob, count: int) -> None:
-    _, rows, columns = job.shape
-    wanted = ceil_div(builder.task_count(job.instructions * count), count)
-    column_size = round_up(ceil_div(columns, wanted), job.width)
-    row_parts = ceil_div(wanted, ceil_div(columns, column_size))
-    tile = tile_rows(job.config, min(job.width, columns), rows)
-    groups = [
-        Group(job.split_columns(across).split_rows(down).calls(), down.count, across.count, count)
-        for across in blocks_of(columns, column_size, Coordinate.MIDDLE)
-        for down in blocks_of(rows, round_up(ceil_div(rows, row_parts), tile))
-    ]
-    builder.add_step(groups, job.instructions * count, job.operations * count)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,8 @@ Schemes = tuple[Scheme, Scheme]
 
 _MOST_POINTS = 48
 """Rounding errors grow with the tile; at this size they stay near 1e-6 of the largest result."""
-_FEWEST_CHANNELS = 16
-_TRANSFORM_COST = 8
+FEWEST_CHANNELS = 16
+TRANSFORM_COST = 8
 """Per point and vector, in multiply-adds."""
 _WEIGHT_COST_PER_LANE = 1.3
 """How many multiply-adds fit in the time that a vector of weights takes to come from memory."""
@@ -52,7 +52,7 @@ def best_schemes(
 
     A filter that is not precomputed is transformed in each run, for `shared_by` images.
     """
-    if any(w.stride > 1 for w in windows) or min(depth, filters) < _FEWEST_CHANNELS:
+    if any(w.stride > 1 for w in windows) or min(depth, filters) < FEWEST_CHANNELS:
         return None
     windows = list(map(_typical, windows))
     weight_cost = _WEIGHT_COST_PER_LANE * target.lanes
@@ -64,15 +64,21 @@ def best_schemes(
 
     def cost(schemes: Sequence[Scheme]) -> float:
         tiles = images * math.prod(map(_tiles_along, windows, schemes))
-        per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * _TRANSFORM_COST
+        per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * TRANSFORM_COST
         return _points(schemes) * (per_point + preparing)
 
-    options = itertools.product(*(schemes_for(window.taps) for window in windows))
-    best = min((x for x in options if 1 < _points(x) <= _MOST_POINTS), key=cost, default=None)
     pixels = images * windows[0].output * windows[1].output
-    direct = taps * math.hypot(pixels, weight_cost) * products
+    return cheapest(windows, cost, taps * math.hypot(pixels, weight_cost) * products)
+
+
+def cheapest(
+    windows: Sequence[Window], cost: Callable[[Schemes], float], direct: float
+) -> tuple[Schemes, float] | None:
+    """The schemes that cost least, and their share of `direct`; None if that is high."""
+    options = itertools.product(schemes_for(windows[0].taps), schemes_for(windows[1].taps))
+    best = min((x for x in options if 1 < _points(x) <= _MOST_POINTS), key=cost, default=None)
     share = cost(best) / direct if best else 1
-    return ((best[0], best[1]), share) if best and share < _NEEDED_GAIN else None
+    return (best, share) if best and share < _NEEDED_GAIN else None
 
 
 def _typical(window: Window) -> Window:
@@ -91,6 +97,52 @@ def _points(schemes: Sequence[Scheme]) -> int:
     return schemes[0].points * schemes[1].points
 
 
+class Tiles(NamedTuple):
+    """How the images of a convolution are cut up."""
+
+    builder: Builder
+    windows: Sequence[Window]
+    schemes: Schemes
+
+    @property
+    def grid(self) -> list[int]:
+        return list(map(_tiles_along, self.windows, self.schemes))
+
+    @property
+    def per_image(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def points(self) -> int:
+        return _points(self.schemes)
+
+    def arguments(self, x: View, blocks: Blocks, transformed: View) -> dict[str, Any]:
+        """For a kernel on some tiles of the pixels `x`, and their [point, tile, channel]."""
+        down, across = self.windows
+        return {
+            "first_tile": PerTask(blocks.start, blocks.size),
+            "tiles": blocks.size,
+            "tiles_down": self.grid[0],
+            "tiles_across": self.grid[1],
+            "row_dilation": down.dilation,
+            "column_dilation": across.dilation,
+            "x": x,
+            "pixel_stride": x.strides[0],
+            "x_height": down.length,
+            "x_width": across.length,
+            "top": down.before,
+            "left": across.before,
+            "zeros": self.builder.constant(np.zeros(x.shape[1], np.float32)),
+            "point_stride": transformed.strides[0],
+            "channels": transformed.shape[2],
+        }
+
+    def transform(self, x: View, blocks: Blocks, out: View, *, is_gradient: bool = False) -> Call:
+        kernel = WinogradInput(self.schemes, x.shape[1] % self.builder.target.lanes, is_gradient)
+        own: dict[str, Any] = {"out": out, "out_stride": out.strides[1], "channels": x.shape[1]}
+        return Call(kernel, self.arguments(x, blocks, out) | own)
+
+
 class _Layer:
     def __init__(
         self,
@@ -104,7 +156,7 @@ class _Layer:
         self.builder, self.windows, self.schemes = builder, windows, schemes
         self.images, height, width, self.depth = x.shape
         self.filters, self.points = shape_of(filter)[3], _points(schemes)
-        self.grid = list(map(_tiles_along, windows, schemes))
+        self.tiles = Tiles(builder, windows, schemes)
         self.x = builder.rows(x, self.images * height * width, self.depth)
         self.config = gemm_config(builder.target)
         # Not tuned, since BLAS would round the transform of another layout differently.
@@ -146,11 +198,10 @@ class _Layer:
         return inputs.narrow(1, 0, tiles), sums.narrow(1, 0, tiles)
 
     def input_call(self, blocks: Blocks, out: View) -> Call:
-        arguments = self._tile_arguments(blocks, out) | {"out": out}
-        return Call(WinogradInput(self.schemes, self.depth % self.builder.target.lanes), arguments)
+        return self.tiles.transform(self.x, blocks, out)
 
     def gemm(self, inputs: View, sums: View) -> GemmJob:
-        period = self.grid[0] * self.grid[1]
+        period = self.tiles.per_image
         epilogue = Epilogue(UNCHANGED, sums, ())
         return GemmJob(
             self.config, inputs, self.weights, epilogue, self.packing.width, period=period
@@ -158,7 +209,7 @@ class _Layer:
 
     def output_call(self, blocks: Blocks, sums: View) -> Call:
         down, across = self.windows
-        arguments = self._tile_arguments(blocks, sums) | self.epilogue.arguments()
+        arguments = self.tiles.arguments(self.x, blocks, sums) | self.epilogue.arguments()
         arguments |= {
             "sums": sums,
             "height": down.output,
@@ -169,26 +220,6 @@ class _Layer:
         }
         rest = self.filters % self.builder.target.lanes
         return Call(WinogradOutput(self.schemes, rest, self.epilogue.formula), arguments)
-
-    def _tile_arguments(self, blocks: Blocks, view: View) -> dict[str, Any]:
-        down, across = self.windows
-        return {
-            "first_tile": PerTask(blocks.start, blocks.size),
-            "tiles": blocks.size,
-            "tiles_down": self.grid[0],
-            "tiles_across": self.grid[1],
-            "row_dilation": down.dilation,
-            "column_dilation": across.dilation,
-            "x": self.x,
-            "pixel_stride": self.x.strides[0],
-            "x_height": down.length,
-            "x_width": across.length,
-            "top": down.before,
-            "left": across.before,
-            "zeros": self.builder.constant(np.zeros(self.depth, np.float32)),
-            "point_stride": view.strides[0],
-            "channels": view.shape[2],
-        }
 
 
 def add_winograd(
@@ -201,12 +232,12 @@ def add_winograd(
 ) -> None:
     layer = _Layer(builder, x, filter, windows, schemes, result)
     target, threads = builder.target, builder.threads
-    period = layer.grid[0] * layer.grid[1]
+    period = layer.tiles.per_image
     tiles = layer.images * period
     operations = 2 * layer.pixels * math.prod(shape_of(filter))
     per_channel = tiles * layer.points
     reading, writing = (
-        per_channel * _TRANSFORM_COST * n // target.lanes for n in (layer.depth, layer.filters)
+        per_channel * TRANSFORM_COST * n // target.lanes for n in (layer.depth, layer.filters)
     )
     multiplying = per_channel * layer.depth * layer.filters // target.lanes
 
