@@ -38,11 +38,12 @@ class Packing:
     def item_size(self, depth: int, columns: int) -> int:
         return depth * round_up(columns, self.lanes)
 
-    def __call__(self, matrices: Array) -> Array:
+    def __call__(self, matrices: Array, packed: Array | None = None) -> Array:
+        """Fills `packed`, which holds zeros, or else a new array."""
         items, depth, columns = matrices.shape
-        packed = aligned_zeros(
-            (items, self.item_size(depth, columns)), dtypes.of_numpy(matrices.dtype)
-        )
+        if packed is None:
+            shape = items, self.item_size(depth, columns)
+            packed = aligned_zeros(shape, dtypes.of_numpy(matrices.dtype))
         panels, rest = divmod(columns, self.width)
         whole = panels * self.width
         source = matrices[:, :, :whole].reshape(items, depth, panels, self.width)

@@ -31,27 +31,31 @@ class Target:
     has_byte_permute: bool = False
     """Whether one instruction picks bytes from anywhere in two vectors."""
     has_bfloat16_dot: bool = False
+    has_spare_adders: bool = False
+    """Whether two float additions start in each cycle, beside two multiply-adds."""
     is_emulated: bool = False
     """Whether `cpu` lacks such vectors, so that LLVM builds them of others. Tests use this."""
     calling_convention: str = "ccc"
     """LLVM's name for it. Windows on x86-64 has its own."""
 
 
+_AVX512BF16 = Target(
+    "avx512bf16",
+    "x86_64",
+    "cascadelake",
+    "+avx512vbmi,+avx512bf16",
+    16,
+    32,
+    1 << 20,
+    has_byte_dot=True,
+    has_byte_permute=True,
+    has_bfloat16_dot=True,
+)
 TARGETS = {
     target.name: target
     for target in (
-        Target(
-            "avx512bf16",
-            "x86_64",
-            "cascadelake",
-            "+avx512vbmi,+avx512bf16",
-            16,
-            32,
-            1 << 20,
-            has_byte_dot=True,
-            has_byte_permute=True,
-            has_bfloat16_dot=True,
-        ),
+        replace(_AVX512BF16, name="zen5", has_spare_adders=True),
+        _AVX512BF16,
         Target(
             "avx512vbmi",
             "x86_64",
@@ -77,6 +81,8 @@ TARGETS = {
 _AVX2 = {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 NEEDED_FEATURES = {
+    # The last two are never used. Only AMD's CPUs from Zen 5 on have both.
+    "zen5": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16", "sse4a", "avxvnni"},
     "avx512bf16": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16"},
     "avx512vbmi": _AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512vnni": _AVX512 | {"avx512vnni"},

@@ -30,6 +30,7 @@ _CPUID_BITS = {
     "avxvnni": (_MORE, _EAX, 4),
     "avx512bf16": (_MORE, _EAX, 5),
     "lzcnt": (_EXTENDED, _ECX, 5),
+    "sse4a": (_EXTENDED, _ECX, 6),
 }
 """The leaf and subleaf, the register and the bit."""
 _SAVED_STATE = {"avx2": 0x06, "avx512f": 0xE6}

@@ -1,12 +1,13 @@
 """What the layers build a region with: views of tensors, memory, weights and steps."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from tensorlet.backends.cpu.assignments import assignment_of
+from tensorlet.backends.cpu.codegen.emitter import NativeKernel
 from tensorlet.backends.cpu.expressions import (
     Epilogue,
     Expression,
@@ -302,6 +303,19 @@ class Result:
     def after(self, first: Callable[[Expression], Expression]) -> "Result":
         """The same, with more arithmetic before the fused nodes."""
         return replace(self, finish=lambda value: self.finish(first(value)))
+
+    def branch(
+        self,
+        test: NativeKernel,
+        arguments: Mapping[str, Any],
+        if_true: Callable[[], object],
+        if_false: Callable[[], object],
+    ) -> None:
+        """Adds two ways to make it, and a kernel that chooses in each run by its `flag`."""
+        call = Call(test, {**arguments, "flag": state_word(State.CONDITION, dtypes.int64)})
+        self.builder.add_step([Group([call])], 0)
+        self.fix_place()
+        self.builder.branch(if_true, if_false)
 
     def fix_place(self, *, is_dense: bool = False) -> None:
         """For two ways that must write to the same place, whichever rows they see in it."""

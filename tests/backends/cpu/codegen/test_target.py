@@ -17,6 +17,7 @@ from tests.support.engines import kernels_of, normal, plan_of
 
 PRODUCT_INSTRUCTIONS = {
     # (float, 8-bit)
+    "zen5": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),
     "avx512bf16": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),
     "avx512vbmi": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),
     "avx512vnni": (r"vfmadd\w+ps.*zmm", r"vpdpbusd.*zmm"),

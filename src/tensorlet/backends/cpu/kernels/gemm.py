@@ -69,7 +69,7 @@ class Gemm:
             a = k.pointer("a", word) + item * k.integer("a_item_stride")
             b = k.pointer("b", self.narrow or word) + item * k.integer("b_item_stride")
             first_row = item * k.integer("item_rows")
-            tiles = _Tiles(self, k, a, b, first_row)
+            tiles = self.tiles(k, a, b, first_row)
             first = self._emit_lone_row(k, tiles) if self.lone_row_panels else 0
             with k.loop(k.integer("panels"), start=first) as done:
                 panel, following = self._next_panels(k, done, 1), self._next_panels(k, done + 1, 1)
@@ -82,16 +82,19 @@ class Gemm:
                         tiles.emit(top, height, panel, 1, ahead if self.is_packed else None)
             if not self.is_packed:
                 with k.when(k.integer("last_columns") > 0):
-                    last = _Tiles(self, k, a, b, first_row, k.integer("last_columns"))
+                    last = Tiles(self, k, a, b, first_row, k.integer("last_columns"))
                     with k.loop(k.integer("rows"), step=self.rows, runs_once=True) as top:
                         last.emit(top, self.rows, k.integer("panels"), 1, None)
+
+    def tiles(self, k: Emitter, a: Pointer, b: Pointer, first_row: Value) -> "Tiles":
+        return Tiles(self, k, a, b, first_row)
 
     def _next_panels(self, k: Emitter, done: Value, count: int) -> Value:
         if not self.has_open_rows:
             return done
         return in_turn(k.integer("iteration"), done, k.integer("panels"), count)
 
-    def _emit_lone_row(self, k: Emitter, tiles: "_Tiles") -> Value:
+    def _emit_lone_row(self, k: Emitter, tiles: "Tiles") -> Value:
         """Returns the number of panels that it took."""
         count, panels = self.lone_row_panels, k.integer("panels")
         taken = select(k.integer("rows").equals(1), panels // count * count, 0)
@@ -100,7 +103,7 @@ class Gemm:
         return taken
 
 
-class _Tiles:
+class Tiles:
     def __init__(
         self,
         spec: Gemm,
@@ -141,13 +144,31 @@ class _Tiles:
             writer = MatrixWriter(k, spec.formula, column)
             for row in rows:
                 writer.prefetch(self.first_row + row, spec.columns)
+        sums = self.sums(rows, panel, count, ahead)
         offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
-        if spec.has_bias:
-            bias = k.pointer("bias", self.config.sum) + column
-            pairs = zip(offsets, self.spans * count)
-            initial = [widened((bias + at).load(span), k.lanes) for at, span in pairs]
-        else:
-            initial = [k.constant(0, self.config.sum, k.lanes)] * len(offsets)
+        spans = self.spans * count
+        MatrixWriter(k, spec.formula, column).write_rows(
+            [[x.shuffle(range(span.lanes)) for x, span in zip(row, spans)] for row in sums],
+            lambda index: self.first_row + row_at(index),
+            list(zip(spans, offsets)),
+        )
+
+    def per_column(self, name: str, panel: Value) -> list[Value]:
+        """A panel's part of an argument that has a number for each column."""
+        first = self.k.pointer(name, self.config.sum) + panel * self.spec.columns
+        pairs = zip(self.starts, self.spans)
+        return [widened((first + at).load(span), self.k.lanes) for at, span in pairs]
+
+    def bias(self, panel: Value) -> list[Value]:
+        if self.spec.has_bias:
+            return self.per_column("bias", panel)
+        return [self.k.constant(0, self.config.sum, self.k.lanes)] * len(self.spans)
+
+    def sums(
+        self, rows: Sequence[Value], panel: Value, count: int, ahead: Variable | None
+    ) -> list[list[Value]]:
+        spec, k = self.spec, self.k
+        initial = [x for i in range(count) for x in self.bias(panel + i)]
         sums = [[k.variable(value) for value in initial] for _ in rows]
 
         panels = [k.variable(self.panel(panel + i)) for i in range(count)]
@@ -158,13 +179,22 @@ class _Tiles:
         with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
             a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
             self._accumulate(sums, [a + start for start in starts], panels, ahead)
+        return [[x.get() for x in row] for row in sums]
 
-        spans = self.spans * count
-        MatrixWriter(k, spec.formula, column).write_rows(
-            [[x.get().shuffle(range(span.lanes)) for x, span in zip(row, spans)] for row in sums],
-            lambda index: self.first_row + row_at(index),
-            list(zip(spans, offsets)),
-        )
+    def next_weights(self, panel: Variable) -> list[Value]:
+        """Loads one step of depth, and moves on."""
+        spec, k, first = self.spec, self.k, panel.get()
+        spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
+        panel.set(first + (len(spans) * k.lanes if spec.is_packed else k.integer("b_stride")))
+        weights = [widened((first + at).load(x), k.lanes) for at, x in zip(self.starts, spans)]
+        return weights if spec.narrow is None else list(map(_as_words, weights))
+
+    def prefetch(self, ahead: Variable | None, turn: int) -> None:
+        """The next panel comes from memory a line at a time, spread over all the tiles."""
+        width = len(self.spans) * self.k.lanes
+        if ahead is not None and turn < prefetches(width, self.spec.unroll):
+            ahead.get().prefetch(level=2)
+            ahead.set(ahead.get() + self.k.integer("prefetch_step"))
 
     def _accumulate(
         self,
@@ -175,18 +205,10 @@ class _Tiles:
     ) -> None:
         spec, k = self.spec, self.k
         unroll = spec.unroll
-        b_stride = len(self.spans) * k.lanes if spec.is_packed else k.integer("b_stride")
-        b_spans = [Span(k.lanes)] * len(self.spans) if spec.is_packed else self.spans
         step, offset = (k.integer("a_step"), k.variable(0)) if spec.has_step else (None, None)
         with k.loop(k.integer("depth"), step=unroll, runs_once=True) as position:
             for turn in range(unroll):
-                weights = [
-                    widened((panel.get() + start).load(span), k.lanes)
-                    for panel in panels
-                    for start, span in zip(self.starts, b_spans)
-                ]
-                if spec.narrow is not None:
-                    weights = list(map(_as_words, weights))
+                weights = [x for panel in panels for x in self.next_weights(panel)]
                 for row, row_sums in zip(rows, sums):
                     place = row + position + turn if offset is None else row + offset.get()
                     x = place.load().splat(k.lanes)
@@ -194,12 +216,7 @@ class _Tiles:
                         total.set(self.config.multiply_add(k, x, weight, total.get()))
                 if offset is not None:
                     offset.set(offset.get() + step)
-                for panel in panels:
-                    panel.set(panel.get() + b_stride)
-                # The next panel comes from memory a line at a time, spread over all the tiles.
-                if ahead is not None and turn < prefetches(len(self.spans) * k.lanes, unroll):
-                    ahead.get().prefetch(level=2)
-                    ahead.set(ahead.get() + k.integer("prefetch_step"))
+                self.prefetch(ahead, turn)
 
 
 def prefetches(panel_width: int, unroll: int) -> int:

@@ -31,6 +31,8 @@ class GemmConfig:
     """Unless it may, LLVM interleaves the unrolled steps, and runs out of registers."""
     bounds_pairs: bool = False
     """Whether two products meet in 16 bits, so that their weights must fit in 8 together."""
+    steps_at_once: int = 1
+    """Of depth. Each holds its weights and an input in registers."""
     share: float = 1
     """Roughly its time over that of float32, with the rounding of its inputs."""
 
@@ -40,7 +42,7 @@ class GemmConfig:
 
     def most_rows(self, vectors: int) -> int:
         """Of a tile that is so many vectors wide, if its sums are to stay in registers."""
-        room = self.target.registers - vectors - 1 - self.temporaries
+        room = self.target.registers - (vectors + 1) * self.steps_at_once - self.temporaries
         return min(int(room / self.registers_per_sum) // vectors, _MOST_TILE_ROWS)
 
 
@@ -62,6 +64,11 @@ def gemm_config(target: Target, input: DType = dtypes.float32) -> GemmConfig:
     return replace(
         config, may_unroll=is_x86 and target.has_fma, share=0.3 if input.size == 1 else 1
     )
+
+
+@cache
+def paired_config(target: Target) -> GemmConfig:
+    return replace(gemm_config(target), temporaries=2, steps_at_once=2, share=0.74)
 
 
 def reduced_config(target: Target, precision: str) -> GemmConfig | None:

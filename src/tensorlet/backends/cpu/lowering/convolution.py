@@ -1,5 +1,6 @@
 """Dense and grouped convolution: the choice among the ways to compute it."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
@@ -10,9 +11,15 @@ from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.lowering.direct import add_convolution, has_room_for_padding, padded
 from tensorlet.backends.cpu.lowering.exactness import by_coarseness, needs_direct_sums
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run, pays_to_pack
+from tensorlet.backends.cpu.lowering.paired_gemm import Pairing, packing_config, pairing_share
 from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
 from tensorlet.backends.cpu.lowering.reduced_gemm import add_reduced, config_for
-from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
+from tensorlet.backends.cpu.lowering.sparse_gemm import (
+    SKIPPING_OVERHEAD,
+    add_sparse_gemm,
+    by_density,
+    may_skip_zeros,
+)
 from tensorlet.backends.cpu.lowering.spreading import (
     flag_unless_finite,
     pixels_at_once,
@@ -37,8 +44,6 @@ from tensorlet.executable.packing import PackFilter, SpreadFilter
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of, windows_of
 
-_SKIPPING_OVERHEAD = 0.28
-"""Skipping zeros takes this share of the direct way's time, besides that of the other inputs."""
 _LEAST_USUAL_DENSITY = 0.2
 _MOST_SHARING = 8
 """Larger batches choose as this one does."""
@@ -66,7 +71,8 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
         add_pruned_gemm(builder, x, filter, result)
         return None
     # The ways that round differently from direct sums, each with its share of their time.
-    ways: list[tuple[float, Callable[[], None]]] = []
+    ways: list[tuple[float, Callable[[], Banded | None]]] = []
+    may_skip = partial(may_skip_zeros, builder, op.inputs[0], filter, op.outputs[0])
     shared_by = 0 if is_plain else int(smaller(shape_of(whole.inputs[0])[0], _MOST_SHARING))
     found = best_schemes(target, windows, depth, filters, shared_by) if groups == 1 else None
     if found is not None and not needs_direct_sums(builder, whole.inputs[1]):
@@ -77,18 +83,22 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
         ways += [(found[1], add)]
     if is_free and (config := config_for(builder, op, depth)):
         ways += [(config.share, partial(add_reduced, builder, config, op, x, windows, result))]
+    total_depth = math.prod(shape_of(filter)[:3])
+    if is_plain and not ways and (pairing := Pairing.of(builder, op, total_depth)):
+        if not is_free:
+            return add_direct(1, pairing=pairing)
+        paired = partial(add_direct, 1, skips_zeros=may_skip(), pairing=pairing)
+        ways += [(pairing_share(target, total_depth, filters), paired)]
 
-    may_skip = partial(may_skip_zeros, builder, op.inputs[0], filter, op.outputs[0])
     skipping = partial(add_direct, 1, add_sparse_gemm, skips_zeros=True)
     if ways:
         share, add_quickest = min(ways, key=itemgetter(0))
-        density = share - _SKIPPING_OVERHEAD
+        density = share - SKIPPING_OVERHEAD
         # No example's zeros may choose how another is rounded.
         if density >= _LEAST_USUAL_DENSITY and shape_of(whole.inputs[0])[0] == 1 and may_skip():
             by_density(builder, x, result, skipping, add_quickest, density)
-        else:
-            add_quickest()
-        return None
+            return None
+        return add_quickest()
     if is_free and may_skip():
         by_density(builder, x, result, skipping, partial(add_direct, 1, skips_zeros=True))
         return None
@@ -114,6 +124,7 @@ def _add_direct(
     add: Callable[[Builder, GemmJob], None] = add_gemm,
     *,
     skips_zeros: bool = False,
+    pairing: Pairing | None = None,
 ) -> Banded | None:
     """With `pixels` neighbours of a row made together."""
     *_, depth, filters = shape_of(filter)
@@ -122,22 +133,29 @@ def _add_direct(
         windows, filters = [windows[0], spread_window(across, pixels)], filters * pixels
     columns = filters // groups
     total_depth = windows[0].taps * windows[1].taps * depth
-    config = gemm_config(builder.target)
+    config, is_weight = gemm_config(builder.target), builder.is_weight(filter)
     packing = packing_for(
-        config, columns, skips_zeros=skips_zeros, vectors=builder.chosen("panel vectors")
+        packing_config(builder.target, total_depth, columns) if is_weight else config,
+        columns,
+        skips_zeros=skips_zeros,
+        vectors=builder.chosen("panel vectors"),
     )
-    if builder.is_weight(filter):
+    terms = None
+    if is_weight:
         shape = (groups, packing.item_size(total_depth, columns))
         pack = PackFilter(packing, groups)
         transform = SpreadFilter(pack, pixels, across.stride) if pixels > 1 else pack
-        b = builder.weight(transform, [filter], shape)
+        plain = partial(builder.weight, transform, [filter], shape)
+        terms, b = pairing.weights(builder, packing, columns, plain) if pairing else (None, plain())
     else:
         b = builder.rows(builder.view(filter), total_depth, groups, columns).transposed([1, 0, 2])
         if pays_to_pack(builder, b, x.shape[0] * windows[0].output * windows[1].output):
             b = packed_in_each_run(builder, b.reshape(1, *b.shape), packing.width).pick(0, 0)
     if any(window.is_padded for window in windows):
         x = padded(builder, x.shape, windows, load(x))
-    banded = add_convolution(builder, x, b, windows, filters, packing.width, result, config, add)
+    banded = add_convolution(
+        builder, x, b, windows, filters, packing.width, result, config, add, terms
+    )
     step = builder.steps[-1]
     step.operations = step.operations * across.taps // windows[1].taps  # Less the added zeros.
     return banded

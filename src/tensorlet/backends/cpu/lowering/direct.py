@@ -8,6 +8,7 @@ from tensorlet.backends.cpu.expressions import Expression
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed, add_gemm
 from tensorlet.backends.cpu.lowering.movement import fill_around
+from tensorlet.backends.cpu.lowering.paired_gemm import PairedJob
 from tensorlet.backends.cpu.lowering.strips import Banded
 from tensorlet.backends.cpu.primitives import (
     MAX_ELEMENTS,
@@ -52,8 +53,9 @@ def add_convolution(
     result: Result,
     config: GemmConfig,
     add: Callable[[Builder, GemmJob], None] = add_gemm,
+    terms: View | None = None,
 ) -> Banded | None:
-    """`x` is padded already, and `b` has an item for each group."""
+    """`x` is padded already, and `b` has an item for each group. `terms` make it a paired GEMM."""
     down, across = windows
     groups, pixels = b.shape[0], down.output * across.output
     rows, depth = x.shape[0] * pixels, x.shape[3] // groups
@@ -73,6 +75,7 @@ def add_convolution(
     )
     is_packed = len(b.shape) == 2
     job = GemmJob(config, a, b, epilogue, width, is_packed, indexed, period)
+    job = job if terms is None else PairedJob.of(job, terms)
     add(builder, job)
 
     def band(rows: Blocks) -> list[Call]:

@@ -8,12 +8,9 @@ into a wrong answer.
 from collections.abc import Callable
 from typing import Any
 
-from tensorlet.backends.cpu.builder import Builder, Result, state_word
+from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.kernels.winograd import FlagIfTrained
 from tensorlet.backends.cpu.primitives import ELEMENTWISE
-from tensorlet.backends.cpu.schedule.steps import Call, Group
-from tensorlet.core import dtypes
-from tensorlet.executable.driver import State
 from tensorlet.executable.packing import is_coarse
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.staging import VIEWS
@@ -27,7 +24,7 @@ _FARTHEST_NODES = 64
 def needs_direct_sums(builder: Builder, filter: Output) -> bool:
     """For a filter that is not precomputed, `by_coarseness` has the last word."""
     results = [use.op.outputs[0] for use in filter.consumers if use.op.type == "Conv2D"]
-    if _reaches_step_function(results):
+    if reaches_step_function(results):
         return True
     return builder.is_weight(filter) and builder.weight_passes(is_coarse, filter)
 
@@ -43,13 +40,10 @@ def by_coarseness(
     down, across, depth, filters = shape_of(filter)
     arguments: dict[str, Any] = {"taps": down * across, "depth": depth, "filters": filters}
     arguments["filter"] = builder.dense(builder.view(filter))
-    arguments["flag"] = state_word(State.CONDITION, dtypes.int64)
-    builder.add_step([Group([Call(FlagIfTrained(), arguments)])], 0)
-    result.fix_place()
-    builder.branch(if_trained, otherwise)
+    result.branch(FlagIfTrained(), arguments, if_trained, otherwise)
 
 
-def _reaches_step_function(tensors: list[Output]) -> bool:
+def reaches_step_function(tensors: list[Output]) -> bool:
     """Before another sum hides the last bits."""
     seen: set[Operation] = set()
     for tensor in tensors:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tensorlet.backends.cpu.builder import Builder, has_dense_rows
 from tensorlet.backends.cpu.expressions import Epilogue, literal, load
@@ -61,6 +61,12 @@ class GemmJob:
         return self.a.shape[2] if indexed is None else indexed.depth * indexed.run_starts.size
 
     @property
+    def row_bytes(self) -> int:
+        """What each further row adds to the inputs in cache."""
+        words = self.a.size // self.a.shape[0] // self.shape[1] + 1 if self.indexed else self.depth
+        return self.config.sum.size * words
+
+    @property
     def instructions(self) -> int:
         out, lanes = self.epilogue.out, self.config.target.lanes
         vectors = out.size // out.shape[2] * ceil_div(out.shape[2], lanes)
@@ -72,18 +78,18 @@ class GemmJob:
     def operations(self) -> int:
         return 2 * self.epilogue.out.size * self.depth * self.config.inputs_per_word
 
-    def split_items(self, blocks: Blocks) -> "GemmJob":
+    def split_items(self, blocks: Blocks) -> Self:
         a, b = self.a.split(0, blocks), self.b.split(0, blocks)
         return replace(self, a=a, b=b, epilogue=self.epilogue.split(0, blocks))
 
-    def split_rows(self, blocks: Blocks) -> "GemmJob":
+    def split_rows(self, blocks: Blocks) -> Self:
         epilogue, indexed = self.epilogue.split(1, blocks), self.indexed
         if indexed is None:
             return replace(self, a=self.a.split(1, blocks), epilogue=epilogue)
         indexed = indexed._replace(row_starts=indexed.row_starts.split(0, blocks))
         return replace(self, indexed=indexed, epilogue=epilogue)
 
-    def split_columns(self, blocks: Blocks) -> "GemmJob":
+    def split_columns(self, blocks: Blocks) -> Self:
         """The blocks begin at panels."""
         if self.is_packed:
             size = round_up(blocks.size, self.config.target.lanes) * self.depth
@@ -91,6 +97,10 @@ class GemmJob:
         else:
             b = self.b.split(2, blocks)
         return replace(self, b=b, epilogue=self.epilogue.split(2, blocks))
+
+    def for_tasks(self, builder: Builder) -> Self:
+        """The same, after any steps that its tasks had better share."""
+        return self
 
     def calls(self) -> list[Call]:
         """One for the whole panels, and if they are packed, one for the columns left over."""
@@ -105,6 +115,15 @@ class GemmJob:
         if rest:
             calls.append(self.split_columns(Blocks(panels * self.width, rest))._call(int(rest), 1))
         return calls
+
+    def row_arguments(self) -> dict[str, Any]:
+        """How a kernel finds the rows of `a`."""
+        both = {"a": self.a, "rows": self.shape[1]}
+        if self.indexed is None:
+            return both | {"depth": self.depth, "a_stride": self.a.strides[1]}
+        row_starts, run_starts, depth, step = self.indexed
+        tables = {"row_starts": row_starts, "run_starts": run_starts, "runs": run_starts.size}
+        return both | tables | {"depth": depth, "a_step": step}
 
     def _unroll(self, depth: int) -> int:
         is_safe = self.config.may_unroll and self.is_packed
@@ -133,38 +152,31 @@ class GemmJob:
         unroll, rows = kernel.unroll, out.shape[1]
         tall_end, lower_end = row_runs(rows, *kernel.open_heights)
         asked = ceil_div(out.shape[1], kernel.rows) * prefetches(padded, unroll)
-        arguments: dict[str, Any] = {
-            "a": self.a,
+        arguments: dict[str, Any] = self.row_arguments() | {
             "b": self.b,
-            "rows": rows,
             "tall_end": tall_end,
             "lower_end": lower_end,
             "iteration": Iteration(),
             "panels": panels,
-            "depth": run_depth,
             "panel_stride": self.depth * padded if self.is_packed else columns,
             "items": out.shape[0],
             "item_rows": out.strides[0] // larger(out.strides[1], 1),
             "a_item_stride": self.a.strides[0],
             "b_item_stride": self.b.strides[0],
-            "a_stride": self.a.strides[1],
             "b_stride": self.b.strides[1],
             "prefetch_step": smaller(self.b.dtype.size * padded * unroll // asked + 1, ALIGNMENT),
             "last_columns": out.shape[2] % columns,
         }
-        if indexed is not None:
-            arguments |= {"row_starts": indexed.row_starts, "run_starts": indexed.run_starts}
-            arguments |= {"runs": indexed.run_starts.size, "a_step": indexed.step}
         return Call(kernel, arguments | self.epilogue.arguments())
 
 
 def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
     """Adds a step for jobs of one shape. A task takes one item, and rows that stay in cache."""
+    jobs = tuple(job.for_tasks(builder) for job in jobs)
     job, instructions = jobs[0], jobs[0].instructions * len(jobs)
     items, rows, columns = job.shape
     wanted = ceil_div(builder.task_count(instructions), items * len(jobs))
-    word = job.config.sum.size
-    row_bytes = word * (job.a.size // job.a.shape[0] // rows + 1 if job.indexed else job.depth)
+    word, row_bytes = job.config.sum.size, job.row_bytes
     weight_bytes = word * job.depth * columns
     cache = builder.block_bytes
     # If the weights stay in cache, the rows and their results may keep to the nearest one.

@@ -2,13 +2,24 @@
 
 import math
 from functools import partial
-from typing import Any
 
 from tensorlet.backends.cpu.builder import Builder, Result, has_dense_rows
-from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
+from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig, gemm_config
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run, pays_to_pack
+from tensorlet.backends.cpu.lowering.paired_gemm import (
+    PairedJob,
+    Pairing,
+    packing_config,
+    pairing_share,
+)
 from tensorlet.backends.cpu.lowering.pruned_gemm import add_pruned_gemm, has_pruned_weights
-from tensorlet.backends.cpu.lowering.sparse_gemm import add_sparse_gemm, by_density, may_skip_zeros
+from tensorlet.backends.cpu.lowering.sparse_gemm import (
+    BREAK_EVEN,
+    SKIPPING_OVERHEAD,
+    add_sparse_gemm,
+    by_density,
+    may_skip_zeros,
+)
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
@@ -17,7 +28,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.lengths import example_of, is_open
 from tensorlet.core.windows import Window
-from tensorlet.executable.packing import PackMatrices
+from tensorlet.executable.packing import Packing, PackMatrices
 from tensorlet.executable.reduced import FitsExactly, PackNarrow
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
@@ -59,28 +70,19 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         return
     if is_layer and builder.precision != "float32" and _add_reduced(builder, op, a, result):
         return
+    if is_layer and builder.is_weight(second):
+        _add_layer(builder, op, a, result)
+        return
     stack = (outer, items // outer)
 
     config = gemm_config(builder.target, a.dtype)
     is_packed = builder.is_weight(second) and own_items == items
     # Unless it is a weight, the number of columns may change from one plan to the next.
-    expected_columns = columns if is_packed else _USUAL_DIVISOR
-    skips_zeros = is_layer and not flips_a and may_skip_zeros(builder, *op.inputs, *op.outputs)
-    packing = packing_for(
-        config,
-        expected_columns,
-        has_open_rows=True,
-        skips_zeros=skips_zeros,
-        vectors=builder.chosen("panel vectors"),
-    )
+    packing = _packing(builder, config, columns if is_packed else _USUAL_DIVISOR)
     width = packing.width
     if is_packed:
         size = packing.item_size(depth, columns)
-        pack: Any = PackMatrices(packing, flips_b)
-        dtype = a.dtype
-        if is_layer and not skips_zeros and (stored := _narrow_dtype(builder, second, rows)):
-            pack, dtype = PackNarrow(packing, stored, flips_b), stored
-        b = builder.weight(pack, [second], (*stack, size), dtype)
+        b = builder.weight(PackMatrices(packing, flips_b), [second], (*stack, size), a.dtype)
     else:
         b = builder.view(second)
         b = transposed_matrices(b) if flips_b else b
@@ -97,11 +99,56 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         )
         for i in range(stack[apart])
     ]
-    add_dense = partial(add_gemm, builder, *jobs)
-    if skips_zeros:
-        by_density(builder, a, result, partial(add_sparse_gemm, builder, *jobs), add_dense)
+    add_gemm(builder, *jobs)
+
+
+def _packing(
+    builder: Builder, config: GemmConfig, columns: int, skips_zeros: bool = False
+) -> Packing:
+    vectors = builder.chosen("panel vectors")
+    return packing_for(
+        config, columns, has_open_rows=True, skips_zeros=skips_zeros, vectors=vectors
+    )
+
+
+def _add_layer(builder: Builder, op: Operation, a: View, result: Result) -> None:
+    """All rows meet one matrix of float weights."""
+    target, weights, flips_b = builder.target, op.inputs[1], is_transposed(op, 1)
+    *batch, _, columns = shape_of(op.outputs[0])
+    rows, depth = math.prod(a.shape[:-1]), a.shape[-1]
+    skips_zeros = not is_transposed(op, 0) and may_skip_zeros(builder, *op.inputs, *op.outputs)
+    packing = _packing(builder, packing_config(target, depth, columns), columns, skips_zeros)
+    stored = None if skips_zeros else _narrow_dtype(builder, weights, rows)
+    pack = PackNarrow(packing, stored, flips_b) if stored else PackMatrices(packing, flips_b)
+    shape = (1, packing.item_size(depth, columns))
+    plain = partial(builder.weight, pack, [weights], shape, stored or a.dtype)
+    a = _stacked(builder, a, batch, 1, rows, depth)
+    epilogue = result.epilogue(1, rows, columns, takes_bias=True)
+    job_of = partial(GemmJob, gemm_config(target), a, epilogue=epilogue, width=packing.width)
+
+    pairing = None
+    # No example's zeros may choose how another is rounded.
+    if builder.precision == "float32" and not (skips_zeros and _has_examples(builder, op)):
+        pairing = Pairing.of(builder, op, depth, is_transposed=flips_b)
+    if pairing is None:
+        dense, density = job_of(plain()), BREAK_EVEN
     else:
-        add_dense()
+        terms, b = pairing.weights(builder, packing, columns, plain)
+        dense = PairedJob.of(job_of(b), terms)
+        density = pairing_share(target, depth, columns) - SKIPPING_OVERHEAD
+    if skips_zeros:
+        skipping = partial(add_sparse_gemm, builder, job_of(plain()))
+        by_density(builder, a, result, skipping, partial(add_gemm, builder, dense), density)
+    else:
+        add_gemm(builder, dense)
+
+
+def _has_examples(builder: Builder, op: Operation) -> bool:
+    """Whether the rows may come from more than one."""
+    x = builder.wholes.get(op, op).inputs[0]
+    while x.op.type in ("Reshape", "Relu", "Relu6") and x.rank == 2:
+        x = x.op.inputs[0]
+    return shape_of(x)[0] > 1
 
 
 def _add_reduced(builder: Builder, op: Operation, a: View, result: Result) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorlet.backends.cpu.builder import Builder, Result, state_word
+from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.kernels.sparse_gemm import BLOCK, Density, SparseGemm
 from tensorlet.backends.cpu.lowering.gemm import GemmJob
 from tensorlet.backends.cpu.lowering.tiling import SUMS_IN_FLIGHT
@@ -15,13 +15,15 @@ from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core import dtypes
 from tensorlet.core.lengths import example_of, smaller
-from tensorlet.executable.driver import Coordinate, State
+from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ALIGNMENT, ceil_div
 from tensorlet.executable.packing import is_finite
 from tensorlet.graph.operation import Output
 
 BREAK_EVEN = 0.62
 """The share of inputs that are not zero, at which both ways take about as long."""
+SKIPPING_OVERHEAD = 0.28
+"""Skipping zeros takes this share of the direct way's time, besides that of the other inputs."""
 
 _MOST_ROWS = 256
 _FEWEST_WEIGHTS = 1 << 13
@@ -60,10 +62,7 @@ def by_density(
     """Adds both ways, and a step that takes the first if at most this share of `x` is not zero."""
     x = builder.rows(x, x.size // x.shape[-1], x.shape[-1])
     arguments = {"x": x, "x_stride": x.strides[0], "rows": x.shape[0], "length": x.shape[1]}
-    arguments |= {"limit": int(256 * density), "flag": state_word(State.CONDITION, dtypes.int64)}
-    builder.add_step([Group([Call(Density(), arguments)])], 0)  # type: ignore[arg-type]
-    result.fix_place()
-    builder.branch(if_sparse, if_dense)
+    result.branch(Density(), arguments | {"limit": int(256 * density)}, if_sparse, if_dense)
 
 
 def add_sparse_gemm(builder: Builder, job: GemmJob) -> None:

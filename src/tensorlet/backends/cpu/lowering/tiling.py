@@ -9,6 +9,7 @@ from tensorlet.executable.packing import Packing
 from tensorlet.executable.target import Target
 
 _MOST_TILE_VECTORS = 4
+"""A paired GEMM has one less, as its tiles would be too low for their weights to arrive in time."""
 SUMS_IN_FLIGHT = 8
 """Two multiply-adds start in each cycle, and each takes four."""
 _LEFTOVER_PENALTY = 1.01
@@ -78,5 +79,5 @@ def packing_for(
         return total * _LEFTOVER_PENALTY if rest and has_open_rows else total
 
     if vectors is None or config.most_rows(vectors) < 2:
-        vectors = min(range(1, _MOST_TILE_VECTORS + 1), key=cost)
+        vectors = min(range(1, _MOST_TILE_VECTORS + 2 - config.steps_at_once), key=cost)
     return Packing(lanes * vectors, lanes)
