@@ -48,8 +48,8 @@ def test_a_warm_start_builds_no_graph_plans_nothing_and_imports_little(name, tmp
     assert not warm & {"tensorlet.planner", "tensorlet.passes", "tensorlet.backends", "difflib"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
         assert "llvmlite" not in warm
-    assert not warm & {"tensorlet.eager", "tensorlet.graph.importing", "h5py", "flatbuffers"}
-    assert ("google.protobuf" in warm) == (name == "saved_model")
+    assert not warm & {"tensorlet.eager", "tensorlet.graph.graph", "h5py", "flatbuffers"}
+    assert "google.protobuf" not in warm
     assert name == "digits.keras" or "tempfile" not in warm
 
 

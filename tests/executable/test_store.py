@@ -51,8 +51,13 @@ def selected_rows(x):
     return tl.boolean_mask(x, x[:, 0] > 0) @ normal(64, 64)
 
 
+def growing(x):
+    """Its shapes change, so the loop stays on NumPy and its body has executables of its own."""
+    return repeat(3, lambda i, y: [tl.concat([y, raw.Tanh(y @ normal(64, 64))], 0)], x)[0]
+
+
 @pytest.mark.parametrize(
-    "function", [recurrent, selected_rows, lambda x: raw.Atan2(x @ normal(64, 64), 1.0)]
+    "function", [recurrent, selected_rows, growing, lambda x: raw.Atan2(x @ normal(64, 64), 1.0)]
 )
 def test_a_second_load_plans_nothing_and_gives_the_same_bits(function, tmp_path, planner):
     path, x = write_graph(tmp_path / "m.pb", function, shape=[None, 64]), normal(9, 64)
@@ -60,6 +65,16 @@ def test_a_second_load_plans_nothing_and_gives_the_same_bits(function, tmp_path,
     planner.reset_mock()
     assert run(shutil.copy(path, tmp_path / "copy.pb"), x).tobytes() == first.tobytes()
     assert not planner.called
+
+
+def test_two_loops_of_one_model_do_not_take_each_other_s_bodies(tmp_path):
+    def both(x):
+        return repeat(3, lambda i, y: [tl.concat([y, -y @ normal(64, 64)], 0)], x)[0] + growing(x)
+
+    path, x = write_graph(tmp_path / "m.pb", both, shape=[None, 64]), normal(9, 64)
+    first = run(path, x)
+    np.testing.assert_allclose(first, run(path, x, engine="reference"), rtol=1e-3, atol=1e-3)
+    assert run(path, x).tobytes() == first.tobytes()
 
 
 def test_a_dynamic_region_is_found_again(tmp_path, planner):
@@ -116,8 +131,7 @@ def test_a_large_file_is_hashed_once_and_its_weights_stay_out_of_the_cache(
     assert not any(weights[3, :8].tobytes() in entry.read_bytes() for entry in folder.iterdir())
     with mock.patch.object(store, "_digest", wraps=store._digest) as digest:
         run(path, normal(3, 64))
-    hashed = sum(len(piece) for (pieces,), _ in digest.call_args_list for piece in pieces)
-    assert 0 < hashed < weights.nbytes // 20
+    assert not digest.called
 
 
 def test_a_model_that_came_as_bytes_leaves_no_executable(tmp_path, folder):

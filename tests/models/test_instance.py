@@ -10,8 +10,9 @@ import pytest
 import tensorlet as tl
 from tensorlet.core import registry
 from tensorlet.executable import cache
-from tensorlet.models import instance
+from tensorlet.models import loaders
 from tests.support.engines import normal
+from tests.support.tflite_models import counter
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"
 NAMES = ["digits.pb", "digits.tflite", "digits.keras", "saved_model"]
@@ -21,7 +22,7 @@ NAMES = ["digits.pb", "digits.tflite", "digits.keras", "saved_model"]
 def reader(tmp_path, monkeypatch):
     monkeypatch.setenv(cache.SETTING, str(tmp_path / "cache"))
     monkeypatch.setattr(registry, "user_ops", set())
-    with mock.patch.object(instance, "read_model", wraps=instance.read_model) as read:
+    with mock.patch.object(loaders, "read_model", wraps=loaders.read_model) as read:
         yield read
 
 
@@ -100,3 +101,15 @@ def test_a_graph_that_is_first_needed_within_a_trace_is_the_same():
     traced = tl.function(lambda x: next(iter(warm(x).values())))
     got = traced(tl.constant(normal(1, 28, 28, 1))).numpy()
     np.testing.assert_allclose(got.ravel(), np.frombuffer(first, np.float32), atol=1e-6)
+
+
+def test_variables_that_are_set_up_from_constants_need_no_graph(tmp_path, reader):
+    path = tmp_path / "counter.tflite"
+    path.write_bytes(counter())
+    for builds in (1, 0):
+        reader.reset_mock()
+        model = tl.load(path)
+        assert [model.run({"step": 2})["y"] for _ in range(2)] == [10, 12]
+        model.reset()
+        assert model.run({"step": 2})["y"] == 10
+        assert reader.call_count == builds

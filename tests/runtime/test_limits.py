@@ -13,7 +13,7 @@ import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.core import limits
 from tensorlet.graph import body_shapes, calls
-from tensorlet.models import state
+from tensorlet.models import setting_up
 from tensorlet.models.keras import networks
 from tensorlet.passes import inline
 from tensorlet.runtime import program as programs
@@ -159,7 +159,7 @@ def test_an_init_op_that_never_ends_is_refused(tmp_path, monkeypatch):
     meta = with_endless_init_op()
     with pytest.raises(tl.errors.DeadlineExceededError, match="loading took longer"):
         tl.load(write_saved_model(tmp_path / "timed", meta), timeout=0.1)
-    monkeypatch.setattr(state, "MAX_SETUP_STEPS", 1000)
+    monkeypatch.setattr(setting_up, "MAX_SETUP_STEPS", 1000)
     with pytest.raises(tl.errors.ResourceExhaustedError, match="more than 1,000 steps"):
         tl.load(write_saved_model(tmp_path, meta))
 

@@ -10,7 +10,7 @@ from tensorlet.compat._sessions import Session
 from tensorlet.core.errors import Error, NotFoundError
 from tensorlet.formats import saved_model_names as names
 from tensorlet.lite.errors import also
-from tensorlet.models import graph_files, state
+from tensorlet.models import graph_files, setting_up
 from tensorlet.models.loaded import LoadedModel, SetupStep
 from tensorlet.models.objects import loading
 from tensorlet.runtime.runtime import Runtime
@@ -89,7 +89,7 @@ def load_into_session(
     try:
         if saver is not None:
             saver.restore_in(sess.graph, runtime, checkpoint)
-        state.set_up(LoadedModel("SavedModel", sess.graph, setup=[init]), runtime)
+        setting_up.set_up(LoadedModel("SavedModel", sess.graph, setup=[init]), runtime)
     except Error as error:
         raise error.within(folder) from None
     return meta_graph_def

@@ -17,7 +17,7 @@ from tensorlet.formats import files, meta_graph, text_proto
 from tensorlet.formats.checkpoints import finding
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.lite.errors import also
-from tensorlet.models import savers, state
+from tensorlet.models import savers, setting_up
 from tensorlet.models.graph_files import path_tensor
 from tensorlet.models.loaded import LoadedModel, SetupStep
 from tensorlet.models.objects.tensors import unwrapped
@@ -69,16 +69,16 @@ class Saver:
         if self.saver_def is not None:
             feeds = {self.saver_def.filename_tensor_name: path_tensor(prefix)}
             step = SetupStep([self.saver_def.restore_op_name], feeds)
-            state.set_up(LoadedModel("MetaGraph", graph, setup=[step]), runtime)
+            setting_up.set_up(LoadedModel("MetaGraph", graph, setup=[step]), runtime)
             return
         checkpoint = finding.open_prefix(prefix)
         model = LoadedModel(
             "MetaGraph", graph, checkpoint=checkpoint, assignments=self._assignments
         )
-        state.set_up(model, runtime)
+        setting_up.set_up(model, runtime)
         # A session outlives its checkpoint, so it must not go on reading the file.
         for item in self._assignments:
-            cell = state.cell_of(item.variable, runtime)
+            cell = setting_up.cell_of(item.variable, runtime)
             cell.write(files.detached(cell.read()), is_fresh=True)
 
     def save(
@@ -99,7 +99,7 @@ class Saver:
         with files.reporting(prefix):
             prefix.parent.mkdir(parents=True, exist_ok=True)
         if self.saver_def is None:
-            cells = {x.key: state.cell_of(x.variable, sess.runtime) for x in self._assignments}
+            cells = {x.key: setting_up.cell_of(x.variable, sess.runtime) for x in self._assignments}
             train.save_checkpoint(prefix, {key: cell.read() for key, cell in cells.items()})
         else:
             name = self.saver_def.filename_tensor_name

@@ -1,8 +1,8 @@
 """Status codes, and the exception class of each."""
 
 import enum
-from collections.abc import Iterable
-from typing import ClassVar, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 from tensorlet.core.dataclasses import dataclass
 
@@ -108,6 +108,12 @@ class InvalidArgumentError(Error):
     """A value, dtype, shape, attribute or name that cannot be right."""
 
     code = Code.INVALID_ARGUMENT
+
+
+class UnfedError(InvalidArgumentError):
+    """A run needs placeholders that it was not given."""
+
+    tensor_names: Sequence[str] = ()
 
 
 class DeadlineExceededError(Error):
@@ -221,3 +227,11 @@ def listing(names: Iterable[object], limit: int = 20) -> str:
     items = [repr(name) for name in names]
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return (", ".join(items[:limit]) or "none") + rest
+
+
+def blame(node: Any, error: Error, found: Sequence[object] | None = None) -> Error:
+    """`error`, naming a node of a graph or an executable, and its inputs if they are `found`."""
+    details = [f"input {x.name!r}  {spec}" for x, spec in zip(node.inputs[:8], found or ())]
+    if node.origin:
+        details.append(f"created at {node.origin}")
+    return error.at_node(node.type, node.name, details)

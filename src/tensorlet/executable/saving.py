@@ -1,22 +1,20 @@
-"""Executables as bytes, with references in the place of what the model itself holds.
-
-The encoding is a pickle of the schema's classes. Like the machine code in it, it is read only from
-the user's own cache, and never from a model's file.
-"""
+"""Executables as bytes, with references in the place of what the model itself holds."""
 
 import ctypes
 import io
+import os
 import pickle
-from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorlet.core.lengths import Length
-from tensorlet.core.resources import Resources
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
+from tensorlet.executable import loading
+from tensorlet.executable.loading import Environment
+from tensorlet.executable.schema import Deferred
 from tensorlet.graph.body import Body
 from tensorlet.graph.copying import pruned_copy
 from tensorlet.graph.function import Function
@@ -32,58 +30,21 @@ _PLAIN_DATA = (
     *("tensorlet.core.spec", "tensorlet.core.lengths", "numpy", "ml_dtypes"),
     *("tensorlet.core.signature", "tensorlet.graph.named_body", "pathlib"),
     *("tensorlet.models.calls", "tensorlet.models.outline", "tensorlet.models.signatures"),
-    "tensorlet.formats.checkpoints.slices",
+    *("tensorlet.formats.checkpoints.slices", "tensorlet.formats.checkpoints.v2.Index"),
+    "tensorlet.formats.checkpoints.base.StoredTensor",
 )
-"""The modules whose objects hold no state, so that a copy serves as well."""
+"""The modules and classes whose objects hold no state, so that a copy serves as well."""
 
 
 class UnsavableError(Exception):
     """It holds something that another process could not find again, or too much."""
 
 
-class Environment(NamedTuple):
-    """What a loaded model has, in this process and in any other that loads the same files."""
-
-    files: Sequence[memoryview]
-    resources: Resources
-    functions: Callable[[], Mapping[str, Function]]
-    """Asking for these may build the graph."""
-
-
 def to_bytes(item: object, environment: Environment) -> bytes:
-    stream = io.BytesIO()
     try:
-        _Writer(stream, environment).dump(item)
+        return _Writer(environment).encode(item)
     except (RecursionError, pickle.PicklingError) as error:
         raise UnsavableError(str(error)) from None
-    return stream.getvalue()
-
-
-def from_bytes(data: bytes, environment: Environment) -> Any:
-    return _Reader(io.BytesIO(data), environment).load()
-
-
-class _Reader(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, environment: Environment) -> None:
-        super().__init__(stream)
-        self._environment = environment
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return self._refer if found is _reference else found
-
-    def _refer(self, kind: str, key: Any) -> Any:
-        files, resources, functions = self._environment
-        if kind == "file":
-            return files[key]
-        if kind == "resource":
-            return resources[key]
-        function = functions()[key]
-        return function.as_lowered if kind == "lowered function" else function
-
-
-def _reference(kind: str, key: Any) -> Any:
-    """Stands for the method of `_Reader` that looks a part of the environment up."""
 
 
 class _File(NamedTuple):
@@ -91,9 +52,9 @@ class _File(NamedTuple):
 
 
 class _Writer(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, environment: Environment) -> None:
-        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
-        self._functions = environment.functions
+    def __init__(self, environment: Environment) -> None:
+        self._stream, self._environment = io.BytesIO(), environment
+        super().__init__(self._stream, pickle.HIGHEST_PROTOCOL)
         self._keys = {id(resource): key for key, resource in environment.resources}
         self._files = [
             (*_bounds(np.frombuffer(data, np.uint8)), _File(number))
@@ -102,6 +63,10 @@ class _Writer(pickle.Pickler):
         self._copied_bytes = 0
         self._plain_types: set[type] = {FunctionType, type(len), slice, complex, type(...)}
 
+    def encode(self, item: object) -> bytes:
+        self.dump(item)
+        return self._stream.getvalue()
+
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
         if kind in self._plain_types or isinstance(item, type):
@@ -109,9 +74,14 @@ class _Writer(pickle.Pickler):
         if kind is np.ndarray:
             return self._array(item)
         if kind is _File:
-            return _reference, ("file", item.number)
+            return loading.file, (item.number,)
+        if kind is Deferred:
+            inner = _Writer(self._environment)
+            data = inner.encode(item.get())
+            self._count(inner._copied_bytes)
+            return loading.deferred, (data,)
         if id(item) in self._keys:
-            return _reference, ("resource", self._keys[id(item)])
+            return loading.resource, (self._keys[id(item)],)
         if isinstance(item, OpSignature) and (function := getattr(item, "function", None)):
             return getattr, (function, "signature")
         if kind is Function:
@@ -121,7 +91,7 @@ class _Writer(pickle.Pickler):
         if kind is Graph:
             # Its nodes hold the functions that they call, so it needs no library.
             return Graph, (), graph_state(item)._replace(functions={})
-        if kind is Length or not kind.__module__.startswith(_PLAIN_DATA):
+        if kind is Length or not f"{kind.__module__}.{kind.__name__}".startswith(_PLAIN_DATA):
             raise UnsavableError(f"it holds a {kind.__name__}")
         self._plain_types.add(kind)
         return NotImplemented
@@ -130,7 +100,7 @@ class _Writer(pickle.Pickler):
         """With its strides, since a sum on NumPy may round differently in another layout."""
         if array.dtype.hasobject:
             self._count(sum(len(x) for x in array.flat if isinstance(x, bytes)) + array.nbytes)
-            return _objects, (array.shape, array.ravel().tolist())
+            return loading.objects, (array.shape, array.ravel().tolist())
         low, high = _bounds(array)
         address = array.__array_interface__["data"][0]
         for start, stop, file in self._files:
@@ -146,12 +116,15 @@ class _Writer(pickle.Pickler):
             raise UnsavableError("too many of its constants lie outside the model's files")
 
     def _function(self, function: Function) -> Any:
-        own = self._functions().get(function.name)
-        if own is function:
-            return _reference, ("function", function.name)
-        if own is not None and own.as_lowered is function:
-            return _reference, ("lowered function", function.name)
-        return Function, (function.name, function.body)
+        own = self._environment.functions().get(function.name)
+        body: Body | bool
+        if own is not None and (own is function or own.as_lowered is function):
+            body = own is not function
+            identity = f"{function.name} {body}"
+        else:
+            body, identity = function.body, os.urandom(16).hex()
+        identity = self._environment.identities.setdefault(function, identity)
+        return loading.function, (identity, function.name, body)
 
 
 def _body(body: Body) -> Any:
@@ -166,9 +139,3 @@ def _bounds(array: Array) -> tuple[int, int]:
     if not array.size:
         return (array.__array_interface__["data"][0],) * 2
     return np.lib.array_utils.byte_bounds(array)
-
-
-def _objects(shape: tuple[int, ...], items: Sequence[Any]) -> Array:
-    array = np.fromiter(items, object, len(items)).reshape(shape)
-    array.flags.writeable = False
-    return array

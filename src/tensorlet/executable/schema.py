@@ -7,15 +7,27 @@ its recipes say how to compute them from the model's constants and variables.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.lengths import Formulas, Open
 from tensorlet.core.resources import SMALL_BYTES, Cell
-from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
 from tensorlet.executable.target import Target
-from tensorlet.graph.body import Body
+
+if TYPE_CHECKING:
+    from tensorlet.core.signature import OpSignature
+    from tensorlet.graph.body import Body
+
+_Part = TypeVar("_Part")
+
+
+class Deferred(Generic[_Part]):
+    """A part that few runs need, so it is decoded only when asked for."""
+
+    def __init__(self, make: Callable[[], _Part]) -> None:
+        self.get = cache(make)
 
 
 class Operand(NamedTuple):
@@ -28,7 +40,7 @@ class Operand(NamedTuple):
 class Node(NamedTuple):
     """All that NumPy needs to run a node, and to name it in an error."""
 
-    signature: OpSignature
+    signature: "OpSignature"
     attrs: Mapping[str, Any]
     name: str
     origin: str
@@ -215,8 +227,9 @@ class Compiled(NamedTuple):
     region: Any
     """A Region or a DynamicRegion. A device's region is a live object, which cannot be saved."""
     weights: Sequence[Source]
-    fallback: "Block"
+    fallback: "Deferred[Block]"
     """The same nodes on NumPy, for data that the kernels refuse."""
+    node_count: int
     updates: Sequence[Update] = ()
     """Their values are the region's last inputs. It changes those that nothing else holds."""
 
@@ -240,7 +253,7 @@ class Block(NamedTuple):
 class Tail(NamedTuple):
     """What takes an executable's results, and can only be planned once their shapes are known."""
 
-    body: Body
+    body: "Body"
     keyed_by_value: Sequence[int]
     """The inputs that hold shapes, so that its plans are specialised on their values."""
     identity: str

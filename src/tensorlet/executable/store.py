@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from importlib.util import source_hash
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +17,12 @@ from tensorlet.core.collector import bulk_work
 from tensorlet.core.resources import Resources
 from tensorlet.core.version import __version__
 from tensorlet.executable import cache as disk
-from tensorlet.executable import saving
-from tensorlet.executable.saving import Environment
-from tensorlet.formats.files import mapped_file_of, release_pages
-from tensorlet.graph.function import Function
-from tensorlet.graph.graph import Graph
+from tensorlet.executable.loading import Environment, from_bytes
+from tensorlet.formats.files import SMALLEST_MAPPED, release_pages, status_of
+
+if TYPE_CHECKING:
+    from tensorlet.graph.function import Function
+    from tensorlet.graph.graph import Graph
 
 _PLANNING_PACKAGES = (
     *("backends", "core", "executable", "formats", "graph"),
@@ -44,10 +47,12 @@ class Store(NamedTuple):
         if data is not None:
             # It may, for one, need a variable or a table that the model has yet to create.
             with contextlib.suppress(Exception), bulk_work():
-                return saving.from_bytes(data, self.environment)
+                return from_bytes(data, self.environment)
         return None
 
     def save(self, item: object) -> None:
+        from tensorlet.executable import saving
+
         with contextlib.suppress(saving.UnsavableError), bulk_work():
             disk.store(self.key, saving.to_bytes(item, self.environment))
 
@@ -62,9 +67,13 @@ class ModelStore:
         self.graph: Graph | None = None
         self._load, self._files = load, [data]
         key = f"Executable {_versions()} {_content_digest(data)} {options!r}"
-        self._root = Store(key, Environment(self._files, resources, self._own_functions))
+        self.identities: weakref.WeakKeyDictionary[Function, str] = weakref.WeakKeyDictionary()
+        environment = Environment(self._files, resources, self._own_functions, self.identities)
+        self._root = Store(key, environment)
 
-    def attach(self, graph: Graph, parts: Mapping[str, memoryview], paths: Sequence[bytes]) -> None:
+    def attach(
+        self, graph: "Graph", parts: Mapping[str, memoryview], paths: Sequence[bytes]
+    ) -> None:
         """With the other files that it was read from, and the paths that it holds as constants."""
         self._functions, self._as_loaded = dict(graph.functions), _changes_of(graph)
         if parts or paths:
@@ -80,29 +89,30 @@ class ModelStore:
         is_changed = self.graph is not None and _changes_of(self.graph) != self._as_loaded
         return None if is_changed or registry.user_ops else self._root.within(*parts)
 
-    def _own_functions(self) -> Mapping[str, Function]:
+    def _own_functions(self) -> Mapping[str, "Function"]:
         if self.graph is None:
             self._load()
         return self._functions
 
 
-def _changes_of(graph: Graph) -> object:
+def _changes_of(graph: "Graph") -> object:
     return len(graph.nodes), graph.shape_assertions
 
 
 def _content_digest(data: memoryview) -> str:
-    """A large file is hashed once. After that its status and some samples lead to the digest.
+    """A file is hashed once. After that its status and some samples lead to the digest.
 
     The samples tell apart files of read-only images, whose times and numbers may all be fixed.
     """
-    mapped = mapped_file_of(data)
-    if mapped is None or mapped.status is None or len(mapped) != len(data):
-        return _digest(_pieces(data, _HASHED_BYTES, _HASHED_BYTES))
-    samples = _digest(_pieces(data, len(data) // _SAMPLES, _SAMPLE_BYTES))
-    key = f"Digest {mapped.status} {samples}"
+    if (status := status_of(data)) is None:
+        return _digest(data)
+    is_small = len(data) < SMALLEST_MAPPED
+    samples = [data] if is_small else _pieces(data, len(data) // _SAMPLES, _SAMPLE_BYTES)
+    key = f"Digest {status} {b''.join(map(source_hash, samples)).hex()}"
+    release_pages(data)
     known = disk.load(key)
     if known is None:
-        known = _digest(_pieces(data, _HASHED_BYTES, _HASHED_BYTES)).encode()
+        known = _digest(data).encode()
         disk.store(key, known)
     return known.decode()
 
@@ -111,11 +121,11 @@ def _pieces(data: memoryview, step: int, size: int) -> list[memoryview]:
     return [data[start : start + size] for start in range(0, len(data), step)]
 
 
-def _digest(pieces: Sequence[memoryview]) -> str:
+def _digest(data: memoryview) -> str:
     import hashlib
 
     digest = hashlib.sha256()
-    for piece in pieces:
+    for piece in _pieces(data, _HASHED_BYTES, _HASHED_BYTES):
         digest.update(piece)
         release_pages(piece)
     return digest.hexdigest()
@@ -134,5 +144,5 @@ def _versions() -> str:
                 stamps.append(f"{entry.name} {status.st_size} {int(status.st_mtime)}")
             elif entry.name != "__pycache__":
                 folders.append(entry.path)
-    sources = _digest([memoryview("".join(sorted(stamps)).encode())])
+    sources = source_hash("".join(sorted(stamps)).encode()).hex()
     return f"{__version__} {sources} {np.__version__} {sys.version} {sys.platform}"

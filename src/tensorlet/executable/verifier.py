@@ -84,7 +84,7 @@ def _check_block(block: Block, recipes: Sequence[Recipe], values: Sequence[int])
         filled.update(outputs)
         if isinstance(work, Compiled):
             _check_compiled(work, len(inputs) + len(work.updates), len(outputs), recipes)
-            _check_block(work.fallback, recipes, values)
+            _check_block(work.fallback.get(), recipes, values)
             if isinstance(work.region, Region):
                 _check_table(work.region, values)
     _require(filled.issuperset(block.results), "a result is never written")
@@ -92,7 +92,7 @@ def _check_block(block: Block, recipes: Sequence[Recipe], values: Sequence[int])
 
 
 def _check_compiled(work: Compiled, inputs: int, outputs: int, recipes: Sequence[Recipe]) -> None:
-    region, weights, fallback, _ = work
+    region, weights, fallback = work.region, work.weights, work.fallback.get()
     _check_sources(weights, recipes, len(recipes))
     ends = fallback.input_count, len(fallback.results)
     _require(ends == (inputs, outputs), "a fallback does not fit its step")

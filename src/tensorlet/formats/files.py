@@ -81,12 +81,15 @@ class MappedFile(mmap.mmap):
 
     address: int
     status: tuple[int, ...] | None = None
-    """Of the file, if any later change to it is sure to change this too."""
 
     def __new__(cls, descriptor: int) -> Self:
         mapped = super().__new__(cls, descriptor, 0, access=mmap.ACCESS_READ)
         mapped.address = np.frombuffer(mapped, np.uint8).ctypes.data
         return mapped
+
+
+class _SmallFile(np.ndarray[Any, Any]):
+    status: tuple[int, ...] | None = None
 
 
 _mapped_files: weakref.WeakValueDictionary[tuple[int, ...], MappedFile] = (
@@ -107,8 +110,10 @@ class OpenFile:
             weakref.finalize(self, self._file.close)
             self._status = os.fstat(self._file.fileno())
             if len(self) < SMALLEST_MAPPED:
-                self._whole = memoryview(self._file.readall())
+                content = np.frombuffer(self._file.readall(), np.uint8).view(_SmallFile)
                 self._check_unchanged()
+                content.status = self._settled_status()
+                self._whole = content.data
                 self._file.close()
 
     def __len__(self) -> int:
@@ -145,11 +150,13 @@ class OpenFile:
                 copy.write(self[start : start + _COPIED_BYTES])
             copy.flush()
             mapped = MappedFile(copy.fileno())
+        mapped.status = self._settled_status()
+        return mapped
+
+    def _settled_status(self) -> tuple[int, ...] | None:
         status = _identity(self._status)
         is_settled = self._status.st_ctime < self._opened - _COARSEST_CLOCK_SECONDS
-        if is_settled and status == _identity(os.fstat(self._file.fileno())):
-            mapped.status = status
-        return mapped
+        return status if is_settled and status == _identity(os.fstat(self._file.fileno())) else None
 
     def _read_into(self, data: memoryview, start: int) -> int:
         if hasattr(os, "preadv"):  # Threads and forks share the position of a file.
@@ -173,6 +180,13 @@ def _identity(status: os.stat_result) -> tuple[int, ...]:
 def read(path: PathLike) -> memoryview:
     """A file's bytes, read-only. For a large file, all callers share one `MappedFile`."""
     return OpenFile(path).whole()
+
+
+def status_of(data: memoryview) -> tuple[int, ...] | None:
+    """Of the file that `read` gave this for, if any later change to it is sure to change that."""
+    file = data.obj
+    is_whole = isinstance(file, MappedFile | _SmallFile) and len(file) == len(data)
+    return file.status if is_whole else None  # type: ignore[attr-defined]
 
 
 def refuse_pointer(path: PathLike, data: bytes | memoryview | OpenFile) -> None:

@@ -48,6 +48,7 @@ _TEXT_FIELDS = {
 }
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*"
+_BEFORE_JSON = b'\xef\xbb\xbf \t\n\r\f\v"'
 _KERAS_JSON = _TEXT_START + rb'"?\{.*"class_name\\?"\s*:'
 _TFJS_KEY = rb'"(modelTopology|weightsManifest)"\s*:|"(graph|layers)-model"'
 _ONNX = "an ONNX model. Run it with ONNX Runtime, or load the model that it was converted from"
@@ -90,10 +91,12 @@ def identify(data: memoryview) -> Kind | None:
         return Kind.CHECKPOINT
     if head[257:262] == b"ustar" and re.match(_TAR_MAGIC, head, re.DOTALL):
         return Kind.TAR
-    if re.match(_TEXT_START + rb"\{", head) and re.search(_TFJS_KEY, data):
-        return Kind.TFJS
-    if re.match(_KERAS_JSON, head, re.DOTALL):
-        return Kind.KERAS_JSON
+    # Compiling the patterns for JSON would be a twentieth of a small model's start.
+    if head.lstrip(_BEFORE_JSON).startswith(b"{"):
+        if re.match(_TEXT_START + rb"\{", head) and re.search(_TFJS_KEY, data):
+            return Kind.TFJS
+        if re.match(_KERAS_JSON, head, re.DOTALL):
+            return Kind.KERAS_JSON
     return _binary_proto_kind(data) or text_proto_kind(data)
 
 

@@ -1,8 +1,10 @@
 """Which nodes lie on a branch of a TensorFlow 1 `Switch`, and so may be dead in a run."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from tensorlet.graph.operation import Operation, Output
+if TYPE_CHECKING:
+    from tensorlet.graph.operation import Operation, Output
+
 
 SWITCHES = frozenset({"Switch", "RefSwitch"})
 MERGES = frozenset({"Merge", "RefMerge"})
@@ -20,7 +22,7 @@ class Guards:
         self._by_node: dict[Operation, Guard] = {}
         self.is_empty = True
 
-    def add(self, op: Operation) -> None:
+    def add(self, op: "Operation") -> None:
         if self.is_empty and op.type not in SWITCHES and op.type != "_Dead":
             return
         self.is_empty = False
@@ -35,23 +37,23 @@ class Guards:
         if guard:
             self._by_node[op] = guard
 
-    def of_node(self, op: Operation) -> Guard:
+    def of_node(self, op: "Operation") -> Guard:
         return self._by_node.get(op, _ALWAYS)
 
-    def of_output(self, output: Output) -> Guard:
+    def of_output(self, output: "Output") -> Guard:
         guard = self._by_node.get(output.op, _ALWAYS)
         if output.op.type in SWITCHES:
             return guard | {(predicate_of(output.op), output.index)}
         return guard
 
-    def touches(self, op: Operation) -> bool:
+    def touches(self, op: "Operation") -> bool:
         """Whether a dead value can enter or leave this node."""
         if self.is_empty:
             return False
         return op in self._by_node or op.type in SWITCHES or op.type in MERGES
 
 
-def predicate_of(switch: Operation) -> Output:
+def predicate_of(switch: "Operation") -> "Output":
     """The Switch nodes of one `cond` take it both directly and through an Identity."""
     predicate = switch.inputs[1]
     while predicate.op.type == "Identity":
@@ -59,7 +61,7 @@ def predicate_of(switch: Operation) -> Output:
     return predicate
 
 
-def _either(merge: Operation, guards: list[Guard]) -> Guard:
+def _either(merge: "Operation", guards: list[Guard]) -> Guard:
     """When at least one of a Merge's inputs is live."""
     common = frozenset.intersection(*guards)
     rests = {guard - common for guard in guards}

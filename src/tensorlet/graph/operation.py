@@ -13,6 +13,7 @@ from tensorlet.core.errors import (
     InvalidTypeError,
     InvalidValueError,
     UnimplementedError,
+    blame,
     listing,
     suggest,
 )
@@ -301,14 +302,6 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<tl.Operation {self.name!r} {self.type}>"
-
-
-def blame(node: Any, error: Error, found: Sequence[Spec] | None = None) -> Error:
-    """`error`, naming a node of a graph or an executable, and its inputs if they are `found`."""
-    details = [f"input {x.name!r}  {spec}" for x, spec in zip(node.inputs[:8], found or ())]
-    if node.origin:
-        details.append(f"created at {node.origin}")
-    return error.at_node(node.type, node.name, details)
 
 
 def _operation_at(graph: "Graph", index: int) -> Operation:

@@ -3,18 +3,12 @@
 from collections.abc import Sequence
 
 from tensorlet.core import registry
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import UnfedError
 from tensorlet.core.spec import Spec
 from tensorlet.graph.calls import CASES, IFS, with_nested
 from tensorlet.graph.guards import Guards
 from tensorlet.graph.operation import Operation
 from tensorlet.graph.refusals import unsupported_error
-
-
-class UnfedError(InvalidArgumentError):
-    """A run needs placeholders that it was not given."""
-
-    tensor_names: Sequence[str] = ()
 
 
 def check_runnable(nodes: Sequence[Operation], guards: Guards) -> None:

@@ -33,7 +33,7 @@ from tensorlet.lite.errors import (
 )
 from tensorlet.lite.experimental import OpResolverType, load_delegate
 from tensorlet.lite.subgraph import Shape, Subgraph
-from tensorlet.models import state
+from tensorlet.models import setting_up
 from tensorlet.models.file_policy import FilePolicy
 from tensorlet.models.tflite.loader import loaded_model, read_file
 from tensorlet.models.tflite.node import working_dtype
@@ -239,7 +239,7 @@ class Interpreter:
     def _allocate(self, subgraph: Subgraph) -> None:
         try:
             if not self._is_set_up:
-                state.set_up(loaded_model(self._translation), self._runtime)
+                setting_up.set_up(loaded_model(self._translation), self._runtime)
                 self._is_set_up = True
             subgraph.allocate()
         except Error as error:

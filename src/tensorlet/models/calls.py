@@ -1,112 +1,39 @@
-"""Turns the names in a call of a model into tensors of its graph, once per set of names."""
+"""A call of a model with one set of names, prepared for many values."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.conversion import to_array
-from tensorlet.core.dataclasses import dataclass
-from tensorlet.core.dispatch import first_symbol
 from tensorlet.core.errors import (
     Error,
     InvalidArgumentError,
     InvalidTypeError,
     InvalidValueError,
     NotFoundError,
-    listing,
-    suggest,
+    UnfedError,
 )
 from tensorlet.core.forking import delaying_fork
 from tensorlet.core.spec import Array, Spec
-from tensorlet.graph.body import Body
 from tensorlet.graph.named_body import Ends, NamedBody
-from tensorlet.graph.operation import Operation, Output
-from tensorlet.graph.support import UnfedError
-from tensorlet.models.loaded import LoadedModel
-from tensorlet.models.savers import node_named
-from tensorlet.models.signatures import Signature, TensorSpec
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
 
-_PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+if TYPE_CHECKING:
+    from tensorlet.graph.body import Body
+    from tensorlet.models.names import Names
+
+
 _COMPONENTS = {"sparse": "(indices, values, dense_shape)", "ragged": "(values, *row_splits)"}
 _MOST_REMEMBERED_SHAPES = 64
 
 
 class UnknownNameError(NotFoundError, InvalidValueError):
     """A name that the model lacks is both a bad argument and something not found."""
-
-
-@dataclass(frozen=True)
-class Port:
-    """One input or output of a call, under the name by which it was asked for."""
-
-    key: str
-    tensors: tuple[Output, ...]
-    layout: str = "dense"
-    is_signature_key: bool = False
-
-
-class Names:
-    """Looks up signature keys first, then the file's names for tensors, then the graph's."""
-
-    def __init__(self, model: LoadedModel, signature: Callable[[], Signature | None]) -> None:
-        self.graph = model.graph
-        self._model = model
-        self._signature = signature
-
-    def port(self, key: Any, side: str) -> Port:
-        """`side` is "inputs" or "outputs"."""
-        if isinstance(key, Output) and key.graph is self.graph:
-            return Port(key, (key,))  # type: ignore[arg-type]
-        if not isinstance(key, str):
-            raise InvalidTypeError(f"{side} are named by strings, not by {key!r}")
-        # Without signatures the keys are tensor names, and working them out costs time.
-        spec = self.specs(side).get(key) if self._model.signatures else None
-        tensor = self._tensor(key) if spec is None else None
-        if tensor is not None:
-            return Port(key, (tensor,))
-        spec = spec or self.specs(side).get(key)
-        if spec is None:
-            raise self._unknown(key, side)
-        return self.port_of(key, spec)
-
-    def port_of(self, key: str, spec: TensorSpec) -> Port:
-        tensors = tuple(map(self.graph.output, spec.components))
-        return Port(key, tensors, spec.layout, is_signature_key=True)
-
-    def specs(self, side: str) -> Mapping[str, TensorSpec]:
-        return getattr(self._signature(), side, {})
-
-    def node(self, name: Any) -> Operation:
-        if isinstance(name, Operation) and name.graph is self.graph:
-            return name
-        if not isinstance(name, str):
-            raise InvalidTypeError(f"targets are named by strings, not by {name!r}")
-        return node_named(self.graph, name)
-
-    def _tensor(self, name: str) -> Output | None:
-        graph, aliases = self.graph, self._model.aliases
-        for spelling in name, f"{name}:0", name.removesuffix(":0"):
-            if spelling in aliases:
-                return graph.output(aliases[spelling])
-        if name in graph or name.rpartition(":")[0] in graph:
-            return graph.output(name)
-        return None
-
-    def _unknown(self, key: str, side: str) -> Error:
-        keys = list(self.specs(side))
-        tensors = [*self._model.aliases, *(op.name for op in self.graph.nodes)]
-        message = f"the model has no {side[:-1]} or tensor {key!r}."
-        message += suggest(key, keys) or suggest(key, tensors)
-        if self._signature() is None:
-            choices = listing(self._model.signatures)
-            return UnknownNameError(f"{message} Keys need signature=, one of {choices}.")
-        return UnknownNameError(f"{message} Its {side} are {listing(keys)}.")
 
 
 class Group(NamedTuple):
@@ -127,28 +54,13 @@ class Interface(NamedTuple):
     is_plain: bool
     """Whether each given name and each result is one tensor."""
 
-    @classmethod
-    def of(
-        cls, given: Sequence[Port], outputs: Sequence[Port], targets: Sequence[Operation]
-    ) -> "Interface":
-        inputs = _without_shadowed(given)
-        feeds, fetches = ([x for port in side for x in port.tensors] for side in (inputs, outputs))
-        return cls(
-            Ends(*([item.name for item in items] for items in (feeds, fetches, targets))),
-            [Group(port.key, len(port.tensors), port.layout) for port in inputs],
-            [Group(port.key, len(port.tensors), port.layout) for port in outputs],
-            [
-                Spec(x.dtype, x.op.attrs["shape"].dims if x.op.type in _PLACEHOLDERS else None)
-                for x in feeds
-            ],
-            len(inputs) == len(given) and all(x.layout == "dense" for x in (*given, *outputs)),
-        )
-
 
 class Call:
     """A run with fixed inputs and outputs, prepared for many values."""
 
-    def __init__(self, runtime: Runtime, interface: Interface, names: Callable[[], Names]) -> None:
+    def __init__(
+        self, runtime: Runtime, interface: Interface, names: "Callable[[], Names]"
+    ) -> None:
         self._runtime, self._names = runtime, names
         ends, self._inputs, self._outputs, self._feeds, self._is_plain = interface
         self._body = NamedBody.within(lambda: names().graph, ends)
@@ -162,7 +74,7 @@ class Call:
         self._program: Program | None = None
 
     @property
-    def body(self) -> Body:
+    def body(self) -> "Body":
         return self._body.get()
 
     @property
@@ -196,6 +108,8 @@ class Call:
 
     def apply(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Like `run`, as one differentiable op on tensors."""
+        from tensorlet.core.dispatch import first_symbol
+
         values = self._flatten(inputs)
         for index, value in enumerate(values):
             if first_symbol(value) is None:
@@ -268,17 +182,6 @@ class Call:
             return error
         wanted = (f"{key!r} ({Spec(spec.dtype, spec.shape.dims)})" for key, spec in missing.items())
         return InvalidValueError(f"this run needs a value for {', '.join(wanted)}")
-
-
-def _without_shadowed(inputs: Sequence[Port]) -> list[Port]:
-    """Where a signature has two keys for one tensor the later value wins, as in TensorFlow."""
-    by_tensors: dict[tuple[Output, ...], Port] = {}
-    for port in inputs:
-        earlier = by_tensors.get(port.tensors)
-        if earlier is not None and not (earlier.is_signature_key and port.is_signature_key):
-            raise InvalidValueError(f"{earlier.key!r} and {port.key!r} are the same input")
-        by_tensors[port.tensors] = port
-    return list(by_tensors.values())
 
 
 def _with_index(names: Sequence[str]) -> list[str]:

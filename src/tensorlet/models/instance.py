@@ -5,19 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tensorlet.core import dispatch
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.errors import Error, ResourceExhaustedError
 from tensorlet.core.forking import delaying_fork
 from tensorlet.core.resources import Lock
 from tensorlet.executable.store import ModelStore
 from tensorlet.formats.sniffing import Kind
-from tensorlet.models import state
 from tensorlet.models.file_policy import FilePolicy
 from tensorlet.models.loaded import LoadedModel
-from tensorlet.models.loaders import read_model
 from tensorlet.models.origin import Origin
-from tensorlet.models.outline import Outline, outline_of
+from tensorlet.models.outline import Outline
 from tensorlet.models.signatures import Signature
 from tensorlet.runtime.runtime import Runtime
 
@@ -70,14 +67,16 @@ class Instance:
 
     def _start_from_files(self) -> Outline | None:
         """Returns the outline, if that is enough for another start."""
+        from tensorlet.models import setting_up
+
         loaded = self.loaded()
         outline = Outline(loaded.format, loaded.signatures, loaded.own_paths)
         self._adopt(outline, loaded.checkpoint, loaded.parts)
         try:
-            state.set_up(loaded, self.runtime)
+            setting_up.set_up(loaded, self.runtime)
         except Error as error:
             raise error.within(self._source.name) from None
-        whole = outline_of(loaded, self.runtime) if self.runtime.store else None
+        whole = setting_up.outline_of(loaded, self.runtime) if self.runtime.store else None
         self._room = _MOST_REMEMBERED if whole else 0
         return whole
 
@@ -96,6 +95,9 @@ class Instance:
         return self._loaded
 
     def _read(self) -> LoadedModel:
+        from tensorlet.core import dispatch
+        from tensorlet.models.loaders import read_model
+
         with dispatch.isolated(None):
             loaded = read_model(self.origin.kind, self._source)
         if self.runtime.store is not None:

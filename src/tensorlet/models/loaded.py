@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.spec import Array
-from tensorlet.graph.graph import Graph
-from tensorlet.models.savers import Assignment
 from tensorlet.models.signatures import Signature
 
 if TYPE_CHECKING:
     from tensorlet.formats.checkpoints.base import Checkpoint
     from tensorlet.formats.meta_graph import MetaGraph
+    from tensorlet.graph.graph import Graph
     from tensorlet.models.keras.table import ModelTable
+    from tensorlet.models.savers import Assignment
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class LoadedModel:
     """Tensors and nodes are given by their names in `graph`."""
 
     format: str
-    graph: Graph
+    graph: "Graph"
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     implicit_signature: Callable[[], Signature] | None = None
     """Makes the inputs and outputs of a model without signatures. By default they are its
@@ -61,7 +61,7 @@ class LoadedModel:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The file's own names for tensors, which are matched whole and before the graph's."""
     checkpoint: "Checkpoint | None" = None
-    assignments: Sequence[Assignment] = ()
+    assignments: "Sequence[Assignment]" = ()
     """What to take from the checkpoint, before the setup steps run."""
     initial_values: Mapping[str, Array] = field(default_factory=dict)
     """The values of variables that no checkpoint holds, by node."""

@@ -17,10 +17,8 @@ from tensorlet.core.errors import (
 )
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
-from tensorlet.graph.graph import Graph
-from tensorlet.graph.operation import Output
-from tensorlet.models import savers, state
-from tensorlet.models.calls import Call, Interface, Names, UnknownNameError
+from tensorlet.models import state
+from tensorlet.models.calls import Call, Interface, UnknownNameError
 from tensorlet.models.instance import Instance
 from tensorlet.models.loaded import LoadedModel, Source
 from tensorlet.models.locating import locate
@@ -29,6 +27,8 @@ from tensorlet.models.signatures import DEFAULT_SIGNATURE, Signature, TensorSpec
 from tensorlet.runtime import devices
 
 if TYPE_CHECKING:
+    from tensorlet.graph.graph import Graph
+    from tensorlet.models.names import Names
     from tensorlet.runtime.session import Session
 
 _MOST_CACHED_CALLS = 64
@@ -141,7 +141,7 @@ class Model:
         return self._runtime.device
 
     @property
-    def graph(self) -> Graph:
+    def graph(self) -> "Graph":
         return self._loaded.graph
 
     @property
@@ -171,13 +171,14 @@ class Model:
     def variables(self) -> Mapping[str, Any]:
         """The model's own Variables, by name: assigning to one changes later runs."""
         from tensorlet.eager.variable import Variable
+        from tensorlet.models import savers, setting_up
 
         loaded = self._loaded
         restored = {item.variable for item in loaded.assignments}
         trainable = loaded.trainable() if loaded.trainable else None
         variables = {}
         for op in savers.variable_nodes(self.graph):
-            cell = state.cell_of(op, self._runtime)
+            cell = setting_up.cell_of(op, self._runtime)
             # What a checkpoint leaves out is a spare handle, or holds the path of an asset.
             is_spare = cell.value is None or cell.dtype is dtypes.string
             if op in restored or not (is_spare and loaded.meta_graph):
@@ -293,6 +294,8 @@ class Model:
         outputs: tuple[str, ...] | None,
         targets: tuple[str, ...],
     ) -> Interface:
+        from tensorlet.models.names import interface_of
+
         names = self._names(signature)
         feeds = [names.port(name, "inputs") for name in inputs]
         if outputs is not None:
@@ -307,9 +310,9 @@ class Model:
                     " or export it again with tf.saved_model.save(..., signatures=...)."
                 )
             fetches = [names.port_of(name, spec) for name, spec in specs.items()]
-        return Interface.of(feeds, fetches, [names.node(name) for name in targets])
+        return interface_of(feeds, fetches, [names.node(name) for name in targets])
 
-    def _names(self, signature: str | None) -> Names:
+    def _names(self, signature: str | None) -> "Names":
         return _names_in(self._instance, self._signature_getter(signature))
 
     def _signature_getter(self, name: str | None) -> Callable[[], Signature | None]:
@@ -356,12 +359,14 @@ class Model:
         return [key for key, spec in self.inputs.items() if not has_default(spec)] or [*self.inputs]
 
 
-def _names_in(instance: Instance, signature: Callable[[], Signature | None]) -> Names:
+def _names_in(instance: Instance, signature: Callable[[], Signature | None]) -> "Names":
+    from tensorlet.models.names import Names
+
     return Names(instance.loaded(), signature)
 
 
 def _as_names(names: Any) -> tuple[str, ...]:
     if type(names) is list:
         return tuple(names)
-    is_single = isinstance(names, str | Output) or not isinstance(names, Iterable)
+    is_single = isinstance(names, str) or hasattr(names, "op") or not isinstance(names, Iterable)
     return (names,) if is_single else tuple(names)

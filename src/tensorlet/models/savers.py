@@ -16,8 +16,8 @@ from tensorlet.graph.operation import Operation, Output
 
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
+CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 
-_CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
 _WITHOUT_EFFECT = ("Const", "Identity", "NoOp", "Placeholder", *_RESTORES)
 
@@ -61,7 +61,7 @@ def plan_restore(restore_op: Operation) -> RestorePlan:
     for op in ungrouped([restore_op]):
         if assignment := _as_assignment(op, {}):
             plan.assignments.append(assignment)
-        elif op.type in _CALLS:
+        elif op.type in CALLS:
             _add_call(plan, op)
         else:
             plan.targets.append(op)

@@ -17,7 +17,7 @@ from tensorlet.formats.checkpoints.base import SavedValue
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation
-from tensorlet.models import savers, state
+from tensorlet.models import savers, setting_up
 from tensorlet.models.file_policy import FilePolicy
 from tensorlet.models.loaded import LoadedModel
 from tensorlet.models.new_saver import add_saver
@@ -152,12 +152,12 @@ def _has_usable_saver(model: LoadedModel, meta: Any) -> bool:
 def _run_saver(model: LoadedModel, saver: Any, prefix: Path, runtime: Runtime) -> None:
     graph = model.graph
     feed, result = graph.output(saver.filename_tensor_name), graph.output(saver.save_tensor_name)
-    program = state.one_off_runtime(runtime).prepare(Body(graph, [feed], [result]))
+    program = setting_up.one_off_runtime(runtime).prepare(Body(graph, [feed], [result]))
     program.run([to_array(os.fsencode(prefix), dtypes.string)])
 
 
 def _save_with_new_saver(model: LoadedModel, meta: Any, prefix: Path, runtime: Runtime) -> None:
-    cells = {op: state.cell_of(op, runtime) for op in savers.variable_nodes(model.graph)}
+    cells = {op: setting_up.cell_of(op, runtime) for op in savers.variable_nodes(model.graph)}
     values = {op: cell.read_in_place() for op, cell in cells.items() if cell.value is not None}
     v2.write(prefix, (SavedValue(op.name, cells[op].dtype, value) for op, value in values.items()))
     meta.ClearField("saver_def")

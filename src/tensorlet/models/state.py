@@ -1,52 +1,23 @@
-"""Sets up a loaded model's variables and tables, and takes and restores snapshots of them."""
+"""Takes and restores snapshots of a model's variables and tables."""
 
 import copy
-import warnings
 from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorlet.core import shapes
-from tensorlet.core.errors import DataLossError, Error, ResourceExhaustedError, UnimplementedError
-from tensorlet.core.limits import check_building_deadline
-from tensorlet.core.resources import Cell, Resources, unbox
+from tensorlet.core.errors import DataLossError
+from tensorlet.core.resources import Cell, Resources
 from tensorlet.formats import files
-from tensorlet.graph.body import Body
-from tensorlet.graph.calls import with_nested
-from tensorlet.graph.operation import Operation
-from tensorlet.models import savers
-from tensorlet.models.loaded import LoadedModel, SetupStep
-from tensorlet.runtime.runtime import RunContext, Runtime
 
 if TYPE_CHECKING:
     from tensorlet.formats.checkpoints.base import Checkpoint
     from tensorlet.formats.checkpoints.slices import Slice
 
-MAX_SETUP_STEPS = 2_000_000
-
 Key = tuple[str, str]
 """A resource's container and name."""
 Snapshot = dict[Key, Any]
-
-
-def cell_of(variable: Operation, runtime: Runtime) -> Cell:
-    assert variable.rules is not None
-    return unbox(variable.rules.run(runtime.context), Cell)
-
-
-def set_up(model: LoadedModel, runtime: Runtime) -> None:
-    """Restores the variables, then runs the steps that fill tables and the like."""
-    for item in model.assignments:
-        assert model.checkpoint is not None
-        restore_variable(cell_of(item.variable, runtime), model.checkpoint, item.key, item.part)
-    for name, value in model.initial_values.items():
-        cell = cell_of(model.graph.operation(name), runtime)
-        cell.write(value, is_fresh=True, detach=files.detached)
-    for step in model.setup:
-        limited = one_off_runtime(runtime)
-        limited.context = _SetupContext(limited)
-        _run_step(model, step, limited)
 
 
 def restore_variable(cell: Cell, checkpoint: "Checkpoint", key: str, part: "Slice | None") -> None:
@@ -58,59 +29,6 @@ def restore_variable(cell: Cell, checkpoint: "Checkpoint", key: str, part: "Slic
             f" and {shapes.describe(cell.declared_shape)} in the other"
         )
     cell.write(value, is_fresh=True, detach=files.detached)
-
-
-class _SetupContext(RunContext):
-    """Without a timeout, a count of steps is what stops an init op that never ends."""
-
-    _steps = 0
-
-    def check_deadline(self) -> None:
-        check_building_deadline()
-        self._steps += 1
-        if self._steps > MAX_SETUP_STEPS:
-            raise ResourceExhaustedError(f"its init op takes more than {MAX_SETUP_STEPS:,} steps")
-
-
-def one_off_runtime(runtime: Runtime) -> Runtime:
-    """A runtime over the same state, for runs that are not worth compiling."""
-    return Runtime(
-        threads=runtime.threads,
-        engine="reference",
-        max_memory=runtime.max_memory if runtime.meters_memory else None,
-        files=runtime.files,
-        resources=runtime.resources,
-    )
-
-
-def _run_step(model: LoadedModel, step: SetupStep, runtime: Runtime) -> None:
-    feeds = [model.graph.output(name) for name in step.feeds]
-
-    def attempt(targets: list[Operation]) -> Error | None:
-        try:
-            runtime.prepare(Body(model.graph, feeds, (), targets)).run(list(step.feeds.values()))
-        except Error as error:
-            if step.is_optional or isinstance(error, UnimplementedError):
-                return error
-            raise
-        return None
-
-    targets = savers.ungrouped(savers.node_named(model.graph, name) for name in step.targets)
-    if targets and attempt(targets):
-        # What cannot be set up should stop only the runs that need it, so do the rest.
-        failures = {op: error for op in targets if (error := attempt([op]))}
-        for op, error in failures.items():
-            if _needs_mutable_table(op):
-                raise error.within("a table cannot be filled")
-        if failures:
-            first = next(iter(failures.values()))
-            warnings.warn(f"part of the model is left uninitialised: {first}", stacklevel=5)
-
-
-def _needs_mutable_table(target: Operation) -> bool:
-    """Reading other state that was not set up is an error, but such a table gives its default."""
-    nodes = with_nested(Body(target.graph, (), (), [target]).nodes_in_order())
-    return any("Mutable" in op.type and "HashTable" in op.type for op in nodes)
 
 
 def snapshot(resources: Resources) -> Snapshot:

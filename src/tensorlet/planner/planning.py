@@ -18,6 +18,7 @@ from tensorlet.executable.policy import OpenAxes
 from tensorlet.executable.schema import (
     Block,
     Compiled,
+    Deferred,
     Executable,
     Fetch,
     Host,
@@ -329,7 +330,8 @@ class _BlockBuilder:
         sources = [self.weights.transformed(*need) for need in needs]
         fallback = _BlockBuilder(self.weights, self._guards, inputs)
         fallback.add_nodes(nodes)
-        work = Compiled(region, sources, fallback.finish(outputs), updates)
+        block = fallback.finish(outputs)
+        work = Compiled(region, sources, Deferred(lambda: block), len(block.steps), updates)
         slots = list(map(self.slot, inputs[: len(inputs) - len(updates)]))
         self._steps.append(Step(work, slots, self._slots_of(outputs)))
         self._from_outside.update(outputs)

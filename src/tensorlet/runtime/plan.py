@@ -12,7 +12,7 @@ from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array
 from tensorlet.executable import schema
-from tensorlet.executable.schema import Block, Compiled, Executable, Host, Load, Store
+from tensorlet.executable.schema import Block, Compiled, Deferred, Executable, Host, Load, Store
 from tensorlet.runtime.native.arenas import Arenas
 from tensorlet.runtime.regions import RegionStep
 from tensorlet.runtime.steps import FetchStep, GuardedStep, LoadStep, NodeStep, StoreStep
@@ -82,7 +82,7 @@ class Plan:
     def nbytes(self) -> int:
         """An estimate, without the weights."""
         records = len(self.executable.recipes) + len(self.actions)
-        records += sum(len(work.fallback.steps) for work in self._compiled.values())
+        records += sum(work.node_count for work in self._compiled.values())
         return _BYTES_PER_RECORD * records + self._bytes_of_regions()
 
     def _bytes_of_regions(self) -> int:
@@ -103,7 +103,7 @@ class Plan:
         for index, region in self._regions.items():
             work = self._compiled[index]
             if getattr(region, "peak_bytes", 0) > max_memory:
-                nodes = [step.work.node for step in work.fallback.steps]  # type: ignore[union-attr]
+                nodes = [step.work.node for step in work.fallback.get().steps]  # type: ignore[union-attr]
                 raise ResourceExhaustedError(
                     f"the nodes from {nodes[0].name!r} to {nodes[-1].name!r} take "
                     f"{region.peak_bytes:,} bytes; the limit is {max_memory:,}"
@@ -256,9 +256,9 @@ def _split_at_lengths(
 
 
 def _reference_plan(
-    executable: Executable, block: Block, linker: Linker, machinery: Machinery
+    executable: Executable, block: Deferred[Block], linker: Linker, machinery: Machinery
 ) -> Plan:
-    reference = executable._replace(main=block, cell_shapes={}, assumptions={}, locks=())
+    reference = executable._replace(main=block.get(), cell_shapes={}, assumptions={}, locks=())
     return Plan(reference, linker, machinery)
 
 

@@ -24,7 +24,6 @@ from tensorlet.executable.policy import BY_SHAPE, FOR_ALL, Choices, OpenAxes, Po
 from tensorlet.executable.schema import Executable, Tail
 from tensorlet.executable.store import Store
 from tensorlet.executable.target import Target
-from tensorlet.graph.body import Body
 from tensorlet.graph.named_body import NamedBody
 from tensorlet.runtime import devices
 from tensorlet.runtime.families import Family
@@ -36,6 +35,7 @@ from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Linker, Weights
 
 if TYPE_CHECKING:
+    from tensorlet.graph.body import Body
     from tensorlet.planner.analysis import Analysis
     from tensorlet.planner.backends import BackEnd
 
@@ -89,7 +89,7 @@ class Program:
     def __init__(
         self,
         runtime: Shared,
-        body: Body | NamedBody,
+        body: "Body | NamedBody",
         keyed_by_value: Sequence[int] = (),
         *,
         is_reused: bool = False,

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorlet.core.errors import (
     DeadlineExceededError,
@@ -20,7 +20,6 @@ from tensorlet.core.machine import usable_cores, usable_memory
 from tensorlet.core.resources import Resources
 from tensorlet.core.spec import Array
 from tensorlet.executable.store import ModelStore
-from tensorlet.graph.body import Body
 from tensorlet.graph.named_body import NamedBody
 from tensorlet.runtime import devices
 from tensorlet.runtime.native.arenas import Arenas
@@ -29,6 +28,10 @@ from tensorlet.runtime.program import PlanBytes, Program
 from tensorlet.runtime.steps import DEAD
 from tensorlet.runtime.turns import Turns
 from tensorlet.runtime.weights import Weights
+
+if TYPE_CHECKING:
+    from tensorlet.graph.body import Body
+
 
 ENGINES = ("auto", "compiled", "reference")
 PRECISIONS = ("float32", "bfloat16", "int8")
@@ -98,17 +101,19 @@ class Runtime:
 
     def prepare(
         self,
-        body: Body | NamedBody,
+        body: "Body | NamedBody",
         *,
         is_inner: bool = False,
         is_reused: bool = False,
+        identity: str | None = None,
     ) -> Program:
-        """A NamedBody is a part of the store's graph."""
+        """A NamedBody is a part of the store's graph. With an identity, the store knows it too."""
         limit = self.meters_memory and self.max_memory
         settings = self.engine, self.precision, self.threads, limit, is_reused
         is_own = self.store and (isinstance(body, NamedBody) or body.graph is self.store.graph)
         body = body if isinstance(body, NamedBody) else NamedBody.of(body)
-        store = self.store.entry(settings, *body.ends) if self.store and is_own else None
+        names = body.ends if is_own else identity
+        store = self.store.entry(settings, names) if self.store and names else None
         if self.engine == "reference":
             return Program(self, body, store=store)
         device = self.device
@@ -125,7 +130,9 @@ class Runtime:
     def program_of(self, function: Any) -> Program:
         program = self._programs.get(function)
         if program is None:
-            program = self._programs[function] = self.prepare(function.body, is_inner=True)
+            identity = self.store.identities.get(function) if self.store else None
+            program = self.prepare(function.body, is_inner=True, identity=identity)
+            self._programs[function] = program
         return program
 
     def context_until(self, timeout: float) -> "RunContext":

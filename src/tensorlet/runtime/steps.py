@@ -8,13 +8,12 @@ import numpy as np
 from tensorlet.core import registry
 from tensorlet.core.context import KernelContext
 from tensorlet.core.conversion import frozen
-from tensorlet.core.errors import Error, UnimplementedError
+from tensorlet.core.errors import Error, UnimplementedError, blame
 from tensorlet.core.kernel import Kernel
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.executable.schema import Load, Node, Store
 from tensorlet.graph.guards import MERGES, SWITCHES
-from tensorlet.graph.operation import blame
 
 DEAD: Any = object()
 """The value on the side of a Switch that was not taken."""

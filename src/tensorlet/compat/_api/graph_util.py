@@ -37,7 +37,7 @@ def convert_variables_to_constants(
     variable_names_whitelist: Collection[str] | None = None,
     variable_names_blacklist: Collection[str] | None = None,
 ) -> Any:
-    from tensorlet.models.state import cell_of
+    from tensorlet.models.setting_up import cell_of
 
     frozen = extract_sub_graph(input_graph_def, output_node_names)
     handles = set()

@@ -11,7 +11,7 @@ from tensorlet.core.errors import InvalidArgumentError, NotFoundError, listing
 from tensorlet.formats import files, text_proto
 from tensorlet.formats.checkpoints.base import Checkpoint
 from tensorlet.formats.checkpoints.table import is_table
-from tensorlet.formats.checkpoints.v2 import NAMELESS, CheckpointV2, index_path
+from tensorlet.formats.checkpoints.v2 import NAMELESS, CheckpointV2, Index, index_path
 
 STATE_FILE = "checkpoint"
 """The text file in which a training run names its newest checkpoint."""
@@ -46,13 +46,13 @@ def files_of(prefix: Path) -> list[Path]:
         )
 
 
-def open_prefix(prefix: Path) -> Checkpoint:
+def open_prefix(prefix: Path, known: Index | None = None) -> Checkpoint:
     """The checkpoint with this prefix or, for V1, this file name or pattern."""
     found = files_of(prefix)
     if not found:
         raise NotFoundError(f"there is no checkpoint at {prefix}: {index_path(prefix)} is missing")
     if found == [index_path(prefix)]:
-        return CheckpointV2(prefix)
+        return CheckpointV2(prefix, known)
     from tensorlet.formats.checkpoints.v1 import CheckpointV1
 
     return CheckpointV1(prefix, found)

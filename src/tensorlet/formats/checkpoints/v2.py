@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -43,85 +43,101 @@ def shard_path(prefix: Path, shard: int, count: int) -> Path:
     return file_of(prefix, f".data-{shard:05d}-of-{count:05d}")
 
 
+class Index(NamedTuple):
+    """What an index file says."""
+
+    data: bytes
+    shard_count: int
+    is_big_endian: bool
+    places: dict[bytes, tuple[int, int, int, int]]
+    """By key: the shard, the offset, the size and the checksum."""
+    tensors: dict[str, StoredTensor]
+
+
 class CheckpointV2(Checkpoint):
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Path, known: Index | None = None) -> None:
+        """A `known` index spares parsing the same bytes again."""
         self.prefix = prefix.absolute()
         self._shards: dict[int, files.OpenFile] = {}
         path = index_path(prefix)
-        self._index = bytes(files.open_part(path)[:])
-        with files.parsing(path):
-            self._header, self._entries, self.tensors = _parse_index(self._index)
-        if self._header.version.min_consumer > _VERSION:
-            raise UnimplementedError(f"{path} is in a newer checkpoint format than version 1")
+        data = bytes(files.open_part(path)[:])
+        try:
+            with files.parsing(path):
+                self.index = known if known and known.data == data else _parse_index(data)
+        except UnimplementedError as error:
+            raise error.within(path) from None
+        self.tensors = self.index.tensors
 
     def paths(self) -> list[Path]:
-        count = self._header.num_shards
+        count = self.index.shard_count
         return [index_path(self.prefix), *(shard_path(self.prefix, i, count) for i in range(count))]
 
     def contents(self) -> dict[Path, memoryview]:
         index, *shards = self.paths()
         present = {i: path for i, path in enumerate(shards) if i in self._shards or path.is_file()}
-        return {index: memoryview(self._index)} | {
+        return {index: memoryview(self.index.data)} | {
             path: self._shard(i).whole() for i, path in present.items()
         }
 
     def read_stored(self, name: str, part: Slice | None) -> Array:
         stored = self.tensors[name]
-        entry = self._entries.get(part.key(name) if part else encode_name(name))
-        if entry is None:
+        place = self.index.places.get(part.key(name) if part else encode_name(name))
+        if place is None:
             raise DataLossError(f"{index_path(self.prefix)} lacks a slice of {name!r}")
         if stored.dtype.kind == "handle":
             raise UnimplementedError(f"{name!r} in {self.prefix} is a {stored.dtype} tensor")
-        data = self._bytes_of(name, entry)
+        shard, offset, size, crc = place
+        data = self._bytes_of(name, shard, offset, offset + size)
         shape = part.shape if part else stored.shape
         try:
             if stored.dtype is dtypes.string:
-                return _decode_strings(data, shape, entry.crc32c)
-            if masked_crc(data) != entry.crc32c:
+                return _decode_strings(data, shape, crc)
+            if masked_crc(data) != crc:
                 raise InvalidArgumentError("its checksum is wrong")
             array = tensor_proto.decode_content(data, stored.dtype, shape)
         except InvalidArgumentError as error:
-            path = self._shard_path(entry)
+            path = self._shard_path(shard)
             raise DataLossError(f"{path} is damaged: tensor {name!r}: {error}") from None
-        return array.byteswap() if self._header.endianness == self._header.BIG else array
+        return array.byteswap() if self.index.is_big_endian else array
 
-    def _shard_path(self, entry: Any) -> Path:
-        return shard_path(self.prefix, entry.shard_id, self._header.num_shards)
+    def _shard_path(self, number: int) -> Path:
+        return shard_path(self.prefix, number, self.index.shard_count)
 
     def _shard(self, number: int) -> files.OpenFile:
         if number not in self._shards:
-            path = shard_path(self.prefix, number, self._header.num_shards)
+            path = self._shard_path(number)
             try:
                 self._shards[number] = files.open_part(path)
             except NotFoundError:
                 raise NotFoundError(f"the checkpoint's data file {path} is missing") from None
         return self._shards[number]
 
-    def _bytes_of(self, name: str, entry: Any) -> memoryview:
-        shard = self._shard(entry.shard_id)
-        end = entry.offset + entry.size
-        if not 0 <= entry.offset <= end <= len(shard):
+    def _bytes_of(self, name: str, number: int, start: int, end: int) -> memoryview:
+        shard = self._shard(number)
+        if not 0 <= start <= end <= len(shard):
             raise DataLossError(
-                f"{self._shard_path(entry)} is cut off: it has {len(shard)} bytes,"
+                f"{self._shard_path(number)} is cut off: it has {len(shard)} bytes,"
                 f" but tensor {name!r} ends at byte {end}"
             )
-        return shard[entry.offset : end]
+        return shard[start:end]
 
 
 # Old graphs have one restoring op per variable, each of which opens the same checkpoint.
 @functools.lru_cache(maxsize=1)
-def _parse_index(data: bytes) -> tuple[Any, dict[bytes, Any], dict[str, StoredTensor]]:
-    """The header, the entries by key, and the tensors by name."""
+def _parse_index(data: bytes) -> Index:
     values = dict(Table(memoryview(data)).items())
     if b"" not in values:
         raise InvalidArgumentError("it has no header")
     header = proto.coerce(proto.BundleHeaderProto, values.pop(b""))
     if not 0 <= header.num_shards <= _MAX_SHARDS:
         raise InvalidArgumentError(f"it claims {header.num_shards} shards")
+    if header.version.min_consumer > _VERSION:
+        raise UnimplementedError("it is in a newer checkpoint format than version 1")
     entries = {key: proto.coerce(proto.BundleEntryProto, value) for key, value in values.items()}
     # The key of a slice starts with a zero byte.
     tensors = {decode_name(key): _describe(entry) for key, entry in entries.items() if key[0]}
-    return header, entries, tensors
+    places = {key: (x.shard_id, x.offset, x.size, x.crc32c) for key, x in entries.items()}
+    return Index(data, header.num_shards, header.endianness == header.BIG, places, tensors)
 
 
 def _describe(entry: Any) -> StoredTensor:

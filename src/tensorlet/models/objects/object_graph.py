@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorlet.core import dtypes
-from tensorlet.core.errors import DataLossError, NotFoundError, UnimplementedError
+from tensorlet.core.errors import DataLossError, NotFoundError, UnfedError, UnimplementedError
 from tensorlet.core.resources import Cell
 from tensorlet.eager.tensor import Tensor
 from tensorlet.eager.variable import Variable
@@ -18,8 +18,7 @@ from tensorlet.formats.meta_graph import MetaGraph
 from tensorlet.formats.tensor_proto import decode_dtype, decode_shape
 from tensorlet.graph.body import Body
 from tensorlet.graph.importing import load_graph
-from tensorlet.graph.support import UnfedError
-from tensorlet.models import state
+from tensorlet.models import setting_up
 from tensorlet.models.graph_files import path_tensor
 from tensorlet.models.objects import kinds, stored_state, structures
 from tensorlet.models.objects.arguments import Parameters
@@ -150,7 +149,7 @@ class ObjectGraph:
         children = {child.local_name: child.node_id for child in self._nodes[index].children}
         if step not in children:
             return
-        runtime = state.one_off_runtime(self._runtime)
+        runtime = setting_up.one_off_runtime(self._runtime)
         try:
             for name in self._nodes[children[step]].function.concrete_functions[:1]:
                 if step == "_initialize":
