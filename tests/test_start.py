@@ -26,10 +26,10 @@ print(y.tobytes().hex(), *sys.modules)
 """
 
 
-def first_result(name, cache):
+def first_result(name, cache, script=SCRIPT):
     """The result of a new process, and the modules that it imported."""
     done = subprocess.run(
-        [sys.executable, "-c", SCRIPT, DIGITS / name],
+        [sys.executable, "-c", script, DIGITS / name],
         env=os.environ | {"TENSORLET_CACHE_DIR": str(cache)},
         capture_output=True,
         text=True,
@@ -65,3 +65,21 @@ def test_a_new_batch_size_needs_no_new_kernel(monkeypatch):
         session.run(y, {x: np.ones([batch, 6, 4, 32], np.float32)})
         counts.add(len(kernels))
     assert len(counts) == 1
+
+
+LOOP_SCRIPT = """
+import sys
+import numpy as np
+from tensorlet.ops.math.random import philox
+
+blocks = np.zeros((5000, 4), np.uint32)
+philox._fill_blocks(np.ones(3, np.uint64), np.arange(5000), blocks)
+print(blocks.sum(), *sys.modules)
+"""
+
+
+def test_a_native_loop_in_the_cache_needs_no_back_end(tmp_path):
+    cold_result, cold = first_result("", tmp_path, LOOP_SCRIPT)
+    warm_result, warm = first_result("", tmp_path, LOOP_SCRIPT)
+    assert warm_result == cold_result
+    assert "tensorlet.backends" in cold - warm

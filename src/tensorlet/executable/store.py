@@ -66,7 +66,7 @@ class ModelStore:
         """`load` builds the graph and attaches it."""
         self.graph: Graph | None = None
         self._load, self._files = load, [data]
-        key = f"Executable {_versions()} {_content_digest(data)} {options!r}"
+        key = f"Executable {versions()} {_content_digest(data)} {options!r}"
         self.identities: weakref.WeakKeyDictionary[Function, str] = weakref.WeakKeyDictionary()
         environment = Environment(self._files, resources, self._own_functions, self.identities)
         self._root = Store(key, environment)
@@ -132,7 +132,7 @@ def _digest(data: memoryview) -> str:
 
 
 @cache
-def _versions() -> str:
+def versions() -> str:
     """The sizes and times of our sources stand for their content, which takes longer to read."""
     folders = [str(Path(__file__).parents[1] / name) for name in _PLANNING_PACKAGES]
     stamps = []

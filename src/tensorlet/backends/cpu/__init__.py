@@ -1,1 +1,4 @@
-"""Regions of a graph to machine code."""
+"""Regions of a graph to machine code. Importing this package needs llvmlite."""
+
+# This registers the primitives.
+from tensorlet.backends.cpu import lowering as lowering

@@ -46,7 +46,7 @@ ANCHORS: dict[str, Primitive] = {}
 OTHERS: dict[str, Primitive] = {}
 """`lower(builder, op)` returns the View of the result, adding steps if it has to."""
 DEFERRED: dict[str, tuple[str, ...]] = {}
-"""The tables above are filled by `find`, and with these modules' ops once it is asked for one."""
+"""The tables above hold these modules' ops only once `find` has been asked for one."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -89,7 +89,6 @@ def defer(module: str, *prefixes: str) -> None:
 
 @cache
 def _import_layers_of(op_type: str) -> None:
-    importlib.import_module(f"{__package__}.lowering")
     for module, prefixes in DEFERRED.items():
         if op_type.startswith(prefixes):
             importlib.import_module(module)

@@ -1,20 +1,23 @@
 """Runs the loops of `ops/loops.py` as native code."""
 
 import ctypes
-import os
+import pickle
 import struct
 import sys
 import threading
 from array import array as Words
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorlet.backends.cpu.loops.kernel import C_FUNCTIONS, HEADER, ArrayKind, LoopKernel, Status
 from tensorlet.core.limits import check_building_deadline, check_deadline, current_run
+from tensorlet.executable import cache as disk
+from tensorlet.executable.loops import C_FUNCTIONS, HEADER, ArrayKind, Status
+from tensorlet.executable.schema import ObjectCode
+from tensorlet.executable.store import versions
+from tensorlet.executable.target import Target
 from tensorlet.runtime.native import code
 from tensorlet.runtime.native.host import find_target
 
@@ -40,22 +43,6 @@ def _header() -> list[int]:
     functions = [_pause, *(getattr(library, name) for name in C_FUNCTIONS)]
     addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
     return [0] * HEADER.index("pause") + addresses
-
-
-@cache
-def _sources() -> str:
-    """The sizes and times of the files that a loop's code follows from."""
-    from importlib.util import source_hash
-
-    root = Path(__file__).parents[2]
-    statuses = [
-        Path(folder, name).stat()
-        for package in (root / "ops", root / "backends" / "cpu" / "loops")
-        for folder, _, names in os.walk(package)
-        for name in names
-        if name.endswith(".py")
-    ]
-    return source_hash(str(sorted((x.st_size, int(x.st_mtime)) for x in statuses)).encode()).hex()
 
 
 class NativeLoop:
@@ -110,8 +97,25 @@ class NativeLoop:
             return None
         if (target := find_target()) is None:
             return None
-        from tensorlet.backends.cpu.codegen import jit
-
         kinds = tuple(ArrayKind(x[0].name, *x[1:]) if isinstance(x, tuple) else x for x in key)
-        loaded = code.load(jit.compiled(LoopKernel(self._function, kinds, _sources()), target))
+        loaded = code.load(_object_code(self._function, kinds, target))
         return code.callable_of(loaded), loaded
+
+
+def _object_code(
+    function: Callable[..., Any], kinds: tuple[Any, ...], target: Target
+) -> ObjectCode:
+    """A warm start finds it without importing the back end."""
+    names = [
+        f"{getattr(x, '__module__', '')}.{x.__name__}" if callable(x) else repr(x)
+        for x in (function, *kinds)
+    ]
+    key = f"Loop {versions()} {target} {' '.join(names)}"
+    if (known := disk.load(key)) is not None:
+        return pickle.loads(known)
+    from tensorlet.backends.cpu.codegen import jit
+    from tensorlet.backends.cpu.loops.kernel import LoopKernel
+
+    compiled = jit.compiled(LoopKernel(function, kinds, key), target)
+    disk.store(key, pickle.dumps(compiled))
+    return compiled

@@ -1,7 +1,7 @@
 """Typed scalars, vectors and pointers over LLVM IR, with Python's operators."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
 
+@cache
 def pointer_type() -> Any:
     return ir.PointerType()
 
 
+@cache
 def _i32(number: int) -> Any:
     return ir.IntType(32)(number)
 
@@ -29,6 +31,7 @@ def _is_half(dtype: DType) -> bool:
     return dtype.is_floating and dtype.size == 2
 
 
+@cache
 def llvm_type(dtype: DType, lanes: int = 0) -> Any:
     """16-bit floats are integers here, since LLVM would call a library to work with them."""
     if dtype.is_floating and not _is_half(dtype):
@@ -68,16 +71,33 @@ class _Splat:
 def constant(builder: Any, number: Any, dtype: DType, lanes: int = 0) -> "Value":
     """A number, or with `lanes` a vector of it; a list gives one number per lane."""
     if isinstance(number, list):
-        return Value(
-            builder, ir.Constant(llvm_type(dtype, len(number)), number), dtype, len(number)
-        )
-    item = float(np.array(number, dtype.dtype)) if dtype.is_floating else int(number)
-    if _is_half(dtype):
-        item = int(np.array(number, dtype.dtype).view(np.uint16))
+        if dtype.is_floating:
+            vector = ir.Constant(llvm_type(dtype, len(number)), number)
+        else:
+            vector = _integers(tuple(number), dtype)
+        return Value(builder, vector, dtype, len(number))
+    bits = np.array(number, dtype.dtype).tobytes() if dtype.is_floating else int(number)
+    return Value(builder, _uniform(bits, dtype, lanes), dtype, lanes)
+
+
+# llvmlite takes longer to make and print a constant than an instruction, and kernels repeat them.
+@lru_cache(maxsize=1024)
+def _integers(numbers: tuple[int, ...], dtype: DType) -> Any:
+    return ir.Constant(llvm_type(dtype, len(numbers)), list(numbers))
+
+
+@lru_cache(maxsize=1024)
+def _uniform(item: Any, dtype: DType, lanes: int) -> Any:
+    """A float comes as its bytes, which tell 0 from -0."""
+    if dtype.is_floating:
+        item = np.frombuffer(item, np.uint16 if _is_half(dtype) else dtype.dtype).item()
     scalar = ir.Constant(llvm_type(dtype), item)
-    if not lanes:
-        return Value(builder, scalar, dtype)
-    return Value(builder, _Splat(llvm_type(dtype, lanes), scalar), dtype, lanes)
+    return _Splat(llvm_type(dtype, lanes), scalar) if lanes else scalar
+
+
+@cache
+def _undefined(dtype: DType) -> Any:
+    return ir.Constant(llvm_type(dtype, 1), ir.Undefined)
 
 
 class Value:
@@ -111,15 +131,14 @@ class Value:
             return self
         if self.lanes:
             raise TypeError(f"cannot mix {self.lanes} and {lanes} lanes")
-        empty = ir.Constant(llvm_type(self.dtype, 1), ir.Undefined)
-        single = self.builder.insert_element(empty, self.ir, _i32(0))
+        single = self.builder.insert_element(_undefined(self.dtype), self.ir, _i32(0))
         return Value(self.builder, single, self.dtype, 1).shuffle([0] * lanes)
 
     def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
         """The lanes at `picks`, counting on into `other`."""
         if list(picks) == list(range(self.lanes)):
             return self
-        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks))
+        mask = _integers(tuple(picks), dtypes.int32)
         second = self if other is None else other
         result = self.builder.shuffle_vector(self.ir, second.ir, mask)
         return Value(self.builder, result, self.dtype, len(picks))

@@ -11,7 +11,6 @@ import numpy as np
 from tensorlet.backends.cpu.codegen import ir
 from tensorlet.backends.cpu.codegen.values import Value, select
 from tensorlet.backends.cpu.kernels.formula import FUNCTIONS as FORMULAS
-from tensorlet.backends.cpu.loops.kernel import C_FUNCTIONS
 from tensorlet.backends.cpu.loops.operands import (
     Block,
     Code,
@@ -23,6 +22,7 @@ from tensorlet.backends.cpu.loops.operands import (
     promoted,
 )
 from tensorlet.core import dtypes
+from tensorlet.executable.loops import C_FUNCTIONS
 from tensorlet.ops import loops
 
 

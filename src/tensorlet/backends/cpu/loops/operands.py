@@ -7,10 +7,10 @@ import numpy as np
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most
-from tensorlet.backends.cpu.loops.kernel import HEADER, Status
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.executable.loops import HEADER, Status
 
 Kind = Any
 """A DType; or Python's `int` or `float`, which gives way to the dtype that it meets."""

@@ -14,7 +14,6 @@ import numpy as np
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
 from tensorlet.backends.cpu.codegen.values import Pointer, at_least
 from tensorlet.backends.cpu.loops.functions import FUNCTIONS, converted, shape_of
-from tensorlet.backends.cpu.loops.kernel import HEADER, ArrayKind
 from tensorlet.backends.cpu.loops.operands import (
     Block,
     Code,
@@ -28,6 +27,7 @@ from tensorlet.backends.cpu.loops.operands import (
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InternalError
 from tensorlet.executable.frames import ARRAY_DATA, ARRAY_DIMS
+from tensorlet.executable.loops import HEADER, ArrayKind
 
 _ARRAY_FLAGS, _WRITABLE = 8, 0x400
 """A word of NumPy's `PyArrayObject`, and a bit of it."""
