@@ -8,6 +8,7 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.graph.body import Body
 from tensorlet.runtime import program
 from tensorlet.runtime.native import host
 from tensorlet.runtime.runtime import Runtime
@@ -24,7 +25,7 @@ def open_batch(function, width, **options):
     x = graph.placeholder(tl.float32, [None, width])
     with graph.as_default():
         y = function(x)
-    return Runtime(**options).prepare(program.Body(graph, [x], [y]))
+    return Runtime(**options).prepare(Body(graph, [x], [y]))
 
 
 def test_auto_compiles_products_and_leaves_trifles_to_numpy():
