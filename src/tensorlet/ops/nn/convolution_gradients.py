@@ -144,7 +144,9 @@ def transposed(
     if any(window.stride > max(window.length, _LONGEST_USUAL_STRIDE) for window in windows):
         return None
     (rows, top), (columns, left) = map(_phase_window, windows)
-    down, across = (window.stride for window in windows)
+    down, across = tall, wide = [window.stride for window in windows]
+    if convolve is convolve_2d:  # It adds no bias, so the phases that no tap reaches are zero.
+        down, across = (min(window.stride, window.taps) for window in windows)
     height, width, channels, outputs = filter.spec.shape
     phased_taps = rows.taps * down * columns.taps * across
     require_working_memory(phased_taps * channels * outputs * filter.dtype.size)
@@ -179,9 +181,11 @@ def transposed(
         phases = convolve("Conv2D", dy, weights, [rows, columns])
         phases = mended(phases, weights, np.repeat(is_own, channels, axis=-1))
         layout, order = [down, across, channels], [0, 1, 3, 2, 4, 5]
-    if down * across > 1:
+    if tall * wide > 1:
         phases = raw.Transpose(raw.Reshape(phases, [*grid, *layout]), order)
-    whole = [batch, rows.output * down, columns.output * across, channels]
+    if (tall, wide) != (down, across):
+        phases = raw.Pad(phases, [[0, gap] for gap in (0, 0, tall - down, 0, wide - across, 0)])
+    whole = [batch, rows.output * tall, columns.output * wide, channels]
     wanted = [batch, windows[0].length, windows[1].length, channels]
     dx = raw.Reshape(phases, whole)
     return dx if whole == wanted else raw.Slice(dx, [0, top, left, 0], wanted)

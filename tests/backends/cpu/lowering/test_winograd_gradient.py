@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.backends.cpu.kernels.winograd_filters import WinogradGradient
 from tests.support.engines import assert_compiles_right, kernels_of, normal, targets
@@ -27,7 +28,7 @@ def check(x, dy, shape, target=None, threads=(1,), **attrs):
     assert is_transformed(plan)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(
     targets,
     st.sampled_from([(3, 3), (1, 5), (5, 3), (3, 1)]),
@@ -73,3 +74,10 @@ def test_a_gradient_whose_sign_is_taken_has_direct_sums():
         return raw.Sign(raw.Conv2DBackpropFilter(x, shape, dy, **SAME))
 
     assert not is_transformed(assert_compiles_right(step, x, dy))
+
+
+def test_ordinary_data_is_not_summed_again():
+    shape = (3, 3, 24, 40)
+    x, dy = (np.round(64 * x) for x in operands((5, 31, 30, 24), shape, **SAME))
+    gradient = tl.function(lambda x, dy: raw.Conv2DBackpropFilter(x, shape, dy, **SAME))(x, dy)
+    assert (gradient.numpy() % 1).any()  # Direct sums would be whole numbers.

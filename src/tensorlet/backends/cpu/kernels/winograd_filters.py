@@ -12,6 +12,7 @@ from tensorlet.backends.cpu.kernels.winograd import (
     Scheme,
     from_points,
     matrices,
+    to_points,
     transform_tile,
     transposed,
 )
@@ -20,6 +21,37 @@ from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 
 _ROWS_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class WinogradFilter:
+    """Writes G g G' of some rows and columns of a filter, as a panel for each point."""
+
+    schemes: tuple[Scheme, Scheme]
+
+    parameters = ("filter", "tap_stride", "row_stride", "rows", "columns", "out", "point_stride")
+
+    def emit(self, k: Emitter) -> None:
+        across = self.schemes[1]
+        columns, row_stride = k.integer("columns"), k.integer("row_stride")
+        width = columns + (k.lanes - 1) & -k.lanes
+        with (
+            k.loop(k.integer("rows"), runs_once=True) as row,
+            k.loop(columns, step=k.lanes, runs_once=True) as column,
+        ):
+            span = k.masked(columns - column)
+            filter = k.pointer("filter", dtypes.float32) + row * row_stride + column
+            out = k.pointer("out", dtypes.float32) + row * width + column
+
+            def load(y: int, x: int) -> Value:
+                tap = filter + k.integer("tap_stride") * (y * across.taps + x)
+                (tap + row_stride * _ROWS_AHEAD).prefetch(level=2)
+                return tap.load(span)
+
+            def store(y: int, x: int, value: Value) -> None:
+                (out + k.integer("point_stride") * (y * across.points + x)).store(value)
+
+            transform_tile(to_points, [matrices(x)[1] for x in self.schemes], load, store)
 
 
 @dataclass(frozen=True)

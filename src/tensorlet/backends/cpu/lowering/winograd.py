@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, Result
-from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue
+from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue, anchor, flatten, load
+from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.kernels.winograd import (
     DirectPixel,
@@ -19,13 +20,16 @@ from tensorlet.backends.cpu.kernels.winograd import (
     matrices,
     schemes_for,
 )
-from tensorlet.backends.cpu.lowering.gemm import GemmJob, add_gemm, packed_in_each_run
+from tensorlet.backends.cpu.kernels.winograd_filters import WinogradFilter
+from tensorlet.backends.cpu.lowering.gemm import GemmJob
 from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
 from tensorlet.backends.cpu.schedule.steps import Call, Callee, Group, PerTask
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.core import dtypes
 from tensorlet.core.lengths import smaller
 from tensorlet.core.windows import Window
-from tensorlet.executable.layouts import ceil_div, round_up, seldom_read
+from tensorlet.executable.driver import Coordinate
+from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up, seldom_read
 from tensorlet.executable.packing import TransformFilter
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Output
@@ -43,6 +47,11 @@ _WEIGHT_COST_PER_LANE = 1.3
 _NEEDED_GAIN = 0.85
 _FEWEST_TILES_PER_BLOCK = 24
 _LONG_AXIS = 96
+_FILTER_COST = 12
+"""Per point and vector, of a filter that is transformed in each run."""
+_STREAMED_ROWS = 64
+_MOST_STREAMED_TILES = 128
+_MOST_KEPT_CACHES = 4
 
 
 def best_schemes(
@@ -60,12 +69,11 @@ def best_schemes(
     vectors = ceil_div(depth, target.lanes) + ceil_div(filters, target.lanes)
 
     taps, images = windows[0].taps * windows[1].taps, shared_by or 1
-    preparing = (taps + weight_cost) * products if shared_by else 0
 
     def cost(schemes: Sequence[Scheme]) -> float:
         tiles = images * math.prod(map(_tiles_along, windows, schemes))
-        per_point = math.hypot(tiles, weight_cost) * products + tiles * vectors * TRANSFORM_COST
-        return _points(schemes) * (per_point + preparing)
+        per_weight = tiles + _FILTER_COST if shared_by else math.hypot(tiles, weight_cost)
+        return _points(schemes) * (per_weight * products + tiles * vectors * TRANSFORM_COST)
 
     pixels = images * windows[0].output * windows[1].output
     return cheapest(windows, cost, taps * math.hypot(pixels, weight_cost) * products)
@@ -97,6 +105,12 @@ def _points(schemes: Sequence[Scheme]) -> int:
     return schemes[0].points * schemes[1].points
 
 
+def odd_lines(size: int) -> int:
+    """A stride of at least `size` that spreads what it walks over all the cache's sets."""
+    line = ALIGNMENT // dtypes.float32.size
+    return (ceil_div(size, line) | 1) * line
+
+
 class Tiles(NamedTuple):
     """How the images of a convolution are cut up."""
 
@@ -115,6 +129,11 @@ class Tiles(NamedTuple):
     @property
     def points(self) -> int:
         return _points(self.schemes)
+
+    def room(self, size: int, *, per_worker: bool = False) -> View:
+        """So many elements for each point."""
+        whole = self.builder.allocate((self.points, odd_lines(size)), per_worker=per_worker)
+        return whole.narrow(1, 0, size)
 
     def arguments(self, x: View, blocks: Blocks, transformed: View) -> dict[str, Any]:
         """For a kernel on some tiles of the pixels `x`, and their [point, tile, channel]."""
@@ -161,30 +180,61 @@ class _Layer:
         self.config = gemm_config(builder.target)
         # Not tuned, since BLAS would round the transform of another layout differently.
         self.packing = packing_for(self.config, self.filters)
-        shape = (self.points, self.packing.item_size(self.depth, self.filters))
-        to_points = tuple(tuple(tuple(map(float, row)) for row in matrices(x)[1]) for x in schemes)
-        transform = TransformFilter(to_points, self.packing)
         if builder.is_weight(filter):
-            self.weights = builder.weight(transform, [filter], shape)
             self.filter = builder.weight(seldom_read, [filter], shape_of(filter))
         else:
             self.filter = builder.dense(builder.view(filter))
-            self.weights = self._transformed_in_each_run(transform)
         self.pixels = self.images * windows[0].output * windows[1].output
         self.epilogue = result.epilogue(self.pixels, self.filters)
 
-    def _transformed_in_each_run(self, transform: TransformFilter) -> View:
-        builder, lanes = self.builder, self.builder.target.lanes
-        taps = self.filter.reshape(1, math.prod(self.filter.shape[:2]), self.depth, self.filters)
-        packed = packed_in_each_run(builder, taps, self.packing.width)
-        size = packed.shape[2]
-        points = builder.allocate((1, self.points, size + lanes)).narrow(2, 0, size)
-        both = builder.constant(transform.matrix[None])
-        width = lanes * next(n for n in (2, 1) if size % (n * lanes) == 0)
-        job = GemmJob(self.config, both, packed, Epilogue(UNCHANGED, points, ()), width, False)
-        add_gemm(builder, replace(job, period=self.points))
-        builder.steps[-1].operations = 0
-        return points.pick(0, 0)
+    def weights(self, filter: Output) -> View:
+        """The whole filter, packed at each point."""
+        builder, size = self.builder, self.packing.item_size(self.depth, self.filters)
+        if builder.is_weight(filter):
+            each = (matrices(x)[1] for x in self.schemes)
+            to_points = tuple(tuple(tuple(map(float, row)) for row in g) for g in each)
+            transform = TransformFilter(to_points, self.packing)
+            return builder.weight(transform, [filter], (self.points, size))
+        weights, groups = self.tiles.room(size), []
+        instructions = weights.size * _FILTER_COST // self.packing.lanes
+        for across in blocks_of(self.filters, self.packing.width, Coordinate.MIDDLE):
+            width = round_up(across.size, self.packing.lanes)
+            panels = across._replace(start=across.start * self.depth, size=width * self.depth)
+            out = weights.split(1, panels).reshape(self.points, self.depth, width)
+            for down in builder.blocks(self.depth, instructions * across.size // self.filters):
+                call = self._filter_call(down, across, out.split(1, down))
+                groups.append(Group([call], down.count, across.count))
+        builder.add_step(groups, instructions)
+        return weights
+
+    def _filter_call(self, down: Blocks, across: Blocks, out: View) -> Call:
+        taps = self.filter.reshape(math.prod(self.filter.shape[:2]), self.depth, self.filters)
+        arguments: dict[str, Any] = {"filter": taps.split(1, down).split(2, across), "out": out}
+        arguments |= {"tap_stride": taps.strides[0], "row_stride": self.filters}
+        arguments |= {"rows": down.size, "columns": across.size, "point_stride": out.strides[0]}
+        return Call(WinogradFilter(self.schemes), arguments)
+
+    def streaming_tasks(self, inputs: View, sums: View) -> list[Group]:
+        """Each transforms a panel of the filter, a few rows at a time, and uses those at once."""
+        builder, width, tiles = self.builder, self.packing.width, inputs.shape[1]
+        scratch = self.tiles.room(_STREAMED_ROWS * width, per_worker=True)
+        shape = (2, self.points, tiles // 2 * 2 + 1, width)
+        waiting, groups = builder.allocate(shape, per_worker=True).narrow(2, 0, tiles), []
+        adding = Formula(flatten(anchor() + load(sums))[0], ((dtypes.float32, "vector"),))
+        for across in blocks_of(self.filters, width):
+            calls: list[Call] = []
+            before: list[View] = []
+            for turn, start in enumerate(range(0, self.depth, _STREAMED_ROWS)):
+                down = Blocks(start, min(_STREAMED_ROWS, self.depth - start))
+                weights = scratch.narrow(1, 0, self.packing.item_size(down.size, across.size))
+                out = waiting.pick(0, turn % 2).narrow(2, 0, across.size)
+                out = sums.split(2, across) if start + down.size == self.depth else out
+                job = self.gemm(inputs.split(2, down), weights, out)
+                job = replace(job, epilogue=Epilogue(adding, out, before)) if before else job
+                calls += [self._filter_call(down, across, weights), *job.calls()]
+                before = [out]
+            groups.append(Group(calls, across.count))
+        return groups
 
     def buffers(self, tiles: int, per_worker: bool) -> tuple[View, View]:
         """For the transformed inputs and their sums: [point, tile, channel]."""
@@ -200,12 +250,10 @@ class _Layer:
     def input_call(self, blocks: Blocks, out: View) -> Call:
         return self.tiles.transform(self.x, blocks, out)
 
-    def gemm(self, inputs: View, sums: View) -> GemmJob:
+    def gemm(self, inputs: View, weights: View, sums: View) -> GemmJob:
         period = self.tiles.per_image
         epilogue = Epilogue(UNCHANGED, sums, ())
-        return GemmJob(
-            self.config, inputs, self.weights, epilogue, self.packing.width, period=period
-        )
+        return GemmJob(self.config, inputs, weights, epilogue, self.packing.width, period=period)
 
     def output_call(self, blocks: Blocks, sums: View) -> Call:
         down, across = self.windows
@@ -243,7 +291,8 @@ def add_winograd(
 
     tile_bytes = 4 * layer.points * (layer.depth + layer.filters)
     size = max(builder.block_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
-    if 2 * tiles >= 3 * size * threads:
+    weights = None if _streams_filter(layer, filter, result) else layer.weights(filter)
+    if weights is not None and 2 * tiles >= 3 * size * threads:
         # Each task takes its tiles all the way, while they are in its cache.
         rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)
         size = round_up(ceil_div(tiles, round_up(ceil_div(tiles, size), threads)), rows)
@@ -251,7 +300,7 @@ def add_winograd(
         groups = []
         for blocks in blocks_of(tiles, size):
             inputs, sums = (view.narrow(1, 0, blocks.size) for view in scratch)
-            middle = layer.gemm(inputs, sums).calls()
+            middle = layer.gemm(inputs, weights, sums).calls()
             calls = [layer.input_call(blocks, inputs), *middle, layer.output_call(blocks, sums)]
             groups.append(Group(calls, blocks.count))
         builder.add_step(groups, reading + multiplying + writing, operations)
@@ -263,11 +312,26 @@ def add_winograd(
     builder.add_step(
         [Group([layer.input_call(b, inputs.split(1, b))], b.count) for b in cuts], reading
     )
-    job, cuts = layer.gemm(inputs, sums), builder.blocks(layer.points, multiplying)
-    builder.add_step(
-        [Group(job.split_items(b).calls(), b.count) for b in cuts], multiplying, operations
-    )
+    if weights is None:
+        groups = layer.streaming_tasks(inputs, sums)
+    else:
+        job, cuts = layer.gemm(inputs, weights, sums), builder.blocks(layer.points, multiplying)
+        groups = [Group(job.split_items(b).calls(), b.count) for b in cuts]
+    builder.add_step(groups, multiplying, operations)
     cuts = builder.blocks(tiles, writing)
     builder.add_step(
         [Group([layer.output_call(b, sums.split(1, b))], b.count) for b in cuts], writing
     )
+
+
+def _streams_filter(layer: _Layer, filter: Output, result: Result) -> bool:
+    """Whether a filter that is transformed in each run is too large to keep, for its few tiles."""
+    builder, y = layer.builder, result.output
+    if builder.is_weight(filter):
+        return False
+    # The sums round differently, so this follows from the whole batch and not from a chunk.
+    whole = builder.wholes.get(y.op, y.op).outputs[0]
+    images = layer.images * shape_of(whole)[0] // shape_of(y)[0]
+    nbytes = 4 * layer.points * layer.depth * layer.filters
+    is_large = nbytes > _MOST_KEPT_CACHES * builder.target.cache_bytes
+    return is_large and images * layer.tiles.per_image <= _MOST_STREAMED_TILES

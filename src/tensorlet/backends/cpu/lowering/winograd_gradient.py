@@ -24,13 +24,14 @@ from tensorlet.backends.cpu.lowering.winograd import (
     Schemes,
     Tiles,
     cheapest,
+    odd_lines,
 )
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core import dtypes
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import State
-from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up
+from tensorlet.executable.layouts import ceil_div, round_up
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
 
@@ -131,17 +132,11 @@ class _Layer:
         shape = (tiles.points, self.rows | 1, self.columns)
         self.sums = builder.allocate(shape, per_worker=True)
 
-    def _spaced(self, shape: tuple[int, ...], per_worker: bool) -> View:
-        """Room at each point. An odd number of lines keeps the points in different cache sets."""
-        size = math.prod(shape)
-        whole = self.builder.allocate((self.tiles.points, _odd_lines(size)), per_worker=per_worker)
-        return whole.narrow(1, 0, size)
-
     def buffers(self, count: int, per_worker: bool) -> tuple[View, View]:
         """For the transforms of x and of dy."""
         size = self.packing.item_size(count, self.dy.shape[1])
-        inputs = self._spaced((count, _odd_lines(self.x.shape[1])), per_worker)
-        return inputs, self._spaced((size,), per_worker)
+        inputs = self.tiles.room(count * odd_lines(self.x.shape[1]), per_worker=per_worker)
+        return inputs, self.tiles.room(size, per_worker=per_worker)
 
     def _matrices(self, points: View, start: int, rows: int, columns: int) -> View:
         return points.narrow(1, start, rows * columns).reshape(self.tiles.points, rows, columns)
@@ -150,7 +145,7 @@ class _Layer:
         self, buffers: tuple[View, View], count: int, blocks: Blocks, place: Blocks
     ) -> list[Call]:
         """Of some `blocks` of tiles, into their `place` among the `count` of a part."""
-        inputs = self._matrices(buffers[0], 0, count, _odd_lines(self.x.shape[1]))
+        inputs = self._matrices(buffers[0], 0, count, odd_lines(self.x.shape[1]))
         calls = [self.tiles.transform(self.x, blocks, inputs.split(1, place))]
         windows = [replace(w, length=w.output, before=0) for w in self.tiles.windows]
         results = self.tiles._replace(windows=windows)
@@ -164,7 +159,7 @@ class _Layer:
     def products(self, buffers: tuple[View, View], count: int, out: Epilogue) -> list[list[Call]]:
         """The calls for each block of channels and filters."""
         depth, filters = self.x.shape[1], self.dy.shape[1]
-        inputs = self._matrices(buffers[0], 0, count, _odd_lines(depth))
+        inputs = self._matrices(buffers[0], 0, count, odd_lines(depth))
         found = []
         for (left, columns), (top, rows) in itertools.product(
             _ranges(filters, self.columns), _ranges(depth, self.rows)
@@ -192,11 +187,6 @@ class _Layer:
             finish = Call(WinogradGradient(self.tiles.schemes, out.formula), arguments)
             found.append([*job.calls(), finish])
         return found
-
-
-def _odd_lines(size: int) -> int:
-    line = ALIGNMENT // dtypes.float32.size
-    return (ceil_div(size, line) | 1) * line
 
 
 def _ranges(total: int, size: int) -> list[tuple[int, int]]:
