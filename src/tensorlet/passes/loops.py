@@ -80,6 +80,15 @@ def on_rows(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | Non
     return None if found is None else [walk.graph.convert(found, op.outputs[0].dtype)]
 
 
+def skip_reshape(walk: Walk, op: Operation, inputs: Sequence[Output]) -> Values | None:
+    """Gradients are full of reshapes that change nothing, and no later pass looks into a scan."""
+    if op.type != "Reshape" or walk.scope.scan is None:
+        return None
+    shape, wanted = inputs[0].spec.shape, inputs[1].spec.value
+    is_same = wanted is not None and wanted.ndim == 1 and tuple(wanted.tolist()) == shape
+    return inputs[:1] if is_same else None
+
+
 def unrolled(walk: Walk, op: Operation, inputs: Sequence[Output], loop: Counted) -> Values | None:
     total = walk.unrolled_nodes + loop.iterations * len(loop.body.graph.nodes)
     if loop.iterations > _MOST_UNROLLED_ITERATIONS or total > _MOST_UNROLLED_NODES:

@@ -47,4 +47,5 @@ _RULES: Sequence[Rule] = (
     _lower_while,
     control.as_branch,
     loops.on_rows,
+    loops.skip_reshape,
 )

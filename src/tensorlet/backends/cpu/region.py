@@ -7,6 +7,7 @@ from tensorlet.backends.cpu.builder import Builder
 from tensorlet.backends.cpu.codegen import jit
 from tensorlet.backends.cpu.codegen.driver import Driver, Worker
 from tensorlet.backends.cpu.schedule.chunks import add_chunks
+from tensorlet.backends.cpu.schedule.hoisting import hoist_copies
 from tensorlet.backends.cpu.schedule.table import encode
 from tensorlet.backends.cpu.translation import translate
 from tensorlet.backends.cpu.views import View
@@ -35,6 +36,7 @@ def compile_region(
     rest = nodes if builder.chosen(WHOLE_BATCH) else add_chunks(builder, nodes, outputs)
     state = {new: (old, builder.destinations[new]) for new, old in old_values.items()}
     in_place = translate(builder, rest, outputs, state if rest is nodes else {})
+    hoist_copies(builder.steps)
     builder.budget.share_kernels(builder.steps, builder.constant)
     table = encode(builder.steps, builder.target, builder.threads)
     overwritten = {state[y][1].buffer for y in in_place}

@@ -112,3 +112,10 @@ def test_a_batch_needs_no_kernel_of_its_own():
     one, many = (assert_compiles_right(function, normal(n, 8, 8, 8), target=target) for n in (1, 4))
     assert iterations_of(regions_of(many)[0]) == {4}
     assert set(kernels_of(many)) == set(kernels_of(one))
+
+
+def test_a_filter_that_is_no_weight_meets_the_whole_batch():
+    def layer(x, filter):
+        return raw.Relu(raw.Conv2D(x, filter, strides=ONES, padding="SAME"))
+
+    assert not iterations_of(region_of(layer, normal(32, 12, 12, 8), normal(3, 3, 8, 8)))

@@ -34,7 +34,12 @@ _PART_PIXELS = 768
 class _Parts(GemmJob):
     """Its items are parts of the depth: each takes the runs after those of the one before."""
 
-    def split_items(self, blocks: Blocks) -> GemmJob:
+    @property
+    def row_bytes(self) -> int:
+        """The taps of a channel share their pixels, so this is no more than an upper bound."""
+        return self.config.sum.size * self.depth
+
+    def split_items(self, blocks: Blocks) -> "_Parts":
         assert self.indexed is not None
         runs = self.indexed.run_starts
         runs = runs.split(0, blocks._replace(start=blocks.start * runs.size, size=runs.size))

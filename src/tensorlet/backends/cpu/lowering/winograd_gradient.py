@@ -14,7 +14,7 @@ from tensorlet.backends.cpu.expressions import UNCHANGED, Epilogue, literal
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.kernels.winograd_filters import WinogradGradient
 from tensorlet.backends.cpu.lowering.direct import grid
-from tensorlet.backends.cpu.lowering.exactness import _reaches_step_function
+from tensorlet.backends.cpu.lowering.exactness import reaches_step_function
 from tensorlet.backends.cpu.lowering.gemm import GemmJob, Indexed
 from tensorlet.backends.cpu.lowering.reductions import add_reduction
 from tensorlet.backends.cpu.lowering.tiling import packing_for
@@ -67,7 +67,7 @@ def tiles_for_gradient(builder: Builder, op: Operation, windows: list[Window]) -
         return tiles.points * ((count + finishing) * products + count * vectors * TRANSFORM_COST)
 
     found = cheapest(windows, cost, direct * products)
-    if found is None or _reaches_step_function(list(op.outputs)):
+    if found is None or reaches_step_function(list(op.outputs)):
         return None
     return Tiles(builder, windows, found[0])
 

@@ -156,8 +156,11 @@ def _keeps_examples_apart(op: Operation, parts: Mapping[Output, Output]) -> bool
 
 
 def _waits_for_weights(builder: Builder, op: Operation, iterations: int) -> bool:
-    if not op.has(Trait.GEMM) or not builder.is_weight(op.inputs[1]):
+    if not op.has(Trait.GEMM):
         return False
+    if not builder.is_weight(op.inputs[1]):
+        # Weights that the run writes or is fed would be packed again for each chunk.
+        return op.type != "BatchMatMulV2" or op.inputs[1].rank == 2
     result = op.outputs[0]
     rows = (result.spec.size or 0) // shape_of(result)[-1] // iterations
     return rows < _FEWEST_ROWS and _bytes_of(op.inputs[1]) > builder.target.cache_bytes // 2
