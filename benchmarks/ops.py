@@ -102,7 +102,7 @@ class Timer:
                 break
 
     def ask(self, request: Request | None) -> float | str:
-        """The least seconds that a call took, or why it failed."""
+        """The seconds that a quick call took, or why it failed."""
         try:
             if request is not None:
                 self.call = prepare(self.lib, request)
@@ -114,7 +114,7 @@ class Timer:
                 times.append(time.process_time() - start)
         except Exception as error:
             return f"{type(error).__name__}: {' '.join(str(error).split())[:150]}"
-        return min(times)
+        return sorted(times)[len(times) // 10]  # The clock now and then loses a call's time.
 
 
 def serve() -> None:

@@ -36,6 +36,7 @@ def counting_runs():
         (lambda x: x < 0.1, normal(100, 100).astype(np.float16)),
         (lambda x: x // 0.01, normal(400, 400).astype(np.float16)),
         (raw.Lgamma, normal(100, 100)),
+        (lambda x: raw.StatelessRandomUniformV2([99, 99], x[:1], x, 1), np.uint64([1, 2])),
         (raw.Relu, normal(400, 400)),
         (lambda x: raw.StringToHashBucket(x, num_buckets=9), normal(300).astype("S").astype("O")),
     ],

@@ -22,7 +22,8 @@ OPS = """
     ResizeBicubicGrad SegmentMax SparseAdd SparseSegmentMeanGradV2 SparseTensorDenseMatMul
     StatelessMultinomial StatelessParameterizedTruncatedNormal StatelessRandomBinomial
     StatelessRandomGammaV2 StatelessRandomPoisson StatelessShuffle TridiagonalSolve Unique
-    UniqueV2 UpperBound Where
+    UniqueV2 UpperBound Where CropAndResize CropAndResizeGradBoxes DrawBoundingBoxesV2 SegmentProd
+    SetSize SparseReorder SparseSoftmax SparseToDense DenseToDenseSetOperation
 """
 
 

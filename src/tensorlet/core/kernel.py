@@ -171,27 +171,27 @@ class Kernel:
         # The nodes of a function are checked as they run, so its caller's rule would add nothing.
         if self.is_call or not hasattr(self.rules, "infer"):
             return 0
-        probes = [_Probe(dtype, array) for dtype, array in zip(self.input_dtypes, inputs)]
+        probes = list(map(_Probe, self.input_dtypes, inputs))
         specs: list[Spec] = list(probes)
         for index in self._ref_inputs:
             specs[index] = Spec(self.input_dtypes[index])
         outputs = apply_shape_rule(
             self.rules, self.signature, self.attrs, specs, self.output_dtypes
         )
-        result_bytes = sum((y.size or 0) * y.dtype.dtype.itemsize for y in outputs)
+        result_bytes = 0
+        for y in outputs:
+            result_bytes += (y.size or 0) * y.dtype.dtype.itemsize
         if is_metered():
             for spec in (*specs, *outputs):
                 if nbytes := spec.hollow_size * spec.dtype.dtype.itemsize:
                     require_memory(nbytes, f"{spec}, if its empty axes had length 1,")
 
         read, passed = self._passed
-        now_read = tuple(
-            index
-            for index, probe in enumerate(probes)
-            if (probe.was_read or index in read) and index not in self._constants
-        )
-        if now_read != read or len(passed) >= _MOST_REMEMBERED_CHECKS:
-            read, passed = self._passed = now_read, {}
+        for index, probe in enumerate(probes):
+            if probe.was_read and index not in read and index not in self._constants:
+                read, passed = self._passed = tuple(sorted((*read, index))), {}
+        if len(passed) >= _MOST_REMEMBERED_CHECKS:
+            passed.clear()
         if None not in (key := _key(inputs, read)):
             passed[key] = result_bytes
         return result_bytes

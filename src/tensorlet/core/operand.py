@@ -13,6 +13,8 @@ from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.spec import Spec
 
+_PLAIN_ENTRIES = frozenset({int, slice, type(None), type(Ellipsis)})
+
 
 class Operand(Symbol):
     """Subclasses supply `dtype` and `spec`, and decide what `==` and `bool()` mean."""
@@ -131,6 +133,8 @@ class Operand(Symbol):
     def __getitem__(self, key: Any) -> Any:
         """Indexes as NumPy does: integers, slices, None, `...`, and one index array or mask."""
         entries = list(key) if isinstance(key, tuple) else [key]
+        if _PLAIN_ENTRIES.issuperset(map(type, entries)):
+            return _strided_slice(self, entries)
         fancy = [position for position, entry in enumerate(entries) if _is_array_index(entry)]
         if not fancy:
             return _strided_slice(self, entries)
@@ -162,24 +166,35 @@ def _is_array_index(entry: Any) -> bool:
 
 
 def _strided_slice(x: Operand, entries: list[Any]) -> Any:
-    masks = dict.fromkeys(("begin", "end", "ellipsis", "new_axis", "shrink_axis"), 0)
-    rows = []
+    begin, end, strides = [], [], []
+    from_first = to_last = ellipsis = new_axis = shrunk = 0
     for position, entry in enumerate(entries):
-        bit = 1 << position
+        bit, start, stop, step = 1 << position, 0, 0, 1
         if isinstance(entry, slice):
-            masks["begin"] |= bit * (entry.start is None)
-            masks["end"] |= bit * (entry.stop is None)
-            given = zip((entry.start, entry.stop, entry.step), (0, 0, 1))
-            rows.append([default if item is None else _index(item) for item, default in given])
-        elif entry is None or entry is Ellipsis:
-            masks["new_axis" if entry is None else "ellipsis"] |= bit
-            rows.append([0, 0, 1])
+            from_first |= bit * (entry.start is None)
+            to_last |= bit * (entry.stop is None)
+            start = 0 if entry.start is None else _index(entry.start)
+            stop = 0 if entry.stop is None else _index(entry.stop)
+            step = 1 if entry.step is None else _index(entry.step)
+        elif entry is None:
+            new_axis |= bit
+        elif entry is Ellipsis:
+            ellipsis |= bit
         else:
-            masks["shrink_axis"] |= bit
-            index = _index(entry)
-            rows.append([index, index + 1, 1])
-    begin, end, strides = ([row[column] for row in rows] for column in range(3))
-    return raw.StridedSlice(x, begin, end, strides, **{f"{k}_mask": v for k, v in masks.items()})
+            shrunk |= bit
+            start = _index(entry)
+            stop = start + 1
+        begin.append(start)
+        end.append(stop)
+        strides.append(step)
+    return raw.StridedSlice(
+        *(x, begin, end, strides),
+        begin_mask=from_first,
+        end_mask=to_last,
+        ellipsis_mask=ellipsis,
+        new_axis_mask=new_axis,
+        shrink_axis_mask=shrunk,
+    )
 
 
 def _index(item: Any) -> Any:

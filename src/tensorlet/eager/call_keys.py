@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tensorlet.eager.tensor import Tensor
 _EXACT = frozenset({bool, int, str, bytes, type(None)})
 _PLAIN = _EXACT | {float, complex}
 _ONLY_INTEGERS = frozenset({int})
+_LISTS = frozenset({list, tuple})
 _ARRAYS = (np.ndarray, np.generic)
 _LONGEST_LIST = 32
 
@@ -47,13 +49,21 @@ def attrs_key(signature: OpSignature, attrs: Mapping[str, Any]) -> Hashable:
 
 
 def literal_key(value: Any) -> Hashable:
-    """A number or a short list of integers, as a key from which its array can be made."""
+    """A number, a text, or a few integers or pairs of them, as a key that gives its array."""
     kind = type(value)
     # The two zeros are equal as keys, so only the positive one is.
     if kind is int or (kind is float and (value != 0 or math.copysign(1, value) > 0)):
         return value
-    is_short = (kind is list or kind is tuple) and len(value) <= _LONGEST_LIST
-    return tuple(value) if is_short and _ONLY_INTEGERS.issuperset(map(type, value)) else None
+    if kind is list or kind is tuple:
+        if len(value) > _LONGEST_LIST:
+            return None
+        if _ONLY_INTEGERS.issuperset(map(type, value)):
+            return tuple(value)
+        are_pairs = _LISTS.issuperset(map(type, value)) and set(map(len, value)) == {2}
+        is_plain = are_pairs and _ONLY_INTEGERS.issuperset(map(type, chain(*value)))
+        return tuple(map(tuple, value)) if is_plain else None
+    is_short_text = (kind is str or kind is bytes) and len(value) <= _LONGEST_LIST
+    return value if is_short_text or kind is bool else None
 
 
 def _input_kind(value: Any) -> Hashable:

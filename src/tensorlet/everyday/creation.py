@@ -33,14 +33,15 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
 
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         value = np.from_dlpack(value)
-    dtype = dtype or natural_dtype([value])
-    array = to_array(value, dtype)
-    if shape is not None:
-        array = _with_shape(array, shapes.as_shape(shape))
     builder = dispatch.builder_for(())
+    if shape is not None or isinstance(builder, Graph):
+        dtype = dtype or natural_dtype([value])
+        value = to_array(value, dtype)
+    if shape is not None:
+        value = _with_shape(value, shapes.as_shape(shape))
     if isinstance(builder, Graph):
-        return builder.constant(array, dtype, name=name)
-    tensor = builder.convert(array, dtype)
+        return builder.constant(value, dtype, name=name)
+    tensor = builder.convert(value, dtype)
     return tensor.to(dispatch.state.device) if dispatch.state.device else tensor
 
 

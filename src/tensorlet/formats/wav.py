@@ -54,8 +54,8 @@ def encode(audio: Array, rate: int) -> bytes:
         raise InvalidArgumentError(
             f"a WAV file cannot hold {len(audio)} frames of {channels} channels at {rate} Hz"
         )
-    scaled = np.nan_to_num(audio.astype(np.float64) * _FULL_SCALE)
-    samples = np.trunc(scaled + np.copysign(0.5, scaled)).clip(-(2**15), 2**15 - 1).astype("<i2")
+    scaled = np.where(audio == audio, audio, 0).clip(-1, 1 - 1 / _FULL_SCALE) * _FULL_SCALE
+    samples = np.add(scaled, np.copysign(0.5, scaled), dtype=np.float64).astype("<i2")
     layout = _FORMAT.pack(_PCM, channels, rate, 2 * channels * rate, 2 * channels, 16)
     body = b"WAVE" + _chunk(b"fmt ", layout) + _chunk(b"data", samples.tobytes())
     return _chunk(b"RIFF", body)

@@ -1,5 +1,6 @@
 """C's ways to round, where NumPy has others."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,18 @@ from tensorlet.core.spec import Array
 
 def round_away(x: Array) -> Array:
     """The nearest whole number, halves away from zero, in the float type of `x`."""
-    # Adding a full half would round the float just below 0.5 up to 1.
-    under_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
-    return np.trunc(x + np.copysign(under_half, x))
+    return np.trunc(x + np.copysign(_under_half(x.dtype), x))
+
+
+@cache
+def _under_half(dtype: Any) -> Any:
+    """Adding a full half would round the float just below 0.5 up to 1."""
+    return np.nextafter(dtype.type(0.5), dtype.type(0))
+
+
+def clamped(x: Any, low: Any, high: Any) -> Any:
+    """`np.clip`, which is slow to start."""
+    return np.minimum(np.maximum(x, low), high)
 
 
 def truncating_divide(x: Any, y: Any) -> Array:

@@ -154,6 +154,16 @@ def test_gradients_of_factors(dtype, shape):
     check_composite_gradient(lambda a: raw.MatrixSolveLs(a, a[:, :2] * a[:, 1:3], 0.3), x)
 
 
+def test_each_matrix_of_a_batch_takes_its_own_way_to_a_root():
+    symmetric, general, defective = [[2, 1], [1, 3]], [[2, -1], [1, 3]], [[4, 1], [0, 4]]
+    x = np.array([symmetric, general, defective, [[0, 0], [0, 1]], [[-1, 0], [0, 1]]], float)
+    roots = run_op("MatrixSquareRoot", x)
+    assert_close(roots[:4] @ roots[:4], x[:4])
+    assert np.isnan(roots[4]).all()
+    for root, alone in zip(roots, x):
+        np.testing.assert_array_equal(root, run_op("MatrixSquareRoot", alone))
+
+
 def test_large_matrices_in_single_precision_go_by_blocks():
     x = np.random.default_rng(0).normal(size=(2, 101, 101)).astype(np.float32)
     gram = x @ x.mT / 101 + np.eye(101, dtype=np.float32)

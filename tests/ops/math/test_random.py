@@ -134,7 +134,7 @@ def test_shuffles_are_permutations(size):
     for shuffled in (
         run_op("RandomShuffle", x, **SEEDS),
         run_op("StatelessShuffle", x, *KEY),
-        run_op("RandomIndexShuffle", x, [1, 2, 3], x[-1]),
+        tl.raw_ops.RandomIndexShuffle(x, [1, 2, 3], x[-1]).numpy(),
     ):
         assert (shuffled != x).mean() > 0.9
         assert_close(np.sort(shuffled), x)

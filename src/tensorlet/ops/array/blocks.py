@@ -23,7 +23,12 @@ Shuffle = tuple[Sequence[int], Sequence[int], Sequence[int]]
 
 def _shuffle_array(x: Array, shuffle: Shuffle) -> Array:
     split, order, merged = shuffle
-    return x.reshape(split).transpose(order).reshape(merged)
+    parts = x.reshape(split)
+    if order[-1] == len(order) - 1 and x.size and x.flags.c_contiguous and not x.dtype.hasobject:
+        # NumPy moves a short row far more quickly as one record.
+        records = parts.view(f"V{split[-1] * x.itemsize}").transpose(order)
+        return records.reshape(-1).view(x.dtype).reshape(merged)
+    return parts.transpose(order).reshape(merged)
 
 
 def _shuffle_tensor(x: Any, shuffle: Shuffle) -> Any:

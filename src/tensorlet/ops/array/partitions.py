@@ -10,7 +10,14 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import check_indices, put_rows, stable_order, take_rows, zeros
+from tensorlet.ops.array.support import (
+    are_in_range,
+    check_indices,
+    put_rows,
+    stable_order,
+    take_rows,
+    zeros,
+)
 from tensorlet.ops.gradient_support import Gradients, reshape_like, size_of
 
 
@@ -49,7 +56,7 @@ class DynamicPartition(Op):
 
 
 def _stitched_length(indices: list[Any]) -> int:
-    return 1 + max(int(rows.max(initial=-1)) for rows in indices)
+    return 1 + max(max(rows.item(rows.argmax()), -1) if rows.size else -1 for rows in indices)
 
 
 @op("DynamicStitch", "ParallelDynamicStitch")
@@ -66,8 +73,11 @@ class DynamicStitch(Op):
     def run(self, indices: list[Array], data: list[Array]) -> Array:
         inner = data[0].shape[indices[0].ndim :]
         y = zeros((_stitched_length(indices), *inner), data[0].dtype)
-        for i, (rows, slices) in enumerate(zip(indices, data)):
-            check_indices(rows, len(y), f"indices[{i}]")
+        every_row = np.concatenate(indices, None)
+        if not are_in_range(every_row, len(y)):
+            for i, rows in enumerate(indices):
+                check_indices(rows, len(y), f"indices[{i}]")
+        for rows, slices in zip(indices, data):
             put_rows(y, rows.ravel(), slices.reshape(rows.size, *inner))
         return y
 

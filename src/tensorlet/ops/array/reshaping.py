@@ -158,7 +158,7 @@ class Transpose(Op):
         return getattr(raw, self.op_type)(dy, _inverse_order(x, perm)), None
 
 
-@op("ConjugateTranspose")
+@op("ConjugateTranspose", traits=Trait.BULK)
 class ConjugateTranspose(Transpose):
     def run(self, x: Array, perm: Array) -> Array:
         y = super().run(x, perm)

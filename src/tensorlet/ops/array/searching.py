@@ -13,7 +13,7 @@ from tensorlet.ops.array.support import with_dim
 from tensorlet.ops.loops import loop
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FEWEST_HASHED = 64
+_FEWEST_HASHED = 16
 
 
 def _are_equal(a: Array, b: Array) -> bool:

@@ -33,7 +33,7 @@ def put_rows(y: Array, indices: Array, rows: Array) -> None:
     """`y[indices] = rows`, for a vector of indices in range. NumPy is quicker on whole records."""
     is_plain = y.flags.c_contiguous and y.dtype == rows.dtype and not y.dtype.hasobject
     if is_plain and y.ndim == rows.ndim > 1 and rows.size > _MANY_ITEMS:
-        record = f"V{y[0].nbytes}"
+        record = f"V{y.strides[0] if len(y) > 1 else y.nbytes}"
         y.reshape(-1).view(record).put(indices, rows.ravel().view(record))
     else:
         y[indices] = rows
@@ -41,7 +41,7 @@ def put_rows(y: Array, indices: Array, rows: Array) -> None:
 
 def stable_order(keys: Array, limit: int) -> Array:
     """Sorts keys in [0, limit). NumPy takes 16 bits by radix."""
-    return np.argsort(keys.astype(np.uint16) if limit <= 1 << 16 else keys, kind="stable")
+    return (keys.astype(np.uint16) if limit <= 1 << 16 else keys).argsort(kind="stable")
 
 
 def add_dims(*dims: Dim) -> Dim:
@@ -107,7 +107,8 @@ def _may_spell_a_shape(shape: Shape) -> bool:
 
 def are_in_range(indices: Array, limit: int) -> bool:
     if indices.size > FEW:
-        return bool(indices.min() >= 0 and int(indices.max()) < limit)
+        # `argmax` starts in a fraction of the time that `max` takes.
+        return indices.item(indices.argmin()) >= 0 and indices.item(indices.argmax()) < limit
     items = indices.ravel().tolist()
     return not items or (min(items) >= 0 and max(items) < limit)
 

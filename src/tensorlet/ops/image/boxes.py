@@ -1,6 +1,7 @@
 """Drawing boxes on images, and sampling a box to crop. A box is [top, left, bottom, right]."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.math.random.philox import Philox, to_uniform
+from tensorlet.ops.loops import loop
+from tensorlet.ops.math.random.philox import Philox
 from tensorlet.ops.math.random.sources import SeededOp, check_seed
 
 _COLORS = {
@@ -25,6 +27,7 @@ _COLORS = {
     "aqua": (0, 1, 1, 1),
     "fuchsia": (1, 0, 1, 1),
 }
+_DEFAULT_COLORS = np.array(list(_COLORS.values()), np.float32)
 
 
 @op("DrawBoundingBoxes", "DrawBoundingBoxesV2")
@@ -44,26 +47,33 @@ class DrawBoundingBoxes(Op):
 
     def run(self, images: Array, boxes: Array, *colors: Array) -> Array:
         _, height, width, channels = images.shape
-        table = np.array(list(_COLORS.values())) if channels > 1 else np.ones((1, 1))
+        table = _DEFAULT_COLORS if channels > 1 else _DEFAULT_COLORS[:1]
         if colors and colors[0].size:
             table = colors[0]
         scale = np.array([height - 1, width - 1] * 2, np.float32)
         corners = (boxes.astype(images.dtype) * scale).astype(np.int64)
-        result = images.copy()
-        for image, own_corners in zip(result, corners.tolist()):
-            for index, box in enumerate(own_corners):
-                _draw(image, box, table[index % len(table), :channels])
+        result, bits = images.copy(), f"u{images.itemsize}"
+        _draw(result.view(bits), corners, table[:, :channels].astype(images.dtype).view(bits))
         return result
 
 
-def _draw(image: Array, box: list[int], color: Array) -> None:
-    top, left, bottom, right = box
-    if bottom < max(top, 0) or right < max(left, 0):
-        return
-    rows = [row for row in (top, bottom) if 0 <= row < image.shape[0]]
-    columns = [column for column in (left, right) if 0 <= column < image.shape[1]]
-    image[rows, max(left, 0) : right + 1] = color
-    image[max(top, 0) : bottom + 1, columns] = color
+@loop(narrow=("images", "colors"))
+def _draw(images: Array, corners: Array, colors: Array) -> None:
+    _, height, width, _ = images.shape
+    for number in range(len(images) * corners.shape[1]):
+        item, index = divmod(number, corners.shape[1])
+        image, box, color = images[item], corners[item, index], colors[index % len(colors)]
+        top, left, bottom, right = int(box[0]), int(box[1]), int(box[2]), int(box[3])
+        if bottom < max(top, 0) or right < max(left, 0):
+            continue
+        for side in range(2):
+            row, column = bottom if side else top, right if side else left
+            if 0 <= row < height:
+                for x in range(max(left, 0), min(right, width - 1) + 1):
+                    image[row, x] = color
+            if 0 <= column < width:
+                for y in range(max(top, 0), min(bottom, height - 1) + 1):
+                    image[y, column] = color
 
 
 def _words(generator: Philox) -> Iterator[int]:
@@ -97,25 +107,29 @@ class BoxSampler(Op):
             rest[0].require_rank(0, "min_object_covered")
         return [(3,), (3,), (1, 1, 4)]
 
-    def sample(self, generator: Philox, size: Array, objects: Array, cover: float) -> list[Array]:
+    def sample(self, generator: Philox, size: Array, objects: Array, cover: float) -> list[Any]:
         height, width = size[:2].tolist()
         if height <= 0 or width <= 0 or not cover >= 0:
             raise InvalidArgumentError(
                 f"the size {size} must be positive, and min_object_covered {cover} not negative"
             )
         scale = np.array([height, width] * 2, np.float32)
-        targets = (self._checked_objects(objects) * scale).astype(np.int64)
-        words, box = _words(generator), np.array([0, 0, height, width])
+        targets = (self._checked_objects(objects) * scale).astype(np.int64).tolist()
+        words, box = _words(generator), [0, 0, height, width]
         for _ in range(self.max_attempts):
             candidate = self._try_box(words, height, width)
             if candidate is not None and _covers(candidate, targets, cover):
                 box = candidate
                 break
-        extent = np.append(box[2:] - box[:2], -1)
-        return [np.append(box[:2], 0), extent, (box.astype(np.float32) / scale).reshape(1, 1, 4)]
+        top, left, bottom, right = box
+        return [
+            [top, left, 0],
+            [bottom - top, right - left, -1],
+            np.array([[box]], np.float32) / scale,
+        ]
 
     def _checked_objects(self, objects: Array) -> Array:
-        if not ((objects >= 0) & (objects <= 1)).all():
+        if np.count_nonzero((objects >= 0) & (objects <= 1)) < objects.size:
             raise InvalidArgumentError("the corners of the boxes must be in [0, 1]")
         if objects.size:
             return objects.reshape(-1, 4)
@@ -123,17 +137,17 @@ class BoxSampler(Op):
             raise InvalidArgumentError("there is no box, and use_image_if_no_bounding_boxes is off")
         return np.array([[0, 0, 1, 1]], np.float32)
 
-    def _try_box(self, words: Iterator[int], height: int, width: int) -> Array | None:
-        low, high = np.array(self.aspect_ratio_range, np.float32)
-        aspect = to_uniform(np.array([next(words)], np.uint32), np.float32)[0] * (high - low) + low
-        least, most = np.array(self.area_range, np.float32) * width * height
+    def _try_box(self, words: Iterator[int], height: int, width: int) -> list[int] | None:
+        low, high = map(np.float32, self.aspect_ratio_range)
+        aspect = np.float32((next(words) & 2**23 - 1) / 2**23) * (high - low) + low
+        least, most = (np.float32(share) * width * height for share in self.area_range)
         if least > most:
             return None
 
         def width_for(rows: int) -> int:
-            return round(rows * aspect)
+            return round(float(aspect * rows))
 
-        rows, most_rows = (round(np.sqrt(area / aspect)) for area in (least, most))
+        rows, most_rows = (round(float(np.sqrt(area / aspect))) for area in (least, most))
         if width_for(most_rows) > width:
             most_rows = int((width + 0.5 - 1e-7) / float(aspect))
             most_rows -= width_for(most_rows) > width
@@ -145,14 +159,17 @@ class BoxSampler(Op):
         if not (least <= rows * columns <= most and 0 < rows <= height and 0 < columns <= width):
             return None
         top, left = (next(words) % room if room else 0 for room in (height - rows, width - columns))
-        return np.array([top, left, top + rows, left + columns])
+        return [top, left, top + rows, left + columns]
 
 
-def _covers(box: Array, objects: Array, cover: float) -> bool:
-    areas = (objects[:, 2:] - objects[:, :2]).prod(axis=1)
-    sides = np.minimum(objects[:, 2:], box[2:]) - np.maximum(objects[:, :2], box[:2])
-    shares = (sides.clip(0).prod(axis=1) / areas).astype(np.float32)
-    return bool(((areas >= 1) & (shares >= cover)).any())
+def _covers(box: list[int], objects: list[list[int]], cover: float) -> bool:
+    for top, left, bottom, right in objects:
+        area = (bottom - top) * (right - left)
+        rows = max(min(bottom, box[2]) - max(top, box[0]), 0)
+        columns = max(min(right, box[3]) - max(left, box[1]), 0)
+        if area >= 1 and np.float32(rows * columns / area) >= cover:
+            return True
+    return False
 
 
 @op("SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2")

@@ -11,9 +11,9 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.gradient_support import Gradients, shape_of
 from tensorlet.ops.image.resize import image_dims, image_size
+from tensorlet.ops.loops import loop
 from tensorlet.ops.rounding import round_away
 
 
@@ -47,7 +47,7 @@ class Cropping(Op):
     ) -> tuple[Array, Samples, Samples]:
         """The image, rows and columns that each crop reads."""
         outside = (box_indices < 0) | (box_indices >= shape[0])
-        if outside.any():
+        if np.count_nonzero(outside):
             raise OutOfRangeError(f"box index {box_indices[outside][0]} is outside [0, {shape[0]})")
         top, left, bottom, right = boxes.reshape(-1, 4).T[..., None]
         rows = self._along(_positions(top, bottom, shape[1], size[0])[:, :, None], shape[1])
@@ -86,8 +86,67 @@ def _mix(low: Array, high: Array, fraction: Array) -> Array:
     return low + (high - low) * fraction
 
 
-def _inside(rows: Samples, columns: Samples) -> Array:
-    return (rows.is_inside & columns.is_inside)[..., None]
+def _tables(box_indices: Array, rows: Samples, columns: Samples) -> list[Array]:
+    """For a loop: the images; for each axis, its [low, high, is_inside] and its fractions."""
+    tables: list[Array] = [box_indices.ravel()]
+    for axis in (rows, columns):
+        shape = len(box_indices), axis.low.shape[1] * axis.low.shape[2]
+        places = np.array([axis.low, axis.high, axis.is_inside])
+        tables += places.reshape(3, *shape), axis.fraction.reshape(shape)
+    return tables
+
+
+@loop(narrow=("images", "crops"))
+def _each_sample(
+    step: Any,
+    images: Array,
+    crops: Array,
+    sums: Any,
+    owners: Array,
+    rows: Array,
+    downs: Array,
+    columns: Array,
+    acrosses: Array,
+) -> None:
+    """Takes the step on the four pixels of each sample that lies inside its image."""
+    for line in range(len(crops) * crops.shape[1]):
+        box, y = divmod(line, crops.shape[1])
+        if rows[2, box, y]:
+            upper, lower = (
+                images[owners[box], rows[0, box, y]],
+                images[owners[box], rows[1, box, y]],
+            )
+            for x in range(crops.shape[2]):
+                if columns[2, box, x]:
+                    left, right = columns[0, box, x], columns[1, box, x]
+                    a, b, c, d = upper[left], upper[right], lower[left], lower[right]
+                    sample, down, across = crops[box, y, x], downs[box, y], acrosses[box, x]
+                    if sums is None:
+                        step(a, b, c, d, sample, down, across)
+                    else:
+                        sums[0, box, y] += sample * _mix(c - a, d - b, across)
+                        sums[1, box, x] += sample * _mix(b - a, d - c, down)
+
+
+def _blend(a: Array, b: Array, c: Array, d: Array, out: Array, down: Any, across: Any) -> None:
+    out[:] = _mix(_mix(a, b, across), _mix(c, d, across), down)
+
+
+def _share_out(a: Array, b: Array, c: Array, d: Array, dy: Array, down: Any, across: Any) -> None:
+    a[:] += dy * (1 - down) * (1 - across)
+    b[:] += dy * (1 - down) * across
+    c[:] += dy * down * (1 - across)
+    d[:] += dy * down * across
+
+
+def _mixed_natively(
+    images: Array, box_indices: Array, rows: Samples, columns: Samples
+) -> Array | None:
+    if images.dtype != np.float32:
+        return None
+    shape = len(box_indices), rows.low.shape[1], columns.low.shape[2], images.shape[3]
+    crops, tables = np.empty(shape, np.float32), _tables(box_indices, rows, columns)
+    return None if _each_sample.natively(_blend, images, crops, None, *tables) is None else crops
 
 
 @op("CropAndResize", traits=Trait.SAMPLING)
@@ -103,8 +162,8 @@ class CropAndResize(Cropping):
             raise InvalidArgumentError("a box has a corner that is not finite")
         box_indices, rows, columns = self.samples(images.shape, boxes, box_indices, size.tolist())
         if self.method == "nearest":
-            crops = images[box_indices, rows.low, columns.low].astype(np.float32)
-        else:
+            crops: Any = images[box_indices, rows.low, columns.low].astype(np.float32)
+        elif (crops := _mixed_natively(images, box_indices, rows, columns)) is None:
             a, b, c, d = _corners(images, box_indices, rows, columns)
             # Spelt out for each channel, so that NumPy's inner loop is a whole row.
             across = columns.fraction.repeat(images.shape[3], -1)
@@ -147,18 +206,7 @@ class CropAndResizeGradImage(CropGradient):
     def run(self, dy: Array, boxes: Array, box_indices: Array, shape: Array) -> Array:
         dx = np.zeros(shape.tolist(), np.float32)
         box_indices, rows, columns = self.samples(dx.shape, boxes, box_indices, dy.shape[1:3])
-        _, height, width, channels = dx.shape
-        (inside,) = (rows.is_inside & columns.is_inside).ravel().nonzero()
-        pixels = dx.reshape(len(dx) * height * width, channels)
-        for row, down in ((rows.low, 1 - rows.fraction), (rows.high, rows.fraction)):
-            line = (box_indices * height + row) * width
-            part = dy * down
-            for column, share in (
-                (columns.low, 1 - columns.fraction),
-                (columns.high, columns.fraction),
-            ):
-                weights = np.broadcast_to(share[..., 0], dy.shape[:3]).ravel()[inside]
-                combine_at(np.add, pixels, (line + column).ravel()[inside], part, inside, weights)
+        _each_sample(_share_out, dx, dy, None, *_tables(box_indices, rows, columns))
         return dx
 
 
@@ -169,10 +217,11 @@ class CropAndResizeGradBoxes(CropGradient):
 
     def run(self, dy: Array, images: Array, boxes: Array, box_indices: Array) -> Array:
         box_indices, rows, columns = self.samples(images.shape, boxes, box_indices, dy.shape[1:3])
-        a, b, c, d = _corners(images, box_indices, rows, columns)
-        dy = np.where(_inside(rows, columns), dy, 0)
-        by_row = (dy * _mix(c - a, d - b, columns.fraction)).sum(axis=(2, 3))
-        by_column = (dy * _mix(b - a, d - c, rows.fraction)).sum(axis=(1, 3))
+        count, height, width, channels = dy.shape
+        sums = np.zeros((2, count, max(height, width), channels), np.float32)
+        images = images.astype(np.float32, copy=False)
+        _each_sample(None, images, dy, sums, *_tables(box_indices, rows, columns))
+        by_row, by_column = sums[0, :, :height].sum(2), sums[1, :, :width].sum(2)
         top, bottom = _to_ends(by_row, images.shape[1])
         left, right = _to_ends(by_column, images.shape[2])
         return np.stack([top, left, bottom, right], axis=1)
@@ -181,5 +230,5 @@ class CropAndResizeGradBoxes(CropGradient):
 def _to_ends(d_positions: Array, length: int) -> tuple[Array, Array]:
     """From the gradients of the samples' positions to those of the two edges of their box."""
     size = d_positions.shape[1]
-    shares = np.linspace(0, 1, size) if size > 1 else np.array([0.5])
+    shares = np.arange(size) / (size - 1) if size > 1 else np.array([0.5])
     return d_positions @ (1 - shares) * (length - 1), d_positions @ shares * (length - 1)

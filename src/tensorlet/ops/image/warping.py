@@ -176,7 +176,7 @@ class ExtractGlimpse(Op):
         glimpses = np.empty(shape, np.float32)
         if not is_inside.all():
             glimpses[...] = self._noise(images, shape)
-        corners = np.nan_to_num(corners, nan=np.inf).clip(-size, lengths).astype(np.int64)
+        corners = np.maximum(np.fmin(corners, lengths), -size).astype(np.int64)
         for glimpse, image, (top, left) in zip(glimpses, images, corners.tolist()):
             part = image[max(top, 0) : top + shape[1], max(left, 0) : left + shape[2]]
             glimpse[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part

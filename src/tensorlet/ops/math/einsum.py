@@ -4,6 +4,7 @@ import math
 import re
 import string
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,6 +91,12 @@ class Einsum(Op):
         return tuple(lengths[label] for label in result)
 
     def run(self, inputs: list[Array]) -> Array:
+        if len(inputs) == 2:
+            a, b = inputs
+            if (plan := _matmul_plan(self, a.shape, b.shape)) is not None:
+                (left, rows), (right, columns), (lengths, order) = plan
+                product = a.transpose(left).reshape(rows) @ b.transpose(right).reshape(columns)
+                return product.reshape(lengths).transpose(order)
         labels, result = self.labels([x.ndim for x in inputs])
         every_label = _distinct(label for own in labels for label in own)
 
@@ -147,6 +154,28 @@ class Einsum(Op):
         else:
             term = terms[0].summed_to(result)
         return term.grouped([[label] for label in result])
+
+
+@lru_cache(maxsize=256)
+def _matmul_plan(einsum: Einsum, a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> Any:
+    """How to transpose and reshape the operands and their product, if one matmul does it all."""
+    (a, b), result = einsum.labels([len(a_shape), len(b_shape)])
+    lengths = dict(zip(a + b, a_shape + b_shape))
+    batch = [label for label in a if label in b and label in result]
+    inner = [label for label in a if label in b and label not in result]
+    rows, columns = [x for x in a if x not in b], [x for x in b if x not in a]
+    labels = batch + rows + columns
+    repeats = any(len(set(own)) < len(own) for own in (a, b, result))
+    broadcasts = tuple(map(lengths.get, a)) != a_shape
+    if repeats or broadcasts or not inner or len(labels) != len(result):
+        return None
+
+    def grouped(own: Labels, *groups: Labels) -> tuple[list[int], list[int]]:
+        order = [own.index(label) for group in groups for label in group]
+        return order, [math.prod(lengths[label] for label in group) for group in groups]
+
+    last = [lengths[label] for label in labels], [labels.index(label) for label in result]
+    return grouped(a, batch, rows, inner), grouped(b, batch, inner, columns), last
 
 
 def _einsum(operands: Sequence[tuple[Any, str]], result: str) -> Any:

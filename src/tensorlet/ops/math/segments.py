@@ -17,6 +17,7 @@ from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.array.searching import number_distinct
 from tensorlet.ops.array.support import are_in_range, stated_count
 from tensorlet.ops.gradient_support import Gradients, cast, conj, dim_of, shape_of, where
+from tensorlet.ops.loops import loop
 from tensorlet.ops.math.binning import count_places
 from tensorlet.ops.rounding import truncating_divide
 from tensorlet.ops.traceable import primitive, refuse_if
@@ -54,6 +55,26 @@ def _check_sorted(ids: Array, count: int) -> None:
         before, after = ids[falls[0] : falls[0] + 2]
         raise InvalidArgumentError(f"the segment ids must be sorted, but {after} follows {before}")
     _check_range(ids, count, "segment_ids")
+
+
+@loop(narrow=("out", "rows"))
+def _reduce_sorted(
+    combine: Any, out: Array, ids: Array, rows: Array, empty: int, is_extreme: bool
+) -> int:
+    """0 if the ids are wrong."""
+    last = -1
+    for i in range(len(ids)):
+        segment = int(ids[i])
+        if not max(last, 0) <= segment < len(out):
+            return 0
+        for fresh in range(last + 1, segment + 1):
+            out[fresh] = empty
+        if is_extreme and segment > last:
+            out[segment] = rows[i]
+        else:
+            out[segment] = combine(out[segment], rows[i])
+        last = segment
+    return 1
 
 
 def _implied_count(ids: Array) -> int:
@@ -109,8 +130,24 @@ class SortedSegments(_SegmentReduction):
 
     def run(self, data: Array, ids: Array) -> Array:
         count = _implied_count(ids)
-        _check_sorted(ids, count)
-        result = np.full((count, *data.shape[1:]), int(self.kind == "Prod"), data.dtype)
+        result = np.empty((count, *data.shape[1:]), data.dtype)
+        if not (data.size > len(data) and self._fill_natively(result, data, ids)):
+            self._fill(result, data, ids)
+        if self.kind != "Mean":
+            return result
+        sizes = _segment_sizes(ids, count, data)
+        return truncating_divide(result, sizes) if self.T.is_integer else result / sizes
+
+    def _fill_natively(self, result: Array, data: Array, ids: Array) -> bool:
+        if data.dtype.kind not in "iuf" or not result.size:
+            return False
+        out, rows = result.reshape(len(result), -1), data.reshape(len(data), -1)
+        is_extreme, empty = self.ufunc.identity is None, int(self.kind == "Prod")
+        return bool(_reduce_sorted.natively(self.ufunc, out, ids, rows, empty, is_extreme))
+
+    def _fill(self, result: Array, data: Array, ids: Array) -> None:
+        _check_sorted(ids, len(result))
+        result.fill(int(self.kind == "Prod"))
         is_first = np.ones(len(ids), bool)
         np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
         (starts,) = is_first.nonzero()
@@ -120,10 +157,6 @@ class SortedSegments(_SegmentReduction):
             if self.ufunc.identity is None:
                 result[ids[starts]] = data[starts]
             combine_at(self.ufunc, result, ids, data)
-        if self.kind != "Mean":
-            return result
-        sizes = _segment_sizes(ids, count, data)
-        return truncating_divide(result, sizes) if self.T.is_integer else result / sizes
 
     def gradient(self, dy: Any, y: Any, data: Any, ids: Any) -> Gradients:
         return self.data_gradient(dy, y, data, ids), None
@@ -145,9 +178,8 @@ class UnsortedSegments(_SegmentReduction):
 
     def run(self, data: Array, ids: Array, count: Array) -> Array:
         rows, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
-        if ids.size and ids.max() >= count:
-            _check_range(np.maximum(ids, 0), count.item(), "segment_ids")
-        if ids.size and ids.min() < 0:
+        if not are_in_range(ids, count.item()):
+            _check_range(np.maximum(ids, 0), max(count.item(), int(ids.max() < 0)), "segment_ids")
             rows, ids = rows[ids >= 0], ids[ids >= 0]
         start = self.ufunc.identity
         if start is None:

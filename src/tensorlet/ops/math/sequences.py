@@ -38,8 +38,10 @@ class Range(Op):
         return (_range_length(start.value, limit.value, delta.value),)
 
     def run(self, start: Array, limit: Array, delta: Array) -> Array:
-        steps = np.arange(_range_length(start, limit, delta)).astype(start.dtype)
-        return start.reshape(()) + steps * delta.reshape(())
+        steps = np.arange(_range_length(start, limit, delta)).astype(start.dtype, copy=False)
+        if delta != 1:
+            steps *= delta.reshape(())
+        return np.add(steps, start.reshape(()), out=steps)
 
 
 @op("LinSpace")

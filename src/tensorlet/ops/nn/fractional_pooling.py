@@ -17,6 +17,7 @@ from tensorlet.ops.loops import loop
 from tensorlet.ops.math.random.philox import Philox, permutation, uniform
 from tensorlet.ops.nn.pooling_gradients import add_at
 from tensorlet.ops.nn.sliding import lowest
+from tensorlet.ops.ragged.partitions import splits_of
 
 
 def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
@@ -31,23 +32,23 @@ def _pseudo_random_edges(length: int, count: int, generator: Philox) -> Array:
 def _random_edges(length: int, count: int, generator: Philox) -> Array:
     """Cells of the two nearest sizes, shuffled."""
     sizes = length // count + (permutation(generator, count) < length % count)
-    return np.append(0, sizes.cumsum())
+    return splits_of(sizes)
 
 
 @loop(narrow=("x", "y"))
 def _visit(step: Any, x: Array, y: Array, rows: Array, columns: Array, winners: Any) -> None:
     _, height, width, _ = x.shape
-    for line in range(len(x) * len(rows)):
-        image, down = divmod(line, len(rows))
-        for across in range(len(columns)):
-            for row in range(rows[down, 0], rows[down, 1]):
-                for column in range(columns[across, 0], columns[across, 1]):
+    for line in range(len(x) * rows.shape[1]):
+        image, down = divmod(line, rows.shape[1])
+        for row in range(rows[0, down], rows[1, down]):
+            for across in range(columns.shape[1]):
+                for column in range(columns[0, across], columns[1, across]):
                     pixel, cell = x[image, row, column], y[image, down, across]
                     if winners is None:
                         step(pixel, cell)
                     else:
                         own = winners[image, down, across]
-                        is_first = row == rows[down, 0] and column == columns[across, 0]
+                        is_first = row == rows[0, down] and column == columns[0, across]
                         wins = (pixel > cell) | is_first
                         own[:] = np.where(wins, (image * height + row) * width + column, own)
                         cell[:] = np.where(wins, pixel, cell)
@@ -69,6 +70,10 @@ def _pooled_shape(x: Array, edges: Sequence[Array]) -> tuple[int, ...]:
     return (len(x), *(len(each) - 1 for each in edges), x.shape[3])
 
 
+def _cell_sizes(rows: Array, columns: Array) -> Array:
+    return ((rows[1] - rows[0])[:, None] * (columns[1] - columns[0]))[..., None]
+
+
 class Cells(Op):
     """Edges cut an axis into cells; with `overlapping`, neighbours share the pixel at an edge."""
 
@@ -77,19 +82,14 @@ class Cells(Op):
     def bounds(self, edges: Array, length: int) -> Array:
         """Where each cell starts and stops."""
         first, stop = edges[:-1], np.minimum(edges[1:] + self.overlapping, length)
-        if (first < 0).any() or (stop <= first).any():
+        if np.count_nonzero((first < 0) | (stop <= first)):
             raise InvalidArgumentError(
                 f"a pooling sequence must rise within [0, {length}]: {edges}"
             )
-        return np.stack([first, stop], axis=1)
+        return np.array([first, stop])
 
-    def visit(
-        self, step: Any, x: Array, y: Array, edges: Sequence[Array], more: Any = None
-    ) -> Array:
-        """Takes the step on each pixel of `x` with its cell in `y`. Returns the cells' sizes."""
-        rows, columns = map(self.bounds, edges, x.shape[1:3])
-        _visit(step, x, y, rows, columns, more)
-        return np.diff(rows)[:, None] * np.diff(columns)
+    def cells(self, x: Array, edges: Sequence[Array]) -> list[Array]:
+        return list(map(self.bounds, edges, x.shape[1:3]))
 
     def check_gradient(self, x_shape: Dims, dy: Spec, rows: Spec, columns: Spec) -> None:
         lengths = [edges.require_rank(1, "a pooling sequence")[0] for edges in (rows, columns)]
@@ -145,7 +145,8 @@ class FractionalMaxPool(FractionalPool):
     def run(self, context: KernelContext, x: Array) -> list[Array]:
         edges = self.edges(x)
         y = np.full(_pooled_shape(x, edges), lowest(x.dtype), x.dtype)
-        self.visit(_take_larger, x, y, edges)
+        rows, columns = self.cells(x, edges)
+        _visit(_take_larger, x, y, rows, columns, None)
         return [y, *edges]
 
     def gradient(self, dy: list[Any], y: list[Any], x: Any) -> Gradients:
@@ -157,7 +158,9 @@ class FractionalAvgPool(FractionalPool):
     def run(self, context: KernelContext, x: Array) -> list[Array]:
         edges = self.edges(x)
         sums = np.zeros(_pooled_shape(x, edges), x.dtype)
-        counts = self.visit(_add_to_cell, x, sums, edges).astype(x.dtype)
+        rows, columns = self.cells(x, edges)
+        _visit(_add_to_cell, x, sums, rows, columns, None)
+        counts = _cell_sizes(rows, columns).astype(x.dtype)
         means = sums / counts if x.dtype.kind == "f" else np.sign(sums) * (np.abs(sums) // counts)
         return [means, *edges]
 
@@ -177,7 +180,8 @@ class FractionalMaxPoolGrad(Cells):
 
     def run(self, x: Array, y: Array, dy: Array, rows: Array, columns: Array) -> Array:
         winners, channels = np.zeros(dy.shape, np.int64), x.shape[3]
-        self.visit(None, x, np.zeros(dy.shape, x.dtype), [rows, columns], winners)
+        rows, columns = self.cells(x, [rows, columns])
+        _visit(None, x, np.zeros(dy.shape, x.dtype), rows, columns, winners)
         return add_at(x.shape, winners * channels + np.arange(channels), dy)
 
 
@@ -192,7 +196,7 @@ class FractionalAvgPoolGrad(Cells):
 
     def run(self, x_shape: Array, dy: Array, rows: Array, columns: Array) -> Array:
         dx = np.zeros(x_shape.tolist(), np.result_type(dy, np.float32))
-        heights, widths = map(np.diff, map(self.bounds, (rows, columns), dx.shape[1:3]))
-        shares = dy / (heights[:, None] * widths).astype(dx.dtype)
-        self.visit(_add_to_pixel, dx, shares, [rows, columns])
+        rows, columns = self.cells(dx, [rows, columns])
+        shares = dy / _cell_sizes(rows, columns).astype(dx.dtype)
+        _visit(_add_to_pixel, dx, shares, rows, columns, None)
         return dx

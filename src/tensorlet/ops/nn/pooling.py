@@ -1,5 +1,6 @@
 """Maximum and average pools."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.core.windows import Window
 from tensorlet.ops.gradient_support import Gradients, shape_of
-from tensorlet.ops.nn.sliding import Sliding, Windows, lowest
+from tensorlet.ops.nn.sliding import Sliding, Windows, lowest, output_shape
 
 
 class Pool(Sliding):
@@ -106,6 +107,8 @@ def reduce_windows(x: Array, windows: Windows, combine: np.ufunc, initial: Any) 
 
 def window_sizes(windows: Windows, dtype: np.dtype[Any]) -> Array:
     """How many real inputs each window holds, as [1, *outputs, 1]."""
+    if all(w.taps <= w.length and not w.is_padded for w in windows):
+        return np.full(output_shape(1, windows, 1), math.prod(w.taps for w in windows), dtype)
     ones = np.ones((1, *(window.length for window in windows), 1), dtype)
     return reduce_windows(ones, windows, np.add, 0)
 

@@ -16,7 +16,14 @@ from tensorlet.ops.array.combining import combine_at
 from tensorlet.ops.gradient_support import Gradients
 from tensorlet.ops.loops import loop, widened
 from tensorlet.ops.nn.pooling import Pool, VolumetricPool, window_sizes
-from tensorlet.ops.nn.sliding import Windows, each_tap, lowest, output_shape
+from tensorlet.ops.nn.sliding import (
+    MOST_SLICES,
+    Windows,
+    each_tap,
+    lowest,
+    output_shape,
+    tap_slices,
+)
 
 _TIE = 1e-5
 """In three dimensions, TensorFlow passes the gradient to every input this near the maximum."""
@@ -158,6 +165,18 @@ class MaxPoolGradGrad(PoolGradient):
         for _, at_output, at_input in reversed(list(each_tap(windows))):
             np.copyto(picked[at_output], values[at_input], where=x[at_input] == y[at_output])
         return self.own_layout(picked)
+
+    def decompose(self, x: Any, y: Any, values: Any) -> Any:
+        windows = self.windows(x.spec.shape)
+        is_small = math.prod(w.taps for w in windows) <= MOST_SLICES
+        if not (is_small and x.dtype.is_floating and x.spec.size and y.spec.size):
+            return None
+        x, y, values = map(self.to_channels_last, (x, y, values))
+        pairs = zip(tap_slices(x, windows, np.nan), tap_slices(values, windows, 0))
+        picked: Any = np.zeros((), x.dtype.dtype)
+        for candidate, value in reversed(list(pairs)):
+            picked = raw.SelectV2(raw.Equal(candidate, y), value, picked)
+        return self.to_own_layout(picked)
 
     def gradient(self, seed: Any, picked: Any, x: Any, y: Any, values: Any) -> Gradients:
         return (

@@ -216,8 +216,15 @@ def patches_with_ops(x: Any, windows: Windows) -> Any:
         return raw.Reshape(raw.Transpose(raw.Reshape(x, [batch, *split, channels]), order), shape)
     if taps > MOST_SLICES:
         return None
+    pieces = tap_slices(x, windows, 0)
+    return pieces[0] if taps == 1 else raw.ConcatV2(pieces, -1)
+
+
+def tap_slices(x: Any, windows: Windows, filler: float) -> list[Any]:
+    """With ops: for each tap in row-major order, what it reads for all the outputs."""
     if any(window.is_padded for window in windows):
-        x = raw.Pad(x, [[0, 0], *([w.before, w.after] for w in windows), [0, 0]])
+        margins = [[0, 0], *([w.before, w.after] for w in windows), [0, 0]]
+        x = raw.PadV2(x, margins, filler) if filler else raw.Pad(x, margins)
     slices = [
         [
             slice(start, start + (w.output - 1) * w.stride + 1, w.stride)
@@ -225,5 +232,4 @@ def patches_with_ops(x: Any, windows: Windows) -> Any:
         ]
         for w in windows
     ]
-    pieces = [x[:, *index] for index in itertools.product(*slices)]
-    return pieces[0] if taps == 1 else raw.ConcatV2(pieces, -1)
+    return [x[:, *index] for index in itertools.product(*slices)]

@@ -23,7 +23,7 @@ def check_splits(splits: Array, total: int | None) -> None:
     """The splits must rise from 0 to `total`, if that is given."""
     if splits[0] != 0:
         raise InvalidArgumentError(f"the row splits must start at 0, but start at {splits[0]}")
-    if (splits[1:] < splits[:-1]).any():
+    if np.count_nonzero(splits[1:] < splits[:-1]):
         i = int((splits[1:] < splits[:-1]).argmax())
         raise InvalidArgumentError(f"the row splits fall from {splits[i]} to {splits[i + 1]}")
     if total is not None and splits[-1] != total:
@@ -38,12 +38,12 @@ def check_nested_splits(nested: Sequence[Array], values: Array) -> None:
 
 def row_ids(splits: Array) -> Array:
     """The row of each item."""
-    return np.arange(len(splits) - 1).repeat(np.diff(splits))
+    return np.arange(len(splits) - 1).repeat(splits[1:] - splits[:-1])
 
 
 def splits_of(lengths: Any) -> Array:
     splits = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=splits[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=splits[1:])
     return splits
 
 

@@ -11,7 +11,7 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.combining import combine_at
-from tensorlet.ops.array.scattering import flat_positions, scatter_nd
+from tensorlet.ops.array.scattering import scatter_nd
 from tensorlet.ops.gradient_support import Gradients, conj, reshape_like, size_of
 from tensorlet.ops.sparse.coordinates import (
     check_bounds,
@@ -77,8 +77,9 @@ class SparseAddGrad(Op):
         return [dims[:1] for dims in operands]
 
     def run(self, dy: Array, a_indices: Array, b_indices: Array, indices: Array) -> list[Array]:
-        then_zero = np.append(dy, np.zeros(1, dy.dtype))
-        return [then_zero[find_rows(side, indices)] for side in (a_indices, b_indices)]
+        then_zero = np.concatenate([dy, np.zeros(1, dy.dtype)])
+        both = then_zero[find_rows(np.concatenate([a_indices, b_indices]), indices)]
+        return [both[: len(a_indices)], both[len(a_indices) :]]
 
 
 @op("SparseSparseMaximum")
@@ -115,9 +116,12 @@ class _SparseDense(Op):
 
     def partners(self, indices: Array, shape: Array, dense: Array) -> Array:
         check_bounds(indices, shape)
-        trailing = indices[:, len(shape) - dense.ndim :]
-        positions, _ = flat_positions(trailing * (np.array(dense.shape) != 1), dense.shape)
-        return dense.reshape(-1)[positions]
+        positions = np.zeros(len(indices), np.int64)
+        for column, length in zip(indices.T[len(shape) - dense.ndim :], dense.shape):
+            if length != 1:
+                positions *= length
+                positions += column
+        return dense.take(positions)
 
     def sum_partners(self, terms: Any, indices: Any, shape: Any, dense: Any) -> Any:
         """Adds each entry's term to the dense element that it met."""

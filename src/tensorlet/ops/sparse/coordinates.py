@@ -1,7 +1,5 @@
 """Checks, sorts, groups and matches the rows of sparse tensors' indices."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from tensorlet.core import shapes
@@ -9,6 +7,8 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.loops import loop
+
+_SORTED, _KEYED = 1, 2
 
 
 def check_parts(
@@ -31,7 +31,7 @@ def part_shapes(rank: Dim, count: Dim = None) -> list[Shape]:
 
 
 def check_bounds(indices: Array, dense_shape: Array) -> None:
-    if (dense_shape < 0).any():
+    if min(dense_shape.tolist(), default=0) < 0:
         raise InvalidArgumentError(f"the shape has a negative length: {dense_shape.tolist()}")
     if _are_inside.natively(indices, dense_shape):
         return
@@ -64,11 +64,8 @@ def _ascents(indices: Array) -> Array:
 
 def check_canonical(indices: Array, dense_shape: Array) -> None:
     """The indices must be within bounds, in row-major order, and without repeats."""
-    if indices.size:
-        with suppress(ValueError):  # The slower way below says what is wrong.
-            places = np.ravel_multi_index(tuple(indices.T), dense_shape.tolist())
-            if not np.count_nonzero(places[1:] <= places[:-1]):
-                return
+    if min(dense_shape.tolist(), default=0) >= 0 and _is_canonical.natively(indices, dense_shape):
+        return
     check_bounds(indices, dense_shape)
     ascends = _ascents(indices)
     if not ascends.all():
@@ -78,32 +75,83 @@ def check_canonical(indices: Array, dense_shape: Array) -> None:
         raise InvalidArgumentError(f"indices[{first}] = {indices[first].tolist()} is {fault}")
 
 
+@loop(narrow=("indices",))
+def _is_canonical(indices: Array, dense_shape: Array) -> int:
+    for row in range(1, len(indices)):
+        if _compared(indices[row - 1], indices[row]) >= 0:
+            return 0
+    return _are_inside.function(indices, dense_shape)
+
+
 def row_major_order(indices: Array) -> Array:
     """The stable order that sorts the rows."""
-    if not indices.size or _ascents(indices).all():
+    if not indices.size:
         return np.arange(len(indices))
-    with suppress(ValueError):  # One key sorts more quickly, if it has room for all and the row.
-        lengths = [int(column.max()) + 1 for column in indices.T]
-        keys = np.ravel_multi_index((*indices.T, np.arange(len(indices))), (*lengths, len(indices)))
-        return np.sort(keys) % len(indices)
-    return np.lexsort(indices.T[::-1])
+    keys = np.empty(len(indices), np.int64)
+    row_bits = len(indices).bit_length()
+    found = _sort_keys.natively(indices, keys, row_bits)
+    if found == _SORTED:
+        return np.arange(len(indices))
+    if found != _KEYED:
+        return np.lexsort(indices.T[::-1])
+    keys.sort()
+    keys &= (1 << row_bits) - 1
+    return keys
+
+
+@loop(narrow=("indices",))
+def _sort_keys(indices: Array, keys: Array, row_bits: int) -> int:
+    """One key sorts quickly, if it has room for a row's indices and its number."""
+    row = 1
+    while row < len(indices) and _compared(indices[row - 1], indices[row]) <= 0:
+        row += 1
+    if row == len(indices):
+        return _SORTED
+    for row in range(len(indices)):
+        keys[row] = row
+    bits = row_bits
+    for axis in range(indices.shape[1] - 1, -1, -1):
+        seen = 0
+        for row in range(len(indices)):
+            seen |= int(indices[row, axis])
+            keys[row] |= int(indices[row, axis]) << bits
+        while seen and bits < 63:
+            seen, bits = seen >> 1, bits + 1
+        if seen:
+            return 0
+    return _KEYED
 
 
 def group(indices: Array) -> tuple[Array, Array]:
     """The distinct rows in row-major order, and which of them each row is."""
     order = row_major_order(indices)
+    distinct, groups = np.empty(indices.shape, indices.dtype), np.empty(len(indices), np.int64)
+    if (count := _number_rows.natively(indices, order, distinct, groups)) is not None:
+        return distinct[:count], groups
     ordered = indices.take(order, 0)
     is_new = np.ones(len(indices), bool)
     is_new[1:] = _ascents(ordered)
-    groups = np.empty(len(indices), np.int64)
     groups[order] = np.cumsum(is_new) - 1
     return ordered.compress(is_new, 0), groups
+
+
+@loop(narrow=("indices", "distinct"))
+def _number_rows(indices: Array, order: Array, distinct: Array, groups: Array) -> int:
+    count = 0
+    for at in range(len(order)):
+        row = indices[order[at]]
+        if at == 0 or _compared(indices[order[at - 1]], row) != 0:
+            distinct[count] = row
+            count += 1
+        groups[order[at]] = count - 1
+    return count
 
 
 def find_rows(wanted: Array, table: Array) -> Array:
     """Where each wanted row is in the table; -1 where it is not."""
     distinct, groups = group(np.concatenate([wanted, table]))
-    places = np.full(len(distinct), -1)
+    places = np.empty(len(distinct), np.int64)
+    places.fill(-1)
     places[groups[len(wanted) :]] = np.arange(len(table))
     return places[groups[: len(wanted)]]
 
@@ -138,9 +186,16 @@ def _merge(a: Array, b: Array, merged: Array, a_places: Array, b_places: Array) 
     return count
 
 
+def with_column(indices: Array, column: Array) -> Array:
+    """The indices, with one more axis at the end."""
+    joined = np.empty((len(indices), indices.shape[1] + 1), np.int64)
+    joined[:, :-1], joined[:, -1] = indices, column
+    return joined
+
+
 def places_in_groups(groups: Array) -> Array:
     """For sorted group numbers, how many of its own group come before each."""
-    return np.arange(len(groups)) - np.searchsorted(groups, groups)
+    return np.arange(len(groups)) - groups.searchsorted(groups)
 
 
 def sum_groups(values: Array, groups: Array, count: int) -> Array:

@@ -18,6 +18,7 @@ from tensorlet.ops.sparse.coordinates import (
     group,
     part_shapes,
     sum_groups,
+    with_column,
 )
 
 
@@ -31,12 +32,13 @@ class _Counting(Op):
     def entries(self, rows: Array, values: Array, weights: Array, limit: int) -> tuple[Array, ...]:
         """The row, value and weight of each value below the limit (-1: none)."""
         values = values.ravel()
-        if (values < 0).any():
+        if np.count_nonzero(values < 0):
             raise InvalidArgumentError(
                 f"the values must not be negative, but one is {values.min()}"
             )
         weights = weights.ravel() if weights.size else np.ones(len(values), weights.dtype)
-        kept = (values < limit) | (limit < 0)
+        if limit < 0 or np.count_nonzero(kept := values < limit) == len(values):
+            return rows, values, weights
         return rows[kept], values[kept], weights[kept]
 
     def totals(self, weights: Array, bins: Array, count: int) -> Array:
@@ -99,7 +101,7 @@ class _CountSparseOutput(_Counting):
         if height == 0:
             raise InvalidArgumentError("the input must have at least one row")
         rows, values, weights = self.entries(rows, values, weights, self.maxlength)
-        indices, bins = group(np.stack([rows, values], axis=1))
+        indices, bins = group(with_column(rows[:, None], values))
         totals = self.totals(weights, bins, len(indices))
         width = self.maxlength
         if width < 0:

@@ -121,19 +121,20 @@ class SparseConcat(Op):
         return part_shapes(rank, None if None in counts else sum(counts))
 
     def run(self, indices: list[Array], values: list[Array], sizes: list[Array]) -> list[Array]:
-        table, axis = np.stack(sizes), self.concat_dim
-        others = np.delete(table, axis, axis=1)
-        if (others != others[0]).any() or (table < 0).any():
+        table, axis = np.array(sizes), self.concat_dim
+        differs = table != table[0]
+        differs[:, axis] = False
+        if np.count_nonzero(differs | (table < 0)):
             raise InvalidArgumentError(
                 f"shapes {table.tolist()} cannot be joined along axis {axis}"
             )
         lengths = table[:, axis]
         joined = np.concatenate(indices)
-        joined[:, axis] += np.repeat(np.cumsum(lengths) - lengths, [len(v) for v in values])
+        joined[:, axis] += (lengths.cumsum() - lengths).repeat([len(v) for v in values])
         shape = table[0].copy()
         shape[axis] = lengths.sum()
         order = row_major_order(joined)
-        return [joined[order], np.concatenate(values)[order], shape]
+        return [joined.take(order, 0), np.concatenate(values)[order], shape]
 
 
 def _window(indices: Array, values: Array, start: Array, size: Array) -> list[Array]:
@@ -169,9 +170,9 @@ class SparseSplit(Op):
             size = shape.copy()
             size[position] = least + (i < longer)
             inside = (column >= start) & (column < start + size[position])
-            moved = indices[inside]
+            moved = indices.compress(inside, 0)
             moved[:, position] -= start
-            pieces.append((moved, values[inside], size))
+            pieces.append((moved, values.compress(inside), size))
             start += size[position]
         return [part for parts in zip(*pieces) for part in parts]
 

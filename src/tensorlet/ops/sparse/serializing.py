@@ -1,6 +1,7 @@
 """Ops that pack sparse tensors into strings, variants or handles, and batch them again."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +18,13 @@ from tensorlet.core.resources import Lock
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats import wire
-from tensorlet.formats.tensor_proto import decode_tensor
+from tensorlet.formats.tensor_proto import decode_tensor, encode_shape
 from tensorlet.ops.sparse.coordinates import check_canonical, check_parts, part_shapes
 from tensorlet.ops.text.binary import parse_message, tensor_message
 
 Parts = Sequence[Array]
 """The indices, values and dense shape of one sparse tensor."""
+_CONTENT_TAG = bytes([4 << 3 | 2])
 _PARTS_BYTES = 400
 """What Python needs for three empty arrays."""
 
@@ -38,7 +40,8 @@ def _unbatch(indices: Array, values: Array, shape: Array) -> list[Parts]:
     check_canonical(indices, shape)
     require_memory(_PARTS_BYTES * int(shape[0]), "the list of its rows")
     bounds = np.searchsorted(indices[:, 0], np.arange(shape[0] + 1)).tolist()
-    return [(indices[a:b, 1:], values[a:b], shape[1:]) for a, b in pairwise(bounds)]
+    inner, inner_shape = indices[:, 1:].copy(), shape[1:]
+    return [(inner[a:b], values[a:b], inner_shape) for a, b in pairwise(bounds)]
 
 
 def _batch(tensors: Sequence[Parts], outer: tuple[int, ...], dtype: DType) -> Parts:
@@ -52,9 +55,11 @@ def _batch(tensors: Sequence[Parts], outer: tuple[int, ...], dtype: DType) -> Pa
                 f"the parts of a sparse tensor must be int64, {dtype.name} and int64, but are "
                 + ", ".join(dtypes.of_numpy(item).name for item in found)
             )
-        indices, values, shape = (Spec(dtype, part.shape) for part in parts)
-        _, rank = check_parts(indices, values, shape)
-        shapes.merge_dims(len(tensors[0][2]), rank, "the ranks of the sparse tensors")
+        count, rank = parts[1].shape, tensors[0][2].shape
+        if parts[0].shape != count + rank or parts[2].shape != rank or len(count) * len(rank) != 1:
+            indices, values, shape = (Spec(dtype, part.shape) for part in parts)
+            _, own_rank = check_parts(indices, values, shape)
+            shapes.merge_dims(rank[0], own_rank, "the ranks of the sparse tensors")
     if not outer:
         return tensors[0]
     all_indices, all_values, all_shapes = zip(*tensors)
@@ -73,14 +78,23 @@ class HeldTensor:
     array: Array
 
 
+@lru_cache(maxsize=256)
+def _head(dtype: DType, shape: tuple[int, ...], content_bytes: int) -> bytes:
+    """A TensorProto up to its content, which is the last field and is left out if it is empty."""
+    message = tensor_message(np.empty(0, dtype.dtype), dtype)
+    encode_shape(shape, message.tensor_shape)
+    field = _CONTENT_TAG + wire.varint(content_bytes) if content_bytes else b""
+    return message.SerializeToString() + field
+
+
 def _serialized(array: Array, dtype: DType) -> bytes:
     """A TensorProto with all of its content in one field, even if that is strings."""
-    if dtype is not dtypes.string:
-        return tensor_message(array, dtype).SerializeToString()
-    message, items = tensor_message(array, dtype), array.tolist()
-    del message.string_val[:]
-    message.tensor_content = b"".join([*(wire.varint(len(item)) for item in items), *items])
-    return message.SerializeToString()
+    if dtype is dtypes.string:
+        items = array.tolist()
+        content = b"".join([*(wire.varint(len(item)) for item in items), *items])
+    else:
+        content = array.tobytes()
+    return _head(dtype, array.shape, len(content)) + content
 
 
 class _Serialize(Op):
@@ -89,12 +103,12 @@ class _Serialize(Op):
 
     def packed(self, tensors: Sequence[Parts]) -> Array:
         table = np.empty((len(tensors), 3), object)
-        for row, parts in zip(table, tensors):
-            for i, dtype in enumerate((dtypes.int64, self.T, dtypes.int64)):
-                if self.out_type is dtypes.variant:
-                    row[i] = HeldTensor(parts[i].copy())
-                else:
-                    row[i] = _serialized(parts[i], dtype)
+        kinds = dtypes.int64, self.T, dtypes.int64
+        for column, parts, dtype in zip(table.T, zip(*tensors), kinds):
+            if self.out_type is dtypes.variant:
+                column[:] = [HeldTensor(part.copy()) for part in parts]
+            else:
+                column[:] = [_serialized(part, dtype) for part in parts]
         return table
 
 

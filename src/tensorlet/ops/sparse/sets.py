@@ -1,7 +1,6 @@
 """Ops that treat the last axis of a tensor as a set, or as a sequence to compare."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,11 @@ from tensorlet.ops.sparse.coordinates import (
     group,
     part_shapes,
     places_in_groups,
+    with_column,
 )
 
-_SET_OPERATIONS: dict[bytes, Callable[[Array, Array], Array]] = {
-    b"a-b": lambda in_a, in_b: in_a & ~in_b,
-    b"b-a": lambda in_a, in_b: in_b & ~in_a,
-    b"intersection": np.logical_and,
-    b"union": np.logical_or,
-}
+_SET_OPERATIONS = {b"a-b": (1,), b"b-a": (2,), b"intersection": (3,), b"union": (1, 2, 3)}
+"""The members that each keeps: 1 for those of the first set, plus 2 for those of the second."""
 
 
 def _outer_shape(*parts: Spec) -> Shape:
@@ -40,6 +36,15 @@ def _outer_shape(*parts: Spec) -> Shape:
     return None if dims is None else dims[:-1]
 
 
+def _letters(members: Array) -> tuple[Array, Array | None]:
+    """Integers in the order of the members, and what each stands for if that is not itself."""
+    return (
+        np.unique(members, return_inverse=True)[::-1]
+        if members.dtype.hasobject
+        else (members, None)
+    )
+
+
 class _SetOp(Op):
     validate_indices: bool
     differentiable = False
@@ -48,8 +53,9 @@ class _SetOp(Op):
         """The indices of each member's set, the members, and the shape of the tensor of sets."""
         if len(parts) == 1:
             (dense,) = parts
-            sets = np.argwhere(np.ones(dense.shape, bool))[:, :-1]
-            return sets, dense.ravel(), list(dense.shape[:-1])
+            dims = dense.shape[:-1]
+            sets = np.indices(dims if dense.size else (0,) * len(dims)).reshape(len(dims), -1)
+            return sets.T.repeat(dense.shape[-1], 0), dense.ravel(), list(dims)
         indices, values, shape = parts
         (check_canonical if self.validate_indices else check_bounds)(indices, shape)
         return indices[:, :-1], values, shape[:-1].tolist()
@@ -62,7 +68,7 @@ class SetSize(_SetOp):
 
     def run(self, indices: Array, values: Array, shape: Array) -> Array:
         sets, members, dims = self.members(indices, values, shape)
-        distinct, _ = group(np.column_stack([sets, number_distinct(members)[1]]))
+        distinct, _ = group(with_column(sets, _letters(members)[0]))
         positions, _ = flat_positions(distinct[:, :-1], tuple(dims))
         return np.bincount(positions, minlength=math.prod(dims)).reshape(dims)
 
@@ -79,7 +85,7 @@ class SetOperation(_SetOp):
             raise InvalidArgumentError(
                 f"set_operation must be a-b, b-a, intersection or union, not {found!r}"
             )
-        self.keeps = _SET_OPERATIONS[self.set_operation.lower()]
+        self.keeps = np.isin(range(4), _SET_OPERATIONS[self.set_operation.lower()])
         self.second = 1 if self.op_type.startswith("Dense") else 3
 
     def infer(self, *inputs: Spec) -> list[Shape]:
@@ -90,16 +96,16 @@ class SetOperation(_SetOp):
     def run(self, *inputs: Array) -> list[Any]:
         a_sets, a_members, dims = self.members(*inputs[: self.second])
         b_sets, b_members, _ = self.members(*inputs[self.second :])
-        alphabet, letters = np.unique(np.concatenate([a_members, b_members]), return_inverse=True)
-        pairs, which = group(np.column_stack([np.concatenate([a_sets, b_sets]), letters]))
-        in_a, in_b = np.zeros((2, len(pairs)), bool)
-        in_a[which[: len(a_members)]] = True
-        in_b[which[len(a_members) :]] = True
+        letters, alphabet = _letters(np.concatenate([a_members, b_members]))
+        pairs, which = group(with_column(np.concatenate([a_sets, b_sets]), letters))
+        owners = np.zeros(len(pairs), np.intp)
+        owners[which[: len(a_members)]] = 1
+        owners[which[len(a_members) :]] |= 2
 
-        kept = pairs[self.keeps(in_a, in_b)]
-        places = places_in_groups(group(kept[:, :-1])[1])
-        indices = np.column_stack([kept[:, :-1], places])
-        return [indices, alphabet[kept[:, -1]], [*dims, places.max(initial=-1) + 1]]
+        indices = pairs.compress(self.keeps[owners], 0)
+        members = indices[:, -1].copy() if alphabet is None else alphabet[indices[:, -1]]
+        indices[:, -1] = places = places_in_groups(group(indices[:, :-1].copy())[1])
+        return [indices, members, [*dims, places.max(initial=-1) + 1]]
 
 
 @loop()
@@ -158,4 +164,4 @@ def _sequences(indices: Array, letters: Array, dims: tuple[int, ...]) -> tuple[A
     """The letters of one sequence after another, and their lengths."""
     positions, _ = flat_positions(indices[:, :-1], dims)
     lengths = np.bincount(positions, minlength=math.prod(dims))
-    return letters[np.argsort(positions, kind="stable")], lengths
+    return letters[positions.argsort(kind="stable")], lengths

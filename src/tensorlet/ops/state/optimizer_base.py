@@ -16,7 +16,9 @@ from tensorlet.core.resources import Cell, unbox
 from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.array.support import check_indices, put_rows
+from tensorlet.ops.array.searching import number_distinct
+from tensorlet.ops.array.support import check_indices, put_rows, stable_order
+from tensorlet.ops.loops import loop
 from tensorlet.ops.state.variables import are_alike, read_as
 
 _GRADIENT_NAMES = ("grad", "delta")
@@ -143,12 +145,19 @@ class Optimizer(Op):
                 put_rows(value, rows, new_rows)
 
 
+@loop()
+def _count_earlier(numbers: Array, seen: Array, earlier: Array) -> None:
+    for i in range(len(numbers)):
+        earlier[i] = seen[numbers[i]]
+        seen[numbers[i]] += 1
+
+
 def _rounds(indices: Array) -> Iterator[Array]:
     """The positions of each index's first mention, then of its second: each is a whole step."""
-    order, places = np.argsort(indices, kind="stable"), np.arange(len(indices))
-    is_first = np.diff(indices[order], prepend=-1) != 0
-    earlier = places - np.maximum.accumulate(places * is_first)
-    by_round, start = order[np.argsort(earlier, kind="stable")], 0
+    first, numbers = number_distinct(indices)
+    earlier = np.empty(len(indices), np.intp)
+    _count_earlier(numbers, np.zeros(len(first), np.intp), earlier)
+    by_round, start = stable_order(earlier, len(indices)), 0
     for count in np.bincount(earlier).tolist():
         check_deadline()
         yield by_round[start : start + count]

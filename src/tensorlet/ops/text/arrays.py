@@ -31,7 +31,8 @@ def quoted(text: bytes, limit: int = 80) -> str:
 
 
 def check_splits(splits: Array, size: int) -> None:
-    if splits.size and (splits[0] != 0 or splits[-1] != size or (np.diff(splits) < 0).any()):
+    falls = np.count_nonzero(splits[1:] < splits[:-1])
+    if splits.size and (splits[0] != 0 or splits[-1] != size or falls):
         raise InvalidArgumentError(f"the splits must rise from 0 to {size}, but are {splits}")
 
 

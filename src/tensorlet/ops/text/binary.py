@@ -1,6 +1,7 @@
 """Ops that read or write binary data held in strings."""
 
 import base64
+import binascii
 import re
 import zlib
 from typing import Any
@@ -32,8 +33,9 @@ class EncodeBase64(Elementwise):
     pad: bool
 
     def run(self, texts: Array) -> Array:
-        padding = b"" if self.pad else b"="
-        return map_strings(lambda data: base64.urlsafe_b64encode(data).rstrip(padding), texts)
+        lines = b"".join(map(binascii.b2a_base64, flat(texts)))
+        web_safe = lines.translate(bytes.maketrans(b"+/", b"-_"), b"" if self.pad else b"=")
+        return strings(web_safe.split(b"\n")[:-1], texts.shape)
 
 
 @op("DecodeBase64")

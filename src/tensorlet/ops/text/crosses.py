@@ -35,10 +35,10 @@ class _Column(NamedTuple):
 
 def _sparse_column(indices: Array, values: Array, shape: Array) -> _Column:
     rows = indices[:, 0]
-    if shape[0] < 0 or (np.diff(rows) < 0).any() or (rows < 0).any():
+    if shape[0] < 0 or np.count_nonzero(rows[1:] < rows[:-1]) or (len(rows) and rows[0] < 0):
         raise InvalidArgumentError("the rows of a sparse input must be in order, from 0 up")
     require_memory(8 * int(shape[0]), "the splits of its rows")
-    return _Column(values, np.searchsorted(rows, np.arange(shape[0] + 1)))
+    return _Column(values, rows.searchsorted(np.arange(shape[0] + 1)))
 
 
 def _dense_column(values: Array) -> _Column:
@@ -72,13 +72,14 @@ def _combinations(columns: Sequence[_Column]) -> tuple[Array, list[Array]]:
     """The number of crosses in each row; and for each column, which value each cross takes."""
     if not columns:
         return np.zeros(0, np.int64), []
-    lengths = [np.diff(column.splits) for column in columns]
+    lengths = [column.splits[1:] - column.splits[:-1] for column in columns]
     for other in lengths:
         shapes.merge_dims(len(lengths[0]), len(other), "the batch sizes of the inputs")
-    if np.prod(lengths, axis=0, dtype=np.float64).sum() >= 2**62:
+    total = reduce(np.multiply, lengths[1:], lengths[0].astype(np.float64)).sum()
+    if total >= 2**62:
         raise InvalidArgumentError("there are too many crosses to count")
-    require_memory(16 * int(np.prod(lengths, axis=0).sum()))
-    counts = np.prod(lengths, axis=0)
+    require_memory(16 * int(total))
+    counts = reduce(np.multiply, lengths)
     rows, remaining = row_positions(counts).T
     picks = []
     for column, length in zip(reversed(columns), reversed(lengths)):

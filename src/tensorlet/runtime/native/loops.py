@@ -38,11 +38,11 @@ def _pause(words: Any) -> None:
 
 
 @cache
-def _header() -> list[int]:
+def _header() -> Words:
     library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     functions = [_pause, *(getattr(library, name) for name in C_FUNCTIONS)]
     addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
-    return [0] * HEADER.index("pause") + addresses
+    return Words("q", [0] * HEADER.index("pause") + addresses)
 
 
 class NativeLoop:
@@ -58,15 +58,17 @@ class NativeLoop:
         if context is not None and context.engine == "reference":
             return None
         key: list[Any] = []
-        words, copies = Words("q", _header()), []
-        for given in arguments:
-            x, kind = given, type(given)
-            if isinstance(x, _ARRAYS):
-                if isinstance(x, np.generic) or not x.flags.c_contiguous:
-                    copies.append(x := np.array(x, order="C"))
-                    x.flags.writeable = False
+        words, copies = _header()[:], []
+        for x in arguments:
+            kind = type(x)
+            if kind is np.ndarray and x.flags.c_contiguous:
                 key.append((x.dtype, x.ndim))
                 words.append(id(x))
+            elif isinstance(x, _ARRAYS):
+                copies.append(copy := np.array(x, order="C"))
+                copy.setflags(write=False)
+                key.append((copy.dtype, copy.ndim))
+                words.append(id(copy))
             elif kind is int or kind is float:
                 key.append(kind)
                 words.append(x if kind is int else struct.unpack("q", struct.pack("d", x))[0])

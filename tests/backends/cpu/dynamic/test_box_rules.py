@@ -18,6 +18,7 @@ def limits(rng):
 def test_suppression(is_padded):
     def function(*inputs):
         return (
+            raw.NonMaxSuppression(*inputs[:-2], iou_threshold=0.25),
             raw.NonMaxSuppressionV2(*inputs[:-1]),
             raw.NonMaxSuppressionV3(*inputs),
             raw.NonMaxSuppressionV4(*inputs, pad_to_max_output_size=is_padded),

@@ -8,7 +8,7 @@ from tensorlet.core import dtypes
 from tensorlet.graph.operation import Operation, Output
 
 _WORDS, _FLOATS = Form(dtypes.int64, 1), Form(dtypes.float32, 1)
-_OUTPUTS = {"V2": [0], "V3": [0], "V4": [0, 2], "V5": [0, 1, 2]}
+_OUTPUTS = {"": [0], "V2": [0], "V3": [0], "V4": [0, 2], "V5": [0, 1, 2]}
 """Which of the indices, their scores and their number each version gives."""
 
 
@@ -19,11 +19,12 @@ def _suppress(
     require(all(x.dtype is dtypes.float32 for x in (boxes, scores, *limits)))
     require(all(value_of(sigma) == 0 for sigma in limits[2:]))
     least = t[limits[1]] if len(limits) > 1 else t.constant(dtypes.float32.min, dtypes.float32)
-    inputs = [*t.of(boxes, scores, size, limits[0]), least]
+    most = t[limits[0]] if limits else t.constant(op.attrs["iou_threshold"], dtypes.float32)
+    inputs = [*t.of(boxes, scores, size), most, least]
     forms = [Form(dtypes.int32, 1), _FLOATS, Form(dtypes.int32, 0), _WORDS, _FLOATS]
     is_padded = bool(op.attrs.get("pad_to_max_output_size"))
     results = t.call(suppression.suppress, inputs, forms, is_padded=is_padded)
-    return [results[place] for place in _OUTPUTS[op.type[-2:]]]
+    return [results[place] for place in _OUTPUTS[op.type.removeprefix("NonMaxSuppression")]]
 
 
 @rule("CombinedNonMaxSuppression")

@@ -88,7 +88,7 @@ class Qr(MatrixOp):
 
 
 def _hermitian_eigen(x: Array, *, with_vectors: bool = True) -> list[Array]:
-    if not np.isfinite(np.tril(x)).all():
+    if not (np.isfinite(x).all() or np.isfinite(np.tril(x)).all()):
         raise InvalidArgumentError("the matrix holds a value that is not finite")
     return list(np.linalg.eigh(x)) if with_vectors else [np.linalg.eigvalsh(x), _UNUSED]
 

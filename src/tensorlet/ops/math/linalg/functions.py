@@ -23,6 +23,9 @@ from tensorlet.ops.math.products import adjoint
 
 _ROUNDING = 1e-14
 _MOST_ROOTS = 64
+_NEAR_CUT = 1e-5
+_MOST_AMPLIFIED = {False: 1e6, True: 1e2}
+"""The factor by which rounding errors may grow, by whether the result is in double precision."""
 
 
 def _norm(x: Array) -> Array:
@@ -72,9 +75,50 @@ class _MatrixFunction(MatrixOp):
         return with_nan_for_non_finite(self.compute, x)[0] if x.size else x
 
 
-@op("MatrixSquareRoot")
-class MatrixSquareRoot(_MatrixFunction):
+class _PrincipalBranch(_MatrixFunction):
+    """Most matrices take the function of their eigenvalues, and the others their Schur form."""
+
+    of_numbers: np.ufunc
+
+    def by_schur(self, x: Array) -> Array:
+        raise NotImplementedError
+
     def compute(self, x: Array) -> Array:
+        wide = x.reshape(-1, *x.shape[-2:]).astype(np.result_type(x, np.float64))
+        is_double = wide.dtype == x.dtype
+        is_hermitian = (wide == adjoint(wide)).all((1, 2))
+        result = np.empty_like(wide)
+        for kind in set(is_hermitian.tolist()):
+            own = is_hermitian == kind
+            result[own] = self._by_eigenvalues(wide[own], is_hermitian=kind, is_double=is_double)
+        if np.count_nonzero(failed := np.isnan(result[:, 0, 0])):
+            result[failed] = self.by_schur(wide[failed])
+        return result.reshape(x.shape)
+
+    def _by_eigenvalues(self, x: Array, *, is_hermitian: bool, is_double: bool) -> Any:
+        """NaN where the eigenvectors are nearly parallel, or a value is near the branch cut."""
+        if is_hermitian:
+            values, vectors = np.linalg.eigh(x)
+            inverse, is_safe = adjoint(vectors), values[:, 0] > _NEAR_CUT * values[:, -1]
+        else:
+            try:
+                values, vectors = (part.astype(complex) for part in np.linalg.eig(x))
+                inverse = np.linalg.inv(vectors)
+            except np.linalg.LinAlgError:
+                return np.nan
+            sizes = np.abs(values)
+            is_safe = (values.real + sizes).min(1) > _NEAR_CUT * sizes.max(1)
+            is_safe &= _norm(inverse) < _MOST_AMPLIFIED[is_double]
+        found = (vectors * self.of_numbers(values)[:, None]) @ inverse
+        found[~is_safe] = np.nan
+        return found if x.dtype.kind == "c" else found.real
+
+
+@op("MatrixSquareRoot")
+class MatrixSquareRoot(_PrincipalBranch):
+    of_numbers = np.sqrt
+
+    def by_schur(self, x: Array) -> Array:
         t, z = _schur(x)
         root = z @ _triangular_root(t) @ adjoint(z)
         if x.dtype.kind == "c":
@@ -90,8 +134,10 @@ class MatrixSquareRoot(_MatrixFunction):
 
 
 @op("MatrixLogarithm")
-class MatrixLogarithm(_MatrixFunction):
-    def compute(self, x: Array) -> Array:
+class MatrixLogarithm(_PrincipalBranch):
+    of_numbers = np.log
+
+    def by_schur(self, x: Array) -> Array:
         t, z = _schur(x)
         identity = np.eye(x.shape[-1])
         is_singular = (diagonal(t) == 0).any(-1)[..., None, None]

@@ -38,15 +38,22 @@ def not_invertible() -> InvalidArgumentError:
 
 
 def diagonal(x: Array) -> Array:
-    return np.diagonal(x, axis1=-2, axis2=-1)
+    return x.diagonal(0, -2, -1)
+
+
+def tril(x: Array, k: int = 0) -> Array:
+    """`np.tril`, which is slow to start."""
+    rows, columns = x.shape[-2:]
+    return np.where(np.arange(k, rows + k)[:, None] >= np.arange(columns), x, 0)
 
 
 def with_nan_for_non_finite(function: Callable[[Array], Any], x: Array) -> list[Array]:
     """The results of `function`, all NaN for each matrix on which LAPACK would give up."""
-    is_finite = np.asarray(np.isfinite(x).all((-2, -1)))
-    results = function(np.where(is_finite[..., None, None], x, 0))
+    are_finite = np.count_nonzero(np.isfinite(x)) == x.size
+    is_finite = np.asarray(are_finite or np.isfinite(x).all((-2, -1)))
+    results = function(x if are_finite else np.where(is_finite[..., None, None], x, 0))
     results = list(results) if isinstance(results, tuple) else [results]
-    for result in results:
+    for result in () if are_finite else results:
         result[~is_finite] = np.nan
     return results
 

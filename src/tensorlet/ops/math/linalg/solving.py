@@ -87,7 +87,8 @@ class MatrixInverse(MatrixOp):
         return stacked(batch, size, size)
 
     def run(self, x: Array) -> Array:
-        identity = np.broadcast_to(np.eye(x.shape[-1], dtype=x.dtype), x.shape)
+        identity, places = np.zeros(x.shape, x.dtype), np.arange(x.shape[-1])
+        identity[..., places, places] = 1
         return _solve(adjoint(x) if self.adjoint else x, identity)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:

@@ -23,6 +23,7 @@ from tensorlet.ops.math.linalg.matrices import (
     split_shape,
     square_shape,
     stacked,
+    tril,
 )
 from tensorlet.ops.math.products import adjoint, unbroadcast_batch
 
@@ -268,9 +269,9 @@ class CholeskyGrad(MatrixOp):
         return shapes.merge(factor.shape, dy.shape, "the shapes of the factor and the gradient")
 
     def run(self, factor: Array, dy: Array) -> Array:
-        upper = np.tril(factor).mT
-        middle = np.tril(upper @ np.tril(dy))
-        left = substitute(upper, middle + np.tril(middle, -1).mT, lower=False)
+        upper = np.ascontiguousarray(tril(factor).mT)
+        middle = upper @ tril(dy)
+        left = substitute(upper, tril(middle) + tril(middle, -1).mT, lower=False)
         return substitute(upper, left.mT, lower=False) / 2
 
 

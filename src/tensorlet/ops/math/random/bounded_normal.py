@@ -89,7 +89,7 @@ def bounded_normal(
     lows, highs = (lows - means) / deviations, (highs - means) / deviations
     rows = np.empty((len(means), count), means.dtype)
     u, v = np.empty((2, 2)) if means.itemsize == 8 else np.empty((2, 4), np.float32)
-    bits = MANTISSA_BITS.get(means.dtype.name, 0)
+    bits = MANTISSA_BITS.get(means.dtype.type.__name__, 0)
     if (done := _sample(generator.state(), lows, highs, bits, u, v, rows)) < len(rows):
         raise InvalidArgumentError(
             f"no sample was accepted between {lows[done]} and {highs[done]} deviations"

@@ -11,11 +11,13 @@ from tensorlet.core.resources import Lock
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.searching import number_distinct
+from tensorlet.ops.array.support import are_in_range
 from tensorlet.ops.math.random import philox, sources
 from tensorlet.ops.math.random.philox import Philox
 
 _BLOCKS_PER_CANDIDATE = 512
 _MOST_TRIES = 2**24
+_SPARE_DRAWS = 16
 
 
 def _unbiased_remainders(bits: Array, limit: int) -> Array:
@@ -80,7 +82,7 @@ class _Weighted(_Distribution):
             places = _unbiased_remainders(generator.words(count), int(totals[-1]))
         else:
             places = philox.uniform(generator, count, dtypes.float64) * totals[-1]
-        return np.searchsorted(totals, places, "right")
+        return totals.searchsorted(places, "right")
 
     def chance(self, classes: Array) -> Array:
         return self.weights[classes] / self.weights.sum()
@@ -94,7 +96,7 @@ class RangeSampler(_Sampler):
         return (_LogUniform if self.op_type.startswith("Log") else _Distribution)(self.range_max)
 
     def run(self, context: KernelContext, true_classes: Array) -> list[Array]:
-        if ((true_classes < 0) | (true_classes >= self.range_max)).any():
+        if not are_in_range(true_classes, self.range_max):
             raise InvalidArgumentError(f"the true classes must be in [0, {self.range_max})")
         if self.unique and self.num_sampled > self.range_max:
             raise InvalidArgumentError(
@@ -104,23 +106,20 @@ class RangeSampler(_Sampler):
         generator = self.reserve(context, self.num_sampled * _BLOCKS_PER_CANDIDATE)
         sampled, tries = self._sample(distribution, generator)
 
-        def expected_count(classes: Array) -> Array:
-            chance = distribution.chance(classes)
-            if tries == self.num_sampled:
-                return chance * tries
-            return -np.expm1(tries * np.log1p(-chance))
-
-        return [sampled, expected_count(true_classes), expected_count(sampled)]
+        chance = distribution.chance(np.concatenate([sampled, true_classes.ravel()]))
+        is_plain = tries == self.num_sampled
+        counts = chance * tries if is_plain else -np.expm1(tries * np.log1p(-chance))
+        return [sampled, counts[len(sampled) :].reshape(true_classes.shape), counts[: len(sampled)]]
 
     def _sample(self, distribution: _Distribution, generator: Philox) -> tuple[Array, int]:
-        count = self.num_sampled
-        while count <= max(_MOST_TRIES, 4 * self.num_sampled):
+        count = self.num_sampled * (2 if self.unique else 1) + _SPARE_DRAWS
+        while count <= 2 * max(_MOST_TRIES, 4 * self.num_sampled):
             drawn = distribution.draw(generator, count).astype(np.int64)
             places = np.arange(len(drawn))
             if self.unique:
                 places = number_distinct(drawn)[0]
             if len(places) >= self.num_sampled:
-                return drawn[places[: self.num_sampled]], places[self.num_sampled - 1] + 1
+                return drawn[places[: self.num_sampled]], int(places[self.num_sampled - 1]) + 1
             count *= 2
         raise InvalidArgumentError(f"fewer than {self.num_sampled} classes have a fair chance")
 
@@ -194,7 +193,9 @@ class AccidentalHits(Op):
         return [(None,)] * 3
 
     def run(self, true_classes: Array, sampled: Array) -> list[Array]:
-        rows, columns = np.nonzero(np.isin(true_classes, sampled))
-        order = np.argsort(sampled, kind="stable")
-        places = order[np.searchsorted(sampled[order], true_classes[rows, columns], "right") - 1]
-        return [rows, places, np.full(len(rows), dtypes.float32.min)]
+        order = sampled.argsort(kind="stable")
+        first, stop = (
+            sampled[order].searchsorted(true_classes, side) for side in ("left", "right")
+        )
+        rows, columns = (stop > first).nonzero()
+        return [rows, order[stop[rows, columns] - 1], np.full(len(rows), dtypes.float32.min)]

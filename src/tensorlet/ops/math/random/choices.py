@@ -111,30 +111,34 @@ class RandomCrop(sources.SeededOp):
         return image[top : top + size[0], left : left + size[1]]
 
 
-class _Simon:
-    """The Simon block cipher, with a word size and a key for each element."""
+_ROUND_BITS = 0x7369F885192C0EF5
 
-    _ROUND_BITS = 0x7369F885192C0EF5
 
-    def __init__(self, width: Array, seeds: Array, rounds: int) -> None:
-        self.width = width
-        self.mask: Any = (1 << width) - 1
-        self.keys: list[Any] = list(seeds.T & self.mask)
-        for step in range(rounds - 3):
-            constant = (0xFFFFFFFC ^ (self._ROUND_BITS >> step & 1)) & self.mask
-            last = self.keys[-1]
-            mixed = self._rotate(last, width - 3) ^ self._rotate(last, width - 4)
-            self.keys.append(constant ^ self.keys[-3] ^ mixed)
+def _rotated(word: Any, count: int, width: int, mask: Any) -> Any:
+    return (word << np.uint64(count) | word >> np.uint64(width - count)) & mask
 
-    def _rotate(self, word: Array, count: Any) -> Array:
-        return (word << count | word >> (self.width - count)) & self.mask
 
-    def encrypt(self, block: Array) -> Array:
-        left, right = block >> self.width & self.mask, block & self.mask
-        for key in self.keys:
-            mixed = self._rotate(right, 1) & self._rotate(right, 8) ^ self._rotate(right, 2)
-            left, right = right, left ^ mixed ^ key
-        return left << self.width | right
+@loop()
+def _walk_cycles(places: Array, limits: Array, widths: Array, seeds: Array, keys: Array) -> None:
+    """Encrypts each place with the Simon block cipher until it is within its limit."""
+    for item in range(len(places)):
+        width = int(widths[item])
+        mask, shift = np.uint64((1 << width) - 1), np.uint64(width)
+        for step in range(3):
+            keys[step] = seeds[item, step] & mask
+        for step in range(len(keys) - 3):
+            constant = np.uint64(0xFFFFFFFC ^ _ROUND_BITS >> min(step, 63) & 1) & mask
+            last = keys[step + 2]
+            mixed = _rotated(last, width - 3, width, mask) ^ _rotated(last, width - 4, width, mask)
+            keys[step + 3] = constant ^ keys[step] ^ mixed
+        left, right = places[item] >> shift & mask, places[item] & mask
+        passes = 0
+        while passes == 0 or (left << shift | right) > limits[item]:
+            for step in range(len(keys)):
+                mixed = _rotated(right, 1, width, mask) & _rotated(right, 8, width, mask)
+                left, right = right, left ^ mixed ^ _rotated(right, 2, width, mask) ^ keys[step]
+            passes += 1
+        places[item] = left << shift | right
 
 
 @op("RandomIndexShuffle")
@@ -163,24 +167,8 @@ class RandomIndexShuffle(Op):
         result, limits = index.ravel().astype(np.uint64), last.ravel().astype(np.uint64)
         bits = np.maximum(np.ceil(np.log2(limits)), self._FEWEST_BITS)
         widths = np.ceil(bits / 2).astype(np.uint64)
-        if seed.ndim == 1 and index.size and limits.min() == limits.max() < 2**self._FEWEST_BITS:
-            return self._all_places(_Simon(widths[:1], seeds[:1], self.rounds), limits[0])[index]
-        waiting = np.arange(index.size)
-        while waiting.size:
-            cipher = _Simon(widths[waiting], seeds[waiting], self.rounds)
-            block = cipher.encrypt(result[waiting])
-            while (block > limits[waiting]).all():
-                block = cipher.encrypt(block)
-            result[waiting] = block
-            waiting = waiting[block > limits[waiting]]
+        _walk_cycles(result, limits, widths, seeds, np.empty(self.rounds, np.uint64))
         return result.reshape(index.shape)
-
-    def _all_places(self, cipher: _Simon, limit: int) -> Array:
-        """A small range makes the walks long, so this doubles the stride of all at once."""
-        places = cipher.encrypt(np.arange(2**self._FEWEST_BITS, dtype=np.uint64))
-        for _ in range(self._FEWEST_BITS):
-            places = np.where(places > limit, places[places], places)
-        return places
 
 
 @op("StochasticCastToInt")

@@ -74,7 +74,7 @@ class Philox:
     def from_seeds(cls, seed: int, seed2: int) -> "Philox":
         """The generator of an op's two seed attrs; both zero ask for an unpredictable one."""
         if not (seed or seed2):
-            seed, seed2 = secrets.randbits(64), secrets.randbits(64)
+            seed, seed2 = divmod(secrets.randbits(128), 2**64)
         return cls(seed % 2**64, seed2 % 2**64 << 64)
 
     @classmethod
@@ -85,8 +85,8 @@ class Philox:
 
     @classmethod
     def from_state(cls, state: list[int]) -> "Philox":
-        low, high, key = (item % 2**64 for item in state)
-        return cls(key, high << 64 | low)
+        low, high, key = state
+        return cls(key % 2**64, high % 2**64 << 64 | low % 2**64)
 
     def state(self) -> Array:
         """The two halves of the counter, and the key."""
@@ -98,9 +98,10 @@ class Philox:
     def blocks(self, offsets: Array) -> Array:
         """One row of words for each of these distances from here."""
         result = np.empty((len(offsets), 4), np.uint32)
-        first, high, _ = state = self.state()
+        state = self.state()
         if _fill_blocks.natively(state, offsets, result) is not None:
             return result
+        first, high, _ = state
         for start in range(0, len(offsets), _CHUNK):
             low = offsets[start : start + _CHUNK].astype(np.uint64) + first
             result[start : start + _CHUNK] = self._scramble(low, high + (low < first))
@@ -110,8 +111,7 @@ class Philox:
         return self.blocks(np.arange(-(-count // 4))).ravel()[:count]
 
     def longs(self, count: int) -> Array:
-        words = self.words(2 * count).astype(np.uint64)
-        return words[1::2] << 32 | words[::2]
+        return self.words(2 * count).astype("<u4", copy=False).view("<u8")
 
     def _scramble(self, low: Array, high: Array) -> Array:
         """The first and third words go through each round together, and so do the other two."""
@@ -136,7 +136,7 @@ def to_uniform(words: Array, dtype: Any) -> Array:
     dtype = np.dtype(dtype)
     if dtype.itemsize == 8:
         return ((words[..., ::2] & 0xFFFFF) * 2.0**32 + words[..., 1::2]) * 2.0**-52
-    bits = MANTISSA_BITS[dtype.name]
+    bits = MANTISSA_BITS[dtype.type.__name__]
     mantissas = (words & (2**bits - 1)).view(np.int32)
     return (mantissas.astype(np.float32) * 2.0**-bits).astype(dtype, copy=False)
 

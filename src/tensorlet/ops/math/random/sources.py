@@ -55,6 +55,7 @@ def check_key(key: Spec, counter: Spec, algorithm: Spec) -> None:
     shapes.merge(key.shape, (1,), "the shape of the key and the one expected")
     counter.require_rank(1, "the counter")
     algorithm.require_rank(0, "the algorithm")
+    algorithm.item()  # An eager call is compiled for the values that its rule reads.
 
 
 def _check_algorithm(algorithm: int) -> None:

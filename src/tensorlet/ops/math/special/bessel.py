@@ -1,6 +1,7 @@
 """Bessel functions of orders 0 and 1: power series near zero, Hankel's integral further out."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -27,7 +28,7 @@ def _series(order: int, sign: int, x: Array, terms: int, *, weighted: bool = Fal
     for k in range(terms):
         weight = _digamma(k + 1) + _digamma(k + order + 1) if weighted else 1
         coefficients.append(weight / (math.factorial(k) * math.factorial(k + order)))
-    return (x * 0.5) ** order * polynomial(x * x * (sign / 4), coefficients)
+    return (x * 0.5 if order else 1) * polynomial(x * x * (sign / 4), coefficients)
 
 
 def _digamma(n: int) -> float:
@@ -90,32 +91,36 @@ def _y(order: int, size: int, x: Array) -> Array:
     return split(x, x < _SERIES_RANGE_OF_WAVES, near, partial(_wave, order, size, is_second=True))
 
 
-def _scaled_i(order: int, size: int, x: Array) -> Array:
+def _i(order: int, size: int, x: Array, *, is_scaled: bool) -> Array:
     def near(x: Array) -> Array:
-        return np.exp(-x) * _series(order, 1, x, _term_count(size) + 6)
+        series = _series(order, 1, x, _term_count(size) + 6)
+        return np.exp(-x) * series if is_scaled else series
 
     def far(x: Array) -> Array:
         inverse = 1 / x
-        return _fits(order)["I"](inverse, size) * np.sqrt(inverse)
+        scaled = _fits(order)["I"](inverse, size) * np.sqrt(inverse)
+        return scaled if is_scaled else scaled * np.exp(x)
 
     result = split(np.abs(x), np.abs(x) < _NEAR_RANGE_OF_I, near, far)
     return result * np.sign(x) if order else result
 
 
-def _scaled_k(order: int, size: int, x: Array) -> Array:
+def _k(order: int, size: int, x: Array, *, is_scaled: bool) -> Array:
     def near(x: Array) -> Array:
         series = partial(_series, order, 1, x, _term_count(size) - 4)
         regular = series(weighted=True) * 0.5 - np.log(x * 0.5) * series()
-        return np.where(x <= 0, np.inf, np.exp(x) * (1 / x - regular if order else regular))
+        found = 1 / x - regular if order else regular
+        return np.where(x <= 0, np.inf, np.exp(x) * found if is_scaled else found)
 
     def far(x: Array) -> Array:
         inverse = 1 / x
-        return _fits(order)["K"](inverse, size) * np.sqrt(inverse)
+        scaled = _fits(order)["K"](inverse, size) * np.sqrt(inverse)
+        return scaled if is_scaled else scaled * np.exp(-x)
 
     return split(x, x < _SERIES_RANGE, near, far)
 
 
-_FUNCTIONS = {"I": _scaled_i, "J": _j, "K": _scaled_k, "Y": _y}
+_FUNCTIONS: dict[str, Callable[..., Array]] = {"I": _i, "J": _j, "K": _k, "Y": _y}
 _DERIVATIVE_SIGNS = {"I": (1, 1), "J": (-1, 1), "K": (-1, -1), "Y": (-1, 1)}
 """The sign with which the other order enters the derivative of order 0, and of order 1."""
 _KINDS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
@@ -134,10 +139,8 @@ class Bessel(Unary):
 
     def _in_double(self, x: Array) -> Array:
         size, x = x.itemsize, x.astype(np.float64)
-        result = _FUNCTIONS[self.kind](self.order, size, x)
-        if self.is_scaled or self.kind in "JY":
-            return result
-        return result * np.exp(np.abs(x) if self.kind == "I" else -x)
+        scaling = {"is_scaled": self.is_scaled} if self.kind in "IK" else {}
+        return _FUNCTIONS[self.kind](self.order, size, x, **scaling)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         other_order = getattr(raw, self.op_type.replace(str(self.order), str(1 - self.order)))

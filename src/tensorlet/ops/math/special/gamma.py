@@ -1,6 +1,7 @@
 """The logarithm of the gamma function, its derivatives, and Hurwitz's zeta function."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def lgamma(x: Array, count: int | None = None) -> Array:
     result = np.where(x < 0, -result, result) - np.log(
         np.where(is_small & (x > 0), factor * size, factor)
     )
-    return np.select([_is_pole(x) | np.isinf(x), (x == 1) | (x == 2)], [np.inf, 0], result)
+    return np.where(_is_pole(x) | np.isinf(x), np.inf, np.where((x == 1) | (x == 2), 0, result))
 
 
 def digamma(x: Array, count: int | None = None) -> Array:
@@ -61,28 +62,29 @@ def digamma(x: Array, count: int | None = None) -> Array:
     pairs = ((positive + k, positive + (k + 1)) for k in range(0, _SHIFT, 2))
     result -= np.where(positive < 1e150, sum((a + b) / (a * b) for a, b in pairs), 0)
     result = np.where(x < 0, result - np.pi / np.tan(np.pi * (x - np.rint(x))), result)
-    return np.select([x == 0, _is_pole(x)], [-np.inf, np.nan], result)
+    return np.where(x == 0, -np.inf, np.where(_is_pole(x), np.nan, result))
 
 
-def _zeta_of_positive(s: Array, q: Array) -> Array:
+def _zeta_of_positive(s: Array, q: Array, count: int | None) -> Array:
     """The first terms, and the Euler-Maclaurin formula for the others."""
     z = q + _SHIFT
     rest, rising = z / (s - 1) + 0.5, s / z
-    for n, bernoulli in even_bernoulli_numbers().items():
+    for n, bernoulli in list(even_bernoulli_numbers().items())[:count]:
         rest = rest + bernoulli / math.factorial(n) * rising
         rising = rising * ((s + n - 1) * (s + n) / (z * z))
     scale = z**-s
     return sum((q + k) ** -s for k in range(_SHIFT)) + np.where(scale == 0, 0, scale * rest)
 
 
-def zeta(s: Array, q: Array) -> Array:
-    result = _zeta_of_positive(s, q)
-    if (q <= 0).any():
+def zeta(s: Array, q: Array, count: int | None = None) -> Array:
+    positive = partial(_zeta_of_positive, s, count=count)
+    result = positive(q)
+    if np.count_nonzero(q <= 0):
         fraction = q - np.floor(q)
-        mirrored = _zeta_of_positive(s, 1 - fraction) - _zeta_of_positive(s, 1 - q)
-        result = np.where(q < 0, _zeta_of_positive(s, fraction) + (-1.0) ** s * mirrored, result)
+        mirrored = positive(1 - fraction) - positive(1 - q)
+        result = np.where(q < 0, positive(fraction) + (-1.0) ** s * mirrored, result)
         result = np.where(_is_pole(q), np.where(s % 2 == 0, np.inf, np.nan), result)
-    return np.select([s == 1, s < 1], [np.inf, np.nan], result)
+    return np.where(s < 1, np.nan, np.where(s == 1, np.inf, result))
 
 
 @op("Lgamma", traits=Trait.TRACEABLE)
@@ -103,12 +105,23 @@ class Digamma(Unary):
         return (dy * raw.Polygamma(1, x),)
 
 
+_SIGNED_FACTORIALS = np.array(
+    [(-1) ** (n + 1) * (float(math.factorial(n)) if n <= 170 else math.inf) for n in range(174)]
+)
+
+
 @op("Polygamma")
 class Polygamma(Binary):
     def run(self, order: Array, x: Array) -> Array:
+        count = _term_count(x)
         n, x = in_double(order, x)
-        higher = (-1.0) ** (n + 1) * np.exp(lgamma(n + 1)) * zeta(n + 1, x)
-        return np.select([(n < 0) | (n != np.floor(n)), n == 0], [np.nan, digamma(x)], higher)
+        result = np.full(n.shape, np.nan)
+        result[n == 0] = digamma(x[n == 0], count)
+        is_higher = (n > 0) & (n == np.floor(n))
+        n, x = n[is_higher], x[is_higher]
+        factors = _SIGNED_FACTORIALS[np.minimum(n, 172 + (n % 2 == 1)).astype(np.intp)]
+        result[is_higher] = factors * zeta(n + 1, x, count)
+        return result
 
     def gradient(self, dy: Any, y: Any, order: Any, x: Any) -> Gradients:
         return None, unbroadcast(dy * raw.Polygamma(order + 1, x), x, order)
@@ -117,7 +130,9 @@ class Polygamma(Binary):
 @op("Zeta")
 class Zeta(Binary):
     def run(self, s: Array, q: Array) -> Array:
-        return zeta(*in_double(s, q))
+        count = _term_count(s)
+        s, q = in_double(s, q)
+        return zeta(s, q, count)
 
     def gradient(self, dy: Any, y: Any, s: Any, q: Any) -> Gradients:
         return None, unbroadcast(-dy * s * raw.Zeta(s + 1, q), q, s)

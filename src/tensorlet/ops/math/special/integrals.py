@@ -20,37 +20,71 @@ def _mean_of_exp_of_square(square: Array, terms: int) -> Array:
     return polynomial(square, [1 / (math.factorial(k) * (2 * k + 1)) for k in range(terms)])
 
 
+def _dawson(x: Array) -> Array:
+    def near(x: Array) -> Array:
+        return x * np.exp(-x * x) * _mean_of_exp_of_square(x * x, 115)
+
+    def far(x: Array) -> Array:
+        odd_products = [float(math.prod(range(1, 2 * k, 2))) for k in range(30)]
+        return polynomial(0.5 / (x * x), odd_products) / (2 * x)
+
+    return split(x, np.abs(x) < 6.5, near, far)
+
+
+def _flattened_dawson(u: Array) -> Array:
+    """Of `u = 4 / (4 + x)`, and without its trends at zero and at infinity."""
+    x = 4 / u - 4
+    return _dawson(x) / (x * u * u)
+
+
+_DAWSON = Fit(_flattened_dawson, 0, 1)
+
+
 @op("Dawsn", traits=Trait.TRACEABLE)
 class Dawsn(Unary):
     def run(self, x: Array) -> Array:
-        size = x.itemsize
-
-        def near(x: Array) -> Array:
-            return x * np.exp(-x * x) * _mean_of_exp_of_square(x * x, 115 if size > 4 else 92)
-
-        def far(x: Array) -> Array:
-            odd_products = [
-                float(math.prod(range(1, 2 * k, 2))) for k in range(30 if size > 4 else 9)
-            ]
-            return polynomial(0.5 / (x * x), odd_products) / (2 * x)
-
-        return split(x.astype(np.float64), np.abs(x) < 6.5, near, far)
+        size, x = x.itemsize, x.astype(np.float64)
+        if size > 4:
+            return _dawson(x)
+        u = 4 / (4 + np.abs(x))
+        return np.where(u == 0, 0.5 / x, x * u * u * _DAWSON(u, size))
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * (1 - 2 * x * y),)
 
 
+def _expint_series(x: Array, count: int) -> Array:
+    terms = [0, *(1 / (k * math.factorial(k)) for k in range(1, count))]
+    return np.euler_gamma + np.log(x) + polynomial(x, terms)
+
+
+def _expint_tail(x: Array) -> Array:
+    return polynomial(1 / x, [float(math.factorial(k)) for k in range(38)])
+
+
+def _scaled_expint(x: Array) -> Array:
+    """`Ei(x) * x / exp(x)`, which tends to one."""
+    return split(x, x < 40, lambda x: _expint_series(x, 115) * x / np.exp(x), _expint_tail)
+
+
+_EXPINT_SERIES_RANGE = 8
+_EXPINT = Fit(lambda u: _scaled_expint(1 / u), 0, 1 / _EXPINT_SERIES_RANGE)
+
+
 @op("Expint", traits=Trait.TRACEABLE)
 class Expint(Unary):
     def run(self, x: Array) -> Array:
+        size = x.itemsize
+
         def near(x: Array) -> Array:
-            terms = [0, *(1 / (k * math.factorial(k)) for k in range(1, 115))]
-            return np.euler_gamma + np.log(x) + polynomial(x, terms)
+            return _expint_series(x, 115 if size > 4 else 30)
 
         def far(x: Array) -> Array:
-            return np.exp(x) / x * polynomial(1 / x, [float(math.factorial(k)) for k in range(38)])
+            return np.exp(x) / x * (_expint_tail(x) if size > 4 else _EXPINT(1 / x, size))
 
-        return split(x.astype(np.float64), x < 40, near, far)
+        return split(
+            x.astype(np.float64), x < (40 if size > 4 else _EXPINT_SERIES_RANGE), near, far
+        )
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
         return (dy * raw.Exp(x) / x,)

@@ -85,7 +85,8 @@ def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
 
 def in_double(*arrays: Array) -> list[Array]:
     """The arrays as float64, broadcast against each other."""
-    return [x.astype(np.float64) for x in np.broadcast_arrays(*arrays)]
+    are_alike = len({x.shape for x in arrays}) == 1
+    return [x.astype(np.float64) for x in (arrays if are_alike else np.broadcast_arrays(*arrays))]
 
 
 @cache

@@ -107,8 +107,12 @@ def _requantized(codes: Array, old: Range, new: Range) -> Array:
     scale = int(255 * one * old.width / new.width)
     middle = int((old.low + old.high) / 2 * np.float32(255 / new.width) * one)
     origin = int(round_away(one * (np.float64(new.low) * 255) / new.width))
-    fixed = ((codes.astype(np.int64) * scale) >> 32) + middle - origin
-    return ((fixed + one // 2) >> _FRACTION_BITS).clip(0, 255)
+    fixed = codes.astype(np.int64)
+    fixed *= scale
+    fixed >>= 32
+    fixed += middle - origin + one // 2
+    fixed >>= _FRACTION_BITS
+    return fixed.clip(0, 255, out=fixed)
 
 
 def _used_bounds(codes: Array, full: Range) -> tuple[np.float32, np.float32]:

@@ -13,8 +13,10 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.loops import loop
 from tensorlet.ops.nn.borrowing import rules_of
+from tensorlet.ops.nn.pooling import reduce_windows
 from tensorlet.ops.nn.quantization.ranges import Range, as_integers, check_axis_bounds, check_bounds
-from tensorlet.ops.rounding import truncating_divide
+from tensorlet.ops.nn.sliding import lowest
+from tensorlet.ops.rounding import clamped, truncating_divide
 
 _BATCH_NORM_REACH = 1 << 20
 
@@ -52,7 +54,7 @@ class Binary(Quantized):
 
     def run(self, a: Array, b: Array, *bounds: Array) -> list[Array]:
         codes, result = self.combine(a, Range.of(a, *bounds[:2]), b, Range.of(b, *bounds[2:]))
-        return [codes.astype(np.int64), *result.bounds()]
+        return [codes.astype(np.int64) if codes.dtype.kind == "f" else codes, *result.bounds()]
 
     def combine(self, a: Array, a_range: Range, b: Array, b_range: Range) -> tuple[Array, Range]:
         """As it stands, for the products."""
@@ -100,7 +102,9 @@ class QuantizedAdd(Binary):
 def _widened(codes: Array, old: Range, new: Range) -> Array:
     """Takes a whole number of new codes for each old one."""
     first, second = new.unclamped_codes(old.values(np.arange(2)))
-    return first + codes.astype(np.int64) * (second - first)
+    # These wrap as wider ones do when they are narrowed.
+    start, step = np.array([first, second - first]).astype(np.int32)
+    return codes * step + start
 
 
 @op("QuantizedBiasAdd")
@@ -122,7 +126,7 @@ class QuantizedRelu(Quantized):
     def run(self, codes: Array, low: Array, high: Array) -> list[Array]:
         own = Range.of(codes, low, high)
         ceiling = own.codes(6) if self.op_type.endswith("6") else own.greatest
-        return [codes.clip(*np.array([own.codes(0), ceiling], codes.dtype)), low, high]
+        return [clamped(codes, *np.array([own.codes(0), ceiling], codes.dtype)), low, high]
 
 
 @op("QuantizedMaxPool", "QuantizedAvgPool")
@@ -134,6 +138,9 @@ class QuantizedPool(Quantized):
     padding: str
 
     def run(self, codes: Array, low: Array, high: Array) -> list[Array]:
+        if self.op_type == "QuantizedMaxPool":
+            windows = self.float_op.windows(codes.shape)  # type: ignore[attr-defined]
+            return [reduce_windows(codes, windows, np.maximum, lowest(codes.dtype)), low, high]
         is_exact = codes.itemsize == 1 and math.prod(self.ksize) < 256
         pooled = self.float_op.run(codes.astype(np.float32 if is_exact else np.float64))
         return [as_integers(pooled, codes.dtype), low, high]

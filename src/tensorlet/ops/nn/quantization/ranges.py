@@ -4,6 +4,7 @@ TensorFlow converts in two ways that can differ by a code: in float64 for single
 float32 for whole tensors. Both are here, so that each op gives TensorFlow's very codes.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,14 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.rounding import round_away
+from tensorlet.ops.rounding import clamped, round_away
 
 _GREATEST_INT32_AS_FLOAT = 2**31 - 128
+
+
+@cache
+def _limits(dtype: Any) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 class Range(NamedTuple):
@@ -33,15 +39,16 @@ class Range(NamedTuple):
 
     @property
     def least(self) -> int:
-        return np.iinfo(self.dtype).min
+        return _limits(self.dtype)[0]
 
     @property
     def greatest(self) -> int:
-        return np.iinfo(self.dtype).max
+        return _limits(self.dtype)[1]
 
     @property
     def steps(self) -> int:
-        return self.greatest - self.least
+        least, greatest = _limits(self.dtype)
+        return greatest - least
 
     @property
     def width(self) -> Any:
@@ -52,14 +59,14 @@ class Range(NamedTuple):
         return max(abs(self.low), abs(self.high))
 
     def unclamped_codes(self, x: Any) -> Array:
-        if self.width == 0:
+        if (width := self.width) == 0:
             return np.full(np.shape(x), self.least)
-        scale = self.steps / self.width
+        scale = self.steps / width
         codes = round_away(np.float64(x) * scale) - round_away(self.low * scale)
         return codes.astype(np.int64) + self.least
 
     def codes(self, x: Any) -> Array:
-        return self.unclamped_codes(x).clip(self.least, self.greatest)
+        return clamped(self.unclamped_codes(x), *_limits(self.dtype))
 
     def values(self, codes: Any) -> Any:
         step = self.width / self.steps
