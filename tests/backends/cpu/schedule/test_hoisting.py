@@ -37,4 +37,4 @@ def test_a_matrix_that_the_loop_changes_is_transposed_in_each_iteration():
 
 
 def test_state_that_is_reset_keeps_its_first_value_for_one_iteration():
-    assert all(transpositions_are_in_loops(lambda x, y, w: (x + y, tl.transpose(w))))
+    assert transpositions_are_in_loops(lambda x, y, w: (x + y, tl.transpose(w))) == [False]
