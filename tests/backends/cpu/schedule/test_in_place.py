@@ -73,3 +73,20 @@ def test_a_bad_index_leaves_the_state_as_it_was():
     with pytest.raises(tl.errors.InvalidArgumentError, match=r"TensorScatterUpdate.*out of range"):
         program.run([normal(*SHAPE, seed=1), integer(256)])
     np.testing.assert_array_equal(v.numpy(), before)
+
+
+@pytest.mark.parametrize("shape", [(301, 256), (7, 43, 256)])
+def test_a_large_variable_takes_a_product_in_its_own_memory(shape):
+    speed, x, dy = tl.Variable(normal(*shape)), normal(9, 301), normal(9, 256)
+    expected, addresses = speed.numpy().copy(), []
+
+    @tl.function
+    def step(x, dy):
+        speed.assign(0.9 * speed + tl.reshape(tl.matmul(x, dy, transpose_a=True), shape))
+
+    for _ in range(4):
+        step(x, dy)
+        expected = 0.9 * expected + (x.T @ dy).reshape(shape)
+        addresses.append(address(speed))
+    assert len(set(addresses[1:])) == 1
+    np.testing.assert_allclose(speed.numpy(), expected, atol=1e-4)

@@ -17,6 +17,7 @@ UPDATES = ("TensorScatterUpdate", "XlaDynamicUpdateSlice")
 _NEVER_VIEWS = frozenset(
     {*UPDATES, "GatherV2", "GatherNd", "Softmax", "ConcatV2", "PadV2", "_Scan", "_Loop", "_Branch"}
 )
+_LARGE_STATE = 1 << 16
 
 
 class CopyOut(NamedTuple):
@@ -35,6 +36,7 @@ def schedule_in_place(
     units: Sequence[Unit], outputs: Collection[Output], old_values: Mapping[Output, Output]
 ) -> tuple[list[Unit | CopyOut], dict[Output, list[Output]]]:
     """The new order; and for each new value that is made in place, the tensors that lie there."""
+    units = [part for unit in units for part in _apart(unit, old_values)]
     flow = _Flow(units)
     chains: dict[Output, list[_Write]] = {}
     claimed: set[Unit] = set()
@@ -52,6 +54,21 @@ def schedule_in_place(
             waits[new] += [(reader, unit) for reader in readers if reader is not unit]
     order = flow.ordered(waits)
     return order, {new: [write.result for write in chains[new]] for new in waits}
+
+
+def _apart(unit: Unit, old_values: Mapping[Output, Output]) -> list[Unit]:
+    """Takes the update of a large variable out of the kernel that makes its gradient.
+
+    That kernel would walk the variable in tiles, wait for memory at each, and write a second copy.
+    """
+    if not isinstance(unit, Fused) or unit.anchor is None or unit.terms is not None:
+        return [unit]
+    old, gradient = old_values.get(unit.root), unit.anchor.outputs[0]
+    if old not in unit.operands() or (gradient.spec.size or 0) < _LARGE_STATE:
+        return [unit]
+    reshapes = unit.nodes[1 : -len(unit.members)]
+    alone = Fused(gradient, anchor=unit.anchor, anchored=gradient)
+    return [alone, *reshapes, Fused(unit.root, unit.members)]
 
 
 class _Flow:
