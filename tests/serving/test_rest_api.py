@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import math
 
@@ -145,3 +146,28 @@ def test_health_and_metrics(server):
     assert ':tensorflow:serving:request_count{model_name="m",status="OK"}' in page
     assert 'tensorlet_version_available{model_name="m",version="7"} 1' in page
     assert "unheard" not in page
+
+
+@pytest.mark.parametrize("last", [7, 7.5, True, [7], 2**40, math.nan])
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_a_long_body_is_answered_as_a_short_one_is(server, by_rows, last):
+    def outcome(count):
+        x, ids = [0.1] * count + [last], [1] * count + [0]
+        given = {"instances": x} if by_rows else {"inputs": {"x": x, "ids": ids}}
+        name = {} if by_rows else {"signature_name": "two"}
+        status, reply = server.fetch(PREDICT, given | name)
+        if status != 200:
+            return reply
+        return str(
+            reply["predictions"][-2:] if by_rows else [y[-2:] for y in reply["outputs"].values()]
+        )
+
+    assert outcome(3000) == outcome(1)
+
+
+def test_a_reply_without_a_body_is_not_held_back(server):
+    with contextlib.closing(server.connect()) as client:
+        for method in ("HEAD", "GET", "HEAD"):
+            client.request(method, "/health")
+            reply = client.getresponse()
+            assert (reply.status, bool(reply.read())) == (200, method == "GET")

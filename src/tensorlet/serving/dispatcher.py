@@ -1,17 +1,15 @@
 """The way of a request of either protocol: admission, deadline, a worker thread, and the counts."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from tensorlet.core import errors
-from tensorlet.core.errors import Code
 from tensorlet.core.machine import usable_cores
 from tensorlet.serving.batching import Batcher, rows_of
 from tensorlet.serving.config import Settings
@@ -43,40 +41,14 @@ class Dispatcher:
         self._admitted = 0
         self._deadlines = Deadlines()
 
-    @contextlib.contextmanager
     def admit(
         self, model: str, method: str, protocol: str, timeout: float | None = None
-    ) -> Iterator[float]:
+    ) -> "_Admission":
         """Holds a place in the queue, gives the deadline, and lets only our own errors out."""
-        start, code = time.monotonic(), Code.CANCELLED
         limit = self.settings.timeout
-        timeout = limit if timeout is None else min(timeout, limit)
-        self._admitted += 1
-        try:
-            if self._admitted > self.settings.max_queue:
-                raise errors.UnavailableError(
-                    f"the queue of {self.settings.max_queue} requests is full; try again later"
-                )
-            task: Any = asyncio.current_task()
-            self._deadlines.add(task, start + timeout)
-            try:
-                yield start + timeout
-            finally:
-                if self._deadlines.remove(task):
-                    raise TimeoutError
-            code = Code.OK
-        except Exception as fault:
-            error = _as_error(fault, timeout)
-            code = error.code
-            raise error from None
-        finally:
-            self._admitted -= 1
-            # Clients must not be able to make up labels without end.
-            model = model if model in self.repository else ""
-            self._metrics.requests[model, code.name] += 1
-            if code is Code.OK:
-                elapsed = (time.monotonic() - start) * 1e6
-                self._metrics.microseconds.observe(elapsed, model, method, protocol)
+        return _Admission(
+            self, (model, method, protocol), limit if timeout is None else min(timeout, limit)
+        )
 
     async def answer(
         self,
@@ -85,22 +57,35 @@ class Dispatcher:
         data: bytes,
         deadline: float,
         large: int,
+        shortcut: Callable[[Servable, bytes], Job | None] | None = None,
     ) -> bytes:
-        """The reply to a request. Another process converts either, if it is above `large` bytes."""
+        """The reply to a request. Another process converts either, if it is above `large` bytes.
+
+        `shortcut` decodes some requests of any size without holding the GIL.
+        """
 
         def bounded(job: Job) -> Job:
             job.reply = partial(_reply_unless_large, job.reply, large)
             return job
 
-        decoded = partial(decode, servable, data)
-        if len(data) > large:
-            job = await self._converters.call(decoded, deadline)
-            job.endpoint = servable.endpoints[job.endpoint.name]
-            reply = await self._run(bounded(job), deadline)
-        elif self.settings.max_batch == 1 and len(data) > _SMALL_REQUEST:
-            reply = await self._on_worker(lambda: bounded(decoded()).answer(deadline))
+        def decoded() -> Job | None:
+            job = shortcut(servable, data) if shortcut else None
+            return decode(servable, data) if job is None and len(data) <= large else job
+
+        def answered() -> Any:
+            return (job := decoded()) and bounded(job).answer(deadline)
+
+        reply = None
+        if len(data) <= _SMALL_REQUEST:
+            job = decoded()
+        elif self.settings.max_batch == 1:
+            job, reply = None, await self._on_worker(answered)
         else:
-            job = decoded() if len(data) <= _SMALL_REQUEST else await self._on_worker(decoded)
+            job = await self._on_worker(decoded)
+        if reply is None:
+            if job is None:
+                job = await self._converters.call(partial(decode, servable, data), deadline)
+                job.endpoint = servable.endpoints[job.endpoint.name]
             reply = await self._run(bounded(job), deadline)
         return await self._converters.call(reply, deadline) if callable(reply) else reply
 
@@ -125,6 +110,45 @@ class Dispatcher:
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)
         self._converters.close()
+
+
+class _Admission:
+    """A generator under `contextmanager` would take as long as a small model does."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, labels: tuple[str, str, str], timeout: float
+    ) -> None:
+        self._dispatcher, self._labels, self._timeout = dispatcher, labels, timeout
+        self._start = time.monotonic()
+        self._task: Any = asyncio.current_task()
+
+    def __enter__(self) -> float:
+        dispatcher, deadline = self._dispatcher, self._start + self._timeout
+        if dispatcher._admitted >= (most := dispatcher.settings.max_queue):
+            self._count("UNAVAILABLE")
+            raise errors.UnavailableError(f"the queue of {most} requests is full; try again later")
+        dispatcher._admitted += 1
+        dispatcher._deadlines.add(self._task, deadline)
+        return deadline
+
+    def __exit__(self, _: object, fault: BaseException | None, __: object) -> None:
+        self._dispatcher._admitted -= 1
+        if self._dispatcher._deadlines.remove(self._task):
+            fault = TimeoutError()
+        if isinstance(fault, Exception):
+            error = _as_error(fault, self._timeout)
+            self._count(error.code.name)
+            raise error from None
+        self._count("OK" if fault is None else "CANCELLED")
+
+    def _count(self, status: str) -> None:
+        (model, method, protocol), metrics = self._labels, self._dispatcher._metrics
+        # Clients must not be able to make up labels without end.
+        model = model if model in self._dispatcher.repository else ""
+        metrics.requests[model, status] += 1
+        if status == "OK":
+            elapsed = (time.monotonic() - self._start) * 1e6
+            metrics.microseconds.observe(elapsed, model, method, protocol)
 
 
 def _reply_unless_large(reply: Callable[[Arrays], bytes], large: int, results: Arrays) -> Any:

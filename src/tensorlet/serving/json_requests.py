@@ -1,18 +1,38 @@
 """The bodies of REST requests, and of their replies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorlet.core import shapes
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidArgumentError, listing
 from tensorlet.core.spec import Array
 from tensorlet.formats.examples import encode_example
+from tensorlet.ops.text.json_numbers import Numbers, split_off_numbers
 from tensorlet.serving import examples, json_tensors
 from tensorlet.serving.json_tensors import is_named, serialize, show
 from tensorlet.serving.servable import Arrays, Endpoint, Job, Servable
 
+_FEWEST_SCANNED_BYTES = 8 << 10
+_MOST_PARSED_BYTES = 64 << 10
 
-def predict(servable: Servable, body: bytes) -> Job:
+
+def predict_on_numbers(servable: Servable, body: bytes) -> Job | None:
+    """`predict`, if the body is mostly arrays of numbers. That holds the GIL only briefly."""
+    if (
+        len(body) < _FEWEST_SCANNED_BYTES
+        or (found := split_off_numbers(body, _MOST_PARSED_BYTES)) is None
+    ):
+        return None
+    try:
+        return predict(servable, *found)
+    except Error:
+        return None  # The whole body is needed to word the error.
+
+
+def predict(servable: Servable, body: bytes, arrays: Sequence[Numbers] = ()) -> Job:
     endpoint, document = _open(servable, body)
     if "instances" in document and "inputs" in document:
         raise InvalidArgumentError("the request may have 'inputs' or 'instances', but not both")
@@ -30,10 +50,28 @@ def predict(servable: Servable, body: bytes) -> Job:
     for key, column in columns.items():
         dtype = endpoint.input_spec(key).dtype
         try:
-            inputs[key] = json_tensors.decode(column, dtype)
+            found = _marked_array(column, arrays, dtype) if arrays else None
+            inputs[key] = json_tensors.decode(column, dtype) if found is None else found
         except Error as error:
             raise error.within(f"input {key!r}") from None
     return Job(endpoint, inputs, reply)
+
+
+def _marked_array(column: Any, arrays: Sequence[Numbers], dtype: DType) -> Array | None:
+    """What a mark of `split_off_numbers` stands for, or a list of them."""
+    if _is_mark(column):
+        return arrays[column[1]].as_dtype(dtype)
+    if not (type(column) is list and column and all(map(_is_mark, column))):
+        return None
+    rows = [arrays[index] for _, index in column]
+    if len({row.values.shape for row in rows}) > 1:
+        return None
+    values, doubts = zip(*rows)
+    return Numbers(np.array(values), max(doubts)).as_dtype(dtype)
+
+
+def _is_mark(value: Any) -> bool:
+    return type(value) is list and len(value) == 2 and value[0] is None
 
 
 def classify(servable: Servable, body: bytes) -> Job:
@@ -92,6 +130,10 @@ def _as_columns(results: Arrays) -> bytes:
 
 
 def _as_rows(results: Arrays) -> bytes:
+    if len(results) == 1:
+        ((key, array),) = results.items()
+        if array.ndim:
+            return serialize({"predictions": json_tensors.encode(array, key)})
     counts = {array.shape[:1] for array in results.values()}
     if len(counts) > 1 or () in counts:
         found = ", ".join(f"{key!r} is {shapes.describe(x.shape)}" for key, x in results.items())
@@ -99,8 +141,7 @@ def _as_rows(results: Arrays) -> bytes:
             f"the outputs do not make rows: {found}. Send 'inputs' in place of 'instances'."
         )
     columns = [json_tensors.encode(array, key) for key, array in results.items()]
-    rows = columns[0] if len(columns) == 1 else [dict(zip(results, row)) for row in zip(*columns)]
-    return serialize({"predictions": rows})
+    return serialize({"predictions": [dict(zip(results, row)) for row in zip(*columns)]})
 
 
 def _as_classes(labels: Array, scores: Array) -> bytes:

@@ -3,6 +3,8 @@
 import json
 import reprlib
 import struct
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain, starmap
 from typing import Any
 
@@ -18,6 +20,7 @@ from tensorlet.formats import json_bytes
 
 _BINARY_SUFFIX = "_bytes"
 _FEW_ITEMS = 256
+_ZERO, _ONE = struct.pack("=f", 0), struct.pack("=f", 1)
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
@@ -81,18 +84,26 @@ def decode(value: Any, dtype: DType) -> Array:
         raise InvalidArgumentError(f"{show(misfit)} does not fit in {dtype}") from None
 
 
+@lru_cache(maxsize=64)
+def _row_packer(length: int) -> Callable[..., bytes]:
+    return struct.Struct(f"={length}f").pack
+
+
 def _packed_floats(value: Any) -> Array | None:
     """A row at a time, which is several times quicker. None if any fault has to be named."""
     shape, rows = _flatten(value, to_rows=True)
     try:
-        packed = bytearray().join(starmap(struct.Struct(f"={len(rows[0])}f").pack, rows))
+        packed = bytearray().join(starmap(_row_packer(len(rows[0])), rows))
     except (struct.error, TypeError, OverflowError):
         return None
-    floats = np.frombuffer(packed, np.float32)
-    may_hold_bools = floats.size <= _FEW_ITEMS or (floats == floats.astype(bool)).any()
-    if not packed or (may_hold_bools and bool in set(map(type, chain.from_iterable(rows)))):
+    if not packed:
         return None
-    return floats.reshape(*shape, -1)
+    floats = np.ndarray((*shape, len(rows[0])), np.float32, packed)
+    if floats.size <= _FEW_ITEMS:
+        may_hold_bools = _ZERO in packed or _ONE in packed
+    else:
+        may_hold_bools = (floats == floats.astype(bool)).any()
+    return None if may_hold_bools and bool in map(type, chain.from_iterable(rows)) else floats
 
 
 def _flatten(value: Any, *, to_rows: bool = False) -> tuple[list[int], list[Any]]:

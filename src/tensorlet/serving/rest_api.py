@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tensorlet.core import errors
 from tensorlet.core.errors import Code
+from tensorlet.ops.text import json_numbers
 from tensorlet.serving import json_requests, messages
 from tensorlet.serving.dispatcher import Dispatcher
 from tensorlet.serving.json_tensors import serialize
@@ -28,9 +29,9 @@ _STATUS_PATH = re.compile(_MODEL + "(?P<metadata>/metadata)?", re.IGNORECASE)
 _SPEC_PARTS = "name", "version", "label"
 _REMEMBERED_SPECS = 64
 _METHODS = {
-    "predict": json_requests.predict,
-    "classify": json_requests.classify,
-    "regress": json_requests.regress,
+    "predict": (json_requests.predict, json_requests.predict_on_numbers),
+    "classify": (json_requests.classify, None),
+    "regress": (json_requests.regress, None),
 }
 _HTTP_STATUSES = {
     Code.INVALID_ARGUMENT: 400,
@@ -63,17 +64,17 @@ class BodyTooLargeError(errors.ResourceExhaustedError):
 
 def make_app(dispatcher: Dispatcher) -> ASGIApp:
     others = _pages(dispatcher)
+    json_numbers.prepare()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         """Inference goes past Starlette's layers, which take longer than a small model does."""
         match = scope["method"] == "POST" and _INFERENCE_PATH.fullmatch(scope["path"])
         if not match:
             return await others(scope, receive, send)
-        request = Request(scope, receive)
         try:
-            reply = await _infer(dispatcher, request, match)
+            reply = await _infer(dispatcher, scope, receive, match)
         except errors.Error as error:
-            return await (await _refuse(request, error))(scope, receive, send)
+            return await (await _refuse(Request(scope), error))(scope, receive, send)
         return await _send_json(reply, send)
 
     if dispatcher.settings.allows_any_origin:
@@ -114,12 +115,15 @@ def _model_spec(name: str, version: str | None, label: str | None) -> Any:
     return spec
 
 
-async def _infer(dispatcher: Dispatcher, request: Request, match: re.Match[str]) -> bytes:
+async def _infer(
+    dispatcher: Dispatcher, scope: Scope, receive: Receive, match: re.Match[str]
+) -> bytes:
     method = match["method"].casefold()
     with dispatcher.admit(match["name"], method, "REST") as deadline:
-        body = await _read_body(request, dispatcher.settings.max_body)
+        body = await _read_body(scope, receive, dispatcher.settings.max_body)
         servable = dispatcher.repository.find(_model_spec(*match.group(*_SPEC_PARTS)))
-        return await dispatcher.answer(_METHODS[method], servable, body, deadline, _LARGE_BODY)
+        decode, shortcut = _METHODS[method]
+        return await dispatcher.answer(decode, servable, body, deadline, _LARGE_BODY, shortcut)
 
 
 def _describe(dispatcher: Dispatcher, match: re.Match[str]) -> Any:
@@ -138,20 +142,20 @@ def _as_json(message: Any) -> Any:
     )
 
 
-async def _read_body(request: Request, limit: int) -> bytes:
-    headers = dict(request.scope["headers"])
+async def _read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+    headers = dict(scope["headers"])
     if int(headers.get(b"content-length", 0)) > limit:
         raise BodyTooLargeError(limit)
     chunks, size, has_more = [], 0, True
     while has_more:
-        message = await request.receive()
+        message = await receive()
         if message["type"] == "http.disconnect":
             raise errors.CancelledError("the client has gone")
         chunks.append(message["body"])
         size, has_more = size + len(chunks[-1]), message["more_body"]
         if size > limit:
             raise BodyTooLargeError(limit)
-    request.scope[_IS_READ] = True
+    scope[_IS_READ] = True
     body = b"".join(chunks)
     is_zipped = headers.get(b"content-encoding") == b"gzip"
     return await asyncio.to_thread(_unzip, body, limit) if is_zipped else body

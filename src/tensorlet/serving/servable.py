@@ -181,6 +181,7 @@ class Job:
     outputs: tuple[str, ...] = ()
     """By default, all."""
     api: str = "Predict"
+    _is_known_quick = False
 
     def __post_init__(self) -> None:
         self.endpoint.check_outputs(self.outputs or self.endpoint.signature.outputs)
@@ -198,7 +199,7 @@ class Job:
         )
         seconds = time.monotonic() - (deadline - remaining)
         endpoint.servable.observe_run(endpoint.servable.name, self.api, seconds)
-        if seconds < QUICK_SECONDS:
+        if seconds < QUICK_SECONDS and not self._is_known_quick:
             self._note_quick_run(signature, outputs)
         return results
 
@@ -209,7 +210,8 @@ class Job:
     @property
     def is_quick(self) -> bool:
         """Whether such jobs have proved to be one short native call, which changes nothing."""
-        return self._kind in self.endpoint.quick_kinds
+        self._is_known_quick = self._kind in self.endpoint.quick_kinds
+        return self._is_known_quick
 
     def _note_quick_run(self, signature: str | None, outputs: Sequence[str]) -> None:
         endpoint, arrays = self.endpoint, list(self.inputs.values())

@@ -16,6 +16,7 @@ import uvicorn
 from tensorlet.core.errors import Error, UnavailableError
 from tensorlet.serving import rest_api
 from tensorlet.serving.config import ModelConfig, Settings
+from tensorlet.serving.connections import Connection
 from tensorlet.serving.dispatcher import Dispatcher
 from tensorlet.serving.repository import Repository
 
@@ -97,6 +98,7 @@ class _HttpServer(uvicorn.Server):
 async def _start_rest(dispatcher: Dispatcher, listener: socket.socket) -> Callable[[], Any]:
     config = uvicorn.Config(
         rest_api.make_app(dispatcher),
+        http=Connection,
         lifespan="off",
         ws="none",
         log_config=None,
