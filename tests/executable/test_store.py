@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
+import tensorlet.compat as tf
 from tensorlet import raw_ops as raw
 from tensorlet.core import registry
 from tensorlet.executable import cache, store
@@ -75,6 +76,26 @@ def test_two_loops_of_one_model_do_not_take_each_other_s_bodies(tmp_path):
     first = run(path, x)
     np.testing.assert_allclose(first, run(path, x, engine="reference"), rtol=1e-3, atol=1e-3)
     assert run(path, x).tobytes() == first.tobytes()
+
+
+def test_a_loop_s_body_that_takes_variables_is_found_again(tmp_path, planner):
+    module = tf.Module()
+    module.weights = [tf.Variable(normal(64, 64) * scale) for scale in (0.1, -0.2)]
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 64], name="x")])
+    def serve(x):
+        def step(y):
+            return [tf.concat([y, tf.tanh(y @ module.weights[0]) @ module.weights[1]], 0)]
+
+        shapes = [tf.TensorShape([None, 64])]
+        return {"y": tf.while_loop(lambda y: tf.shape(y)[0] < 50, step, [x], shapes)[0]}
+
+    tf.saved_model.save(module, tmp_path / "model", signatures=serve)
+    first = run(tmp_path / "model", normal(9, 64))
+    assert planner.call_count > 2
+    planner.reset_mock()
+    assert run(tmp_path / "model", normal(9, 64)).tobytes() == first.tobytes()
+    assert not planner.called
 
 
 def test_a_dynamic_region_is_found_again(tmp_path, planner):

@@ -265,8 +265,13 @@ class Program:
         return None if kind == FOR_ALL or self.device != devices.CPU else find_target()
 
     def _store_for(self, key: tuple[Any, ...]) -> Store | None:
-        if self._store is None or any(isinstance(item, Cell) for item in key):
+        if self._store is None:
             return None
+        if any(isinstance(item, Cell) for item in key):
+            names = {id(cell): name for name, cell in self._store.environment.resources}
+            if any(isinstance(item, Cell) and id(item) not in names for item in key):
+                return None
+            key = tuple(names.get(id(item), item) for item in key)
         return self._store.within(self._target(key[0]), key)
 
     def _loaded(self, executable: Executable, linker: Linker | None = None) -> Plan:
