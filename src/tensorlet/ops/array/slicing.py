@@ -1,6 +1,7 @@
 """Ops that read or replace a box of elements."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -95,24 +96,31 @@ class StridedOp(Op):
             bound.tolist() if isinstance(bound, np.ndarray) else bound
             for bound in (begin, end, strides)
         )
+        entries: list[Any] = []
+        for axis, place in self.layout(x_shape, len(strides)):
+            if axis is None or place is None:
+                entries.append(None if axis is None else slice(None))
+            else:
+                bounds = begin[place], end[place], strides[place]
+                entries.append(self._entry(place, axis, x_shape[axis], *bounds))
+        return tuple(entries)
+
+    def layout(self, x_shape: Dims, count: int) -> list[tuple[int | None, int | None]]:
+        """For each entry of the index: its axis unless that is new, and the place of its bounds."""
         takes_no_axis = self.ellipsis_mask | self.new_axis_mask
-        named = sum(not takes_no_axis >> i & 1 for i in range(len(strides)))
+        named = sum(not takes_no_axis >> i & 1 for i in range(count))
         if named > len(x_shape):
             raise InvalidArgumentError(
                 f"the slice names {named} axes, but the input has shape {shapes.describe(x_shape)}"
             )
-        entries: list[Any] = []
-        axis = 0
-        for i, bounds in enumerate(zip(begin, end, strides)):
-            if self.ellipsis_mask >> i & 1:
-                entries += [slice(None)] * (len(x_shape) - named)
-                axis += len(x_shape) - named
-            elif self.new_axis_mask >> i & 1:
-                entries.append(None)
+        entries: list[tuple[int | None, int | None]] = []
+        axes = iter(range(len(x_shape)))
+        for place in range(count):
+            if self.ellipsis_mask >> place & 1:
+                entries += [(axis, None) for axis in islice(axes, len(x_shape) - named)]
             else:
-                entries.append(self._entry(i, axis, x_shape[axis], *bounds))
-                axis += 1
-        return (*entries, *[slice(None)] * (len(x_shape) - axis))
+                entries.append((None if self.new_axis_mask >> place & 1 else next(axes), place))
+        return entries + [(axis, None) for axis in axes]
 
     def _entry(self, i: int, axis: int, dim: Dim, start: Dim, stop: Dim, step: Dim) -> Any:
         if step == 0:

@@ -123,27 +123,19 @@ def _strided_slice(
     steps = value_of(strides).tolist()
     require(static_size(begin) == static_size(end) == len(steps))
 
-    def is_set(mask: str, place: int) -> bool:
-        return bool(op.attrs[f"{mask}_mask"] >> place & 1)
-
-    named = sum(not (is_set("ellipsis", i) or is_set("new_axis", i)) for i in range(len(steps)))
+    require(all(abs(step) <= _LONGEST_STEP for step in steps))
+    rules: Any = op.rules
     whole = (movement.WHOLE, 0, True, True, 1)
-    unnamed = [whole] * (t[x].rank - named)
     cuts: list[movement.Cut] = []
-    for place, step in enumerate(steps):
-        masks = is_set("begin", place), is_set("end", place)
-        require(abs(step) <= _LONGEST_STEP)
-        if is_set("ellipsis", place):
-            cuts, unnamed = cuts + unnamed, []
-        elif is_set("new_axis", place):
-            cuts.append((movement.NEW_AXIS, *whole[1:]))
-        elif is_set("shrink_axis", place):
+    for axis, place in rules.layout((None,) * t[x].rank, len(steps)):
+        if axis is None or place is None:
+            cuts.append((movement.NEW_AXIS, *whole[1:]) if axis is None else whole)
+        elif rules.shrink_axis_mask >> place & 1:
             cuts.append((movement.ONE_ITEM, place, *whole[2:]))
         else:
-            cuts.append(
-                whole if all(masks) and step == 1 else (movement.RANGE, place, *masks, step)
-            )
-    cuts += unnamed
+            first, last = (bool(mask >> place & 1) for mask in (rules.begin_mask, rules.end_mask))
+            is_whole = first and last and steps[place] == 1
+            cuts.append(whole if is_whole else (movement.RANGE, place, first, last, steps[place]))
     if all(cut == whole for cut in cuts):
         return t[x]
     return t.view(movement.strided_slice, t.of(x, begin, end), result_form(op), cuts=tuple(cuts))

@@ -43,16 +43,14 @@ def _strided_slice(builder: Builder, op: Operation) -> View:
     view, begin = builder.view(op.inputs[0]), op.inputs[1]
     rules: Any = op.rules
     index = rules.partial_index(view.shape, *(x.spec for x in op.inputs[1:]))
-    picks = rules.shrink_axis_mask & ~(rules.ellipsis_mask | rules.new_axis_mask)
-    unknown = (i for i, x in enumerate(begin.spec.items() or ()) if x is None and picks >> i & 1)
     starts = {}
-    for axis, entry in enumerate(entry for entry in index if entry is not None):
+    for (axis, place), entry in zip(rules.layout(view.shape, begin.spec.size), index):
         if isinstance(entry, slice):
             view = view.narrow(axis, *resolve_slice(entry, view.shape[axis]))
         elif isinstance(entry, int):
             view = view.narrow(axis, entry, 1)
-        else:
-            starts[axis] = _item(builder, begin, next(unknown))
+        elif entry is not None:
+            starts[axis] = _item(builder, begin, place)
     shape = [1 if axis in starts else length for axis, length in enumerate(view.shape)]
     return _window(builder, view, shape, starts, "wrap").reshape(*shape_of(op.outputs[0]))
 
