@@ -38,11 +38,6 @@ def as_dense(array: Array) -> Array:
     return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
 
 
-def lanes_of_channels(lanes: int) -> list[int]:
-    """Where each channel is summed, when a vector is filled with copies of its channels' bytes."""
-    return [channel % 4 * (lanes // 4) + channel // 4 for channel in range(lanes)]
-
-
 def seldom_read(array: Array) -> Array:
     """Like `as_dense`, for a weight that may stay in its file and so takes no memory."""
     return as_dense(array)

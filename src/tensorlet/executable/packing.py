@@ -14,7 +14,6 @@ from tensorlet.executable.layouts import (
     aligned_zeros,
     as_dense,
     ceil_div,
-    lanes_of_channels,
     round_up,
 )
 
@@ -182,18 +181,17 @@ class CentreFilter:
 
 
 @dataclass(frozen=True)
-class OneByteInEachWord:
-    """Lays a depthwise filter out for the `bytes` mode of `Windows`."""
+class FourRowsInEachWord:
+    """Lays a depthwise filter out for `ByteWindows`."""
 
     lanes: int
 
     def __call__(self, filter: Array) -> Array:
-        *taps, _, filters = filter.shape
-        words = aligned_zeros((*taps, round_up(filters, self.lanes)), dtypes.int32)
-        channels = np.arange(filters)
-        lanes = np.take(lanes_of_channels(self.lanes), channels % self.lanes)
-        places = 4 * (channels - channels % self.lanes + lanes) + channels % 4
-        words.view(np.int8)[..., places] = filter[:, :, 0]
+        rows, taps, _, filters = filter.shape
+        shape = ceil_div(rows, 4), taps, round_up(filters, self.lanes)
+        words = aligned_zeros(shape, dtypes.int32)
+        for row in range(rows):
+            words.view(np.int8)[row // 4, :, row % 4 :: 4][:, :filters] = filter[row, :, 0]
         return words
 
 

@@ -95,6 +95,33 @@ def inverted_residual(rng, channels, expanded):
     return function
 
 
+@pytest.mark.parametrize("target", [x for x in ALL_TARGETS if x.has_byte_dot][-2:])
+@pytest.mark.parametrize(
+    ("taps", "dilations"), [((5, 5), [1, 1]), ((11, 1), [1, 1]), ((1, 4), [1, 3]), ((4, 2), [3, 2])]
+)
+def test_depthwise_takes_rows_of_taps_by_fours(target, taps, dilations):
+    rng = np.random.default_rng(taps)
+    inputs, attrs = product_inputs(rng, np.int8, (*taps, 1, 37), 37)
+    attrs |= {"strides": [1, 1], "dilations": dilations, "padding": "SAME", "rounding": "twice"}
+    x = random_values(rng, np.int8, 2, 9, 19, 37)
+    assert_compiles_right(
+        lambda x: raw._LiteConv2D(x, *inputs, **attrs), x, target=target, threads=(1, 3)
+    )
+
+
+@pytest.mark.parametrize("zero_point", [-128, 3, 127])
+def test_rescaling_is_exact_on_either_side_of_every_step(zero_point):
+    rng = np.random.default_rng(5)
+    scales = 2.0 ** np.concatenate([rng.uniform(-15, 0, 40), -np.arange(1, 16), [-15 + 1e-9]])
+    # The weights are 1, so each channel's sums run through 256 numbers around one of its steps.
+    steps = rng.integers(-140 - zero_point, 140 - zero_point, (40, 1)) + 0.5
+    bias, scales = (steps / scales).astype(np.int32).ravel(), np.tile(scales, len(steps))
+    attrs = {"input_zero_point": 0, "filter_zero_point": 0, "output_zero_point": zero_point}
+    attrs |= {"out_type": np.int8, "output_min": -128, "output_max": 127, "rounding": "twice"}
+    weights, x = np.ones((1, len(bias)), np.int8), np.arange(-128, 128, dtype=np.int8)[:, None]
+    assert_compiles_right(lambda x: raw._LiteMatMul(x, weights, bias, scales, **attrs), x)
+
+
 @settings(max_examples=14)
 @given(targets, seeds, st.sampled_from([8, 24, 30]), st.sampled_from([44, 64, 96, 144]))
 def test_chained_convolutions(target, seed, channels, expanded):
@@ -109,7 +136,7 @@ def test_byte_products_read_each_other_without_a_copy():
     x = random_values(rng, np.int8, 1, 5, 11, 16)
     plan = assert_compiles_right(inverted_residual(rng, 16, 32), x, target=target)
     kinds = [type(kernel).__name__ for kernel in kernels_of(plan)]
-    assert kinds[-4:] == ["Gemm", "Gemm", "Windows", "Gemm"]
+    assert kinds[-4:] == ["Gemm", "Gemm", "ByteWindows", "Gemm"]
 
 
 @settings(max_examples=12)

@@ -1,14 +1,19 @@
 """The integer arithmetic of quantised models, with the bits of LiteRT's reference kernels."""
 
+from functools import partial
+
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Value, clamp, select
+from tensorlet.backends.cpu.codegen.values import Value, clamp, concatenate, select
 from tensorlet.core import dtypes
+from tensorlet.executable.target import Target
 
 _X86_PACKS = {
     4: ("sse2.packssdw.128", "sse2.packuswb.128"),
     8: ("avx2.packssdw", "avx2.packuswb"),
     16: ("avx512.packssdw.512", "avx512.packuswb.512"),
 }
+_ROUND_DOWN = 9
+"""As an operand of AVX-512's arithmetic, with exceptions suppressed."""
 
 
 def high_product(x: Value, multiplier: Value, bits: int = 31) -> Value:
@@ -28,6 +33,27 @@ def high_product(x: Value, multiplier: Value, bits: int = 31) -> Value:
 def halved_product(x: Value, multiplier: Value) -> Value:
     """`high_product(x, multiplier) >> 1`, which is a whole half of 64 bits and so cheaper."""
     return high_product(x, multiplier, 32)
+
+
+def can_round_down(target: Target) -> bool:
+    """Whether each instruction has its own rounding mode, which `floored_product` needs."""
+    return target.lanes == 16 and not target.is_emulated
+
+
+def floored_product(k: Emitter, x: Value, high: Value, low: Value, offset: Value) -> Value:
+    """floor(x * high + (x * low + offset)) as int32, of floats, with both sums rounded down."""
+    lanes, count, down = k.lanes, x.lanes or 1, k.constant(_ROUND_DOWN, dtypes.int32)
+    unmasked = k.constant(0, dtypes.int32, lanes), k.constant(-1, dtypes.int16)
+    multiply_add = partial(k.intrinsic, "llvm.x86.avx512.vfmadd.ps.512", dtypes.float32, lanes)
+    convert = partial(k.intrinsic, "llvm.x86.avx512.mask.cvtps2dq.512", dtypes.int32, lanes)
+    parts = []
+    for start in range(0, count, lanes):
+        picks = [min(start + lane, count - 1) for lane in range(lanes)]
+        a, b, c, d = (value.splat(count).shuffle(picks) for value in (x, high, low, offset))
+        parts.append(
+            convert(multiply_add(a, b, multiply_add(a, c, d, down), down), *unmasked, down)
+        )
+    return concatenate(parts).shuffle(range(count)) if x.lanes else parts[0].lane(0)
 
 
 def _low_halves(x: Value) -> Value:

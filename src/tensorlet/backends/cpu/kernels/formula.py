@@ -74,10 +74,10 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 
 class Term(NamedTuple):
     function: str
-    """A key of FUNCTIONS; or `cast`, `bitcast`, `sin`, `cos`, `saturate`, `constant`, `load`, or
-    `anchor`, the kernel's own result. An `argument` is a constant that lies in the table
-    `constants`. `RowFormula` also knows the `sum`, `max` and `min` of a row. `look_up` takes an
-    index, and a load of its table's first entry."""
+    """A key of FUNCTIONS; or `cast`, `bitcast`, `sin`, `cos`, `saturate`, `floored_product`,
+    `constant`, `load`, or `anchor`, the kernel's own result. An `argument` is a constant that lies
+    in the table `constants`. `RowFormula` also knows the `sum`, `max` and `min` of a row. `look_up`
+    takes an index, and a load of its table's first entry."""
     dtype: DType
     arguments: tuple[int, ...] = ()
     """The places of earlier terms."""
@@ -144,8 +144,8 @@ class Formula:
             elif function == "look_up":
                 table = k.pointer(f"operand{self.terms[places[1]].detail}", dtype)
                 value = look_up(k, values[places[0]], table)
-            elif function == "saturate":
-                value = fixed_point.saturate(k, values[places[0]])
+            elif function in ("saturate", "floored_product"):
+                value = getattr(fixed_point, function)(k, *(values[each] for each in places))
             else:
                 value = FUNCTIONS[function](*(values[each] for each in places))
             values[index] = value.splat(lanes)
@@ -197,6 +197,7 @@ _COSTS = {
     "round_to_bfloat16": 7,
     "high_product": 8,
     "halved_product": 6,
+    "floored_product": 6,
     "saturate": 3,
     "look_up": 14,
     "rounding_shift": 5,

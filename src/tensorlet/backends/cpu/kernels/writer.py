@@ -10,6 +10,7 @@ VECTORS_TOGETHER = 4
 """On how many vectors at a time a long formula works."""
 
 _LINE_BYTES = 64
+_LONGEST_UNROLLED = 23
 
 Place = tuple[Span, int]
 """Some neighbouring columns, and how far they begin from the writer's first."""
@@ -51,10 +52,12 @@ class MatrixWriter:
             place = (Span(span.lanes * len(run), span.mask), offset)
             rows = [concatenate(row[run.start : run.stop]) for row in values]
             together = VECTORS_TOGETHER // len(run)
-            if height <= together:
-                self._write_together(rows, [row_at(index) for index in range(height)], place)
-            else:
+            if height > together and self._formula.cost > _LONGEST_UNROLLED:
                 self._write_in_loop(rows, row_at, place, together)
+                continue
+            for top in range(0, height, together):
+                part = range(top, min(top + together, height))
+                self._write_together([rows[i] for i in part], list(map(row_at, part)), place)
 
     def _write_in_loop(
         self,

@@ -1,18 +1,17 @@
 """The convolutions and matmuls of quantised .tflite models, with the reference's bits."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, load
+from tensorlet.backends.cpu.kernels.fixed_point import can_round_down
 from tensorlet.backends.cpu.kernels.gemm_config import byte_dot_input, gemm_config
 from tensorlet.backends.cpu.lowering.direct import (
     add_convolution,
     has_room_for_padding,
-    padded,
     padded_shape,
 )
 from tensorlet.backends.cpu.lowering.movement import fill_around
@@ -39,11 +38,11 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Spec
 from tensorlet.core.windows import Window
-from tensorlet.executable.layouts import round_up
+from tensorlet.executable.layouts import ceil_div, round_up
 from tensorlet.executable.packing import (
     CentreFilter,
+    FourRowsInEachWord,
     OffsetBias,
-    OneByteInEachWord,
     PackFilter,
     PackWords,
     row_sums,
@@ -135,7 +134,8 @@ def _requantized(builder: Builder, op: Operation, totals: Expression) -> Express
     elif attrs["rounding"] == "short":
         steps = short_rounded(totals, *split_multiplier(scales), operand)
     else:
-        return rescaled_output(totals, *split_multiplier(scales), op, operand)
+        in_floats = can_round_down(builder.target)
+        return rescaled_output(totals, *split_multiplier(scales), op, operand, in_floats=in_floats)
     return to_output(steps, op, operand)
 
 
@@ -179,19 +179,10 @@ class _Sums:
             whole = result.after(lambda sums: sums.cast(dtypes.int32))
             add_windows(builder, "weighted", x, windows, whole, weights, zero_point)
             return
-        # The kernel leaves padding out, which is right only if padding is zero.
-        if x.dtype is not dtype or (kept and any(window.is_padded for window in windows)):
-            x = padded(
-                builder, x.shape, windows, *_moved(builder, x, dtype, kept - zero_point, kept)
-            )
-            windows = [
-                replace(window, length=length, before=0, after=0)
-                for window, length in zip(windows, x.shape[1:3])
-            ]
         lanes = builder.target.lanes
-        shape = (*taps, round_up(filters, lanes))
-        weights = builder.weight(OneByteInEachWord(lanes), [self._filter], shape, dtypes.int32)
-        add_windows(builder, "bytes", x, windows, result, weights)
+        shape = (ceil_div(taps[0], 4), taps[1], round_up(filters, lanes))
+        weights = builder.weight(FourRowsInEachWord(lanes), [self._filter], shape, dtypes.int32)
+        add_windows(builder, "bytes", x, windows, result, weights, zero_point)
 
 
 def _add_word_gemm(

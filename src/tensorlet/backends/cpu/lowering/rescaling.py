@@ -16,6 +16,8 @@ from tensorlet.ops.lite.rescale import short_multiplier
 LARGEST_SHIFT = 30
 """Of a rescaling in int32, either way."""
 _MOST_LOW_BITS = 21
+_LARGEST_FLOAT_SHIFT = 14
+_HIGH_BITS = 7
 
 Operand = Callable[[Any, DType], Expression]
 """Makes an expression of numbers: `literal`, or the result of `in_memory`."""
@@ -47,6 +49,36 @@ def twice_rounded(
         )
     x = x.apply("high_product", operand(multiplier, dtype))
     return _shifted_right(x, right, operand, may_be_negative)
+
+
+def _fits_floats(multiplier: Any, shift: Any) -> bool:
+    is_usual = (multiplier >= 1 << 30) & (shift <= 0) & (shift >= -_LARGEST_FLOAT_SHIFT)
+    return bool(np.all(is_usual | (multiplier == 0)))
+
+
+def _twice_rounded_in_floats(
+    x: Expression, multiplier: Any, shift: Any, operand: Operand, may_be_negative: bool
+) -> Expression:
+    """`twice_rounded`, exactly for results within 256; those beyond it stay beyond.
+
+    The two roundings make one floor, after an offset that depends on the sign. The multiplier's top
+    bits give a multiple of 2**-21. The rest of the sum is below 8, so a float that is rounded down
+    still has all of its multiples of 2**-21, and the floor stays what it is.
+    """
+
+    def real(numbers: Any) -> Expression:
+        return operand(numbers, dtypes.float32)
+
+    low_bits = 31 - _HIGH_BITS
+    high, low = (
+        real(np.ldexp(np.asarray(part, float), shift - 31))
+        for part in (multiplier >> low_bits << low_bits, multiplier % (1 << low_bits))
+    )
+    nudge = np.ldexp(0.5, shift) * (shift < 0)
+    offset = real(0.5 + nudge)
+    if may_be_negative:
+        offset = x.apply("less", 0).apply("select", real(0.5 - nudge), offset)
+    return Expression("floored_product", dtypes.int32, (x.cast(dtypes.float32), high, low, offset))
 
 
 def raised_and_rescaled(x: Expression, left: int, multiplier: int, shift: int) -> Expression:
@@ -94,16 +126,29 @@ def to_output(x: Expression, op: Operation, operand: Operand = literal) -> Expre
 
 
 def rescaled_output(
-    x: Expression, multiplier: Any, shift: Any, op: Operation, operand: Operand = literal
+    x: Expression,
+    multiplier: Any,
+    shift: Any,
+    op: Operation,
+    operand: Operand = literal,
+    *,
+    in_floats: bool = False,
 ) -> Expression:
-    """`to_output` of `twice_rounded`. An int32 must lie within 2**30."""
+    """`to_output` of `twice_rounded`. An int32 must lie within 2**30.
+
+    `in_floats` says whether the target can round down.
+    """
     dtype = op.outputs[0].dtype
     zero_point, low, high = (
         op.attrs[f"output_{name}"] - int(dtype.min) for name in ("zero_point", "min", "max")
     )
-    steps = twice_rounded(x, multiplier, shift, operand, may_be_negative=low < zero_point)
     has_headroom = x.dtype is dtypes.int32 and np.max(shift) <= 0
-    if not (has_headroom and dtype.size == 1 and 0 <= low <= high <= 255):
+    packs = has_headroom and dtype.size == 1 and 0 <= low <= high <= 255
+    if packs and in_floats and 0 <= zero_point <= 255 and _fits_floats(multiplier, shift):
+        steps = _twice_rounded_in_floats(x, multiplier, shift, operand, low < zero_point)
+    else:
+        steps = twice_rounded(x, multiplier, shift, operand, may_be_negative=low < zero_point)
+    if not packs:
         return to_output(steps, op, operand)
     # Counted from the type's lowest value, the usual zero point is 0 and packing is all the clamp.
     if zero_point:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Epilogue
-from tensorlet.backends.cpu.kernels.windows import Mode, Tile, Windows, sum_dtype
+from tensorlet.backends.cpu.kernels.windows import ByteWindows, Mode, Tile, Windows, sum_dtype
 from tensorlet.backends.cpu.lowering.strips import Banded
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
 from tensorlet.backends.cpu.schedule.steps import Call, Group, PerTask
@@ -92,6 +94,9 @@ def add_windows(
         takes_bias=weights is not None,
     )
     job = WindowJob(builder.target, mode, down, across, weights, zero_point)
+    if mode == "bytes":
+        length = across.length * channels if down.is_padded else 1
+        job.padding = builder.constant(np.full(length, zero_point, x.dtype.dtype))
     taps = down.taps * across.taps
     vectors = epilogue.out.size // channels * ceil_div(channels, builder.target.lanes)
     instructions = vectors * (2 * taps + epilogue.formula.cost)
@@ -129,6 +134,7 @@ class WindowJob:
     ) -> None:
         self.mode, self.down, self.across = mode, down, across
         self.weights, self.zero_point = weights, zero_point
+        self.padding: View | None = None
         spare = target.registers - 2 - (1 if weights is None else across.taps)
         most = min(max(spare, 4), _MOST_TILE_PIXELS)
         # Equal tiles if the row allows, since a short one cannot hide the latency of its sums.
@@ -155,6 +161,8 @@ class WindowJob:
             epilogue.formula,
             has_bias=epilogue.bias is not None,
         )
+        if self.mode == "bytes":
+            kernel = ByteWindows(**vars(kernel), row_taps=down.taps)
         arguments: dict[str, Any] = {
             "x": x,
             "x_stride": x.strides[1],
@@ -167,6 +175,7 @@ class WindowJob:
             "inner_tiles": count,
             "zero_point": self.zero_point,
             "weights": self.weights,
+            "padding": self.padding,
         }
         return Call(kernel, arguments | epilogue.arguments())
 
