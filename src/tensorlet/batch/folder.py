@@ -18,6 +18,8 @@ from tensorlet.batch.writing import serialized
 from tensorlet.core.errors import FailedPreconditionError, InvalidValueError
 
 CUTTING = "cutting into parts"
+GUESS = "guessed types"
+"""In the record of a job that has written parts before the end of its survey."""
 
 _LAYOUT = {"layout": 2}
 _JOB = "_job.json"
@@ -66,18 +68,48 @@ class OutputFolder:
             outdated = self._outdated(job, can_stay)
             self._remove([name for name in own if re.fullmatch(f"{_SCRATCH}|{_SUCCESS}", name)])
             self._forget(outdated)
-        places.write_whole(
-            self.path / _JOB, (json.dumps({**job, **_LAYOUT}, indent=2) + "\n").encode()
-        )
+        self._record(job)
         return len(outdated)
+
+    def has_job(self) -> bool:
+        with places.reporting(self.path):
+            return (self.path / _JOB).exists()
+
+    def settle(
+        self,
+        job: Mapping[str, Any],
+        premises_of: Callable[[int], str | None],
+        findings: Mapping[str, Any],
+    ) -> None:
+        """If this very job has written parts on a guess, keeps those for which that has held."""
+        earlier = self._recorded() if self.has_job() else {}
+        guess = earlier.pop(GUESS, None)
+        if guess is None:
+            return
+        self._require_same([key for key, value in job.items() if earlier.get(key) != value])
+        numbers = sorted(self._numbers(r"_?part-(\d+)\.\w+"))
+        self._forget([number for number in numbers if premises_of(number) != guess])
+        self._record({**job, **findings})
+
+    def abandon(self) -> None:
+        self._remove(
+            sorted(filter(_OWN_NAMES.fullmatch, places.listing(self.path)), key=_JOB.__eq__)
+        )
+
+    def _record(self, job: Mapping[str, Any]) -> None:
+        text = json.dumps({**job, **_LAYOUT}, indent=2) + "\n"
+        places.write_whole(self.path / _JOB, text.encode())
+
+    def _recorded(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(places.read(self.path / _JOB)))
+        except (ValueError, TypeError):
+            return {}
 
     def _outdated(
         self, job: Mapping[str, Any], can_stay: Callable[[int, bytes], bool]
     ) -> list[int]:
-        try:
-            earlier = dict(json.loads(places.read(self.path / _JOB)))
-        except (ValueError, TypeError):
-            earlier = {}
+        earlier = self._recorded()
         changed = [key for key, value in {**job, **_LAYOUT}.items() if earlier.get(key) != value]
         if "layout" not in earlier:
             changed.remove("layout")
@@ -86,12 +118,15 @@ class OutputFolder:
             if not changed:
                 parts = self._numbers(r"part-(\d+)\.\w+")
                 return [x for x in sorted(parts) if not can_stay(x, places.read(self._part(x)))]
+        self._require_same(changed)
+        return []
+
+    def _require_same(self, changed: Sequence[str]) -> None:
         if changed:
             raise FailedPreconditionError(
                 f"{self.path} holds the results of a job that differs in its {', '.join(changed)}."
                 " Choose another folder, or start afresh with --overwrite."
             )
-        return []
 
     def _forget(self, numbers: Sequence[int]) -> None:
         """Leaves an empty list of bad rows for each part, which replaces what is on record."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,20 +14,23 @@ import pyarrow as pa
 
 from tensorlet.batch import columns, migration, places, schema
 from tensorlet.batch.feeding import Feeder
-from tensorlet.batch.folder import CUTTING, OutputFolder
+from tensorlet.batch.folder import CUTTING, GUESS, OutputFolder
 from tensorlet.batch.ranking import Ranking
 from tensorlet.batch.scoring import Scorer, row_bytes
 from tensorlet.batch.sources.base import Reading, Rows, Source, Survey
 from tensorlet.batch.sources.finding import IMAGES, Inputs
 from tensorlet.batch.wiring import Wiring
 from tensorlet.core import dtypes
-from tensorlet.core.errors import DataLossError, Error
+from tensorlet.core.errors import DataLossError, Error, InvalidArgumentError
 from tensorlet.eager.memory import keep_freed_blocks
 from tensorlet.inputs.opened import OpenModel
 from tensorlet.inputs.values import Preparation
 
 _PART_ROWS = 16_384
 _PART_OUTPUT_BYTES = 32 << 20
+_SECONDS_AT_STAKE, _STAKE_PER_READING = 30, 20
+"""A wrong guess wastes the scoring, so a slow model has the rest of its input surveyed first."""
+_EARLY_FAULTS = 10
 
 Fault = dict[str, Any]
 """A bad row's file, its place in there, and the reason."""
@@ -96,27 +100,101 @@ class Job:
         self._sources = request.inputs.sources(reading)
         self._open_source: Source | None = None
         self._input_files: set[object] = set()
+        self._stamps: list[list[object]] = []
 
-    def survey(self) -> list[Survey]:
-        """Counts the rows, and finds types that suit all parts."""
+    @cached_property
+    def _most_rows(self) -> int:
         size = sum(map(row_bytes, self._entry.outputs.values()))
-        most_rows = self.request.part_rows or max(1, min(_PART_ROWS, _PART_OUTPUT_BYTES // size))
+        return self.request.part_rows or max(1, min(_PART_ROWS, _PART_OUTPUT_BYTES // size))
+
+    def survey(self, on_piece: Callable[[Piece, Survey], bool] | None = None) -> list[Survey]:
+        """Counts the rows, and finds types that suit all parts.
+
+        Until `on_piece` gives False, it may be shown each piece with what is known so far.
+        """
         statuses = [list(map(places.status, x.files().values())) for x in self._sources]
         self._input_files = {x.identity for found in statuses for x in found if x}
-        surveys, found, partitions = [], schema.ColumnTypes(), schema.ColumnTypes()
-        for number, source in enumerate(self._sources):
-            stamps = [status and status.stamp for status in statuses[number]]
-            with contextlib.closing(source), _unchanged(source.files(range(1)), stamps):
-                survey = source.survey(most_rows)
-            survey = replace(survey, types=source.merged(survey.found), stamps=stamps)
+        self._stamps = [[status and status.stamp for status in own] for own in statuses]
+        surveys: list[Survey] = []
+        found, partitions = schema.ColumnTypes(), schema.ColumnTypes()
+
+        def noted(survey: Survey) -> Survey:
+            number = len(surveys)
+            types = self._sources[number].merged(survey.found)
+            survey = replace(survey, types=types, stamps=self._stamps[number])
             found.update(survey.found)
             self._add_partition(partitions, number, survey)
+            return survey
+
+        def job_types() -> schema.Types:
+            every = schema.ColumnTypes()
+            every.update(found)
+            every.update(partitions)
+            return self._sources[0].merged(every)
+
+        def show(survey: Survey) -> None:
+            nonlocal on_piece
+            if on_piece is not None:
+                *before, rows = survey.piece_rows
+                piece = Piece(earlier + len(before), len(surveys), sum(before), rows)
+                if not on_piece(piece, replace(noted(survey), job_types=job_types())):
+                    on_piece = None
+
+        earlier = 0
+        for number, source in enumerate(self._sources):
+            with (
+                contextlib.closing(source),
+                _unchanged(source.files(range(1)), self._stamps[number]),
+            ):
+                survey = noted(source.survey_gradually(self._most_rows, show))
             if survey.piece_rows and (survey.types or source.has_wholes):
                 self._feeders(number, survey)
             surveys.append(survey)
-        found.update(partitions)
-        job_types = self._sources[0].merged(found)
-        return [replace(survey, job_types=job_types) for survey in surveys]
+            earlier += len(survey.piece_rows)
+        types = job_types()
+        return [replace(survey, job_types=types) for survey in surveys]
+
+    def survey_and_score(
+        self, advance: Callable[[int], object]
+    ) -> tuple[list[Survey], dict[int, list[Fault]]]:
+        """Scores pieces during the survey, on the guess that later ones will change no type.
+
+        It also gives the first bad rows of each. `claim_folder` removes the parts of a wrong guess.
+        """
+        if self.request.keeps_state or self.folder.has_job():
+            return self.survey(), {}
+        faults: dict[int, list[Fault]] = {}
+        guess, started, scoring = "", time.monotonic(), 0.0
+
+        def score(piece: Piece, survey: Survey) -> bool:
+            nonlocal guess, scoring
+            before = time.monotonic()
+            premises = self._premises(piece.source, survey)
+            try:
+                if not guess:
+                    job = self._identity() | {GUESS: premises}
+                    self.folder.claim(job, self._input_files, lambda *_: False, overwrite=False)
+                    guess = premises
+                if premises != guess:
+                    return False
+                faults[piece.number] = self.process(piece, survey, advance)[:_EARLY_FAULTS]
+            except InvalidArgumentError:
+                return False  # It comes again, unless the guess is its cause.
+            scoring += time.monotonic() - before
+            reading = time.monotonic() - started - scoring
+            return scoring < _SECONDS_AT_STAKE + _STAKE_PER_READING * reading
+
+        try:
+            return self.survey(score), faults
+        except InvalidArgumentError:
+            if guess:  # The same command must work once the input is mended.
+                with contextlib.suppress(Error):
+                    self.folder.abandon()
+            raise
+
+    def _premises(self, source: int, survey: Survey) -> str:
+        types = [(name, str(kind)) for name, kind in survey.job_types.items()]
+        return _digest((types, self._sources[source].premises(survey)))
 
     def _partition(self, source: int, survey: Survey) -> dict[str, str | None]:
         """A file's own column goes before a folder's."""
@@ -149,10 +227,10 @@ class Job:
             digest.update(data)
         return digest.hexdigest()
 
-    def _identity(self, surveys: Sequence[Survey]) -> dict[str, str]:
+    def _identity(self) -> dict[str, str]:
         """What must be the same for one run to go on where another has stopped."""
         request = self.request
-        stamps = list(zip(request.inputs.names, (x for survey in surveys for x in survey.stamps)))
+        stamps = list(zip(request.inputs.names, (x for own in self._stamps for x in own)))
         loading = [request.load_options.get(name) for name in ("tags", "weights")]
         choices = request.signature, request.outputs, request.columns, request.preparation, loading
         # Left out unless given, so that folders from before these options can be resumed.
@@ -165,7 +243,7 @@ class Job:
                 (*choices, *filter(None, (*more, request.top, request.labels, precision)))
             ),
             "format": request.output_kind,
-            CUTTING: _digest([survey.piece_rows for survey in surveys]),
+            CUTTING: f"at most {self._most_rows} rows",
         }
 
     def claim_folder(self, surveys: Sequence[Survey], *, overwrite: bool) -> int:
@@ -182,7 +260,14 @@ class Job:
             table = columns.rows_of(rows.table, good)
             return migration.has_rows_of(part, table, self.request.output_kind, len(self._outputs))
 
-        identity = self._identity(surveys)
+        def premises_of(number: int) -> str | None:
+            source = pieces[number].source if number < len(pieces) else None
+            return None if source is None else self._premises(source, surveys[source])
+
+        cutting = {CUTTING: _digest([survey.piece_rows for survey in surveys])}
+        if not overwrite:
+            self.folder.settle(self._identity(), premises_of, cutting)
+        identity = self._identity() | cutting
         return self.folder.claim(identity, self._input_files, can_stay, overwrite=overwrite)
 
     def _read(self, piece: Piece, survey: Survey) -> Rows:

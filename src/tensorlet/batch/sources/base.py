@@ -1,4 +1,4 @@
-"""What all readers share. A file is surveyed once, and then read piece by piece."""
+"""What all readers share. A file is surveyed once, and read piece by piece."""
 
 import abc
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -78,6 +78,14 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def survey(self, most_rows: int) -> Survey: ...
+
+    def survey_gradually(self, most_rows: int, on_piece: Callable[[Survey], None]) -> Survey:
+        """It may show `on_piece` the survey so far, while `read` has the last piece at hand."""
+        return self.survey(most_rows)
+
+    def premises(self, survey: Survey) -> object:
+        """All that `read` takes from a survey and that later pieces could change."""
+        return None
 
     @abc.abstractmethod
     def read(self, start: int, count: int, survey: Survey) -> Rows: ...

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -30,6 +30,8 @@ class _Layout:
 
 
 class CsvSource(TextSource):
+    _at_hand: Block | None = None
+
     def _read_header(self, lines: Lines) -> Header | None:
         """None for an empty file."""
         head = [line.rstrip("\r\n") for line in lines.ahead(_HEAD_LINES)]
@@ -55,6 +57,9 @@ class CsvSource(TextSource):
         return Header(delimiter, cells, schema.distinct_names(cells))
 
     def survey(self, most_rows: int) -> Survey:
+        return self.survey_gradually(most_rows, lambda _: None)
+
+    def survey_gradually(self, most_rows: int, on_piece: Callable[[Survey], None]) -> Survey:
         """Splits cells only where they could change a column's type or the decimal mark."""
         survey, lines = Survey(), self.lines_from(1)
         header = self._read_header(lines)
@@ -73,12 +78,24 @@ class CsvSource(TextSource):
                 ballot.count(
                     block, [x for x in numeric if not survey.found.is_text(x)], lines.first
                 )
-        try:
-            decimal = self.reading.decimal or ballot.winner()
-        except Error as error:
-            raise error.within(self.path) from None
-        layout.notation = numbers.notation(decimal, header.delimiter, bool(self.reading.decimal))
+            layout.notation = self._notation(header, ballot)
+            self._at_hand = block
+            try:
+                on_piece(survey)
+            finally:
+                self._at_hand = None
+        if ballot.doubt:
+            raise ballot.doubt.within(self.path)
         return survey
+
+    def _notation(self, header: Header, ballot: "_DecimalBallot") -> numbers.Notation:
+        given = self.reading.decimal
+        return numbers.notation(given or ballot.winner, header.delimiter, bool(given))
+
+    def premises(self, survey: Survey) -> object:
+        layout: _Layout = survey.details
+        wanted = self.reading.wanted_in(layout.header.names)
+        return layout.notation, {name: str(survey.types[name]) for name in sorted(wanted)}
 
     def _add_types(
         self, found: schema.ColumnTypes, block: Block, header: Header, wanted: dict[str, Wanted]
@@ -103,7 +120,9 @@ class CsvSource(TextSource):
     def read(self, start: int, count: int, survey: Survey) -> Rows:
         layout: _Layout = survey.details
         span, names = layout.spans[start], layout.header.names
-        block = Block(self.lines_from(span.first).ahead(span.length), layout.header, span.is_plain)
+        block = self._at_hand or Block(
+            self.lines_from(span.first).ahead(span.length), layout.header, span.is_plain
+        )
         wanted = self.reading.wanted_in(names)
         types = {name: survey.types[name] if name in wanted else pa.string() for name in names}
         faults: dict[int, str] = {}
@@ -221,7 +240,10 @@ class _DecimalBallot:
                         first_line + lines[index], cell, self._header.delimiter
                     )
 
+    @property
+    def doubt(self) -> Error | None:
+        return None if self._votes else self._doubt
+
+    @property
     def winner(self) -> str:
-        if self._doubt and not self._votes:
-            raise self._doubt
         return "," if self._votes[","] > self._votes["."] else "."

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -160,22 +161,27 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
     from tensorlet.batch.cluster import run_on_ray
     from tensorlet.batch.job import pieces_of
 
-    with terminal.working("Counting the rows"):
-        surveys = job.survey()
+    if ray is None:
+        with _progress_bar(0, None) as advance:
+            surveys, early = job.survey_and_score(advance)
+    else:
+        with terminal.working("Counting the rows"):
+            surveys, early = job.survey(), {}
     if outdated := job.claim_folder(surveys, overwrite=overwrite):
         terminal.note(f"Doing {counted(outdated, 'part')} of an earlier release again.")
     pieces, finished = pieces_of(surveys), job.folder.done()
     pending = [piece for piece in pieces if piece.number not in finished]
     total = sum(piece.rows for piece in pieces)
     done = total - sum(piece.rows for piece in pending)
-    if done:
+    if done and not early:
         terminal.note(f"An earlier run has done {done:,} of {counted(total, 'row')}.")
     with _progress_bar(done, total) as advance:
         if ray is not None and pending:
             faults = run_on_ray(ray, job, pending, surveys, advance, workers)
         else:
             faults = job.run(pending, surveys, advance)
-        for index, fault in enumerate(faults):
+        earlier = (fault for number in early if number in finished for fault in early[number])
+        for index, fault in enumerate(itertools.chain(earlier, faults)):
             if index < _SHOWN_FAULTS:
                 file, reason = fault.pop("file"), fault.pop("error")
                 place = "".join(f", {unit} {number}" for unit, number in fault.items())
@@ -189,7 +195,7 @@ def _run(job: "Job", overwrite: bool, ray: str | None, workers: int | None) -> N
 
 
 @contextlib.contextmanager
-def _progress_bar(done: int, total: int) -> Iterator[Callable[[int], object]]:
+def _progress_bar(done: int, total: int | None) -> Iterator[Callable[[int], object]]:
     if not sys.stderr.isatty():
         yield int
         return
@@ -202,5 +208,5 @@ def _progress_bar(done: int, total: int) -> Iterator[Callable[[int], object]]:
         console=Console(file=sys.stderr),
         transient=True,
     ) as progress:
-        task = progress.add_task("Scoring", total=total, completed=done)
+        task = progress.add_task("Scoring" if total else "Reading", total=total, completed=done)
         yield lambda rows: progress.advance(task, rows)
