@@ -35,7 +35,7 @@ from tensorlet.models.objects.composites import (
 from tensorlet.models.objects.functions import ConcreteFunction, Trace
 from tensorlet.models.objects.sparse import Composite
 from tensorlet.models.objects.structures import TensorSpec
-from tensorlet.models.objects.tensors import as_tensorflow
+from tensorlet.models.objects.tensors import EagerTensor, as_tensorflow
 from tensorlet.runtime.runtime import Runtime
 
 _MOST_TRACES = 256
@@ -182,6 +182,8 @@ class Function:
         self._traces: dict[Hashable, ConcreteFunction] = {}
         self._untraced: dict[Hashable, Arguments] = {}
         """The forms of the calls that left no trace here, which a SavedModel has to offer too."""
+        self._by_tensors: dict[Hashable, Trace] = {}
+        """The traces of calls on nothing but tensors, which are found without binding those."""
         self._runs_eagerly = False
         self._lock = Lock()
 
@@ -202,7 +204,14 @@ class Function:
         return Function, (self.python_function, self.input_signature, self._autograph)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = arguments = self._bind(args, kwargs)
+        key = None
+        if not kwargs and all(type(x) is EagerTensor for x in args):
+            key = tuple([(x.dtype.enum, x.array.shape) for x in args])
+            known = self._by_tensors.get(key)
+            if known is not None and _default_graph.executing_eagerly() and self._may_trace:
+                return known.run(args)
+        given, arguments = args, self._bind(args, kwargs)
+        args, kwargs = arguments
         if not _default_graph.executing_eagerly():
             self._note_call(arguments)
             if getattr(_default_graph.get_default_graph(), "is_body", False):
@@ -210,7 +219,7 @@ class Function:
                 return self._staged(*args, **kwargs)
             with _default_graph.get_default_graph().as_default():
                 return self._run(self._concrete(arguments), arguments)
-        if self._runs_eagerly or _config.settings.runs_functions_eagerly:
+        if not self._may_trace:
             return self._call_eagerly(arguments)
         try:
             concrete = self._concrete(arguments)
@@ -220,11 +229,19 @@ class Function:
             # If the fault is another than a tensor used as a Python value, it will come again.
             concrete = None
         if concrete is not None:
+            if key is not None and not kwargs and list(map(id, args)) == list(map(id, given)):
+                if len(self._by_tensors) >= _MOST_TRACES:
+                    self._by_tensors.clear()
+                self._by_tensors[key] = concrete.trace
             return self._run(concrete, arguments)
         result = self._call_eagerly(arguments)
         self._runs_eagerly = True
         self._note_call(arguments)
         return result
+
+    @property
+    def _may_trace(self) -> bool:
+        return not (self._runs_eagerly or _config.settings.runs_functions_eagerly)
 
     def _note_call(self, arguments: Arguments) -> None:
         signature = self._signature_of(arguments)
@@ -286,6 +303,7 @@ class Function:
                 self._traces[key] = concrete
                 if len(self._traces) > _MOST_TRACES:
                     del self._traces[next(iter(self._traces))]
+                    self._by_tensors.clear()
         return concrete
 
     def _new_trace(self, signature: Arguments) -> ConcreteFunction:
