@@ -49,7 +49,9 @@ class Plan:
         self._locks = [cell.lock for cell in sorted(executable.locks, key=id)]
         self._linker, self._machinery = linker, machinery
         linker.extend(executable.recipes)
-        self._assumptions = {linker[x]: answer for x, answer in executable.assumptions.items()}
+        # What is assumed of constants was tested when the executable was made.
+        assumed = executable.assumptions.items()
+        self._assumptions = {linker[x]: answer for x, answer in assumed if linker[x][0].cells}
         self._compiled = {i: x.work for i, x in enumerate(block.steps) if type(x.work) is Compiled}
         self.has_regions = bool(self._compiled)
         self._references = {
