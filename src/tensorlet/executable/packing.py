@@ -204,9 +204,13 @@ class PackWords:
     word: DType
     zero_point: int
     is_transposed: bool
+    is_joined: bool = False
+    """Whether the taps of a row count as channels of one."""
 
     def __call__(self, filter: Array) -> Array:
         filter = filter.T if self.is_transposed else filter
+        if self.is_joined:
+            filter = filter.reshape(len(filter), -1, filter.shape[-1])
         *taps, depth, filters = filter.shape
         per_word = self.word.size // self.dtype.size
         rows = np.zeros((filters, *taps, round_up(depth, per_word)), self.dtype.dtype)

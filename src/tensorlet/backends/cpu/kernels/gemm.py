@@ -48,6 +48,8 @@ class Gemm:
     """The dtype of a packed `b` that is widened as it is loaded. An int16 stands for two int8."""
     has_step: bool = False
     """Whether the elements of a run lie `a_step` apart."""
+    is_unaligned: bool = False
+    """Whether the tables count inputs and not words."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -66,7 +68,9 @@ class Gemm:
     def emit(self, k: Emitter) -> None:
         word = gemm_config(k.target, self.input).sum
         with k.loop(k.integer("items"), runs_once=True) as item:
-            a = k.pointer("a", word) + item * k.integer("a_item_stride")
+            a = k.pointer("a", self.input if self.is_unaligned else word) + item * k.integer(
+                "a_item_stride"
+            )
             b = k.pointer("b", self.narrow or word) + item * k.integer("b_item_stride")
             first_row = item * k.integer("item_rows")
             tiles = self.tiles(k, a, b, first_row)
@@ -178,7 +182,8 @@ class Tiles:
             starts = [row * k.integer("a_stride") for row in rows]
         with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
             a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
-            self._accumulate(sums, [a + start for start in starts], panels, ahead)
+            places = [(a + start).viewed_as(self.config.sum) for start in starts]
+            self._accumulate(sums, places, panels, ahead)
         return [[x.get() for x in row] for row in sums]
 
     def next_weights(self, panel: Variable) -> list[Value]:

@@ -66,6 +66,7 @@ def add_convolution(
     a, indexed = x.reshaped((rows, groups, depth)) if is_pointwise else None, None
     if a is None:
         indexed = _index_windows(builder, x, windows, depth)
+        indexed = indexed._replace(depth=indexed.depth * x.dtype.size // config.sum.size)
         a = x.restrided((*x.shape[:3], groups, depth), (*x.strides[:3], depth, 1))
         a = a.transposed([3, 0, 1, 2, 4])
     else:

@@ -148,6 +148,7 @@ class GemmJob:
             lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
             narrow=self.b.dtype if self.b.dtype.size == 2 else None,
             has_step=indexed is not None and indexed.step is not None,
+            is_unaligned=self.a.dtype.size < self.config.sum.size,
         )
         unroll, rows = kernel.unroll, out.shape[1]
         tall_end, lower_end = row_runs(rows, *kernel.open_heights)

@@ -1,7 +1,10 @@
 """The elementwise ops, sums and pools of quantised .tflite models, with the reference's bits."""
 
+import itertools
 import math
 from typing import Any
+
+import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, Result
 from tensorlet.backends.cpu.expressions import Expression, literal, load
@@ -13,15 +16,21 @@ from tensorlet.backends.cpu.lowering.rescaling import (
     in_memory,
     raised_and_rescaled,
     rescaled_output,
+    to_bytes,
     twice_rounded,
 )
 from tensorlet.backends.cpu.lowering.windows import add_windows, fits_window_kernel
 from tensorlet.backends.cpu.primitives import ANCHORS, ELEMENTWISE, any_dtype, primitive
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
+from tensorlet.core.lengths import example_of
 from tensorlet.core.windows import Window
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.static import shape_of
+
+_MANY_SUMS = 1 << 12
+"""Enough to repay a search at compile time."""
+_FAR = 2**50
 
 
 def _working_dtype(op: Operation, fits: bool) -> DType:
@@ -41,8 +50,40 @@ def _accepts_add(op: Operation) -> bool:
     return has_integers(op, 4) and 0 <= op.attrs["left_shift"] <= LARGEST_SHIFT
 
 
+def _linear_sum(op: Operation, x: Expression, y: Expression) -> Expression | None:
+    """(a x + b y + c) >> bits, if that gives the result of every pair of bytes."""
+    attrs, dtype = op.attrs, op.outputs[0].dtype
+    low, high = (attrs[f"output_{name}"] - int(dtype.min) for name in ("min", "max"))
+    is_small = x.dtype.size == dtype.size == 1 and 0 <= low < high <= 255 and has_small_attrs(op)
+    is_linear = attrs["combine"] != "squared_difference"
+    if not (is_small and is_linear) or example_of(op.outputs[0].spec.size) < _MANY_SUMS:
+        return None
+    scale = math.ldexp(attrs["multiplier"], attrs["left_shift"] + attrs["shift"] - 62)
+    slopes = [scale * math.ldexp(attrs[f"{z}_multiplier"], attrs[f"{z}_shift"]) for z in "xy"]
+    slopes[1] *= 1 if attrs["combine"] == "add" else -1
+    bits = max(31 - int(256 * (sum(map(abs, slopes)) + 1)).bit_length(), 0)
+    rules: Any = op.rules
+    values = np.arange(256) + int(x.dtype.min)
+    table = rules.compute(values[:, None], values).astype(np.int64) - int(dtype.min)
+    # A result at a bound of the clamp limits the sum on one side only.
+    least = np.where(table > low, table << bits, -_FAR)
+    most = np.where(table < high, (table + 1 << bits) - 1, _FAR)
+    for nudges in itertools.product((0, -1, 1), repeat=2):
+        a, b = (round(math.ldexp(slope, bits)) + nudge for slope, nudge in zip(slopes, nudges))
+        if max(abs(a), abs(b)) >= 2**31:
+            break
+        sums = a * values[:, None] + b * values
+        c = int((least - sums).max())
+        if c <= (most - sums).min() and max(abs(c), np.abs(sums + c).max()) < 2**31:
+            total = x.cast(dtypes.int32) * a + y.cast(dtypes.int32) * b + c
+            return to_bytes(total.apply("shift_right", bits), low, high, dtype)
+    return None
+
+
 @primitive(ELEMENTWISE, "_LiteAdd", accepts=_accepts_add)
 def _add(op: Operation, x: Expression, y: Expression) -> Expression:
+    if (linear := _linear_sum(op, x, y)) is not None:
+        return linear
     attrs = op.attrs
     is_squared = attrs["combine"] == "squared_difference"
     shrinks = max(attrs["x_shift"], attrs["y_shift"]) <= 0

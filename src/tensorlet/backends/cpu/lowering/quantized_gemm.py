@@ -55,6 +55,7 @@ _LARGEST_PRODUCT = 255 * 255
 """Of two 8-bit values less their zero points."""
 _LARGEST_WIDE_PRODUCT = 2**15 * 2**7
 """Of an int16 and an int8."""
+_FEW_CHANNELS = 4
 
 
 def _windows(op: Operation) -> list[Window]:
@@ -167,7 +168,10 @@ class _Sums:
             if op.type == "_LiteMatMul":
                 x = builder.reshape(x, x.size // depth, 1, 1, depth)
             groups = x.shape[3] // depth
-            words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
+            if groups == 1 and depth < _FEW_CHANNELS and windows[1].span == windows[1].taps > 1:
+                words = _as_lines(builder, x, windows, dtype, kept - zero_point, kept)
+            else:
+                words = _as_words(builder, x, groups, windows, dtype, kept - zero_point, kept)
             _add_word_gemm(builder, op, words, groups, result, dtype)
             return
 
@@ -193,17 +197,25 @@ def _add_word_gemm(
     result: Result,
     input: DType,
 ) -> None:
-    height, width, _, filters = _filter_shape(op)
+    """`words` comes from `_as_words` or from `_as_lines`."""
+    (height, width, depth, filters), (down, across) = _filter_shape(op), _windows(op)
     filter, zero_point, target = op.inputs[1], op.attrs.get("filter_zero_point", 0), builder.target
     fits_bytes = filter.dtype is dtypes.int8 and zero_point == 0
     dtype = dtypes.int8 if fits_bytes else dtypes.int16
     word = dtypes.int16 if fits_bytes and input is dtypes.int16 else dtypes.int32
     config = gemm_config(target, input)
     packing = packing_for(config, filters // groups, vectors=builder.chosen("panel vectors"))
-    size = packing.item_size(height * width * words.shape[3] // groups, filters // groups)
-    pack = PackWords(PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op))
+    run, is_joined = width * words.shape[3] // groups, words.dtype is input
+    if is_joined:
+        run = ceil_div(width * depth, config.inputs_per_word)
+        taps, stride = run * config.inputs_per_word, across.stride * depth
+        across = Window(words.shape[2], taps, stride, 1, 0, 0, across.output)
+    size = packing.item_size(height * run, filters // groups)
+    pack = PackWords(
+        PackFilter(packing, groups), dtype, word, zero_point, _is_transposed(op), is_joined
+    )
     b = builder.weight(pack, [filter], (groups, size), word)
-    add_convolution(builder, words, b, _windows(op), filters, packing.width, result, config)
+    add_convolution(builder, words, b, [down, across], filters, packing.width, result, config)
 
 
 def _accepts_steps(op: Operation) -> bool:
@@ -277,6 +289,18 @@ def _as_words(
     moved, filler = _moved(builder, grouped, dtype, shift, zero)
     fill_around(builder, out.narrow(4, 0, depth), before, grouped.shape, moved, filler)
     return out.reshape(*out.shape[:3], groups * whole).as_words(dtypes.int32)
+
+
+def _as_lines(
+    builder: Builder, x: View, windows: list[Window], dtype: DType, shift: int, zero: int
+) -> View:
+    """Like `_as_words`, as one channel, so that the few channels of neighbours share words."""
+    images, height, width, depth = padded_shape(x.shape, windows)
+    lines = builder.allocate((images, height, width * depth + 3, 1), dtype)
+    out = lines.narrow(2, 0, width * depth).reshape(images, height, width, depth)
+    before = (0, *(window.before for window in windows), 0)
+    fill_around(builder, out, before, x.shape, *_moved(builder, x, dtype, shift, zero))
+    return lines
 
 
 def _moved(

@@ -153,6 +153,13 @@ def rescaled_output(
     # Counted from the type's lowest value, the usual zero point is 0 and packing is all the clamp.
     if zero_point:
         steps += operand(zero_point, x.dtype)
+    return to_bytes(steps, low, high, dtype, operand)
+
+
+def to_bytes(
+    steps: Expression, low: int, high: int, dtype: DType, operand: Operand = literal
+) -> Expression:
+    """Clamps an int32. It and the bounds count from the dtype's lowest value."""
     result = Expression("saturate", dtypes.uint8, (steps,))
     if (low, high) != (0, 255):
         result = result.clamp(operand(low, dtypes.uint8), operand(high, dtypes.uint8))
