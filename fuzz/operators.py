@@ -99,6 +99,9 @@ class _Draw(random.Random):
             return raw.IteratorToStringHandle(
                 self.argument(signature, signature.outputs[0], tl.resource)
             )
+        if signature.name == "DestroyTemporaryVariable" and self.wild.random() >= self.wildness:
+            name = self.choice(TEXTS)
+            return raw.TemporaryVariable(shape=self.usual_shape, dtype=dtype, var_name=name)
         takes_datasets = "Dataset" in signature.name or "Iterator" in signature.name
         if not takes_datasets or dtype.kind != "handle" or self.wild.random() < self.wildness / 3:
             return self.tensor(dtype, arg.is_ref)
