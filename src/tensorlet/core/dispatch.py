@@ -238,7 +238,7 @@ def _op_function(signature: OpSignature) -> Callable[..., Any]:
     keywords = {python_name(name, op_type): name for name in (*input_names, *signature.attrs)}
     renamed = [(key, name) for key, name in keywords.items() if key != name]
 
-    input_count = len(input_names)
+    input_count, has_outputs = len(input_names), bool(signature.outputs)
 
     def function(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
         for key, own in renamed:
@@ -255,9 +255,9 @@ def _op_function(signature: OpSignature) -> Callable[..., Any]:
                 raise InvalidTypeError(f"{op_type}: input {wanted!r} is missing") from None
         results = repeated(op_type, given, attrs, name)
         if results is not None:
-            return results if signature.outputs else None
+            return results if has_outputs else None
         application = apply(op_type, given, attrs, name)
-        if not signature.outputs:
+        if not has_outputs:
             return application if hasattr(application, "graph") else None
         return as_results(signature, application.outputs, application.attrs)
 
@@ -269,7 +269,7 @@ def as_results(signature: OpSignature, outputs: Sequence[Any], attrs: Mapping[st
     """What an op's function returns: its only output argument, or a named tuple of them."""
     if signature.has_single_output:
         return outputs[0]
-    if len(signature.outputs) == 1:
+    if len(signature.outputs) <= 1:
         return list(outputs)
     items = group(signature.outputs, outputs, attrs) if signature.has_list_output else outputs
     return tuple.__new__(_result_type(signature), items)

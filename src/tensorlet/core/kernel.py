@@ -14,7 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorlet.core.limits import is_metered, require_memory
 from tensorlet.core.registry import NUMPY_FAULTS, Op
 from tensorlet.core.shapes import Shape
-from tensorlet.core.signature import OpSignature, ref_flags
+from tensorlet.core.signature import OpSignature, group, ref_flags
 from tensorlet.core.spec import SMALL, Array, Spec
 
 _MOST_REMEMBERED_CHECKS = 256
@@ -82,6 +82,9 @@ class Kernel:
         self.rules = rules
         self.signature = signature
         self.attrs = attrs
+        # Python finds these sooner here than on their owners.
+        self.has_list_input, self._needs_context = signature.has_list_input, rules.needs_context
+        self.has_single_output = signature.has_single_output
         self.input_dtypes = signature.input_dtypes(attrs)
         self.output_dtypes = signature.output_dtypes(attrs)
         self._ref_inputs: list[int] = []
@@ -150,12 +153,12 @@ class Kernel:
             inputs = list(inputs)
             for index in self._widened:
                 inputs[index] = inputs[index].astype(np.float32)
-        rules, signature = self.rules, self.signature
-        if signature.has_list_input:
-            inputs = signature.group_inputs(inputs, self.attrs)
+        if self.has_list_input:
+            inputs = group(self.signature.inputs, inputs, self.attrs)
         try:
-            result = rules.run(context, *inputs) if rules.needs_context else rules.run(*inputs)
-            if signature.has_single_output:
+            run = self.rules.run
+            result = run(context, *inputs) if self._needs_context else run(*inputs)
+            if self.has_single_output:
                 return [np.asarray(result, self._stored_as[0])]
             if not self._stored_as:
                 return []
@@ -202,6 +205,8 @@ def _never(context: KernelContext, inputs: Sequence[Array]) -> bool:
 
 
 def _key(inputs: Sequence[Array], read: Sequence[int]) -> Any:
+    if not read and len(inputs) <= 2:
+        return (inputs[0].shape, inputs[-1].shape) if inputs else ()
     key: list[Any] = []
     for array in inputs:
         key.append(array.shape)

@@ -273,19 +273,19 @@ def _repeated(op_type: str, inputs: Sequence[Any], attrs: Any, name: str | None)
 
     It does what `add_operation` does, and is written flat since it is most of a small op's time.
     """
-    state = dispatch.state
-    if state.device or devices.opened or (state.graphs and state.graphs[-1] is not None):
+    state = dispatch.state.__dict__
+    graphs, recorders = state["graphs"], state["recorders"]
+    if state["device"] or devices.opened or (graphs and graphs[-1] is not None):
         return None
     contexts = _scopes.contexts
     context = contexts[-1] if contexts else default_context()
     kernel = context._kernels.get(call_key(op_type, inputs, attrs))
     if kernel is None or context.asynchronous or op_type in registry.user_ops:
         return None
-    signature, recorders = kernel.signature, state.recorders
     if recorders and kernel.is_call:
         return None
-    if signature.has_list_input:
-        inputs = _flatten(signature, inputs)
+    if kernel.has_list_input:
+        inputs = _flatten(kernel.signature, inputs)
     arrays: list[Array] = []
     try:
         if recorders:
@@ -306,7 +306,7 @@ def _repeated(op_type: str, inputs: Sequence[Any], attrs: Any, name: str | None)
         raise at_call(error, kernel, name or "", arrays) from None
     finally:
         FLOAT_ERRORS.reset(token)
-    if signature.has_single_output and not recorders:
+    if kernel.has_single_output and not recorders:
         tensor = _new(Tensor)
         tensor.array, tensor.dtype = results[0], kernel.output_dtypes[0]
         return tensor
@@ -316,7 +316,7 @@ def _repeated(op_type: str, inputs: Sequence[Any], attrs: Any, name: str | None)
         op.outputs = outputs
         for recorder in recorders:
             recorder.record(op)
-    return dispatch.as_results(signature, outputs, kernel.attrs) if signature.outputs else ()
+    return dispatch.as_results(kernel.signature, outputs, kernel.attrs)
 
 
 dispatch.repeated = _repeated

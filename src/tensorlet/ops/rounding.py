@@ -19,11 +19,6 @@ def _under_half(dtype: Any) -> Any:
     return np.nextafter(dtype.type(0.5), dtype.type(0))
 
 
-def clamped(x: Any, low: Any, high: Any) -> Any:
-    """`np.clip`, which is slow to start."""
-    return np.minimum(np.maximum(x, low), high)
-
-
 def truncating_divide(x: Any, y: Any) -> Array:
     """The quotient of integers, rounded towards zero."""
     return (x - np.fmod(x, y)) // y

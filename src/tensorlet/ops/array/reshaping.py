@@ -179,7 +179,7 @@ class InvertPermutation(Op):
         check_indices(x, len(x), "x")
         inverse = np.full_like(x, -1)
         inverse[x] = np.arange(len(x))
-        if (inverse < 0).any():
+        if np.count_nonzero(inverse < 0):
             raise InvalidArgumentError(f"{np.bincount(x).argmax()} is in the input twice")
         return inverse
 

@@ -52,7 +52,7 @@ class _Transform(Op):
         if real_lengths:
             steps[-1] = np.fft.irfft if self.is_inverse else np.fft.rfft, lengths[-1], -1
         if self.is_inverse:
-            for function, length, axis in steps:
+            for function, length, axis in steps if real_lengths else reversed(steps):
                 x = function(x, length, axis)
             return x
         # NumPy keeps to single precision only if it scales the result.

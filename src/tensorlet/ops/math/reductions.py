@@ -44,9 +44,12 @@ def highest(dtype: np.dtype[Any]) -> Any:
 
 def _sum_dtype(x: Array, axes: tuple[int, ...]) -> Any:
     """Double precision for long sums across rows, which NumPy adds one by one, not in pairs."""
-    if x.dtype != np.float32 or x.size <= _LONG_SUM:
+    if x.size <= _LONG_SUM or x.dtype.type is not np.float32:
         return x.dtype
-    count = math.prod(x.shape[axis] for axis in axes if x.strides[axis] != x.itemsize)
+    count = 1
+    for axis in axes:
+        if x.strides[axis] != x.itemsize:
+            count *= x.shape[axis]
     return np.float64 if count > _LONG_SUM else x.dtype
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
+from tensorlet.ops.loops import loop
 
 TABLE_FILE = Path(__file__).with_name("sobol_directions.npz")
 """For each dimension after the first, a primitive polynomial and its first direction numbers."""
@@ -40,8 +42,16 @@ def _directions(dimensions: int) -> Array:
     return (np.array([[1] * BITS, *rows]) << np.arange(BITS)[::-1]).T.astype(np.int32, order="C")
 
 
+@loop()
+def _accumulate(steps: Array) -> None:
+    for row in range(1, len(steps)):
+        steps[row] ^= steps[row - 1]
+
+
 @op("SobolSample")
 class SobolSample(Op):
+    dtype: DType
+
     def infer(self, dimensions: Spec, count: Spec, skip: Spec) -> Shape:
         limits = {"dim": (1, _MOST_DIMENSIONS), "num_results": (1, 2**BITS), "skip": (0, 2**BITS)}
         for scalar, (what, (least, most)) in zip((dimensions, count, skip), limits.items()):
@@ -60,4 +70,6 @@ class SobolSample(Op):
         steps = directions.take(np.bitwise_count(numbers ^ numbers - 1) - 1, 0)
         bits = (first ^ first >> 1) >> np.arange(BITS) & 1
         steps[0] = np.bitwise_xor.reduce(directions[bits == 1], 0)
-        return np.bitwise_xor.accumulate(steps, 0) * 2.0**-BITS
+        if _accumulate.natively(steps) is None:
+            steps = np.bitwise_xor.accumulate(steps, 0)
+        return steps.astype(self.dtype.dtype) * self.dtype.dtype.type(2.0**-BITS)

@@ -16,7 +16,7 @@ from tensorlet.ops.nn.borrowing import rules_of
 from tensorlet.ops.nn.pooling import reduce_windows
 from tensorlet.ops.nn.quantization.ranges import Range, as_integers, check_axis_bounds, check_bounds
 from tensorlet.ops.nn.sliding import lowest
-from tensorlet.ops.rounding import clamped, truncating_divide
+from tensorlet.ops.rounding import truncating_divide
 
 _BATCH_NORM_REACH = 1 << 20
 
@@ -66,8 +66,13 @@ class QuantizedMul(Binary):
     def run(self, a: Array, b: Array, *bounds: Array) -> list[Array]:
         """Products of int32 wrap as the wider ones do when they are narrowed."""
         ranges = Range.of(a, *bounds[:2]), Range.of(b, *bounds[2:])
-        x, y = (z - own.unclamped_codes(0).astype(np.int32) for z, own in zip((a, b), ranges))
-        return [x * y, *ranges[0].times(ranges[1]).bounds()]
+        x, y = (z.astype(np.int32) for z in (a, b))
+        x -= ranges[0].unclamped_codes(0).astype(np.int32)
+        y -= ranges[1].unclamped_codes(0).astype(np.int32)
+        return [
+            np.multiply(x, y, out=x if x.shape == y.shape else None),
+            *ranges[0].times(ranges[1]).bounds(),
+        ]
 
 
 @op("QuantizedMatMul")
@@ -126,7 +131,7 @@ class QuantizedRelu(Quantized):
     def run(self, codes: Array, low: Array, high: Array) -> list[Array]:
         own = Range.of(codes, low, high)
         ceiling = own.codes(6) if self.op_type.endswith("6") else own.greatest
-        return [clamped(codes, *np.array([own.codes(0), ceiling], codes.dtype)), low, high]
+        return [codes.clip(*np.array([own.codes(0), ceiling], codes.dtype)), low, high]
 
 
 @op("QuantizedMaxPool", "QuantizedAvgPool")

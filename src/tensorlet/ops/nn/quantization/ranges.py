@@ -12,7 +12,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.spec import Array, Spec
-from tensorlet.ops.rounding import clamped, round_away
+from tensorlet.ops.rounding import round_away
 
 _GREATEST_INT32_AS_FLOAT = 2**31 - 128
 
@@ -66,7 +66,10 @@ class Range(NamedTuple):
         return codes.astype(np.int64) + self.least
 
     def codes(self, x: Any) -> Array:
-        return clamped(self.unclamped_codes(x), *_limits(self.dtype))
+        codes, (least, greatest) = self.unclamped_codes(x), _limits(self.dtype)
+        if codes.ndim:
+            return codes.clip(least, greatest)
+        return np.array(min(max(int(codes), least), greatest))
 
     def values(self, codes: Any) -> Any:
         step = self.width / self.steps
