@@ -44,44 +44,54 @@ class ScaleRows:
         return ("a", "rows", "depth", "factors", "signs", "gain", "out", "out_stride", *own)
 
     def emit(self, k: Emitter) -> None:
-        with k.loop(k.integer("rows"), runs_once=True) as row:
-            header = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
-            energy, length = self._copy(k, row, header + k.lanes)
-            is_usual = (energy > 1 / _ENERGY_RANGE) & (energy < _ENERGY_RANGE)
-            ratio = select(is_usual, energy * k.pointer("gain", dtypes.float32).load(), 1)
-            exponent = (ratio.splat(1).bitcast(dtypes.int32) >> 23) - 126 >> 1
-            up, down = ((127 + x << 23).bitcast(dtypes.float32) for x in (exponent, -exponent))
-            header[_START] = self._scale(k, header + k.lanes, length & -k.lanes, down.lane(0))
-            header[_SCALE] = select(is_usual, up.lane(0), 0)
-            is_unscaled = header.viewed_as(dtypes.int32) + _IS_UNSCALED
-            is_unscaled[0] = 0
-            # A row of zeros needs nothing but its scale of zero.
-            with k.when(~is_usual), k.loop(length & -k.lanes, step=k.lanes) as at:
-                has_values = (header + k.lanes + at).load(Span(k.lanes)).differs(0).any()
-                is_unscaled[0] = is_unscaled[0] | has_values.cast(dtypes.int32)
+        rows, stride = k.integer("rows"), k.integer("out_stride")
+        length = k.integer("depth") * (k.integer("runs") if self.is_indexed else 1)
+        whole = length + (k.lanes - 1) & -k.lanes
+        # Each row is scaled while the next is copied, so that nothing waits for its sum.
+        with k.loop(rows + 1, runs_once=True) as row:
+            header = k.pointer("out", dtypes.float32) + row * stride
+            with k.when(row < rows):
+                energy = self._copy(k, row, header + k.lanes, length)
+                self._choose_scale(k, header, energy, whole)
+            with k.when(row > 0):
+                header += -stride
+                header[_START] = self._scale(k, header + k.lanes, whole, header[_START])
 
-    def _copy(self, k: Emitter, row: Value, out: Pointer) -> tuple[Value, Value]:
-        """Fills the last vector up with zeros. Returns the sum of squares, and a bound."""
+    def _choose_scale(self, k: Emitter, header: Pointer, energy: Value, length: Value) -> None:
+        """Leaves the row's factor in place of its start."""
+        is_usual = (energy > 1 / _ENERGY_RANGE) & (energy < _ENERGY_RANGE)
+        ratio = select(is_usual, energy * k.pointer("gain", dtypes.float32).load(), 1)
+        exponent = (ratio.bitcast(dtypes.int32) >> 23) - 126 >> 1
+        words = header.viewed_as(dtypes.int32)
+        words[_START] = 127 - exponent << 23
+        words[_SCALE] = select(is_usual, 127 + exponent << 23, 0)
+        words[_IS_UNSCALED] = 0
+        # A row of zeros needs nothing but its scale of zero.
+        with k.when(~is_usual), k.loop(length, step=k.lanes) as at:
+            has_values = (header + k.lanes + at).load(Span(k.lanes)).differs(0).any()
+            words[_IS_UNSCALED] = words[_IS_UNSCALED] | has_values.cast(dtypes.int32)
+
+    def _copy(self, k: Emitter, row: Value, out: Pointer, length: Value) -> Value:
+        """Fills the last vector up with zeros, and returns the sum of squares."""
         a, depth, energy = k.pointer("a", dtypes.float32), k.integer("depth"), _Total(k)
+        factors = k.pointer("factors", dtypes.float32)
 
         def copy_run(source: Pointer, start: Value) -> None:
             def body(at: Value, span: Span) -> None:
-                factors = (k.pointer("factors", dtypes.float32) + start + at).load(span)
-                x = (source + at).load(span) * factors
+                x = (source + at).load(span) * (factors + start + at).load(span)
                 (out + start + at).store(x)
                 energy.add(x, x)
 
             k.sweep(depth, body, _TOGETHER)
 
-        if not self.is_indexed:
+        if self.is_indexed:
+            window = a + k.pointer("row_starts", dtypes.int32)[row]
+            with k.loop(k.integer("runs"), runs_once=True) as run:
+                copy_run(window + k.pointer("run_starts", dtypes.int32)[run], run * depth)
+            (out + length).store(k.constant(0, dtypes.float32, k.lanes))
+        else:
             copy_run(a + row * k.integer("a_stride"), k.constant(0))
-            return energy.get(), depth + (k.lanes - 1)
-        window = a + k.pointer("row_starts", dtypes.int32)[row]
-        with k.loop(k.integer("runs"), runs_once=True) as run:
-            copy_run(window + k.pointer("run_starts", dtypes.int32)[run], run * depth)
-        length = depth * k.integer("runs")
-        (out + length).store(k.constant(0, dtypes.float32, k.lanes))
-        return energy.get(), length + (k.lanes - 1)
+        return energy.get()
 
     def _scale(self, k: Emitter, row: Pointer, length: Value, factor: Value) -> Value:
         """Returns what the row's sums start from."""
