@@ -3,8 +3,9 @@ import pytest
 
 import tensorlet as tl
 from tensorlet import raw_ops as raw
+from tensorlet.backends.cpu.kernels.gemm import Gemm
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of, integer, normal
+from tests.support.engines import body_of, integer, kernels_of, normal
 
 SHAPE = (256, 64)
 
@@ -90,3 +91,20 @@ def test_a_large_variable_takes_a_product_in_its_own_memory(shape):
         addresses.append(address(speed))
     assert len(set(addresses[1:])) == 1
     np.testing.assert_allclose(speed.numpy(), expected, atol=1e-4)
+
+
+def test_a_training_step_reads_saved_tensors_apart_from_its_gemms():
+    total, saved = tl.Variable(normal(300, 256)), [normal(300, 256, seed=seed) for seed in (1, 2)]
+    x, w, expected = normal(300, 9), normal(9, 256), total.numpy().copy()
+
+    def step(x, w, first, second):
+        dx = x @ w * first + second
+        total.assign_add(dx)
+        return dx
+
+    program = Runtime(engine="compiled").prepare(body_of(tl.function(step), x, w, *saved))
+    (dx,) = program.run([x, w, *saved])
+    np.testing.assert_allclose(dx, x @ w * saved[0] + saved[1], atol=1e-4)
+    np.testing.assert_allclose(total.numpy(), expected + dx, atol=1e-5)
+    kernels = kernels_of(program.plan_for([x, w, *saved]))
+    assert not any(x.formula.operands for x in kernels if isinstance(x, Gemm))

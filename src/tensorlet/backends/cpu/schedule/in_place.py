@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tensorlet.backends.cpu.schedule.attention import Unit, nodes_of
 from tensorlet.backends.cpu.schedule.fusion import Fused
 from tensorlet.graph.operation import Operation, Output
+from tensorlet.passes.static import shape_of
 
 UPDATES = ("TensorScatterUpdate", "XlaDynamicUpdateSlice")
 """They give their first input, with one box replaced."""
@@ -57,14 +58,19 @@ def schedule_in_place(
 
 
 def _apart(unit: Unit, old_values: Mapping[Output, Output]) -> list[Unit]:
-    """Takes the update of a large variable out of the kernel that makes its gradient.
+    """Takes an epilogue out of its kernel if it reads large state, or two large tensors.
 
-    That kernel would walk the variable in tiles, wait for memory at each, and write a second copy.
+    In a training step those come from memory, and the kernel would wait for them tile by tile. An
+    update would also have to write a second copy of its variable.
     """
     if not isinstance(unit, Fused) or unit.anchor is None or unit.terms is not None:
         return [unit]
-    old, gradient = old_values.get(unit.root), unit.anchor.outputs[0]
-    if old not in unit.operands() or (gradient.spec.size or 0) < _LARGE_STATE:
+    gradient = unit.anchor.outputs[0]
+    whole = [
+        x for x in unit.operands() if x is not unit.anchored and x.spec.shape == shape_of(unit.root)
+    ]
+    is_costly = len(whole) > 1 or old_values.get(unit.root) in whole
+    if not is_costly or (gradient.spec.size or 0) < _LARGE_STATE:
         return [unit]
     reshapes = unit.nodes[1 : -len(unit.members)]
     alone = Fused(gradient, anchor=unit.anchor, anchored=gradient)
