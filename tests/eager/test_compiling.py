@@ -38,6 +38,7 @@ def counting_runs():
         (raw.Lgamma, normal(100, 100)),
         (lambda x: raw.StatelessRandomUniformV2([99, 99], x[:1], x, 1), np.uint64([1, 2])),
         (raw.Relu, normal(400, 400)),
+        (lambda x: raw.Transpose(x, [2, 0, 1]), normal(96, 128, 19)),
         (lambda x: raw.StringToHashBucket(x, num_buckets=9), normal(300).astype("S").astype("O")),
     ],
 )

@@ -72,6 +72,17 @@ def test_an_index_out_of_range_is_an_error_that_leaves_the_plan_usable(index):
     np.testing.assert_array_equal(program.run([good])[0], table[good] + 1)
 
 
+@pytest.mark.parametrize("offset", [1, 8, 15])
+def test_a_long_transposition_writes_only_its_own_place(offset):
+    x = np.arange(160 * 21, dtype=np.int32).reshape(160, 21)
+
+    def function(x):
+        margins = [x[:offset, :1] + np.zeros((1, 21), np.int32), x, x[: 16 - offset]]
+        return raw.ConcatV2([raw.Transpose(part, [1, 0]) for part in margins], 1) + 1
+
+    assert_compiles_right(function, x, threads=(1, 2))
+
+
 @settings(max_examples=25)
 @given(targets, st.lists(st.sampled_from([4, 7, 16, 33, 48]), min_size=2, max_size=3), st.data())
 def test_a_transposition_is_turned_in_registers(target, shape, data):

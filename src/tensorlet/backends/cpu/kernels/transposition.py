@@ -5,9 +5,12 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most
+from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+
+_FEWEST_ALIGNED = 8
+"""Tiles in a row, from which one more costs little."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,16 @@ class Transposition:
                 out += index * k.integer(f"out_stride{level}")
                 x += index * k.integer(f"operand0_stride{level}")
             top = loops.enter_context(k.loop(rows, step=k.lanes, runs_once=True))
-            left = loops.enter_context(k.loop(columns, step=k.lanes, runs_once=True))
             out_stride = k.integer(f"out_stride{self.levels - 1}")
             x_stride = k.integer(f"operand0_stride{self.levels}")
-            out, x = out + top * out_stride + left, x + left * x_stride + top
-            height, width = at_most(rows - top, k.lanes), at_most(columns - left, k.lanes)
+            out += top * out_stride
+            # A narrow first tile lets the others write whole lines of the cache.
+            repays = (out_stride & k.lanes - 1).equals(0) & (columns >= _FEWEST_ALIGNED * k.lanes)
+            skew = select(repays, out.address >> 2 & k.lanes - 1, 0)
+            edge = loops.enter_context(k.loop(columns, start=-skew, step=k.lanes, runs_once=True))
+            left = at_least(edge, 0)
+            out, x = out + left, x + left * x_stride + top
+            height, width = at_most(rows - top, k.lanes), at_most(edge + k.lanes, columns) - left
 
             def lines(start: Pointer, stride: Value, count: Value | None) -> list[Pointer]:
                 """Those past `count` repeat the last."""

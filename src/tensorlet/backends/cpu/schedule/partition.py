@@ -5,7 +5,8 @@ from collections.abc import Container, Sequence
 from functools import reduce
 
 from tensorlet.backends.cpu import primitives
-from tensorlet.core.lengths import larger
+from tensorlet.core.lengths import example_of, larger
+from tensorlet.core.traits import BULK_ELEMENTS
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation
 from tensorlet.passes.staging import VIEWS, Stage, into_stages
@@ -37,16 +38,25 @@ def partition(
     )
 
 
+def _is_work(op: Operation) -> bool:
+    """A view is none, but NumPy is slow to read a large one whose last axis has moved."""
+    if op.type != "Transpose" or op.outputs[0].dtype.size != 4:
+        return op.type not in VIEWS
+    shape = shape_of(op.inputs[0])
+    is_large = math.prod(map(example_of, shape)) >= BULK_ELEMENTS
+    return is_large and primitives.value_of(op.inputs[1])[-1] % len(shape) != len(shape) - 1
+
+
 def _saves_time(nodes: Sequence[Operation]) -> bool:
     """Whether one native call is quicker than NumPy, if the time to compile does not count."""
-    working = [op for op in nodes if op.type not in VIEWS]
+    working = list(filter(_is_work, nodes))
     sizes = (x.spec.size or 0 for op in working for x in (op.inputs[0], op.outputs[0]))
     is_quantized = any(op.type.startswith("_Lite") for op in working)
     return len(working) > 2 or is_quantized or reduce(larger, sizes, 0) >= _NOTICEABLE_ELEMENTS
 
 
 def _is_worth_compiling(nodes: Sequence[Operation], compiles_all: bool) -> bool:
-    working = [op for op in nodes if op.type not in VIEWS]
+    working = list(filter(_is_work, nodes))
     if compiles_all or not working:
         return bool(working)
     elements = sum(op.outputs[0].spec.size or 0 for op in working)

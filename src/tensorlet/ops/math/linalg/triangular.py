@@ -27,7 +27,7 @@ from tensorlet.ops.math.linalg.matrices import (
 )
 from tensorlet.ops.math.products import adjoint, unbroadcast_batch
 
-_BLOCK = 32
+_BLOCK = 64
 """Larger matrices are halved, so that most of the work is matmuls."""
 
 
@@ -212,7 +212,7 @@ def _solve_small(lu: Array, order: Array, columns: Array, rhs: Array, x: Array) 
 def cholesky(x: Array) -> Array:
     """The lower factor; its triangle is NaN where the matrix is not positive definite."""
     size = x.shape[-1]
-    if x.dtype == np.float32 and size > 2 * _BLOCK:  # NumPy would work in double precision.
+    if x.dtype == np.float32 and size > _BLOCK:  # NumPy would work in double precision.
         first, rest, factor = slice(size // 2), slice(size // 2, None), np.zeros_like(x)
         corner = factor[..., first, first] = cholesky(x[..., first, first])
         side = substitute(corner, x[..., rest, first].mT, lower=True)
