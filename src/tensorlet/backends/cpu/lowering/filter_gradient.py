@@ -23,6 +23,7 @@ from tensorlet.backends.cpu.lowering.winograd_gradient import (
 )
 from tensorlet.backends.cpu.primitives import ANCHORS, is_float, primitive
 from tensorlet.backends.cpu.views import Blocks, blocks_of
+from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.windows import Window
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.graph.operation import Operation
@@ -31,13 +32,16 @@ from tensorlet.passes.static import shape_of
 _PART_PIXELS = 768
 
 
+@dataclass(frozen=True)
 class _Parts(GemmJob):
     """Its items are parts of the depth: each takes the runs after those of the one before."""
 
+    taps: int = 1
+
     @property
     def row_bytes(self) -> int:
-        """The taps of a channel share their pixels, so this is no more than an upper bound."""
-        return self.config.sum.size * self.depth
+        """The taps of a channel share their pixels."""
+        return self.config.sum.size * self.depth // self.taps + 1
 
     def split_items(self, blocks: Blocks) -> "_Parts":
         assert self.indexed is not None
@@ -102,11 +106,10 @@ def _add_direct(builder: Builder, op: Operation, result: Result) -> None:
         b = dy.narrow(0, start * length, count * own * length).reshape(
             1, count, own * length, filters
         )
-        b = (
-            packed_in_each_run(builder, b, width)
-            if filters != width
-            else b.reshape(1, count, b.size // count)
-        )
+        if filters == width:
+            b = b.reshape(1, count, b.size // count)
+        else:
+            b = packed_in_each_run(builder, b, width)
         job = _Parts(
             config,
             x.reshape(1, x.size).broadcast((count, x.size)),
@@ -115,6 +118,7 @@ def _add_direct(builder: Builder, op: Operation, result: Result) -> None:
             width,
             indexed=Indexed(row_starts, line_starts.narrow(0, start, own), length, step),
             period=rows,
+            taps=rows // taps[-1],
         )
         add_gemm(builder, job)
     if parts > 1:

@@ -39,6 +39,8 @@ Schemes = tuple[Scheme, Scheme]
 
 _MOST_POINTS = 48
 """Rounding errors grow with the tile; at this size they stay near 1e-6 of the largest result."""
+_MOST_POINTS_IN_EACH_RUN = 36
+"""A training step goes through each filter twice, and its errors add up."""
 FEWEST_CHANNELS = 16
 TRANSFORM_COST = 8
 """Per point and vector, in multiply-adds."""
@@ -71,6 +73,8 @@ def best_schemes(
     taps, images = windows[0].taps * windows[1].taps, shared_by or 1
 
     def cost(schemes: Sequence[Scheme]) -> float:
+        if shared_by and _points(schemes) > _MOST_POINTS_IN_EACH_RUN:
+            return math.inf
         tiles = images * math.prod(map(_tiles_along, windows, schemes))
         per_weight = tiles + _FILTER_COST if shared_by else math.hypot(tiles, weight_cost)
         return _points(schemes) * (per_weight * products + tiles * vectors * TRANSFORM_COST)
