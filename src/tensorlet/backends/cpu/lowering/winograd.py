@@ -295,7 +295,7 @@ def add_winograd(
 
     tile_bytes = 4 * layer.points * (layer.depth + layer.filters)
     size = max(builder.block_bytes * 3 // 4 // tile_bytes, _FEWEST_TILES_PER_BLOCK)
-    weights = None if _streams_filter(layer, filter, result) else layer.weights(filter)
+    weights = None if _streams_filter(layer, filter) else layer.weights(filter)
     if weights is not None and 2 * tiles >= 3 * size * threads:
         # Each task takes its tiles all the way, while they are in its cache.
         rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)
@@ -328,14 +328,9 @@ def add_winograd(
     )
 
 
-def _streams_filter(layer: _Layer, filter: Output, result: Result) -> bool:
+def _streams_filter(layer: _Layer, filter: Output) -> bool:
     """Whether a filter that is transformed in each run is too large to keep, for its few tiles."""
-    builder, y = layer.builder, result.output
-    if builder.is_weight(filter):
+    builder, nbytes = layer.builder, 4 * layer.points * layer.depth * layer.filters
+    if builder.is_weight(filter) or nbytes <= _MOST_KEPT_CACHES * builder.target.cache_bytes:
         return False
-    # The sums round differently, so this follows from the whole batch and not from a chunk.
-    whole = builder.wholes.get(y.op, y.op).outputs[0]
-    images = layer.images * shape_of(whole)[0] // shape_of(y)[0]
-    nbytes = 4 * layer.points * layer.depth * layer.filters
-    is_large = nbytes > _MOST_KEPT_CACHES * builder.target.cache_bytes
-    return is_large and images * layer.tiles.per_image <= _MOST_STREAMED_TILES
+    return layer.images * layer.tiles.per_image <= _MOST_STREAMED_TILES

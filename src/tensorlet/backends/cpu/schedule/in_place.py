@@ -18,7 +18,7 @@ UPDATES = ("TensorScatterUpdate", "XlaDynamicUpdateSlice")
 _NEVER_VIEWS = frozenset(
     {*UPDATES, "GatherV2", "GatherNd", "Softmax", "ConcatV2", "PadV2", "_Scan", "_Loop", "_Branch"}
 )
-_LARGE_STATE = 1 << 16
+_MANY_ELEMENTS = 1 << 16
 
 
 class CopyOut(NamedTuple):
@@ -70,7 +70,7 @@ def _apart(unit: Unit, old_values: Mapping[Output, Output]) -> list[Unit]:
         x for x in unit.operands() if x is not unit.anchored and x.spec.shape == shape_of(unit.root)
     ]
     is_costly = len(whole) > 1 or old_values.get(unit.root) in whole
-    if not is_costly or (gradient.spec.size or 0) < _LARGE_STATE:
+    if not is_costly or (gradient.spec.size or 0) < _MANY_ELEMENTS:
         return [unit]
     reshapes = unit.nodes[1 : -len(unit.members)]
     alone = Fused(gradient, anchor=unit.anchor, anchored=gradient)
