@@ -23,7 +23,7 @@ OPS = """
     StatelessMultinomial StatelessParameterizedTruncatedNormal StatelessRandomBinomial
     StatelessRandomGammaV2 StatelessRandomPoisson StatelessShuffle TridiagonalSolve Unique
     UniqueV2 UpperBound Where CropAndResize CropAndResizeGradBoxes DrawBoundingBoxesV2 SegmentProd
-    SetSize SparseReorder SparseSoftmax SparseToDense DenseToDenseSetOperation
+    SetSize SparseReorder SparseSoftmax SparseToDense DenseToDenseSetOperation InvertPermutation
 """
 
 

@@ -15,6 +15,7 @@ from tensorlet.core.shapes import Dim, Dims, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
 from tensorlet.ops.array.support import (
+    FEW,
     check_indices,
     is_known,
     known,
@@ -22,6 +23,7 @@ from tensorlet.ops.array.support import (
     with_known_items,
 )
 from tensorlet.ops.gradient_support import Gradients, rank_of, reshape_like
+from tensorlet.ops.loops import loop
 
 
 def _reshaped(x: Spec, shape: Shape) -> Shape | Spec:
@@ -168,6 +170,16 @@ class ConjugateTranspose(Transpose):
         return None if x.dtype.is_complex else raw.Transpose(x, perm)
 
 
+@loop()
+def _invert(x: Array, inverse: Array) -> int:
+    """0 if it is no permutation."""
+    for i in range(len(x)):
+        if not 0 <= x[i] < len(x) or inverse[x[i]] >= 0:
+            return 0
+        inverse[x[i]] = i
+    return 1
+
+
 @op("InvertPermutation")
 class InvertPermutation(Op):
     differentiable = False
@@ -176,8 +188,10 @@ class InvertPermutation(Op):
         return x.require_rank(1)
 
     def run(self, x: Array) -> Array:
-        check_indices(x, len(x), "x")
         inverse = np.full_like(x, -1)
+        if len(x) > FEW and _invert.natively(x, inverse):
+            return inverse
+        check_indices(x, len(x), "x")
         inverse[x] = np.arange(len(x))
         if np.count_nonzero(inverse < 0):
             raise InvalidArgumentError(f"{np.bincount(x).argmax()} is in the input twice")

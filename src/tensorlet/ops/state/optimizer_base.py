@@ -17,7 +17,7 @@ from tensorlet.core.shapes import Shape
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array, Spec
 from tensorlet.ops.array.searching import number_distinct
-from tensorlet.ops.array.support import check_indices, put_rows, stable_order
+from tensorlet.ops.array.support import FEW, check_indices, put_rows, stable_order
 from tensorlet.ops.loops import loop
 from tensorlet.ops.state.variables import are_alike, read_as
 
@@ -154,6 +154,9 @@ def _count_earlier(numbers: Array, seen: Array, earlier: Array) -> None:
 
 def _rounds(indices: Array) -> Iterator[Array]:
     """The positions of each index's first mention, then of its second: each is a whole step."""
+    if 0 < len(indices) <= FEW and len(set(indices.tolist())) == len(indices):
+        yield np.arange(len(indices))
+        return
     first, numbers = number_distinct(indices)
     earlier = np.empty(len(indices), np.intp)
     _count_earlier(numbers, np.zeros(len(first), np.intp), earlier)
