@@ -1,7 +1,7 @@
 """The register-tiled GEMM behind every dense convolution and matrix multiplication."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 
@@ -14,6 +14,9 @@ from tensorlet.backends.cpu.kernels.writer import MatrixWriter, widened
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+
+Sums = Sequence[Sequence[Variable]]
+"""Those of a tile, row by row."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Gemm:
     """Whether the elements of a run lie `a_step` apart."""
     is_unaligned: bool = False
     """Whether the tables count inputs and not words."""
+    has_parts: bool = False
+    """Whether a call takes only a part of the depth, from `skipped` steps on. Between the calls,
+    the sums lie in `partial`. The call that has `is_last` ends them."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -59,6 +65,7 @@ class Gemm:
         names += ["prefetch_step"] if self.is_packed else ["b_stride", "last_columns"]
         names += ["tall_end", "lower_end", "iteration"] * self.has_open_rows
         names += ["bias"] * self.has_bias + ["a_step"] * self.has_step
+        names += ["skipped", "partial", "is_last"] * self.has_parts
         return (*names, *self.formula.matrix_parameters)
 
     @property
@@ -67,17 +74,16 @@ class Gemm:
 
     def emit(self, k: Emitter) -> None:
         word = gemm_config(k.target, self.input).sum
+        unit = self.input if self.is_unaligned else word
         with k.loop(k.integer("items"), runs_once=True) as item:
-            a = k.pointer("a", self.input if self.is_unaligned else word) + item * k.integer(
-                "a_item_stride"
-            )
+            a = k.pointer("a", unit) + item * k.integer("a_item_stride")
             b = k.pointer("b", self.narrow or word) + item * k.integer("b_item_stride")
             first_row = item * k.integer("item_rows")
             tiles = self.tiles(k, a, b, first_row)
             first = self._emit_lone_row(k, tiles) if self.lone_row_panels else 0
             with k.loop(k.integer("panels"), start=first) as done:
                 panel, following = self._next_panels(k, done, 1), self._next_panels(k, done + 1, 1)
-                ahead = k.variable(tiles.panel(following).viewed_as(dtypes.uint8))
+                ahead = k.variable(tiles.part_of(following).viewed_as(dtypes.uint8))
                 bounds = [k.constant(0), k.integer("rows")]
                 if self.has_open_rows:
                     bounds[1:1] = k.integer("tall_end"), k.integer("lower_end")
@@ -129,6 +135,10 @@ class Tiles:
     def panel(self, index: Value) -> Pointer:
         return self.b + index * self.k.integer("panel_stride")
 
+    def part_of(self, panel: Value) -> Pointer:
+        skipped = self.k.integer("skipped") if self.spec.has_parts else 0
+        return self.panel(panel) + skipped * (len(self.spans) * self.k.lanes)
+
     def emit(
         self, top: Value, height: int, panel: Value, count: int, ahead: Variable | None
     ) -> None:
@@ -145,17 +155,45 @@ class Tiles:
 
         column = panel * spec.columns
         if height > 1 and any(access == "vector" for _, access in spec.formula.operands):
-            writer = MatrixWriter(k, spec.formula, column)
-            for row in rows:
-                writer.prefetch(self.first_row + row, spec.columns)
-        sums = self.sums(rows, panel, count, ahead)
-        offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
-        spans = self.spans * count
-        MatrixWriter(k, spec.formula, column).write_rows(
-            [[x.shuffle(range(span.lanes)) for x, span in zip(row, spans)] for row in sums],
-            lambda index: self.first_row + row_at(index),
-            list(zip(spans, offsets)),
+            with k.when(k.integer("is_last") > 0) if spec.has_parts else nullcontext():
+                writer = MatrixWriter(k, spec.formula, column)
+                for row in rows:
+                    writer.prefetch(self.first_row + row, spec.columns)
+        sums = [list(map(k.variable, row)) for row in self.initial(rows, panel, count)]
+        if spec.has_parts:
+            with k.when(k.integer("skipped") > 0):
+                for total, place in self._partial(sums, rows, panel):
+                    total.set(place.load(Span(k.lanes)))
+        self.accumulate(
+            sums, rows, [k.variable(self.part_of(panel + i)) for i in range(count)], ahead
         )
+        if spec.has_parts:
+            with k.when(k.integer("is_last").equals(0)):
+                for total, place in self._partial(sums, rows, panel):
+                    place.store(total.get())
+
+        with k.when(k.integer("is_last") > 0) if spec.has_parts else nullcontext():
+            self.finish(sums, rows, panel)
+            offsets = [i * spec.columns + start for i in range(count) for start in self.starts]
+            spans = self.spans * count
+            MatrixWriter(k, spec.formula, column).write_rows(
+                [
+                    [x.get().shuffle(range(span.lanes)) for x, span in zip(row, spans)]
+                    for row in sums
+                ],
+                lambda index: self.first_row + row_at(index),
+                list(zip(spans, offsets)),
+            )
+
+    def _partial(
+        self, sums: Sums, rows: Sequence[Value], panel: Value
+    ) -> Iterator[tuple[Variable, Pointer]]:
+        k, width = self.k, len(self.spans) * self.k.lanes
+        for row, totals in zip(rows, sums):
+            place = (
+                k.pointer("partial", self.config.sum) + (panel * k.integer("rows") + row) * width
+            )
+            yield from zip(totals, (place + start for start in self.starts))
 
     def per_column(self, name: str, panel: Value) -> list[Value]:
         """A panel's part of an argument that has a number for each column."""
@@ -168,23 +206,25 @@ class Tiles:
             return self.per_column("bias", panel)
         return [self.k.constant(0, self.config.sum, self.k.lanes)] * len(self.spans)
 
-    def sums(
-        self, rows: Sequence[Value], panel: Value, count: int, ahead: Variable | None
-    ) -> list[list[Value]]:
-        spec, k = self.spec, self.k
-        initial = [x for i in range(count) for x in self.bias(panel + i)]
-        sums = [[k.variable(value) for value in initial] for _ in rows]
+    def initial(self, rows: Sequence[Value], panel: Value, count: int) -> list[list[Value]]:
+        return [[x for i in range(count) for x in self.bias(panel + i)]] * len(rows)
 
-        panels = [k.variable(self.panel(panel + i)) for i in range(count)]
+    def accumulate(
+        self, sums: Sums, rows: Sequence[Value], panels: Sequence[Variable], ahead: Variable | None
+    ) -> None:
+        spec, k = self.spec, self.k
         if spec.is_indexed:
             starts = [k.pointer("row_starts", dtypes.int32)[row] for row in rows]
         else:
-            starts = [row * k.integer("a_stride") for row in rows]
+            skipped = k.integer("skipped") if spec.has_parts else 0
+            starts = [row * k.integer("a_stride") + skipped for row in rows]
         with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
             a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]
             places = [(a + start).viewed_as(self.config.sum) for start in starts]
-            self._accumulate(sums, places, panels, ahead)
-        return [[x.get() for x in row] for row in sums]
+            self._add_run(sums, places, panels, ahead)
+
+    def finish(self, sums: Sums, rows: Sequence[Value], panel: Value) -> None:
+        """Any arithmetic that comes before the formula."""
 
     def next_weights(self, panel: Variable) -> list[Value]:
         """Loads one step of depth, and moves on."""
@@ -201,9 +241,9 @@ class Tiles:
             ahead.get().prefetch(level=2)
             ahead.set(ahead.get() + self.k.integer("prefetch_step"))
 
-    def _accumulate(
+    def _add_run(
         self,
-        sums: Sequence[Sequence[Variable]],
+        sums: Sums,
         rows: Sequence[Pointer],
         panels: Sequence[Variable],
         ahead: Variable | None,

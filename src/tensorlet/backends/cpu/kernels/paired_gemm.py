@@ -15,7 +15,7 @@ from itertools import chain
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, fma, select
-from tensorlet.backends.cpu.kernels.gemm import Gemm, Tiles
+from tensorlet.backends.cpu.kernels.gemm import Gemm, Sums, Tiles
 from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import widened
 from tensorlet.core import dtypes
@@ -145,40 +145,43 @@ class PairedGemm(Gemm):
 
 
 class _PairedTiles(Tiles):
-    def sums(
-        self, rows: Sequence[Value], panel: Value, count: int, ahead: Variable | None
-    ) -> list[list[Value]]:
-        k = self.k
-        headers = [self.a + row * k.integer("a_stride") for row in rows]
+    def _headers(self, rows: Sequence[Value]) -> list[Pointer]:
+        return [self.a + row * self.k.integer("a_stride") for row in rows]
+
+    def initial(self, rows: Sequence[Value], panel: Value, count: int) -> list[list[Value]]:
         starts = self.per_column("column_starts", panel)
-        sums = [[k.variable(x + header[_START]) for x in starts] for header in headers]
-        inputs, weights = [header + k.lanes for header in headers], k.variable(self.panel(panel))
+        return [[x + header[_START] for x in starts] for header in self._headers(rows)]
+
+    def accumulate(
+        self, sums: Sums, rows: Sequence[Value], panels: Sequence[Variable], ahead: Variable | None
+    ) -> None:
+        k, (weights,) = self.k, panels
+        skipped = k.integer("skipped") if self.spec.has_parts else 0
+        inputs = [header + (skipped + k.lanes) for header in self._headers(rows)]
         # Under a mask, LLVM keeps each sum in its own register. Else it moves and spills them.
         bound = (k.integer("depth") * k.lanes).cast(dtypes.int32)
         every_lane = k.constant(list(range(k.lanes)), dtypes.int32) < bound
         with k.loop(k.integer("paired_depth"), step=PERIOD, runs_once=True) as position:
-            for turn in 0, 3:
-                self._add_pair(
-                    sums, [x + position + turn for x in inputs], weights, turn > 0, every_lane
-                )
-                self.prefetch(ahead, turn * 2 // 3)
-                self._add(sums, [x + position + turn + 2 for x in inputs], weights)
-                self.prefetch(ahead, turn * 2 // 3 + 1)
+            for half in range(2):
+                places = [x + position + 3 * half for x in inputs]
+                self._add_pair(sums, places, weights, half > 0, every_lane)
+                self.prefetch(ahead, 2 * half)
+                self._add(sums, [x + 2 for x in places], weights)
+                self.prefetch(ahead, 2 * half + 1)
         with k.loop(k.integer("depth"), start=k.integer("paired_depth")) as position:
             self._add(sums, [x + position for x in inputs], weights)
 
+    def finish(self, sums: Sums, rows: Sequence[Value], panel: Value) -> None:
+        headers = self._headers(rows)
         scales, bias = self.per_column("column_scales", panel), self.bias(panel)
         for header, row_sums in zip(headers, sums):
             for total, scale, start in zip(row_sums, scales, bias):
                 total.set(fma(total.get() * header[_SCALE], scale, start))
         marks = (header.viewed_as(dtypes.int32)[_IS_UNSCALED] for header in headers)
-        with k.when(reduce(operator.or_, marks).differs(0)):
+        with self.k.when(reduce(operator.or_, marks).differs(0)):
             self._redo_unscaled(sums, rows[0], panel)
-        return [[x.get() for x in row] for row in sums]
 
-    def _add(
-        self, sums: Sequence[Sequence[Variable]], inputs: Sequence[Pointer], panel: Variable
-    ) -> None:
+    def _add(self, sums: Sums, inputs: Sequence[Pointer], panel: Variable) -> None:
         weights = self.next_weights(panel)
         for place, row_sums in zip(inputs, sums):
             x = place.load().splat(self.k.lanes)
@@ -187,7 +190,7 @@ class _PairedTiles(Tiles):
 
     def _add_pair(
         self,
-        sums: Sequence[Sequence[Variable]],
+        sums: Sums,
         inputs: Sequence[Pointer],
         panel: Variable,
         is_negated: bool,
@@ -200,7 +203,7 @@ class _PairedTiles(Tiles):
                 factors = (w1 - x0, x1 - w0) if is_negated else (x0 + w1, x1 + w0)
                 total.set(select(every_lane, fma(*factors, total.get()), total.get()))
 
-    def _redo_unscaled(self, sums: Sequence[Sequence[Variable]], top: Value, panel: Value) -> None:
+    def _redo_unscaled(self, sums: Sums, top: Value, panel: Value) -> None:
         k, whole, width = self.k, Span(self.k.lanes), len(self.spans) * self.k.lanes
         tile, totals = k.stack_array(dtypes.float32, len(sums) * width), [*chain(*sums)]
         for index, total in enumerate(totals):
@@ -213,7 +216,8 @@ class _PairedTiles(Tiles):
                     k.variable(self.panel(panel)),
                 )
                 scales = self.per_column("column_scales", panel)
-                with k.loop(k.integer("depth"), runs_once=True) as position:
+                depth = k.integer("depth") + (k.integer("skipped") if self.spec.has_parts else 0)
+                with k.loop(depth, runs_once=True) as position:
                     x = (header + k.lanes)[position]
                     for total, weight, scale in zip(plain, self.next_weights(weights), scales):
                         total.set(fma(weight * scale, x, total.get()))

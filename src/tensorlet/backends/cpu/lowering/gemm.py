@@ -11,7 +11,7 @@ from tensorlet.backends.cpu.kernels.gemm import Gemm, prefetches
 from tensorlet.backends.cpu.kernels.gemm_config import GemmConfig
 from tensorlet.backends.cpu.lowering.tiling import lone_row_panels, row_runs, tile_rows
 from tensorlet.backends.cpu.schedule.steps import Call, Group, Iteration
-from tensorlet.backends.cpu.views import Blocks, View, blocks_of
+from tensorlet.backends.cpu.views import Blocks, Buffer, View, blocks_of
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.lengths import choose, example_of, is_below, is_open, larger, smaller
 from tensorlet.executable.driver import Coordinate
@@ -22,6 +22,8 @@ _NEAR_CACHE_BYTES = 24 << 10
 _FEWEST_ROWS = 24
 _FEWEST_ROWS_TO_PACK = 4
 _MANY_ROWS = 128
+_PARTS_IN_CACHE = 8
+"""So many parts of a panel would fill it."""
 
 
 class Indexed(NamedTuple):
@@ -32,6 +34,14 @@ class Indexed(NamedTuple):
     depth: int
     step: int | None = None
     """From one element of a run to the next, unless they are neighbours."""
+
+
+class Parts(NamedTuple):
+    """A deep GEMM takes its depth in parts, so that what it reads again is still in cache."""
+
+    depths: tuple[int, ...]
+    sums: Buffer
+    """It grows to hold those of any one task."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class GemmJob:
     indexed: Indexed | None = None
     period: int | None = None
     """The rows of one image; None if the number of rows is open, and may well be one."""
+    parts: Parts | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -107,14 +118,47 @@ class GemmJob:
         if not self.is_packed:
             return [self._call(self.width, self.shape[2] // self.width)]
         panels, rest = divmod(self.shape[2], self.width)
-        calls = []
-        if is_open(panels) or panels:
-            calls.append(
-                self.split_columns(Blocks(0, panels * self.width))._call(self.width, panels)
+        cuts = [(0, self.width, panels)] if is_open(panels) or panels else []
+        cuts += [(panels * self.width, int(rest), 1)] if rest else []
+        calls = [self.split_columns(Blocks(at, n * size))._call(size, n) for at, size, n in cuts]
+        if self.parts is None:
+            return calls
+        (depths, buffer), rows = self.parts, self.shape[1]
+        size = rows * round_up(self.shape[2], self.config.target.lanes)
+        buffer.nbytes = larger(buffer.nbytes, size * self.config.sum.size)
+        sums = View.dense(buffer, self.config.sum, (size,))
+        places = [sums.narrow(0, rows * at, size - rows * at) for at, _, _ in cuts]
+        return [
+            Call(
+                kernel, {**arguments, **self._part_arguments(end - depth, depth), "partial": place}
             )
-        if rest:
-            calls.append(self.split_columns(Blocks(panels * self.width, rest))._call(int(rest), 1))
-        return calls
+            for depth, end in zip(depths, itertools.accumulate(depths))
+            for (kernel, arguments), place in zip(calls, places)
+        ]
+
+    def _part_arguments(self, skipped: int, depth: int) -> dict[str, Any]:
+        both = {"skipped": skipped, "is_last": int(skipped + depth == self.depth)}
+        if self.indexed is None:
+            return both | {"depth": depth}
+        first, runs = (n // self.indexed.depth for n in (skipped, depth))
+        return both | {"run_starts": self.indexed.run_starts.narrow(0, first, runs), "runs": runs}
+
+    @property
+    def grain(self) -> int:
+        """Parts begin at its multiples."""
+        return self._unroll(self.depth) if self.indexed is None else self.indexed.depth
+
+    def in_parts(self, cache: int) -> Self:
+        """That changes no bits."""
+        if not self.is_packed or is_open(self.depth) or example_of(self.shape[1]) < _FEWEST_ROWS:
+            return self
+        panel_bytes = self.depth * self.width * self.b.dtype.size
+        count = min(panel_bytes * _PARTS_IN_CACHE // cache, self.depth // self.grain)
+        if count < 2:
+            return self
+        ends = [self.depth // self.grain * i // count * self.grain for i in range(count)]
+        depths = tuple(b - a for a, b in itertools.pairwise([*ends, self.depth]))
+        return replace(self, parts=Parts(depths, Buffer(0, is_per_worker=True)))
 
     def row_arguments(self) -> dict[str, Any]:
         """How a kernel finds the rows of `a`."""
@@ -134,7 +178,7 @@ class GemmJob:
         run_depth = self.depth if indexed is None else indexed.depth
         padded = round_up(columns, target.lanes)
         has_open_rows = self.period is None
-        takes_lone_row = has_open_rows and columns == self.width
+        takes_lone_row = has_open_rows and not self.parts and columns == self.width
         kernel = Gemm(
             self.config.input,
             tile_rows(self.config, columns, self.period),
@@ -148,6 +192,7 @@ class GemmJob:
             lone_row_panels=lone_row_panels(target, columns) if takes_lone_row else 0,
             narrow=self.b.dtype if self.b.dtype.size == 2 else None,
             has_step=indexed is not None and indexed.step is not None,
+            has_parts=self.parts is not None,
             is_unaligned=self.a.dtype.size < self.config.sum.size,
         )
         unroll, rows = kernel.unroll, out.shape[1]
@@ -173,7 +218,7 @@ class GemmJob:
 
 def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
     """Adds a step for jobs of one shape. A task takes one item, and rows that stay in cache."""
-    jobs = tuple(job.for_tasks(builder) for job in jobs)
+    jobs = tuple(job.for_tasks(builder).in_parts(builder.block_bytes) for job in jobs)
     job, instructions = jobs[0], jobs[0].instructions * len(jobs)
     items, rows, columns = job.shape
     wanted = ceil_div(builder.task_count(instructions), items * len(jobs))
@@ -183,7 +228,7 @@ def add_gemm(builder: Builder, *jobs: GemmJob) -> None:
     # If the weights stay in cache, the rows and their results may keep to the nearest one.
     fitting = choose(
         is_below(cache // 4, weight_bytes),
-        cache // 2 // row_bytes,
+        cache // 2 * (len(job.parts.depths) if job.parts else 1) // row_bytes,
         _NEAR_CACHE_BYTES // (row_bytes + word * columns),
     )
     row_parts = ceil_div(rows, larger(fitting, _FEWEST_ROWS))

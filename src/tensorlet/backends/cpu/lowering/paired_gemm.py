@@ -138,6 +138,13 @@ class PairedJob(GemmJob):
         items = [self.split_items(Blocks(index, 1)) for index in range(self.shape[0])]
         return [call for x in items for call in (x.scaling(rows), *x.from_scaled(rows).calls())]
 
+    @property
+    def grain(self) -> int:
+        return PERIOD
+
+    def _part_arguments(self, skipped: int, depth: int) -> dict[str, Any]:
+        return super()._part_arguments(skipped, depth) | {"paired_depth": depth // PERIOD * PERIOD}
+
     def _unroll(self, depth: int) -> int:
         return PERIOD
 
