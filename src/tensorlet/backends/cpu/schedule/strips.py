@@ -5,17 +5,19 @@ leave the cache.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
 from typing import TypeGuard, TypeVar
 
 from tensorlet.backends.cpu.primitives import ELEMENTWISE
-from tensorlet.backends.cpu.schedule.fusion import Fused
+from tensorlet.backends.cpu.schedule.fusion import MAX_MEMBERS, Fused
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.executable.target import Target
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of, windows_of
 
 _Other = TypeVar("_Other")
+_POOLS = frozenset({"MaxPool", "AvgPool"})
 
 
 @dataclass(eq=False)
@@ -33,19 +35,24 @@ def fuse_strips(
 ) -> list[Strips | Fused | _Other]:
     uses = Counter([*(x for op in nodes for x in op.inputs), *outputs])
 
-    def feeds(first: Fused, second: Fused) -> bool:
-        image = first.root
-        if second.anchor is None or second.anchor.inputs[0] is not image or uses[image] > 1:
+    def share_strips(gemm: object, window: Fused, *, gemm_is_first: bool) -> TypeGuard[Fused]:
+        if not isinstance(gemm, Fused) or gemm.anchor is None or window.anchor is None:
             return False
-        return _overflows_cache(image, target)
+        first, second = (gemm, window.anchor) if gemm_is_first else (window, gemm.anchor)
+        is_private = second.inputs[0] is first.root and uses[first.root] == 1
+        return is_private and window.anchor in _partners(gemm.anchor, target)
 
     found: list[Strips | Fused | _Other] = []
     for unit in units:
         last = found[-1] if found else None
-        begun = _as_begun(last)
-        if _is_window(unit) and _is_gemm(last, target) and feeds(last, unit):
+        begun = Strips(None, last, None) if isinstance(last, Fused) else last
+        if isinstance(unit, Fused) and share_strips(last, unit, gemm_is_first=True):
             found[-1] = Strips(last, unit, None)
-        elif begun and _is_gemm(unit, target) and _is_pointwise(unit) and feeds(begun.window, unit):
+        elif (
+            isinstance(begun, Strips)
+            and not begun.after
+            and share_strips(unit, begun.window, gemm_is_first=False)
+        ):
             found[-1] = Strips(begun.before, begun.window, unit)
         else:
             found.append(unit)
@@ -53,23 +60,37 @@ def fuse_strips(
 
 
 def is_beside_depthwise(convolution: Operation, target: Target) -> bool:
-    """Whether a large image comes from one or goes to one, so that direct sums serve best."""
-    x, y = convolution.inputs[0], convolution.outputs[0]
-    while x.op.type in ELEMENTWISE:
-        x = x.op.inputs[0]
-    while y.consumers and y.consumers[-1].op.type in ELEMENTWISE:
-        y = y.consumers[-1].op.outputs[0]
-    return any(
-        other.type == "DepthwiseConv2dNative" and _overflows_cache(image, target)
-        for other, image in [(x.op, x), *((use.op, y) for use in y.consumers)]
-    )
+    """Whether it may share strips with one, so that direct sums serve best."""
+    return any(op.type not in _POOLS for op in _partners(convolution, target))
 
 
-def _as_begun(unit: object) -> Strips | None:
-    """Strips that have room for a GEMM at their end."""
-    if isinstance(unit, Strips):
-        return None if unit.after else unit
-    return Strips(None, unit, None) if _is_window(unit) else None
+def _partners(gemm: Operation, target: Target) -> list[Operation]:
+    """The windows that make its input or read its result, where that image overflows the cache.
+
+    They follow from the graph and not from the kernels, so chunks of a batch do not change them.
+    """
+    if not _is_small_gemm(gemm, target):
+        return []
+    x, y = gemm.inputs[0], gemm.outputs[0]
+    near: list[Operation] = []
+    if _overflows_cache(y, target):
+        near += _beyond_elementwise(y.op, lambda op: (use.op for use in op.outputs[0].consumers))
+    is_pointwise = all(w.taps == w.stride == 1 and not w.is_padded for w in windows_of(gemm))
+    if is_pointwise and _overflows_cache(x, target):
+        near += _beyond_elementwise(gemm, lambda op: (source.op for source in op.inputs))
+    return list(filter(_is_window, near))
+
+
+def _beyond_elementwise(
+    start: Operation, neighbours: Callable[[Operation], Iterable[Operation]]
+) -> list[Operation]:
+    found = dict.fromkeys(neighbours(start))
+    pending = [op for op in found if op.type in ELEMENTWISE]
+    for op in islice(pending, MAX_MEMBERS):
+        new = [other for other in neighbours(op) if other not in found]
+        found.update(dict.fromkeys(new))
+        pending += [other for other in new if other.type in ELEMENTWISE]
+    return list(found)
 
 
 def _overflows_cache(images: Output, target: Target) -> bool:
@@ -77,22 +98,16 @@ def _overflows_cache(images: Output, target: Target) -> bool:
     return size // shape_of(images)[0] > target.cache_bytes
 
 
-def _is_window(unit: object) -> TypeGuard[Fused]:
-    op = unit.anchor if isinstance(unit, Fused) else None
-    if op is None or op.type != "Conv2D":
-        return op is not None and op.type in ("DepthwiseConv2dNative", "MaxPool", "AvgPool")
+def _is_window(op: Operation) -> bool:
+    if op.type != "Conv2D":
+        return op.type == "DepthwiseConv2dNative" or op.type in _POOLS
     return shape_of(op.inputs[1])[2] == 1 < shape_of(op.inputs[0])[3]
 
 
-def _is_gemm(unit: object, target: Target) -> TypeGuard[Fused]:
+def _is_small_gemm(op: Operation, target: Target) -> bool:
     """One whose weights stay in the cache, as each strip reads them all."""
-    if not isinstance(unit, Fused) or unit.anchor is None or unit.anchor.type != "Conv2D":
+    if op.type != "Conv2D":
         return False
-    x, filter = unit.anchor.inputs
+    x, filter = op.inputs
     is_small = (filter.spec.size or 0) * filter.dtype.size <= target.cache_bytes // 2
     return is_small and shape_of(filter)[2] == shape_of(x)[3]
-
-
-def _is_pointwise(unit: Fused) -> bool:
-    assert unit.anchor is not None
-    return all(w.taps == w.stride == 1 and not w.is_padded for w in windows_of(unit.anchor))
