@@ -143,7 +143,7 @@ class TensorShape(Sequence[Dim]):
         self._dims = as_shape(dims)
 
     @classmethod
-    def of_lengths(cls, lengths: tuple[int, ...]) -> "TensorShape":
+    def _of_lengths(cls, lengths: tuple[int, ...]) -> "TensorShape":
         """Of an array's shape, which needs no check."""
         shape = object.__new__(cls)
         shape._dims = lengths

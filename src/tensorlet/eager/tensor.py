@@ -169,7 +169,7 @@ class Tensor(Concrete):
 
     @property
     def shape(self) -> TensorShape:
-        return TensorShape.of_lengths(self.array.shape)
+        return TensorShape._of_lengths(self.array.shape)
 
     @property
     def rank(self) -> int:
