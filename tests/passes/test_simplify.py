@@ -116,3 +116,17 @@ def test_a_gather_of_a_range_is_a_slice_if_it_fits(start, kind):
     body = body_of(lambda x: raw.GatherV2(x, raw.Range(start, start + 150, 1), 0), normal(200, 2))
     result = Simplifier().rewrite(lowered_body(body, Runtime()))
     assert result.outputs[0].op.type == kind
+
+
+@pytest.mark.parametrize(
+    ("images", "filters", "taps", "moves"),
+    [(1, 4, 1, True), (2, 4, 1, False), (1, 5, 1, False), (1, 4, 3, False)],
+)
+def test_the_gate_of_one_large_image_moves_into_the_filter(images, filters, taps, moves):
+    def function(x):
+        x = x[:images]
+        gate = raw.Sigmoid(raw.Mean(x, [1, 2], keep_dims=True))
+        return conv(gate * x, taps=taps, filters=filters)
+
+    convolution = simplified(function)[-1]
+    assert [x.op.type == "Mul" for x in convolution.inputs] == [not moves, moves]

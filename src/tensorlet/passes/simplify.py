@@ -19,6 +19,7 @@ from tensorlet.passes.tabulate import TABULATED, tabulated
 
 _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
+_PIXELS_PER_GATED_FILTER = 8
 
 
 def simplify(body: Body) -> Body:
@@ -166,6 +167,24 @@ def _narrow_before_averaging(pass_: Simplifier, conv: Operation) -> Output | Non
         return None
     narrowed = raw.Conv2D(pool.inputs[0], filter, strides=[1, 1, 1, 1], padding="VALID")
     return raw.AvgPool(narrowed, **{name: pool.attrs[name] for name in pool.signature.attrs})
+
+
+@rewrite("Conv2D")
+def _gate_the_filter(pass_: Simplifier, conv: Operation) -> Output | None:
+    """conv(x * gate, w) = conv(x, w * gate), for the squeeze and excitation of one large image."""
+    gated, filter = conv.inputs
+    if gated.op.type != "Mul" or pass_.is_shared(gated) or not is_float_image(conv):
+        return None
+    (images, height, width, depth), filters = shape_of(gated), shape_of(filter)[3]
+    if shape_of(filter)[:3] != (1, 1, depth) or images != 1:
+        return None
+    for x, gate in gated.op.inputs, gated.op.inputs[::-1]:
+        # An image that nothing else reads is multiplied for free, by the kernel that makes it.
+        is_gate = shape_of(gate) == (1, 1, 1, depth) and gate.spec.value is None
+        if is_gate and pass_.is_shared(x) and height * width >= _PIXELS_PER_GATED_FILTER * filters:
+            scaled = raw.Mul(filter, raw.Reshape(gate, [depth, 1]))
+            return with_geometry(conv, [x, scaled], [(w.before, w.after) for w in windows_of(conv)])
+    return None
 
 
 def _is_checked_reshape(op: Operation) -> bool:
