@@ -232,5 +232,13 @@ class OffsetBias:
         return (bias - self.zero_point * totals).astype(self.dtype.dtype)
 
 
+def fits_int8(weights: Array) -> Array:
+    return np.array((weights == weights.astype(np.int8)).all())
+
+
+def filter_sums(filter: Array) -> Array:
+    return filter.sum((0, 1, 2)).astype(np.int32)
+
+
 def row_sums(weights: Array) -> Array:
     return weights.sum(1, np.int32)

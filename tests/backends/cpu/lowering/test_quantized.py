@@ -303,6 +303,23 @@ def test_dynamic_range_product_keeps_its_weights_as_bytes(target, sizes, asymmet
     assert sum(nbytes for _, nbytes in region._region.weights) <= (depth + 7) * (units + 15)
 
 
+@settings(max_examples=16)
+@given(targets, seeds, st.booleans(), st.booleans())
+def test_dynamic_range_convolution_multiplies_integers(target, seed, asymmetric, shows_steps):
+    rng = np.random.default_rng(seed)
+    (depth, filters), taps = rng.choice([3, 8, 21], 2), rng.integers(1, 4, 2)
+    filter = random_values(rng, np.int8, *taps, depth, filters).astype(np.float32)
+    attrs = {"strides": [1, *rng.integers(1, 3, 2), 1], "padding": rng.choice(["SAME", "VALID"])}
+
+    def function(x):
+        steps, scale = raw._LiteDynamicQuantize(x, asymmetric=asymmetric, axes=[1, 2, 3])
+        return [raw.Conv2D(steps, filter, **attrs) * scale, *[steps] * shows_steps]
+
+    x = normal(3, 7, 9, depth) + normal(3, 1, 1, 1) * 3
+    plan = assert_compiles_right(function, x, tolerance=0, target=target)
+    assert all(kernel.input.is_integer for kernel in kernels_of(plan) if hasattr(kernel, "input"))
+
+
 def test_steps_that_come_from_outside():
     weights = random_values(np.random.default_rng(0), np.int8, 9, 21)
     steps = np.round(normal(4, 21) * 60)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Value, clamp, concatenate, select
 from tensorlet.core import dtypes
@@ -91,5 +93,5 @@ def saturating_shift(x: Value, bits: Value) -> Value:
 
 def round_away(x: Value) -> Value:
     """The nearest whole number, halves away from zero, of a finite float."""
-    whole = x.intrinsic("trunc")
-    return whole + ((x - whole) * 2).intrinsic("trunc")
+    nearly_half = np.nextafter(x.dtype.dtype.type(0.5), 0)
+    return (x + x.like(nearly_half).intrinsic("copysign", x)).intrinsic("trunc")

@@ -1,6 +1,7 @@
 """Kernels of quantised models that look at a whole row before they write any of it."""
 
-from functools import cached_property
+import operator
+from functools import cached_property, reduce
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import (
@@ -33,17 +34,20 @@ class DynamicQuantize:
     """If set, it also writes the steps as the `factors` of a GEMM. As bytes they begin at the
     type's lowest value, and `offsets` says for each row what to add to them."""
     is_portable: bool = False
+    writes_floats: bool = True
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        names = ("x", "x_stride", "out", "out_stride", "scale", "rows", "length", "fault")
+        names: tuple[str, ...] = ("x", "x_stride", "scale", "rows", "length", "fault")
+        names += ("out", "out_stride") * self.writes_floats
         return names + ("factors", "factors_stride", "offsets") * (self.factor_dtype is not None)
 
     def emit(self, k: Emitter) -> None:
         dtype = self.factor_dtype
         with k.loop(k.integer("rows"), runs_once=True) as row:
             x = k.pointer("x", dtypes.float32) + row * k.integer("x_stride")
-            out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
+            if self.writes_floats:
+                out = k.pointer("out", dtypes.float32) + row * k.integer("out_stride")
             low, high = _range_with_zero(k, x)
             scale, factor, lowest, highest = (
                 _asymmetric(low, high, self.is_portable)
@@ -63,7 +67,8 @@ class DynamicQuantize:
                     steps = clamp(round_away(steps + zero_point) - zero_point, lowest, highest)
                 else:
                     steps = clamp(round_away(steps), lowest, highest)
-                (out + start).store(steps, span)
+                if self.writes_floats:
+                    (out + start).store(steps, span)
                 if dtype is not None:
                     (factors + start).store((steps - offset).cast(dtypes.int32).cast(dtype), span)
 
@@ -75,12 +80,13 @@ def _range_with_zero(k: Emitter, x: Pointer) -> tuple[Value, Value]:
     has_nan = k.variable(k.constant(0, dtypes.bool, k.lanes))
 
     def compare(start: Value, span: Span) -> None:
-        values = (x + start).load(span)
-        lows.set(at_most(lows.get(), values))
-        highs.set(at_least(highs.get(), values))
-        has_nan.set(has_nan.get() | values.differs(values))
+        whole = (x + start).load(span)
+        parts = [whole.shuffle(range(at, at + k.lanes)) for at in range(0, span.lanes, k.lanes)]
+        lows.set(at_most(lows.get(), reduce(at_most, parts)))
+        highs.set(at_least(highs.get(), reduce(at_least, parts)))
+        has_nan.set(has_nan.get() | reduce(operator.or_, (part.differs(part) for part in parts)))
 
-    k.sweep(k.integer("length"), compare)
+    k.sweep(k.integer("length"), compare, together=4)
     low, high = across_lanes(at_most, lows.get()), across_lanes(at_least, highs.get())
     extent = high - low
     is_extreme = (extent > _LARGEST_EXTENT) | ((extent > 0) & (extent < _SMALLEST_EXTENT))

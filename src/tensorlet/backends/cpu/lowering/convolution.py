@@ -62,9 +62,15 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
     groups, target = x.shape[3] // depth, builder.target
     if groups > 1 and depth == 1 and fits_window_kernel(windows):
         return add_depthwise(builder, x, builder.view(filter), windows, result)
+    whole = builder.wholes.get(op, op)
+    if whole.inputs[0].op.type == "_LiteDynamicQuantize":
+        from tensorlet.backends.cpu.lowering import quantized_gemm, quantized_rows
+
+        if quantized_rows.takes_factors(builder, op):
+            quantized_gemm.add_convolution_of_steps(builder, op, result)
+            return None
     is_plain = builder.is_weight(filter) and groups == 1
     add_direct = partial(_add_direct, builder, x, filter, windows, result)
-    whole = builder.wholes.get(op, op)
     is_free = is_plain and not is_beside_depthwise(whole, target)
     is_pointwise = all(w.taps == w.stride == 1 and not w.is_padded for w in windows)
     if is_free and is_pointwise and has_pruned_weights(builder, op):

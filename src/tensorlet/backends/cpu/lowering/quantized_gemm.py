@@ -45,11 +45,12 @@ from tensorlet.executable.packing import (
     OffsetBias,
     PackFilter,
     PackWords,
+    filter_sums,
     row_sums,
 )
 from tensorlet.graph.operation import Operation
 from tensorlet.ops.lite.rescale import split_multiplier
-from tensorlet.passes.static import shape_of
+from tensorlet.passes.static import shape_of, windows_of
 
 _LARGEST_PRODUCT = 255 * 255
 """Of two 8-bit values less their zero points."""
@@ -59,6 +60,8 @@ _FEW_CHANNELS = 4
 
 
 def _windows(op: Operation) -> list[Window]:
+    if op.type == "Conv2D":
+        return list(windows_of(op))
     if op.type != "_LiteConv2D":
         return [Window.of(1, 1), Window.of(1, 1)]
     rules: Any = op.rules
@@ -68,7 +71,7 @@ def _windows(op: Operation) -> list[Window]:
 def _filter_shape(op: Operation) -> tuple[int, ...]:
     """As HWIO, for a matrix too."""
     shape = shape_of(op.inputs[1])
-    if op.type == "_LiteConv2D":
+    if op.type in ("_LiteConv2D", "Conv2D"):
         return shape
     return (1, 1, *(shape[::-1] if _is_transposed(op) else shape))
 
@@ -200,7 +203,7 @@ def _add_word_gemm(
     """`words` comes from `_as_words` or from `_as_lines`."""
     (height, width, depth, filters), (down, across) = _filter_shape(op), _windows(op)
     filter, zero_point, target = op.inputs[1], op.attrs.get("filter_zero_point", 0), builder.target
-    fits_bytes = filter.dtype is dtypes.int8 and zero_point == 0
+    fits_bytes = filter.dtype is not dtypes.uint8 and zero_point == 0
     dtype = dtypes.int8 if fits_bytes else dtypes.int16
     word = dtypes.int16 if fits_bytes and input is dtypes.int16 else dtypes.int32
     config = gemm_config(target, input)
@@ -231,6 +234,25 @@ def _gemm_of_steps(builder: Builder, op: Operation, result: Result) -> None:
         totals = builder.weight(row_sums, [op.inputs[1]], _filter_shape(op)[3:], dtypes.int32)
         result = result.after(lambda sums: sums + load(offsets) * load(totals))
     words = factors.reshape(factors.shape[0], 1, 1, factors.shape[1]).as_words(dtypes.int32)
+    _add_word_gemm(builder, op, words, 1, result, factors.dtype)
+
+
+def add_convolution_of_steps(builder: Builder, op: Operation, result: Result) -> None:
+    """For a float convolution that `takes_factors`."""
+    (x, filter), windows = op.inputs, _windows(op)
+    (factors, offsets), shape = factors_of(builder, x), shape_of(x)
+    result = result.after(lambda sums: sums.cast(dtypes.float32))
+    offset = load(offsets.reshape(shape[0], 1, 1, 1))
+    if factors.dtype.size == 1:
+        totals = builder.weight(filter_sums, [filter], _filter_shape(op)[3:], dtypes.int32)
+        result = result.after(lambda sums: sums + offset * load(totals))
+    images = factors.narrow(1, 0, math.prod(shape[1:])).reshape(*shape)
+    zero = (
+        offset.with_views(lambda view: view.reshape(*view.shape, 1))
+        .apply("negate")
+        .cast(factors.dtype)
+    )
+    words = _as_words(builder, images, 1, windows, factors.dtype, 0, zero)
     _add_word_gemm(builder, op, words, 1, result, factors.dtype)
 
 
@@ -275,7 +297,7 @@ def _as_words(
     windows: list[Window],
     dtype: DType,
     shift: int,
-    zero: int,
+    zero: int | Expression,
 ) -> View:
     """x + shift as `dtype`, padded with `zero`, in words. Spare channels meet weights of zero."""
     depth = x.shape[3] // groups
@@ -304,10 +326,11 @@ def _as_lines(
 
 
 def _moved(
-    builder: Builder, x: View, dtype: DType, shift: int, zero: int
+    builder: Builder, x: View, dtype: DType, shift: int, zero: int | Expression
 ) -> tuple[Expression, Expression]:
     """x + shift, and `zero`, as `dtype`."""
     amount, filler = (
-        load(builder.constant(np.array(n).astype(dtype.dtype))) for n in (shift, zero)
+        n if isinstance(n, Expression) else load(builder.constant(np.array(n).astype(dtype.dtype)))
+        for n in (shift, zero)
     )
     return load(x).cast(dtype) + amount, filler

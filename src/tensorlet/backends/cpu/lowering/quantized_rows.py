@@ -1,5 +1,7 @@
 """The integer softmax of .tflite models, and the rounding of dynamic-range inputs."""
 
+import math
+
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder
@@ -12,11 +14,14 @@ from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.executable.layouts import round_up
+from tensorlet.executable.packing import fits_int8
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.ops.lite.reductions import reciprocal_knots
 from tensorlet.passes.static import shape_of
 
 _QUANTIZE_COST = 16
+_MOST_TERMS = 1 << 15
+"""Their sum fits in an int32."""
 _SOFTMAX_COST_PER_LANE = 20
 
 
@@ -27,19 +32,36 @@ def _dynamic_quantize(builder: Builder, op: Operation) -> list[View]:
     axes = {axis % rank for axis in op.attrs["axes"]}
     x = rows_along(builder, whole, axes)
     steps, scale = builder.allocate(x.shape), builder.allocate((x.shape[0], 1))
-    matrices, dtype = {"x": x, "out": steps, "scale": scale}, None
-    if whole.shape == x.shape and axes == {1}:
+    matrices, dtype, y = {"x": x, "scale": scale}, None, op.outputs[0]
+    takers = [takes_factors(builder, use.op) for use in y.consumers]
+    if axes == set(range(1, rank)) and (rank == 2 or any(takers)):
         # Its readers are GEMMs, which want integers in whole words.
         target = builder.target
         dtype = byte_dot_input(target.architecture) if target.has_byte_dot else dtypes.int16
-        factors, offsets = builder.factors[op.outputs[0]] = _room_for_factors(builder, x, dtype)
+        factors, offsets = builder.factors[y] = _room_for_factors(builder, x, dtype)
         matrices |= {"factors": factors, "offsets": offsets}
+    writes_floats = dtype is None or not all(takers) or y in builder.destinations
     builder.may_meet_unusual_data = True
-    kernel = DynamicQuantize(op.attrs["asymmetric"], dtype, op.attrs["portable"])
-    add_rows(builder, kernel, matrices, _QUANTIZE_COST)
+    kernel = DynamicQuantize(op.attrs["asymmetric"], dtype, op.attrs["portable"], writes_floats)
+    add_rows(builder, kernel, matrices | ({"out": steps} if writes_floats else {}), _QUANTIZE_COST)
     order = moved_last(rank, axes)
     steps = steps.reshape(*whole.transposed(order).shape).transposed(np.argsort(order).tolist())
     return [steps, scale.reshape(*shape_of(op.outputs[1]))]
+
+
+def takes_factors(builder: Builder, op: Operation) -> bool:
+    """Whether it multiplies the steps of a dynamic-range input as integers."""
+    if op.type != "Conv2D":
+        return op.type == "_LiteMatMulSteps"
+    x, filter = builder.wholes.get(op, op).inputs
+    if x.op.type != "_LiteDynamicQuantize" or x is not x.op.outputs[0]:
+        return False
+    if not builder.is_weight(filter):
+        return False
+    *taps, depth, _ = shape_of(filter)
+    is_by_image = sorted(x.op.attrs["axes"]) == [1, 2, 3] and depth == shape_of(x)[3]
+    fits = is_by_image and math.prod(taps) * depth <= _MOST_TERMS
+    return fits and builder.weight_passes(fits_int8, filter)
 
 
 def factors_of(builder: Builder, steps: Output) -> tuple[View, View]:
@@ -47,6 +69,7 @@ def factors_of(builder: Builder, steps: Output) -> tuple[View, View]:
     if steps in builder.factors:
         return builder.factors[steps]
     x = builder.view(steps)
+    x = builder.reshape(x, x.shape[0], math.prod(x.shape[1:]))
     factors, offsets = _room_for_factors(builder, x, dtypes.int16)
     whole_numbers = load(x).cast(dtypes.int32).cast(dtypes.int16)
     zero = literal(0, dtypes.int32)
