@@ -121,3 +121,24 @@ def test_the_cache_and_pickles_keep_precisions_apart(tmp_path):
     assert results[0] == results[2] != results[1] == results[3]
     with pytest.raises(tl.errors.InvalidArgumentError, match="precision must be one of"):
         tl.load(path, precision="float16")
+
+
+@pytest.mark.parametrize(("length", "depth"), [(2, 16), (37, 34), (301, 64)])
+def test_attention_rounds_its_factors_where_the_cpu_has_bfloat16(length, depth):
+    target = next((x for x in ALL_TARGETS if x.has_bfloat16_dot), None)
+    if target is None:
+        pytest.skip("no target of this architecture has the instruction")
+    mask = np.where(np.tri(length), 0, -np.inf).astype(np.float32)
+
+    def function(x):
+        scores = raw.BatchMatMulV2(x[0], x[1], adj_y=True) * depth**-0.5 + mask
+        return raw.BatchMatMulV2(raw.Softmax(scores), x[2, ..., 1:])
+
+    x = normal(3, 2, length, depth)
+    exact, found = (run(function, x, target, name)[0] for name in ("float32", "bfloat16"))
+    assert 0 < np.linalg.norm(found - exact) < ERRORS["bfloat16"] * np.linalg.norm(exact)
+    np.testing.assert_array_equal(run(function, x, target, "bfloat16", threads=3)[0], found)
+    # Hidden values still count as zero times NaN, in either half of a word.
+    x[2, 0, -1, 1] = x[2, 0, -2, 2] = np.nan
+    exact, found = (run(function, x, target, name)[0] for name in ("float32", "bfloat16"))
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(exact))

@@ -9,7 +9,15 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
-from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, fma
+from tensorlet.backends.cpu.codegen.values import (
+    Pointer,
+    Span,
+    Value,
+    at_least,
+    at_most,
+    fma,
+    select,
+)
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
 from tensorlet.backends.cpu.kernels.reductions import across_lanes
@@ -40,6 +48,9 @@ class Attention:
     depth: int
     value_depth: int
     formula: Formula
+    is_narrow: bool = False
+    """Whether the factors are pairs of bfloat16. The queries and keys then pair neighbours in
+    depth, which counts those words, and the values pair neighbouring keys."""
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -90,6 +101,16 @@ class _Panel:
         self.highest = self.results + round_up(spec.value_depth, k.lanes) * self.width
         self.total = self.highest + self.width
         self.zero = k.constant(0, _FLOAT, k.lanes)
+        self.config = gemm_config(k.target, dtypes.bfloat16 if spec.is_narrow else _FLOAT)
+
+    def _value_rows(self, keys: Value) -> Value:
+        return keys + 1 >> 1 if self.spec.is_narrow else keys
+
+    def _numbers(self, words: Value) -> list[Value]:
+        if not self.spec.is_narrow:
+            return [words]
+        bits = words.bitcast(dtypes.int32)
+        return [half.bitcast(_FLOAT) for half in (bits << 16, bits & -0x10000)]
 
     def _load(self, row: Pointer) -> list[Value]:
         return [(row + start).load(self.whole) for start in self.starts]
@@ -130,15 +151,25 @@ class _Panel:
             self._store(self.highest, highest)
             shrinking = [softmax_exp(old - new) for old, new in zip(before, highest)]
             sums = [k.variable(self.zero) for _ in self.starts]
-            with k.loop(count, runs_once=True) as key:
-                row = self.scores + key * self.width
-                weights = [softmax_exp(x - top) for x, top in zip(self._load(row), highest)]
-                self._store(row, weights)
+
+            def weights_of(key: Value, exists: Value | None = None) -> list[Value]:
+                scores = self._load(self.scores + key * self.width)
+                weights = [softmax_exp(x - top) for x, top in zip(scores, highest)]
+                weights = weights if exists is None else [select(exists, x, 0) for x in weights]
                 for total, weight in zip(sums, weights):
                     total.set(total.get() + weight)
+                return weights
+
+            with k.loop(self._value_rows(count), runs_once=True) as row:
+                if self.spec.is_narrow:
+                    pairs = weights_of(2 * row), weights_of(2 * row + 1, 2 * row + 1 < count)
+                    weights = list(map(_as_pair, *pairs))
+                else:
+                    weights = weights_of(row)
+                self._store(self.scores + row * self.width, weights)
             totals = zip(self._load(self.total), shrinking, sums)
             self._store(self.total, [fma(old, factor, new.get()) for old, factor, new in totals])
-            self._add_values(first, count, shrinking)
+            self._add_values(self._value_rows(first), self._value_rows(count), shrinking)
 
     def _formula(self, key: Value, start: int, product: Value) -> Value:
         k, formula = self.k, self.spec.formula
@@ -205,7 +236,11 @@ class _Panel:
         vectors = self._load(row)
         for totals, factor in zip(sums, factors):
             for total, vector in zip(totals, vectors):
-                total.set(fma(vector, factor, total.get()))
+                total.set(
+                    self.config.multiply_add(
+                        self.k, vector, factor.splat(vector.lanes), total.get()
+                    )
+                )
 
     def _is_hidden(self, first: Value, count: Value, largest_key: Variable) -> Value:
         """Whether every weight of this block is sure to be zero, and every value finite."""
@@ -220,12 +255,15 @@ class _Panel:
         is_hidden = k.variable(~shows(first, self.zero))
         with k.when(is_hidden.get()):
             with k.when(largest_key.get() < 0):
-                found = [self._magnitude(name, first, count) for name in "kv"]
+                found = [
+                    self._magnitude("k", first, count),
+                    self._magnitude("v", *map(self._value_rows, (first, count))),
+                ]
                 largest_key.set(found[0] + found[1] * 0)
             sizes = [k.variable(self.zero) for _ in self.starts]
             with k.loop(self.spec.depth, runs_once=True) as at:
                 for size, x in zip(sizes, self._load(self.queries + at * self.width)):
-                    size.set(size.get() + x.intrinsic("fabs"))
+                    size.set(sum((y.intrinsic("fabs") for y in self._numbers(x)), size.get()))
             bound = reduce(operator.add, _values(sizes)) * (largest_key.get() * 1.01)
             key = k.variable(first)
             with k.while_(lambda: is_hidden.get() & (key.get() < first + count)):
@@ -238,11 +276,11 @@ class _Panel:
         k = self.k
         bits = k.variable(k.constant(0, dtypes.int32, k.lanes))
         with k.loop(first + count, start=first, runs_once=True) as row:
-            line = k.pointer(name, dtypes.int32) + row * k.integer(f"{name}_stride")
+            line = k.pointer(name, _FLOAT) + row * k.integer(f"{name}_stride")
 
             def look(at: Value, span: Span) -> None:
-                found = widened((line + at).load(span), k.lanes) & dtypes.int32.max
-                bits.set(at_least(bits.get(), found))
+                for x in self._numbers(widened((line + at).load(span), k.lanes)):
+                    bits.set(at_least(bits.get(), x.bitcast(dtypes.int32) & dtypes.int32.max))
 
             k.sweep(self.spec.depth if name == "k" else self.spec.value_depth, look)
         largest = across_lanes(at_least, bits.get()).bitcast(_FLOAT)
@@ -262,6 +300,12 @@ class _Panel:
                     (line + at).store(vector.shuffle(range(span.lanes)))
 
             k.sweep(self.spec.value_depth, turn)
+
+
+def _as_pair(low: Value, high: Value) -> Value:
+    """Of the nearest bfloat16, for weights between 0 and 1."""
+    low, high = (x.bitcast(dtypes.uint32) + 0x8000 for x in (low, high))
+    return (low >> 16 | high & 0xFFFF0000).bitcast(_FLOAT)
 
 
 def _values(variables: Sequence[Variable]) -> list[Value]:

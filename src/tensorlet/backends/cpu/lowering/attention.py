@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from tensorlet.backends.cpu.builder import Builder, contracted, has_dense_rows
-from tensorlet.backends.cpu.expressions import Expression, anchor, flatten, matrix_access
+from tensorlet.backends.cpu.expressions import Expression, anchor, flatten, load, matrix_access
 from tensorlet.backends.cpu.kernels.attention import Attention, panel_queries
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.lowering.matmul import transposed_matrices
 from tensorlet.backends.cpu.schedule.attention import FusedAttention, is_transposed
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of, merged_axes
+from tensorlet.core import dtypes
 from tensorlet.core.lengths import larger
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ceil_div
@@ -24,6 +25,8 @@ from tensorlet.passes.static import shape_of
 _MOST_PANELS = 8
 """A task's queries and results stay in the second cache, and share each block of keys."""
 _SOFTMAX_COST = 16
+_FEWEST_NARROW = 16
+"""The least depth that repays rounding to bfloat16."""
 
 
 def add_attention(
@@ -34,10 +37,16 @@ def add_attention(
     width, result = panel_queries(builder.target), unit.weighting.outputs[0]
     assert unit.scores.anchor is not None
 
+    query_depth = shape_of(unit.scores.anchor.inputs[0])[-1 - is_transposed(unit.scores.anchor, 0)]
+    is_narrow = builder.precision != "float32" and builder.target.has_bfloat16_dot
+    is_narrow = is_narrow and query_depth >= _FEWEST_NARROW and query_depth % 2 == 0
+
     def factor(op: Operation, index: int, is_turned: bool = False) -> View:
         view = builder.view(op.inputs[index])
         view = transposed_matrices(view) if is_transposed(op, index) != is_turned else view
         view = view if has_dense_rows(view) else builder.dense(view)
+        if is_narrow:
+            view = _in_pairs(builder, view, -2 if op is unit.weighting else -1)
         whole = view.broadcast([*shape_of(op.outputs[0])[:-2], *view.shape[-2:]])
         return builder.rows(whole, *batch, *view.shape[-2:])
 
@@ -63,8 +72,8 @@ def add_attention(
         **{f"operand{index}": view for index, view in enumerate(operands)},
     }
     formula = Formula(terms, tuple((view.dtype, matrix_access(view)) for view in operands))
-    kernel = Attention(views["q"].shape[-1], out.shape[-1], formula)
-    depth, heads = kernel.depth + kernel.value_depth, math.prod(batch)
+    kernel = Attention(views["q"].shape[-1], out.shape[-1], formula, is_narrow)
+    depth, heads = query_depth + kernel.value_depth, math.prod(batch)
     vectors = heads * keys * ceil_div(queries, builder.target.lanes)
     instructions = vectors * (depth + formula.cost + _SOFTMAX_COST)
     panels = ceil_div(queries, width)
@@ -91,3 +100,23 @@ def add_attention(
             arguments |= {name: view, f"{name}_stride": view.strides[-2]}
         groups.append(Group([Call(kernel, arguments)], cut.count, middle, outer))
     builder.add_step(groups, instructions, 2 * heads * queries * keys * depth)
+
+
+def _in_pairs(builder: Builder, x: View, axis: int) -> View:
+    """Neighbours along one of the last two axes as bfloat16, in words. An odd row meets zeros."""
+
+    def halves(part: View) -> Expression:
+        return Expression("high_half", dtypes.int16, (load(part).apply("round_to_bfloat16"),))
+
+    if axis == -1:
+        out = builder.allocate(x.shape, dtypes.int16)
+        builder.assign(out, halves(x))
+        return out.as_words(dtypes.int32)
+    *stack, rows, columns = x.shape
+    out = builder.allocate((*stack, ceil_div(rows, 2), columns), dtypes.int32)
+    parts = [x.narrow(-2, rows - 1, 1), *(x.narrow(-2, at, rows // 2, 2) for at in range(2))]
+    last, low, high = (halves(part).cast(dtypes.uint16).cast(dtypes.int32) for part in parts)
+    builder.assign(out.narrow(-2, (rows - 1) // 2, 1), last)
+    if rows > 1:
+        builder.assign(out.narrow(-2, 0, rows // 2), low + high.apply("shift_left", 16))
+    return out
