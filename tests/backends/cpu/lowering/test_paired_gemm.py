@@ -123,8 +123,9 @@ def with_value(value):
         lambda x: x @ with_value(1e12),
         lambda x: raw.Floor(x @ normal(256, 256)),
         lambda x: tl.nn.relu(x) @ normal(256, 256),
+        lambda x: convolution(tl.nn.relu(raw.Reshape(x, [2, 4, 5, 256])), normal(1, 1, 256, 256)),
         lambda x: x[:1] @ normal(256, 256),
     ],
 )
-def test_exact_sums_masks_outliers_and_single_rows_stay_plain(function):
+def test_exact_sums_masks_outliers_sparse_batches_and_single_rows_stay_plain(function):
     assert not is_paired(plan_of(function, normal(40, 256), target=TARGET))

@@ -90,7 +90,10 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
     if is_free and (config := config_for(builder, op, depth)):
         ways += [(config.share, partial(add_reduced, builder, config, op, x, windows, result))]
     total_depth = math.prod(shape_of(filter)[:3])
-    if is_plain and not ways and (pairing := Pairing.of(builder, op, total_depth)):
+    # No example's zeros may choose how another is rounded, and skipping gains more than pairs do.
+    is_single = shape_of(whole.inputs[0])[0] == 1
+    may_pair = is_plain and not ways and (is_single or not is_free or not may_skip())
+    if may_pair and (pairing := Pairing.of(builder, op, total_depth)):
         if not is_free:
             return add_direct(1, pairing=pairing)
         paired = partial(add_direct, 1, skips_zeros=may_skip(), pairing=pairing)
@@ -100,8 +103,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
     if ways:
         share, add_quickest = min(ways, key=itemgetter(0))
         density = share - SKIPPING_OVERHEAD
-        # No example's zeros may choose how another is rounded.
-        if density >= _LEAST_USUAL_DENSITY and shape_of(whole.inputs[0])[0] == 1 and may_skip():
+        if density >= _LEAST_USUAL_DENSITY and is_single and may_skip():
             by_density(builder, x, result, skipping, add_quickest, density)
             return None
         return add_quickest()

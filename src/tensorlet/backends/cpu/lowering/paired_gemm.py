@@ -80,8 +80,10 @@ class Pairing(NamedTuple):
 
 @dataclass(frozen=True)
 class PairedJob(GemmJob):
+    """It has one item."""
+
     terms: dict[str, View] = field(default_factory=dict)
-    """The kernels' arguments from `Terms`, each with an axis of items."""
+    """The kernels' arguments from `Terms`, each as one row."""
     scratch: Buffer | None = None
     """It grows to hold the scaled rows of any one task. Without it, `a` is scaled already."""
 
@@ -102,10 +104,6 @@ class PairedJob(GemmJob):
         """An odd number of vectors, which keeps the rows out of each other's cache sets."""
         lanes = self.config.target.lanes
         return (ceil_div(self.depth, lanes) + 1 + (self.indexed is not None) | 1) * lanes
-
-    def split_items(self, blocks: Blocks) -> "PairedJob":
-        terms = {name: view.split(0, blocks) for name, view in self.terms.items()}
-        return replace(super().split_items(blocks), terms=terms)
 
     def split_columns(self, blocks: Blocks) -> "PairedJob":
         parts = {x: self.terms[x].split(1, blocks) for x in ("column_starts", "column_scales")}
@@ -135,8 +133,7 @@ class PairedJob(GemmJob):
             return super().calls()
         rows = View.dense(self.scratch, dtypes.float32, (1, self.shape[1], self.scaled_length))
         self.scratch.nbytes = larger(self.scratch.nbytes, 4 * rows.size)
-        items = [self.split_items(Blocks(index, 1)) for index in range(self.shape[0])]
-        return [call for x in items for call in (x.scaling(rows), *x.from_scaled(rows).calls())]
+        return [self.scaling(rows), *self.from_scaled(rows).calls()]
 
     @property
     def grain(self) -> int:
@@ -151,6 +148,4 @@ class PairedJob(GemmJob):
     def _call(self, columns: int, panels: int) -> Call:
         plain, arguments = super()._call(columns, panels)
         kernel = replace(PairedGemm(**vars(plain)), lone_row_panels=0)
-        return Call(
-            kernel, {**arguments, **self.terms, "paired_depth": self.depth // PERIOD * PERIOD}
-        )
+        return Call(kernel, {**arguments, **self.terms, **self._part_arguments(0, self.depth)})
