@@ -21,7 +21,7 @@ _MOST_REMEMBERED_CHECKS = 256
 
 _quiet = Context()
 _quiet.run(np.seterr, all="ignore")
-((FLOAT_ERRORS, QUIET),) = _quiet.items()
+FLOAT_ERRORS, QUIET = next(iter(_quiet.items()))
 """The variable and the value that `np.errstate` sets, in ten times as long, to silence warnings."""
 
 
