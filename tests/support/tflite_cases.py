@@ -387,7 +387,7 @@ def four_bit_inputs(make, name, _):
     # Rows of zeros, of halves, and with a largest value just above 7 times a power of two.
     values, dilation = make.feeds[0], make.choice(0.0, 1.5)
     values[0], values[1] = 0, np.round(values[1] * 4) / 4
-    values[2, ::32] = np.nextafter(np.float32(4 * (7 + dilation)), np.inf)
+    values[2:3, ::32] = np.nextafter(np.float32(4 * (7 + dilation)), np.inf)
     weights = constant(make.random.randint(-2, 2, [4, 64]), "int2", scale=make.random.rand(4))
     spec = flexbuffers.Dumps({"spec": "cint2_fp32_int4_e8m0_drq", "act_dilation": dilation})
     options = {"quant_spec": bytes(spec), "activation": make.choice("NONE", "RELU")}
