@@ -136,6 +136,8 @@ class Drawing(random.Random):
 def some_target(rng, targets):
     """With a small cache, even small layers are run by strips, and batches by chunks."""
     target = rng.choice(targets)
+    if target.lanes == 16 and rng.random() < 0.5:
+        target = replace(target, has_spare_adders=True)
     return replace(target, cache_bytes=rng.choice((target.cache_bytes,) * 3 + (2048, 1 << 15)))
 
 

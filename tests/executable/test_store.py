@@ -188,4 +188,4 @@ def test_plans_that_were_loaded_apart_share_their_packed_weights(tmp_path):
             model.run({"x": normal(rows, 64)})
     recipes = model.session.runtime.weights._recipes.values()
     kept = [array for recipe in recipes for array in recipe.results or ()]
-    assert sum(array.size > 1 for array in kept) == 1  # The others are answers to assumptions.
+    assert sum(array.size >= 64 * 20_000 for array in kept) == 1  # The others are small.

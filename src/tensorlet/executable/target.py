@@ -80,9 +80,10 @@ TARGETS = {
 
 _AVX2 = {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+ZEN5_MARKS = {"sse4a", "avxvnni"}
+"""Its code uses neither, but only AMD's CPUs from Zen 5 on have both."""
 NEEDED_FEATURES = {
-    # The last two are never used. Only AMD's CPUs from Zen 5 on have both.
-    "zen5": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16", "sse4a", "avxvnni"},
+    "zen5": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16", *ZEN5_MARKS},
     "avx512bf16": _AVX512 | {"avx512vnni", "avx512vbmi", "avx512bf16"},
     "avx512vbmi": _AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512vnni": _AVX512 | {"avx512vnni"},

@@ -6,7 +6,7 @@ from tensorlet.backends.cpu.codegen.functions import Function
 from tensorlet.backends.cpu.codegen.shared_object import Blob
 from tensorlet.backends.cpu.codegen.values import Value, select
 from tensorlet.core import dtypes
-from tensorlet.executable.target import NEEDED_FEATURES, Target
+from tensorlet.executable.target import NEEDED_FEATURES, ZEN5_MARKS, Target
 
 _EAX, _EBX, _ECX = range(3)
 _BASIC, _STRUCTURED, _MORE, _EXTENDED = (1, 0), (7, 0), (7, 1), (0x80000001, 0)
@@ -56,7 +56,9 @@ def which_run(k: Function, targets: Sequence[Target]) -> list[Value]:
     answers = []
     for target in targets:
         answer = k.constant(True, dtypes.bool)
-        for name in sorted(NEEDED_FEATURES[target.name]):
+        # With nothing to fall back on, Zen 5's code serves any CPU that can run it.
+        waived = ZEN5_MARKS if target.has_spare_adders and target is targets[-1] else set()
+        for name in sorted(NEEDED_FEATURES[target.name] - waived):
             answer = answer & features[name]
         answers.append(answer)
     return answers

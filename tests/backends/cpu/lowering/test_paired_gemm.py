@@ -94,6 +94,16 @@ def test_unusual_rows_get_plain_sums_and_reach_no_other(weights):
     np.testing.assert_array_equal(results(function, x), expected)
 
 
+@pytest.mark.parametrize("size", [1e4, 1e9])
+def test_a_few_large_inputs_do_not_reach_the_results_that_ignore_them(size):
+    weights, x = normal(600, 200), normal(12, 600)
+    weights[6:9, ::50] = 0
+    x[:8, 6:9], x[8:] = size, np.eye(600)[4:8]
+    assert is_paired(plan_of(lambda x: x @ weights, x, target=TARGET))
+    paired, plain = (results(lambda x: x @ weights, x, target) for target in (TARGET, PLAIN))
+    np.testing.assert_array_equal(paired, plain)
+
+
 def test_a_row_has_the_same_bits_among_any_others():
     weights, x = normal(256, 256), normal(50, 256)
     with compiling_for(TARGET):

@@ -14,7 +14,15 @@ from functools import cached_property, reduce
 from itertools import chain
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
-from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, fma, select
+from tensorlet.backends.cpu.codegen.values import (
+    Pointer,
+    Span,
+    Value,
+    at_least,
+    at_most,
+    fma,
+    select,
+)
 from tensorlet.backends.cpu.kernels.gemm import Gemm, Sums, Tiles
 from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import widened
@@ -22,10 +30,13 @@ from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.executable.pairing import PERIOD
 
-_START, _SCALE, _IS_UNSCALED = range(3)
+_START, _SCALE, _IS_PLAIN = range(3)
 """The places in the vector that comes before a scaled row."""
 _ENERGY_RANGE = 2.0**80
 _TOGETHER = 4
+_FAINTEST = 2.0**-6
+"""Of a row's root mean square. A smaller input does not count towards filling the row."""
+_FILLED_LANES = 3 / 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,8 @@ class ScaleRows:
     """Copies the rows of a GEMM, times `factors`, each scaled by a power of two of its own.
 
     That brings its sum of squares near 1 / `gain`. A row that is not finite, huge or tiny is marked
-    instead, and gets plain sums.
+    instead, and gets plain sums. So does one that a few inputs dominate: their rounding errors
+    would swamp a result whose weights for them are zero.
     """
 
     is_indexed: bool
@@ -47,6 +59,8 @@ class ScaleRows:
         rows, stride = k.integer("rows"), k.integer("out_stride")
         length = k.integer("depth") * (k.integer("runs") if self.is_indexed else 1)
         whole = length + (k.lanes - 1) & -k.lanes
+        gain = k.pointer("gain", dtypes.float32).load()
+        faintest = _FAINTEST / (gain * length.cast(dtypes.float32)).intrinsic("sqrt")
         # Each row is scaled while the next is copied, so that nothing waits for its sum.
         with k.loop(rows + 1, runs_once=True) as row:
             header = k.pointer("out", dtypes.float32) + row * stride
@@ -55,7 +69,11 @@ class ScaleRows:
                 self._choose_scale(k, header, energy, whole)
             with k.when(row > 0):
                 header += -stride
-                header[_START] = self._scale(k, header + k.lanes, whole, header[_START])
+                header[_START], peaks = self._scale(k, header + k.lanes, whole, header[_START])
+                filled = (peaks > faintest).as_bits().intrinsic("ctpop")
+                is_spiky = (filled < int(k.lanes * _FILLED_LANES)) & header[_SCALE].differs(0)
+                words = header.viewed_as(dtypes.int32)
+                words[_IS_PLAIN] = words[_IS_PLAIN] | is_spiky.cast(dtypes.int32)
 
     def _choose_scale(self, k: Emitter, header: Pointer, energy: Value, length: Value) -> None:
         """Leaves the row's factor in place of its start."""
@@ -65,11 +83,11 @@ class ScaleRows:
         words = header.viewed_as(dtypes.int32)
         words[_START] = 127 - exponent << 23
         words[_SCALE] = select(is_usual, 127 + exponent << 23, 0)
-        words[_IS_UNSCALED] = 0
+        words[_IS_PLAIN] = 0
         # A row of zeros needs nothing but its scale of zero.
         with k.when(~is_usual), k.loop(length, step=k.lanes) as at:
             has_values = (header + k.lanes + at).load(Span(k.lanes)).differs(0).any()
-            words[_IS_UNSCALED] = words[_IS_UNSCALED] | has_values.cast(dtypes.int32)
+            words[_IS_PLAIN] = words[_IS_PLAIN] | has_values.cast(dtypes.int32)
 
     def _copy(self, k: Emitter, row: Value, out: Pointer, length: Value) -> Value:
         """Fills the last vector up with zeros, and returns the sum of squares."""
@@ -93,8 +111,9 @@ class ScaleRows:
             copy_run(a + row * k.integer("a_stride"), k.constant(0))
         return energy.get()
 
-    def _scale(self, k: Emitter, row: Pointer, length: Value, factor: Value) -> Value:
-        """Returns what the row's sums start from."""
+    def _scale(self, k: Emitter, row: Pointer, length: Value, factor: Value) -> tuple[Value, Value]:
+        """Returns what the row's sums start from, and the largest magnitude in each lane."""
+        peaks = k.variable(k.constant(0, dtypes.float32, k.lanes))
         total, last = _Total(k), k.variable(k.constant(0, dtypes.float32, k.lanes))
 
         def body(at: Value, span: Span) -> None:
@@ -106,9 +125,12 @@ class ScaleRows:
                 )
                 total.add(x * before, (k.pointer("signs", dtypes.float32) + at).load(span))
                 last.set(x.shuffle(range(count - k.lanes, count)))
+                sizes = x.intrinsic("fabs")
+                parts = (sizes.shuffle(range(at, at + k.lanes)) for at in range(0, count, k.lanes))
+                peaks.set(at_least(peaks.get(), reduce(at_least, parts)))
 
         k.sweep(length, body, _TOGETHER)
-        return total.get()
+        return total.get(), peaks.get()
 
 
 class _Total:
@@ -177,9 +199,9 @@ class _PairedTiles(Tiles):
         for header, row_sums in zip(headers, sums):
             for total, scale, start in zip(row_sums, scales, bias):
                 total.set(fma(total.get() * header[_SCALE], scale, start))
-        marks = (header.viewed_as(dtypes.int32)[_IS_UNSCALED] for header in headers)
+        marks = (header.viewed_as(dtypes.int32)[_IS_PLAIN] for header in headers)
         with self.k.when(reduce(operator.or_, marks).differs(0)):
-            self._redo_unscaled(sums, rows[0], panel)
+            self._redo_plain(sums, rows[0], panel)
 
     def _add(self, sums: Sums, inputs: Sequence[Pointer], panel: Variable) -> None:
         weights = self.next_weights(panel)
@@ -203,24 +225,26 @@ class _PairedTiles(Tiles):
                 factors = (w1 - x0, x1 - w0) if is_negated else (x0 + w1, x1 + w0)
                 total.set(select(every_lane, fma(*factors, total.get()), total.get()))
 
-    def _redo_unscaled(self, sums: Sums, top: Value, panel: Value) -> None:
+    def _redo_plain(self, sums: Sums, top: Value, panel: Value) -> None:
         k, whole, width = self.k, Span(self.k.lanes), len(self.spans) * self.k.lanes
         tile, totals = k.stack_array(dtypes.float32, len(sums) * width), [*chain(*sums)]
         for index, total in enumerate(totals):
             (tile + index * k.lanes).store(total.get())
         with k.loop(len(sums)) as row:
             header = self.a + at_most(top + row, k.integer("rows") - 1) * k.integer("a_stride")
-            with k.when(header.viewed_as(dtypes.int32)[_IS_UNSCALED].differs(0)):
+            with k.when(header.viewed_as(dtypes.int32)[_IS_PLAIN].differs(0)):
                 plain, weights = (
                     list(map(k.variable, self.bias(panel))),
                     k.variable(self.panel(panel)),
                 )
                 scales = self.per_column("column_scales", panel)
                 depth = k.integer("depth") + (k.integer("skipped") if self.spec.has_parts else 0)
+                undoing = select(header[_SCALE].equals(0), 1, header[_SCALE])
                 with k.loop(depth, runs_once=True) as position:
-                    x = (header + k.lanes)[position]
-                    for total, weight, scale in zip(plain, self.next_weights(weights), scales):
-                        total.set(fma(weight * scale, x, total.get()))
+                    x, own = (header + k.lanes)[position], self.next_weights(weights)
+                    with k.when(x.differs(0)):  # Such a row is often one-hot.
+                        for total, weight, scale in zip(plain, own, scales):
+                            total.set(fma(weight * scale, x * undoing, total.get()))
                 for start, total in zip(self.starts, plain):
                     (tile + row * width + start).store(total.get())
         for index, total in enumerate(totals):
