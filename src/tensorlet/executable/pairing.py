@@ -14,11 +14,11 @@ PERIOD = 6
 """Of the steps of depth: a pair, a plain step, a negated pair and another plain step."""
 
 _SAMPLES = 32
-_SPREAD = 12
+SPREAD = 12
 """How far the size of a row or a column may lie from that of all. Errors grow by up to as much."""
-_MOST_ZEROS = 1 / 16
+MOST_ZEROS = 1 / 16
 """More may be a mask, which must keep some inputs from some results altogether."""
-_SIZE_RANGE = 2.0**20
+SIZE_RANGE = 2.0**20
 _LEAST_SCALE = 2.0**-100
 
 
@@ -50,12 +50,12 @@ def _mean_square(matrix: Array) -> float:
 
 def _is_even(matrix: Array) -> bool:
     size = _mean_square(matrix) ** 0.5
-    if not 1 / _SIZE_RANGE < size < _SIZE_RANGE:
+    if not 1 / SIZE_RANGE < size < SIZE_RANGE:
         return False
     samples = [np.abs(x[:: max(len(x) // _SAMPLES, 1)]) for x in (matrix, matrix.T)]
     ratios = np.concatenate([x.mean(0) for x in samples]) / size
-    is_dense = all(np.count_nonzero(x) >= (1 - _MOST_ZEROS) * x.size for x in samples)
-    return is_dense and bool(ratios.min() > 1 / _SPREAD and ratios.max() < _SPREAD)
+    is_dense = all(np.count_nonzero(x) >= (1 - MOST_ZEROS) * x.size for x in samples)
+    return is_dense and bool(ratios.min() > 1 / SPREAD and ratios.max() < SPREAD)
 
 
 def _evened(matrix: Array) -> tuple[Array, Array, Array]:

@@ -140,6 +140,7 @@ def _forget_lengths(graph: Graph) -> None:
 
 
 def _optimizations() -> dict[str, Pass]:
+    from tensorlet.passes.rematerialize import rematerialize
     from tensorlet.passes.scans import shorten_scans
     from tensorlet.passes.simplify import simplify
     from tensorlet.passes.sparse_features import shorten_sparse_features
@@ -150,6 +151,7 @@ def _optimizations() -> dict[str, Pass]:
         "shortening scans": shorten_scans,
         "simplification": simplify,
         "subsampling": subsample,
+        "rematerialisation": rematerialize,
     }
 
 

@@ -105,6 +105,10 @@ class Builder:
         """The cache that a GEMM's blocks are sized to."""
         return self.target.cache_bytes * (self.chosen("block percent") or 100) // 100
 
+    def outermost(self, output: Output) -> Output:
+        """The tensor that a loop or a branch knows by this one."""
+        return self._outer.get(output, output)
+
     def is_weight(self, output: Output) -> bool:
         return self._outer.get(output, output).op in self.precomputed
 

@@ -21,6 +21,7 @@ from tensorlet.backends.cpu.lowering.sparse_gemm import (
     may_skip_zeros,
 )
 from tensorlet.backends.cpu.lowering.tiling import packing_for
+from tensorlet.backends.cpu.lowering.trained_layers import add_trained_layer, is_trained_layer
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
 from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.views import View
@@ -72,6 +73,10 @@ def _matmul(builder: Builder, op: Operation, result: Result) -> None:
         return
     if is_layer and builder.is_weight(second):
         _add_layer(builder, op, a, result)
+        return
+    if is_layer and is_trained_layer(builder, op, rows):
+        b = builder.view(second)
+        add_trained_layer(builder, op, a, transposed_matrices(b) if flips_b else b, result)
         return
     stack = (outer, items // outer)
 

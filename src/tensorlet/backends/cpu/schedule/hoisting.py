@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tensorlet.backends.cpu.kernels.elementwise import Elementwise
+from tensorlet.backends.cpu.kernels.pair_terms import ColumnTerms, JudgeWeights
 from tensorlet.backends.cpu.kernels.transposition import Transposition
 from tensorlet.backends.cpu.schedule.steps import Call, Step
 from tensorlet.backends.cpu.views import Buffer, View
 
-_ONLY_READ = frozenset({"a", "b", "operand0"})
-"""The arguments through which no kernel writes: a GEMM's factors, and the source of a copy."""
+_ONLY_READ = frozenset({"a", "b", "operand0", "column_starts", "gain"})
+"""No kernel writes through these: the factors and terms of a GEMM, and the source of a copy."""
 
 
 def hoist_copies(steps: list[Step]) -> None:
@@ -64,4 +65,4 @@ def _is_fixed_copy(step: Step) -> bool:
 def _copies(call: Call) -> bool:
     kernel = call.kernel
     is_plain = isinstance(kernel, Elementwise) and len(kernel.formula.terms) == 1
-    return is_plain or isinstance(kernel, Transposition)
+    return is_plain or isinstance(kernel, Transposition | ColumnTerms | JudgeWeights)
