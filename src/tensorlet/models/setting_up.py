@@ -110,13 +110,14 @@ def outline_of(model: LoadedModel, runtime: Runtime) -> Outline | None:
         if is_open or model.format != "SavedModel":
             return None
     keys = {id(cell): key for key, cell in runtime.resources}
-    values: list[tuple[Any, Any]] = [
-        *((item.variable, (item.key, item.part)) for item in model.assignments),
-        *((graph.operation(name), value) for name, value in model.initial_values.items()),
-    ]
-    cells = [(cell_of(op, runtime), value) for op, value in values]
     if targets:
         cells = [(cell, cell.value) for _, cell in runtime.resources if cell.value is not None]
+    else:
+        values: list[tuple[Any, Any]] = [
+            *((item.variable, (item.key, item.part)) for item in model.assignments),
+            *((graph.operation(name), value) for name, value in model.initial_values.items()),
+        ]
+        cells = [(cell_of(op, runtime), value) for op, value in values]
     variables = [
         StoredVariable(keys[id(x)], x.name, x.dtype, x.declared_shape, y) for x, y in cells
     ]

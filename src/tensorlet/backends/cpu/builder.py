@@ -110,10 +110,10 @@ class Builder:
         return self._outer.get(output, output)
 
     def is_weight(self, output: Output) -> bool:
-        return self._outer.get(output, output).op in self.precomputed
+        return self.outermost(output).op in self.precomputed
 
     def weight_passes(self, test: Callable[[Array], Array], output: Output) -> bool:
-        return self.precomputed.passes(test, self._outer.get(output, output))
+        return self.precomputed.passes(test, self.outermost(output))
 
     @contextmanager
     def nested(
@@ -146,7 +146,7 @@ class Builder:
         self.steps.append(target)
 
     def view(self, output: Output) -> View:
-        output = self._outer.get(output, output)
+        output = self.outermost(output)
         if output not in self.views:
             self.views[output] = self.weight(as_dense, [output], shape_of(output), output.dtype)
         return self.views[output]
@@ -163,7 +163,7 @@ class Builder:
         shape: Sequence[int],
         dtype: DType = dtypes.float32,
     ) -> View:
-        key = Weight(transform, tuple([self._outer.get(source, source) for source in sources]))
+        key = Weight(transform, tuple([self.outermost(source) for source in sources]))
         if key not in self.weights:
             self.weights[key] = self.external(shape, dtype).buffer
             self.fixed_buffers.add(self.weights[key])

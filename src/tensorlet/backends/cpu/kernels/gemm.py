@@ -135,8 +135,12 @@ class Tiles:
     def panel(self, index: Value) -> Pointer:
         return self.b + index * self.k.integer("panel_stride")
 
+    def skipped(self) -> Value | int:
+        """How much of the depth the earlier parts have summed."""
+        return self.k.integer("skipped") if self.spec.has_parts else 0
+
     def part_of(self, panel: Value) -> Pointer:
-        skipped = self.k.integer("skipped") if self.spec.has_parts else 0
+        skipped = self.skipped()
         return self.panel(panel) + skipped * (len(self.spans) * self.k.lanes)
 
     def emit(
@@ -216,7 +220,7 @@ class Tiles:
         if spec.is_indexed:
             starts = [k.pointer("row_starts", dtypes.int32)[row] for row in rows]
         else:
-            skipped = k.integer("skipped") if spec.has_parts else 0
+            skipped = self.skipped()
             starts = [row * k.integer("a_stride") + skipped for row in rows]
         with k.loop(k.integer("runs"), runs_once=True) if spec.is_indexed else nullcontext() as run:
             a = self.a if run is None else self.a + k.pointer("run_starts", dtypes.int32)[run]

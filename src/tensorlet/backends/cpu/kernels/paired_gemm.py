@@ -178,7 +178,7 @@ class _PairedTiles(Tiles):
         self, sums: Sums, rows: Sequence[Value], panels: Sequence[Variable], ahead: Variable | None
     ) -> None:
         k, (weights,) = self.k, panels
-        skipped = k.integer("skipped") if self.spec.has_parts else 0
+        skipped = self.skipped()
         inputs = [header + (skipped + k.lanes) for header in self._headers(rows)]
         # Under a mask, LLVM keeps each sum in its own register. Else it moves and spills them.
         bound = (k.integer("depth") * k.lanes).cast(dtypes.int32)
@@ -238,7 +238,7 @@ class _PairedTiles(Tiles):
                     k.variable(self.panel(panel)),
                 )
                 scales = self.per_column("column_scales", panel)
-                depth = k.integer("depth") + (k.integer("skipped") if self.spec.has_parts else 0)
+                depth = k.integer("depth") + self.skipped()
                 undoing = select(header[_SCALE].equals(0), 1, header[_SCALE])
                 with k.loop(depth, runs_once=True) as position:
                     x, own = (header + k.lanes)[position], self.next_weights(weights)
