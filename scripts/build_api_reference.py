@@ -4,13 +4,13 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import tensorlet as tl
 from tensorlet.compat._namespaces import public_names
+from tensorlet.core.properties import cached_property
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 

@@ -2,12 +2,12 @@ import copy
 import dataclasses
 import inspect
 from dataclasses import FrozenInstanceError, field, replace
-from functools import cached_property
 from typing import ClassVar
 
 import pytest
 
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 
 
 @pytest.fixture(params=[dataclasses.dataclass, dataclass], ids=["standard", "ours"])

@@ -55,6 +55,43 @@ def test_a_child_forked_while_another_thread_loads_and_compiles_works():
     assert (finished.returncode, len(lines), len(set(lines))) == (0, 4, 1), finished.stderr
 
 
+@needs_fork
+@pytest.mark.parametrize("start", ["cold", "warm"])
+def test_a_child_forked_at_any_step_that_python_locks_works(start, tmp_path, monkeypatch):
+    """The other thread pauses in each import and cached property outside loading and planning."""
+    monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path))
+    if start == "warm":
+        run_script("classify()()")
+    finished = run_script("""
+        import queue
+        from tensorlet.core import forking
+
+        pauses = queue.SimpleQueue()
+        def pause_in_locks(frame, event, _):
+            caller = frame.f_back.f_code.co_name if frame.f_back else ""
+            is_locked = frame.f_code.co_name == "<module>" or caller == "__get__"
+            if is_locked and threading.get_ident() not in forking._busy:
+                pauses.put(True)
+                time.sleep(0.1)
+
+        def work():
+            sys.settrace(pause_in_locks)
+            classify()()
+            pauses.put(False)
+
+        threading.Thread(target=work).start()
+        children = []
+        while pauses.get():
+            children.append(os.fork())
+            if children[-1] == 0:
+                signal.alarm(60)
+                classify()()
+                os._exit(0)
+        print(*(os.waitpid(child, 0)[1] for child in children))
+    """)
+    assert set(finished.stdout.split()) == {"0"}, finished.stderr
+
+
 def test_the_interpreter_exits_cleanly_while_threads_are_in_compiled_code():
     finished = run_script("""
         run = classify(threads=3)

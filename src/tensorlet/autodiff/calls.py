@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from tensorlet.autodiff.interpreter import Interpreter
 from tensorlet.autodiff.lifting import Lifted, lift
 from tensorlet.core import dispatch, dtypes, registry
 from tensorlet.core.errors import InvalidTypeError, PermissionDeniedError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Spec
 from tensorlet.eager.context import Context

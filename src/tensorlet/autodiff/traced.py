@@ -15,6 +15,7 @@ from tensorlet.core.dispatch import Symbol
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Lock
 from tensorlet.core.spec import Spec
 from tensorlet.eager.context import current_context
@@ -106,7 +107,7 @@ class TracedFunction:
                     del self._traces[next(iter(self._traces))]
         return trace(tensors)
 
-    @functools.cached_property
+    @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.python_function)
 

@@ -5,7 +5,6 @@ import base64
 import decimal
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from tensorlet.batch.sources.base import Rows
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import Error, InvalidValueError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.formats.examples import encode_example
 from tensorlet.inputs import text, usage

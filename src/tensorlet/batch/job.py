@@ -5,7 +5,6 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from tensorlet.batch.sources.finding import IMAGES, Inputs
 from tensorlet.batch.wiring import Wiring
 from tensorlet.core import dtypes
 from tensorlet.core.errors import DataLossError, Error, InvalidArgumentError
+from tensorlet.core.properties import cached_property
 from tensorlet.eager.memory import keep_freed_blocks
 from tensorlet.inputs.opened import OpenModel
 from tensorlet.inputs.values import Preparation

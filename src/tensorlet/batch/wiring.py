@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from tensorlet.batch.feeding import ColumnFeeder, ExampleFeeder, Feeder, WholeFeeder, as_array
@@ -10,6 +9,7 @@ from tensorlet.batch.sources.base import Wanted
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidValueError, UnimplementedError, listing, suggest
+from tensorlet.core.properties import cached_property
 from tensorlet.inputs import examples, usage
 from tensorlet.inputs.opened import Entry
 from tensorlet.inputs.ports import Port, Quantization

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import count as count_from
 from typing import Any
 
@@ -20,6 +20,7 @@ from tensorlet.core.errors import (
     InvalidValueError,
     NotFoundError,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
 from tensorlet.graph.copying import pruned_copy

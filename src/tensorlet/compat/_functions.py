@@ -17,6 +17,7 @@ from tensorlet.compat._variables import global_variables_initializer
 from tensorlet.core import dispatch, nest
 from tensorlet.core.errors import InvalidTypeError, InvalidValueError
 from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Lock
 from tensorlet.core.spec import Spec
 from tensorlet.eager.context import current_context
@@ -260,11 +261,11 @@ class Function:
     def _staged(self) -> Callable[..., Any]:
         return converted(self.python_function) if self._autograph else self.python_function
 
-    @functools.cached_property
+    @cached_property
     def _python_signature(self) -> inspect.Signature:
         return inspect.signature(self.python_function)
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> Parameters:
         by_kind: dict[Any, list[str]] = {}
         for item in self._python_signature.parameters.values():

@@ -2,12 +2,12 @@
 
 import builtins
 import importlib
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from tensorlet.core.errors import InvalidTypeError, suggest
+from tensorlet.core.properties import cached_property
 
 Kind = Literal["bool", "int", "uint", "float", "complex", "quantized", "string", "handle"]
 

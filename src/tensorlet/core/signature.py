@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from tensorlet.core import dtypes
@@ -13,6 +12,7 @@ from tensorlet.core.conversion import frozen, to_array
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, listing
+from tensorlet.core.properties import cached_property
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorlet.core import dispatch, registry
@@ -22,6 +22,7 @@ from tensorlet.core.errors import (
     suggest,
 )
 from tensorlet.core.kernel import FLOAT_ERRORS, QUIET, Kernel
+from tensorlet.core.properties import cached_property
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import Array
 from tensorlet.eager.call_keys import attrs_key, call_key, literal_key

@@ -4,12 +4,13 @@ Reading checks the layout. The numbers inside, such as a trie's links, are check
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
+from functools import wraps
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tensorlet.core.errors import DataLossError, ResourceExhaustedError, UnimplementedError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.formats.tflite.flatbuffer import Table, span
 

@@ -1,10 +1,10 @@
 """A graph with its inputs and results: what a function holds, and what passes work on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.properties import cached_property
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 

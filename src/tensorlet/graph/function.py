@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from tensorlet.core import proto
@@ -19,6 +18,7 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import ArgDef, OpSignature
 from tensorlet.core.spec import Array, Spec

@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tensorlet.core.errors import DataLossError, InvalidValueError, listing
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.formats.sniffing import Kind
 from tensorlet.formats.tflite.metadata import Metadata, read_metadata

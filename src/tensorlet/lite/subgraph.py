@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.errors import Error, InvalidValueError, ResourceExhaustedError
 from tensorlet.core.inference import infer
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Cell
 from tensorlet.core.spec import Array, Spec
 from tensorlet.formats.tflite.model import Tensor

@@ -1,7 +1,6 @@
 """A call of a model with one set of names, prepared for many values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +17,7 @@ from tensorlet.core.errors import (
     UnfedError,
 )
 from tensorlet.core.forking import delaying_fork
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array, Spec
 from tensorlet.graph.named_body import Ends, NamedBody
 from tensorlet.runtime.program import Program
@@ -71,19 +71,15 @@ class Call:
             None if x.dtype is dtypes.string else x.dtype.dtype for x in self._feeds
         ]
         self._accepted_shapes: list[set[tuple[int, ...]]] = [set() for _ in self._feeds]
-        self._program: Program | None = None
 
     @property
     def body(self) -> "Body":
         return self._body.get()
 
-    @property
+    @cached_property
+    @delaying_fork()
     def program(self) -> Program:
-        if self._program is None:
-            # Not a cached property, whose lock a forked child could find held.
-            with delaying_fork():
-                self._program = self._runtime.prepare(self._body, is_reused=True)
-        return self._program
+        return self._runtime.prepare(self._body, is_reused=True)
 
     @cached_property
     def _graph_call(self) -> Any:
@@ -101,7 +97,7 @@ class Call:
             ):
                 arrays[index] = self._to_array(index, value)
         try:
-            results = (self._program or self.program).run(arrays, timeout)
+            results = self.program.run(arrays, timeout)
         except UnfedError as error:
             raise self._with_keys(error) from None
         return dict(zip(self._output_keys, results)) if self._is_plain else self._group(results)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tensorlet.core.collector import bulk_work
 from tensorlet.core.errors import Error, ResourceExhaustedError
-from tensorlet.core.forking import delaying_fork
 from tensorlet.core.resources import Lock
 from tensorlet.executable.store import ModelStore
 from tensorlet.formats.sniffing import Kind
@@ -90,7 +89,7 @@ class Instance:
 
     def loaded(self) -> LoadedModel:
         if self._loaded is None:
-            with delaying_fork(), self._lock, bulk_work(), _within_limits(self._source.name):
+            with bulk_work(), self._lock, _within_limits(self._source.name):
                 self._loaded = self._loaded or self._read()
         return self._loaded
 

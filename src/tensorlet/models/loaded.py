@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.models.signatures import Signature
 

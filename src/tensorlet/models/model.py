@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from types import MappingProxyType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from tensorlet.core.errors import (
     listing,
     suggest,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.formats import files
 from tensorlet.formats.sniffing import Kind
 from tensorlet.models import state

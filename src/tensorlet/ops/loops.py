@@ -18,13 +18,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core.limits import check_deadline
+from tensorlet.core.properties import cached_property
 
 _NATIVE_MODULE = "tensorlet.runtime.native.loops"
 MOST_INTERPRETED = 4096

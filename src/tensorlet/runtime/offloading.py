@@ -1,7 +1,6 @@
 """Programs for an XLA device. This is imported only when a device is asked for."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from tensorlet.backends.xla.device import Buffer
 from tensorlet.core.context import KernelContext
 from tensorlet.core.limits import current_run
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Cell, Resident
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.executable.schema import Tail

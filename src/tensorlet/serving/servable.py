@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from tensorlet.core.errors import (
@@ -13,6 +13,7 @@ from tensorlet.core.errors import (
     UnimplementedError,
     listing,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.graph.body import Body
 from tensorlet.graph.graph import Graph

@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from tensorlet.core.errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Cell, Resident
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.formats.files import detached

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow.csv
 from tensorlet.batch.columns import in_one_piece
 from tensorlet.batch.sources.lines import Excerpt, text_fault
 from tensorlet.core.errors import Error, InvalidValueError
+from tensorlet.core.properties import cached_property
 from tensorlet.inputs.tables import has_width, split_records
 
 _CELLS_OF_A_HEADER = 8

@@ -6,7 +6,6 @@ import io
 import math
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 from tensorlet.batch import places
 from tensorlet.batch.sources.base import Reading, Source
 from tensorlet.core.errors import DataLossError, InvalidValueError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.spec import Array
 from tensorlet.inputs import text
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,6 +16,7 @@ from tensorlet.core.errors import (
     UnimplementedError,
     listing,
 )
+from tensorlet.core.properties import cached_property
 from tensorlet.core.resources import Cell
 from tensorlet.eager.tensor import Tensor
 from tensorlet.eager.variable import Variable

@@ -5,13 +5,13 @@ with it is rounded twice (see `rescale.py`).
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec

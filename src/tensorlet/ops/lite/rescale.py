@@ -5,7 +5,7 @@ deliberate. Values are int64 arrays, whatever width they stand for.
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import Op
 from tensorlet.ops.rounding import round_away
 

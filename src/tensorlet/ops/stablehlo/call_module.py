@@ -1,13 +1,13 @@
 """`XlaCallModule`, the one op that a JAX export consists of."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from tensorlet.core import dtypes, shapes
 from tensorlet.core.attrs import FunctionRef
 from tensorlet.core.dispatch import raw
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import op
 from tensorlet.core.shapes import Shape, TensorShape
 from tensorlet.core.spec import Spec

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from tensorlet.core import dispatch, registry
 from tensorlet.core.dispatch import raw
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.properties import cached_property
 from tensorlet.graph.body import Body
 from tensorlet.graph.function import Function
 from tensorlet.graph.operation import Operation, Output

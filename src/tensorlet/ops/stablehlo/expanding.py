@@ -1,7 +1,6 @@
 """The base of the ops that stand for a function of ordinary ops."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import DeadlineExceededError, Error, InvalidArgumentError
 from tensorlet.core.lengths import holds_open, is_open
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import Op
 from tensorlet.core.signature import OpSignature
 from tensorlet.core.spec import SMALL, Array, Spec

@@ -1,8 +1,8 @@
 """How a window slides along one axis, in a convolution or a windowed reduction."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
+from tensorlet.core.properties import cached_property
 from tensorlet.ops.stablehlo.dims import Dim, is_at_most, larger
 
 MOST_UNROLLED_TAPS = 4096

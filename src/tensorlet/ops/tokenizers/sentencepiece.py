@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -14,6 +13,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.extras import require_extra
 from tensorlet.core.limits import require_memory
+from tensorlet.core.properties import cached_property
 from tensorlet.core.registry import Op, private_op
 from tensorlet.core.resources import box
 from tensorlet.core.shapes import Shape

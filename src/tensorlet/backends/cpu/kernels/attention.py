@@ -6,7 +6,7 @@ run down the vectors, and the keys and values are broadcast from where they lie.
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
 from tensorlet.backends.cpu.codegen.values import (
@@ -26,6 +26,7 @@ from tensorlet.backends.cpu.kernels.vector_math import softmax_exp
 from tensorlet.backends.cpu.kernels.writer import widened
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.layouts import ceil_div, round_up
 from tensorlet.executable.target import Target
 

@@ -1,7 +1,6 @@
 """The GEMM of rounded inputs with 4-bit weights that have a scale for each block of depth."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, fma
@@ -11,6 +10,7 @@ from tensorlet.backends.cpu.kernels.writer import MatrixWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 
 _TILE_ROWS = 3
 

@@ -1,7 +1,6 @@
 """A formula over strided arrays. It also does every copy: pad, concat, transpose, broadcast."""
 
 from contextlib import ExitStack
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_most, concatenate
@@ -9,6 +8,7 @@ from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.writer import VECTORS_TOGETHER
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 
 _LONGEST_REPEATED = 150
 """The cost of a formula beyond which compiling it for whole vectors apart does not pay."""

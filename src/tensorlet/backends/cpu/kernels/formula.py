@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from tensorlet.backends.cpu.kernels.lookup import look_up
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 
 
 def _maximum(x: Value, y: Value) -> Value:

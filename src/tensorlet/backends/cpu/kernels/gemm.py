@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.driver import in_turn
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
@@ -14,6 +13,7 @@ from tensorlet.backends.cpu.kernels.writer import MatrixWriter, widened
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 
 Sums = Sequence[Sequence[Variable]]
 """Those of a tile, row by row."""

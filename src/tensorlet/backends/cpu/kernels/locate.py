@@ -1,6 +1,5 @@
 """The address of a window whose corner comes from data."""
 
-from functools import cached_property
 from typing import Literal
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
@@ -8,6 +7,7 @@ from tensorlet.backends.cpu.codegen.values import clamp, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.driver import FaultCode
 
 Bounds = Literal["check", "wrap", "clamp"]

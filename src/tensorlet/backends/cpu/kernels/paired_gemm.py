@@ -10,7 +10,7 @@ sums drift. The additions are accurate only if x and w are of one size, so each 
 
 import operator
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import chain
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
@@ -28,6 +28,7 @@ from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import widened
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.pairing import PERIOD
 
 _START, _SCALE, _IS_PLAIN = range(3)

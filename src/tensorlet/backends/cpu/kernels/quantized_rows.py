@@ -1,7 +1,7 @@
 """Kernels of quantised models that look at a whole row before they write any of it."""
 
 import operator
-from functools import cached_property, reduce
+from functools import reduce
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import (
@@ -18,6 +18,7 @@ from tensorlet.backends.cpu.kernels.reductions import across_lanes, reduce_row
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.driver import FaultCode
 from tensorlet.ops.lite.reductions import SUM_BITS
 

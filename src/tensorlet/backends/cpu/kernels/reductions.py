@@ -1,7 +1,7 @@
 """Sums, maxima and softmax along one axis."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
@@ -12,6 +12,7 @@ from tensorlet.backends.cpu.kernels.writer import VECTORS_TOGETHER, MatrixWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.driver import FaultCode
 
 _CHAINS = 4

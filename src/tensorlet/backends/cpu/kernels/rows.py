@@ -1,12 +1,13 @@
 """A formula that holds sums or extremes of its own rows, as every kind of layer norm does."""
 
-from functools import cached_property, partial
+from functools import partial
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Span, Value
 from tensorlet.backends.cpu.kernels.formula import Formula, identity_of
 from tensorlet.backends.cpu.kernels.reductions import reduce_values
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 
 _REDUCTIONS = ("sum", "max", "min")
 

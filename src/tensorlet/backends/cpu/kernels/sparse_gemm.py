@@ -4,7 +4,6 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter, Variable
 from tensorlet.backends.cpu.codegen.values import (
@@ -19,6 +18,7 @@ from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import MatrixWriter
 from tensorlet.core import dtypes
+from tensorlet.core.properties import cached_property
 
 BLOCK = 64
 """Of depth. A word has a bit for each of its inputs, and its weights fit the nearest cache."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Span, Value, at_least, at_most, select
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 
 _FEWEST_ALIGNED = 8
 """Tiles in a row, from which one more costs little."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,7 @@ from tensorlet.backends.cpu.kernels.writer import MatrixWriter, widened
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
+from tensorlet.core.properties import cached_property
 from tensorlet.executable.layouts import round_up
 
 Mode = Literal["weighted", "bytes", "max", "mean"]

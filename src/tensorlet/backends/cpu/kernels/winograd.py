@@ -8,7 +8,7 @@ polynomial multiplication, transposed.
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from itertools import combinations
 from math import prod
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from tensorlet.backends.cpu.kernels.reductions import across_lanes
 from tensorlet.backends.cpu.kernels.writer import MatrixWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 
 Matrix = list[list[Fraction]]
 

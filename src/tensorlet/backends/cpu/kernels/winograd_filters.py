@@ -1,7 +1,6 @@
 """Winograd's transforms of a filter that changes in every run, and of its gradient."""
 
 import operator
-from functools import cached_property
 
 from tensorlet.backends.cpu.codegen.emitter import Emitter
 from tensorlet.backends.cpu.codegen.values import Pointer, Value, select
@@ -19,6 +18,7 @@ from tensorlet.backends.cpu.kernels.winograd import (
 from tensorlet.backends.cpu.kernels.writer import MatrixWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dataclasses import dataclass
+from tensorlet.core.properties import cached_property
 
 _ROWS_AHEAD = 4
 
