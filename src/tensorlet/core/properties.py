@@ -15,5 +15,5 @@ else:
         def __get__(self, instance: Any, owner: type | None = None) -> Any:
             if instance is None:
                 return self
-            # Threads that compute it at once all get the same object.
-            return instance.__dict__.setdefault(self.attrname, self.func(instance))
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
