@@ -12,7 +12,7 @@ from tensorlet.executable.verifier import verify
 from tensorlet.graph.body import Body
 from tensorlet.runtime.program import Program
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import counting_fallbacks, normal
+from tests.support.engines import FLOAT_TARGETS, compiling_for, counting_fallbacks, normal
 
 WIDTH = 32
 
@@ -83,6 +83,17 @@ def test_new_lengths_need_no_planning_and_give_the_bits_of_their_own_plans(funct
         np.testing.assert_array_equal(y, program_of(function, threads=threads).run([x])[0])
         expected = program_of(function, "reference").run([x])[0]
         np.testing.assert_allclose(y, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("target", FLOAT_TARGETS, ids=str)
+def test_a_long_convolution_keeps_its_length_open_on_each_target(target):
+    with compiling_for(target):
+        program = program_of(convolutions)
+        for length in 20, 25:
+            program.run([normal(2, length, WIDTH)])
+        with counting_plans() as planning:
+            program.run([normal(2, 63, WIDTH)])
+    assert not planning.called
 
 
 def test_a_vector_of_integers_keeps_its_open_length():

@@ -26,7 +26,7 @@ from tensorlet.backends.cpu.lowering.tiling import packing_for, tile_rows
 from tensorlet.backends.cpu.schedule.steps import Call, Callee, Group, PerTask
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of
 from tensorlet.core import dtypes
-from tensorlet.core.lengths import smaller
+from tensorlet.core.lengths import is_open, smaller
 from tensorlet.core.windows import Window
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ALIGNMENT, ceil_div, round_up, seldom_read
@@ -180,6 +180,7 @@ class _Layer:
         self.images, height, width, self.depth = x.shape
         self.filters, self.points = shape_of(filter)[3], _points(schemes)
         self.tiles = Tiles(builder, windows, schemes)
+        self.period = None if is_open(self.tiles.per_image) else self.tiles.per_image
         self.x = builder.rows(x, self.images * height * width, self.depth)
         self.config = gemm_config(builder.target)
         # Not tuned, since BLAS would round the transform of another layout differently.
@@ -255,8 +256,7 @@ class _Layer:
         return self.tiles.transform(self.x, blocks, out)
 
     def gemm(self, inputs: View, weights: View, sums: View) -> GemmJob:
-        period = self.tiles.per_image
-        epilogue = Epilogue(UNCHANGED, sums, ())
+        epilogue, period = Epilogue(UNCHANGED, sums, ()), self.period
         return GemmJob(self.config, inputs, weights, epilogue, self.packing.width, period=period)
 
     def output_call(self, blocks: Blocks, sums: View) -> Call:
@@ -284,8 +284,7 @@ def add_winograd(
 ) -> None:
     layer = _Layer(builder, x, filter, windows, schemes, result)
     target, threads = builder.target, builder.threads
-    period = layer.tiles.per_image
-    tiles = layer.images * period
+    tiles = layer.images * layer.tiles.per_image
     operations = 2 * layer.pixels * math.prod(shape_of(filter))
     per_channel = tiles * layer.points
     reading, writing = (
@@ -298,7 +297,7 @@ def add_winograd(
     weights = None if _streams_filter(layer, filter) else layer.weights(filter)
     if weights is not None and 2 * tiles >= 3 * size * threads:
         # Each task takes its tiles all the way, while they are in its cache.
-        rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), period)
+        rows = tile_rows(layer.config, min(layer.packing.width, layer.filters), layer.period)
         size = round_up(ceil_div(tiles, round_up(ceil_div(tiles, size), threads)), rows)
         scratch = layer.buffers(size, per_worker=True)
         groups = []
