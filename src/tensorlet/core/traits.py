@@ -15,6 +15,8 @@ class Trait(Flag):
     """It treats the examples of its first input apart, if it keeps that input's first axis."""
     IRREGULAR = auto()
     """It works on strings, or on lengths that depend on data, so it gains from a dynamic region."""
+    SPECTRAL = auto()
+    """It gains from a dynamic region too, but needs its lengths and is not worth open ones."""
     SELECTING = auto()
     """It only moves, picks or compares its numbers, so its results need no rounding."""
     ROUNDS_ONCE = auto()

@@ -60,7 +60,7 @@ def _has(kernel: Kernel, trait: Trait) -> bool:
 
 def _may_repay(kernel: Kernel) -> bool:
     kinds = {*kernel.input_dtypes, *kernel.output_dtypes}
-    if _is_dynamic(kernel):
+    if _is_dynamic(kernel) or _has(kernel, Trait.SPECTRAL):
         return all(x.kind != "handle" for x in kinds)
     if any(x.is_complex or x is dtypes.string or x is dtypes.variant for x in kinds):
         return False
@@ -78,7 +78,7 @@ def _converts_halves(kernel: Kernel) -> bool:
 
 
 def _is_dynamic(kernel: Kernel) -> bool:
-    is_regular = _has(kernel, Trait.TRACEABLE) or _converts_halves(kernel)
+    is_regular = _has(kernel, Trait.TRACEABLE | Trait.SPECTRAL) or _converts_halves(kernel)
     return _has(kernel, Trait.IRREGULAR) and not is_regular
 
 

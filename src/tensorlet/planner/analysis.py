@@ -43,8 +43,10 @@ class Analysis:
         nodes = self.body.graph.nodes
         has_fixed_shapes = all(is_static(x.spec.shape) for x in body.inputs)
         regular = Trait.TRACEABLE if has_fixed_shapes else Trait.NONE
+        needs_open_lengths = not has_fixed_shapes and any(map(is_heavy, nodes))
+        dynamic = Trait.IRREGULAR if needs_open_lengths else Trait.IRREGULAR | Trait.SPECTRAL
         is_irregular = engine != "reference" and any(
-            op.has(Trait.IRREGULAR) and not op.has(regular) for op in nodes
+            op.has(dynamic) and not op.has(regular) for op in nodes
         )
         is_long = is_irregular and _is_long(nodes, is_reused=is_reused)
         # A graph of irregular ops keeps one plan for all lengths, unless it loops.

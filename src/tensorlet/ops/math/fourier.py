@@ -37,7 +37,7 @@ def _pad_to(x: Any, shape: Any) -> Any:
     return raw.Pad(x, raw.Pack([missing * 0, missing], axis=1))
 
 
-class _Transform(Op):
+class Transform(Op):
     def __post_init__(self) -> None:
         prefix, _, self.suffix = self.op_type.partition("FFT")
         self.is_inverse = "I" in prefix
@@ -68,8 +68,8 @@ class _Transform(Op):
         return getattr(raw, stem + self.suffix)
 
 
-@op(*_variants("FFT", "IFFT", "BatchFFT", "BatchIFFT"))
-class ComplexTransform(_Transform):
+@op(*_variants("FFT", "IFFT", "BatchFFT", "BatchIFFT"), traits=Trait.SPECTRAL)
+class ComplexTransform(Transform):
     def infer(self, x: Spec) -> Shape:
         return x.require_min_rank(self.rank)
 
@@ -83,7 +83,7 @@ class ComplexTransform(_Transform):
         return (self.related_op("IFFT")(dy) * size,)
 
 
-class _RealTransform(_Transform):
+class _RealTransform(Transform):
     Treal: DType
     Tcomplex: DType
 
@@ -110,7 +110,7 @@ class _RealTransform(_Transform):
         return self.transformed(x, lengths.tolist())
 
 
-@op(*_variants("RFFT"), traits=Trait.IRREGULAR)
+@op(*_variants("RFFT"), traits=Trait.IRREGULAR | Trait.SPECTRAL)
 class RFFT(_RealTransform):
     def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
         spectrum = _pad_to(dy, raw.ConcatV2([shape_of(x)[: -self.rank], lengths], 0))
@@ -118,7 +118,7 @@ class RFFT(_RealTransform):
         return _pad_to(signal * cast(raw.Prod(lengths, 0), self.Treal), shape_of(x)), None
 
 
-@op(*_variants("IRFFT"))
+@op(*_variants("IRFFT"), traits=Trait.SPECTRAL)
 class IRFFT(_RealTransform):
     def gradient(self, dy: Any, y: Any, x: Any, lengths: Any) -> Gradients:
         # Each frequency counts for its mirror image too, unless it is its own.

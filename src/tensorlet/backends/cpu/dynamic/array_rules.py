@@ -245,7 +245,7 @@ def _elementwise(
     t: Translation, op: Operation, function: Callable[..., Expression], inputs: list[Operand]
 ) -> Operand:
     require(result_form(op).rank == max(x.rank for x in inputs))
-    require(dtypes.complex64 not in (result_form(op).dtype, *(x.dtype for x in inputs)))
+    require(not any(x.is_complex for x in (op.outputs[0].dtype, *(x.dtype for x in inputs))))
     terms, used = flatten(function(*(Expression("load", x.dtype, detail=x) for x in inputs)))
     formula = Formula(terms, tuple((x.dtype, "vector") for x in used))
     return t.one(arithmetic.elementwise, used, result_form(op), formula=formula)

@@ -63,7 +63,8 @@ def _is_light(op: Operation) -> bool:
 
 
 def _is_worthwhile(nodes: Sequence[Operation]) -> bool:
-    return len(nodes) >= _WORTHWHILE_NODES or any(op.has(Trait.IRREGULAR) for op in nodes)
+    gains = Trait.IRREGULAR | Trait.SPECTRAL
+    return len(nodes) >= _WORTHWHILE_NODES or any(op.has(gains) for op in nodes)
 
 
 def _alternate(

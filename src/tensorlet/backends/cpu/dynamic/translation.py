@@ -15,7 +15,8 @@ from tensorlet.ops.state.hash_tables import StaticTable
 
 INTEGERS = (dtypes.int32, dtypes.int64)
 FLOATS = (dtypes.float32, dtypes.float64)
-_DTYPES = (dtypes.bool, dtypes.string, dtypes.complex64, *INTEGERS, *FLOATS)
+COMPLEX = (dtypes.complex64, dtypes.complex128)
+_DTYPES = (dtypes.bool, dtypes.string, *INTEGERS, *FLOATS, *COMPLEX)
 _MOST_AXES = 6
 _LARGEST_CONSTANT = 1 << 14
 
