@@ -130,3 +130,27 @@ def test_the_gate_of_one_large_image_moves_into_the_filter(images, filters, taps
 
     convolution = simplified(function)[-1]
     assert [x.op.type == "Mul" for x in convolution.inputs] == [not moves, moves]
+
+
+@pytest.mark.parametrize(("columns", "transposes"), [(1, 0), (2, 1), (24, 0)])
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_the_smaller_factor_is_the_one_to_be_transposed(batch, columns, transposes):
+    def function(x):
+        x = raw.Reshape(x, [*batch, -1, 24])
+        y = raw.Tanh(x[..., :columns])
+        return raw.BatchMatMulV2(x, y, adj_x=True) if batch else raw.MatMul(x, y, transpose_a=True)
+
+    nodes = simplified(function)
+    (matmul,) = (op for op in nodes if "MatMul" in op.type)
+    assert matmul.inputs[0].op.type == "Tanh" or columns == 24
+    assert [op.type for op in nodes].count("Transpose") == transposes
+
+
+@pytest.mark.parametrize(("depth", "kind"), [(48, "Sum"), (8, "MatMul")])
+@pytest.mark.parametrize("flips", [False, True])
+def test_one_long_column_makes_sums(depth, kind, flips):
+    column = normal(1, depth) if flips else normal(depth, 1)
+    types = types_after(
+        lambda x: raw.MatMul(raw.Reshape(x, [-1, depth]), column, transpose_b=flips)
+    )
+    assert types[-1] == kind

@@ -38,7 +38,7 @@ class Lock:
 
     def acquire(self, while_waiting: Callable[[], None]) -> None:
         """Takes it. `while_waiting` is called now and then, and may raise to give up."""
-        while not self._lock.acquire(timeout=0.02):
+        while not (self._lock.acquire(False) or self._lock.acquire(timeout=0.02)):
             while_waiting()
 
     def release(self) -> None:
@@ -206,8 +206,8 @@ class Cell:
         return lent.array
 
     def take_back(self) -> None:
-        if isinstance(self.value, _Lent):
-            self.write(self.value.array, is_fresh=True)
+        if type(lent := self.value) is _Lent:
+            Cell.take_over([self], [lent.array])
 
     @contextmanager
     def changing(self) -> Iterator[Array]:

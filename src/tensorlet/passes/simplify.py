@@ -20,6 +20,8 @@ from tensorlet.passes.tabulate import TABULATED, tabulated
 _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
 _PIXELS_PER_GATED_FILTER = 8
+_FEWEST_SUMMED = 32
+_FLIPS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 
 
 def simplify(body: Body) -> Body:
@@ -247,7 +249,33 @@ def _one_matmul_for_a_batch(pass_: Simplifier, total: Operation) -> Output | Non
         return None
     rows = (raw.Reshape(part, [-1, shape_of(part)[-1]]) for part in (x, y))
     shape = array_of(shape_of(total.outputs[0]), np.int64)
-    return raw.Reshape(raw.MatMul(*rows, transpose_a=True), shape)
+    return raw.Reshape(pass_.settle(raw.MatMul(*rows, transpose_a=True).op)[0], shape)
+
+
+@rewrite("MatMul", "BatchMatMulV2")
+def _transpose_the_smaller_factor(pass_: Simplifier, matmul: Operation) -> Output | None:
+    """x' @ y = (y' @ x)', which copies less if y has few columns, and fills the vectors."""
+    (x, y), (flips_x, flips_y) = matmul.inputs, _FLIPS[matmul.type]
+    if not matmul.attrs[flips_x] or matmul.attrs[flips_y] or x.dtype is not dtypes.float32:
+        return None
+    (*batch, depth, rows), (*same, _, columns) = shape_of(x), shape_of(y)
+    if batch != same or not 0 < 2 * columns * (depth + rows) <= depth * rows:
+        return None
+    turned = getattr(raw, matmul.type)(y, x, **{flips_x: True})
+    return pass_.settle(raw.Transpose(turned, [*range(len(batch)), len(batch) + 1, len(batch)]).op)[
+        0
+    ]
+
+
+@rewrite("MatMul")
+def _sums_for_one_column(pass_: Simplifier, matmul: Operation) -> Output | None:
+    """x @ column = sum(x * row), where a GEMM would use one lane of each vector."""
+    (x, column), depth = matmul.inputs, shape_of(matmul.inputs[0])[1]
+    if matmul.attrs["transpose_a"] or x.dtype is not dtypes.float32:
+        return None
+    if shape_of(matmul.outputs[0])[1] != 1 or depth < _FEWEST_SUMMED:
+        return None
+    return raw.Sum(x * raw.Reshape(column, [1, -1]), [1], keep_dims=True)
 
 
 def _argument_of(y: Output | None, *op_types: str) -> Output | None:

@@ -45,11 +45,13 @@ class RegionStep:
     def _run_in_place(self, context: KernelContext, inputs: Sequence[Any]) -> Any:
         """The plan holds the locks of these variables."""
         reused: dict[int, Array] = {}
+        inputs = list(inputs)
         try:
             for cell, output in self.updates:
                 if (array := cell.lend()) is not None:
                     reused[output] = array
-            return self.region.run(context, self.with_state(inputs), reused=reused)
+                inputs.append(cell.read() if array is None else array)
+            return self.region.run(context, inputs, reused=reused)
         finally:
             for cell, _ in self.updates:
                 cell.take_back()

@@ -93,7 +93,7 @@ class Builder:
         self.base_count = FIRST_FREE_BASE
         self.precomputed = precomputed
         self._outer: dict[Output, Output] = {}
-        self._copies: dict[tuple[View, Loop | None, int], View] = {}
+        self._copies: dict[tuple[View, Loop | None, object, int], View] = {}
         self._data_views: dict[tuple[object, ...], View] = {}
 
     def chosen(self, knob: str) -> int | None:
@@ -233,13 +233,15 @@ class Builder:
 
     def filled_up(self, view: View, multiple: int) -> View:
         """A dense copy with room for rows of such a length, which is left unset."""
-        key = (view, self.loop, multiple)
+        return self.copy_once(view, _filled_up, multiple)
+
+    def copy_once(
+        self, view: View, make: "Callable[[Builder, View, int], View]", size: int
+    ) -> View:
+        """`make(builder, view, size)`, unless that copy is at hand."""
+        key = (view, self.loop, make, size)
         if key not in self._copies:
-            *rows, length = view.shape
-            copy = self._copies[key] = self.allocate(
-                (*rows, round_up(length, multiple)), view.dtype
-            )
-            self.assign(copy.narrow(-1, 0, length), load(view))
+            self._copies[key] = make(self, view, size)
         return self._copies[key]
 
     def forget_copies_of(self, buffer: Buffer) -> None:
@@ -287,6 +289,13 @@ class Builder:
         """One call that evaluates an expression, to be made within a task."""
         job = assignment_of(self.target, out, expression)
         return job.call(job.views)
+
+
+def _filled_up(builder: Builder, view: View, multiple: int) -> View:
+    *rows, length = view.shape
+    copy = builder.allocate((*rows, round_up(length, multiple)), view.dtype)
+    builder.assign(copy.narrow(-1, 0, length), load(view))
+    return copy
 
 
 def has_dense_rows(view: View | None) -> bool:

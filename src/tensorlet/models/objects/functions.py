@@ -63,6 +63,8 @@ class Trace:
 
     def structured(self, outputs: Sequence[Any]) -> Any:
         """The body's flat results, in the structure that the function returns."""
+        if type(self.results) is TensorSpec and len(outputs) == 1:
+            return as_tensorflow(outputs[0])
         remaining = iter(outputs)
 
         def take(count: int) -> list[Any]:

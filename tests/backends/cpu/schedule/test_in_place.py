@@ -5,7 +5,7 @@ import tensorlet as tl
 from tensorlet import raw_ops as raw
 from tensorlet.backends.cpu.kernels.gemm import Gemm
 from tensorlet.runtime.runtime import Runtime
-from tests.support.engines import body_of, integer, kernels_of, normal
+from tests.support.engines import body_of, integer, kernels_of, normal, regions_of
 
 SHAPE = (256, 64)
 
@@ -108,3 +108,21 @@ def test_a_training_step_reads_saved_tensors_apart_from_its_gemms():
     np.testing.assert_allclose(total.numpy(), expected + dx, atol=1e-5)
     kernels = kernels_of(program.plan_for([x, w, *saved]))
     assert not any(x.formula.operands for x in kernels if isinstance(x, Gemm))
+
+
+def test_a_weight_gets_its_gradient_before_the_layers_below_it():
+    weights = [tl.Variable(normal(128, 128, seed=seed) / 12) for seed in range(4)]
+
+    def step(x):
+        with tl.GradientTape() as tape:
+            for weight in weights:
+                x = tl.math.tanh(x @ weight)
+        for weight, gradient in zip(weights, tape.gradient(x, weights)):
+            weight.assign_sub(gradient)
+        return x
+
+    x = normal(40, 128)
+    (region,) = regions_of(Runtime().prepare(body_of(tl.function(step), x)).plan_for([x]))
+    labels = [label for label in dict.fromkeys(region.table.labels) if "MatMul" in label.ops]
+    is_for_weight = ["[128,128]" in label.result for label in labels]
+    assert is_for_weight[4:] == [True, False] * 3 + [True]

@@ -264,6 +264,10 @@ def pays_to_pack(builder: Builder, matrices: View, rows: int) -> bool:
 
 def packed_in_each_run(builder: Builder, matrices: View, width: int) -> View:
     """A copy that lies as `Packing` lays weights."""
+    return builder.copy_once(matrices, _packed, width)
+
+
+def _packed(builder: Builder, matrices: View, width: int) -> View:
     *stack, depth, columns = matrices.shape
     lanes = builder.target.lanes
     packed = builder.allocate(

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from tensorlet.backends.cpu.schedule.attention import Unit, nodes_of
 from tensorlet.backends.cpu.schedule.fusion import Fused
+from tensorlet.core.lengths import example_of
+from tensorlet.core.traits import Trait
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.static import shape_of
 
@@ -124,12 +126,35 @@ class _Flow:
             return not read and (unit.anchor is None or "MatMul" in unit.anchor.type)
         return all(_before_reshapes(x) is old for x in read)
 
+    def _by_urgency(self) -> list[Unit]:
+        """The gradient of a weight, and its update, go first: what they read is still in cache.
+
+        Those are the GEMMs for which no other waits, with all that follows or only serves them.
+        """
+        follows_gemm: set[Unit] = set()
+        for unit in self._units:
+            makers = {self._makers.get(x) for x in self._inputs(unit)}
+            if _is_gemm(unit) or not follows_gemm.isdisjoint(makers):
+                follows_gemm.add(unit)
+        awaited: set[Unit] = set()
+        can_wait: set[Unit] = set()
+        for unit in reversed(self._units):
+            results = [y for op in nodes_of(unit) for y in op.outputs]
+            readers = {x for y in results for x in self.readers[y]}
+            if any(_is_gemm(x) or x in awaited for x in readers):
+                awaited.add(unit)
+            is_large = any(example_of(y.spec.size or 0) >= _MANY_ELEMENTS for y in results)
+            is_view = isinstance(unit, Operation) and unit.type in ("Reshape", "Transpose")
+            if not is_view and (unit in awaited or (is_large and unit not in follows_gemm)):
+                can_wait.add(unit)
+        return sorted(self._units, key=can_wait.__contains__)
+
     def ordered(
         self, waits: dict[Output, list[tuple[Unit | CopyOut, Unit]]]
     ) -> list[Unit | CopyOut]:
         """As early as the waits allow. Those of a value that could never be met are removed."""
         saved = dict.fromkeys(x for pairs in waits.values() for x, _ in pairs if type(x) is CopyOut)
-        items: list[Unit | CopyOut] = [*self._units, *saved]
+        items: list[Unit | CopyOut] = [*self._by_urgency(), *saved]
         ranks = {item: rank for rank, item in enumerate(items)}
         after: list[list[int]] = [[] for _ in items]
         missing = [0] * len(items)
@@ -165,6 +190,10 @@ class _Flow:
                     after[ranks[reader]].remove(ranks[unit])
                     release(ranks[unit])
         return list(done)
+
+
+def _is_gemm(unit: Unit) -> bool:
+    return any(op.has(Trait.HEAVY) for op in nodes_of(unit))
 
 
 def _before_reshapes(x: Output) -> Output:
