@@ -44,7 +44,7 @@ def test_a_warm_start_builds_no_graph_plans_nothing_and_imports_little(name, tmp
     cold_result, cold = first_result(name, tmp_path)
     warm_result, warm = first_result(name, tmp_path)
     assert warm_result == cold_result
-    assert "llvmlite.ir" in cold
+    assert "llvmlite.binding" in cold
     assert not warm & {"tensorlet.planner", "tensorlet.passes", "tensorlet.backends", "difflib"}
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):
         assert "llvmlite" not in warm

@@ -5,15 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tensorlet.backends.cpu.codegen import ir
 from tensorlet.backends.cpu.codegen.functions import Function, words_at
 from tensorlet.backends.cpu.codegen.values import (
     Pointer,
     Value,
     at_least,
     at_most,
-    call_intrinsic,
-    llvm_type,
+    call_text,
     select,
 )
 from tensorlet.core import dtypes
@@ -87,19 +85,19 @@ def execute(k: Function, program: Value, registers: Value) -> None:
 
 
 def _checked(name: str, x: _Instruction) -> None:
-    builder, word = x.k.builder, llvm_type(dtypes.int64)
-    kind = ir.LiteralStructType([word, llvm_type(dtypes.bool)])
-    pair = call_intrinsic(builder, f"llvm.s{name}.with.overflow.i64", kind, [x.a.ir, x.b.ir])
-    with x.k.when(Value(builder, builder.extract_value(pair, 1), dtypes.bool)):
+    builder, kind = x.k.builder, "{i64, i1}"
+    pair = builder.result(call_text(kind, f"@llvm.s{name}.with.overflow.i64", [x.a, x.b]))
+    result, overflows = (builder.result(f"extractvalue {kind} {pair}, {i}") for i in range(2))
+    with x.k.when(Value(builder, overflows, dtypes.bool)):
         x.k.gives(MISMATCH)
-    x.set(Value(builder, builder.extract_value(pair, 0), dtypes.int64))
+    x.set(Value(builder, result, dtypes.int64))
 
 
 def _divide(x: _Instruction, *, gives_remainder: bool) -> None:
     a, b, builder = x.a, x.b, x.k.builder
     with x.k.when(b.equals(0) | a.equals(dtypes.int64.min)):
         x.k.gives(MISMATCH)
-    truncated = Value(builder, builder.sdiv(a.ir, b.ir), dtypes.int64)
+    truncated = Value(builder, builder.result(f"sdiv {a}, {b.ir}"), dtypes.int64)
     is_rounded_up = (truncated * b).differs(a) & ((a ^ b) < 0)
     quotient = truncated - is_rounded_up.cast(dtypes.int64)
     x.set(a - quotient * b if gives_remainder else quotient)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import tensorlet as tl
-from tensorlet.backends.cpu.codegen import elf, ir, jit, llvm
-from tensorlet.backends.cpu.codegen.values import pointer_type
+from tensorlet.backends.cpu.codegen import elf, jit, llvm
+from tensorlet.backends.cpu.codegen.values import call_text
 from tensorlet.core import dtypes
 from tensorlet.executable.target import TARGETS, current_target, runnable_targets
 from tensorlet.runtime.native.code import Code, callable_of
@@ -58,9 +58,8 @@ class Relay:
         if self.convention is None:
             k.call(k.integer("kernel"), k.arguments + 1)
             return
-        signature = ir.FunctionType(ir.VoidType(), [pointer_type()])
-        function = k.builder.inttoptr(k.integer("kernel").ir, signature.as_pointer())
-        k.builder.call(function, [(k.arguments + 1).ir], cconv=self.convention)
+        function = k.pointer("kernel", dtypes.uint8).ir
+        k.builder.do(call_text(f"{self.convention} void", function, [k.arguments + 1]))
 
 
 def loaded(kernel, target):

@@ -13,10 +13,8 @@ from tensorlet.backends.cpu.codegen.values import (
     Span,
     Value,
     at_most,
-    call_intrinsic,
+    call_text,
     constant,
-    llvm_type,
-    pointer_type,
 )
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -43,51 +41,47 @@ class Variable:
     def __init__(self, k: "Emitter", initial: Any) -> None:
         self._builder = k.builder
         self._like = initial
-        self._slot = k.stack_slot(initial.ir.type)
+        self._slot = k.stack_slot(initial.type)
         self.set(initial)
 
     def get(self) -> Any:
         like = self._like
-        loaded = self._builder.load(self._slot, typ=like.ir.type)
+        loaded = self._builder.result(f"load {like.type}, ptr {self._slot}")
         if isinstance(like, Pointer):
             return Pointer(self._builder, loaded, like.dtype)
         return Value(self._builder, loaded, like.dtype, like.lanes)
 
     def set(self, value: Any) -> None:
         value = value if isinstance(value, Pointer) else self._like.like(value)
-        self._builder.store(value.ir, self._slot)
+        self._builder.do(f"store {value}, ptr {self._slot}")
 
 
 class Emitter:
     def __init__(self, target: Target, parameters: Sequence[str] = ()) -> None:
         self.target = target
         self.lanes = target.lanes
-        self.module = ir.Module()
         # The CPUs that have fused multiply-add are those that convert float16.
-        self.module.converts_halves = target.has_fma and not target.is_emulated
-        signature = ir.FunctionType(ir.VoidType(), [pointer_type()])
-        self._function = ir.Function(self.module, signature, "entry")
-        self._function.calling_convention = target.calling_convention
-        # Windows grows a stack only a page at a time. llvmlite's `add` would refuse the probes.
-        self._function.attributes.update(["nounwind", '"probe-stack"="inline-asm"'])
-        self._slots = ir.IRBuilder(self._function.append_basic_block())
-        self._first_block = self._function.append_basic_block()
-        self.builder = ir.IRBuilder(self._first_block)
-        self.arguments = Pointer(self.builder, self._function.args[0], dtypes.int64)
+        self.builder = ir.Builder(converts_halves=target.has_fma and not target.is_emulated)
+        self._slots, self._first_block = self.builder.block, self.builder.append_basic_block()
+        self.builder.position_at_end(self._first_block)
+        self.arguments = Pointer(self.builder, "%arguments", dtypes.int64)
         self._parameters = {name: index for index, name in enumerate(parameters)}
 
-    def finish(self) -> str:
+    def finish(self, linkage: str = "") -> str:
         """The module, as text."""
-        self._slots.branch(self._first_block)
         self.builder.ret_void()
-        return str(self.module)
+        self.builder.position_at_end(self._slots)
+        self.builder.branch(self._first_block)
+        head = f"define {linkage} {self.target.calling_convention} void @entry(ptr %arguments)"
+        # Windows grows a stack only a page at a time.
+        return f'{head} nounwind "probe-stack"="inline-asm" {{\n{self.builder}\n}}\n'
 
     def integer(self, name: str) -> Value:
         """An argument. Each call loads it anew, which spares a register in the loops between."""
         return self.arguments[self._parameters[name]]
 
     def pointer(self, name: str, dtype: DType) -> Pointer:
-        loaded = self.builder.load((self.arguments + self._parameters[name]).ir, typ=pointer_type())
+        loaded = self.builder.result(f"load ptr, {self.arguments + self._parameters[name]}")
         return Pointer(self.builder, loaded, dtype)
 
     def constant(self, number: Any, dtype: DType = dtypes.int64, lanes: int = 0) -> Value:
@@ -99,24 +93,28 @@ class Emitter:
     def variable(self, initial: Value | Pointer | int) -> Variable:
         return Variable(self, self.constant(initial) if isinstance(initial, int) else initial)
 
-    def stack_slot(self, kind: Any, count: int = 1) -> Any:
-        slot = self._slots.alloca(kind if count == 1 else ir.ArrayType(kind, count))
-        slot.type = pointer_type()
-        return slot
+    def stack_slot(self, kind: str) -> str:
+        with self.builder.goto_block(self._slots):
+            return self.builder.result(f"alloca {kind}")
 
     def stack_array(self, dtype: DType, count: int) -> Pointer:
-        slot = self.stack_slot(llvm_type(dtype), count)
-        slot.align = 4 * self.lanes
+        slot = self.stack_slot(f"[{count} x {ir.type_of(dtype)}], align {4 * self.lanes}")
         return Pointer(self.builder, slot, dtype)
 
     @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
-        with self.builder.if_then(condition.ir):
-            yield
+    def when(self, condition: Value, *, is_rare: bool = False) -> Iterator[None]:
+        builder = self.builder
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(condition.ir, body, after, (1, 99) if is_rare else ())
+        builder.position_at_end(body)
+        yield
+        if not builder.block.is_terminated:
+            builder.branch(after)
+        builder.position_at_end(after)
 
     @contextmanager
     def while_(self, condition: Callable[[], Value]) -> Iterator[None]:
-        test, body, after = (self._function.append_basic_block() for _ in range(3))
+        test, body, after = (self.builder.append_basic_block() for _ in range(3))
         self.builder.branch(test)
         self.builder.position_at_end(test)
         self.builder.cbranch(condition().ir, body, after)
@@ -132,19 +130,18 @@ class Emitter:
         """Like `range`. With `runs_once` the caller promises that it is not empty."""
         builder = self.builder
         first, stop = self.index(start), self.index(stop)
-        body, after = self._function.append_basic_block(), self._function.append_basic_block()
+        body, after = builder.append_basic_block(), builder.append_basic_block()
         if runs_once:
             builder.branch(body)
         else:
             builder.cbranch((first < stop).ir, body, after)
         before = builder.block
         builder.position_at_end(body)
-        phi = builder.phi(first.ir.type)
-        phi.add_incoming(first.ir, before)
-        index = Value(builder, phi, dtypes.int64)
+        index = Value(builder, builder.new_name(), dtypes.int64)
         yield index
         following = index + step
-        phi.add_incoming(following.ir, builder.block)
+        ways_in = f"[{first.ir}, {before.label}], [{following.ir}, {builder.block.label}]"
+        body.lines.insert(1, f"{index.ir} = phi i64 {ways_in}")
         builder.cbranch((following < stop).ir, body, after)
         builder.position_at_end(after)
 
@@ -183,22 +180,18 @@ class Emitter:
 
     def call(self, address: Value, arguments: Pointer) -> None:
         """Calls another emitted function."""
-        function = self.builder.inttoptr(address.ir, self._function.ftype.as_pointer())
-        self.builder.call(function, [arguments.ir], cconv=self.target.calling_convention)
+        result = f"{self.target.calling_convention} void"
+        self.builder.do(call_text(result, Pointer.at(address, dtypes.uint8).ir, [arguments]))
 
-    def call_c(self, address: Value, *words: Value) -> Value:
-        """Calls a C function whose arguments, and any result, are pointers or 64-bit integers."""
-        word = llvm_type(dtypes.int64)
-        signature = ir.FunctionType(word, [word] * len(words))
-        function = self.builder.inttoptr(address.ir, signature.as_pointer())
-        arguments = [x.ir for x in words]
-        result = self.builder.call(function, arguments, cconv=self.target.calling_convention)
-        return Value(self.builder, result, dtypes.int64)
+    def call_c(self, address: Value, *operands: Value, gives: DType = dtypes.int64) -> Value:
+        """Calls a C function. Its pointers count as 64-bit integers."""
+        result = f"{self.target.calling_convention} {ir.type_of(gives)}"
+        call = call_text(result, Pointer.at(address, dtypes.uint8).ir, operands)
+        return Value(self.builder, self.builder.result(call), gives)
 
     def intrinsic(self, name: str, dtype: DType, lanes: int, *operands: Value) -> Value:
         """Calls an intrinsic by its full name."""
-        arguments = [operand.ir for operand in operands]
-        result = call_intrinsic(self.builder, name, llvm_type(dtype, lanes), arguments)
+        result = self.builder.result(call_text(ir.type_of(dtype, lanes), f"@{name}", operands))
         return Value(self.builder, result, dtype, lanes)
 
     def pause(self) -> None:
@@ -225,4 +218,4 @@ class Emitter:
             self._command("llvm.aarch64.set.fpcr", mode)
 
     def _command(self, name: str, *operands: Value | Pointer) -> None:
-        call_intrinsic(self.builder, name, ir.VoidType(), [operand.ir for operand in operands])
+        self.builder.do(call_text("void", f"@{name}", operands))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from tensorlet.backends.cpu.codegen import ir
 from tensorlet.backends.cpu.codegen.emitter import Emitter
-from tensorlet.backends.cpu.codegen.values import Pointer, Value, llvm_type
+from tensorlet.backends.cpu.codegen.values import Pointer, Value, call_text
 from tensorlet.core import dtypes
 from tensorlet.executable.target import Target
 
@@ -21,19 +21,8 @@ class Function(Emitter):
         super().__init__(target)
         self._result = self.arguments + argument_count
         self._result[0] = 0
-        (body,) = self.module.functions
-        body.linkage = "internal"
-        word = llvm_type(dtypes.int64)
-        outer = ir.Function(self.module, ir.FunctionType(word, [word] * argument_count), name)
-        outer.attributes.add("nounwind")
-        builder = ir.IRBuilder(outer.append_basic_block())
-        room = builder.alloca(word, argument_count + 1)
-        room.type = body.args[0].type
-        words = Pointer(builder, room, dtypes.int64)
-        for index, argument in enumerate(outer.args):
-            words[index] = Value(builder, argument, dtypes.int64)
-        builder.call(body, [room])
-        builder.ret(words[argument_count].ir)
+        self._name, self._argument_count = name, argument_count
+        self._symbols: dict[str, None] = {}
 
     def word(self, x: Word) -> Value:
         return x.address if isinstance(x, Pointer) else self.index(x)
@@ -43,18 +32,28 @@ class Function(Emitter):
         self._result[0] = self.word(result)
         self.builder.ret_void()
 
-    def finish(self) -> str:
+    def finish(self, linkage: str = "internal") -> str:
         if self.builder.block.is_terminated:
             self.builder.position_at_end(self.builder.append_basic_block())
-        return super().finish()
+        others = (f'@"{x}" = external global i8\n' for x in self._symbols if x != self._name)
+        return "".join([*others, super().finish(linkage), self._wrapper()])
+
+    def _wrapper(self) -> str:
+        """It takes the arguments from C, and lays them out as a kernel's."""
+        builder, count = ir.Builder(), self._argument_count
+        words = Pointer(builder, builder.result(f"alloca i64, i32 {count + 1}"), dtypes.int64)
+        arguments = [Value(builder, builder.new_name(), dtypes.int64) for _ in range(count)]
+        for index, argument in enumerate(arguments):
+            words[index] = argument
+        builder.do(call_text(f"{self.target.calling_convention} void", "@entry", [words]))
+        builder.terminate(f"ret {words[count]}")
+        head = f'define i64 @"{self._name}"({", ".join(map(str, arguments))})'
+        return f"{head} nounwind {{\n{builder}\n}}\n"
 
     def address_of(self, symbol: str) -> Value:
         """Of a function or a blob, which the linker finds or imports."""
-        found = self.module.globals.get(symbol)
-        if found is None:
-            found = ir.GlobalVariable(self.module, llvm_type(dtypes.uint8), symbol)
-        number = self.builder.ptrtoint(found, llvm_type(dtypes.int64))
-        return Value(self.builder, number, dtypes.int64)
+        self._symbols[symbol] = None
+        return Pointer(self.builder, f'@"{symbol}"', dtypes.uint8).address
 
     def invoke(self, symbol: str, *arguments: Word) -> Value:
         return self.call_c(self.address_of(symbol), *map(self.word, arguments))
@@ -62,10 +61,10 @@ class Function(Emitter):
     def switch(self, key: Value, cases: Mapping[int, Callable[[], None]]) -> None:
         builder = self.builder
         after = builder.append_basic_block()
-        jump = builder.switch(key.ir, after)
-        for number, emit in cases.items():
-            block = builder.append_basic_block()
-            jump.add_case(key.like(number).ir, block)
+        blocks = {number: builder.append_basic_block() for number in cases}
+        table = " ".join(f"{key.like(x)}, label {block.label}" for x, block in blocks.items())
+        builder.terminate(f"switch {key}, label {after.label} [{table}]")
+        for block, emit in zip(blocks.values(), cases.values()):
             builder.position_at_end(block)
             emit()
             if not builder.block.is_terminated:

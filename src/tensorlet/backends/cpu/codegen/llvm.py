@@ -1,5 +1,7 @@
 """Has LLVM compile a kernel. Callers hold `jit`'s lock."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,13 +17,13 @@ def object_code(kernel: NativeKernel, target: Target) -> bytes:
 
 def relocatable(k: Emitter) -> bytes:
     machine = _machine(k.target)
-    with _optimized(k, machine) as module:
+    with _optimized(k, machine) as module, _addresses_as_written(k.target):
         return machine.emit_object(module)
 
 
 def assembly(kernel: NativeKernel, target: Target) -> str:
     machine = _machine(target)
-    with _optimized(_emitted(kernel, target), machine) as module:
+    with _optimized(_emitted(kernel, target), machine) as module, _addresses_as_written(target):
         return machine.emit_assembly(module)
 
 
@@ -32,8 +34,8 @@ def _emitted(kernel: NativeKernel, target: Target) -> Emitter:
 
 
 def _optimized(k: Emitter, machine: Any) -> Any:
-    k.module.triple, k.module.data_layout = machine.triple, str(machine.target_data)
-    module = binding.parse_assembly(k.finish(), binding.create_context())
+    head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = binding.parse_assembly(head + k.finish(), binding.create_context())
     module.verify()
     # Kernels come tiled, unrolled and vectorised, so a clean-up is all that they need. The full
     # pipeline would be slower, and would turn some loops into calls of memcpy.
@@ -46,6 +48,17 @@ def _optimized(k: Emitter, machine: Any) -> Any:
     # llvmlite's own `close` misses this, and would leak it.
     binding.newpassmanagers.NewPassManager._dispose(passes)
     return module
+
+
+@contextmanager
+def _addresses_as_written(target: Target) -> Iterator[None]:
+    """Loop strength reduction takes a third of code generation. With x86's addressing modes it
+    gains our kernels nothing. The option is the whole process's, which Numba may share."""
+    binding.set_option("", f"-disable-lsr={int(target.architecture == 'x86_64')}")
+    try:
+        yield
+    finally:
+        binding.set_option("", "-disable-lsr=0")
 
 
 @cache

@@ -1,115 +1,48 @@
 """Typed scalars, vectors and pointers over LLVM IR, with Python's operators."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tensorlet.backends.cpu.codegen import ir
+from tensorlet.backends.cpu.codegen.ir import Builder, is_half, type_of
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 
-
-@cache
-def pointer_type() -> Any:
-    return ir.PointerType()
+_PREDICATES = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 
-@cache
-def _i32(number: int) -> Any:
-    return ir.IntType(32)(number)
+def call_text(result: str, callee: str, operands: "Sequence[Value | Pointer | str]") -> str:
+    """LLVM declares an intrinsic by itself."""
+    return f"call {result} {callee}({', '.join(map(str, operands))})"
 
 
-@cache
-def _named(name: str) -> Any:
-    """A type by its name, since llvmlite has no `bfloat`."""
-    return type(name, (ir.Type,), {"_to_string": lambda _: name})()
-
-
-def _is_half(dtype: DType) -> bool:
-    return dtype.is_floating and dtype.size == 2
-
-
-@cache
-def llvm_type(dtype: DType, lanes: int = 0) -> Any:
-    """16-bit floats are integers here, since LLVM would call a library to work with them."""
-    if dtype.is_floating and not _is_half(dtype):
-        element = ir.FloatType() if dtype.size == 4 else ir.DoubleType()
-    else:
-        element = ir.IntType(1 if dtype.is_bool else 8 * dtype.size)
-    return _vector_of(element, lanes)
-
-
-def _vector_of(element: Any, lanes: int) -> Any:
-    return ir.VectorType(element, lanes) if lanes else element
-
-
-def call_intrinsic(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
-    """Calls an LLVM intrinsic by its full name, declaring it on first use."""
-    function = builder.module.globals.get(name)
-    if function is None:
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = ir.Function(builder.module, signature, name)
-    return builder.call(function, arguments)
-
-
-class _Splat:
-    """A vector constant in LLVM's short form, which llvmlite would spell out lane by lane."""
-
-    def __init__(self, kind: Any, scalar: Any) -> None:
-        self.type = kind
-        self._text = f"splat ({scalar})"
-
-    def get_reference(self) -> str:
-        return self._text
-
-    def __str__(self) -> str:
-        return f"{self.type} {self._text}"
-
-
-def constant(builder: Any, number: Any, dtype: DType, lanes: int = 0) -> "Value":
+def constant(builder: Builder, number: Any, dtype: DType, lanes: int = 0) -> "Value":
     """A number, or with `lanes` a vector of it; a list gives one number per lane."""
     if isinstance(number, list):
-        if dtype.is_floating:
-            vector = ir.Constant(llvm_type(dtype, len(number)), number)
-        else:
-            vector = _integers(tuple(number), dtype)
-        return Value(builder, vector, dtype, len(number))
-    bits = np.array(number, dtype.dtype).tobytes() if dtype.is_floating else int(number)
-    return Value(builder, _uniform(bits, dtype, lanes), dtype, lanes)
-
-
-# llvmlite takes longer to make and print a constant than an instruction, and kernels repeat them.
-@lru_cache(maxsize=1024)
-def _integers(numbers: tuple[int, ...], dtype: DType) -> Any:
-    return ir.Constant(llvm_type(dtype, len(numbers)), list(numbers))
+        return Value(builder, ir.literals(number, dtype), dtype, len(number))
+    return Value(builder, ir.literal(number, dtype), dtype).splat(lanes)
 
 
 @lru_cache(maxsize=1024)
-def _uniform(item: Any, dtype: DType, lanes: int) -> Any:
-    """A float comes as its bytes, which tell 0 from -0."""
-    if dtype.is_floating:
-        item = np.frombuffer(item, np.uint16 if _is_half(dtype) else dtype.dtype).item()
-    scalar = ir.Constant(llvm_type(dtype), item)
-    return _Splat(llvm_type(dtype, lanes), scalar) if lanes else scalar
-
-
-@cache
-def _undefined(dtype: DType) -> Any:
-    return ir.Constant(llvm_type(dtype, 1), ir.Undefined)
+def _shuffle_mask(picks: tuple[int, ...]) -> str:
+    return f"{type_of(dtypes.int32, len(picks))} {ir.literals(picks, dtypes.int32)}"
 
 
 class Value:
     """A scalar (`lanes` 0) or a vector. Operands must share a dtype; scalars spread to vectors."""
 
-    __slots__ = ("builder", "dtype", "ir", "lanes")
+    __slots__ = ("builder", "dtype", "ir", "lanes", "type")
 
-    def __init__(self, builder: Any, value: Any, dtype: DType, lanes: int = 0) -> None:
+    def __init__(self, builder: Builder, operand: str, dtype: DType, lanes: int = 0) -> None:
         self.builder = builder
-        self.ir = value
+        self.ir = operand
         self.dtype = dtype
         self.lanes = lanes
+        self.type = type_of(dtype, lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.ir}"
 
     @property
     def suffix(self) -> str:
@@ -131,95 +64,112 @@ class Value:
             return self
         if self.lanes:
             raise TypeError(f"cannot mix {self.lanes} and {lanes} lanes")
-        single = self.builder.insert_element(_undefined(self.dtype), self.ir, _i32(0))
-        return Value(self.builder, single, self.dtype, 1).shuffle([0] * lanes)
+        if not self.ir.startswith("%"):
+            return Value(self.builder, f"splat ({self})", self.dtype, lanes)
+        kind = type_of(self.dtype, lanes)
+        first = self.builder.pure(f"insertelement {kind} poison, {self}, i64 0")
+        spread = f"shufflevector {kind} {first}, {kind} poison, <{lanes} x i32> zeroinitializer"
+        return Value(self.builder, self.builder.pure(spread), self.dtype, lanes)
 
     def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
         """The lanes at `picks`, counting on into `other`."""
         if list(picks) == list(range(self.lanes)):
             return self
-        mask = _integers(tuple(picks), dtypes.int32)
         second = self if other is None else other
-        result = self.builder.shuffle_vector(self.ir, second.ir, mask)
+        result = self.builder.pure(f"shufflevector {self}, {second}, {_shuffle_mask(tuple(picks))}")
         return Value(self.builder, result, self.dtype, len(picks))
 
     def lane(self, index: "int | Value") -> "Value":
-        place = index.ir if isinstance(index, Value) else _i32(index)
-        return Value(self.builder, self.builder.extract_element(self.ir, place), self.dtype)
+        place = index if isinstance(index, Value) else f"i64 {index}"
+        return Value(self.builder, self.builder.pure(f"extractelement {self}, {place}"), self.dtype)
 
     def with_lane(self, index: int, item: "Value") -> "Value":
-        return self._new(self.builder.insert_element(self.ir, item.ir, _i32(index)))
+        return self._new(f"insertelement {self}, {item}, i64 {index}")
+
+    def converted(self, opcode: str, dtype: DType, lanes: int | None = None) -> "Value":
+        lanes = self.lanes if lanes is None else lanes
+        result = self.builder.pure(f"{opcode} {self} to {type_of(dtype, lanes)}")
+        return Value(self.builder, result, dtype, lanes)
 
     def cast(self, dtype: DType) -> "Value":
         """The same number in another dtype. A float that no integer can hold gives any integer."""
-        source, builder = self.dtype, self.builder
+        source = self.dtype
         if dtype is source:
             return self
-        if _is_half(source):
+        if is_half(source):
             return _widened(self).cast(dtype)
-        if _is_half(dtype):
+        if is_half(dtype):
             return _narrowed(self.cast(dtypes.float32), dtype)
         if dtype.is_bool:
             return self.differs(0)
         is_signed = source.kind == "int"
         if source.is_floating and dtype.is_floating:
-            convert = builder.fpext if dtype.size > source.size else builder.fptrunc
+            opcode = "fpext" if dtype.size > source.size else "fptrunc"
         elif source.is_floating:
-            convert = builder.fptosi if dtype.kind == "int" else builder.fptoui
+            opcode = "fptosi" if dtype.kind == "int" else "fptoui"
         elif dtype.is_floating:
-            convert = builder.sitofp if is_signed else builder.uitofp
+            opcode = "sitofp" if is_signed else "uitofp"
         elif dtype.size > source.size or source.is_bool:
-            convert = builder.sext if is_signed else builder.zext
+            opcode = "sext" if is_signed else "zext"
+        elif dtype.size < source.size:
+            opcode = "trunc"
         else:
-            convert = builder.trunc
-        return Value(builder, convert(self.ir, llvm_type(dtype, self.lanes)), dtype, self.lanes)
+            return self.bitcast(dtype)
+        return self.converted(opcode, dtype)
 
     def bitcast(self, dtype: DType) -> "Value":
         """The same bits as another dtype, in as many lanes as they fill."""
         lanes = self.lanes * self.dtype.size // dtype.size
-        result = self.builder.bitcast(self.ir, llvm_type(dtype, lanes))
-        return Value(self.builder, result, dtype, lanes)
+        if type_of(dtype, lanes) == self.type:
+            return Value(self.builder, self.ir, dtype, lanes)
+        return self.converted("bitcast", dtype, lanes)
 
-    def as_native(self, element: str) -> "Value":
-        """16-bit floats as LLVM's `half` or `bfloat`, for an instruction that takes those."""
-        return self._new(self.builder.bitcast(self.ir, _vector_of(_named(element), self.lanes)))
+    def as_native(self, element: str, opcode: str = "bitcast") -> "Value":
+        """As LLVM's `half` or `bfloat`, for an instruction that takes those."""
+        kind = ir.vector_of(element, self.lanes)
+        native = self._new(f"{opcode} {self} to {kind}")
+        native.type = kind
+        return native
 
     def intrinsic(self, name: str, *others: Any) -> "Value":
         """`llvm.<name>` on operands of this one type."""
         first, *rest = aligned(self, *others)
-        operands = [value.ir for value in (first, *rest)]
-        full_name = f"llvm.{name}.{first.suffix}"
-        return first._new(call_intrinsic(self.builder, full_name, first.ir.type, operands))
+        return first._new(call_text(first.type, f"@llvm.{name}.{first.suffix}", [first, *rest]))
 
     def any(self) -> "Value":
         """Whether any lane of a bool vector is true."""
-        name = f"llvm.vector.reduce.or.{self.suffix}"
-        result = call_intrinsic(self.builder, name, llvm_type(dtypes.bool), [self.ir])
-        return Value(self.builder, result, dtypes.bool)
+        call = call_text("i1", f"@llvm.vector.reduce.or.{self.suffix}", [self])
+        return Value(self.builder, self.builder.pure(call), dtypes.bool)
 
     def as_bits(self) -> "Value":
         """A vector of bools as one word, with the first lane in the lowest bit."""
-        bits = self.builder.bitcast(self.ir, ir.IntType(self.lanes))
-        word = self.builder.zext(bits, llvm_type(dtypes.int64))
+        word = self.builder.pure(f"bitcast {self} to i{self.lanes}")
+        if self.lanes < 64:
+            word = self.builder.pure(f"zext i{self.lanes} {word} to i64")
         return Value(self.builder, word, dtypes.int64)
 
-    def _new(self, value: Any) -> "Value":
-        return Value(self.builder, value, self.dtype, self.lanes)
+    def _new(self, instruction: str) -> "Value":
+        return Value(self.builder, self.builder.pure(instruction), self.dtype, self.lanes)
 
     def _binary(self, other: Any, on_floats: str, on_signed: str, on_unsigned: str = "") -> "Value":
-        a, b = aligned(self, other)
+        a, b = self._beside(other)
         on_integers = on_signed if self.dtype.kind == "int" else on_unsigned or on_signed
-        name = on_floats if self.dtype.is_floating else on_integers
-        return a._new(getattr(self.builder, name)(a.ir, b.ir))
+        return a._new(f"{on_floats if self.dtype.is_floating else on_integers} {a}, {b.ir}")
+
+    def _beside(self, other: Any) -> "tuple[Value, Value]":
+        if isinstance(other, Value) and other.lanes > self.lanes:
+            return other.like(self), other
+        return self, self.like(other)
 
     def _compare(self, symbol: str, other: Any) -> "Value":
-        a, b = aligned(self, other)
-        builder = self.builder
+        (a, b), predicate = self._beside(other), _PREDICATES[symbol]
         if self.dtype.is_floating:
-            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+            opcode = f"fcmp {'u' if symbol == '!=' else 'o'}{predicate}"
+        elif symbol in ("==", "!="):
+            opcode = f"icmp {predicate}"
         else:
-            compare = builder.icmp_signed if self.dtype.kind == "int" else builder.icmp_unsigned
-        return Value(builder, compare(symbol, a.ir, b.ir), dtypes.bool, a.lanes)
+            opcode = f"icmp {'s' if self.dtype.kind == 'int' else 'u'}{predicate}"
+        return Value(self.builder, self.builder.pure(f"{opcode} {a}, {b.ir}"), dtypes.bool, a.lanes)
 
     def __add__(self, other: Any) -> "Value":
         return self._binary(other, "fadd", "add")
@@ -248,10 +198,10 @@ class Value:
         return self._binary(other, "", "urem")
 
     def __and__(self, other: Any) -> "Value":
-        return self._binary(other, "", "and_")
+        return self._binary(other, "", "and")
 
     def __or__(self, other: Any) -> "Value":
-        return self._binary(other, "", "or_")
+        return self._binary(other, "", "or")
 
     def __xor__(self, other: Any) -> "Value":
         return self._binary(other, "", "xor")
@@ -265,7 +215,7 @@ class Value:
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> "Value":
-        return self._new(self.builder.fneg(self.ir)) if self.dtype.is_floating else 0 - self
+        return self._new(f"fneg {self}") if self.dtype.is_floating else 0 - self
 
     def __invert__(self) -> "Value":
         return self ^ -1
@@ -297,9 +247,8 @@ def _widened(x: Value) -> Value:
     builder, bits = x.builder, x.bitcast(dtypes.uint16).cast(dtypes.int32)
     if x.dtype is dtypes.bfloat16:
         return (bits << 16).bitcast(dtypes.float32)
-    if builder.module.converts_halves:
-        wide = builder.fpext(x.as_native("half").ir, llvm_type(dtypes.float32, x.lanes))
-        return Value(builder, wide, dtypes.float32, x.lanes)
+    if builder.converts_halves:
+        return x.as_native("half").converted("fpext", dtypes.float32)
     size = bits & 0x7FFF
     normal = (size << 13) + select(size >= 0x7C00, size.like(224 << 23), 112 << 23)
     denormal = (size.cast(dtypes.float32) * 2.0**-24).bitcast(dtypes.int32)
@@ -311,9 +260,8 @@ def _narrowed(x: Value, dtype: DType) -> Value:
     builder, bits = x.builder, x.bitcast(dtypes.uint32)
     if dtype is dtypes.bfloat16:
         bits = select(x.equals(x), bits + 0x7FFF + (bits >> 16 & 1), bits | 1 << 22) >> 16
-    elif builder.module.converts_halves:
-        half = builder.fptrunc(x.ir, _vector_of(ir.HalfType(), x.lanes))
-        return Value(builder, builder.bitcast(half, llvm_type(dtype, x.lanes)), dtype, x.lanes)
+    elif builder.converts_halves:
+        return x.as_native("half", "fptrunc").converted("bitcast", dtype)
     else:
         size = bits & 0x7FFFFFFF
         normal = at_most((size + 0xFFF + (size >> 13 & 1) >> 13) - (112 << 10), 0x7C00)
@@ -340,7 +288,7 @@ def concatenate(vectors: Sequence[Value]) -> Value:
 
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
     a, b = (x.splat(max(x.lanes, condition.lanes)) for x in aligned(if_true, if_false))
-    return Value(a.builder, a.builder.select(condition.ir, a.ir, b.ir), a.dtype, a.lanes)
+    return a._new(f"select {condition}, {a}, {b}")
 
 
 def fma(a: Value, b: Any, c: Any) -> Value:
@@ -376,20 +324,23 @@ class Pointer:
     """An address of elements of one dtype. Nothing is assumed about its alignment."""
 
     __slots__ = ("builder", "dtype", "ir")
+    type = "ptr"
 
-    def __init__(self, builder: Any, value: Any, dtype: DType) -> None:
+    def __init__(self, builder: Builder, operand: str, dtype: DType) -> None:
         self.builder = builder
-        self.ir = value
+        self.ir = operand
         self.dtype = dtype
+
+    def __str__(self) -> str:
+        return f"ptr {self.ir}"
 
     @classmethod
     def at(cls, address: Value, dtype: DType) -> "Pointer":
-        return cls(address.builder, address.builder.inttoptr(address.ir, pointer_type()), dtype)
+        return cls(address.builder, address.builder.pure(f"inttoptr {address} to ptr"), dtype)
 
     @property
     def address(self) -> Value:
-        number = self.builder.ptrtoint(self.ir, llvm_type(dtypes.int64))
-        return Value(self.builder, number, dtypes.int64)
+        return Value(self.builder, self.builder.pure(f"ptrtoint {self} to i64"), dtypes.int64)
 
     def viewed_as(self, dtype: DType) -> "Pointer":
         return Pointer(self.builder, self.ir, dtype)
@@ -399,13 +350,13 @@ class Pointer:
         return dtypes.uint8 if self.dtype.is_bool else self.dtype
 
     def __add__(self, elements: Value | int) -> "Pointer":
-        if not isinstance(elements, Value):
-            if not elements:
-                return self
-            elements = constant(self.builder, elements, dtypes.int64)
-        index = elements.cast(dtypes.int64).ir
-        moved = self.builder.gep(self.ir, [index], source_etype=llvm_type(self._stored))
-        return Pointer(self.builder, moved, self.dtype)
+        if isinstance(elements, Value):
+            step = f"{type_of(self._stored)}, {self}, {elements.cast(dtypes.int64)}"
+        elif elements:
+            step = f"i8, {self}, i64 {elements * self._stored.size}"
+        else:
+            return self
+        return Pointer(self.builder, self.builder.pure(f"getelementptr {step}"), self.dtype)
 
     def __getitem__(self, index: Value | int) -> Value:
         return (self + index).load()
@@ -417,42 +368,37 @@ class Pointer:
     def load(self, span: Span = SCALAR) -> Value:
         """Lanes outside the mask are zero, and their memory is not touched."""
         builder, stored = self.builder, self._stored
-        kind = llvm_type(stored, span.lanes)
         if span.mask is None:
-            loaded = builder.load(self.ir, typ=kind, align=1)
+            loading = f"load {type_of(stored, span.lanes)}, {self}, align 1"
         else:
             zero = constant(builder, 0, stored, span.lanes)
-            name = f"llvm.masked.load.{zero.suffix}.p0"
-            loaded = call_intrinsic(builder, name, kind, [self.ir, _i32(1), span.mask.ir, zero.ir])
-        return Value(builder, loaded, stored, span.lanes).cast(self.dtype)
+            name = f"@llvm.masked.load.{zero.suffix}.p0"
+            loading = call_text(zero.type, name, [self, span.mask, zero])
+        return Value(builder, builder.result(loading), stored, span.lanes).cast(self.dtype)
 
     def store(self, value: Value, span: Span | None = None) -> None:
         if value.dtype is not self.dtype:
             raise TypeError(f"cannot store {value.dtype} as {self.dtype}")
         value = (value if span is None else value.splat(span.lanes)).cast(self._stored)
         if span is None or span.mask is None:
-            self.builder.store(value.ir, self.ir, align=1)
+            self.builder.do(f"store {value}, {self}, align 1")
         else:
-            name = f"llvm.masked.store.{value.suffix}.p0"
-            arguments = [value.ir, self.ir, _i32(1), span.mask.ir]
-            call_intrinsic(self.builder, name, ir.VoidType(), arguments)
+            name = f"@llvm.masked.store.{value.suffix}.p0"
+            self.builder.do(call_text("void", name, [value, self, span.mask]))
 
     def prefetch(self, level: int) -> None:
         """Asks for this line in the cache of that level. Any address will do."""
-        read, locality, data = _i32(0), _i32(4 - level), _i32(1)
-        arguments = [self.ir, read, locality, data]
-        call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+        to_read, locality, is_data = "i32 0", f"i32 {4 - level}", "i32 1"
+        self.builder.do(call_text("void", "@llvm.prefetch.p0", [self, to_read, locality, is_data]))
 
     def load_acquire(self) -> Value:
-        kind = llvm_type(self.dtype)
-        loaded = self.builder.load_atomic(self.ir, "acquire", self.dtype.size, typ=kind)
-        return Value(self.builder, loaded, self.dtype)
+        loading = f"load atomic {type_of(self.dtype)}, {self} acquire, align {self.dtype.size}"
+        return Value(self.builder, self.builder.result(loading), self.dtype)
 
     def store_release(self, value: Value) -> None:
-        # An exchange, since llvmlite's atomic store does not take opaque pointers.
-        self.builder.atomic_rmw("xchg", self.ir, value.ir, "release")
+        self.builder.result(f"atomicrmw xchg {self}, {value} release")
 
     def fetch_add(self, amount: Value) -> Value:
         """Adds atomically, and returns what was there."""
-        before = self.builder.atomic_rmw("add", self.ir, amount.ir, "acq_rel")
+        before = self.builder.result(f"atomicrmw add {self}, {amount} acq_rel")
         return Value(self.builder, before, self.dtype)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.backends.cpu.codegen import ir
 from tensorlet.backends.cpu.codegen.values import Value, select
 from tensorlet.backends.cpu.kernels.formula import FUNCTIONS as FORMULAS
 from tensorlet.backends.cpu.loops.operands import (
@@ -83,11 +82,8 @@ def _picked(is_second: Callable[..., Value], code: Code, x: Any, y: Any) -> Any:
 
 
 def _c_function(name: str, code: Code, x: Any) -> Number:
-    k, double = code.k, ir.DoubleType()
-    signature = ir.FunctionType(double, [double]).as_pointer()
-    function, argument = k.builder.inttoptr(k.integer(name).ir, signature), code.scalar(x, float)
-    result = k.builder.call(function, [argument.ir], cconv=k.target.calling_convention)
-    return Number(Value(k.builder, result, dtypes.float64), dtypes.float64)
+    result = code.k.call_c(code.k.integer(name), code.scalar(x, float), gives=dtypes.float64)
+    return Number(result, dtypes.float64)
 
 
 def shape_of(block: Block) -> tuple[Any, ...]:

@@ -88,7 +88,7 @@ class Code:
 
     def go_on_if(self, condition: Value, otherwise: Any) -> None:
         following = self.new_block()
-        self.k.builder.cbranch(condition.ir, following, otherwise).set_weights(_LIKELY)
+        self.k.builder.cbranch(condition.ir, following, otherwise, _LIKELY)
         self.k.builder.position_at_end(following)
 
     def require(self, condition: Value) -> None:
@@ -101,7 +101,7 @@ class Code:
     def pause_if_due(self) -> None:
         """Lets Python look at the deadline, and at signals."""
         k, status = self.k, HEADER.index("status")
-        with k.builder.if_then((self._work_left.get() < 0).ir, likely=False):
+        with k.when(self._work_left.get() < 0, is_rare=True):
             k.arguments[status] = Status.STOPPED
             k.call_c(k.integer("pause"), k.arguments.address)
             self.go_on_if(k.arguments[status].equals(Status.FINE), self.end)

@@ -294,7 +294,7 @@ class _Inlined:
         if not is_emitted(test):
             return self._value(if_true if test else if_false)
         yes, no, after = self._fork(test)
-        name = f"<choice {after.name}>"
+        name = f"<choice {after.label}>"
         for block, node in ((yes, if_true), (no, if_false)):
             self._builder.position_at_end(block)
             self._bind(name, self._value(node))
