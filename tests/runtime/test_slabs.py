@@ -5,8 +5,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tensorlet.core import dtypes
+from tensorlet.executable import pages
+from tensorlet.executable.layouts import aligned_zeros
 from tensorlet.formats import files
-from tensorlet.runtime import slabs, weights
+from tensorlet.runtime import weights
 from tensorlet.runtime.slabs import Slabs
 
 needs_huge_pages = pytest.mark.skipif(
@@ -22,7 +25,7 @@ def test_arrays_keep_their_values_and_alignment_side_by_side(page_seconds):
     kinds = zip(sizes, [np.int8, np.float32, np.int16] * 20)
     arrays = [random.integers(1, 99, [1, size]).astype(dtype) for size, dtype in kinds]
     arrays.append(np.arange(1, 5_000_000, dtype=np.int32))
-    with mock.patch.object(slabs, "_SLOW_PAGE_SECONDS", page_seconds):
+    with mock.patch.object(pages, "_SLOW_PAGE_SECONDS", page_seconds):
         copies = [store.copy(array) for array in arrays]
     for array, copy in zip(arrays, copies):
         np.testing.assert_array_equal(copy, array, strict=True)
@@ -30,10 +33,13 @@ def test_arrays_keep_their_values_and_alignment_side_by_side(page_seconds):
 
 
 @needs_huge_pages
-def test_after_one_slow_huge_page_no_other_is_asked_for():
+def test_after_one_slow_huge_page_no_other_is_asked_for(monkeypatch):
+    monkeypatch.setattr(pages.Pages, "_paused_until", 0)
+    monkeypatch.setattr(pages, "_PAUSE_SECONDS", 1000)
     store, array = Slabs(), np.ones(3 << 20, np.uint8)
-    with mock.patch.object(slabs._Slab, "_seconds_to_touch", side_effect=[0, 0, 1]) as touch:
+    with mock.patch.object(pages.Pages, "_seconds_to_touch", side_effect=[0, 0, 1]) as touch:
         assert all(store.copy(array).all() for _ in range(12))
+        assert not aligned_zeros([3, 1 << 20], dtypes.float32).any()
     assert touch.call_count == 3
 
 

@@ -8,11 +8,14 @@ import numpy as np
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.dtypes import DType
 from tensorlet.core.spec import Array
+from tensorlet.executable.pages import Pages
 
 WEIGHTS_PER_WORD = 8
 BYTE_FACTOR = 16
 """A weight that meets bytes lies in the high half of one, and so counts this many times."""
 ALIGNMENT = 64
+LARGE_BYTES = 4 << 20
+"""From this size on, NumPy would ask for huge pages, however slowly they came."""
 
 
 def ceil_div(number: int, divisor: int) -> int:
@@ -26,6 +29,8 @@ def round_up(number: int, multiple: int) -> int:
 def aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
     """An array that begins on a cache line."""
     nbytes = math.prod(shape) * dtype.size
+    if nbytes >= LARGE_BYTES and (pages := Pages.of(nbytes)) is not None:
+        return pages.take(nbytes).view(dtype.dtype).reshape(shape)
     raw = np.zeros(nbytes + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + nbytes].view(dtype.dtype).reshape(shape)

@@ -20,6 +20,8 @@ PathLike = str | os.PathLike[str]
 SMALLEST_MAPPED = 4 << 20
 """A smaller file is read into memory."""
 _COPIED_BYTES = 1 << 20
+_WRITTEN_BYTES = 16 << 10
+"""Linux caches a longer write in one large block, which a hypervisor may be slow to give."""
 _COARSEST_CLOCK_SECONDS = 2
 """Two writes within this time may leave a file with the same times."""
 
@@ -147,7 +149,9 @@ class OpenFile:
 
         with tempfile.TemporaryFile() as copy:
             for start in range(0, len(self), _COPIED_BYTES):
-                copy.write(self[start : start + _COPIED_BYTES])
+                part = self[start : start + _COPIED_BYTES]
+                for at in range(0, len(part), _WRITTEN_BYTES):
+                    copy.write(part[at : at + _WRITTEN_BYTES])
             copy.flush()
             mapped = MappedFile(copy.fileno())
         mapped.status = self._settled_status()

@@ -16,7 +16,7 @@ from tensorlet.core.limits import allow_memory, check_deadline, count_results
 from tensorlet.core.resources import Cell, Lock
 from tensorlet.core.spec import SMALL, Array
 from tensorlet.executable import schema
-from tensorlet.executable.layouts import seldom_read
+from tensorlet.executable.layouts import LARGE_BYTES, seldom_read
 from tensorlet.executable.schema import Node
 from tensorlet.formats.files import detached, mapped_file_of, release_pages
 from tensorlet.runtime.slabs import Slabs
@@ -28,8 +28,6 @@ Source = tuple["Recipe", int]
 Compute = Callable[[Sequence[Array]], list[Array]]
 _MOST_GROWTH = 16
 """Stored weights may become this much larger as they are widened, transformed and packed."""
-_LARGEST_MOVED_BYTES = 4 << 20
-"""From this size on, NumPy itself asks for huge pages."""
 
 
 class Recipe:
@@ -187,7 +185,7 @@ def _stale_ancestors(roots: Sequence[Recipe]) -> tuple[list[Recipe], dict[Recipe
 def _in_slab(slabs: Slabs, result: Array, inputs: Sequence[Array]) -> Array:
     """Moves what lies in a file, and new memory, but no view of what a graph or variable holds."""
     is_new = bool(inputs) and not any(np.may_share_memory(result, array) for array in inputs)
-    if mapped_file_of(result) is None and not (is_new and result.nbytes < _LARGEST_MOVED_BYTES):
+    if mapped_file_of(result) is None and not (is_new and result.nbytes < LARGE_BYTES):
         return result
     copy = slabs.copy(result)
     if copy is None:
