@@ -53,7 +53,7 @@ def compile_region(
         in_place={} if builder.may_meet_unusual_data else pairs,
         safe_steps=len(list(takewhile(bool, are_safe))) if in_place else len(builder.steps),
         base_count=builder.base_count,
-        driver=jit.compiled(Driver(), builder.target),
+        driver=jit.compiled(Driver(has_helpers=builder.threads > 1), builder.target),
         worker=jit.compiled(Worker(), builder.target) if table.is_shared else None,
     )
     return region, list(builder.weights)

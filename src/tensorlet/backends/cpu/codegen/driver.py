@@ -26,6 +26,9 @@ IDLE_SPINS = 8000
 class Driver:
     """Takes a state, and runs steps until they end, a fault, or a slice of work is done."""
 
+    has_helpers: bool = True
+    """Without them it takes half as long to compile."""
+
     parameters = ()
 
     def emit(self, k: Emitter) -> None:
@@ -41,10 +44,12 @@ class Driver:
             step = table + state[State.STEP] * StepWord.SIZE
             first = state[State.TASK]
             count = at_most(step[StepWord.TASKS] - first, step[StepWord.SLICE_TASKS])
-            is_worthy = step[StepWord.SHARING] >= state[State.LEAST_SHARING]
-            is_shared = is_worthy & state[State.POOL].differs(0)
-            with k.when(is_shared):
-                _share(k, pool, state, step, count)
+            is_shared = k.constant(False, dtypes.bool)
+            if self.has_helpers:
+                is_worthy = step[StepWord.SHARING] >= state[State.LEAST_SHARING]
+                is_shared = is_worthy & state[State.POOL].differs(0)
+                with k.when(is_shared):
+                    _share(k, pool, state, step, count)
             with k.when(~is_shared), k.loop(count) as done:
                 task = first + in_turn(state[State.ITERATION], done, count)
                 _run_task(k, state, step, task, k.constant(0))

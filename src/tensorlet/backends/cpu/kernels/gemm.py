@@ -44,7 +44,8 @@ class Gemm:
     """A divisor of `depth`."""
     has_open_rows: bool = False
     """Whether it must be good at any number of rows. It then has tiles of three heights: the
-    second take over at the row `tall_end`, and the third at `lower_end`."""
+    second take over at the row `tall_end`, and the third at `lower_end`. A tile of one vector's
+    width has no use for those, as it waits for its sums whatever its height."""
     lone_row_panels: int = 0
     """If not 0, a GEMM of one row has a tile of its own, as wide as so many panels."""
     narrow: DType | None = None
@@ -85,7 +86,7 @@ class Gemm:
                 panel, following = self._next_panels(k, done, 1), self._next_panels(k, done + 1, 1)
                 ahead = k.variable(tiles.part_of(following).viewed_as(dtypes.uint8))
                 bounds = [k.constant(0), k.integer("rows")]
-                if self.has_open_rows:
+                if self.has_open_rows and self.columns > k.lanes:
                     bounds[1:1] = k.integer("tall_end"), k.integer("lower_end")
                 for height, (start, stop) in zip(self.open_heights, itertools.pairwise(bounds)):
                     with k.loop(stop, start=start, step=height) as top:
