@@ -13,6 +13,8 @@ from tensorlet.executable.packing import Packing, is_coarse
 PERIOD = 6
 """Of the steps of depth: a pair, a plain step, a negated pair and another plain step."""
 
+_PAIRS = (0, -1), (3, 1)
+"""Where each begins in a period, and the sign of its terms."""
 _SAMPLES = 32
 SPREAD = 12
 """How far the size of a row or a column may lie from that of all. Errors grow by up to as much."""
@@ -116,15 +118,25 @@ class PairTerms:
         return both
 
 
+def fixed_terms(
+    depth: int, columns: int, factors: Array | int = 1, scales: Array | int = 1
+) -> Array:
+    """All but the gain and the columns' starts, which follow from the weights."""
+    places, paired = Terms.places(depth, columns), depth - depth % PERIOD
+    terms = aligned_zeros([places.end], dtypes.float32)
+    terms[places.factors :][:depth] = factors
+    terms[places.column_scales :][:columns] = scales
+    for first, sign in _PAIRS:
+        terms[places.signs :][first + 1 : paired : PERIOD] = sign
+    return terms
+
+
 def _terms(matrix: Array, factors: Array | int = 1, scales: Array | int = 1) -> Array:
     depth, columns = matrix.shape
     places, paired = Terms.places(depth, columns), depth - depth % PERIOD
-    terms = aligned_zeros([places.end], dtypes.float32)
+    terms = fixed_terms(depth, columns, factors, scales)
     terms[places.gain] = np.exp2(-np.rint(np.log2(depth * _mean_square(matrix))))
-    terms[places.factors :][:depth] = factors
-    terms[places.column_scales :][:columns] = scales
-    for first, sign in (0, -1), (3, 1):
-        terms[places.signs :][first + 1 : paired : PERIOD] = sign
+    for first, sign in _PAIRS:
         pairs = matrix[first:paired:PERIOD], matrix[first + 1 : paired : PERIOD]
         terms[places.column_starts :][:columns] += sign * np.einsum("kc,kc->c", *pairs)
     return terms

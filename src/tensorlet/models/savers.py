@@ -11,12 +11,12 @@ import numpy as np
 
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.formats.checkpoints.slices import Slice, decode_name
+from tensorlet.graph.calls import CALLS
 from tensorlet.graph.graph import Graph
 from tensorlet.graph.operation import Operation, Output
 
 VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
-CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
 _WITHOUT_EFFECT = ("Const", "Identity", "NoOp", "Placeholder", *_RESTORES)

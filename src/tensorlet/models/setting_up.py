@@ -8,7 +8,7 @@ from tensorlet.core.limits import check_building_deadline
 from tensorlet.core.resources import Cell, unbox
 from tensorlet.formats import files
 from tensorlet.graph.body import Body
-from tensorlet.graph.calls import with_nested
+from tensorlet.graph.calls import CALLS, with_nested
 from tensorlet.graph.operation import Operation
 from tensorlet.models import savers
 from tensorlet.models.loaded import LoadedModel, SetupStep
@@ -18,7 +18,7 @@ from tensorlet.runtime.runtime import RunContext, Runtime
 
 MAX_SETUP_STEPS = 2_000_000
 _ASSIGNING = {
-    *(*savers.VARIABLE_OPS, *savers.ASSIGNMENTS, *savers.CALLS),
+    *(*savers.VARIABLE_OPS, *savers.ASSIGNMENTS, *CALLS),
     *("Const", "Fill", "Identity", "NoOp"),
 }
 

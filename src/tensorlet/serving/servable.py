@@ -182,7 +182,6 @@ class Job:
     outputs: tuple[str, ...] = ()
     """By default, all."""
     api: str = "Predict"
-    _is_known_quick = False
 
     def __post_init__(self) -> None:
         self.endpoint.check_outputs(self.outputs or self.endpoint.signature.outputs)
@@ -200,24 +199,23 @@ class Job:
         )
         seconds = time.monotonic() - (deadline - remaining)
         endpoint.servable.observe_run(endpoint.servable.name, self.api, seconds)
-        if seconds < QUICK_SECONDS and not self._is_known_quick:
+        if seconds < QUICK_SECONDS and not self.is_quick:
             self._note_quick_run(signature, outputs)
         return results
 
-    @property
+    @cached_property
     def _kind(self) -> Hashable:
         return self.outputs, *[(key, array.shape) for key, array in self.inputs.items()]
 
     @property
     def is_quick(self) -> bool:
         """Whether such jobs have proved to be one short native call, which changes nothing."""
-        self._is_known_quick = self._kind in self.endpoint.quick_kinds
-        return self._is_known_quick
+        return self._kind in self.endpoint.quick_kinds
 
     def _note_quick_run(self, signature: str | None, outputs: Sequence[str]) -> None:
         endpoint, arrays = self.endpoint, list(self.inputs.values())
         servable, kinds = endpoint.servable, endpoint.quick_kinds
-        if self._kind in kinds or len(kinds) >= _MOST_QUICK_KINDS or servable.isolation.has_state:
+        if len(kinds) >= _MOST_QUICK_KINDS or servable.isolation.has_state:
             return
         if servable.model.device == devices.CPU and not any(x.dtype.hasobject for x in arrays):
             call = servable.model._call(tuple(self.inputs), signature, tuple(outputs), ())

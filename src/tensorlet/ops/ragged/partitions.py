@@ -20,7 +20,9 @@ def row_count(splits: Spec) -> Dim:
 
 
 def check_splits(splits: Array, total: int | None) -> None:
-    """The splits must rise from 0 to `total`, if that is given."""
+    """The splits must rise from 0 to `total`, if that is given. Some ops take none at all."""
+    if not splits.size:
+        return
     if splits[0] != 0:
         raise InvalidArgumentError(f"the row splits must start at 0, but start at {splits[0]}")
     if np.count_nonzero(splits[1:] < splits[:-1]):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import Op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -28,12 +27,6 @@ def quoted(text: bytes, limit: int = 80) -> str:
     """A user's string, short and harmless enough for a message."""
     shown = repr(text[:limit].decode(errors="backslashreplace"))
     return shown + "..." if len(text) > limit else shown
-
-
-def check_splits(splits: Array, size: int) -> None:
-    falls = np.count_nonzero(splits[1:] < splits[:-1])
-    if splits.size and (splits[0] != 0 or splits[-1] != size or falls):
-        raise InvalidArgumentError(f"the splits must rise from 0 to {size}, but are {splits}")
 
 
 def row_positions(lengths: Sequence[int] | Array) -> Array:

@@ -14,9 +14,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Dim, Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.ops.ragged.partitions import splits_of
+from tensorlet.ops.ragged.partitions import check_splits, splits_of
 from tensorlet.ops.text.arrays import (
-    check_splits,
     flat,
     map_strings,
     row_positions,

@@ -12,8 +12,8 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.ops.ragged.partitions import splits_of
-from tensorlet.ops.text.arrays import check_splits, flat, strings
+from tensorlet.ops.ragged.partitions import check_splits, splits_of
+from tensorlet.ops.text.arrays import flat, strings
 
 
 @op("StringJoin", traits=Trait.IRREGULAR)

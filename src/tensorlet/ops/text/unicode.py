@@ -14,10 +14,9 @@ from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
 from tensorlet.core.traits import Trait
-from tensorlet.ops.ragged.partitions import splits_of
+from tensorlet.ops.ragged.partitions import check_splits, splits_of
 from tensorlet.ops.text.arrays import (
     Elementwise,
-    check_splits,
     flat,
     joined_rows,
     map_strings,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
 from tensorlet.backends.cpu.builder import Builder, Result, state_word
@@ -78,7 +78,7 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
         return None
     # The ways that round differently from direct sums, each with its share of their time.
     ways: list[tuple[float, Callable[[], Banded | None]]] = []
-    may_skip = partial(may_skip_zeros, builder, op.inputs[0], filter, op.outputs[0])
+    may_skip = cache(partial(may_skip_zeros, builder, op.inputs[0], filter, op.outputs[0]))
     shared_by = 0 if is_plain else int(smaller(shape_of(whole.inputs[0])[0], _MOST_SHARING))
     found = best_schemes(target, windows, depth, filters, shared_by) if groups == 1 else None
     if found is not None and not needs_direct_sums(builder, whole.inputs[1]):

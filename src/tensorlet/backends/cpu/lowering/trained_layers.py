@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tensorlet.backends.cpu.builder import Builder, Result, state_word
 from tensorlet.backends.cpu.expressions import load
 from tensorlet.backends.cpu.kernels.gemm_config import gemm_config
@@ -20,7 +18,7 @@ from tensorlet.backends.cpu.views import View, blocks_of
 from tensorlet.core import dtypes
 from tensorlet.executable.driver import State
 from tensorlet.executable.layouts import round_up
-from tensorlet.executable.pairing import PairTerms
+from tensorlet.executable.pairing import fixed_terms
 from tensorlet.graph.operation import Operation
 
 _FEWEST_ROWS = 128
@@ -69,8 +67,6 @@ def _with_pairs(builder: Builder, job: GemmJob) -> tuple[PairedJob, View]:
     arguments |= {"columns": columns, "out": gain, "flag": suits}
     builder.add_step([Group([Call(JudgeWeights(job.width), arguments)])], 0)
 
-    # The other terms are the same for all weights that are not scaled.
-    fixed = PairTerms(False, None)(np.ones((depth, columns), np.float32))
-    paired = PairedJob.of(job, builder.constant(fixed[None]))
+    paired = PairedJob.of(job, builder.constant(fixed_terms(depth, columns)[None]))
     own = {"gain": gain, "column_starts": statistics.narrow(0, 0, 1).narrow(1, 0, columns)}
     return replace(paired, terms=paired.terms | own), suits
