@@ -139,8 +139,10 @@ def _pick(op_types, seed):
 def _compare_engines(c, *, with_floats):
     expected, found = c.results("reference", None), c.results("compiled", None)
     assert (expected is None) == (found is None), "only one engine refuses"
+    # A compiled FFT rounds as sums of floats do. All else on complex numbers is exact.
+    rounded = "fc" if registry.has_trait(c.signature.name, Trait.SPECTRAL) else "f"
     for got, want in zip(found or (), expected or (), strict=True):
-        if np.asarray(want).dtype.kind != "f":
+        if np.asarray(want).dtype.kind not in rounded:
             np.testing.assert_array_equal(got, want)
         elif with_floats:
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)

@@ -13,6 +13,12 @@ from tests.support.engines import FLOAT_TARGETS, compiling_for
 
 RUNS = 6
 
+_REFUSALS = (
+    tl.errors.InvalidArgumentError,
+    tl.errors.OutOfRangeError,
+    tl.errors.ResourceExhaustedError,
+)
+
 
 def check(seed):
     d = draw_graph(seed)
@@ -53,6 +59,6 @@ def _outcomes(d, graph, runs, options):
             session.run([], targets=initializers)
             try:
                 outcomes.append(session.run(fetches, feeds, targets=assignments))
-            except (tl.errors.InvalidArgumentError, tl.errors.ResourceExhaustedError):
+            except _REFUSALS:
                 outcomes.append(None)
     return outcomes

@@ -124,3 +124,15 @@ def test_a_composite_variant_passes_values_and_gradients():
         assert_close(evaluate(gradient), [2, 4, 6])
         with pytest.raises(tl.errors.InvalidArgumentError, match="another kind"):
             evaluate(unpacked(sparse))
+
+
+def test_rows_without_a_gradient_get_zeros_if_their_splits_fit():
+    unset = raw_ops.TensorListReserve(np.int32([]), 2, element_dtype=tl.variant)
+    rows = raw_ops.TensorListStack(unset, np.int32([]), element_dtype=tl.variant)
+
+    def gradient(splits):
+        return raw_ops.RaggedTensorToVariantGradient(rows, longs(splits), [3], Tvalues=tl.float32)
+
+    assert gradient([0, 1, 3]).numpy().tolist() == [0, 0, 0]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="splits do not fit"):
+        gradient([0, 1, 2**40])

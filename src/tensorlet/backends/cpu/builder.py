@@ -312,6 +312,8 @@ class Result:
     """Applies the fused nodes to the anchor's value."""
     terms: Expression | None = None
     """What a reduction takes in place of its input."""
+    may_start_from_bias: bool = True
+    """Which rounds otherwise than adding it last."""
 
     def after(self, first: Callable[[Expression], Expression]) -> "Result":
         """The same, with more arithmetic before the fused nodes."""
@@ -361,7 +363,7 @@ class Result:
 
         expression = self.finish(anchor(dtype)).with_views(fit)
         bias = None
-        if takes_bias:
+        if takes_bias and self.may_start_from_bias:
             expression, bias = _without_bias(expression)
         terms, operands = flatten(expression.rewritten(contracted))
         formula = Formula(terms, tuple((view.dtype, matrix_access(view)) for view in operands))

@@ -1,5 +1,6 @@
 """Ops that carry ragged and other composite tensors in variants."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -165,14 +166,18 @@ class RaggedTensorToVariantGradient(Op):
 
     def run(self, encoded: Array, splits: Array, shape: Array) -> Array:
         dims = shape.tolist()
-        pieces = [zeros([0], self.Tvalues.dtype)]
+        pieces, room = [zeros([0], self.Tvalues.dtype)], math.prod(dims)
         for i, item in enumerate(encoded.flat):
             if isinstance(item, RaggedTensor):
                 pieces.append(item.values.ravel())
+                room -= item.values.size
                 continue
             # A row that nothing was computed from has no gradient.
             height = splits[i + 1] - splits[i] if splits.ndim and splits.size else 1
-            missing = [height, *dims[1:]] if encoded.ndim else dims
+            missing = [int(height), *dims[1:]] if encoded.ndim else dims
+            room -= math.prod(missing)
+            if room < 0 or min(missing, default=0) < 0:
+                raise InvalidArgumentError(f"the row splits do not fit values of shape {dims}")
             pieces.append(zeros(missing, self.Tvalues.dtype).ravel())
         return np.concatenate(pieces).reshape(dims)
 

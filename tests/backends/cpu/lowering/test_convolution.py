@@ -219,3 +219,14 @@ def test_a_step_too_large_for_an_offset_is_left_to_the_reference(name):
     assert list(plan.executable.reasons.values()) == [
         "a stride, dilation, window or padding is too large"
     ]
+
+
+def test_a_nan_in_one_image_does_not_change_how_another_is_rounded():
+    def function(x):
+        return raw.Conv2D(x, normal(3, 3, 3, 2), strides=[1] * 4, padding="SAME") + normal(2)
+
+    x = normal(2, 8, 16, 3)
+    program = Runtime(engine="compiled").prepare(body_of(function, x))
+    (clean,) = program.run([x])
+    x[1, 0, 0, 0] = np.nan
+    np.testing.assert_array_equal(program.run([x])[0][0], clean[0])

@@ -114,6 +114,8 @@ def _convolution(builder: Builder, op: Operation, result: Result) -> Banded | No
     if pixels == 1:
         return add_direct(1)
     # The zeros of a spread filter would pass an infinity or a NaN on to its neighbours.
+    # The way without them must have the same bits, and a spread bias is not one row.
+    result.may_start_from_bias = False
     result.fix_place(is_dense=True)
     condition = state_word(State.CONDITION, dtypes.int64)
     builder.assign(condition, literal(0, dtypes.int64))
