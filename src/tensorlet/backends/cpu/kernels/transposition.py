@@ -54,8 +54,10 @@ class Transposition:
 
             is_whole = (height + width).equals(2 * k.lanes)
             with k.when(is_whole):
-                whole = Span(k.lanes)
-                _turn(lines(x, x_stride, None), whole, lines(out, out_stride, None), whole)
+                whole, sources = Span(k.lanes), lines(x, x_stride, None)
+                for source in sources:
+                    (source + k.lanes).prefetch(level=2)  # For the next row of tiles.
+                _turn(sources, whole, lines(out, out_stride, None), whole)
             with k.when(~is_whole):
                 sources, targets = lines(x, x_stride, width), lines(out, out_stride, height)
                 _turn(sources, k.masked(height), targets, k.masked(width))
