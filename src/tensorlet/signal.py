@@ -1,5 +1,6 @@
 """Fourier transforms and audio features, with the names and arguments of `tf.signal`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -106,8 +107,21 @@ def frame(
         x = _padded_to(x, axis, frame_length + frame_step * (count - 1), pad_value)
     else:
         count = raw.Maximum(1 + (samples - frame_length) // frame_step, 0)
-    starts = raw.Range(0, count, 1) * frame_step
-    return raw.GatherV2(x, starts[:, None] + raw.Range(0, frame_length, 1), axis, name=name)
+    run, dims = _run_length(frame_length, frame_step), [_dim_of(x, i) for i in range(x.spec.rank)]
+    before, runs, after = dims[:axis], dims[axis] // run, dims[axis + 1 :]
+    x = raw.Reshape(x[(*[slice(None)] * axis, slice(runs * run))], [*before, runs, run, *after])
+    frames = raw.GatherV2(x, _places(count, frame_length // run, frame_step // run), axis)
+    return raw.Reshape(frames, [*before, count, frame_length, *after], name=name)
+
+
+def _run_length(frame_length: Any, frame_step: Any) -> int:
+    """Of the runs of samples that no frame cuts, and that therefore move together."""
+    is_known = isinstance(frame_length, int) and isinstance(frame_step, int)
+    return (is_known and math.gcd(frame_length, frame_step)) or 1
+
+
+def _places(count: Any, frame_length: Any, frame_step: Any) -> Any:
+    return raw.Range(0, count, 1)[:, None] * frame_step + raw.Range(0, frame_length, 1)
 
 
 def stft(

@@ -11,7 +11,7 @@ from tensorlet.core.dispatch import convert, raw
 from tensorlet.core.errors import InvalidValueError
 from tensorlet.everyday.support import known_rank, require_choice
 from tensorlet.ops.gradient_support import dim_of
-from tensorlet.signal import _padded_to, hann_window
+from tensorlet.signal import _padded_to, _places, _run_length, hann_window
 
 Name = str | None
 
@@ -50,11 +50,14 @@ def irfft2d(input_tensor: Any, fft_length: Any = None, name: Name = None) -> Any
 def overlap_and_add(signal: Any, frame_step: Any, name: Name = None) -> Any:
     x = convert(signal)
     rank = known_rank(x, "overlap_and_add")
-    count, length = dim_of(x, -2), dim_of(x, -1)
-    places = tl.range(count)[:, None] * frame_step + tl.range(length)
-    frames_first = tl.transpose(x, [rank - 2, rank - 1, *range(rank - 2)])
-    sums = raw.UnsortedSegmentSum(frames_first, places, (count - 1) * frame_step + length)
-    return tl.transpose(sums, [*range(1, rank - 1), 0], name=name)
+    *batch, count, length = (dim_of(x, axis) for axis in range(rank))
+    run, samples = _run_length(length, frame_step), (count - 1) * frame_step + length
+    runs = raw.Reshape(x, [*batch, count, length // run, run])
+    frames_first = tl.transpose(runs, [rank - 2, rank - 1, *range(rank - 2), rank])
+    places = _places(count, length // run, frame_step // run)
+    sums = raw.UnsortedSegmentSum(frames_first, places, samples // run)
+    in_order = tl.transpose(sums, [*range(1, rank - 1), 0, rank - 1])
+    return raw.Reshape(in_order, [*batch, samples], name=name)
 
 
 def inverse_stft(

@@ -127,7 +127,9 @@ class ComplexAbs(Unary):
         return np.abs(x)
 
     def gradient(self, dy: Any, y: Any, x: Any) -> Gradients:
-        return (raw.DivNoNan(cast(dy, x.dtype) * x, cast(y, x.dtype)),)
+        # Part by part, since a complex division is slow.
+        parts = (raw.DivNoNan(dy * part(x, Tout=y.dtype), y) for part in (raw.Real, raw.Imag))
+        return (raw.Complex(*parts, Tout=x.dtype),)
 
 
 @op("Angle")

@@ -21,6 +21,7 @@ from tensorlet.ops.math.fourier import Transform
 
 _LONGEST = 1 << 13
 """Beyond this, a vector of lines leaves the cache."""
+_LONGEST_ALONE, _FEWEST_LINES = 1 << 10, 3
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
 _MOST_LANES = 16
 
@@ -43,6 +44,12 @@ def _prepared(
     return t.constant(roots.reshape(-1, 2), dtype), fourier.Passes(tuple(radices), sign, lanes)
 
 
+def _has_few_long_lines(x: Output, length: int | None) -> bool:
+    """Most lanes would be idle, and NumPy quicker."""
+    size = x.spec.size
+    return bool(size and length and length > _LONGEST_ALONE and size < _FEWEST_LINES * length)
+
+
 @rule(*(f"{kind}FFT{rank}" for kind in ("", "I", "R", "IR") for rank in ("", "2D", "3D")))
 def _transform(t: Translation, op: Operation, x: Output, given: Output | None = None) -> Operand:
     """An axis at a time. A real one comes first on the way to the spectrum, and last from it."""
@@ -51,6 +58,7 @@ def _transform(t: Translation, op: Operation, x: Output, given: Output | None = 
     dtype, sign = form.dtype.real_dtype, 1 if rules.is_inverse else -1
     require(x.dtype.real_dtype is dtype and x.dtype in (*FLOATS, *COMPLEX))
     lengths = list(map(x.spec.dim, rules.axes)) if given is None else value_of(given).tolist()
+    require(not any(_has_few_long_lines(x, length) for length in lengths))
     axes, y = list(zip(rules.axes, lengths)), t[x]
     for axis, length in axes if rules.is_inverse else reversed(axes):
         roots, passes = _prepared(t, length, sign, dtype, is_real=axis == -1 and given is not None)
