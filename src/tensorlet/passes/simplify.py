@@ -262,9 +262,8 @@ def _transpose_the_smaller_factor(pass_: Simplifier, matmul: Operation) -> Outpu
     if batch != same or not 0 < 2 * columns * (depth + rows) <= depth * rows:
         return None
     turned = getattr(raw, matmul.type)(y, x, **{flips_x: True})
-    return pass_.settle(raw.Transpose(turned, [*range(len(batch)), len(batch) + 1, len(batch)]).op)[
-        0
-    ]
+    order = [*range(len(batch)), len(batch) + 1, len(batch)]
+    return pass_.settle(raw.Transpose(turned, order).op)[0]
 
 
 @rewrite("MatMul")

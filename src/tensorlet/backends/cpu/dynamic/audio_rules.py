@@ -40,6 +40,7 @@ def _prepared(
     require(left == 1)
     roots = np.exp(np.arange(length) * (sign * 2j * np.pi / length)).view(np.float64)
     roots[abs(roots) < 1e-9] = 0  # Exactly, so that the last bin of a real line is real.
+    # The shortest line that is turned in registers is a spectrogram's.
     lanes = min(1 << (length // 2 + 1).bit_length() - 1, _MOST_LANES)
     return t.constant(roots.reshape(-1, 2), dtype), fourier.Passes(tuple(radices), sign, lanes)
 

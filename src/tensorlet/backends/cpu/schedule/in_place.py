@@ -129,23 +129,23 @@ class _Flow:
     def _by_urgency(self) -> list[Unit]:
         """The gradient of a weight, and its update, go first: what they read is still in cache.
 
-        Those are the GEMMs for which no other waits, with all that follows or only serves them.
+        Those are the heavy units for which no other waits, with all that follows or only serves them.
         """
-        follows_gemm: set[Unit] = set()
+        follows_heavy: set[Unit] = set()
         for unit in self._units:
             makers = {self._makers.get(x) for x in self._inputs(unit)}
-            if _is_gemm(unit) or not follows_gemm.isdisjoint(makers):
-                follows_gemm.add(unit)
+            if _is_heavy(unit) or not follows_heavy.isdisjoint(makers):
+                follows_heavy.add(unit)
         awaited: set[Unit] = set()
         can_wait: set[Unit] = set()
         for unit in reversed(self._units):
             results = [y for op in nodes_of(unit) for y in op.outputs]
             readers = {x for y in results for x in self.readers[y]}
-            if any(_is_gemm(x) or x in awaited for x in readers):
+            if any(_is_heavy(x) or x in awaited for x in readers):
                 awaited.add(unit)
             is_large = any(example_of(y.spec.size or 0) >= _MANY_ELEMENTS for y in results)
             is_view = isinstance(unit, Operation) and unit.type in ("Reshape", "Transpose")
-            if not is_view and (unit in awaited or (is_large and unit not in follows_gemm)):
+            if not is_view and (unit in awaited or (is_large and unit not in follows_heavy)):
                 can_wait.add(unit)
         return sorted(self._units, key=can_wait.__contains__)
 
@@ -192,7 +192,7 @@ class _Flow:
         return list(done)
 
 
-def _is_gemm(unit: Unit) -> bool:
+def _is_heavy(unit: Unit) -> bool:
     return any(op.has(Trait.HEAVY) for op in nodes_of(unit))
 
 

@@ -111,9 +111,8 @@ class _Lines:
         self._other.set(current)
 
     def _root(self, index: Value) -> _Complex:
-        return self._roots[2 * index].splat(self.lanes), self._roots[2 * index + 1].splat(
-            self.lanes
-        )
+        place = self._roots.at(2 * index)
+        return place[0].splat(self.lanes), place[1].splat(self.lanes)
 
     def transform(self) -> None:
         k = self._k
@@ -214,7 +213,10 @@ def transform_rows(
             for index in 0, lines.length:  # These have no imaginary part in a real signal.
                 lines.place(2 * index + 1).store(k.constant(0, work.dtype, lines.lanes))
             lines.mix_halves(lines.length)
-        lines.transform() if x.dtype.is_complex else lines.transform_real()
+        if x.dtype.is_complex:
+            lines.transform()
+        else:
+            lines.transform_real()
         lines.write_rows(target, first, count, given[0] * given[1], scaled)
 
 
