@@ -129,7 +129,7 @@ class _Flow:
     def _by_urgency(self) -> list[Unit]:
         """The gradient of a weight, and its update, go first: what they read is still in cache.
 
-        Those are the heavy units for which no other waits, with all that follows or only serves them.
+        Those are the heavy units for which no other waits, and all that follows or serves them.
         """
         follows_heavy: set[Unit] = set()
         for unit in self._units:
