@@ -488,3 +488,27 @@ def test_variants_of_which_some_are_unset_are_counted():
     scattered = tl.raw_ops.StridedSliceGrad([2], [1], [2], [1], rows)
     session = tl.Session(graph, max_memory=1 << 20)
     assert session.run(scattered, {values: [[1.0]]}).shape == (2,)
+
+
+def test_a_timeout_stops_the_search_for_a_box_that_no_attempt_finds():
+    with tl.Graph().as_default() as graph:
+        box = tl.raw_ops.SampleDistortedBoundingBox(
+            [50, 50, 3],
+            np.float32([[[0, 0, 1, 1]]]),
+            min_object_covered=1.0,
+            area_range=[0.1, 0.2],
+            max_attempts=2**40,
+        )
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        tl.Session(graph).run(box[0], timeout=0.05)
+
+
+def test_more_random_numbers_than_64_bits_count_are_refused():
+    with tl.Graph().as_default() as graph:
+        state = tl.raw_ops.VarHandleOp(dtype=tl.int64, shape=[3])
+        start = tl.raw_ops.AssignVariableOp(state, np.int64([1, 2, 3]))
+        y = tl.raw_ops.StatefulUniform(state, np.int64(1), np.int64([2**40, 2**40]))
+    session = tl.Session(graph, engine="compiled")
+    session.run([], targets=[start])
+    with pytest.raises(tl.errors.ResourceExhaustedError):
+        session.run(y)

@@ -8,6 +8,7 @@ import numpy as np
 from tensorlet.core import shapes
 from tensorlet.core.context import KernelContext
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.limits import check_deadline
 from tensorlet.core.registry import Op, op
 from tensorlet.core.shapes import Shape
 from tensorlet.core.spec import Array, Spec
@@ -117,6 +118,7 @@ class BoxSampler(Op):
         targets = (self._checked_objects(objects) * scale).astype(np.int64).tolist()
         words, box = _words(generator), [0, 0, height, width]
         for _ in range(self.max_attempts):
+            check_deadline()
             candidate = self._try_box(words, height, width)
             if candidate is not None and _covers(candidate, targets, cover):
                 box = candidate

@@ -227,7 +227,8 @@ class FromVariable(_Stateful):
         return self.sample_with(compiled, generator, rest[0], rest[1:])
 
     def reserved(self, handle: Any, algorithm: Any, shape: Any, *bounds: Any) -> Any:
-        count = np.uint64(count_of(shape.spec.value))
+        # A larger count is refused with the result that it asks for.
+        count = np.uint64(count_of(shape.spec.value) % 2**64)
         state = raw.RngReadAndSkip(handle, raw.Cast(algorithm, DstT=dtypes.int32), count)
         return raw.Bitcast(state, type=dtypes.uint64)
 
