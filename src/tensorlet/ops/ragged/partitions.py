@@ -19,9 +19,9 @@ def row_count(splits: Spec) -> Dim:
     return None if length is None else length - 1
 
 
-def check_splits(splits: Array, total: int | None) -> None:
-    """The splits must rise from 0 to `total`, if that is given. Some ops take none at all."""
-    if not splits.size:
+def check_splits(splits: Array, total: int | None, *, may_be_empty: bool = False) -> None:
+    """The splits must rise from 0 to `total`, if that is given."""
+    if may_be_empty and not splits.size:
         return
     if splits[0] != 0:
         raise InvalidArgumentError(f"the row splits must start at 0, but start at {splits[0]}")

@@ -47,7 +47,7 @@ def _dense_column(values: Array) -> _Column:
 def _ragged_column(values: Array, splits: Array) -> _Column:
     if splits.size == 0:
         raise InvalidArgumentError("the splits of a ragged input are empty")
-    check_splits(splits, len(values))
+    check_splits(splits, len(values), may_be_empty=True)
     return _Column(values, splits.astype(np.int64))
 
 

@@ -118,7 +118,7 @@ class StringNGrams(Op):
         return [(None,), splits.require_rank(1, "the splits")]
 
     def run(self, tokens: Array, splits: Array) -> list[Array]:
-        check_splits(splits, tokens.size)
+        check_splits(splits, tokens.size, may_be_empty=True)
         if tokens.size == 0 or splits.size == 0:
             return [strings([]), np.zeros_like(splits)]
         words, bounds = flat(tokens), flat(splits)

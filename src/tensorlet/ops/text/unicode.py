@@ -184,7 +184,7 @@ class UnicodeEncode(_Replacing):
         return (None if count is None else count - 1,)
 
     def run(self, points: Array, splits: Array) -> Array:
-        check_splits(splits, len(points))
+        check_splits(splits, len(points), may_be_empty=True)
         replacement = self.replacement
         is_surrogate = (points >= _FIRST_SURROGATE) & (points <= _LAST_SURROGATE)
         is_invalid = is_surrogate | (points < 0) | (points > _LAST_CODE_POINT)

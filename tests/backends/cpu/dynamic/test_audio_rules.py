@@ -18,7 +18,7 @@ def assert_transforms(pair, x, tolerance=1e-6):
 
 
 @pytest.mark.parametrize("target", FLOAT_TARGETS, ids=lambda target: str(target.lanes))
-@pytest.mark.parametrize("length", [2, 4, 6, 32, 400, 4096])
+@pytest.mark.parametrize("length", [2, 4, 6, 32, 400, 512, 4096])
 def test_real_transforms(length, target):
     def function(x):
         spectrum = raw.RFFT(x, [length])
