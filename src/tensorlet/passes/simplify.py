@@ -14,14 +14,13 @@ from tensorlet.core.spec import SMALL, Spec
 from tensorlet.graph.body import Body
 from tensorlet.graph.operation import Operation, Output
 from tensorlet.passes.rewriter import Rewriter, Values, has_effect, schedule
-from tensorlet.passes.static import shape_of, windows_of
+from tensorlet.passes.static import shape_of, transposing_attrs, windows_of
 from tensorlet.passes.tabulate import TABULATED, tabulated
 
 _Rule = Callable[["Simplifier", Operation], Any]
 _RULES: dict[str, list[_Rule]] = {}
 _PIXELS_PER_GATED_FILTER = 8
 _FEWEST_SUMMED = 32
-_FLIPS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 
 
 def simplify(body: Body) -> Body:
@@ -255,7 +254,7 @@ def _one_matmul_for_a_batch(pass_: Simplifier, total: Operation) -> Output | Non
 @rewrite("MatMul", "BatchMatMulV2")
 def _transpose_the_smaller_factor(pass_: Simplifier, matmul: Operation) -> Output | None:
     """x' @ y = (y' @ x)', which copies less if y has few columns, and fills the vectors."""
-    (x, y), (flips_x, flips_y) = matmul.inputs, _FLIPS[matmul.type]
+    (x, y), (flips_x, flips_y) = matmul.inputs, transposing_attrs(matmul)
     if not matmul.attrs[flips_x] or matmul.attrs[flips_y] or x.dtype is not dtypes.float32:
         return None
     (*batch, depth, rows), (*same, _, columns) = shape_of(x), shape_of(y)

@@ -68,7 +68,8 @@ class Transform(Op):
         return getattr(raw, stem + self.suffix)
 
 
-@op(*_variants("FFT", "IFFT", "BatchFFT", "BatchIFFT"), traits=Trait.SPECTRAL)
+@op(*_variants("FFT", "IFFT"), traits=Trait.SPECTRAL)
+@op(*_variants("BatchFFT", "BatchIFFT"))
 class ComplexTransform(Transform):
     def infer(self, x: Spec) -> Shape:
         return x.require_min_rank(self.rank)

@@ -27,7 +27,7 @@ class Driver:
     """Takes a state, and runs steps until they end, a fault, or a slice of work is done."""
 
     has_helpers: bool = True
-    """Without them it takes half as long to compile."""
+    """Without them there is less to compile."""
 
     parameters = ()
 

@@ -152,17 +152,12 @@ class Value:
         return Value(self.builder, self.builder.pure(instruction), self.dtype, self.lanes)
 
     def _binary(self, other: Any, on_floats: str, on_signed: str, on_unsigned: str = "") -> "Value":
-        a, b = self._beside(other)
+        a, b = aligned(self, other)
         on_integers = on_signed if self.dtype.kind == "int" else on_unsigned or on_signed
         return a._new(f"{on_floats if self.dtype.is_floating else on_integers} {a}, {b.ir}")
 
-    def _beside(self, other: Any) -> "tuple[Value, Value]":
-        if isinstance(other, Value) and other.lanes > self.lanes:
-            return other.like(self), other
-        return self, self.like(other)
-
     def _compare(self, symbol: str, other: Any) -> "Value":
-        (a, b), predicate = self._beside(other), _PREDICATES[symbol]
+        (a, b), predicate = aligned(self, other), _PREDICATES[symbol]
         if self.dtype.is_floating:
             opcode = f"fcmp {'u' if symbol == '!=' else 'o'}{predicate}"
         elif symbol in ("==", "!="):

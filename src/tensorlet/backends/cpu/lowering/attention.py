@@ -12,7 +12,7 @@ from tensorlet.backends.cpu.expressions import Expression, anchor, flatten, load
 from tensorlet.backends.cpu.kernels.attention import Attention, panel_queries
 from tensorlet.backends.cpu.kernels.formula import Formula
 from tensorlet.backends.cpu.lowering.matmul import transposed_matrices
-from tensorlet.backends.cpu.schedule.attention import FusedAttention, is_transposed
+from tensorlet.backends.cpu.schedule.attention import FusedAttention
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View, blocks_of, merged_axes
 from tensorlet.core import dtypes
@@ -20,7 +20,7 @@ from tensorlet.core.lengths import larger
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.layouts import ceil_div
 from tensorlet.graph.operation import Operation
-from tensorlet.passes.static import shape_of
+from tensorlet.passes.static import is_transposed, shape_of
 
 _MOST_PANELS = 8
 """A task's queries and results stay in the second cache, and share each block of keys."""

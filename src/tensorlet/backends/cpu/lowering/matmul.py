@@ -23,7 +23,6 @@ from tensorlet.backends.cpu.lowering.sparse_gemm import (
 from tensorlet.backends.cpu.lowering.tiling import packing_for
 from tensorlet.backends.cpu.lowering.trained_layers import add_trained_layer, is_trained_layer
 from tensorlet.backends.cpu.primitives import ANCHORS, primitive
-from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.views import View
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -32,7 +31,7 @@ from tensorlet.core.windows import Window
 from tensorlet.executable.packing import Packing, PackMatrices
 from tensorlet.executable.reduced import FitsExactly, PackNarrow
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.static import shape_of
+from tensorlet.passes.static import is_transposed, shape_of
 
 _MOST_SEPARATE_JOBS = 64
 _FEW_ROWS = 32

@@ -14,7 +14,6 @@ from tensorlet.backends.cpu.lowering.direct import add_convolution, padded, padd
 from tensorlet.backends.cpu.lowering.movement import fill_around
 from tensorlet.backends.cpu.lowering.reductions import add_rows
 from tensorlet.backends.cpu.lowering.tiling import packing_for
-from tensorlet.backends.cpu.schedule.attention import is_transposed
 from tensorlet.backends.cpu.schedule.steps import Call, Group
 from tensorlet.backends.cpu.views import Blocks, View
 from tensorlet.core import dtypes
@@ -24,7 +23,7 @@ from tensorlet.core.windows import Window
 from tensorlet.executable.driver import Coordinate
 from tensorlet.executable.reduced import PackBfloat16, PackInt8, RoundsWell
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.static import shape_of
+from tensorlet.passes.static import is_transposed, shape_of
 
 _FEWEST_CHANNELS = 32
 _FIRST_LAYERS = 4

@@ -8,7 +8,7 @@ from tensorlet.backends.cpu.schedule.fusion import Fused, fuse
 from tensorlet.core.dataclasses import dataclass
 from tensorlet.core.lengths import is_below
 from tensorlet.graph.operation import Operation, Output
-from tensorlet.passes.static import shape_of
+from tensorlet.passes.static import is_transposed, shape_of
 
 _MATMULS = ("MatMul", "BatchMatMulV2")
 _LARGEST_DEPTH = 512
@@ -31,11 +31,6 @@ Unit = Fused | FusedAttention | Operation
 
 def nodes_of(unit: Unit) -> Sequence[Operation]:
     return [unit] if isinstance(unit, Operation) else unit.nodes
-
-
-def is_transposed(matmul: Operation, index: int) -> bool:
-    names = ("transpose_a", "transpose_b") if matmul.type == "MatMul" else ("adj_x", "adj_y")
-    return matmul.attrs[names[index]]
 
 
 def fuse_attention(units: Sequence[Fused | Operation], outputs: Collection[Output]) -> list[Unit]:
